@@ -7,8 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-
-	"github.com/tidwall/redcon"
 )
 
 // ErrProtocol is wrapped by every error about malformed or oversized input.
@@ -256,12 +254,9 @@ func (r *Reader) parseInline(b []byte) (bool, error) {
 		return false, nil
 	}
 	r.pos += i + 1
-	if b[0] == '$' { // redcon would take it for a third protocol, with lengths that it does not check
-		return false, fmt.Errorf("%w: a request cannot begin with '$'", ErrProtocol)
-	}
-	_, args, _, _, err := redcon.ReadNextCommand(b[:r.pos], nil)
+	args, ok := splitInline(b[:r.pos])
 	switch {
-	case err != nil:
+	case !ok:
 		return false, fmt.Errorf("%w: unbalanced quotes in an inline command", ErrProtocol)
 	case len(args) > r.Limits.Args:
 		return false, r.tooManyArgs()

@@ -27,6 +27,7 @@ func readAll(src io.Reader, limits Limits) ([]string, error) {
 }
 
 var goodStreams = map[string][]string{
+	`a "\x41\n\"" 'b\'\n' ""` + "\n":      {`true ["a" "A\n\"" "b'\\n" ""]`},
 	"3\nget\n1\nk\n\n":                    {`false ["get" "k"]`},
 	"3\r\nset\r\n0\r\n\r\n2\n\r\n\n\r\n":  {`false ["set" "" "\r\n"]`},
 	"*2\r\n$3\r\nGET\r\n$0\r\n\r\n":       {`true ["GET" ""]`},
@@ -44,7 +45,6 @@ var badStreams = map[string]string{
 	"*1\r\n:1\r\n":             "expected '$'",
 	"3\ngetx":                  "end of a line",
 	"3x":                       "invalid length",
-	"$999999999999 x\r\n":      "cannot begin",
 	"set \"k\n":                "quotes",
 	"POST / HTTP/1.1\r\n":      "HTTP",
 	"host: localhost\r\n":      "HTTP",

@@ -1,0 +1,72 @@
+package proto
+
+import (
+	"bytes"
+	"errors"
+	"strings"
+	"testing"
+)
+
+func TestWriterDialects(t *testing.T) {
+	for dialect, want := range map[Dialect]string{
+		Native:      "2\nok\n\n" + "2\nok\n2\n-7\n\n" + "9\nnot_found\n\n" + "2\nok\n1\na\n0\n\n\n" + "5\nerror\n4\nx\r\ny\n\n",
+		Redis:       "+OK\r\n" + ":-7\r\n" + "$-1\r\n" + "*2\r\n$1\r\na\r\n$0\r\n\r\n" + "-ERR x  y\r\n",
+		Passthrough: "*0\r\n" + "*1\r\n$2\r\n-7\r\n" + "$-1\r\n" + "*2\r\n$1\r\na\r\n$0\r\n\r\n" + "-ERR x  y\r\n",
+	} {
+		var out bytes.Buffer
+		w := NewWriter(&out)
+		w.Dialect = dialect
+		w.OK()
+		w.Int(-7)
+		w.Null()
+		w.Strings("a", "")
+		w.Error(StatusError, "ERR", "x\r\ny")
+		if err := w.Flush(); err != nil || out.String() != want {
+			t.Errorf("dialect %d: got %q, %v; want %q", dialect, &out, err, want)
+		}
+	}
+}
+
+func TestLongListIsStreamed(t *testing.T) {
+	item := strings.Repeat("v", 1000)
+	var out bytes.Buffer
+	w := NewWriter(&out)
+	w.Dialect = Redis
+	w.OK()
+	mark, most := w.Mark(), 0
+	err := w.List(func() error {
+		for range 5000 {
+			w.Item([]byte(item))
+			most = max(most, len(w.buf))
+		}
+		return nil
+	})
+	if err = errors.Join(err, w.Flush()); err != nil || most > 17*spillAt {
+		t.Fatalf("%v, with %d bytes gathered", err, most)
+	}
+	if out.String() != "+OK\r\n*5000\r\n"+strings.Repeat("$1000\r\n"+item+"\r\n", 5000) {
+		t.Fatalf("wrong bytes: %.40q", &out)
+	}
+	if w.Rewind(mark); w.Err() == nil {
+		t.Fatal("took back what had been sent")
+	}
+}
+
+func TestHeldReplyIsBounded(t *testing.T) {
+	var out bytes.Buffer
+	w := NewWriter(&out)
+	w.Hold(2 * spillAt)
+	w.OK()
+	mark := w.Mark()
+	for range 3 {
+		w.Bulk(make([]byte, spillAt))
+	}
+	if !errors.Is(w.Err(), ErrReplyTooLarge) || out.Len() > 0 {
+		t.Fatalf("got %v, with %d bytes sent", w.Err(), out.Len())
+	}
+	w.Rewind(mark)
+	w.Release()
+	if err := w.Flush(); err != nil || out.String() != "2\nok\n\n" {
+		t.Fatalf("got %q, %v", &out, err)
+	}
+}
