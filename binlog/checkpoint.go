@@ -1,0 +1,37 @@
+package binlog
+
+import (
+	"bytes"
+	"encoding/binary"
+
+	"github.com/ssdbjet/ssdbjet/internal/codec"
+)
+
+const checkpointVersion = 1
+
+// AppendBinary appends the checkpoint in a versioned form. It never fails.
+func (c Checkpoint) AppendBinary(dst []byte) ([]byte, error) {
+	dst = codec.AppendBool(append(dst, checkpointVersion), c.Mirrored)
+	for _, n := range [...]uint64{uint64(c.Dataset), uint64(c.Position.Epoch), c.Position.Seq, c.StreamSeq, c.Gaps} {
+		dst = binary.BigEndian.AppendUint64(dst, n)
+	}
+	return codec.AppendBytes(dst, c.Cursor), nil
+}
+
+// MarshalBinary returns what AppendBinary appends. It never fails.
+func (c Checkpoint) MarshalBinary() ([]byte, error) { return c.AppendBinary(nil) }
+
+// UnmarshalBinary reads what MarshalBinary gave, and keeps no part of data.
+func (c *Checkpoint) UnmarshalBinary(data []byte) error {
+	in := codec.NewReader(data)
+	in.Version("checkpoint", checkpointVersion)
+	*c = Checkpoint{
+		Mirrored:  in.Bool(),
+		Dataset:   DatasetID(in.Uint64()),
+		Position:  Position{Epoch(in.Uint64()), in.Uint64()},
+		StreamSeq: in.Uint64(),
+		Gaps:      in.Uint64(),
+		Cursor:    bytes.Clone(in.Bytes()),
+	}
+	return in.Done()
+}
