@@ -1,0 +1,279 @@
+// Package ssdbconf reads SSDB's configuration file.
+package ssdbconf
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+)
+
+const maxFile = 1 << 20
+
+// Config is what a file sets. A zero field was not set.
+type Config struct {
+	WorkDir string
+
+	Listen      string // host:port
+	Passwords   []string
+	ReadOnly    bool
+	Allow, Deny []string
+	SlowLog     time.Duration
+
+	SyncSpeed int64 // bytes a second
+	Master    *Master
+
+	LogLevel string // debug, info, warn or error
+
+	CacheSize, WriteBufferSize int64 // bytes
+	CompactionSpeed            int64 // bytes a second
+
+	// Warnings name the settings that have no effect here.
+	Warnings []string
+}
+
+// Master is a slaveof block.
+type Master struct {
+	Addr, Password string
+}
+
+// noEffect says why a setting of SSDB's does nothing here.
+var noEffect = map[string]string{
+	"pidfile":                          "ssdbjet stays in the foreground and locks its folder",
+	"replication.binlog.capacity":      "--retention bounds the log, in bytes",
+	"replication.slaveof.id":           "a sidecar keeps its place when its master's address changes",
+	"replication.slaveof.recv_timeout": "a sidecar reconnects after 30 s of silence",
+	"logger.output":                    "the log goes to standard error",
+	"logger.rotate.size":               "the log goes to standard error",
+	"leveldb.block_size":               "the block size is fixed",
+	"leveldb.max_open_files":           "the number of open tables is fixed",
+}
+
+var logLevels = map[string]string{
+	"trace": "debug", "debug": "debug", "info": "info", "warn": "warn", "error": "error", "fatal": "error", "none": "error",
+}
+
+// Load reads the file at path. WorkDir is resolved from the file's folder.
+func Load(path string) (Config, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return Config{}, err
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, maxFile+1))
+	if err != nil {
+		return Config{}, err
+	}
+	if len(data) > maxFile {
+		return Config{}, fmt.Errorf("%s is too large to be an ssdb.conf", path)
+	}
+	c, err := Parse(data)
+	if err != nil {
+		return Config{}, fmt.Errorf("%s: %w", path, err)
+	}
+	if c.WorkDir != "" && !filepath.IsAbs(c.WorkDir) {
+		c.WorkDir = filepath.Join(filepath.Dir(path), c.WorkDir)
+	}
+	return c, nil
+}
+
+// Parse reads a file's bytes. Of a setting given twice the last counts, as in
+// SSDB; auth, allow and deny add up.
+func Parse(data []byte) (Config, error) {
+	entries, err := parse(data)
+	if err != nil {
+		return Config{}, err
+	}
+	var b builder
+	settings := 0
+	for _, e := range entries {
+		if !e.known {
+			b.warn(e, "SSDB has no such setting")
+			continue
+		}
+		settings++
+		if err := b.set(e); err != nil {
+			return Config{}, e.errorf("%s %v", e.path, err)
+		}
+	}
+	if settings == 0 {
+		return Config{}, errors.New("found none of SSDB's settings; name an ssdb.conf")
+	}
+	if err := b.finish(); err != nil {
+		return Config{}, err
+	}
+	return b.Config, nil
+}
+
+type builder struct {
+	Config
+	ip, port string
+	masters  []slaveof
+}
+
+type slaveof struct {
+	entry
+	host, ip, port, password string
+	mirror                   bool
+}
+
+func (b *builder) warn(e entry, why string) {
+	b.Warnings = append(b.Warnings, fmt.Sprintf("line %d: %s has no effect: %s", e.line, e.path, why))
+}
+
+func (b *builder) set(e entry) (err error) {
+	if e.path == "replication.slaveof" {
+		b.masters = append(b.masters, slaveof{entry: e})
+	}
+	v := word(e.value)
+	if v == "" && (e.value == "" || !strings.HasSuffix(e.path, ".auth")) {
+		return nil
+	}
+	if why, ok := noEffect[e.path]; ok {
+		b.warn(e, why)
+		return nil
+	}
+	switch e.path {
+	case "work_dir":
+		b.WorkDir = uncomment(e.value)
+	case "server.ip":
+		b.ip, err = host(v)
+	case "server.port":
+		b.port, err = port(v)
+	case "server.auth":
+		b.Passwords = append(b.Passwords, e.value)
+	case "server.readonly":
+		b.ReadOnly, err = yes(v)
+	case "server.allow":
+		b.Allow = append(b.Allow, v)
+	case "server.deny":
+		b.Deny = append(b.Deny, v)
+	case "server.slowlog_timeout":
+		var ns int64
+		ns, err = amount(v, int64(time.Millisecond), "milliseconds")
+		b.SlowLog = time.Duration(ns)
+	case "replication.sync_speed":
+		b.SyncSpeed, err = amount(v, 1<<20, "MB a second")
+	case "leveldb.compaction_speed":
+		b.CompactionSpeed, err = amount(v, 1<<20, "MB a second")
+	case "leveldb.cache_size":
+		b.CacheSize, err = amount(v, 1<<20, "MB")
+	case "leveldb.write_buffer_size":
+		b.WriteBufferSize, err = amount(v, 1<<20, "MB")
+	case "replication.binlog", "leveldb.compression":
+		var on bool
+		if on, err = yes(v); !on {
+			b.warn(e, "it is always on")
+		}
+	case "logger.level":
+		if b.LogLevel = logLevels[v]; b.LogLevel == "" {
+			err = errors.New("must be trace, debug, info, warn, error, fatal or none")
+		}
+	default:
+		name, ok := strings.CutPrefix(e.path, "replication.slaveof.")
+		if !ok {
+			return errors.New("takes no value: put its settings on indented lines below it")
+		}
+		if len(b.masters) == 0 {
+			return errors.New("must stand below a slaveof line")
+		}
+		err = b.masters[len(b.masters)-1].set(name, e.value)
+	}
+	return err
+}
+
+func (m *slaveof) set(name, value string) (err error) {
+	switch v := word(value); name {
+	case "host":
+		m.host, err = host(v)
+	case "ip":
+		m.ip, err = host(v)
+	case "port":
+		m.port, err = port(v)
+	case "auth":
+		m.password = value
+	case "type":
+		if m.mirror = v == "mirror"; !m.mirror && v != "sync" {
+			err = errors.New("must be sync or mirror")
+		}
+	}
+	return err
+}
+
+func (b *builder) finish() error {
+	if b.ip != "" || b.port != "" {
+		b.Listen = net.JoinHostPort(cmp.Or(b.ip, "127.0.0.1"), cmp.Or(b.port, "8888"))
+	}
+	for _, m := range b.masters {
+		host := cmp.Or(m.ip, m.host)
+		switch {
+		case host == "" && m.port == "":
+			// SSDB's sample file has a slaveof with every line commented out.
+		case host == "" || m.port == "":
+			return m.errorf("slaveof needs both host and port")
+		case m.mirror:
+			return m.errorf("slaveof with type: mirror cannot work with SSDB, whose writes carry no stamps to merge by; " +
+				"run ssdbjet on both masters and link them with --mirror")
+		case b.Master != nil:
+			return m.errorf("a second slaveof: a sidecar follows one SSDB, so run one for each")
+		default:
+			b.Master = &Master{Addr: net.JoinHostPort(host, m.port), Password: m.password}
+		}
+	}
+	return nil
+}
+
+// uncomment cuts a comment off a value. Passwords do not pass through it.
+func uncomment(value string) string {
+	for i, r := range value {
+		if r == '#' && (i == 0 || value[i-1] == ' ' || value[i-1] == '\t') {
+			return strings.TrimSpace(value[:i])
+		}
+	}
+	return value
+}
+
+// word is a value in which letter case means nothing.
+func word(value string) string { return strings.ToLower(uncomment(value)) }
+
+func host(v string) (string, error) {
+	v = strings.Trim(v, "[]")
+	odd := func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune(".:-_%", r)
+	}
+	if strings.ContainsFunc(v, odd) || strings.Count(v, ":") == 1 {
+		return "", errors.New("must be one address or host name, without a port")
+	}
+	return v, nil
+}
+
+func port(v string) (string, error) {
+	n, err := strconv.ParseUint(v, 10, 16)
+	if err != nil {
+		return "", errors.New("must be a number up to 65535")
+	}
+	return strconv.FormatUint(n, 10), nil
+}
+
+func yes(v string) (bool, error) {
+	if v != "yes" && v != "no" {
+		return false, errors.New("must be yes or no")
+	}
+	return v == "yes", nil
+}
+
+// amount reads a number of units. SSDB writes "no limit" as -1, which gives 0.
+func amount(v string, unit int64, unitName string) (int64, error) {
+	f, err := strconv.ParseFloat(v, 64)
+	if f *= float64(unit); err != nil || !(f < 1<<62) {
+		return 0, fmt.Errorf("must be a plain number of %s", unitName)
+	}
+	return int64(max(f, 0)), nil
+}
