@@ -1,0 +1,115 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+)
+
+// Apply stores one step of a copy of another store, with its checkpoint, as one
+// atomic write. The engine must not be leading.
+func (e *Engine) Apply(b binlog.Batch) error { return e.apply(b, e.options.Relay) }
+
+// Replay stores whole commits that continue the store, and keeps them in the
+// outbox. It gives a master back the writes that only its feed still has.
+func (e *Engine) Replay(commits []binlog.Commit) error {
+	if len(commits) == 0 {
+		return nil
+	}
+	cp, last := e.State().Checkpoint, commits[len(commits)-1]
+	cp.Position, cp.Mirrored = last.End, last.Mirrored
+	return e.apply(binlog.Batch{Commits: commits, Checkpoint: cp}, true)
+}
+
+func (e *Engine) apply(b binlog.Batch, relay bool) error {
+	_, err := e.submit(func(tx *Tx) error {
+		s, cp := &tx.state, b.Checkpoint
+		if s.Leading {
+			return errors.New("a store that takes writes cannot follow a feed")
+		}
+		// During COPY commits lack changes, so they are of no use to a relay.
+		relay = relay && s.Complete() && !b.Reset
+		s.Mirrored = cp.Mirrored
+		if b.Reset {
+			s.Readable, s.Loading = s.Readable && s.Dataset == cp.Dataset, false
+			s.Position = cp.Position
+			tx.setHistory(b.History)
+		}
+		for _, c := range b.Commits {
+			if err := tx.applyCommit(c, relay); err != nil {
+				return err
+			}
+		}
+		tx.install(b.Spans)
+		if s.Position != cp.Position {
+			return fmt.Errorf("a batch leaves the store at %v, but its checkpoint says %v", s.Position, cp.Position)
+		}
+		cp.Cursor = slices.Clone(cp.Cursor)
+		s.Checkpoint, s.Readable = cp, s.Readable || cp.Complete()
+		if !relay {
+			tx.dropOutbox()
+		}
+		return nil
+	}, true, false)
+	return err
+}
+
+func (tx *Tx) applyCommit(c binlog.Commit, relay bool) error {
+	if c.Prev != tx.state.Position {
+		return fmt.Errorf("a commit follows %v, but the store is at %v", c.Prev, tx.state.Position)
+	}
+	if c.End == c.Prev {
+		return nil
+	}
+	for _, change := range c.Changes {
+		row := change.Row
+		if !c.Mirrored && !row.Exists() {
+			row = absent(row.Key)
+		}
+		tx.replace(tx.outgoing(row.Key), row)
+		if relay {
+			tx.changes = change.Append(tx.changes)
+		}
+	}
+	if relay {
+		tx.log(c)
+	} else {
+		tx.advance(c)
+	}
+	return nil
+}
+
+// install makes each span's range hold exactly the span's rows.
+func (tx *Tx) install(spans []binlog.Span) {
+	// All is read before anything is written, which spares the overlay its index.
+	stale := make([][]binlog.Row, len(spans))
+	for i, span := range spans {
+		tx.ScanRows(span.After, span.Through, true, func(row binlog.Row) bool {
+			stale[i] = append(stale[i], row.Clone())
+			return true
+		})
+	}
+	for i, span := range spans {
+		olds := stale[i]
+		for _, row := range span.Rows {
+			for ; len(olds) > 0 && olds[0].Key.Compare(row.Key) < 0; olds = olds[1:] {
+				tx.erase(olds[0])
+			}
+			old := absent(row.Key)
+			if len(olds) > 0 && olds[0].Key.Compare(row.Key) == 0 {
+				old, olds = olds[0], olds[1:]
+			}
+			if !old.Equal(row) {
+				tx.replace(old, row)
+			}
+		}
+		for _, old := range olds {
+			tx.erase(old)
+		}
+	}
+}
+
+// erase removes a row or tombstone, and leaves no tombstone.
+func (tx *Tx) erase(old binlog.Row) { tx.replace(old, absent(old.Key)) }

@@ -1,0 +1,108 @@
+package engine
+
+import (
+	"bytes"
+
+	"github.com/syndtr/goleveldb/leveldb/util"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+)
+
+// choreStep bounds the keys that one chore takes before clients get a turn.
+const choreStep = 256
+
+// chores is what the writer does by itself: it deletes expired keys, purges
+// tombstones and trims the outbox.
+type chores struct {
+	expire    bool   // deleting expired keys is up to this node
+	swept     uint32 // no outbox below this generation is left
+	sweepFrom []byte
+}
+
+// tend takes one step of each chore, and reports whether more is left to do.
+func (w *writer) tend() (more bool) {
+	if w.engine.Failure() != nil {
+		w.recover()
+		return false
+	}
+	grace := w.engine.options.TombstoneGrace.Milliseconds()
+	err := w.transact(false, func(tx *Tx) error {
+		if tx.state.Leading && w.chores.expire && tx.state.Deadlines > 0 {
+			more = tx.expire(grace)
+		}
+		if tx.state.Mirrored {
+			more = tx.purge(grace) || more
+		}
+		more = w.sweep() || more
+		more = w.trim() || more
+		return nil
+	})
+	if err != nil && w.engine.Failure() == nil {
+		w.engine.options.Logger.Error("cannot expire keys or trim the outbox", "error", err)
+	}
+	return more && err == nil
+}
+
+// expire deletes keys whose deadline has passed. A mirror waits out the grace
+// first, since a peer may have renewed them.
+func (tx *Tx) expire(grace int64) (more bool) {
+	if !tx.state.Mirrored {
+		grace = 0
+	}
+	keys := tx.expiries.due(tx, tx.now-grace)
+	for _, key := range keys {
+		old, ok := tx.Stored(key)
+		if !ok {
+			continue
+		}
+		// Every mirror arrives at this same stamp, and a later write beats it.
+		stamp := binlog.Stamp{Time: max(old.Deadline*1e6, old.Newest()+1)}
+		if !tx.state.Mirrored {
+			stamp = tx.stamp()
+		}
+		tx.record(old, binlog.Change{Op: binlog.OpDel, Row: deleted(old, stamp)})
+	}
+	return len(keys) == choreStep
+}
+
+func (tx *Tx) purge(grace int64) (more bool) {
+	keys := tx.arrivals.due(tx, tx.now-grace)
+	for _, key := range keys {
+		tx.forgetTombstone(key)
+	}
+	return len(keys) == choreStep
+}
+
+// timeIndex lists keys by a time. It remembers how far it has been emptied,
+// since LevelDB would step over every deleted entry again.
+type timeIndex struct {
+	prefix byte
+	head   []byte // no entry lies below it
+}
+
+func (x *timeIndex) add(tx *Tx, when int64, key binlog.Key) {
+	entry := timedKey(x.prefix, when, key)
+	tx.overlay.put(entry, nil)
+	if bytes.Compare(entry, x.head) < 0 {
+		x.head = entry
+	}
+}
+
+// due returns the first keys whose time is at most until. The caller must take
+// them out of the index.
+func (x *timeIndex) due(tx *Tx, until int64) (keys []binlog.Key) {
+	r := util.Range{Start: x.head, Limit: timedKey(x.prefix, until+1, nil)}
+	if x.head == nil {
+		r.Start = []byte{x.prefix}
+	}
+	x.head = r.Limit
+	tx.walk(r, false, func(entry, _ []byte) bool {
+		entry = bytes.Clone(entry)
+		_, key := cutSortable(entry[1:])
+		if keys = append(keys, key); len(keys) == choreStep {
+			x.head = entry
+		}
+		return len(keys) < choreStep
+	})
+	return keys
+}

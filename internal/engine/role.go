@@ -1,0 +1,76 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+)
+
+// Lead says how a store is to be led.
+type Lead struct {
+	// Mirrored marks the dataset as mirrored, for good.
+	Mirrored bool
+	// KeepExpired leaves deleting expired keys to the caller. They are hidden
+	// all the same.
+	KeepExpired bool
+	// Rewound says that the store has gone back in time.
+	Rewound bool
+}
+
+// CanLead returns why a store in this state must not take writes, or nil.
+func (s State) CanLead() error {
+	switch {
+	case s.Loading:
+		return errors.New("an import into this folder was interrupted: run it again to finish it")
+	case s.Dataset != 0 && !s.Complete():
+		return errors.New("this folder holds an unfinished COPY: let it finish with --replica-of, or start from an empty --dir")
+	}
+	return nil
+}
+
+// Lead opens a new epoch with an empty commit, and lets Write change rows.
+func (e *Engine) Lead(how Lead) (binlog.Position, error) {
+	return e.submit(func(tx *Tx) error {
+		s := &tx.state
+		if err := s.CanLead(); err != nil {
+			return err
+		}
+		s.Dataset = cmp.Or(s.Dataset, randomID[binlog.DatasetID]())
+		s.Cursor, s.StreamSeq, s.Readable, s.Leading = binlog.EndKey(), 0, true, true
+		s.Mirrored = s.Mirrored || how.Mirrored
+		if how.Rewound {
+			s.author = randomID[binlog.NodeID]()
+		}
+		e.writer.chores.expire = !how.KeepExpired
+		tx.commit(randomID[binlog.Epoch]())
+		return nil
+	}, true, true)
+}
+
+// StepDown ends Lead. Writes that began before it are stored when it returns.
+func (e *Engine) StepDown() {
+	// It cannot go through the disk, which may be the reason for it.
+	_, _ = e.submit(nil, true, false) // fails only once the engine is closed
+}
+
+func (w *writer) stepDown() {
+	w.tx.state.Leading = false
+	w.engine.announce(w.tx.state)
+}
+
+// Load is Write for an import into a store that has never led or followed. Rows
+// get the lowest stamp and stay out of the binlog. The store cannot lead until a
+// Load with last set.
+func (e *Engine) Load(last bool, fn func(*Tx) error) error {
+	_, err := e.submit(func(tx *Tx) error {
+		s := &tx.state
+		if s.Position != (binlog.Position{}) {
+			return errors.New("this folder has been served already: import into an empty --dir")
+		}
+		s.Dataset, s.Cursor = cmp.Or(s.Dataset, randomID[binlog.DatasetID]()), binlog.EndKey()
+		s.Loading, tx.loading = !last, true
+		return fn(tx)
+	}, true, last)
+	return err
+}

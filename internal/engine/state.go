@@ -1,0 +1,100 @@
+package engine
+
+import (
+	"encoding/binary"
+	"math/rand/v2"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/codec"
+)
+
+// State is what a store knows of itself. It is stored with every batch.
+type State struct {
+	// Checkpoint says which data the store holds. A master's is complete.
+	binlog.Checkpoint
+	History binlog.History
+	// Node names this data folder.
+	Node binlog.NodeID
+	// Readable says that the store has held a whole copy of its dataset.
+	Readable bool
+	// Loading says that an import has begun and not finished.
+	Loading bool
+	// Leading says that the engine takes writes. It is not stored.
+	Leading bool
+	// CommitTime is the Time of the latest commit.
+	CommitTime int64
+	// Oldest is where the outbox begins. It runs unbroken from there to Position,
+	// and takes OutboxBytes.
+	Oldest      binlog.Position
+	OutboxBytes int64
+	// Published is a position that the feed has acknowledged; it may lag.
+	Published binlog.Position
+	// Deadlines counts the keys that have one.
+	Deadlines int64
+
+	// author is the node in stamps and tallies. It is drawn anew when the store
+	// may have gone back in time: its old tally could be ahead on a mirror.
+	author     binlog.NodeID
+	clock      int64
+	generation uint32 // of the outbox; older ones wait to be swept
+	clean      bool   // Close wrote this state
+}
+
+func randomID[T ~uint32 | ~uint64]() T {
+	for {
+		if id := T(rand.Uint64()); id != 0 {
+			return id
+		}
+	}
+}
+
+func appendPosition(dst []byte, p binlog.Position) []byte {
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(dst, uint64(p.Epoch)), p.Seq)
+}
+
+func readPosition(in *codec.Reader) binlog.Position {
+	return binlog.Position{Epoch: binlog.Epoch(in.Uint64()), Seq: in.Uint64()}
+}
+
+func (s *State) append(dst []byte) []byte {
+	for _, flag := range [...]bool{s.Readable, s.Loading, s.clean} {
+		dst = codec.AppendBool(dst, flag)
+	}
+	for _, n := range [...]uint32{uint32(s.Node), uint32(s.author), s.generation} {
+		dst = binary.BigEndian.AppendUint32(dst, n)
+	}
+	for _, n := range [...]int64{s.clock, s.CommitTime, s.OutboxBytes, s.Deadlines} {
+		dst = binary.BigEndian.AppendUint64(dst, uint64(n))
+	}
+	dst, _ = s.AppendBinary(appendPosition(appendPosition(dst, s.Oldest), s.Published))
+	return dst
+}
+
+func appendHistory(dst []byte, h binlog.History) []byte {
+	for _, start := range h {
+		dst = appendPosition(dst, start)
+	}
+	return dst
+}
+
+// state reads the stored State. A new store has the zero State.
+func (v *View) state() State {
+	stored, ok := v.get(stateKey)
+	if !ok {
+		return State{}
+	}
+	in := codec.NewReader(stored)
+	s := State{
+		Readable: in.Bool(), Loading: in.Bool(), clean: in.Bool(),
+		Node: binlog.NodeID(in.Uint32()), author: binlog.NodeID(in.Uint32()), generation: in.Uint32(),
+		clock: int64(in.Uint64()), CommitTime: int64(in.Uint64()), OutboxBytes: int64(in.Uint64()), Deadlines: int64(in.Uint64()),
+		Oldest: readPosition(&in), Published: readPosition(&in),
+	}
+	v.fail(s.UnmarshalBinary(in.Rest()))
+	stored, _ = v.get(historyKey)
+	for in = codec.NewReader(stored); in.Len() > 0; {
+		s.History = append(s.History, readPosition(&in))
+	}
+	v.fail(in.Err())
+	return s
+}

@@ -1,0 +1,58 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+const (
+	storeFolder = "store"
+	formatFile  = "FORMAT"
+	format      = "ssdbjet 1"
+)
+
+// Exists reports whether dir is a data folder of ssdbjet.
+func Exists(dir string) bool { return exists(filepath.Join(dir, formatFile)) }
+
+// claimFolder checks that dir holds the known format, or marks it as doing so.
+// A folder that it refuses is left untouched.
+func claimFolder(dir string) error {
+	marker := filepath.Join(dir, formatFile)
+	text, err := os.ReadFile(marker)
+	found := strings.TrimSpace(string(text))
+	switch {
+	case err == nil && found == format:
+		return nil
+	case err == nil:
+		return fmt.Errorf("%s holds format %.40q, and this ssdbjet knows %q: use the release that wrote it, or a later one", dir, found, format)
+	case !errors.Is(err, fs.ErrNotExist):
+		return fmt.Errorf("cannot read the data folder: %w: mend that, or choose another --dir", err)
+	case exists(filepath.Join(dir, "data", "CURRENT")):
+		return fmt.Errorf("%s holds SSDB's data: convert it with `ssdbjet import ssdb %s --dir NEW`, then serve with --dir NEW", dir, dir)
+	case exists(filepath.Join(dir, "CURRENT")):
+		return fmt.Errorf("%s holds another program's LevelDB: load it with `ssdbjet import leveldb %s --dir NEW` (or `import ssdb`, if it is SSDB's), then serve with --dir NEW", dir, dir)
+	}
+	if err := writeMarker(marker); err != nil {
+		return fmt.Errorf("cannot make the data folder: %w: mend that, or choose another --dir", err)
+	}
+	return nil
+}
+
+func writeMarker(path string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	file, err := os.Create(path + ".new")
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(format + "\n")
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), path)
+}
