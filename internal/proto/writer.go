@@ -137,8 +137,9 @@ func (w *Writer) Bool(b bool) {
 
 // Bulk is one value.
 func (w *Writer) Bulk(b []byte) {
+	w.spill()
 	w.buf = append(w.buf, [...]string{Native: "2\nok\n", Redis: "", Passthrough: "*1\r\n"}[w.Dialect]...)
-	w.Item(b)
+	w.item(b)
 	if w.Dialect == Native {
 		w.buf = append(w.buf, '\n')
 	}
@@ -175,6 +176,7 @@ func (w *Writer) Strings(items ...string) {
 // twice and must then write the same items: a long RESP array is first counted
 // and then streamed. fill should stop once Err is non-nil.
 func (w *Writer) List(fill func() error) error {
+	w.spill()
 	if w.Dialect == Native {
 		w.buf = append(w.buf, "2\nok\n"...)
 		err := fill()
@@ -200,23 +202,30 @@ func (w *Writer) List(fill func() error) error {
 
 // Item is one value in a list.
 func (w *Writer) Item(b []byte) {
+	w.spill()
+	w.item(b)
+}
+
+// spill comes before a value and not after it, so that a reply of one value
+// can always be taken back.
+func (w *Writer) spill() {
+	if w.Full() && w.hold == 0 && !w.listing {
+		_ = w.Flush() // the error stays in Err
+	}
+}
+
+func (w *Writer) item(b []byte) {
 	w.items++
 	switch {
 	case w.hold > 0 && len(w.buf)+len(b) > w.hold:
 		w.overflow = true
-		return
 	case w.counting:
-		return
 	case w.listing && w.hold == 0 && len(w.buf)+len(b) > 16*spillAt:
 		w.counting = true
-		return
 	case w.Dialect == Native:
 		w.buf = AppendBlock(w.buf, b)
 	default:
 		w.buf = redcon.AppendBulk(w.buf, b)
-	}
-	if w.Full() && w.hold == 0 && !w.listing {
-		_ = w.Flush() // the error stays in Err
 	}
 }
 

@@ -1,0 +1,127 @@
+package command
+
+import (
+	"context"
+	"math"
+	"net"
+	"time"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/proto"
+)
+
+// defaultCatchup is the timeout of a catchup that names none, in milliseconds.
+const defaultCatchup = 10_000
+
+// waitFor calls wait with a context that ends after the milliseconds in
+// args[i], or with 0 only when the client or the server does.
+func (s *Session) waitFor(args [][]byte, i int, wait func(context.Context) error) error {
+	millis, err := s.optionalInt(args, i, defaultCatchup)
+	if err != nil || millis < 0 || millis > math.MaxInt64/int64(time.Millisecond) {
+		return misuse("timeout is not a number of milliseconds, or out of range")
+	}
+	s.conn.Wait(func(ctx context.Context) {
+		if millis > 0 {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, time.Duration(millis)*time.Millisecond)
+			defer cancel()
+		}
+		err = wait(ctx)
+	})
+	return err
+}
+
+func wait(s *Session, args [][]byte) error {
+	replicas, err := s.integer(args[0])
+	if err != nil {
+		return err
+	}
+	return s.waitFor(args, 1, func(ctx context.Context) error {
+		s.w.Int(int64(s.exec.node.Wait(ctx, s.written, int(min(max(replicas, 0), math.MaxInt32)))))
+		return nil
+	})
+}
+
+func catchup(s *Session, args [][]byte) error {
+	err := s.waitFor(args, 0, s.exec.node.Catchup)
+	if err == nil {
+		s.w.OK()
+	}
+	return err
+}
+
+func jet(s *Session, args [][]byte) (err error) {
+	emit := func(progress []byte) error {
+		if s.w.Dialect == proto.Native {
+			s.w.More(progress)
+		}
+		return s.w.Flush()
+	}
+	var result []byte
+	s.conn.Wait(func(ctx context.Context) { result, err = s.exec.node.Admin(ctx, toStrings(args), emit) })
+	if err == nil {
+		s.w.Bulk(result)
+	}
+	return err
+}
+
+func slaveof(s *Session, args [][]byte) error {
+	err := s.exec.node.Slaveof(s.ctx, toStrings(args))
+	if err == nil {
+		s.w.OK()
+	}
+	return err
+}
+
+// usedConn notes whether anything was written.
+type usedConn struct {
+	net.Conn
+	used bool
+}
+
+func (c *usedConn) Write(p []byte) (int, error) {
+	c.used = true
+	return c.Conn.Write(p)
+}
+
+// stream lets the node answer by itself.
+func stream(name string) handler {
+	return func(s *Session, args [][]byte) error {
+		if s.w.Dialect != proto.Native {
+			return misuse("%s answers only in SSDB's native protocol", name)
+		}
+		if err := s.exec.node.AdmitRead(); err != nil {
+			return refuseRead(err)
+		}
+		return s.conn.Lend(func(ctx context.Context, conn net.Conn) error {
+			lent := &usedConn{Conn: conn}
+			err := s.exec.node.Stream(ctx, lent, append([][]byte{[]byte(name)}, args...))
+			if s.quit = err != nil; s.quit && lent.used {
+				s.exec.opts.Logger.Debug("a stream to a client ended", "command", name, "client", s.peer, "error", err)
+				return nil
+			}
+			return err
+		})
+	}
+}
+
+func compact(s *Session, _ [][]byte) error {
+	err := s.exec.store.Compact()
+	if err == nil {
+		s.w.OK()
+	}
+	return err
+}
+
+func version(s *Session, _ [][]byte) error {
+	s.w.Bulk([]byte(s.exec.node.Info().Version))
+	return nil
+}
+
+func (s *Session) diskSize() (int64, error) { return s.exec.store.DiskSize(nil, binlog.EndKey()) }
+
+func ssdbDBSize(s *Session, _ [][]byte) error {
+	size, err := s.diskSize()
+	s.w.Int(size)
+	return err
+}

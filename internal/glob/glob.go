@@ -1,0 +1,64 @@
+// Package glob matches bytes against Redis's patterns: * for any run, ? for any
+// byte, [a-c] and [^a-c] for classes, and \ to take the next byte as it is.
+// Unlike with path.Match, no byte is a separator and no pattern is malformed.
+package glob
+
+import "bytes"
+
+// Match reports whether all of name matches. It costs at most the product of
+// the two lengths.
+func Match(pattern, name []byte) bool {
+	p, n := 0, 0
+	starP, starN := -1, 0 // where to go on if the last * has to take one byte more
+	for n < len(name) {
+		if p < len(pattern) && pattern[p] == '*' {
+			if p++; p == len(pattern) {
+				return true
+			}
+			starP, starN = p, n
+		} else if width, ok := matchByte(pattern[p:], name[n]); ok {
+			p, n = p+width, n+1
+		} else if starP >= 0 {
+			starN++
+			p, n = starP, starN
+		} else {
+			return false
+		}
+	}
+	return len(bytes.TrimLeft(pattern[p:], "*")) == 0
+}
+
+// matchByte matches c against the first term of pattern, and returns that term's width.
+func matchByte(pattern []byte, c byte) (width int, ok bool) {
+	switch {
+	case len(pattern) == 0:
+		return 0, false
+	case pattern[0] == '?':
+		return 1, true
+	case pattern[0] == '\\' && len(pattern) > 1:
+		return 2, pattern[1] == c
+	case pattern[0] != '[':
+		return 1, pattern[0] == c
+	}
+	class, negated := bytes.CutPrefix(pattern[1:], []byte("^"))
+	for len(class) > 0 && class[0] != ']' {
+		low, high, used := class[0], class[0], 1
+		if class[0] == '\\' && len(class) > 1 {
+			low, high, used = class[1], class[1], 2
+		} else if len(class) > 2 && class[1] == '-' {
+			low, high, used = min(class[0], class[2]), max(class[0], class[2]), 3
+		}
+		ok, class = ok || low <= c && c <= high, class[used:]
+	}
+	return len(pattern) - max(len(class)-1, 0), ok != negated
+}
+
+// Prefix returns bytes that every match of pattern begins with.
+func Prefix(pattern []byte) []byte {
+	for i, c := range pattern {
+		if c == '*' || c == '?' || c == '[' || c == '\\' {
+			return pattern[:i]
+		}
+	}
+	return pattern
+}
