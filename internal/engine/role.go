@@ -16,6 +16,10 @@ type Lead struct {
 	KeepExpired bool
 	// Rewound says that the store has gone back in time.
 	Rewound bool
+	// Dataset is for a new store, and Epoch the one to open. Each is drawn at
+	// random if it is 0.
+	Dataset binlog.DatasetID
+	Epoch   binlog.Epoch
 }
 
 // CanLead returns why a store in this state must not take writes, or nil.
@@ -36,14 +40,14 @@ func (e *Engine) Lead(how Lead) (binlog.Position, error) {
 		if err := s.CanLead(); err != nil {
 			return err
 		}
-		s.Dataset = cmp.Or(s.Dataset, randomID[binlog.DatasetID]())
+		s.Dataset = cmp.Or(s.Dataset, how.Dataset, randomID[binlog.DatasetID]())
 		s.Cursor, s.StreamSeq, s.Readable, s.Leading = binlog.EndKey(), 0, true, true
 		s.Mirrored = s.Mirrored || how.Mirrored
 		if how.Rewound {
 			s.author = randomID[binlog.NodeID]()
 		}
 		e.writer.chores.expire = !how.KeepExpired
-		tx.commit(randomID[binlog.Epoch]())
+		tx.commit(cmp.Or(how.Epoch, randomID[binlog.Epoch]()))
 		return nil
 	}, true, true)
 }

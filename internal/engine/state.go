@@ -6,6 +6,7 @@ import (
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/codec"
+	"github.com/ssdbjet/ssdbjet/internal/wire"
 )
 
 // State is what a store knows of itself. It is stored with every batch.
@@ -48,14 +49,6 @@ func randomID[T ~uint32 | ~uint64]() T {
 	}
 }
 
-func appendPosition(dst []byte, p binlog.Position) []byte {
-	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(dst, uint64(p.Epoch)), p.Seq)
-}
-
-func readPosition(in *codec.Reader) binlog.Position {
-	return binlog.Position{Epoch: binlog.Epoch(in.Uint64()), Seq: in.Uint64()}
-}
-
 func (s *State) append(dst []byte) []byte {
 	for _, flag := range [...]bool{s.Readable, s.Loading, s.clean} {
 		dst = codec.AppendBool(dst, flag)
@@ -66,13 +59,13 @@ func (s *State) append(dst []byte) []byte {
 	for _, n := range [...]int64{s.clock, s.CommitTime, s.OutboxBytes, s.Deadlines} {
 		dst = binary.BigEndian.AppendUint64(dst, uint64(n))
 	}
-	dst, _ = s.AppendBinary(appendPosition(appendPosition(dst, s.Oldest), s.Published))
+	dst, _ = s.AppendBinary(wire.AppendPosition(wire.AppendPosition(dst, s.Oldest), s.Published))
 	return dst
 }
 
 func appendHistory(dst []byte, h binlog.History) []byte {
 	for _, start := range h {
-		dst = appendPosition(dst, start)
+		dst = wire.AppendPosition(dst, start)
 	}
 	return dst
 }
@@ -88,12 +81,12 @@ func (v *View) state() State {
 		Readable: in.Bool(), Loading: in.Bool(), clean: in.Bool(),
 		Node: binlog.NodeID(in.Uint32()), author: binlog.NodeID(in.Uint32()), generation: in.Uint32(),
 		clock: int64(in.Uint64()), CommitTime: int64(in.Uint64()), OutboxBytes: int64(in.Uint64()), Deadlines: int64(in.Uint64()),
-		Oldest: readPosition(&in), Published: readPosition(&in),
+		Oldest: wire.ReadPosition(&in), Published: wire.ReadPosition(&in),
 	}
 	v.fail(s.UnmarshalBinary(in.Rest()))
 	stored, _ = v.get(historyKey)
 	for in = codec.NewReader(stored); in.Len() > 0; {
-		s.History = append(s.History, readPosition(&in))
+		s.History = append(s.History, wire.ReadPosition(&in))
 	}
 	v.fail(in.Err())
 	return s

@@ -1,0 +1,144 @@
+// Package broker runs a NATS server with JetStream inside the process.
+package broker
+
+import (
+	"crypto/rand"
+	"fmt"
+	"log/slog"
+	"net"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+)
+
+// DefaultListen is where a broker listens unless it is told otherwise.
+const DefaultListen = "127.0.0.1:4222"
+
+// Options configure a Broker.
+type Options struct {
+	// Dir holds JetStream's files, unless ConfigFile names a store_dir.
+	Dir string
+	// Listen is HOST:PORT; port 0 picks a free one. It wins over ConfigFile.
+	Listen string
+	// ConfigFile is a nats-server configuration: clusters, leaf nodes, users, TLS.
+	ConfigFile string
+	Logger     *slog.Logger
+}
+
+// Broker is a running NATS server.
+type Broker struct {
+	server *server.Server
+	login  []nats.Option
+}
+
+// Start starts a broker, and returns once it takes connections.
+func Start(o Options) (*Broker, error) {
+	options, err := o.serverOptions()
+	if err != nil {
+		return nil, err
+	}
+	b := &Broker{login: admitSelf(options)}
+	if b.server, err = server.NewServer(options); err != nil {
+		return nil, fmt.Errorf("cannot set up the embedded broker: %w: mend --nats-config", err)
+	}
+	log := &logger{Logger: o.Logger.With("part", "nats"), fatal: make(chan string, 1)}
+	b.server.SetLogger(log, false, false)
+	b.server.Start()
+	// Start reports failure only through the logger.
+	for deadline := time.Now().Add(time.Minute); ; {
+		ready := len(log.fatal) == 0 && b.server.ReadyForConnections(25*time.Millisecond)
+		switch {
+		case len(log.fatal) > 0:
+			err = explain(<-log.fatal, options)
+		case ready:
+			log.started.Store(true)
+			return b, nil
+		case time.Now().After(deadline):
+			err = fmt.Errorf("the embedded broker did not start within a minute: check %s and --nats-config", options.StoreDir)
+		default:
+			continue
+		}
+		b.Close()
+		return nil, err
+	}
+}
+
+func explain(fatal string, options *server.Options) error {
+	if strings.HasPrefix(fatal, "Error listening on port") && strings.Contains(fatal, "address already in use") {
+		address := net.JoinHostPort(options.Host, strconv.Itoa(options.Port))
+		return fmt.Errorf("the embedded broker's address %s is taken: choose another with --nats-listen, or use the broker that is there with --nats nats://%s", address, address)
+	}
+	return fmt.Errorf("the embedded broker cannot start: %s: check --nats-listen and --nats-config", fatal)
+}
+
+func (o Options) serverOptions() (*server.Options, error) {
+	options := &server.Options{}
+	if o.ConfigFile != "" {
+		var err error
+		if options, err = server.ProcessConfigFile(o.ConfigFile); err != nil {
+			return nil, fmt.Errorf("cannot read --nats-config: %s", strings.Join(strings.Fields(err.Error()), " "))
+		}
+	}
+	listen := o.Listen
+	if listen == "" && options.Port == 0 {
+		listen = DefaultListen
+	}
+	if listen != "" {
+		host, port, err := net.SplitHostPort(listen)
+		number, portErr := strconv.ParseUint(port, 10, 16)
+		if err != nil || portErr != nil {
+			return nil, fmt.Errorf("--nats-listen %q is no HOST:PORT, such as %s", listen, DefaultListen)
+		}
+		if options.Host, options.Port = host, int(number); number == 0 {
+			options.Port = server.RANDOM_PORT
+		}
+	} else if options.Host == "" {
+		options.Host = "127.0.0.1" // NATS's own default is every interface
+	}
+	options.JetStream, options.NoSigs, options.DisableJetStreamBanner = true, true, true
+	if options.StoreDir == "" {
+		options.StoreDir = o.Dir
+	}
+	// A stream reserves its whole retention against this limit, which by default
+	// follows the free disk at start: a fuller disk would then refuse the stream.
+	if options.JetStreamMaxStore <= 0 {
+		options.JetStreamMaxStore = 1 << 50
+	}
+	return options, nil
+}
+
+// admitSelf returns the login by which this process's own connections get in.
+func admitSelf(options *server.Options) []nats.Option {
+	switch {
+	case options.Authorization != "":
+		return []nats.Option{nats.Token(options.Authorization)}
+	case options.Username != "":
+		options.Users = []*server.User{{Username: options.Username, Password: options.Password}}
+		options.Username, options.Password = "", ""
+	case len(options.Users) == 0 && len(options.Nkeys) == 0:
+		return nil
+	}
+	self := &server.User{Username: "ssdbjet-" + rand.Text(), Password: rand.Text()}
+	options.Users = append(options.Users, self)
+	return []nats.Option{nats.UserInfo(self.Username, self.Password)}
+}
+
+// Addr returns the HOST:PORT that the broker listens on.
+func (b *Broker) Addr() string { return b.server.Addr().String() }
+
+// URL returns the broker's address as a NATS URL.
+func (b *Broker) URL() string { return "nats://" + b.Addr() }
+
+// Client returns the options that connect this process to the broker.
+func (b *Broker) Client() []nats.Option {
+	return append([]nats.Option{nats.InProcessServer(b.server)}, b.login...)
+}
+
+// Close stops the broker, and waits until its files are written.
+func (b *Broker) Close() {
+	b.server.Shutdown()
+	b.server.WaitForShutdown()
+}

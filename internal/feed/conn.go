@@ -1,0 +1,144 @@
+package feed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/ssdbjet/ssdbjet/internal/wire"
+)
+
+// patience bounds one request to JetStream. A cluster drops requests while it
+// elects a leader, so a short wait and a new try beat a long wait.
+const patience = 3 * time.Second
+
+// Conn is a connection to a feed's broker. It reconnects for ever.
+type Conn struct {
+	Address
+	NATS *nats.Conn
+	JS   jetstream.JetStream
+
+	trouble atomic.Pointer[error]
+	denied  atomic.Pointer[error]
+}
+
+// Dial connects to a broker. One that cannot be reached yet is no error.
+func Dial(a Address, client string, extra []nats.Option) (*Conn, error) {
+	c := &Conn{Address: a}
+	note := func(_ *nats.Conn, err error) {
+		if err != nil {
+			c.trouble.Store(&err)
+		}
+	}
+	servers, credentials := a.servers()
+	nc, err := nats.Connect(servers, slices.Concat([]nats.Option{
+		nats.Name("ssdbjet " + client),
+		nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(),
+		nats.ReconnectWait(200 * time.Millisecond), nats.ReconnectJitter(100*time.Millisecond, 100*time.Millisecond),
+		// A publish made offline must fail now, not go out later.
+		nats.ReconnectBufSize(-1),
+		nats.PingInterval(3 * time.Second), nats.MaxPingsOutstanding(3), nats.FlusherTimeout(10 * time.Second),
+		nats.DisconnectErrHandler(note), nats.ReconnectErrHandler(note),
+		nats.ErrorHandler(func(nc *nats.Conn, _ *nats.Subscription, err error) {
+			if note(nc, err); errors.Is(err, nats.ErrPermissionViolation) {
+				c.denied.Store(&err)
+			}
+		}),
+	}, credentials, extra)...)
+	if err != nil {
+		return nil, fmt.Errorf("cannot set up the connection to %s: %w", a, err)
+	}
+	if c.NATS = nc; a.Domain == "" {
+		c.JS, err = jetstream.New(nc)
+	} else {
+		c.JS, err = jetstream.NewWithDomain(nc, a.Domain)
+	}
+	if err != nil {
+		nc.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// Close sends what is buffered, and closes the connection.
+func (c *Conn) Close() { c.NATS.Close() }
+
+// Down returns why the broker cannot be reached at present, or nil.
+func (c *Conn) Down() error {
+	if c.NATS.IsConnected() {
+		return nil
+	}
+	cause := c.NATS.LastError()
+	if noted := c.trouble.Load(); cause == nil && noted != nil {
+		cause = *noted
+	}
+	if cause == nil {
+		cause = nats.ErrNoServers
+	}
+	return fmt.Errorf("cannot reach NATS for %s (%w): check the URL, the credentials, and that the broker runs", c.Address, cause)
+}
+
+// Link numbers the connection to the broker; it changes with each reconnect.
+func (c *Conn) Link() uint64 { return c.NATS.Stats().Reconnects }
+
+// ErrNoStream says that the broker has no stream for the feed.
+var ErrNoStream = errors.New("check the feed's name, and that its master runs")
+
+// Explain turns an error from NATS into one that says what to do.
+func (c *Conn) Explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	if down := c.Down(); down != nil {
+		return down
+	}
+	if denied := c.denied.Swap(nil); denied != nil {
+		return fmt.Errorf("NATS refuses this user for %s (%w): grant the permissions in docs/security.md", c.Address, *denied)
+	}
+	switch {
+	case errors.Is(err, jetstream.ErrStreamNotFound):
+		return fmt.Errorf("there is no feed at %s: %w", c.Address, ErrNoStream)
+	case errors.Is(err, nats.ErrNoResponders), errors.Is(err, jetstream.ErrJetStreamNotEnabled), errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount):
+		return fmt.Errorf("JetStream does not answer for %s: enable it on the broker, and check ?domain= and any leaf link", c.Address)
+	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, nats.ErrTimeout):
+		return fmt.Errorf("JetStream did not answer in time for %s: it may be electing a leader, or out of disk", c.Address)
+	}
+	return fmt.Errorf("feed %s: %w", c.Address, err)
+}
+
+// ErrNoSource says that nobody answers on a feed's request subjects.
+var ErrNoSource = errors.New("the feed's source does not answer: check that its master runs and can reach NATS")
+
+// Unanswered explains a request to the source that got no answer.
+func (c *Conn) Unanswered() error {
+	if c.Down() != nil || c.denied.Load() != nil {
+		return c.Explain(ErrNoSource)
+	}
+	return ErrNoSource
+}
+
+// Ask sends a request to the feed's source on subject, and returns its beat.
+func (c *Conn) Ask(ctx context.Context, subject string, ask wire.Ask) (wire.Beat, error) {
+	msg, err := c.NATS.RequestWithContext(ctx, subject, wire.Marshal(ask))
+	if errors.Is(err, nats.ErrNoResponders) || errors.Is(err, context.DeadlineExceeded) {
+		return wire.Beat{}, c.Unanswered()
+	} else if err != nil {
+		return wire.Beat{}, c.Explain(err)
+	}
+	return wire.Unmarshal[wire.Beat](msg.Data)
+}
+
+// Pause waits for d, and reports whether ctx is still alive.
+func Pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+	return ctx.Err() == nil
+}

@@ -1,0 +1,84 @@
+package feed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/ssdbjet/ssdbjet/internal/wire"
+)
+
+// window is the most bytes that the broker sends ahead of a Reader.
+const window = 8 << 20
+
+// Reader reads a stream's runs in order. It mends nothing: after an error other
+// than damage, find the position again and open a new one.
+type Reader struct {
+	stream   *Stream
+	consumer string
+	messages jetstream.MessagesContext
+	unpacker wire.Unpacker
+	last     uint64
+}
+
+// Read opens a Reader at message seq.
+func (s *Stream) Read(ctx context.Context, seq uint64) (*Reader, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	consumer, err := s.js.CreateConsumer(ctx, jetstream.ConsumerConfig{
+		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: max(seq, 1),
+		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: time.Minute,
+	})
+	if err != nil {
+		return nil, s.conn.Explain(err)
+	}
+	messages, err := consumer.Messages(jetstream.PullMaxMessagesWithBytesLimit(4096, window), jetstream.PullHeartbeat(5*time.Second))
+	if err != nil {
+		return nil, s.conn.Explain(err)
+	}
+	return &Reader{stream: s, consumer: consumer.CachedInfo().Name, messages: messages}, nil
+}
+
+// Next waits for the next whole run, and returns it with the number of its last
+// message. A damaged message gives an error that wraps codec.ErrDamaged, and
+// reading may go on behind it.
+func (r *Reader) Next(ctx context.Context) (wire.Run, uint64, error) {
+	for {
+		msg, err := r.messages.Next(jetstream.NextContext(ctx))
+		if err != nil {
+			return wire.Run{}, 0, r.stream.conn.Explain(err)
+		}
+		meta, err := msg.Metadata()
+		if err != nil {
+			return wire.Run{}, 0, r.stream.conn.Explain(err)
+		}
+		seq := meta.Sequence.Stream
+		if r.last != 0 && seq != r.last+1 {
+			return wire.Run{}, 0, ErrSkipped
+		}
+		r.last = seq
+		if run, whole, err := r.unpacker.Add(msg.Data()); err != nil {
+			return wire.Run{}, seq, fmt.Errorf("message %d of %s: %w", seq, r.stream.conn.Address, err)
+		} else if whole {
+			return run, seq, nil
+		}
+	}
+}
+
+// ErrSkipped says that messages were trimmed, or lost on their way.
+var ErrSkipped = errors.New("the broker skipped some of the feed's messages")
+
+// Close ends the Reader.
+func (r *Reader) Close() {
+	r.messages.Stop()
+	// Nobody waits for the answer: an idle consumer goes by itself as well.
+	prefix := jetstream.DefaultAPIPrefix
+	if domain := r.stream.conn.Domain; domain != "" {
+		prefix = "$JS." + domain + ".API."
+	}
+	nc := r.stream.conn.NATS
+	_ = nc.PublishRequest(prefix+"CONSUMER.DELETE."+StreamName(r.stream.conn.Name)+"."+r.consumer, nc.NewInbox(), nil)
+}

@@ -1,0 +1,69 @@
+package wire
+
+import (
+	"encoding/json"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+)
+
+// Beat is a source's heartbeat, and its answer to an Ask. It can overtake the
+// stream or come from a deposed writer, so no sink moves its position by one.
+type Beat struct {
+	Dataset binlog.DatasetID `json:"dataset"`
+	Writer  binlog.NodeID    `json:"writer"`
+	// Address is where the writer's clients connect.
+	Address string `json:"address,omitempty"`
+	// Newest is the store's position, and NewestTime the time of that commit.
+	Newest     binlog.Position `json:"newest"`
+	NewestTime int64           `json:"newest_time"`
+	// Acked is the position that the stream has acknowledged.
+	Acked binlog.Position `json:"acked"`
+	// Trouble says why the source's own data may be out of date.
+	Trouble string `json:"trouble,omitempty"`
+	// Refused says that the node does not write the feed, which holds another
+	// dataset.
+	Refused bool `json:"refused,omitempty"`
+	// Eager asks sinks to report after every step for a second.
+	Eager bool `json:"eager,omitempty"`
+	// Gone is set on a source's last beat.
+	Gone bool `json:"gone,omitempty"`
+}
+
+// Ask requests a Beat.
+type Ask struct {
+	// Fresh makes a source that follows another catch up with it first.
+	Fresh bool `json:"fresh,omitempty"`
+}
+
+// Report tells a source how one of its sinks is doing.
+type Report struct {
+	ID       string          `json:"id"`
+	Name     string          `json:"name"`
+	Kind     string          `json:"kind"`
+	State    string          `json:"state"`
+	Reason   string          `json:"reason,omitempty"`
+	Position binlog.Position `json:"position"`
+	// Complete says that the sink holds every row at Position.
+	Complete   bool    `json:"complete"`
+	Progress   float64 `json:"progress"`
+	LagSeconds float64 `json:"lag_seconds"`
+	Gaps       uint64  `json:"gaps"`
+	// Gone is set on a sink's last report.
+	Gone bool `json:"gone,omitempty"`
+}
+
+// Control is the messages that travel as JSON.
+type Control interface{ Beat | Ask | Report }
+
+// Marshal returns a control message's bytes.
+func Marshal[T Control](v T) []byte {
+	body, _ := json.Marshal(v) // these types always encode
+	return Seal(kindControl, body)
+}
+
+// Unmarshal reads what Marshal gave.
+func Unmarshal[T Control](msg []byte) (v T, err error) {
+	in := Open(kindControl, msg)
+	in.Fail(json.Unmarshal(in.Rest(), &v))
+	return v, in.Err()
+}

@@ -1,0 +1,240 @@
+package sink
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/codec"
+	"github.com/ssdbjet/ssdbjet/internal/feed"
+	"github.com/ssdbjet/ssdbjet/internal/wire"
+)
+
+const (
+	retryEvery = 200 * time.Millisecond
+	maxBackoff = time.Minute
+)
+
+// follower is the goroutine that drives the machine. It works in sessions: each
+// looks the feed up afresh, and ends at the first doubt.
+type follower struct {
+	*Sink
+	machine machine
+	beats   *nats.Subscription
+
+	replace  bool // the next COPY may be of another dataset
+	stale    bool // Apply has failed, so the machine may be ahead of the target
+	failures int  // Applies that failed in a row
+	restarts int  // COPYs in a row that met a gap
+	stalls   int  // sessions in a row in which the feed did not come
+}
+
+// refusal is a reason not to go on that lies with the target or its data.
+type refusal struct{ error }
+
+// errAgain ends a session that is to be followed by a new one at once.
+var errAgain = errors.New("look at the feed again")
+
+// load sets the machine to the target's checkpoint.
+func (f *follower) load(ctx context.Context) error {
+	at, err := f.config.Target.Checkpoint(ctx)
+	if err != nil {
+		return fmt.Errorf("cannot read the target's checkpoint: %w", err)
+	}
+	at.Gaps = max(at.Gaps, f.machine.at.Gaps)
+	f.update(func(g *gauge) {
+		// A COPY that was to open, and did not, is still owed.
+		if f.machine = newMachine(at); g.owed {
+			f.machine.restart()
+		}
+		g.at = at
+	})
+	f.stale = false
+	return nil
+}
+
+func (f *follower) run(ctx context.Context) {
+	for ctx.Err() == nil {
+		err := f.follow(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		if wait := f.recover(err); wait > 0 {
+			f.rest(ctx, wait)
+		}
+	}
+}
+
+// rest waits for d, or for an order.
+func (f *follower) rest(ctx context.Context, d time.Duration) {
+	for over := time.After(d); !f.ordered(); {
+		select {
+		case <-f.wake:
+		case <-over:
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (f *follower) ordered() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.order != nil
+}
+
+// recover shows why a session ended, and returns how long to wait for the next.
+func (f *follower) recover(err error) time.Duration {
+	var broken *gap
+	switch {
+	case errors.Is(err, errAgain), errors.Is(err, feed.ErrSkipped):
+		return 0
+	case errors.As(err, &broken):
+		return f.heal(broken)
+	case errors.As(err, &refusal{}), errors.Is(err, codec.ErrVersion):
+		f.show(OutOfSync, err.Error())
+		return min(retryEvery<<min(f.failures, 8), 5*time.Second)
+	}
+	f.show(Disconnected, err.Error())
+	return retryEvery
+}
+
+func (f *follower) heal(broken *gap) (wait time.Duration) {
+	reason := broken.reason
+	if !f.machine.at.Complete() {
+		f.restarts++
+	}
+	if f.restarts > 1 {
+		wait = min(time.Second<<min(f.restarts-2, 8), maxBackoff)
+		reason = fmt.Sprintf("%s; COPY has met a gap %d times in a row and tries again in %v: this sink is too slow for the feed's retention, so raise --retention or --sync-speed on the source",
+			reason, f.restarts, wait)
+	}
+	f.machine.at.Gaps++
+	f.machine.restart()
+	f.update(func(g *gauge) { g.at.Gaps, g.owed, g.cause = f.machine.at.Gaps, true, broken.reason })
+	f.show(OutOfSync, reason)
+	return wait
+}
+
+// follow is one session.
+func (f *follower) follow(ctx context.Context) error {
+	f.update(func(g *gauge) {
+		if f.order != nil {
+			f.replace, f.order, f.restarts = f.replace || f.order.replace, nil, 0
+			f.machine.restart()
+			g.owed, g.cause = true, g.reason
+		}
+	})
+	if f.stale {
+		if err := f.load(ctx); err != nil {
+			return refusal{err}
+		}
+	}
+	link := f.conn.Link()
+	stream, err := f.conn.Open(ctx)
+	if err != nil {
+		return err
+	}
+	if err := f.listen(stream.Subjects); err != nil {
+		return f.conn.Explain(err)
+	}
+	tail, ok, err := stream.Tail(ctx)
+	if err != nil {
+		return err
+	} else if !ok {
+		return fmt.Errorf("feed %s is empty: check that its master runs", f.conn.Address)
+	}
+	if err := f.begin(ctx, tail); err != nil {
+		return err
+	}
+	s := newSession(ctx, f, link, stream.Subjects)
+	defer s.close()
+	if f.machine.needsFeed() {
+		if err := s.read(stream, tail); err != nil {
+			return err
+		}
+	}
+	return s.run()
+}
+
+// begin checks that the feed is the target's, or may become so.
+func (f *follower) begin(ctx context.Context, tail feed.Tail) error {
+	m := &f.machine
+	if m.at.Dataset == 0 && f.config.FromNow {
+		now := binlog.Checkpoint{Dataset: tail.Dataset, Position: tail.Position, Cursor: binlog.EndKey(), StreamSeq: tail.Next - 1}
+		*m = newMachine(now)
+		return f.apply(ctx, binlog.Batch{Checkpoint: now})
+	}
+	if !m.opening && tail.Dataset != m.at.Dataset {
+		return gapf("the feed has turned from dataset %v to %v", m.at.Dataset, tail.Dataset)
+	}
+	return f.accept(ctx, tail.Dataset)
+}
+
+// accept refuses a dataset that would wipe out the target's.
+func (f *follower) accept(ctx context.Context, dataset binlog.DatasetID) error {
+	held := f.machine.at.Dataset
+	if held == 0 || held == dataset || f.replace || f.config.AnyDataset {
+		return nil
+	}
+	if scanner, ok := f.config.Target.(Scanner); ok {
+		empty := true
+		if err := scanner.Scan(ctx, nil, func(binlog.Row) bool { empty = false; return false }); err != nil {
+			return refusal{err}
+		} else if empty {
+			return nil
+		}
+	}
+	return refusal{fmt.Errorf("the feed holds dataset %v, but this copy holds dataset %v and keeps it (was the master wiped, or is the URL wrong?): bring that master back, or give this data up with `resync --replace`", dataset, held)}
+}
+
+// listen subscribes to the source's beats.
+func (f *follower) listen(subjects feed.Subjects) (err error) {
+	if f.beats == nil || f.beats.Subject != subjects.Beat() {
+		if f.beats != nil {
+			_ = f.beats.Unsubscribe() // fails only once the connection is closed
+		}
+		if f.beats, err = f.conn.NATS.Subscribe(subjects.Beat(), f.onBeat); err != nil {
+			return err
+		}
+		f.update(func(*gauge) { f.subjects = subjects })
+	}
+	return nil
+}
+
+func (s *Sink) onBeat(msg *nats.Msg) {
+	if beat, err := wire.Unmarshal[wire.Beat](msg.Data); err == nil {
+		s.hear(beat)
+	}
+}
+
+func (s *Sink) hear(beat wire.Beat) {
+	link := s.conn.Link()
+	s.update(func(g *gauge) { g.hear(beat, link, time.Now()) })
+	if beat.Eager {
+		s.report(false)
+	}
+}
+
+// apply gives the target a batch. The position moves only if it takes it.
+func (f *follower) apply(ctx context.Context, b binlog.Batch) error {
+	if err := f.config.Target.Apply(ctx, b); err != nil {
+		f.stale, f.failures = true, f.failures+1
+		return refusal{err}
+	}
+	f.failures, f.replace = 0, f.replace && !b.Reset
+	if b.Synced {
+		f.restarts = 0
+	}
+	eager := false
+	f.update(func(g *gauge) { eager = g.applied(b, time.Now()) })
+	if eager {
+		f.report(false)
+	}
+	return nil
+}

@@ -1,0 +1,132 @@
+package sink
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/chunk"
+	"github.com/ssdbjet/ssdbjet/internal/wire"
+)
+
+const (
+	// silentAfter is how long a source may send no beat before SYNC says nothing
+	// about it any more.
+	silentAfter = 4 * time.Second
+	eagerFor    = time.Second
+)
+
+// gauge is all that a sink's status is worked out from. It does no I/O.
+type gauge struct {
+	state  State
+	reason string
+	link   uint64 // the connection on which state was earned
+	at     binlog.Checkpoint
+	owed   bool   // a COPY is to open
+	cause  string // why the present COPY began
+	copy   CopyStatus
+	tail   binlog.Position
+
+	beat      wire.Beat
+	heard     time.Time
+	heardOn   uint64
+	refused   string // what a source that was turned away says
+	refusedAt time.Time
+	eagerTill time.Time
+
+	// While the sink is behind, its lag is delay plus the time since since.
+	delay time.Duration
+	since time.Time
+}
+
+func (g *gauge) lag() uint64 {
+	newest := max(g.beat.Newest.Seq, g.tail.Seq)
+	return newest - min(newest, g.at.Position.Seq)
+}
+
+func (g *gauge) hear(beat wire.Beat, link uint64, now time.Time) {
+	if beat.Refused {
+		g.refused, g.refusedAt = beat.Trouble, now
+		return
+	}
+	// A writer that has handed over may have its last word after its successor's first.
+	if beat.Gone && beat.Writer != g.beat.Writer {
+		return
+	}
+	if g.lag() == 0 {
+		g.delay, g.since = 0, now
+	}
+	if beat.Eager {
+		g.eagerTill = now.Add(eagerFor)
+	}
+	g.beat, g.heard, g.heardOn = beat, now, link
+}
+
+// vouches reports whether a live source has said that the stream ends where the
+// sink is, so that there is no need to look.
+func (g *gauge) vouches(now time.Time) bool {
+	return now.Sub(g.heard) < silentAfter && g.beat.Dataset == g.at.Dataset && g.beat.Acked == g.at.Position
+}
+
+func (g *gauge) received(c chunk.Chunk) {
+	if len(c.After) == 0 {
+		g.copy = CopyStatus{}
+	}
+	for _, span := range c.Spans {
+		g.copy.Rows += uint64(len(span.Rows))
+	}
+	g.copy.Bytes += uint64(c.Bytes)
+	g.copy.Progress = min(float64(c.Permille), 999) / 1000
+}
+
+// applied notes a stored batch, and reports whether the source wants to hear of it.
+func (g *gauge) applied(b binlog.Batch, now time.Time) (eager bool) {
+	g.at, g.since, g.delay = b.Checkpoint, now, 0
+	if b.Reset {
+		g.owed, g.tail = false, binlog.Position{}
+	}
+	if n := len(b.Commits); n > 0 {
+		// Both times are the source's, so the two clocks need not agree.
+		g.delay = max(0, time.Duration(g.beat.NewestTime-b.Commits[n-1].Time))
+	}
+	return now.Before(g.eagerTill)
+}
+
+// status works the status out. down is why the broker is away, if it is.
+func (g *gauge) status(now time.Time, link uint64, down error) Status {
+	s := Status{
+		State: g.state, Reason: g.reason, Dataset: g.at.Dataset, Position: g.at.Position,
+		LagChanges: g.lag(), OutOfSyncCount: g.at.Gaps, Copy: g.copy, Source: g.beat.Address,
+	}
+	if s.LagChanges > 0 && !g.since.IsZero() {
+		s.LagSeconds = (g.delay + now.Sub(g.since)).Seconds()
+	}
+	if s.Copy.Cursor = g.at.Cursor.String(); g.owed && s.Copy.Progress == 0 {
+		s.Copy.Cursor = binlog.Key{}.String()
+	} else if g.at.Complete() && !g.owed {
+		s.Copy.Progress = 1
+	}
+	heard := !g.heard.IsZero() && g.heardOn == link
+	silent := !heard || g.beat.Gone || now.Sub(g.heard) >= silentAfter
+	switch {
+	case g.state == OutOfSync:
+	case down != nil && g.state != Init:
+		s.State, s.Reason = Disconnected, down.Error()
+	case silent && now.Sub(g.refusedAt) < silentAfter:
+		s.State, s.Reason = OutOfSync, "this copy keeps its data, and waits: the node now at the feed is not its master, and says: "+g.refused
+	case g.state != Sync:
+	case g.link != link:
+		s.State, s.Reason = Init, "finding its place in the feed"
+	case !heard:
+		s.State, s.Reason = Disconnected, "the feed's source has not been heard yet: check that it runs and can reach NATS"
+	case g.beat.Gone:
+		s.State, s.Reason = Disconnected, "the feed's source has stopped"
+	case silent:
+		s.State, s.Reason = Disconnected, fmt.Sprintf("the feed's source has been silent for %v: check that it runs and can reach NATS", now.Sub(g.heard).Round(time.Second))
+	case g.beat.Dataset != g.at.Dataset:
+		s.State, s.Reason = OutOfSync, fmt.Sprintf("the feed's source holds dataset %v, and this copy %v", g.beat.Dataset, g.at.Dataset)
+	case g.beat.Trouble != "":
+		s.State, s.Reason = Disconnected, "the feed's source is not up to date: "+g.beat.Trouble
+	}
+	return s
+}

@@ -1,0 +1,140 @@
+// Package sink follows a feed into a Target. It builds the target with COPY,
+// keeps it up to date in SYNC, and when it finds a gap says OUT_OF_SYNC and
+// copies again.
+//
+// A program implements Target, and calls New and Run.
+package sink
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"log/slog"
+	"os"
+	"sync"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/feed"
+)
+
+// Target is where a sink puts a feed. The sink calls it from one goroutine.
+type Target interface {
+	// Checkpoint returns the checkpoint of the last batch that is stored, or the
+	// zero Checkpoint. The sink calls it at the start and after a failed Apply.
+	Checkpoint(context.Context) (binlog.Checkpoint, error)
+	// Apply stores a batch. If it stores the batch's checkpoint atomically with
+	// the data it gets every change exactly once; if afterwards, at least once.
+	//
+	// On Reset it must forget all rows, unless it is a Scanner. It may keep
+	// parts of the batch, but not change them. After an error the sink shows
+	// OUT_OF_SYNC, waits, and goes on from Checkpoint; to give up, end the
+	// context that Run has.
+	Apply(context.Context, binlog.Batch) error
+}
+
+// Scanner is a Target that can read its rows back whole, stamps included. It
+// keeps them on Reset, and then gets only the spans in which they differ from
+// the source's.
+type Scanner interface {
+	Target
+	// Scan visits the rows and tombstones above after in key order, until visit
+	// returns false. It may be called while Apply runs.
+	Scan(ctx context.Context, after binlog.Key, visit func(binlog.Row) bool) error
+}
+
+// Config configures a Sink.
+type Config struct {
+	// Feed is nats://[credentials@]HOST:PORT[,HOST:PORT]/NAME[?domain=D].
+	Feed string
+	// NATS adds options to the connection.
+	NATS   []nats.Option
+	Target Target
+
+	// Name and Kind describe the sink in its source's status. The defaults are
+	// the host's name and "consumer". WAIT counts sinks of the kind "replica".
+	Name, Kind string
+	// ID tells the sink from all others; the default is random.
+	ID string
+
+	// FromNow makes a target without a checkpoint skip COPY, and begin at the
+	// feed's tail. A gap is still healed by COPY.
+	FromNow bool
+	// AnyDataset lets the sink copy from whichever dataset the feed holds.
+	// Without it, a target that holds another one waits for Resync.
+	AnyDataset bool
+	Logger     *slog.Logger
+}
+
+// Sink follows one feed. Its methods may be called concurrently.
+type Sink struct {
+	config Config
+	conn   *feed.Conn
+	log    *slog.Logger
+	// wake makes the follower look at the latest beat and at orders.
+	wake chan struct{}
+
+	mu       sync.Mutex
+	gauge    gauge
+	changed  chan struct{}
+	subjects feed.Subjects
+	order    *order
+}
+
+// order is a Resync that the follower has yet to take up.
+type order struct{ replace bool }
+
+// New connects to the feed's broker; one that is away is no error. The Sink
+// does nothing until Run, which must be called, since it closes the connection.
+func New(c Config) (*Sink, error) {
+	address, err := feed.Parse(c.Feed)
+	if err != nil {
+		return nil, err
+	}
+	host, _ := os.Hostname() // a sink can do without a name
+	c.Name, c.Kind, c.ID = cmp.Or(c.Name, host), cmp.Or(c.Kind, "consumer"), cmp.Or(c.ID, rand.Text())
+	s := &Sink{
+		config: c, wake: make(chan struct{}, 1), changed: make(chan struct{}), gauge: gauge{state: Init},
+		log: cmp.Or(c.Logger, slog.New(slog.DiscardHandler)).With("feed", address.String()),
+	}
+	s.conn, err = feed.Dial(address, c.Kind, c.NATS)
+	return s, err
+}
+
+// Run follows the feed until ctx ends, and then returns nil. It rides out every
+// failure, of which Status tells, but that of the first Target.Checkpoint.
+func (s *Sink) Run(ctx context.Context) error {
+	defer s.conn.Close()
+	f := &follower{Sink: s}
+	if err := f.load(ctx); err != nil {
+		return err
+	}
+	var reports sync.WaitGroup
+	reports.Go(func() {
+		for feed.Pause(ctx, reportEvery) {
+			s.report(false)
+		}
+	})
+	f.run(ctx)
+	reports.Wait()
+	s.report(true)
+	return nil
+}
+
+// Resync makes the sink copy again, in place. With replace it also gives up the
+// target's dataset for the feed's, if that is another.
+func (s *Sink) Resync(replace bool) {
+	s.update(func(g *gauge) {
+		s.order = &order{replace || s.order != nil && s.order.replace}
+		g.state, g.reason = Copy, "a resync was asked for"
+	})
+	s.nudge()
+}
+
+func (s *Sink) nudge() {
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+}

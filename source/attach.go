@@ -1,0 +1,189 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/feed"
+	"github.com/ssdbjet/ssdbjet/internal/wire"
+)
+
+// refusal is why the source leaves a feed alone.
+type refusal struct{ error }
+
+// leadError is a failure of the store to lead, which ends Run.
+type leadError struct{ error }
+
+// attach reads the stream's tail, and settles where to publish from. It runs
+// at the start and after any doubt.
+func (p *publisher) attach(ctx context.Context) error {
+	for {
+		stream, err := p.conn.Ensure(ctx, feed.Limits{Retention: p.config.Retention, Replicas: p.config.Replicas})
+		if err != nil {
+			return err
+		}
+		p.mu.Lock()
+		p.subjects = stream.Subjects
+		p.mu.Unlock()
+		s, from, err := p.survey(ctx, stream)
+		if err != nil {
+			return err
+		}
+		switch s.decide() {
+		case replay:
+			if err := p.replay(ctx, stream, from, s); err != nil {
+				return err
+			}
+			continue
+		case refuse:
+			return refusal{p.explainRefusal(s)}
+		case fence:
+			return p.fenced(ctx, stream, s)
+		case overrule:
+			p.log.Warn("the feed does not match this store, which is published as the truth; sinks will see the gap",
+				"feed_dataset", s.tail.Dataset, "feed_position", s.tail.Position, "position", s.store.Position)
+			p.rewound = s.tail.Dataset == s.store.Dataset
+			p.at, p.marked = s.store.Position, false
+			if p.rewound && p.leading {
+				p.stepDown() // to lead again, as a store that has gone back in time
+			}
+		case resume:
+			// A stream that only aged out has lost nothing that this source sent.
+			aged := p.stream != nil && stream.Created.Equal(p.stream.Created) && stream.Last == p.stream.Last
+			if s.hasTail {
+				p.at = s.tail.Position
+			} else if !aged {
+				p.at = s.store.Oldest
+			}
+			p.marked = s.hasTail && s.tail.Next == stream.Last+1
+		}
+		p.stream, p.dataset = stream, s.store.Dataset
+		if p.acks.reset(); p.marked {
+			p.acks.add(p.at, stream.Last)
+		}
+		return nil
+	}
+}
+
+// survey gathers what a verdict needs, and the message to replay from.
+func (p *publisher) survey(ctx context.Context, stream *feed.Stream) (s situation, from uint64, err error) {
+	c := p.config
+	s = situation{leading: p.leading, wrote: p.wrote, relay: c.Leader == nil, strict: c.Strict, takeover: c.Takeover && !p.wrote, mirrored: c.Mirrored}
+	p.mu.Lock()
+	s.override = p.override
+	p.mu.Unlock()
+	if !p.desk.isOpen() && !s.takeover {
+		ask, cancel := context.WithTimeout(ctx, time.Second)
+		_, err := p.conn.Ask(ask, stream.Subjects.Ask(), wire.Ask{})
+		cancel()
+		s.rival = err == nil
+	}
+	if s.tail, s.hasTail, err = stream.Tail(ctx); err != nil {
+		return s, 0, err
+	}
+	s.store, _ = c.Log.Watch()
+	if s.hasTail && !s.relay && !s.leading && s.tail.Dataset == s.store.Dataset && !s.store.contains(s.tail.Position) {
+		from, s.continues, err = stream.Locate(ctx, s.store.Dataset, s.store.Position, s.store.StreamSeq)
+		s.continues = s.continues && !p.broken
+	}
+	return s, from, err
+}
+
+// replay gives the store the commits between its position and the tail.
+func (p *publisher) replay(ctx context.Context, stream *feed.Stream, from uint64, s situation) error {
+	p.log.Info("taking the commits that the feed has beyond this store", "from", s.store.Position, "to", s.tail.Position)
+	reader, err := stream.Read(ctx, from)
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	for at := s.store.Position; at != s.tail.Position; {
+		wait, cancel := context.WithTimeout(ctx, 10*time.Second)
+		run, seq, err := reader.Next(wait)
+		if cancel(); err != nil && seq == 0 {
+			return err
+		} else if err != nil {
+			continue // a damaged message matters only if the next does not follow
+		}
+		first := slices.IndexFunc(run.Commits, func(c binlog.Commit) bool { return c.Prev == at })
+		if p.broken = first < 0 && run.End != at || run.Dataset != s.store.Dataset; p.broken {
+			return nil
+		}
+		if first >= 0 {
+			if err := p.config.Leader.Replay(run.Commits[first:]); err != nil {
+				return err
+			}
+		}
+		at = run.End
+	}
+	return nil
+}
+
+func (p *publisher) explainRefusal(s situation) error {
+	if s.hasTail && s.tail.Dataset != s.store.Dataset {
+		return fmt.Errorf("feed %s holds dataset %v, which is not this node's: follow it with --replica-of, choose another --feed, or run `ssdbjet resync --replace` here to publish this node's data in its place",
+			p.conn.Address, s.tail.Dataset)
+	}
+	return fmt.Errorf("feed %s has another writer: stop that node, or choose another --feed", p.conn.Address)
+}
+
+func (p *publisher) fenced(ctx context.Context, stream *feed.Stream, s situation) error {
+	p.stepDown()
+	store, _ := p.config.Log.Watch()
+	shared, _, err := stream.Shared(ctx, store.contains)
+	if err != nil {
+		p.log.Warn("cannot tell which changes were published", "error", err)
+	}
+	reason := fmt.Sprintf("node %v has written feed %s up to %v, which this store, at %v, does not lead to", s.tail.Writer, p.conn.Address, s.tail.Position, store.Position)
+	if s.rival {
+		reason = fmt.Sprintf("feed %s has a live writer", p.conn.Address)
+	}
+	return &FencedError{Shared: shared, Reason: reason}
+}
+
+func (p *publisher) term() Term {
+	store, _ := p.config.Log.Watch()
+	return Term{cmp.Or(store.Dataset, binlog.DatasetID(rand.Uint64()|1)), binlog.Epoch(rand.Uint64() | 1), p.rewound}
+}
+
+// lead opens a term in the store.
+func (p *publisher) lead(t Term) error {
+	if err := p.config.Leader.Lead(t); err != nil {
+		return leadError{err}
+	}
+	p.leading, p.rewound, p.dataset = true, false, t.Dataset
+	return nil
+}
+
+// claim opens a term in the feed first, and only then in the store. If another
+// writer gets in between, the store is left as it was, fit to follow that one.
+func (p *publisher) claim(ctx context.Context, store State) error {
+	t := p.term()
+	p.dataset = t.Dataset
+	opening := binlog.Commit{
+		Prev: store.Position, End: binlog.Position{Epoch: t.Epoch, Seq: store.Position.Seq},
+		Time: time.Now().UnixNano(), Node: store.Node, Mirrored: store.Mirrored || p.config.Mirrored,
+	}
+	if err := p.send(ctx, store, [][]byte{opening.Append(nil)}); err != nil {
+		return err
+	}
+	return p.lead(t)
+}
+
+func (p *publisher) stepDown() {
+	if p.leading {
+		p.config.Leader.StepDown()
+		p.leading = false
+	}
+}
+
+func fatal(err error) bool {
+	var fenced *FencedError
+	return errors.As(err, &fenced) || errors.As(err, &leadError{})
+}

@@ -1,0 +1,93 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/chunk"
+	"github.com/ssdbjet/ssdbjet/internal/feed"
+)
+
+const (
+	chunkBytes = 256 << 10
+	maxBudget  = 32 << 20
+	// burstTime ends an answer, which bounds the work done for a sink that has died.
+	burstTime = time.Second
+	// ackTime is how long a chunk waits for its position to reach the stream.
+	ackTime = 30 * time.Second
+)
+
+// answer sends chunks for one request. Each comes from a fresh snapshot, so the
+// source holds nothing for a sink between them.
+func (s *Source) answer(ctx context.Context, r chunk.Request, send func([]byte) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	var keepAlive sync.WaitGroup
+	defer keepAlive.Wait()
+	defer cancel()
+	keepAlive.Go(func() {
+		for feed.Pause(ctx, time.Second) && send(chunk.Working()) == nil {
+		}
+	})
+
+	size := chunkBytes
+	if speed := s.config.CopySpeed; speed > 0 {
+		size = int(min(chunkBytes, max(speed/4, 4096)))
+	}
+	var cutter chunk.Cutter
+	budget, began := int(min(r.Budget, maxBudget)), time.Now()
+	for last := false; !last; {
+		cutter.Reset(r.After, r.Digests, size)
+		store, err := s.config.Log.Scan(r.After, func(row binlog.Row) bool {
+			return r.Live && !row.Exists() || cutter.Add(row)
+		})
+		if err != nil {
+			return fmt.Errorf("the source cannot read its store: %w", err)
+		} else if !store.Complete() {
+			return errors.New("the source's own COPY is not finished")
+		}
+		origin := chunk.Origin{Dataset: store.Dataset, Position: store.Position, Mirrored: store.Mirrored}
+		if len(r.After) == 0 {
+			origin.History = store.History
+		}
+		var used int
+		r.After, r.Digests, used = cutter.Finish()
+		budget -= used
+		last = len(r.Digests) == 0 || budget <= 0 || time.Since(began) > burstTime
+		origin.Last, origin.Permille = last, uint64(1000*s.config.Log.Progress(r.After))
+		if origin.StreamSeq, err = s.chunkAck(ctx, store.Position); err != nil {
+			return err
+		}
+		for _, msg := range cutter.Messages(origin) {
+			if err := s.throttle(ctx, len(msg)); err != nil {
+				return err
+			}
+			if err := send(msg); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s *Source) chunkAck(ctx context.Context, p binlog.Position) (uint64, error) {
+	ctx, cancel := context.WithTimeout(ctx, ackTime)
+	defer cancel()
+	seq, err := s.awaitAck(ctx, p)
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = errors.New("the source's stream is far behind its store: see the source's status")
+	}
+	return seq, err
+}
+
+func (s *Source) throttle(ctx context.Context, bytes int) error {
+	for ; s.limiter != nil && bytes > 0; bytes -= s.limiter.Burst() {
+		if err := s.limiter.WaitN(ctx, min(bytes, s.limiter.Burst())); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}

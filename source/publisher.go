@@ -1,0 +1,234 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/feed"
+	"github.com/ssdbjet/ssdbjet/internal/wire"
+)
+
+const (
+	// runBytes is about the most commits in one run, before compression.
+	runBytes = 256 << 10
+	// gather is the least time between two messages of a source that keeps up.
+	gather = time.Millisecond
+	// checkEvery is how often an idle source makes sure of its stream.
+	checkEvery = time.Second
+	retryEvery = 200 * time.Millisecond
+)
+
+// errDoubt says that the stream is not as the publisher left it.
+var errDoubt = errors.New("the stream has changed")
+
+// publisher is the state of the goroutine that writes the stream. It keeps one
+// message in flight, each on the condition that the one before is the stream's
+// last: with more, a deposed writer's second message could slip in.
+type publisher struct {
+	*Source
+	desk *desk
+
+	stream  *feed.Stream
+	dataset binlog.DatasetID
+	at      binlog.Position // where the next commit to send begins
+	marked  bool            // the stream's last message ends at at
+
+	leading bool // the store takes writes
+	wrote   bool // the feed has been this source's
+	rewound bool
+	broken  bool // a replay met a gap
+}
+
+func (p *publisher) run(ctx context.Context) error {
+	defer p.stepDown()
+	for {
+		err := p.awaitStore(ctx)
+		if err == nil {
+			err = p.attach(ctx)
+		}
+		if err == nil {
+			err = p.publish(ctx)
+		}
+		switch {
+		case ctx.Err() != nil:
+			return nil
+		case fatal(err):
+			return err
+		case errors.Is(err, errDoubt):
+			continue
+		case errors.As(err, &refusal{}):
+			p.stepDown()
+			p.desk.shut()
+			p.acks.reset()
+			p.setState(Refused, err)
+		default:
+			// Clients keep writing while NATS is away, but not where it is known
+			// that the feed is another's.
+			if !p.leading && !p.careful() && p.config.Leader != nil && p.Status().State != Refused {
+				if err := p.lead(p.term()); err != nil {
+					return err
+				}
+			}
+			if p.Status().State != Refused {
+				p.setState(Disconnected, err)
+			}
+		}
+		p.settled()
+		if !feed.Pause(ctx, retryEvery) {
+			return nil
+		}
+	}
+}
+
+// careful reports whether the feed must have a new epoch before the store does.
+func (p *publisher) careful() bool { return p.config.Strict || p.config.Takeover }
+
+// awaitStore waits while a relay's store is being copied.
+func (p *publisher) awaitStore(ctx context.Context) error {
+	for {
+		store, outdated := p.config.Log.Watch()
+		if p.config.Leader != nil || store.Complete() {
+			return nil
+		}
+		p.setState(Waiting, errors.New("this node's own COPY is not finished"))
+		p.settled()
+		select {
+		case <-outdated:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// publish sends the log until something is in doubt.
+func (p *publisher) publish(ctx context.Context) error {
+	if !p.leading && !p.careful() && p.config.Leader != nil {
+		if err := p.lead(p.term()); err != nil {
+			return err
+		}
+	}
+	check := time.NewTicker(checkEvery)
+	defer check.Stop()
+	link, open := p.conn.Link(), false
+	for sent := (time.Time{}); ; {
+		store, outdated := p.config.Log.Watch()
+		waiting := !p.leading && p.config.Leader != nil
+		if !waiting && (!store.Complete() || store.Dataset != p.dataset) {
+			return errDoubt
+		}
+		if !open && !waiting && p.marked {
+			if err := p.takeOffice(); err != nil {
+				return err
+			}
+			open = true
+		}
+		if p.yieldWanted() && p.leading {
+			p.stepDown()
+			continue
+		}
+		var err error
+		switch {
+		case p.at != store.Position:
+			if !p.config.Prompt {
+				time.Sleep(gather - time.Since(sent))
+			}
+			sent = time.Now()
+			if err = p.sendLog(ctx, store); p.at.Seq < store.Position.Seq {
+				sent = time.Time{} // there is a backlog, and nothing to gather
+			}
+		case p.yieldWanted():
+			return &FencedError{Shared: p.at, Reason: "another node has asked to take the feed over"}
+		case waiting:
+			err = p.claim(ctx, store)
+		case !p.marked:
+			// A sink must find the store's position in the stream, to follow from it.
+			mark := binlog.Commit{Prev: p.at, End: p.at, Time: store.CommitTime, Node: store.Node, Mirrored: store.Mirrored}
+			err = p.send(ctx, store, [][]byte{mark.Append(nil)})
+		default:
+			select {
+			case <-outdated:
+			case <-p.wake:
+			case <-check.C:
+				if time.Since(sent) >= checkEvery {
+					err = p.check(ctx, link)
+				}
+			case <-ctx.Done():
+				err = ctx.Err()
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// takeOffice begins to answer for the feed.
+func (p *publisher) takeOffice() error {
+	if err := p.desk.open(p.stream.Subjects); err != nil {
+		return p.conn.Explain(err)
+	}
+	p.mu.Lock()
+	p.override = false
+	p.mu.Unlock()
+	p.wrote = true
+	p.setState(Publishing, nil)
+	p.sendBeat(false)
+	p.settled()
+	return nil
+}
+
+func (p *publisher) yieldWanted() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.yielding
+}
+
+func (p *publisher) sendLog(ctx context.Context, store State) error {
+	records, err := p.config.Log.Read(p.at, runBytes)
+	if errors.Is(err, ErrTrimmed) {
+		from := p.at
+		// What a store has never been at is behind a COPY of its own, or lost.
+		if store, _ = p.config.Log.Watch(); store.contains(from) && from != store.Oldest {
+			p.at = store.Oldest
+		} else {
+			p.at = store.Position
+		}
+		p.marked = false
+		p.log.Warn("the outbox does not reach back to the feed's tail; sinks will see the gap and heal", "tail", from, "from", p.at)
+		return nil
+	} else if err != nil || len(records) == 0 {
+		return err
+	}
+	return p.send(ctx, store, records)
+}
+
+func (p *publisher) send(ctx context.Context, store State, records [][]byte) error {
+	header, msgs, err := wire.Pack(p.dataset, store.Node, records)
+	if err != nil {
+		return err
+	}
+	p.marked = false
+	for _, msg := range msgs {
+		if err := p.stream.Append(ctx, msg); err != nil {
+			return err
+		}
+	}
+	p.at, p.marked = header.End, true
+	p.acks.add(p.at, p.stream.Last)
+	return nil
+}
+
+// check notices a stream that was deleted, rewound or taken over while there
+// was nothing to publish.
+func (p *publisher) check(ctx context.Context, link uint64) error {
+	now, err := p.conn.Open(ctx)
+	if err != nil && !errors.Is(err, feed.ErrNoStream) {
+		return err
+	}
+	if err != nil || p.conn.Link() != link || now.Last != p.stream.Last || now.First > now.Last || !now.Created.Equal(p.stream.Created) {
+		return errDoubt
+	}
+	return nil
+}

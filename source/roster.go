@@ -1,0 +1,132 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/wire"
+)
+
+const (
+	// A sink that is silent shows as disconnected, and later not at all.
+	sinkSilent    = 5 * time.Second
+	sinkForgotten = 10 * time.Minute
+	maxSinks      = 1024
+	// eagerEvery is how often a WAIT renews its call for prompt reports.
+	eagerEvery = 250 * time.Millisecond
+)
+
+// SinkStatus is what one of a feed's sinks last said of itself.
+type SinkStatus struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	// Kind is "replica", "mirror", or what a consumer calls itself.
+	Kind       string          `json:"kind"`
+	State      string          `json:"state"`
+	Reason     string          `json:"reason"`
+	Position   binlog.Position `json:"position"`
+	LagChanges uint64          `json:"lag_changes"`
+	LagSeconds float64         `json:"lag_seconds"`
+	// CopyProgress runs from 0 to 1.
+	CopyProgress   float64 `json:"copy_progress"`
+	OutOfSyncCount uint64  `json:"out_of_sync_count"`
+}
+
+type sighting struct {
+	wire.Report
+	at time.Time
+}
+
+// roster is the sinks that have reported.
+type roster struct {
+	mu    sync.Mutex
+	sinks map[string]sighting
+	urged time.Time
+	signal
+}
+
+func (r *roster) note(report wire.Report, now time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.sinks == nil {
+		r.sinks = map[string]sighting{}
+	}
+	_, known := r.sinks[report.ID]
+	if !known {
+		// A sink that has restarted under a new id takes the place of its old self.
+		maps.DeleteFunc(r.sinks, func(_ string, s sighting) bool {
+			silent := now.Sub(s.at)
+			return silent > sinkForgotten || silent > 2*beatEvery && s.Name == report.Name && s.Kind == report.Kind
+		})
+	}
+	if report.Gone {
+		delete(r.sinks, report.ID)
+	} else if known || len(r.sinks) < maxSinks {
+		r.sinks[report.ID] = sighting{report, now}
+	}
+	r.notify()
+}
+
+// Sinks returns the feed's sinks, by name.
+func (s *Source) Sinks() []SinkStatus {
+	store, _ := s.config.Log.Watch()
+	s.sinks.mu.Lock()
+	defer s.sinks.mu.Unlock()
+	list := []SinkStatus{}
+	for _, r := range s.sinks.sinks {
+		status := SinkStatus{r.ID, r.Name, r.Kind, r.State, r.Reason, r.Position, behind(r.Position, store.Position), r.LagSeconds, r.Progress, r.Gaps}
+		silent := time.Since(r.at)
+		if silent > sinkSilent {
+			status.State, status.Reason = "DISCONNECTED", fmt.Sprintf("no report for %v", silent.Round(time.Second))
+			if status.LagChanges > 0 {
+				status.LagSeconds += silent.Seconds()
+			}
+		}
+		if silent <= sinkForgotten {
+			list = append(list, status)
+		}
+	}
+	slices.SortFunc(list, func(a, b SinkStatus) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
+	return list
+}
+
+// WaitReplicas returns once n sinks of the kind "replica" have applied the
+// store's position p, or when ctx ends. It returns how many have.
+func (s *Source) WaitReplicas(ctx context.Context, p binlog.Position, n int) int {
+	for {
+		store, _ := s.config.Log.Watch()
+		have, changed, urge := s.sinks.count(store, p)
+		if have >= n || ctx.Err() != nil {
+			return have
+		}
+		if urge {
+			s.sendBeat(true)
+		}
+		select {
+		case <-changed:
+		case <-time.After(eagerEvery):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (r *roster) count(store State, p binlog.Position) (have int, changed <-chan struct{}, urge bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, s := range r.sinks {
+		applied := p == binlog.Position{} || store.covers(s.Position, p)
+		if s.Kind == "replica" && s.Complete && applied && time.Since(s.at) <= sinkSilent {
+			have++
+		}
+	}
+	if urge = time.Since(r.urged) >= eagerEvery; urge {
+		r.urged = time.Now()
+	}
+	return have, r.wait(), urge
+}

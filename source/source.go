@@ -1,0 +1,209 @@
+// Package source publishes a log to a feed, and answers the feed's COPY
+// requests. A feed is a JetStream stream with one writer at a time.
+//
+// Most programs run a source through package daemon. Use this package to put a
+// store of your own behind a feed.
+package source
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+
+	"github.com/nats-io/nats.go"
+	"golang.org/x/time/rate"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/feed"
+)
+
+// State is what a source needs to know of its store at one moment.
+type State struct {
+	// Checkpoint says which data the store holds. While it is not complete,
+	// nothing is published or copied.
+	binlog.Checkpoint
+	History binlog.History
+	Node    binlog.NodeID
+	// Oldest is where the log begins. It runs unbroken from there to Position.
+	Oldest binlog.Position
+	// CommitTime is the Time of the latest commit.
+	CommitTime int64
+}
+
+func (s State) contains(p binlog.Position) bool { return s.History.Contains(p, s.Position) }
+
+// ErrTrimmed is for Log.Read to return when the log lacks the position.
+var ErrTrimmed = errors.New("the log does not reach back to that position")
+
+// Log is a store and its log. Its methods are called concurrently.
+type Log interface {
+	// Watch returns the state, and a channel that is closed once it is outdated.
+	Watch() (State, <-chan struct{})
+	// Read returns the commits that follow after, as binlog.Commit.Append gives
+	// them: at least one if there is any, and up to about limit bytes.
+	Read(after binlog.Position, limit int) ([][]byte, error)
+	// Scan visits the rows and tombstones above after in key order, until visit
+	// returns false. They come from one snapshot, whose state it returns.
+	Scan(after binlog.Key, visit func(binlog.Row) bool) (State, error)
+	// Progress estimates how much of the store lies up to cursor, from 0 to 1.
+	Progress(cursor binlog.Key) float64
+}
+
+// Term is a store's next time as the writer of its dataset.
+type Term struct {
+	// Dataset is the store's own, or a new one if it has none.
+	Dataset binlog.DatasetID
+	Epoch   binlog.Epoch
+	// Rewound says that the feed has commits of this store that the store has
+	// lost for good.
+	Rewound bool
+}
+
+// Leader is a store that takes writes when its source lets it.
+type Leader interface {
+	// Replay stores and logs commits that continue the store.
+	Replay([]binlog.Commit) error
+	// Lead opens the term's epoch with an empty commit, and begins to take writes.
+	Lead(Term) error
+	// StepDown stops taking writes.
+	StepDown()
+}
+
+// Config configures a Source.
+type Config struct {
+	// Feed is nats://[credentials@]HOST:PORT[,HOST:PORT]/NAME[?domain=D].
+	Feed string
+	// NATS adds options to the connection.
+	NATS []nats.Option
+	Log  Log
+	// Leader is nil for a relay, whose store follows another feed.
+	Leader Leader
+
+	// Retention bounds the stream in bytes; the default is 1 GiB.
+	Retention int64
+	// Replicas is the stream's number of copies in a NATS cluster.
+	Replicas int
+	// CopySpeed limits COPY to so many bytes a second, over all sinks.
+	CopySpeed int64
+
+	// Strict makes the feed the truth: the store leads only once the feed has
+	// its new epoch, and is fenced if the two have parted. Otherwise it leads
+	// also while NATS is away.
+	Strict bool
+	// Takeover lets the store succeed another writer: it first replays what that
+	// one published beyond it.
+	Takeover bool
+	// Mirrored says that Lead marks the dataset as mirrored.
+	Mirrored bool
+	// Prompt publishes each commit at once. Otherwise a busy source gathers
+	// commits for a millisecond, which takes less CPU.
+	Prompt bool
+
+	// Address tells sinks where this node's clients connect.
+	Address string
+	// Upstream is for a store that follows something else.
+	Upstream Upstream
+	Logger   *slog.Logger
+}
+
+// Upstream is what a relay or sidecar follows.
+type Upstream interface {
+	// Trouble says why the store may be out of date, or returns "".
+	Trouble() string
+	// Catchup returns once the store has all that was committed before the call.
+	Catchup(context.Context) error
+}
+
+// Source writes one feed. Its methods may be called concurrently.
+type Source struct {
+	config  Config
+	conn    *feed.Conn
+	log     *slog.Logger
+	limiter *rate.Limiter
+
+	ready     chan struct{}
+	readyOnce sync.Once
+	wake      chan struct{} // makes the publisher look at the requests below
+	acks      acks
+	sinks     roster
+
+	mu       sync.Mutex
+	status   Status
+	subjects feed.Subjects
+	override bool
+	yielding bool
+}
+
+// New connects to the feed's broker; one that is away is no error. The Source
+// does nothing until Run, which must be called, since it closes the connection.
+func New(c Config) (*Source, error) {
+	address, err := feed.Parse(c.Feed)
+	if err != nil {
+		return nil, err
+	}
+	c.Retention = cmp.Or(c.Retention, 1<<30)
+	s := &Source{
+		config: c, ready: make(chan struct{}), wake: make(chan struct{}, 1),
+		log:    cmp.Or(c.Logger, slog.New(slog.DiscardHandler)).With("feed", address.String()),
+		status: Status{Feed: address.String(), State: Connecting},
+	}
+	if c.CopySpeed > 0 {
+		s.limiter = rate.NewLimiter(rate.Limit(c.CopySpeed), int(c.CopySpeed/10+1))
+	}
+	s.conn, err = feed.Dial(address, "source", c.NATS)
+	return s, err
+}
+
+// Run publishes until ctx ends, and then returns nil; call Flush first to leave
+// nothing behind. It returns a *FencedError once the feed is another writer's,
+// or the error of Leader.Lead.
+func (s *Source) Run(ctx context.Context) error {
+	defer s.conn.Close()
+	defer s.settled()
+	ctx, cancel := context.WithCancel(ctx)
+	p := &publisher{Source: s, desk: newDesk(ctx, s)}
+	var beats sync.WaitGroup
+	beats.Go(func() { s.beat(ctx) })
+	err := p.run(ctx)
+	cancel()
+	beats.Wait()
+	p.desk.close()
+	s.farewell()
+	return err
+}
+
+// Ready is closed after the source's first look at the feed, whether that made
+// the store lead or not.
+func (s *Source) Ready() <-chan struct{} { return s.ready }
+
+func (s *Source) settled() { s.readyOnce.Do(func() { close(s.ready) }) }
+
+// Override lets the source publish its store whatever the feed holds now,
+// another dataset included. It holds for one look at the feed.
+func (s *Source) Override() {
+	s.mu.Lock()
+	s.override = true
+	s.mu.Unlock()
+	s.nudge()
+}
+
+func (s *Source) nudge() {
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+}
+
+// FencedError says that the feed has another writer, and that the store has
+// stopped taking writes.
+type FencedError struct {
+	// Shared is the store's last position that the feed holds, or the zero
+	// Position if the feed no longer reaches back to it. What the store has
+	// beyond it was never published.
+	Shared binlog.Position
+	Reason string
+}
+
+func (e *FencedError) Error() string { return "fenced: " + e.Reason }

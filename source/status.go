@@ -1,0 +1,119 @@
+package source
+
+import (
+	"context"
+	"time"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/feed"
+	"github.com/ssdbjet/ssdbjet/internal/wire"
+)
+
+// Phase says what a source is doing.
+type Phase string
+
+// The phases of a source.
+const (
+	Connecting Phase = "INIT"
+	Publishing Phase = "PUBLISHING"
+	// Disconnected means that commits wait in the log for the broker.
+	Disconnected Phase = "DISCONNECTED"
+	// Waiting means that a relay's own COPY is not finished.
+	Waiting Phase = "WAITING"
+	// Refused means that the feed is another dataset's or another writer's.
+	Refused Phase = "REFUSED"
+)
+
+// Status describes a source.
+type Status struct {
+	// Feed is the feed's URL without credentials.
+	Feed   string `json:"feed"`
+	State  Phase  `json:"state"`
+	Reason string `json:"reason"`
+	// Published is the last position that the stream acknowledged, and
+	// Unpublished the number of changes beyond it.
+	Published   binlog.Position `json:"published"`
+	Unpublished uint64          `json:"unpublished_changes"`
+}
+
+// Status returns the source's present status.
+func (s *Source) Status() Status {
+	s.mu.Lock()
+	status := s.status
+	s.mu.Unlock()
+	if down := s.conn.Down(); down != nil && status.State == Publishing {
+		status.State, status.Reason = Disconnected, down.Error()
+	}
+	status.Published = s.acks.latest()
+	store, _ := s.config.Log.Watch()
+	status.Unpublished = behind(status.Published, store.Position)
+	return status
+}
+
+func behind(at, head binlog.Position) uint64 { return head.Seq - min(head.Seq, at.Seq) }
+
+func (s *Source) setState(phase Phase, cause error) {
+	reason := ""
+	if cause != nil {
+		reason = cause.Error()
+	}
+	s.mu.Lock()
+	old := s.status
+	s.status.State, s.status.Reason = phase, reason
+	s.mu.Unlock()
+	switch {
+	case old.State == phase:
+	case phase == Publishing:
+		s.log.Info("publishing")
+	case phase == Waiting:
+		s.log.Info("not publishing yet", "reason", reason)
+	default:
+		s.log.Warn("not publishing", "reason", reason)
+	}
+}
+
+// beatEvery is the period of heartbeats.
+const beatEvery = 500 * time.Millisecond
+
+func (s *Source) beat(ctx context.Context) {
+	for feed.Pause(ctx, beatEvery) {
+		s.sendBeat(false)
+	}
+}
+
+func (s *Source) currentBeat() wire.Beat {
+	status := s.Status()
+	store, _ := s.config.Log.Watch()
+	beat := wire.Beat{
+		Dataset: store.Dataset, Writer: store.Node, Address: s.config.Address,
+		Newest: store.Position, NewestTime: store.CommitTime, Acked: status.Published,
+		Trouble: status.Reason, Refused: status.State == Refused,
+	}
+	if beat.Trouble == "" && s.config.Upstream != nil {
+		beat.Trouble = s.config.Upstream.Trouble()
+	}
+	return beat
+}
+
+func (s *Source) sendBeat(eager bool) {
+	beat := s.currentBeat()
+	beat.Eager = eager
+	s.broadcast(beat)
+}
+
+func (s *Source) farewell() {
+	beat := s.currentBeat()
+	beat.Gone = true
+	s.broadcast(beat)
+}
+
+func (s *Source) broadcast(beat wire.Beat) {
+	s.mu.Lock()
+	subjects := s.subjects
+	s.mu.Unlock()
+	// A source that has never had the feed has nothing to say of it, but that it
+	// was turned away.
+	if subjects != "" && (beat.Refused || beat.Acked != binlog.Position{}) {
+		_ = s.conn.NATS.Publish(subjects.Beat(), wire.Marshal(beat)) // sinks notice the silence
+	}
+}

@@ -1,0 +1,89 @@
+package source
+
+import (
+	"slices"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/feed"
+)
+
+// verdict is what a source does about the tail that it finds.
+type verdict int
+
+const (
+	// resume goes on from the tail, or from the oldest record if there is none.
+	resume verdict = iota
+	// replay takes what the feed has beyond the store, and then looks again.
+	replay
+	// overrule publishes from the store's position; sinks see the gap.
+	overrule
+	// refuse leaves the feed alone and takes no writes, until that changes.
+	refuse
+	// fence gives the feed up.
+	fence
+)
+
+// situation is all that a verdict depends on.
+type situation struct {
+	store   State
+	tail    feed.Tail
+	hasTail bool
+	// continues says that the stream holds the store's position.
+	continues bool
+	// rival says that another source answers for the feed.
+	rival bool
+	// leading says that the store has opened its epoch, and wrote that this
+	// source has had the feed before.
+	leading, wrote bool
+
+	relay, strict, takeover, mirrored, override bool
+}
+
+func (s situation) decide() verdict {
+	own := s.tail.Writer == s.store.Node
+	foreign := s.hasTail && s.tail.Dataset != s.store.Dataset
+	known := !s.hasTail || !foreign && s.store.contains(s.tail.Position)
+	switch {
+	case s.override && !known:
+		return overrule
+	case s.rival && !s.override && !s.takeover:
+		if foreign || s.relay || s.store.Dataset == 0 {
+			return refuse
+		}
+		return fence
+	case known:
+		return resume
+	case foreign:
+		// Mirrors only ever merge, so a wiped one can do its peers no harm.
+		if own || s.mirrored && !s.wrote {
+			return overrule
+		}
+		return refuse
+	case s.relay:
+		if own || !s.wrote {
+			return overrule
+		}
+		return refuse
+	case s.continues && !s.leading && (own || s.takeover):
+		return replay
+	// A copy of the data folder has the same node id, so after the start only a
+	// tail in one of the store's own epochs is surely its own.
+	case own && !s.strict && (!s.wrote || s.store.hasEpoch(s.tail.Position.Epoch)):
+		return overrule
+	}
+	return fence
+}
+
+func (s State) hasEpoch(e binlog.Epoch) bool { return s.epochIndex(e) >= 0 }
+
+func (s State) epochIndex(e binlog.Epoch) int {
+	return slices.IndexFunc(s.History, func(start binlog.Position) bool { return start.Epoch == e })
+}
+
+// covers reports whether whoever has reached the position at has also passed p.
+func (s State) covers(at, p binlog.Position) bool {
+	if at.Epoch == p.Epoch {
+		return at.Seq >= p.Seq
+	}
+	return s.contains(p) && s.epochIndex(at.Epoch) > s.epochIndex(p.Epoch)
+}
