@@ -1,0 +1,54 @@
+package engine
+
+import (
+	"github.com/syndtr/goleveldb/leveldb/util"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+)
+
+// QueueEnds returns the indexes of a queue's first and last item, and its size.
+// The indexes mean nothing if the size is 0.
+func (v *View) QueueEnds(name []byte) (first, last uint64, size int64) {
+	if b := v.box(binlog.Queue, name); b.size > 0 {
+		return indexOf(b.low), indexOf(b.high), b.size
+	}
+	return 0, 0, 0
+}
+
+// CountLoad counts a whole import as one change, in its last Load. SSDB's slaves
+// take seq 0 to mean that they hold nothing.
+func (tx *Tx) CountLoad() {
+	tx.state.Position.Seq = 1
+	tx.state.Oldest = tx.state.Position
+}
+
+// SeekLog returns a position for ReadLog at or before seq, whatever its epoch:
+// the commits after it hold every change above seq.
+func (e *Engine) SeekLog(seq uint64) (at binlog.Position, err error) {
+	err = e.Read(func(v *View) error {
+		s := v.State()
+		if at = s.Position; seq == at.Seq {
+			return nil
+		} else if seq > at.Seq || seq < s.Oldest.Seq {
+			return ErrTrimmed
+		}
+		err := ErrTrimmed
+		below := logKey(s.generation, binlog.Position{Seq: seq + 1})
+		v.walk(util.Range{Start: logPrefix(s.generation), Limit: below}, true, func(_, stored []byte) bool {
+			var c binlog.Commit
+			c, err = binlog.ParseHeader(stored)
+			at = c.Prev
+			return false
+		})
+		return err
+	})
+	return at, err
+}
+
+// ScanDeadlines visits the plain keys that have a deadline, the earliest first.
+func (v *View) ScanDeadlines(visit func(key []byte, deadline int64) bool) {
+	v.walk(*util.BytesPrefix([]byte{prefixExpiry}), false, func(timed, _ []byte) bool {
+		deadline, key := cutSortable(timed[1:])
+		return visit(binlog.Key(key).Field(), deadline)
+	})
+}
