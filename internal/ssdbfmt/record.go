@@ -22,6 +22,10 @@ const (
 // OutOfSync is the key of the one Control record.
 const OutOfSync = "OUT_OF_SYNC"
 
+// OwnIndexes, as a fifth argument of sync140, asks ssdbjet to number queue items
+// as it does itself, and not as an SSDB slave will.
+const OwnIndexes = "own-indexes"
+
 // Command is what a record does.
 type Command byte
 

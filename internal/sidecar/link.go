@@ -1,0 +1,238 @@
+package sidecar
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/ssdbjet/ssdbjet/internal/engine"
+	"github.com/ssdbjet/ssdbjet/internal/ssdbfmt"
+)
+
+const (
+	pollEvery = 250 * time.Millisecond
+	// noopEvery is a little less than the time between an idle SSDB's noops.
+	noopEvery = 2500 * time.Millisecond
+	// batchBytes of records go to the writer together.
+	batchBytes = 128 << 10
+)
+
+// A link is one sync140 connection, with the goroutines that belong to it.
+type link struct {
+	ctx context.Context
+	end context.CancelCauseFunc
+	// turn is held by the one check that may run.
+	turn chan struct{}
+
+	// Follower.mu guards these.
+	sampled bool   // since connecting, the copy has been held against SSDB
+	doing   string // what the check is at
+}
+
+// follow connects, and returns why the connection ended.
+func (f *Follower) follow(ctx context.Context) error {
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	reads, _, err := f.upstream.dial(ctx)
+	if err != nil {
+		return err
+	}
+	defer reads.close()
+	if err := f.admit(reads); err != nil {
+		return err
+	}
+	stream, seq, err := f.upstream.dial(ctx)
+	if err != nil {
+		return err
+	}
+	defer stream.close()
+	l := &link{ctx: ctx, end: end, turn: make(chan struct{}, 1), doing: "checking the copy against SSDB"}
+	err = f.locked(func() error {
+		if f.r.Promoted {
+			return errPromoted
+		}
+		if !f.r.Copied && len(f.r.Cursor) == 0 || f.r.Copied && f.r.Seq == 0 {
+			f.r.restart()
+		}
+		// SSDB ignores the last argument. It makes ssdbjet send its own indexes.
+		stream.Send("sync140", strconv.FormatUint(f.r.Seq, 10), string(f.r.Cursor), "sync", ssdbfmt.OwnIndexes)
+		f.link, f.replace, f.r.attachedAt = l, false, seq
+		f.log.Info("following SSDB", "seq", f.r.Seq, "copy", !f.r.Copied)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	batches := make(chan batch, 8)
+	var wg sync.WaitGroup
+	wg.Go(func() { end(receive(ctx, stream, batches)) })
+	wg.Go(func() { end(f.applyAll(ctx, batches)) })
+	wg.Go(func() { end(f.poll(ctx, reads)) })
+	wg.Go(func() { end(f.tend(l)) })
+	wg.Wait()
+	l.turn <- struct{}{}
+	return context.Cause(ctx)
+}
+
+// admit refuses an SSDB that cannot be followed, or whose COPY would destroy
+// data that it may never have had.
+func (f *Follower) admit(m *master) error {
+	seq, err := m.logged()
+	if err != nil {
+		return err
+	}
+	held, err := HasRows(f.eng)
+	if err != nil {
+		return err
+	}
+	return f.locked(func() error {
+		f.sawSeq(seq)
+		switch {
+		case !held || f.replace:
+		case !f.r.Begun():
+			return standstill("this folder holds data that did not come from SSDB: `ssdbjet resync --replace` replaces them with SSDB's")
+		case seq == 0:
+			return standstill("SSDB is empty and has never been written to, so the copy is kept: `ssdbjet resync --replace` empties it too")
+		}
+		return nil
+	})
+}
+
+type batch struct {
+	records []ssdbfmt.Record
+	bytes   []byte
+}
+
+func (b *batch) add(r ssdbfmt.Record) {
+	at := len(b.bytes)
+	b.bytes = append(append(b.bytes, r.Key...), r.Value...)
+	r.Key, r.Value = b.bytes[at:at+len(r.Key):at+len(r.Key)], b.bytes[at+len(r.Key):len(b.bytes):len(b.bytes)]
+	b.records = append(b.records, r)
+}
+
+func receive(ctx context.Context, stream *master, batches chan<- batch) error {
+	_ = stream.SetDeadline(time.Now().Add(silence))
+	if err := stream.Flush(); err != nil {
+		return fmt.Errorf("lost the connection to SSDB: %w", err)
+	}
+	for b := (batch{}); ; {
+		packet, err := stream.Receive()
+		if err != nil {
+			return fmt.Errorf("lost the connection to SSDB: %w", err)
+		}
+		record, err := ssdbfmt.ParseRecord(packet)
+		if err != nil && len(packet) == 2 && string(packet[0]) == "error" {
+			return fmt.Errorf("the upstream refuses sync140: %.300q", packet[1])
+		} else if err != nil {
+			return err
+		}
+		if b.add(record); stream.Buffered() > 0 && len(b.bytes) < batchBytes && len(b.records) < stepRows {
+			continue
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case batches <- b:
+		}
+		b = batch{make([]ssdbfmt.Record, 0, len(b.records)), make([]byte, 0, min(len(b.bytes), batchBytes)*9/8)}
+		_ = stream.SetDeadline(time.Now().Add(silence))
+	}
+}
+
+func (f *Follower) applyAll(ctx context.Context, batches <-chan batch) error {
+	var idle idleness
+	for {
+		var records []ssdbfmt.Record
+		select {
+		case <-ctx.Done():
+			return nil
+		case b := <-batches:
+			records = b.records
+		}
+		for range len(batches) {
+			records = append(records, (<-batches).records...)
+		}
+		if idle.stuck(records, f.Status()) {
+			return fmt.Errorf("SSDB's log has lost the records after seq %d, as clear_binlog and flushdb make it: %w", idle.seq, errCopyAgain)
+		}
+		for len(records) > 0 && ctx.Err() == nil {
+			f.mu.Lock()
+			err := f.store(func(tx *engine.Tx) (err error) {
+				records, err = f.r.apply(tx, records)
+				return err
+			})
+			f.mu.Unlock()
+			if err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// idleness notices an SSDB that has nothing to send although max_seq is ahead.
+type idleness struct {
+	seq   uint64
+	since time.Time
+}
+
+func (i *idleness) stuck(records []ssdbfmt.Record, s Status) bool {
+	switch {
+	case slices.ContainsFunc(records, func(r ssdbfmt.Record) bool { return r.Type != ssdbfmt.Noop }) || s.Lag() == 0:
+		*i = idleness{}
+	case i.since.IsZero() || s.Seq != i.seq:
+		*i = idleness{s.Seq, time.Now()}
+	default:
+		return time.Since(i.since) > noopEvery
+	}
+	return false
+}
+
+func (f *Follower) poll(ctx context.Context, m *master) error {
+	for sleep(ctx, pollEvery) {
+		seq, err := m.logged()
+		if err != nil {
+			return err
+		}
+		f.mu.Lock()
+		f.sawSeq(seq)
+		f.mu.Unlock()
+	}
+	return nil
+}
+
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
+// tend runs each check that the copy needs before it may be called SYNC.
+func (f *Follower) tend(l *link) error {
+	for pause := firstRetry; ; {
+		if f.await(l.ctx, func() bool { return f.r.streaming && (!f.r.Checked || !l.sampled) }) != nil {
+			return nil
+		}
+		err := f.check(l.ctx, l, (*check).settle)
+		if err == nil {
+			pause = firstRetry
+			continue
+		}
+		if errors.Is(err, errCopyAgain) || l.ctx.Err() != nil {
+			return err
+		}
+		f.log.Warn("the check against SSDB failed; will try again", "reason", err)
+		_ = f.locked(func() error {
+			l.doing = "the check against SSDB failed: " + err.Error()
+			return nil
+		})
+		sleep(l.ctx, pause)
+		pause = min(2*pause, lastRetry)
+	}
+}

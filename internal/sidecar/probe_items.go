@@ -1,0 +1,108 @@
+package sidecar
+
+import (
+	"maps"
+	"slices"
+)
+
+func (p *probe) judgeItems(t timeline, reads []*read, ours itemReader) error {
+	left := func() (n int64) {
+		for _, s := range p.todo {
+			n += s.len()
+		}
+		return n
+	}
+	before, set := left(), t.setIndexes()
+	p.todo = without(without(p.todo, span{0, p.core.first - 1}), span{p.core.last + 1, maxIndex})
+	if p.core.len() == 0 {
+		p.todo = nil
+	}
+	for _, r := range reads {
+		if len(r.items) > 0 && len(p.todo) > 0 {
+			if err := p.judgePage(t, r, set, ours); err != nil {
+				return err
+			}
+		}
+	}
+	if p.done() || left() < before {
+		p.stalls = 0
+		return nil
+	}
+	if len(t.moves) > 0 && !p.mismatch {
+		p.stalls++
+		return nil
+	}
+	return p.stall()
+}
+
+// judgePage tries a page at each place where it can have been read. Items that
+// moves wrote are passed over: the stream gives those their right values.
+func (p *probe) judgePage(t timeline, r *read, set map[int64]bool, ours itemReader) error {
+	places := map[int64]bool{}
+	for _, s := range t.during(r.at.from, r.at.to+1) {
+		if r.offset < 0 {
+			places[s.span().last+1+r.offset] = true
+		} else {
+			places[s.span().first+r.offset] = true
+		}
+	}
+	starts, n := slices.Sorted(maps.Keys(places)), int64(len(r.items))
+	first, last := starts[0], starts[len(starts)-1]
+	have := map[int64]string{}
+	err := ours(p.core.and(span{first, last + n - 1}), func(index int64, value []byte) bool {
+		have[index] = string(value)
+		return true
+	})
+	if err != nil {
+		return err
+	}
+	right := func(index, start int64) bool {
+		value, ok := have[index]
+		return set[index] || ok && value == r.items[index-start]
+	}
+	inside := true
+	for _, start := range starts {
+		page := p.core.and(span{start, start + n - 1})
+		index := page.first
+		for index <= page.last && right(index, start) {
+			index++
+		}
+		if page.len() == 0 {
+			inside = false
+		} else if index > page.last {
+			p.todo = without(p.todo, page)
+			return nil
+		}
+	}
+	if !inside {
+		return nil
+	}
+	p.mismatch = true
+	// What every place agrees on is certain.
+	sure := p.core.and(span{last, first + n - 1})
+	for _, s := range slices.Clone(p.todo) {
+		s = s.and(sure)
+		index := s.first
+		for ; index <= s.last; index++ {
+			value := r.items[index-first]
+			if p.mends && slices.ContainsFunc(starts, func(start int64) bool { return r.items[index-start] != value }) {
+				break
+			}
+			if !right(index, first) {
+				p.fix(index, value)
+			}
+		}
+		p.todo = without(p.todo, span{s.first, index - 1})
+	}
+	return nil
+}
+
+func (p *probe) fix(index int64, value string) {
+	if p.wrong++; p.mends {
+		p.guessed = !p.pushed
+		if p.fixes == nil {
+			p.fixes = map[int64]string{}
+		}
+		p.fixes[index] = value
+	}
+}

@@ -1,0 +1,269 @@
+package sidecar
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/hex"
+	"fmt"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/engine"
+	"github.com/ssdbjet/ssdbjet/internal/ssdbfmt"
+)
+
+// stepRows and stepBytes bound one write, and one page of a check.
+const (
+	stepRows  = 4096
+	stepBytes = 1 << 20
+)
+
+// A replica applies SSDB's records to the store.
+//
+// A write carries the row's present value, and can be applied at any time. A
+// pop does not name its item, and is right only on a queue that is exactly
+// SSDB's at that place in the log. COPY gives no such queues, so pops are held
+// back until a probe has found a queue's true ends.
+type replica struct {
+	Progress
+	odds        odds
+	oddsChanged bool
+
+	// swept is how far a COPY has removed the rows that SSDB did not send, and
+	// old are the keys of our next rows after that.
+	swept binlog.Key
+	old   []binlog.Key
+
+	// While unchecked, only the queues with names up to trusted take pops.
+	unchecked bool
+	trusted   string
+	probes    map[string]*probe
+	// touched has the rows that a check watches: true once a record names one.
+	touched map[string]bool
+
+	// attachedAt is max_seq just before sync140. It stands in for the seq 0 that
+	// SSDB sends while its log is cleared.
+	attachedAt uint64
+	// streaming says that this connection is past COPY, or has resumed after it.
+	streaming bool
+	// native says that the upstream is an ssdbjet. It has no set of deadlines to
+	// read, and sends each deadline right after its key.
+	native bool
+
+	// writes counts the records that SSDB's own expiry did not make.
+	writes uint64
+	copied uint64
+
+	// spoilt is the failed write after which the replica is ahead of the store.
+	spoilt error
+}
+
+func loadReplica(eng *engine.Engine) (*replica, error) {
+	p, err := ReadProgress(eng)
+	r := &replica{Progress: p, unchecked: !p.Checked, probes: map[string]*probe{}, swept: placeOf(p.Cursor)}
+	r.odds = odds{map[string]int64{}, map[string]bool{}}
+	if err != nil {
+		return nil, err
+	}
+	return r, readNote(eng, oddsNote, &r.odds)
+}
+
+func (r *replica) save(tx *engine.Tx) error {
+	if r.oddsChanged {
+		r.oddsChanged = false
+		if err := writeNote(tx, oddsNote, &r.odds); err != nil {
+			return err
+		}
+	}
+	return r.Progress.save(tx)
+}
+
+// placeOf returns where a key of COPY sorts among our rows, even if it is none.
+func placeOf(raw []byte) binlog.Key {
+	key, kind, _ := ssdbfmt.ParseKey(raw)
+	switch {
+	case kind == ssdbfmt.Deadline:
+		return binlog.ZSetKey([]byte(ssdbfmt.ExpirySet), key.Field())
+	case kind == ssdbfmt.Derived && len(raw) >= 10:
+		return binlog.Prefix(binlog.Queue, raw[2:len(raw)-8])
+	}
+	return key
+}
+
+// apply applies records until it has written enough, and returns the rest.
+func (r *replica) apply(tx *engine.Tx, records []ssdbfmt.Record) ([]ssdbfmt.Record, error) {
+	for ; len(records) > 0 && tx.Written() < stepBytes; records = records[1:] {
+		rec := records[0]
+		if rec.Command == ssdbfmt.Begin || rec.Command == ssdbfmt.End {
+			r.native = string(rec.Key) == ssdbfmt.OwnIndexes
+		}
+		var err error
+		switch {
+		case rec.Type == ssdbfmt.Control:
+			return nil, fmt.Errorf("SSDB says %.20q, as its log does not go on from seq %d: %w", rec.Key, r.Seq, errCopyAgain)
+		case rec.Type == ssdbfmt.Noop:
+		case rec.Command == ssdbfmt.Begin:
+			r.restart()
+			clear(r.odds.Deadlines)
+			clear(r.odds.Guessed)
+			r.oddsChanged, r.unchecked, r.streaming = true, true, false
+			r.trusted, r.swept, r.old = "", nil, nil
+		case rec.Command == ssdbfmt.End:
+			if !r.Copied && !r.sweep(tx, binlog.EndKey()) {
+				return records, nil
+			}
+			r.Copied, r.Cursor, r.streaming = true, nil, true
+		case rec.Type == ssdbfmt.Copy:
+			place := placeOf(rec.Key)
+			if r.Copied || place == nil || bytes.Compare(rec.Key, r.Cursor) <= 0 {
+				return nil, fmt.Errorf("SSDB copied the key %.60q out of turn", rec.Key)
+			}
+			if place.Compare(r.swept) > 0 && !r.sweep(tx, place) {
+				return records, nil
+			}
+			err = r.write(tx, rec)
+			r.Cursor = append(r.Cursor[:0], rec.Key...)
+			r.copied++
+		case rec.Command.IsPop():
+			r.writes++
+			err = r.applyMove(tx, rec.Key, move{seq: rec.Seq, command: rec.Command}, nil)
+		default:
+			err = r.write(tx, rec)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if r.Seq = cmp.Or(rec.Seq, r.Seq); r.Copied {
+			r.Seq = cmp.Or(r.Seq, r.attachedAt)
+		}
+	}
+	return records, nil
+}
+
+// sweep removes our rows between the last key of COPY and the next, and reports
+// whether it got there.
+func (r *replica) sweep(tx *engine.Tx, next binlog.Key) bool {
+	for tx.Written() < stepBytes && tx.Err() == nil {
+		if len(r.old) == 0 {
+			r.old = keysAfter(&tx.View, r.swept, binlog.EndKey())
+			if len(r.old) < stepRows {
+				r.old = append(r.old, binlog.EndKey())
+			}
+		}
+		if order := r.old[0].Compare(next); order >= 0 {
+			if r.swept = next; order == 0 {
+				r.old = r.old[1:]
+			}
+			return true
+		}
+		r.swept, r.old = r.old[0], r.old[1:]
+		remove(tx, r.swept)
+	}
+	return false
+}
+
+// keysAfter returns the keys of up to stepRows rows in a range.
+func keysAfter(v *engine.View, after, through binlog.Key) (keys []binlog.Key) {
+	v.ScanRows(after, through, false, func(row binlog.Row) bool {
+		keys = append(keys, bytes.Clone(row.Key))
+		return len(keys) < stepRows
+	})
+	return keys
+}
+
+// remove deletes a row. It logs a queue's item as popped from the nearer end.
+func remove(tx *engine.Tx, key binlog.Key) {
+	if key.Type() != binlog.Queue {
+		tx.Delete(key)
+	} else if first, last, _ := tx.QueueEnds(key.Name()); key.Index()-first <= last-key.Index() {
+		tx.Remove(binlog.OpQPopFront, key)
+	} else {
+		tx.Remove(binlog.OpQPopBack, key)
+	}
+}
+
+func (r *replica) write(tx *engine.Tx, rec ssdbfmt.Record) error {
+	key, kind, err := ssdbfmt.ParseKey(rec.Key)
+	if err != nil || kind == ssdbfmt.Derived {
+		return err
+	}
+	if _, watched := r.touched[string(rec.Key)]; watched {
+		r.touched[string(rec.Key)] = true
+	}
+	switch {
+	case kind == ssdbfmt.Deadline:
+		var deadline int64
+		if rec.Command.HasValue() {
+			r.writes++
+			deadline, err = ssdbfmt.ParseDeadline(rec.Value)
+		}
+		r.expire(tx, key, deadline)
+	case !rec.Command.HasValue():
+		if old := r.delete(tx, key); old.Exists() && !old.Expired(tx.Now()+clockSlack) {
+			r.writes++
+		}
+	case key.Type() == binlog.Queue && rec.Type != ssdbfmt.Copy:
+		r.writes++
+		err = r.applyMove(tx, key.Name(), move{rec.Seq, int64(key.Index()), rec.Command}, rec.Value)
+	default:
+		r.writes++
+		r.put(tx, rec.Command.Op(), key, rec.Value)
+		if r.native && rec.Type == ssdbfmt.Copy && key.Type() == binlog.KV && tx.State().Deadlines > 0 {
+			r.expire(tx, key, 0)
+		}
+	}
+	return err
+}
+
+// clockSlack is how far ahead of ours SSDB's clock may be, in milliseconds, for
+// its deletes still to be taken for expiry.
+const clockSlack = 2000
+
+// put writes a value, unless the row has it already.
+func (r *replica) put(tx *engine.Tx, op binlog.Op, key binlog.Key, value []byte) {
+	old, exists := tx.Stored(key)
+	switch {
+	case exists && bytes.Equal(old.Value, value):
+		return
+	case exists && key.Type() == binlog.Queue:
+		op = binlog.OpQSet
+	case !exists && key.Type() == binlog.KV:
+		old.Deadline = r.setAside(key, 0)
+	}
+	tx.Put(op, key, value, old.Deadline)
+}
+
+func (r *replica) delete(tx *engine.Tx, key binlog.Key) binlog.Row {
+	old, _ := tx.Stored(key)
+	if old.Deadline != 0 {
+		r.setAside(key, old.Deadline)
+	}
+	tx.Delete(key)
+	return old
+}
+
+func (r *replica) expire(tx *engine.Tx, key binlog.Key, deadline int64) {
+	switch old, exists := tx.Stored(key); {
+	case !exists:
+		r.setAside(key, deadline)
+	case deadline == old.Deadline:
+	case deadline == 0:
+		tx.Put(binlog.OpPersist, key, old.Value, 0)
+	default:
+		tx.Put(binlog.OpExpire, key, old.Value, deadline)
+	}
+}
+
+// setAside replaces the deadline of an absent key, and returns the old one.
+func (r *replica) setAside(key binlog.Key, deadline int64) (old int64) {
+	if deadline == 0 && len(r.odds.Deadlines) == 0 {
+		return 0
+	}
+	name := hex.EncodeToString(key.Field())
+	old = r.odds.Deadlines[name]
+	delete(r.odds.Deadlines, name)
+	if deadline != 0 && len(r.odds.Deadlines) < maxOdds {
+		r.odds.Deadlines[name] = deadline
+	}
+	r.oddsChanged = r.oddsChanged || old != deadline
+	return old
+}
