@@ -49,7 +49,7 @@ func files(dir string) map[string]string {
 	all := map[string]string{}
 	must(0, filepath.WalkDir(dir, func(path string, d fs.DirEntry, err error) error {
 		data, _ := os.ReadFile(path)
-		all[path] = fmt.Sprint(must(d.Info()).ModTime(), data)
+		all[path] = fmt.Sprint(must(d.Info()).ModTime(), string(data))
 		return err
 	}))
 	return all
