@@ -52,3 +52,13 @@ func (v *View) ScanDeadlines(visit func(key []byte, deadline int64) bool) {
 		return visit(binlog.Key(key).Field(), deadline)
 	})
 }
+
+// Insert is Put for a row that the caller knows to be absent. It spares a read.
+func (tx *Tx) Insert(key binlog.Key, value []byte, deadline int64) {
+	old, stamp := absent(key), tx.stamp()
+	if tx.state.Mirrored {
+		old = tx.current(key)
+	}
+	row := withDeadline(overwritten(old, value, stamp), deadline, stamp)
+	tx.record(old, binlog.Change{Op: row.Op(), Row: row})
+}

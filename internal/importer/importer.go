@@ -102,7 +102,7 @@ func Run(ctx context.Context, o Options) (_ Counts, err error) {
 		}
 		err = eng.Load(last, func(tx *engine.Tx) error {
 			for _, row := range rows {
-				tx.Put(row.Op(), row.Key, row.Value, row.Deadline)
+				tx.Insert(row.Key, row.Value, row.Deadline)
 			}
 			if last {
 				tx.CountLoad()

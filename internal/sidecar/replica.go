@@ -77,18 +77,6 @@ func (r *replica) save(tx *engine.Tx) error {
 	return r.Progress.save(tx)
 }
 
-// placeOf returns where a key of COPY sorts among our rows, even if it is none.
-func placeOf(raw []byte) binlog.Key {
-	key, kind, _ := ssdbfmt.ParseKey(raw)
-	switch {
-	case kind == ssdbfmt.Deadline:
-		return binlog.ZSetKey([]byte(ssdbfmt.ExpirySet), key.Field())
-	case kind == ssdbfmt.Derived && len(raw) >= 10:
-		return binlog.Prefix(binlog.Queue, raw[2:len(raw)-8])
-	}
-	return key
-}
-
 // apply applies records until it has written enough, and returns the rest.
 func (r *replica) apply(tx *engine.Tx, records []ssdbfmt.Record) ([]ssdbfmt.Record, error) {
 	for ; len(records) > 0 && tx.Written() < stepBytes; records = records[1:] {
@@ -108,21 +96,17 @@ func (r *replica) apply(tx *engine.Tx, records []ssdbfmt.Record) ([]ssdbfmt.Reco
 			r.oddsChanged, r.unchecked, r.streaming = true, true, false
 			r.trusted, r.swept, r.old = "", nil, nil
 		case rec.Command == ssdbfmt.End:
-			if !r.Copied && !r.sweep(tx, binlog.EndKey()) {
-				return records, nil
+			if !r.Copied {
+				if done, _ := r.sweep(tx, binlog.EndKey()); !done {
+					return records, nil
+				}
 			}
 			r.Copied, r.Cursor, r.streaming = true, nil, true
 		case rec.Type == ssdbfmt.Copy:
-			place := placeOf(rec.Key)
-			if r.Copied || place == nil || bytes.Compare(rec.Key, r.Cursor) <= 0 {
-				return nil, fmt.Errorf("SSDB copied the key %.60q out of turn", rec.Key)
+			var done bool
+			if done, err = r.copyRow(tx, rec); !done {
+				return records, err
 			}
-			if place.Compare(r.swept) > 0 && !r.sweep(tx, place) {
-				return records, nil
-			}
-			err = r.write(tx, rec)
-			r.Cursor = append(r.Cursor[:0], rec.Key...)
-			r.copied++
 		case rec.Command.IsPop():
 			r.writes++
 			err = r.applyMove(tx, rec.Key, move{seq: rec.Seq, command: rec.Command}, nil)
@@ -139,52 +123,13 @@ func (r *replica) apply(tx *engine.Tx, records []ssdbfmt.Record) ([]ssdbfmt.Reco
 	return records, nil
 }
 
-// sweep removes our rows between the last key of COPY and the next, and reports
-// whether it got there.
-func (r *replica) sweep(tx *engine.Tx, next binlog.Key) bool {
-	for tx.Written() < stepBytes && tx.Err() == nil {
-		if len(r.old) == 0 {
-			r.old = keysAfter(&tx.View, r.swept, binlog.EndKey())
-			if len(r.old) < stepRows {
-				r.old = append(r.old, binlog.EndKey())
-			}
-		}
-		if order := r.old[0].Compare(next); order >= 0 {
-			if r.swept = next; order == 0 {
-				r.old = r.old[1:]
-			}
-			return true
-		}
-		r.swept, r.old = r.old[0], r.old[1:]
-		remove(tx, r.swept)
-	}
-	return false
-}
-
-// keysAfter returns the keys of up to stepRows rows in a range.
-func keysAfter(v *engine.View, after, through binlog.Key) (keys []binlog.Key) {
-	v.ScanRows(after, through, false, func(row binlog.Row) bool {
-		keys = append(keys, bytes.Clone(row.Key))
-		return len(keys) < stepRows
-	})
-	return keys
-}
-
-// remove deletes a row. It logs a queue's item as popped from the nearer end.
-func remove(tx *engine.Tx, key binlog.Key) {
-	if key.Type() != binlog.Queue {
-		tx.Delete(key)
-	} else if first, last, _ := tx.QueueEnds(key.Name()); key.Index()-first <= last-key.Index() {
-		tx.Remove(binlog.OpQPopFront, key)
-	} else {
-		tx.Remove(binlog.OpQPopBack, key)
-	}
-}
-
 func (r *replica) write(tx *engine.Tx, rec ssdbfmt.Record) error {
 	key, kind, err := ssdbfmt.ParseKey(rec.Key)
 	if err != nil || kind == ssdbfmt.Derived {
 		return err
+	}
+	if !r.Copied && kind == ssdbfmt.Row && rec.Type != ssdbfmt.Copy && key.Compare(r.swept) > 0 {
+		r.old = nil
 	}
 	if _, watched := r.touched[string(rec.Key)]; watched {
 		r.touched[string(rec.Key)] = true

@@ -32,8 +32,10 @@ type Config struct {
 
 	LogLevel string // debug, info, warn or error
 
-	CacheSize, WriteBufferSize int64 // bytes
-	CompactionSpeed            int64 // bytes a second
+	CacheSize, WriteBufferSize, BlockSize int64 // bytes
+	MaxOpenFiles                          int64
+	NoCompression                         bool
+	CompactionSpeed                       int64 // bytes a second
 
 	// Warnings name the settings that have no effect here.
 	Warnings []string
@@ -52,8 +54,6 @@ var noEffect = map[string]string{
 	"replication.slaveof.recv_timeout": "a sidecar reconnects after 30 s of silence",
 	"logger.output":                    "the log goes to standard error",
 	"logger.rotate.size":               "the log goes to standard error",
-	"leveldb.block_size":               "the block size is fixed",
-	"leveldb.max_open_files":           "the number of open tables is fixed",
 }
 
 var logLevels = map[string]string{
@@ -142,7 +142,7 @@ func (b *builder) set(e entry) (err error) {
 	}
 	switch e.path {
 	case "work_dir":
-		b.WorkDir = uncomment(e.value)
+		b.WorkDir = bare(e.value)
 	case "server.ip":
 		b.ip, err = host(v)
 	case "server.port":
@@ -167,7 +167,14 @@ func (b *builder) set(e entry) (err error) {
 		b.CacheSize, err = amount(v, 1<<20, "MB")
 	case "leveldb.write_buffer_size":
 		b.WriteBufferSize, err = amount(v, 1<<20, "MB")
-	case "replication.binlog", "leveldb.compression":
+	case "leveldb.block_size":
+		b.BlockSize, err = amount(v, 1<<10, "KB")
+	case "leveldb.max_open_files":
+		b.MaxOpenFiles, err = amount(v, 1, "files")
+	case "leveldb.compression":
+		_, err = yes(v)
+		b.NoCompression = v == "no"
+	case "replication.binlog":
 		var on bool
 		if on, err = yes(v); !on {
 			b.warn(e, "it is always on")
@@ -230,18 +237,20 @@ func (b *builder) finish() error {
 	return nil
 }
 
-// uncomment cuts a comment off a value. Passwords do not pass through it.
-func uncomment(value string) string {
+// bare cuts a comment and quotes off a value. Passwords do not pass through it:
+// SSDB's clients send those characters too.
+func bare(value string) string {
 	for i, r := range value {
 		if r == '#' && (i == 0 || value[i-1] == ' ' || value[i-1] == '\t') {
-			return strings.TrimSpace(value[:i])
+			value = strings.TrimSpace(value[:i])
+			break
 		}
 	}
-	return value
+	return strings.Trim(value, `"'`)
 }
 
 // word is a value in which letter case means nothing.
-func word(value string) string { return strings.ToLower(uncomment(value)) }
+func word(value string) string { return strings.ToLower(bare(value)) }
 
 func host(v string) (string, error) {
 	v = strings.Trim(v, "[]")

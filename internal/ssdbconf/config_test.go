@@ -49,6 +49,7 @@ func savedForms(t testing.TB) map[string]string {
 		"eight spaces":      swap("\t", "        "),
 		"no-break spaces":   swap("\t", "\u00a0\u00a0"),
 		"tabs among spaces": swap("\tport: 8889", "        port: 8889", "\tdeny", "  deny"),
+		"quotes":            swap("./var\n", `"./var"`+"\n", "8889", `"8889"`, "192.168", "'192.168'"),
 		"trailing blanks":   swap("\n", " \t\n"),
 		"no last newline":   strings.TrimSpace(clean),
 		"trailing comments": swap("8889", "8889 # ours", "./var\n", "./var\t# data\n", "server:", "server: # here"),
