@@ -116,7 +116,11 @@ func (c *conn) reject(session *command.Session, r *proto.Reader, err error) {
 // dismiss makes the connection close once it has answered what it has read.
 func (c *conn) dismiss() {
 	c.dismissed.Store(true)
-	_ = c.SetReadDeadline(time.Now())
+	c.stall.mu.Lock()
+	defer c.stall.mu.Unlock()
+	if c.stall.ahead == nil { // otherwise the reading is the watch for a hang-up, which goes on
+		_ = c.SetReadDeadline(time.Now())
+	}
 }
 
 // cut ends the connection at once. Closing TLS itself could wait for the peer.

@@ -111,6 +111,7 @@ func (c *conn) checkStall() {
 func (c *conn) readAhead(hungUp func()) {
 	s, done := &c.stall, make(chan struct{})
 	s.ahead = done
+	_ = c.SetReadDeadline(time.Time{})
 	go func() {
 		defer close(done)
 		_, err := io.CopyN(&s.backlog, c.Conn, int64(maxBacklog-s.backlog.Len()))
