@@ -133,7 +133,9 @@ func TestNoNameIsTooLongToRefuse(t *testing.T) {
 func FuzzCommands(f *testing.F) {
 	for _, filler := range []string{"1", "", "-1", "9223372036854775807", "-9223372036854775808"} {
 		lines := slices.DeleteFunc(samples(filler), func(line string) bool { return strings.HasPrefix(line, "set_kv_range") })
-		f.Add(strings.Join(lines, "\n"))
+		for some := range slices.Chunk(lines, 24) {
+			f.Add(strings.Join(some, "\n"))
+		}
 	}
 	f.Add("zadd z gt ch 1 a 2 b\nzrange z (1 +inf byscore rev limit 0 1\nset k v ex 1 nx get\nbitcount k 1 -2 bit")
 	f.Add("multi\nrpush q a b c\nltrim q 1 1\nscan 0 match [a count 1\ndel q\nexec\nzscan z a 1 2 0 1\nsubstr k -1 -1")

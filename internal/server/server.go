@@ -87,7 +87,7 @@ func (s *Server) Serve(ctx context.Context, ln net.Listener) error {
 	var watcher, conns sync.WaitGroup
 	watcher.Go(func() { s.watch(work) })
 
-	stop := context.AfterFunc(ctx, func() { ln.Close() })
+	stop := context.AfterFunc(waits, func() { ln.Close() })
 	err := s.accept(work, waits, ln, &conns)
 	stop()
 	ln.Close()
