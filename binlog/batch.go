@@ -41,6 +41,8 @@ type Batch struct {
 	Commits []Commit
 	// Spans replace their ranges: a row that a span lacks is gone.
 	Spans []Span
+	// Node is the node that the spans were read on.
+	Node NodeID
 	// Synced ends a COPY.
 	Synced bool
 	// Checkpoint describes the copy after this batch.

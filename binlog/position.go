@@ -73,3 +73,20 @@ func (h History) Contains(p, head Position) bool {
 	}
 	return false
 }
+
+// Fork returns the last position that a store with this history, now at head,
+// shares with another one. It returns false if they share none.
+func (h History) Fork(head Position, other History, otherHead Position) (Position, bool) {
+	last := head.Seq
+	for _, start := range slices.Backward(h) {
+		if i := slices.Index(other, start); i >= 0 {
+			otherLast := otherHead.Seq
+			if i+1 < len(other) {
+				otherLast = other[i+1].Seq
+			}
+			return Position{start.Epoch, min(last, otherLast)}, true
+		}
+		last = start.Seq
+	}
+	return Position{}, false
+}

@@ -18,14 +18,15 @@ const (
 
 // gauge is all that a sink's status is worked out from. It does no I/O.
 type gauge struct {
-	state  State
-	reason string
-	link   uint64 // the connection on which state was earned
-	at     binlog.Checkpoint
-	owed   bool   // a COPY is to open
-	cause  string // why the present COPY began
-	copy   CopyStatus
-	tail   binlog.Position
+	state   State
+	reason  string
+	link    uint64 // the connection on which state was earned
+	at      binlog.Checkpoint
+	owed    bool   // a COPY is to open
+	cause   string // why the present COPY began
+	copy    CopyStatus
+	tail    binlog.Position
+	changes uint64
 
 	beat      wire.Beat
 	heard     time.Time
@@ -85,6 +86,9 @@ func (g *gauge) applied(b binlog.Batch, now time.Time) (eager bool) {
 	if b.Reset {
 		g.owed, g.tail = false, binlog.Position{}
 	}
+	for _, c := range b.Commits {
+		g.changes += uint64(len(c.Changes))
+	}
 	if n := len(b.Commits); n > 0 {
 		// Both times are the source's, so the two clocks need not agree.
 		g.delay = max(0, time.Duration(g.beat.NewestTime-b.Commits[n-1].Time))
@@ -96,7 +100,7 @@ func (g *gauge) applied(b binlog.Batch, now time.Time) (eager bool) {
 func (g *gauge) status(now time.Time, link uint64, down error) Status {
 	s := Status{
 		State: g.state, Reason: g.reason, Dataset: g.at.Dataset, Position: g.at.Position,
-		LagChanges: g.lag(), OutOfSyncCount: g.at.Gaps, Copy: g.copy, Source: g.beat.Address,
+		LagChanges: g.lag(), OutOfSyncCount: g.at.Gaps, Changes: g.changes, Copy: g.copy, Source: g.beat.Address,
 	}
 	if s.LagChanges > 0 && !g.since.IsZero() {
 		s.LagSeconds = (g.delay + now.Sub(g.since)).Seconds()

@@ -139,7 +139,7 @@ func (m *machine) step() (b binlog.Batch, ok bool, broken *gap) {
 		case due():
 			m.chunks[0], m.chunks = chunk.Chunk{}, m.chunks[1:]
 			m.at.Cursor, m.at.StreamSeq, m.at.Mirrored = slices.Clone(c.Through), c.StreamSeq, c.Mirrored
-			b.Spans, b.Synced, ok = c.Spans, m.at.Complete(), true
+			b.Spans, b.Node, b.Synced, ok = c.Spans, c.Node, m.at.Complete(), true
 		}
 	}
 	if !ok && len(b.Commits) == 0 {

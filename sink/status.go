@@ -43,10 +43,12 @@ type Status struct {
 	Position binlog.Position  `json:"position"`
 	// LagChanges is how many changes the source was last known to be ahead, and
 	// LagSeconds for how long.
-	LagChanges     uint64     `json:"lag_changes"`
-	LagSeconds     float64    `json:"lag_seconds"`
-	OutOfSyncCount uint64     `json:"out_of_sync_count"`
-	Copy           CopyStatus `json:"copy"`
+	LagChanges     uint64  `json:"lag_changes"`
+	LagSeconds     float64 `json:"lag_seconds"`
+	OutOfSyncCount uint64  `json:"out_of_sync_count"`
+	// Changes counts those applied from the feed since the sink began.
+	Changes uint64     `json:"changes"`
+	Copy    CopyStatus `json:"copy"`
 }
 
 // CopyStatus describes the present or latest COPY.

@@ -2,6 +2,7 @@ package source
 
 import (
 	"context"
+	"errors"
 	"sync"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
@@ -80,6 +81,11 @@ func (s *Source) awaitAck(ctx context.Context, p binlog.Position) (seq uint64, e
 		}
 		select {
 		case <-wait:
+		case <-s.ended:
+			if seq, wait = s.acks.find(store, p); wait == nil {
+				return seq, nil
+			}
+			return 0, errors.New("the source has stopped")
 		case <-ctx.Done():
 			return 0, ctx.Err()
 		}

@@ -44,7 +44,7 @@ func (p *publisher) attach(ctx context.Context) error {
 		case refuse:
 			return refusal{p.explainRefusal(s)}
 		case fence:
-			return p.fenced(ctx, stream, s)
+			return p.explainFence(s)
 		case overrule:
 			p.log.Warn("the feed does not match this store, which is published as the truth; sinks will see the gap",
 				"feed_dataset", s.tail.Dataset, "feed_position", s.tail.Position, "position", s.store.Position)
@@ -133,18 +133,11 @@ func (p *publisher) explainRefusal(s situation) error {
 	return fmt.Errorf("feed %s has another writer: stop that node, or choose another --feed", p.conn.Address)
 }
 
-func (p *publisher) fenced(ctx context.Context, stream *feed.Stream, s situation) error {
-	p.stepDown()
-	store, _ := p.config.Log.Watch()
-	shared, _, err := stream.Shared(ctx, store.contains)
-	if err != nil {
-		p.log.Warn("cannot tell which changes were published", "error", err)
-	}
-	reason := fmt.Sprintf("node %v has written feed %s up to %v, which this store, at %v, does not lead to", s.tail.Writer, p.conn.Address, s.tail.Position, store.Position)
+func (p *publisher) explainFence(s situation) error {
 	if s.rival {
-		reason = fmt.Sprintf("feed %s has a live writer", p.conn.Address)
+		return &FencedError{fmt.Sprintf("feed %s has a live writer", p.conn.Address)}
 	}
-	return &FencedError{Shared: shared, Reason: reason}
+	return &FencedError{fmt.Sprintf("node %v has written feed %s up to %v, and this store is at %v", s.tail.Writer, p.conn.Address, s.tail.Position, s.store.Position)}
 }
 
 func (p *publisher) term() Term {

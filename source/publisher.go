@@ -89,8 +89,10 @@ func (p *publisher) careful() bool { return p.config.Strict || p.config.Takeover
 func (p *publisher) awaitStore(ctx context.Context) error {
 	for {
 		store, outdated := p.config.Log.Watch()
-		if p.config.Leader != nil || store.Complete() {
+		if store.Complete() || p.config.Leader != nil && store.Dataset == 0 {
 			return nil
+		} else if p.config.Leader != nil {
+			return leadError{errors.New("a store whose COPY is not finished cannot lead")}
 		}
 		p.setState(Waiting, errors.New("this node's own COPY is not finished"))
 		p.settled()
@@ -139,7 +141,7 @@ func (p *publisher) publish(ctx context.Context) error {
 				sent = time.Time{} // there is a backlog, and nothing to gather
 			}
 		case p.yieldWanted():
-			return &FencedError{Shared: p.at, Reason: "another node has asked to take the feed over"}
+			return &FencedError{"another node has asked to take the feed over"}
 		case waiting:
 			err = p.claim(ctx, store)
 		case !p.marked:

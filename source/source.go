@@ -125,6 +125,7 @@ type Source struct {
 
 	ready     chan struct{}
 	readyOnce sync.Once
+	ended     chan struct{}
 	wake      chan struct{} // makes the publisher look at the requests below
 	acks      acks
 	sinks     roster
@@ -145,7 +146,7 @@ func New(c Config) (*Source, error) {
 	}
 	c.Retention = cmp.Or(c.Retention, 1<<30)
 	s := &Source{
-		config: c, ready: make(chan struct{}), wake: make(chan struct{}, 1),
+		config: c, ready: make(chan struct{}), ended: make(chan struct{}), wake: make(chan struct{}, 1),
 		log:    cmp.Or(c.Logger, slog.New(slog.DiscardHandler)).With("feed", address.String()),
 		status: Status{Feed: address.String(), State: Connecting},
 	}
@@ -168,6 +169,7 @@ func (s *Source) Run(ctx context.Context) error {
 	beats.Go(func() { s.beat(ctx) })
 	err := p.run(ctx)
 	cancel()
+	close(s.ended)
 	beats.Wait()
 	p.desk.close()
 	s.farewell()
@@ -199,10 +201,6 @@ func (s *Source) nudge() {
 // FencedError says that the feed has another writer, and that the store has
 // stopped taking writes.
 type FencedError struct {
-	// Shared is the store's last position that the feed holds, or the zero
-	// Position if the feed no longer reaches back to it. What the store has
-	// beyond it was never published.
-	Shared binlog.Position
 	Reason string
 }
 

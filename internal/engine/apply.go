@@ -42,7 +42,7 @@ func (e *Engine) apply(b binlog.Batch, relay bool) error {
 				return err
 			}
 		}
-		tx.install(b.Spans)
+		tx.install(b.Spans, tx.replace)
 		if s.Position != cp.Position {
 			return fmt.Errorf("a batch leaves the store at %v, but its checkpoint says %v", s.Position, cp.Position)
 		}
@@ -81,8 +81,9 @@ func (tx *Tx) applyCommit(c binlog.Commit, relay bool) error {
 	return nil
 }
 
-// install makes each span's range hold exactly the span's rows.
-func (tx *Tx) install(spans []binlog.Span) {
+// install makes each span's range hold exactly the span's rows, by calls to
+// replace. A row that a span lacks goes without a tombstone.
+func (tx *Tx) install(spans []binlog.Span, replace func(old, row binlog.Row)) {
 	// All is read before anything is written, which spares the overlay its index.
 	stale := make([][]binlog.Row, len(spans))
 	for i, span := range spans {
@@ -95,21 +96,18 @@ func (tx *Tx) install(spans []binlog.Span) {
 		olds := stale[i]
 		for _, row := range span.Rows {
 			for ; len(olds) > 0 && olds[0].Key.Compare(row.Key) < 0; olds = olds[1:] {
-				tx.erase(olds[0])
+				replace(olds[0], absent(olds[0].Key))
 			}
 			old := absent(row.Key)
 			if len(olds) > 0 && olds[0].Key.Compare(row.Key) == 0 {
 				old, olds = olds[0], olds[1:]
 			}
 			if !old.Equal(row) {
-				tx.replace(old, row)
+				replace(old, row)
 			}
 		}
 		for _, old := range olds {
-			tx.erase(old)
+			replace(old, absent(old.Key))
 		}
 	}
 }
-
-// erase removes a row or tombstone, and leaves no tombstone.
-func (tx *Tx) erase(old binlog.Row) { tx.replace(old, absent(old.Key)) }

@@ -55,11 +55,10 @@ type Options struct {
 
 // Engine is an open data folder. Its methods may be called concurrently.
 type Engine struct {
-	options   Options
-	db        *store.DB
-	current   atomic.Pointer[snapshot]
-	published atomic.Pointer[binlog.Position]
-	failure   atomic.Pointer[error] // why writes fail until the store is reopened
+	options Options
+	db      *store.DB
+	current atomic.Pointer[snapshot]
+	failure atomic.Pointer[error] // why writes fail until the store is reopened
 
 	jobs     chan *job
 	closing  sync.RWMutex // held for writing to close jobs
@@ -117,6 +116,12 @@ func (e *Engine) Close() error {
 
 // State returns the state after the latest write.
 func (e *Engine) State() State { return e.current.Load().State }
+
+// Leading is State().Leading, cheap enough for every command.
+func (e *Engine) Leading() bool { return e.current.Load().Leading }
+
+// Readable is State().Readable, cheap enough for every command.
+func (e *Engine) Readable() bool { return e.current.Load().Readable }
 
 // Watch returns State, and a channel that is closed once that is outdated.
 func (e *Engine) Watch() (State, <-chan struct{}) {

@@ -28,5 +28,14 @@ func (tx *Tx) Merge(c binlog.Change) (old binlog.Row) {
 	return old
 }
 
+// Adopt makes the spans' ranges hold exactly a peer's rows, whatever their
+// stamps. Replicas and consumers follow each change; to other mirrors a row that
+// is older than theirs is no news.
+func (tx *Tx) Adopt(spans []binlog.Span, peer binlog.NodeID) {
+	tx.install(spans, func(old, row binlog.Row) {
+		tx.record(old, binlog.Change{Op: row.Op(), Row: row, Origin: peer})
+	})
+}
+
 // Author returns the node in the stamps that this store makes.
 func (s State) Author() binlog.NodeID { return s.author }

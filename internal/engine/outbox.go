@@ -97,9 +97,6 @@ func expand(stored []byte) (binlog.Commit, []byte, error) {
 	return c, record, err
 }
 
-// SetPublished notes that the feed has acknowledged p. The next write stores it.
-func (e *Engine) SetPublished(p binlog.Position) { e.published.Store(&p) }
-
 func (w *writer) outboxFull() bool { return w.tx.state.OutboxBytes > w.engine.options.Retention }
 
 // trim drops the oldest commits of an outbox that is over its retention. It

@@ -28,8 +28,6 @@ type State struct {
 	// and takes OutboxBytes.
 	Oldest      binlog.Position
 	OutboxBytes int64
-	// Published is a position that the feed has acknowledged; it may lag.
-	Published binlog.Position
 	// Deadlines counts the keys that have one.
 	Deadlines int64
 
@@ -59,7 +57,7 @@ func (s *State) append(dst []byte) []byte {
 	for _, n := range [...]int64{s.clock, s.CommitTime, s.OutboxBytes, s.Deadlines} {
 		dst = binary.BigEndian.AppendUint64(dst, uint64(n))
 	}
-	dst, _ = s.AppendBinary(wire.AppendPosition(wire.AppendPosition(dst, s.Oldest), s.Published))
+	dst, _ = s.AppendBinary(wire.AppendPosition(dst, s.Oldest))
 	return dst
 }
 
@@ -81,7 +79,7 @@ func (v *View) state() State {
 		Readable: in.Bool(), Loading: in.Bool(), clean: in.Bool(),
 		Node: binlog.NodeID(in.Uint32()), author: binlog.NodeID(in.Uint32()), generation: in.Uint32(),
 		clock: int64(in.Uint64()), CommitTime: int64(in.Uint64()), OutboxBytes: int64(in.Uint64()), Deadlines: int64(in.Uint64()),
-		Oldest: wire.ReadPosition(&in), Published: wire.ReadPosition(&in),
+		Oldest: wire.ReadPosition(&in),
 	}
 	v.fail(s.UnmarshalBinary(in.Rest()))
 	stored, _ = v.get(historyKey)

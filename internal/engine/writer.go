@@ -233,9 +233,6 @@ func (w *writer) transact(durable bool, fn func(*Tx) error) error {
 	if len(tx.overlay.entries) == 0 {
 		return nil
 	}
-	if published := e.published.Load(); published != nil {
-		tx.state.Published = *published
-	}
 	tx.scratch = tx.state.append(tx.scratch[:0])
 	tx.overlay.put(stateKey, tx.scratch)
 	tx.overlay.fill(w.batch)

@@ -3,6 +3,7 @@
 package feed
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -97,22 +98,21 @@ func Parse(text string) (Address, error) {
 	return a, CheckName(a.Name)
 }
 
-// Resolve returns the URL of a feed that is given as one, or as a bare name on
-// broker.
-func Resolve(feed, broker string) (string, error) {
-	if strings.ContainsAny(feed, ":/") {
-		_, err := Parse(feed)
-		return feed, err
-	}
-	if err := CheckName(feed); err != nil {
-		return "", err
+// IsURL tells a feed that is given as a URL from a bare name.
+func IsURL(feed string) bool { return strings.ContainsAny(feed, ":/") }
+
+// Resolve returns the address of a feed that is given as a URL, or as a bare
+// name on broker.
+func Resolve(feed, broker string) (Address, error) {
+	if IsURL(feed) {
+		return Parse(feed)
 	}
 	a, err := ParseBroker(broker)
 	if err == nil && a.Name != "" {
-		err = errors.New("--nats names a broker, not a feed: leave out the path, and use --feed")
+		err = errors.New("a broker's URL has no path: give the feed's name by itself")
 	}
 	a.Name = feed
-	return a.URL(), err
+	return a, cmp.Or(err, CheckName(feed))
 }
 
 // URL returns the whole address, with its credentials.

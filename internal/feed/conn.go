@@ -26,6 +26,7 @@ type Conn struct {
 
 	trouble atomic.Pointer[error]
 	denied  atomic.Pointer[error]
+	tail    atomic.Pointer[knownTail]
 }
 
 // Dial connects to a broker. One that cannot be reached yet is no error.

@@ -3,7 +3,6 @@ package feed
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -54,11 +53,32 @@ type Tail struct {
 
 // Tail returns the stream's tail, and false if it has none.
 func (s *Stream) Tail(ctx context.Context) (Tail, bool, error) {
-	e, ok, err := s.at(ctx, s.Last)
-	if e.seq < e.last {
-		return Tail{e.Dataset, e.Writer, e.Prev, e.first}, ok, err
+	if known := s.conn.tail.Load(); known != nil && known.end == s.end && s.First <= s.Last {
+		return known.Tail, true, nil
 	}
-	return Tail{e.Dataset, e.Writer, e.End, e.last + 1}, ok, err
+	e, ok, err := s.at(ctx, s.end.seq)
+	if !ok {
+		return Tail{}, false, err
+	}
+	tail := Tail{e.Dataset, e.Writer, e.End, e.last + 1}
+	if e.seq < e.last {
+		tail.Position, tail.Next = e.Prev, e.first
+	}
+	s.conn.tail.Store(&knownTail{tail, s.end})
+	return tail, true, nil
+}
+
+// streamEnd identifies a stream's last message. A stream that was rewound or
+// made again uses the same number for another, but not at the same instant.
+type streamEnd struct {
+	seq   uint64
+	nanos int64
+}
+
+// knownTail spares a connection fetching a message, which may be large, again.
+type knownTail struct {
+	Tail
+	end streamEnd
 }
 
 // lastWhere returns the last message that satisfies early, which must hold for
@@ -84,6 +104,12 @@ func (s *Stream) lastWhere(ctx context.Context, early func(entry) bool) (last en
 // Locate returns the message from which a store at p reads on, and false if the
 // stream does not hold p. It looks at hint first.
 func (s *Stream) Locate(ctx context.Context, dataset binlog.DatasetID, p binlog.Position, hint uint64) (uint64, bool, error) {
+	if hint > 0 && hint < s.First {
+		// This is the usual gap, and one message shows it.
+		if e, ok, err := s.at(ctx, s.First); err != nil || ok && e.Dataset == dataset && e.Prev.Seq > p.Seq {
+			return 0, false, err
+		}
+	}
 	if hint > 0 && hint <= s.Last {
 		if seq, ok, err := s.walkTo(ctx, dataset, p, max(hint, s.First), 4); ok || err != nil {
 			return seq, ok, err
@@ -113,16 +139,4 @@ func (s *Stream) walkTo(ctx context.Context, dataset binlog.DatasetID, p binlog.
 		}
 	}
 	return 0, false, nil
-}
-
-// Shared returns the last position in the stream that known accepts.
-func (s *Stream) Shared(ctx context.Context, known func(binlog.Position) bool) (binlog.Position, bool, error) {
-	e, ok, err := s.lastWhere(ctx, func(e entry) bool { return known(e.End) })
-	if err != nil {
-		return binlog.Position{}, false, fmt.Errorf("cannot find where the feed parts from this store: %w", err)
-	}
-	if e.seq < e.last {
-		return e.Prev, ok, nil
-	}
-	return e.End, ok, nil
 }

@@ -52,6 +52,7 @@ type Stream struct {
 
 	conn *Conn
 	js   jetstream.Stream
+	end  streamEnd
 }
 
 // Open looks the feed's stream up.
@@ -78,6 +79,7 @@ func (c *Conn) wrap(js jetstream.Stream, err error) (*Stream, error) {
 	s := &Stream{
 		Subjects: Subjects(prefix + "." + c.Name), First: info.State.FirstSeq, Last: info.State.LastSeq,
 		Created: info.Created, Bytes: info.State.Bytes, MaxBytes: info.Config.MaxBytes, conn: c, js: js,
+		end: streamEnd{info.State.LastSeq, info.State.LastTime.UnixNano()},
 	}
 	if info.State.Msgs == 0 {
 		s.First = s.Last + 1
