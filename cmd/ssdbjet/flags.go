@@ -1,0 +1,168 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/urfave/cli/v2"
+
+	"github.com/ssdbjet/ssdbjet/internal/broker"
+	"github.com/ssdbjet/ssdbjet/internal/feed"
+)
+
+// finish gives every flag its environment variable, and every command short errors.
+func finish(commands []*cli.Command) {
+	for _, command := range commands {
+		command.OnUsageError, command.HideHelpCommand = usageError, true
+		for _, flag := range command.Flags {
+			env := []string{"SSDBJET_" + strings.ToUpper(strings.ReplaceAll(flag.Names()[0], "-", "_"))}
+			switch f := flag.(type) {
+			case *cli.StringFlag:
+				f.EnvVars = env
+			case *cli.StringSliceFlag:
+				f.EnvVars = env
+			case *cli.BoolFlag:
+				f.EnvVars, f.DisableDefaultText = env, true
+			case *cli.IntFlag:
+				f.EnvVars = env
+			case *cli.DurationFlag:
+				f.EnvVars = env
+			case *cli.GenericFlag:
+				f.EnvVars = env
+			}
+		}
+		finish(command.Subcommands)
+	}
+}
+
+func usageError(c *cli.Context, err error, _ bool) error {
+	return fmt.Errorf("%w: see `%s --help`", err, c.Command.HelpName)
+}
+
+// flagsFirst moves a command's flags before its arguments, where the flag
+// package wants them.
+func flagsFirst(app *cli.App, args []string) []string {
+	at, commands := 1, app.Commands
+	var command *cli.Command
+	for at < len(args) {
+		i := slices.IndexFunc(commands, func(c *cli.Command) bool { return c.HasName(args[at]) })
+		if i < 0 {
+			break
+		}
+		command, commands, at = commands[i], commands[i].Subcommands, at+1
+	}
+	if command == nil || len(commands) > 0 || slices.Contains(args, "--generate-bash-completion") {
+		return args
+	}
+	flags, plain := slices.Clone(args[:at]), []string{"--"}
+	for rest := args[at:]; len(rest) > 0; rest = rest[1:] {
+		switch arg := rest[0]; {
+		case arg == "--":
+			return slices.Concat(flags, plain, rest[1:])
+		case len(arg) < 2 || arg[0] != '-':
+			plain = append(plain, arg)
+		case !takesValue(command, strings.TrimLeft(arg, "-")):
+			flags = append(flags, arg)
+		case len(rest) == 1:
+			return append(flags, arg) // for the flag package to say that the value is missing
+		default:
+			flags, rest = append(flags, arg, rest[1]), rest[1:]
+		}
+	}
+	return append(flags, plain...)
+}
+
+func takesValue(command *cli.Command, name string) bool {
+	return slices.ContainsFunc(command.Flags, func(flag cli.Flag) bool {
+		f, ok := flag.(cli.DocGenerationFlag)
+		return ok && f.TakesValue() && slices.Contains(flag.Names(), name)
+	})
+}
+
+func noArguments(c *cli.Context) error {
+	if c.NArg() > 0 {
+		return fmt.Errorf("%s takes only flags: see `%s --help`", c.Command.Name, c.Command.HelpName)
+	}
+	return nil
+}
+
+// size is a flag's number of bytes, written as 512KiB or 1GB.
+type size int64
+
+func (s *size) Set(text string) error {
+	n, err := humanize.ParseBytes(text)
+	if err != nil || n > math.MaxInt64 {
+		return errors.New("write a size such as 64MiB")
+	}
+	*s = size(n)
+	return nil
+}
+
+func (s *size) String() string {
+	if *s == 0 {
+		return ""
+	}
+	return humanize.IBytes(uint64(*s))
+}
+
+func sizeFlag(category, name string, value int64, usage string) cli.Flag {
+	return &cli.GenericFlag{Category: category, Name: name, Value: new(size(value)), Usage: usage}
+}
+
+func sizeOf(c *cli.Context, name string) int64 { return int64(*c.Generic(name).(*size)) }
+
+// secret returns the value of a flag, or the text of the file that the flag
+// NAME-file names.
+func secret(c *cli.Context, name string) (string, error) {
+	path := c.String(name + "-file")
+	if path == "" {
+		return c.String(name), nil
+	}
+	text, err := os.ReadFile(path)
+	value := strings.TrimRight(strings.TrimPrefix(string(text), "\ufeff"), "\r\n")
+	if err == nil && value == "" {
+		err = fmt.Errorf("%s is empty", path)
+	}
+	if err != nil {
+		return "", fmt.Errorf("--%s-file: %w", name, err)
+	}
+	return value, nil
+}
+
+// feedFlags are for a command that takes a FEED, which feedArgument reads.
+func feedFlags() []cli.Flag {
+	return []cli.Flag{&cli.StringFlag{Name: "nats", Value: "nats://" + broker.DefaultListen, DefaultText: "nats://" + broker.DefaultListen, Usage: "the broker of a FEED that is a bare name, as a `URL`"}}
+}
+
+func feedArgument(c *cli.Context) (feed.Address, error) {
+	if c.NArg() != 1 {
+		return feed.Address{}, fmt.Errorf("%s takes one FEED, such as nats://%s/main", c.Command.Name, broker.DefaultListen)
+	}
+	return feed.Resolve(c.Args().First(), c.String("nats"))
+}
+
+// logFlags are for a command that logs, through the logger that newLogger makes.
+func logFlags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringFlag{Category: "logs", Name: "log-level", Value: "info", Usage: "`LEVEL`: debug, info, warn or error"},
+		&cli.BoolFlag{Category: "logs", Name: "log-json", Usage: "log JSON lines"},
+	}
+}
+
+func newLogger(c *cli.Context) (*slog.Logger, error) {
+	var level slog.Level
+	if level.UnmarshalText([]byte(c.String("log-level"))) != nil {
+		return nil, errors.New("--log-level is debug, info, warn or error")
+	}
+	options := &slog.HandlerOptions{Level: level}
+	if c.Bool("log-json") {
+		return slog.New(slog.NewJSONHandler(c.App.ErrWriter, options)), nil
+	}
+	return slog.New(slog.NewTextHandler(c.App.ErrWriter, options)), nil
+}

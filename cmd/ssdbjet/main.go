@@ -1,0 +1,56 @@
+// Command ssdbjet runs and operates ssdbjet nodes.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/ssdbjet/ssdbjet/daemon"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// The first signal stops in order; a second one is left to kill the process.
+	context.AfterFunc(ctx, stop)
+	app := newApp()
+	if err := app.RunContext(ctx, flagsFirst(app, os.Args)); err != nil {
+		fmt.Fprintln(os.Stderr, "ssdbjet:", strings.ReplaceAll(err.Error(), "\n", "; "))
+		os.Exit(1)
+	}
+}
+
+func newApp() *cli.App {
+	app := &cli.App{
+		Name:    "ssdbjet",
+		Usage:   "an SSDB-compatible store whose binlog is replicated through NATS JetStream",
+		Version: daemon.Version(),
+		Description: "Start a master with `ssdbjet serve`, and a replica with\n" +
+			"`ssdbjet serve --dir r1 --listen 127.0.0.1:8889 --replica-of nats://127.0.0.1:4222/main`.\n" +
+			"A FEED is nats://[credentials@]HOST:PORT[,HOST:PORT]/NAME[?domain=D], or a bare NAME on --nats.",
+		Commands: []*cli.Command{
+			serveCommand(),
+			statusCommand(),
+			resyncCommand(),
+			promoteCommand(),
+			binlogCommand(),
+		},
+		EnableBashCompletion:      true,
+		DisableSliceFlagSeparator: true, // a feed's URL may hold commas
+		ExitErrHandler:            func(*cli.Context, error) {},
+		OnUsageError:              usageError,
+		Action: func(c *cli.Context) error {
+			if c.NArg() > 0 {
+				return fmt.Errorf("there is no command %q: see `ssdbjet --help`", c.Args().First())
+			}
+			return cli.ShowAppHelp(c)
+		},
+	}
+	finish(app.Commands)
+	return app
+}

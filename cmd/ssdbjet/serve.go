@@ -1,0 +1,111 @@
+package main
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/ssdbjet/ssdbjet/daemon"
+	"github.com/ssdbjet/ssdbjet/internal/broker"
+	"github.com/ssdbjet/ssdbjet/internal/engine"
+	"github.com/ssdbjet/ssdbjet/internal/store"
+)
+
+func serveCommand() *cli.Command {
+	const node, feed, role, clients, storage = "1. node", "2. feed", "3. role", "4. clients", "5. storage"
+	return &cli.Command{
+		Name:        "serve",
+		Usage:       "run a node",
+		Description: "With no flags: a master on 127.0.0.1:8888 that publishes the feed nats://127.0.0.1:4222/main on a broker of its own.",
+		Before:      noArguments,
+		Action:      serve,
+		Flags: slices.Concat([]cli.Flag{
+			&cli.StringFlag{Category: node, Name: "dir", Value: "ssdbjet-data", Usage: "the data `FOLDER`"},
+			&cli.StringFlag{Category: node, Name: "listen", Value: "127.0.0.1:8888", Usage: "`HOST:PORT` for SSDB and Redis clients"},
+			&cli.StringFlag{Category: node, Name: "advertise", Usage: "the `HOST:PORT` at which others reach --listen"},
+			&cli.StringFlag{Category: node, Name: "http", Usage: "`HOST:PORT` for the status, health checks and metrics"},
+
+			&cli.StringFlag{Category: feed, Name: "feed", DefaultText: "main, on a master", Usage: "the `FEED` that this node writes; it makes a replica relay"},
+			&cli.StringFlag{Category: feed, Name: "nats", Usage: "use the NATS server or cluster at `URL`, not an embedded one"},
+			&cli.StringFlag{Category: feed, Name: "nats-listen", DefaultText: broker.DefaultListen, Usage: "`HOST:PORT` for the embedded broker"},
+			&cli.StringFlag{Category: feed, Name: "nats-config", Usage: "a nats-server `FILE` for the embedded broker: cluster, leaf nodes, users, TLS"},
+			sizeFlag(feed, "retention", engine.DefaultRetention, "the `SIZE` of the stream, and of the outbox"),
+			&cli.IntFlag{Category: feed, Name: "stream-replicas", DefaultText: "1", Usage: "keep `N` copies of the stream and the lease in a NATS cluster"},
+			sizeFlag(feed, "sync-speed", 0, "limit COPY to this `SIZE` a second"),
+			&cli.StringFlag{Category: feed, Name: "ack", Value: "local", Usage: "what a write's reply waits for; `MODE` is local, fsync or stream"},
+			&cli.DurationFlag{Category: feed, Name: "ack-timeout", DefaultText: "5s", Usage: "with --ack stream, fail a write after this `TIME`"},
+
+			&cli.StringFlag{Category: role, Name: "replica-of", Usage: "be a replica of `FEED`"},
+			&cli.StringSliceFlag{Category: role, Name: "mirror", Usage: "be a master that merges another master's `FEED`; may be repeated"},
+			&cli.StringFlag{Category: role, Name: "upstream", Usage: "be the sidecar of the SSDB at `URL`, ssdb://[:password@]HOST:PORT"},
+			&cli.BoolFlag{Category: role, Name: "failover", Usage: "lead or follow --feed, as a lease decides"},
+			&cli.DurationFlag{Category: role, Name: "lease", DefaultText: "4s", Usage: "with --failover, the `TIME` after which a silent leader is replaced"},
+			&cli.DurationFlag{Category: role, Name: "tombstone-grace", DefaultText: "168h", Usage: "the `TIME` for which mirrors remember a delete"},
+			&cli.DurationFlag{Category: role, Name: "max-clock-skew", DefaultText: "1m", Usage: "pause a mirror whose clock is ahead by more than this `TIME`"},
+
+			&cli.StringFlag{Category: clients, Name: "auth", Usage: "the `PASSWORD` that clients must give"},
+			&cli.StringFlag{Category: clients, Name: "auth-file", Usage: "read --auth from `FILE`"},
+			&cli.StringSliceFlag{Category: clients, Name: "allow", Usage: "admit only clients at this `ADDRESS` or CIDR block; may be repeated"},
+			&cli.StringSliceFlag{Category: clients, Name: "deny", Usage: "refuse clients at this `ADDRESS` or CIDR block; may be repeated"},
+			&cli.BoolFlag{Category: clients, Name: "readonly", Usage: "refuse writes"},
+			&cli.DurationFlag{Category: clients, Name: "slowlog", DefaultText: "off", Usage: "log commands that take this `TIME` or longer"},
+			&cli.IntFlag{Category: clients, Name: "max-connections", DefaultText: "10000", Usage: "serve at most `N` clients"},
+
+			sizeFlag(storage, "cache-size", store.DefaultCache, "the `SIZE` of LevelDB's block cache"),
+			sizeFlag(storage, "write-buffer-size", store.DefaultWriteBuffer, "the `SIZE` of LevelDB's write buffer"),
+			sizeFlag(storage, "compaction-speed", 0, "limit compactions to this `SIZE` a second"),
+		}, logFlags()),
+	}
+}
+
+// list returns a repeated flag's values. In its environment variable, spaces
+// part them.
+func list(c *cli.Context, name string) []string {
+	return strings.Fields(strings.Join(c.StringSlice(name), " "))
+}
+
+func serveConfig(c *cli.Context) (config daemon.Config, err error) {
+	config = daemon.Config{
+		Dir: c.String("dir"), Listen: c.String("listen"), Advertise: c.String("advertise"), HTTP: c.String("http"),
+		Feed: c.String("feed"), NATS: c.String("nats"), NATSListen: c.String("nats-listen"), NATSConfig: c.String("nats-config"),
+		Retention: sizeOf(c, "retention"), StreamReplicas: c.Int("stream-replicas"), SyncSpeed: sizeOf(c, "sync-speed"),
+		Ack: daemon.Ack(c.String("ack")), AckTimeout: c.Duration("ack-timeout"),
+		ReplicaOf: c.String("replica-of"), Mirrors: list(c, "mirror"), Upstream: c.String("upstream"), Failover: c.Bool("failover"),
+		Lease: c.Duration("lease"), TombstoneGrace: c.Duration("tombstone-grace"), MaxClockSkew: c.Duration("max-clock-skew"),
+		Allow: list(c, "allow"), Deny: list(c, "deny"), ReadOnly: c.Bool("readonly"),
+		SlowLog: c.Duration("slowlog"), MaxConnections: c.Int("max-connections"),
+		CacheSize: int(sizeOf(c, "cache-size")), WriteBufferSize: int(sizeOf(c, "write-buffer-size")), CompactionSpeed: sizeOf(c, "compaction-speed"),
+	}
+	password, err := secret(c, "auth")
+	if err != nil {
+		return config, err
+	} else if password != "" {
+		config.Passwords = []string{password}
+	}
+	config.Logger, err = newLogger(c)
+	return config, err
+}
+
+func serve(c *cli.Context) error {
+	config, err := serveConfig(c)
+	if err != nil {
+		return err
+	}
+	node, err := daemon.Start(c.Context, config)
+	if err != nil {
+		return err
+	}
+	log := config.Logger
+	log.Info("ready", "role", node.Status().Role, "listen", node.Addr(), "http", node.HTTPAddr(), "feed", node.FeedURL(), "dir", config.Dir, "version", daemon.Version())
+	select {
+	case <-c.Context.Done():
+		log.Info("stopping")
+	case <-node.Failed():
+	}
+	if err := node.Close(); err != nil {
+		return err
+	}
+	log.Info("stopped")
+	return nil
+}

@@ -1,0 +1,125 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/ssdbjet/ssdbjet/internal/feed"
+	"github.com/ssdbjet/ssdbjet/internal/mirror"
+	"github.com/ssdbjet/ssdbjet/sink"
+)
+
+// mirrors is a master's links to its peers.
+type mirrors struct {
+	*Node
+	peers []peer
+	ran   bool
+}
+
+type peer struct {
+	*sink.Sink
+	target *mirror.Link
+}
+
+func (p peer) Status() Link {
+	l := Link{Status: p.Sink.Status(), Kind: "mirror", Conflicts: p.target.Conflicts()}
+	if err := p.target.Stale(); err != nil {
+		l.State, l.Reason = sink.OutOfSync, err.Error()
+	}
+	return l
+}
+
+func (n *Node) openMirrors() (*mirrors, error) {
+	m := &mirrors{Node: n}
+	for _, url := range n.feeds.mirrors {
+		target, err := mirror.Open(n.store, mirror.Options{Name: printable(url), Grace: n.config.TombstoneGrace, MaxSkew: n.config.MaxClockSkew, Replaced: m.mergeOthers})
+		if err != nil {
+			m.close()
+			return nil, err
+		}
+		config := n.sinkConfig(url, "mirror", target)
+		config.AnyDataset = true // a peer that was wiped has a new one
+		s, err := sink.New(config)
+		if err != nil {
+			m.close()
+			return nil, err
+		}
+		m.peers = append(m.peers, peer{s, target})
+	}
+	return m, nil
+}
+
+// close ends the connections of sinks that never ran.
+func (m *mirrors) close() {
+	if !m.ran {
+		ended, cancel := context.WithCancel(context.Background())
+		cancel()
+		_ = m.run(ended) // it always returns nil
+	}
+}
+
+func (m *mirrors) links() (links []link) {
+	for _, p := range m.peers {
+		links = append(links, p)
+	}
+	return links
+}
+
+func (m *mirrors) run(ctx context.Context) error {
+	m.ran = true
+	var all sync.WaitGroup
+	for _, p := range m.peers {
+		all.Go(func() { _ = p.Run(ctx) }) // a link's Checkpoint never fails
+		all.Go(func() { m.keepTime(ctx, p) })
+	}
+	<-ctx.Done()
+	all.Wait()
+	return nil
+}
+
+// keepTime notes when a link was last caught up, for the guard against old data.
+func (m *mirrors) keepTime(ctx context.Context, p peer) {
+	for {
+		began := time.Now()
+		attempt, cancel := context.WithTimeout(ctx, min(m.config.TombstoneGrace/8, 10*time.Minute))
+		err := p.Catchup(attempt)
+		if cancel(); err == nil {
+			_ = p.target.CaughtUp(began) // the engine logs a failed write
+		}
+		if !feed.Pause(ctx, min(m.config.TombstoneGrace/40, 10*time.Second)) {
+			return
+		}
+	}
+}
+
+// mergeOthers copies from the other peers afresh once the first one's rows have
+// replaced this node's: that may have removed what only they had sent.
+func (m *mirrors) mergeOthers() {
+	for _, p := range m.peers[1:] {
+		p.target.Allow(false)
+		p.Resync(false)
+	}
+}
+
+func (m *mirrors) resync(mode ResyncMode) error {
+	switch {
+	case len(m.peers) == 0:
+		return errors.New("this master follows nothing: run resync on a replica")
+	case mode == ResyncReplace:
+		m.peers[0].target.Allow(true)
+		m.peers[0].Resync(false)
+		return nil
+	case mode == ResyncPlain && slices.ContainsFunc(m.peers, func(p peer) bool { return p.target.Stale() != nil }):
+		return errors.New("a link has been apart for too long: choose `resync --merge` or `resync --replace`; status says what each risks")
+	}
+	for _, p := range m.peers {
+		if mode == ResyncMerge {
+			p.target.Allow(false)
+		}
+		p.Resync(false)
+	}
+	return nil
+}

@@ -1,0 +1,72 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/engine"
+	"github.com/ssdbjet/ssdbjet/source"
+)
+
+// flushTime is how long a stop waits for the outbox to be published.
+const flushTime = 5 * time.Second
+
+// sourceConfig returns what every source of this node has in common.
+func (n *Node) sourceConfig(url string) source.Config {
+	return source.Config{
+		Feed: url, NATS: n.natsOptions(url), Log: outbox{n.store}, Address: n.advertised(), Logger: n.log,
+		Retention: n.config.Retention, Replicas: n.config.StreamReplicas, CopySpeed: n.config.SyncSpeed,
+	}
+}
+
+// flush gives a source that is about to stop the time to publish what is left.
+func (n *Node) flush(src *source.Source) {
+	if src.Status().State == source.Publishing {
+		ctx, cancel := context.WithTimeout(context.Background(), flushTime)
+		defer cancel()
+		_ = src.Flush(ctx) // the status below tells
+	}
+	if s := src.Status(); s.Unpublished > 0 && s.State != source.Waiting {
+		n.log.Warn("stopping with changes that the feed may lack; they stay in the outbox", "feed", s.Feed)
+	}
+}
+
+// outbox is the engine as a source.Log.
+type outbox struct{ store *engine.Engine }
+
+func sourceState(s engine.State) source.State {
+	return source.State{Checkpoint: s.Checkpoint, History: s.History, Node: s.Node, Oldest: s.Oldest, CommitTime: s.CommitTime}
+}
+
+func (o outbox) Watch() (source.State, <-chan struct{}) {
+	s, outdated := o.store.Watch()
+	return sourceState(s), outdated
+}
+
+func (o outbox) Read(after binlog.Position, limit int) ([][]byte, error) {
+	records, err := o.store.ReadLog(after, limit)
+	if errors.Is(err, engine.ErrTrimmed) {
+		err = source.ErrTrimmed
+	}
+	return records, err
+}
+
+func (o outbox) Scan(after binlog.Key, visit func(binlog.Row) bool) (s source.State, err error) {
+	err = o.store.Read(func(v *engine.View) error {
+		s = sourceState(v.State())
+		v.ScanRows(after, binlog.EndKey(), true, visit)
+		return nil
+	})
+	return s, err
+}
+
+func (o outbox) Progress(cursor binlog.Key) float64 {
+	done, err := o.store.DiskSize(nil, cursor)
+	all, allErr := o.store.DiskSize(nil, binlog.EndKey())
+	if err != nil || allErr != nil || all == 0 {
+		return 0
+	}
+	return min(1, float64(done)/float64(all))
+}

@@ -1,0 +1,126 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/ssdbjet/ssdbjet/internal/engine"
+	"github.com/ssdbjet/ssdbjet/internal/feed"
+	"github.com/ssdbjet/ssdbjet/internal/wire"
+)
+
+const (
+	// askTime is how long a master may take to show that it is alive, and
+	// yieldTime to publish its last writes and step down.
+	askTime   = 2 * time.Second
+	yieldTime = 10 * time.Second
+)
+
+// Promote makes a replica or sidecar the master, once it has all that its feed
+// or upstream holds. Without force it refuses whenever a write could be lost. It
+// returns a line that says what happened, and what may be lost.
+func (n *Node) Promote(ctx context.Context, force bool) (string, error) {
+	if !n.promoting.TryLock() {
+		return "", errors.New("another promote is under way: wait for it")
+	}
+	defer n.promoting.Unlock()
+	switch d := n.duty.Load(); {
+	case d.promote != nil:
+		return d.promote(ctx, force)
+	case n.config.Failover:
+		return "", errors.New("with --failover the lease picks the leader: stop the leader to make it hand over")
+	}
+	return "", errors.New("this node is the master already")
+}
+
+func (n *Node) promoteReplica(ctx context.Context, force bool, to chan<- office, over <-chan struct{}) (string, error) {
+	if s := n.store.State(); !s.Complete() || s.Loading {
+		return "", errors.New("this replica's COPY is not finished, so it lacks data: promote another, or wait for SYNC")
+	}
+	conn, err := n.dial("promote")
+	if err != nil {
+		return "", err
+	}
+	defer conn.Close()
+	o, loss, err := n.clearTheWay(ctx, conn, force)
+	if err != nil {
+		return "", err
+	}
+	outcome := make(chan error, 1)
+	o.promoted, o.outcome = true, outcome
+	select {
+	case to <- o:
+	case <-over:
+		return "", errors.New("the node's role has changed meanwhile: see its status")
+	}
+	select {
+	case err = <-outcome:
+	case <-ctx.Done():
+		err = errors.New("the promotion is still under way: see the node's status")
+	}
+	if err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("this node is the master of %s from %v on; %s", conn.Address, n.store.State().Position, loss), nil
+}
+
+// clearTheWay decides on what terms the replica may lead, and what that may lose.
+func (n *Node) clearTheWay(ctx context.Context, conn *feed.Conn, force bool) (o office, loss string, err error) {
+	overriding := func(cause error) (office, string, error) {
+		loss := fmt.Sprintf("every write that the old master took after %v is lost here (it saves them to a file if it returns), and other sinks will copy again if they are ahead", n.store.State().Position)
+		if !force {
+			return o, "", fmt.Errorf("%w; with --force this node leads all the same, and %s", cause, loss)
+		}
+		return office{override: true}, loss, nil
+	}
+	stream, err := conn.Open(ctx)
+	if err != nil {
+		return overriding(err)
+	}
+	fit, err := succeeds(ctx, stream, n.store.State())
+	if err != nil {
+		return overriding(err)
+	} else if !fit {
+		return overriding(errors.New("the feed does not lead on from this replica's data, so it cannot be drained"))
+	}
+	ask, cancel := context.WithTimeout(ctx, askTime)
+	defer cancel()
+	loss = "writes that the old master had not published are lost here; it saves them to a file if it returns"
+	beat, err := conn.Ask(ask, stream.Subjects.Ask(), wire.Ask{})
+	if errors.Is(err, feed.ErrNoSource) {
+		return office{takeover: true}, loss, ctx.Err()
+	} else if err != nil {
+		return o, "", err
+	} else if !force {
+		return o, "", fmt.Errorf("the master at %s is alive: stop it first, or use --force to make it hand over", beat.Address)
+	}
+	yield, cancel := context.WithTimeout(ctx, yieldTime)
+	defer cancel()
+	switch beat, err = conn.Ask(yield, stream.Subjects.Yield(), wire.Ask{}); {
+	case err == nil && !beat.Gone:
+		return o, "", fmt.Errorf("the feed's writer at %s is a relay or sidecar: promote that node instead, or stop it first", beat.Address)
+	case err == nil && beat.Acked == beat.Newest:
+		loss = "the old master has handed over, and no write is lost"
+	}
+	return office{takeover: true}, loss, nil
+}
+
+// succeeds reports whether a store can carry a feed on without a gap: it has all
+// that the feed has, or can take the rest from it.
+func succeeds(ctx context.Context, stream *feed.Stream, s engine.State) (bool, error) {
+	tail, ok, err := stream.Tail(ctx)
+	switch {
+	case err != nil || s.CanLead() != nil:
+		return false, err
+	case !ok:
+		return true, nil
+	case tail.Dataset != s.Dataset:
+		return false, nil
+	case s.History.Contains(tail.Position, s.Position):
+		return true, nil
+	}
+	_, found, err := stream.Locate(ctx, s.Dataset, s.Position, s.StreamSeq)
+	return found, err
+}

@@ -1,0 +1,137 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/ssdbjet/ssdbjet/internal/codec"
+	"github.com/ssdbjet/ssdbjet/internal/engine"
+	"github.com/ssdbjet/ssdbjet/internal/feed"
+	"github.com/ssdbjet/ssdbjet/source"
+)
+
+// Role is what a node does at present.
+type Role string
+
+// The roles.
+const (
+	RoleMaster  Role = "master"
+	RoleReplica Role = "replica"
+	RoleSidecar Role = "sidecar"
+)
+
+// roleFunc plays a role until ctx ends or the role does, and returns the next.
+type roleFunc func(ctx context.Context) (roleFunc, error)
+
+// duty is what the present role shows to the rest of the node. It never changes:
+// a role stores a new one.
+type duty struct {
+	role   Role
+	source *source.Source // nil unless the node writes its feed
+	links  []link
+	// admit refuses clients' writes for a reason of the role's; it may be nil.
+	admit func() error
+	// promote and resync are nil where the role has no use for them.
+	promote func(ctx context.Context, force bool) (string, error)
+	resync  func(ResyncMode) error
+}
+
+// link is something that a node follows.
+type link interface {
+	Status() Link
+	// Catchup returns once the node has all that the other end had at the call.
+	Catchup(context.Context) error
+}
+
+// roleNote is stored when a node's role is no longer the one its flags give.
+type roleNote struct {
+	Version int  `json:"version"`
+	Role    Role `json:"role"`
+	// Feed is the feed that the note is about. With other flags it is void.
+	Feed string `json:"feed"`
+	// Forced says that the store is the truth, which the feed has yet to learn.
+	Forced bool `json:"forced,omitempty"`
+}
+
+const (
+	roleNoteName    = "role"
+	roleNoteVersion = 1
+)
+
+// home returns the URL of the feed that the node follows or leads.
+func (n *Node) home() string { return cmp.Or(n.feeds.followed, n.feeds.own) }
+
+// homeName names that feed in a way that outlives a restart, which the port of
+// an embedded broker may not.
+func (n *Node) homeName() string {
+	if n.natsOptions(n.home()) != nil {
+		return feedName(n.home())
+	}
+	return printable(n.home())
+}
+
+func (n *Node) saveRole(role Role, forced bool) error {
+	note, _ := json.Marshal(roleNote{roleNoteVersion, role, n.homeName(), forced}) // it always encodes
+	_, err := n.store.Write(func(tx *engine.Tx) error { tx.SetNote(roleNoteName, note); return nil })
+	return err
+}
+
+func (n *Node) loadRole() (note roleNote, err error) {
+	err = n.store.Read(func(v *engine.View) error {
+		if stored := v.Note(roleNoteName); stored != nil && (json.Unmarshal(stored, &note) != nil || note.Version != roleNoteVersion) {
+			return fmt.Errorf("the role stored in %s is in an unknown format: %w", n.config.Dir, codec.ErrVersion)
+		}
+		return nil
+	})
+	if note.Feed != n.homeName() {
+		note = roleNote{}
+	}
+	return note, err
+}
+
+// firstRole returns the role that the flags give, unless the node was promoted
+// or fenced under the same flags.
+func (n *Node) firstRole() (roleFunc, error) {
+	note, err := n.loadRole()
+	switch {
+	case err != nil:
+		return nil, err
+	case n.config.Failover:
+		return n.failover, nil
+	case note.Role == RoleReplica, note.Role == "" && n.feeds.followed != "":
+		if n.feeds.followed == "" {
+			n.log.Warn("this node was fenced, and stays a replica of its feed; `ssdbjet promote` makes it the master again")
+		}
+		return n.replica, nil
+	case n.feeds.followed != "":
+		n.log.Info("this node was promoted, and stays the master in spite of --replica-of")
+	}
+	if err := n.store.State().CanLead(); err != nil {
+		return nil, fmt.Errorf("%s: %w", n.config.Dir, err)
+	}
+	return n.master(office{override: note.Forced}), nil
+}
+
+// printable returns a feed's URL without its credentials.
+func printable(url string) string {
+	if address, err := feed.Parse(url); err == nil {
+		return address.String()
+	}
+	return ""
+}
+
+func feedName(url string) string {
+	address, _ := feed.Parse(url) // Config.check has passed it
+	return address.Name
+}
+
+// dial opens a connection of the node's own to its home feed.
+func (n *Node) dial(purpose string) (*feed.Conn, error) {
+	address, err := feed.Parse(n.home())
+	if err != nil {
+		return nil, err
+	}
+	return feed.Dial(address, purpose, n.natsOptions(n.home()))
+}
