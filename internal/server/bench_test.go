@@ -1,6 +1,7 @@
 package server
 
 import (
+	"flag"
 	"fmt"
 	"io"
 	"slices"
@@ -45,7 +46,9 @@ func BenchmarkPipeline(b *testing.B) {
 	}
 }
 
-var histories = []int{100_000, 1_000_000}
+var history = flag.Int("history", 100_000, "the smaller size in the benchmarks of history, a multiple of 1,000")
+
+func histories() []int { return []int{*history, 10 * *history} }
 
 // ratio times two ways to ask by turns, and reports the second's median as a
 // multiple of the first's.
@@ -69,21 +72,21 @@ func micros(times []time.Duration, quantile float64) float64 {
 }
 
 // ask sets each script, with NAME for the name, against the same on "small".
-func ask(b *testing.B, p *peer, name string, scripts ...string) {
+func ask(b *testing.B, p *peer, label, name string, scripts ...string) {
 	for _, script := range scripts {
 		on := func(name string, middle int) func() {
 			script := strings.NewReplacer("NAME", name, "MIDDLE", strconv.Itoa(middle)).Replace(script)
 			return func() { p.script(script) }
 		}
 		size, _ := strconv.Atoi(strings.TrimPrefix(p.do(script[:1]+"size", name), "ok "))
-		b.Run(name+"/"+words(script)[0], func(b *testing.B) { ratio(b, on("small", 50), on(name, size/2)) })
+		b.Run(label+"/"+words(script)[0], func(b *testing.B) { ratio(b, on("small", 50), on(name, size/2)) })
 	}
 }
 
 // BenchmarkQueueHistory shows that a long queue, and one that has had all but
 // 100 items popped, answer as a new one of 100 does.
 func BenchmarkQueueHistory(b *testing.B) {
-	for _, n := range histories {
+	for _, n := range histories() {
 		b.Run(strconv.Itoa(n), func(b *testing.B) {
 			p := start(b).native()
 			p.fill("qpush long", n, single)
@@ -93,7 +96,7 @@ func BenchmarkQueueHistory(b *testing.B) {
 			}
 			p.fill("qpush small", 100, single)
 			for _, name := range []string{"long", "popped"} {
-				ask(b, p, name, "qsize NAME => ok ...", "qget NAME MIDDLE => ok ...", "qrange NAME MIDDLE 10 => ok ...",
+				ask(b, p, name, name, "qsize NAME => ok ...", "qget NAME MIDDLE => ok ...", "qrange NAME MIDDLE 10 => ok ...",
 					"qpop NAME => ok ...\nqpush NAME x => ok ...")
 			}
 		})
@@ -102,16 +105,16 @@ func BenchmarkQueueHistory(b *testing.B) {
 
 // BenchmarkSortedSetHistory is BenchmarkQueueHistory for sorted sets.
 func BenchmarkSortedSetHistory(b *testing.B) {
-	for _, n := range histories {
+	for _, n := range histories() {
 		b.Run(strconv.Itoa(n), func(b *testing.B) {
 			p := start(b).native()
-			p.fill("multi_zset popped", n+100, numbered)
+			p.fill("multi_zset z", n+100, numbered)
 			p.fill("multi_zset small", 100, numbered)
-			ask(b, p, "popped", "zsize NAME => ok ...", "zrrange NAME 0 10 => ok ...")
+			ask(b, p, "long", "z", "zsize NAME => ok ...", "zrrange NAME 0 10 => ok ...")
 			for range n / 1000 {
-				p.do("zpop_front", "popped", "1000")
+				p.do("zpop_front", "z", "1000")
 			}
-			ask(b, p, "popped", "zrange NAME 0 10 => ok ...")
+			ask(b, p, "popped", "z", "zrange NAME 0 10 => ok ...")
 			next := n + 100
 			turn := func(name string) func() {
 				return func() {
@@ -119,15 +122,15 @@ func BenchmarkSortedSetHistory(b *testing.B) {
 					p.script(fmt.Sprintf("zpop_front %s 1 => ok m...\nzset %[1]s m%07d %[2]d => ok 1", name, next))
 				}
 			}
-			b.Run("popped/zpop_front", func(b *testing.B) { ratio(b, turn("small"), turn("popped")) })
+			b.Run("popped/zpop_front", func(b *testing.B) { ratio(b, turn("small"), turn("z")) })
 		})
 	}
 }
 
 // BenchmarkMassExpiry gives a client's latency while that many keys, which all
-// have one deadline, are deleted. It runs once, whatever -benchtime says.
+// have one deadline, are deleted. Run it with -benchtime 1x.
 func BenchmarkMassExpiry(b *testing.B) {
-	for _, n := range histories {
+	for _, n := range histories() {
 		b.Run(strconv.Itoa(n), func(b *testing.B) {
 			var skew atomic.Int64
 			r := &rig{engine: engine.Options{Now: func() time.Time { return time.Now().Add(time.Duration(skew.Load())) }}}
