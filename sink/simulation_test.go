@@ -1,0 +1,297 @@
+package sink
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/chunk"
+	"github.com/ssdbjet/ssdbjet/internal/wire"
+)
+
+// rows is a store in the model.
+type rows map[string]binlog.Row
+
+func (r rows) scan(after binlog.Key, visit func(binlog.Row) bool) {
+	for _, key := range slices.Sorted(maps.Keys(r)) {
+		if key > string(after) && !visit(r[key]) {
+			return
+		}
+	}
+}
+
+func (r rows) put(row binlog.Row) {
+	if delete(r, string(row.Key)); row.Exists() {
+		r[string(row.Key)] = row
+	}
+}
+
+// world is a source, its stream and a target, around the real machine, chunk
+// cutter and codecs.
+type world struct {
+	t   *testing.T
+	rng *rand.Rand
+
+	// The source: what it held at every position, and the way to its present one.
+	states map[binlog.Position]rows
+	path   []binlog.Position
+	outbox []binlog.Commit
+	clock  int64
+
+	// The stream holds the runs from first on.
+	stream []wire.Run
+	first  int
+
+	machine  machine
+	target   rows
+	stored   binlog.Checkpoint
+	next     int // the run that the sink's reader delivers next
+	inFlight []chunk.Chunk
+
+	seen *coverage
+}
+
+// coverage counts the situations that the simulation is there to reach.
+type coverage struct{ gaps, dropped, pipelined, spared, resumed, repeats int }
+
+const simulatedDataset = 7
+
+func (w *world) head() binlog.Position { return w.path[len(w.path)-1] }
+
+func (w *world) commit(epoch binlog.Epoch, changes int) {
+	c, state := binlog.Commit{Prev: w.head(), End: binlog.Position{Epoch: epoch, Seq: w.head().Seq + uint64(changes)}}, maps.Clone(w.states[w.head()])
+	for range changes {
+		w.clock++
+		name := fmt.Append(nil, w.rng.IntN(20))
+		key := []binlog.Key{binlog.KVKey(name), binlog.HashKey([]byte("h"), name), binlog.ZSetKey([]byte("z"), name)}[w.rng.IntN(3)]
+		row := binlog.Row{Key: key, Stamp: binlog.Stamp{Time: w.clock, Node: 1}, Deleted: w.rng.IntN(4) == 0}
+		if !row.Deleted {
+			row.Value = fmt.Append(nil, w.clock)
+		}
+		state.put(row)
+		c.Changes = append(c.Changes, binlog.Change{Op: row.Op(), Row: row})
+	}
+	w.states[c.End], w.path, w.outbox = state, append(w.path, c.End), append(w.outbox, c)
+}
+
+func (w *world) restartSource() { w.commit(binlog.Epoch(w.rng.Uint64()), 0) }
+
+// rollBack restores the source to an earlier position. The stream keeps the
+// branch that is given up.
+func (w *world) rollBack() {
+	w.path, w.outbox = w.path[:max(1, len(w.path)-w.rng.IntN(8))], nil
+	w.restartSource()
+}
+
+// publish sends the start of the outbox as one run.
+func (w *world) publish() {
+	var records [][]byte
+	for _, c := range w.outbox[:min(len(w.outbox), 1+w.rng.IntN(3))] {
+		records = append(records, c.Append(nil))
+	}
+	if len(records) == 0 {
+		return
+	}
+	_, msgs, err := wire.Pack(simulatedDataset, 1, records)
+	if err != nil {
+		w.t.Fatal(err)
+	}
+	run, whole, err := new(wire.Unpacker).Add(msgs[0])
+	if !whole {
+		w.t.Fatal(err)
+	}
+	w.stream, w.outbox = append(w.stream, run), w.outbox[len(run.Commits):]
+}
+
+func (w *world) flush() {
+	for len(w.outbox) > 0 {
+		w.publish()
+	}
+}
+
+// request has the source answer one request, with writes between its chunks.
+func (w *world) request(busy bool) {
+	after := w.machine.nextChunk()
+	if n := len(w.inFlight); n > 0 {
+		after = w.inFlight[n-1].Through
+	}
+	if after.IsEnd() {
+		return
+	}
+	summary := chunk.Summary{Limit: 1 + w.rng.IntN(1500)}
+	w.target.scan(after, summary.Add)
+	digests := summary.Digests()
+	for n := 1 + w.rng.IntN(3); n > 0 && len(digests) > 0; n-- {
+		var cutter chunk.Cutter
+		cutter.Reset(after, digests, 40+w.rng.IntN(400))
+		w.states[w.head()].scan(after, cutter.Add)
+		after, digests, _ = cutter.Finish()
+		w.flush()
+		c, whole, err := new(chunk.Receiver).Add(cutter.Messages(chunk.Origin{Dataset: simulatedDataset, Position: w.head(), StreamSeq: uint64(len(w.stream))})[0])
+		if !whole {
+			w.t.Fatal(err)
+		}
+		if w.inFlight = append(w.inFlight, c); len(c.Spans) == 0 {
+			w.seen.spared++
+		}
+		if busy {
+			w.commit(w.head().Epoch, 1+w.rng.IntN(4))
+		}
+	}
+}
+
+func (w *world) deliverChunk() {
+	if len(w.inFlight) > 0 {
+		if w.machine.takeChunk(w.inFlight[0]); len(w.machine.chunks) > 1 {
+			w.seen.pipelined++
+		}
+		w.inFlight = w.inFlight[1:]
+	}
+}
+
+// deliverRun reads on. As a real consumer does, it skips what was trimmed
+// without a word.
+func (w *world) deliverRun() {
+	if w.machine.opening {
+		return
+	}
+	if w.next = max(w.next, w.first); w.next < len(w.stream) {
+		w.machine.takeRun(w.stream[w.next], uint64(w.next+1))
+		w.next++
+	} else {
+		w.machine.takeTail(w.stream[len(w.stream)-1].End)
+	}
+}
+
+// crash loses all that the sink has not stored.
+func (w *world) crash() {
+	w.machine, w.inFlight, w.next = newMachine(w.stored), nil, int(w.stored.StreamSeq)-1
+	if len(w.stored.Cursor) > 0 && !w.stored.Complete() {
+		w.seen.resumed++
+	}
+}
+
+func (w *world) step(lose bool) {
+	b, ok, broken := w.machine.step()
+	switch {
+	case broken != nil:
+		w.machine.restart()
+		w.inFlight = nil
+		w.seen.gaps++
+	case ok && lose:
+		w.crash()
+	case ok:
+		w.apply(b)
+	}
+}
+
+func (w *world) apply(b binlog.Batch) {
+	if b.Reset {
+		w.next, w.stored = int(b.Checkpoint.StreamSeq)-1, binlog.Checkpoint{Position: b.Checkpoint.Position}
+	}
+	at := w.stored.Position
+	for _, c := range b.Commits {
+		if c.Prev != at {
+			w.t.Fatalf("a commit after %v was applied at %v", c.Prev, at)
+		}
+		at = c.End
+		w.seen.dropped += int(c.End.Seq-c.Prev.Seq) - len(c.Changes)
+		for _, change := range c.Changes {
+			w.target.put(change.Row)
+		}
+	}
+	for _, span := range b.Spans {
+		maps.DeleteFunc(w.target, func(key string, _ binlog.Row) bool { return key > string(span.After) && key <= string(span.Through) })
+		for _, row := range span.Rows {
+			w.target.put(row)
+		}
+	}
+	if w.stored = b.Checkpoint; b.Synced && !w.stored.Complete() {
+		w.t.Fatalf("a batch ends COPY at %v", w.stored.Cursor)
+	}
+}
+
+// check is the invariant: up to the cursor, the target equals the source at the
+// target's position.
+func (w *world) check() {
+	want := w.states[w.stored.Position]
+	for _, store := range []rows{want, w.target} {
+		for key := range store {
+			if key <= string(w.stored.Cursor) && !want[key].Equal(w.target[key]) {
+				w.t.Fatalf("at %v, cursor %v: the target has %+v, and the source had %+v", w.stored.Position, w.stored.Cursor, w.target[key], want[key])
+			}
+		}
+	}
+}
+
+func (w *world) act() {
+	switch pick := w.rng.IntN(200); {
+	case pick < 25:
+		w.commit(w.head().Epoch, 1+w.rng.IntN(4))
+	case pick < 45:
+		w.publish()
+	case pick < 55:
+		w.request(true)
+	case pick < 80:
+		w.deliverChunk()
+	case pick < 135:
+		w.deliverRun()
+	case pick < 188:
+		w.step(false)
+	case pick < 190:
+		w.step(true)
+	case pick < 192:
+		w.crash()
+	case pick < 194:
+		w.next = max(0, w.next-1-w.rng.IntN(3))
+		w.seen.repeats++
+	case pick < 196:
+		w.restartSource()
+	case pick < 198:
+		w.first = max(w.first, len(w.stream)-1-w.rng.IntN(3))
+	case pick < 199:
+		w.outbox = w.outbox[max(0, len(w.outbox)-1):] // the outbox is trimmed ahead of the stream
+	default:
+		w.rollBack()
+	}
+}
+
+func TestSimulation(t *testing.T) {
+	seeds, seen := 300, new(coverage)
+	if testing.Short() {
+		seeds = 30
+	}
+	for seed := range seeds {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			w := &world{
+				t: t, rng: rand.New(rand.NewPCG(uint64(seed), 0)), seen: seen,
+				states: map[binlog.Position]rows{{}: {}}, path: []binlog.Position{{}}, machine: newMachine(binlog.Checkpoint{}), target: rows{},
+			}
+			w.restartSource()
+			w.commit(w.head().Epoch, 60)
+			w.flush()
+			for range 1000 {
+				w.act()
+				w.check()
+			}
+			// Once the faults and the writes stop, the target must end in SYNC.
+			w.flush()
+			for rounds := 0; w.stored.Position != w.head() || !w.stored.Complete(); rounds++ {
+				if rounds == 2000 {
+					t.Fatalf("stuck at %+v, with the source at %v", w.stored, w.head())
+				}
+				w.request(false)
+				w.deliverChunk()
+				w.deliverRun()
+				w.step(false)
+				w.check()
+			}
+		})
+	}
+	if t.Logf("%+v", *seen); min(seen.gaps, seen.dropped, seen.pipelined, seen.spared, seen.resumed, seen.repeats) < seeds/10 {
+		t.Errorf("some situations were hardly reached: %+v", *seen)
+	}
+}
