@@ -50,8 +50,8 @@ func dumpFeed(ctx context.Context, conn *feed.Conn, d *dump, follow bool) error 
 	if err != nil {
 		return err
 	}
-	tail, ok, err := stream.Tail(ctx)
-	if err != nil || !follow && (!ok || tail.Next <= stream.First) {
+	tail, _, err := stream.Tail(ctx)
+	if err != nil || !follow && stream.First > stream.Last {
 		return err
 	}
 	reader, err := stream.Read(ctx, stream.First)
@@ -59,14 +59,24 @@ func dumpFeed(ctx context.Context, conn *feed.Conn, d *dump, follow bool) error 
 		return err
 	}
 	defer reader.Close()
-	for seq := uint64(0); follow || seq+1 < tail.Next; {
+	for seq := stream.First - 1; follow || seq < stream.Last; {
+		// Behind the tail there is only damage, or parts of an unfinished commit.
+		wait, cancel := ctx, context.CancelFunc(func() {})
+		if !follow && seq+1 >= tail.Next {
+			wait, cancel = context.WithTimeout(ctx, time.Second)
+		}
 		var run wire.Run
-		if run, seq, err = reader.Next(ctx); errors.Is(err, codec.ErrDamaged) {
-			fmt.Fprintf(d.out, "DAMAGED %v\n", err)
-		} else if err != nil {
-			return err
-		} else {
+		run, seq, err = reader.Next(wait)
+		over := wait.Err() != nil
+		switch cancel(); {
+		case err == nil:
 			d.run(run, seq)
+		case errors.Is(err, codec.ErrDamaged):
+			fmt.Fprintf(d.out, "DAMAGED %v\n", err)
+		case over:
+			return nil
+		default:
+			return err
 		}
 		if err := d.out.Flush(); err != nil {
 			return err
