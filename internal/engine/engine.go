@@ -146,32 +146,36 @@ func (e *Engine) Failure() error {
 // DiskSize estimates the bytes that the rows above after and up to through take
 // in tables. Recent writes do not count yet.
 func (e *Engine) DiskSize(after, through binlog.Key) (int64, error) {
-	defer e.db.Release()
+	db := e.db.Acquire()
+	defer db.Release()
 	span := rowRange(after, through)
 	if binlog.Key(span.Start).Compare(span.Limit) >= 0 {
 		return 0, nil
 	}
-	sizes, err := e.db.Acquire().SizeOf([]util.Range{span})
+	sizes, err := db.SizeOf([]util.Range{span})
 	return sizes.Sum(), err
 }
 
 // Stats returns LevelDB's counters.
 func (e *Engine) Stats() (leveldb.DBStats, error) {
-	defer e.db.Release()
+	db := e.db.Acquire()
+	defer db.Release()
 	var stats leveldb.DBStats
-	err := e.db.Acquire().Stats(&stats)
+	err := db.Stats(&stats)
 	return stats, err
 }
 
 // Property returns one of LevelDB's properties, such as "leveldb.stats".
 func (e *Engine) Property(name string) (string, error) {
-	defer e.db.Release()
-	return e.db.Acquire().GetProperty(name)
+	db := e.db.Acquire()
+	defer db.Release()
+	return db.GetProperty(name)
 }
 
 // Compact rewrites the whole store without what was deleted. Reads and writes
 // go on meanwhile.
 func (e *Engine) Compact() error {
-	defer e.db.Release()
-	return e.db.Acquire().CompactRange(util.Range{})
+	db := e.db.Acquire()
+	defer db.Release()
+	return db.CompactRange(util.Range{})
 }

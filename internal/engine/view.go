@@ -29,8 +29,9 @@ type View struct {
 
 // Read calls fn with a snapshot. It never waits for a write.
 func (e *Engine) Read(fn func(*View) error) error {
-	defer e.db.Release()
-	snap, err := e.db.Acquire().GetSnapshot()
+	db := e.db.Acquire()
+	defer db.Release()
+	snap, err := db.GetSnapshot()
 	if err != nil {
 		return err
 	}
@@ -43,8 +44,9 @@ func (e *Engine) Read(fn func(*View) error) error {
 // Peek is Read without the cost of a snapshot: each Get, Value or Size sees the
 // latest write, and two of them may see different moments.
 func (e *Engine) Peek(fn func(*View) error) error {
-	defer e.db.Release()
-	v := &View{db: e.db.Acquire(), now: e.options.Now().UnixMilli()}
+	db := e.db.Acquire()
+	defer db.Release()
+	v := &View{db: db, now: e.options.Now().UnixMilli()}
 	err := fn(v)
 	return cmp.Or(v.err, err)
 }

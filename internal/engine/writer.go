@@ -216,7 +216,7 @@ func (w *writer) alone(durable bool, fn func(*Tx) error) error {
 func (w *writer) transact(durable bool, fn func(*Tx) error) error {
 	e, tx, before := w.engine, &w.tx, w.tx.state
 	db, now := e.db.Acquire(), e.options.Now()
-	defer e.db.Release()
+	defer db.Release()
 	defer tx.reset()
 	tx.db, tx.now, tx.nanos = db, now.UnixMilli(), now.UnixNano()
 
@@ -266,9 +266,14 @@ func (w *writer) recover() {
 	if time.Now().Before(w.retryAt) {
 		return
 	}
-	w.retryAt = time.Now().Add(reopenEvery)
-	if w.engine.db.Reopen() == nil && w.start() == nil {
-		w.engine.failure.Store(nil)
-		w.engine.options.Logger.Info("the store takes writes again")
+	err := w.engine.db.Reopen()
+	if err == nil {
+		err = w.start()
 	}
+	if w.retryAt = time.Now().Add(reopenEvery); err != nil {
+		w.engine.options.Logger.Debug("the store cannot recover yet", "error", err)
+		return
+	}
+	w.engine.failure.Store(nil)
+	w.engine.options.Logger.Info("the store takes writes again")
 }

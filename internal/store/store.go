@@ -11,13 +11,15 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"syscall"
-	"time"
 
 	"github.com/syndtr/goleveldb/leveldb"
 	"github.com/syndtr/goleveldb/leveldb/filter"
 	"github.com/syndtr/goleveldb/leveldb/opt"
 	"github.com/syndtr/goleveldb/leveldb/storage"
+
+	"github.com/ssdbjet/ssdbjet/internal/disk"
 )
 
 // The defaults of Options.
@@ -40,12 +42,21 @@ type Options struct {
 
 // DB is an open store.
 type DB struct {
-	files   *throttle
-	options *opt.Options
+	folder  string
+	files   *keeper
+	options Options
 	log     *slog.Logger
 
-	mu sync.RWMutex // held for writing only to replace or close db
-	db *leveldb.DB
+	current  atomic.Pointer[Handle]
+	retiring sync.WaitGroup
+}
+
+// Handle is a database that stays open until Release.
+type Handle struct {
+	*leveldb.DB
+	fence    *fence
+	throttle *throttle
+	users    sync.RWMutex // held for writing only to close the database
 }
 
 // Open opens the store in dir, and makes one if there is none.
@@ -53,7 +64,8 @@ func Open(dir string, o Options, log *slog.Logger) (*DB, error) {
 	if err := claimFolder(dir); err != nil {
 		return nil, err
 	}
-	files, err := storage.OpenFile(filepath.Join(dir, storeFolder), false)
+	folder := filepath.Join(dir, storeFolder)
+	files, err := storage.OpenFile(folder, false)
 	if errors.Is(err, syscall.EWOULDBLOCK) {
 		return nil, fmt.Errorf("%s is in use by another ssdbjet: stop that one, or choose another --dir", dir)
 	} else if err != nil {
@@ -62,7 +74,7 @@ func Open(dir string, o Options, log *slog.Logger) (*DB, error) {
 	if o.Wrap != nil {
 		files = o.Wrap(files)
 	}
-	d := &DB{files: newThrottle(files, o.CompactionSpeed), options: o.levelDB(), log: log}
+	d := &DB{folder: folder, files: &keeper{Storage: files, removed: map[storage.FileDesc]bool{}}, options: o, log: log}
 	if err := d.open(); err != nil {
 		_ = files.Close() // the failure to open says more
 		return nil, fmt.Errorf("cannot open the store in %s: %w: if the disk is sound and has room, restore a backup or rebuild this node as a replica", dir, err)
@@ -90,78 +102,77 @@ func (o Options) levelDB() *opt.Options {
 		NoWriteMerge:           true, // there is one writer
 		// With it, a full disk hangs Write and Close.
 		DisableLargeBatchTransaction: true,
-		// repairJournals has cut off what is damaged. Skipping a record instead
+		// recovery has cut off what is damaged. Skipping a record instead
 		// would leave a hole below the store's position.
 		Strict: opt.DefaultStrict | opt.StrictJournal,
 	}
 }
 
-func (d *DB) open() error {
-	if err := repairJournals(d.files.Storage, d.log); err != nil {
+func (d *DB) open() (err error) {
+	h := &Handle{fence: &fence{Storage: &recovery{Storage: d.files, log: d.log}}}
+	h.throttle = newThrottle(&durable{Storage: h.fence, folder: d.folder}, d.options.CompactionSpeed)
+	if h.DB, err = leveldb.Open(h.throttle, d.options.levelDB()); err != nil {
+		h.fence.shut()
 		return err
 	}
-	d.files.watch(nil)
-	db, err := leveldb.Open(d.files, d.options)
-	if err != nil {
-		return err
-	}
-	d.db = db
-	d.files.watch(db)
+	h.throttle.watch(h.DB)
+	d.current.Store(h)
 	return nil
 }
 
-// Acquire returns the database, which stays open until Release.
-func (d *DB) Acquire() *leveldb.DB {
-	d.mu.RLock()
-	return d.db
+// Acquire returns the database. It waits only while the store is being closed.
+func (d *DB) Acquire() *Handle {
+	for {
+		h := d.current.Load()
+		if h.users.TryRLock() {
+			return h
+		} else if h == d.current.Load() {
+			h.users.RLock()
+			return h
+		}
+	}
 }
 
 // Release ends an Acquire.
-func (d *DB) Release() { d.mu.RUnlock() }
+func (h *Handle) Release() { h.users.RUnlock() }
 
-// Reopen clears the error that goleveldb keeps after a failed write. That write
-// may turn out to be applied. While the disk has no room, or a long read is
-// under way, Reopen fails and leaves the database open for reads.
-func (d *DB) Reopen() error {
-	if err := d.probe(); err != nil {
-		return err
-	}
-	// Lock would make new reads wait for the longest one.
-	for tries := 0; !d.mu.TryLock(); tries++ {
-		if tries == 1000 {
-			return errors.New("a long read is under way")
-		}
-		time.Sleep(100 * time.Microsecond)
-	}
-	defer d.mu.Unlock()
-	d.files.watch(nil)
-	_ = d.db.Close() // it repeats the error that is being cleared
-	return d.open()
+func (h *Handle) close() error {
+	h.throttle.watch(nil)
+	h.users.Lock()
+	defer h.users.Unlock()
+	return h.Close()
 }
 
-// probe checks that there is room to turn the journals into tables.
-func (d *DB) probe() error {
-	fd := storage.FileDesc{Type: storage.TypeTemp}
-	file, err := d.files.Create(fd)
-	if err != nil {
+// Reopen clears the error that goleveldb keeps after a failed write. That write
+// may turn out to be applied. The new database is opened beside the old one,
+// which serves reads until then, and for as long as its readers need it. If
+// Reopen fails, nothing can be written until one succeeds. It must not run
+// beside itself or Close.
+func (d *DB) Reopen() error {
+	// The journals, two at most, are about to become tables.
+	if err := disk.Probe(d.folder, 2*uint64(d.options.levelDB().WriteBuffer)); err != nil {
 		return err
 	}
-	block := make([]byte, 1<<20)
-	for written := 0; written < 2*d.options.WriteBuffer && err == nil; written += len(block) {
-		_, err = file.Write(block)
+	old := d.current.Load()
+	if !old.fence.done {
+		d.files.hold()
+		old.fence.shut()
 	}
-	if err == nil {
-		err = file.Sync()
+	if err := d.open(); err != nil {
+		return err
 	}
-	return cmp.Or(err, file.Close(), d.files.Remove(fd))
+	d.retiring.Go(func() {
+		_ = old.close() // it repeats the error that has been cleared
+		d.files.release()
+	})
+	return nil
 }
 
 // Close waits for reads under way, and closes the store.
 func (d *DB) Close() error {
-	d.files.watch(nil)
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return errors.Join(d.db.Close(), d.files.Close())
+	err := d.current.Load().close()
+	d.retiring.Wait()
+	return errors.Join(err, d.files.Close())
 }
 
 func exists(path string) bool {
