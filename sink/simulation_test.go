@@ -200,6 +200,10 @@ func (w *world) apply(b binlog.Batch) {
 		at = c.End
 		w.seen.dropped += int(c.End.Seq-c.Prev.Seq) - len(c.Changes)
 		for _, change := range c.Changes {
+			// The rows there must stay as the digests that were sent describe them.
+			if change.Row.Key.Compare(w.stored.Cursor) > 0 {
+				w.t.Fatalf("a change to %v was applied past the cursor %v", change.Row.Key, w.stored.Cursor)
+			}
 			w.target.put(change.Row)
 		}
 	}

@@ -73,6 +73,7 @@ func dumpFeed(ctx context.Context, conn *feed.Conn, d *dump, follow bool) error 
 			d.run(run, seq)
 		case errors.Is(err, codec.ErrDamaged):
 			fmt.Fprintf(d.out, "DAMAGED %v\n", err)
+		case errors.Is(err, feed.ErrSkipped): // the next run shows the gap
 		case over:
 			return nil
 		default:

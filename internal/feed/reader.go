@@ -15,13 +15,14 @@ import (
 const window = 8 << 20
 
 // Reader reads a stream's runs in order. It mends nothing: after an error other
-// than damage, find the position again and open a new one.
+// than damage or ErrSkipped, find the position again and open a new one.
 type Reader struct {
 	stream   *Stream
 	consumer string
 	messages jetstream.MessagesContext
 	unpacker wire.Unpacker
 	last     uint64
+	held     jetstream.Msg // the message behind a skip
 }
 
 // Read opens a Reader at message seq.
@@ -47,9 +48,12 @@ func (s *Stream) Read(ctx context.Context, seq uint64) (*Reader, error) {
 // reading may go on behind it.
 func (r *Reader) Next(ctx context.Context) (wire.Run, uint64, error) {
 	for {
-		msg, err := r.messages.Next(jetstream.NextContext(ctx))
-		if err != nil {
-			return wire.Run{}, 0, r.stream.conn.Explain(err)
+		var err error
+		msg := r.held
+		if r.held = nil; msg == nil {
+			if msg, err = r.messages.Next(jetstream.NextContext(ctx)); err != nil {
+				return wire.Run{}, 0, r.stream.conn.Explain(err)
+			}
 		}
 		meta, err := msg.Metadata()
 		if err != nil {
@@ -57,6 +61,7 @@ func (r *Reader) Next(ctx context.Context) (wire.Run, uint64, error) {
 		}
 		seq := meta.Sequence.Stream
 		if r.last != 0 && seq != r.last+1 {
+			r.held, r.last = msg, 0
 			return wire.Run{}, 0, ErrSkipped
 		}
 		r.last = seq
