@@ -35,7 +35,7 @@ func compareValues(a, b Row) int {
 		if a.Deleted {
 			present = -1
 		}
-		if a.Key.Type() == Queue {
+		if a.popped() || b.popped() {
 			return -present // a pop beats any qset
 		}
 	}
@@ -43,6 +43,9 @@ func compareValues(a, b Row) int {
 	// the lowest stamp, beats the absent base of a counter.
 	return cmp.Or(a.Stamp.Compare(b.Stamp), present, bytes.Compare(a.Value, b.Value))
 }
+
+// popped tells the pop of a queue's item from an item that has yet to arrive.
+func (r *Row) popped() bool { return r.Deleted && r.Stamp != Stamp{} && r.Key.Type() == Queue }
 
 func mergeTallies(a, b []Tally) []Tally {
 	if len(b) == 0 {

@@ -1,0 +1,92 @@
+package binlog
+
+import (
+	"bytes"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+// drawVersion draws one version of a row. Its fields come from few values, so
+// that ties, where a merge goes wrong, are common.
+func drawVersion(t *rapid.T, key Key) Row {
+	small := func(name string) int64 { return rapid.Int64Range(0, 2).Draw(t, name) }
+	stamp := func() Stamp { return Stamp{small("time"), NodeID(small("node"))} }
+	row := Row{Key: key, Stamp: stamp(), Deleted: rapid.Bool().Draw(t, "deleted")}
+	if !row.Deleted {
+		row.Value = []byte(rapid.SampledFrom([]string{"", "1", "7", "text"}).Draw(t, "value"))
+	}
+	if key.Type() == KV {
+		row.Deadline, row.DeadlineStamp = small("deadline"), stamp()
+	}
+	for node := NodeID(1); node <= 3 && key.Type() != Queue; node++ {
+		if rapid.Bool().Draw(t, "tallied") {
+			row.Tallies = append(row.Tallies, Tally{Stamp{small("since"), node}, small("at"), small("sum") - 1, small("floor at"), small("floor") - 1})
+		}
+	}
+	return row
+}
+
+func TestMergeIsCommutativeAssociativeAndIdempotent(t *testing.T) {
+	name := []byte("n")
+	for _, key := range []Key{KVKey(name), HashKey(name, name), ZSetKey(name, name), QueueKey(name, 1, Stamp{1, 1})} {
+		t.Run(key.Type().String(), rapid.MakeCheck(func(t *rapid.T) {
+			for range 10 {
+				a, b, c := drawVersion(t, key), drawVersion(t, key), drawVersion(t, key)
+				wasA, wasB := a.Clone(), b.Clone()
+				same := func(law string, x, y Row) {
+					// Digests compare bytes, so equal rows must also encode alike.
+					if !x.Equal(y) || !bytes.Equal(x.Append(nil), y.Append(nil)) {
+						t.Fatalf("the merge is not %s:\n%+v\n%+v", law, x, y)
+					}
+				}
+				both := Merge(a, b)
+				same("commutative", both, Merge(b, a))
+				same("associative", Merge(both, c), Merge(a, Merge(b, c)))
+				same("idempotent", Merge(a, a), a)
+				same("deaf to an echo", Merge(both, a), both)
+				same("neutral to an absent row", Merge(Row{Key: key, Deleted: true}, a), a)
+				same("pure", a, wasA)
+				same("pure", b, wasB)
+			}
+		}))
+	}
+}
+
+func TestMergeRules(t *testing.T) {
+	kv, item := KVKey([]byte("k")), QueueKey([]byte("q"), 1, Stamp{1, 1})
+	value := func(key Key, text string, time int64, node NodeID, tallies ...Tally) Row {
+		return Row{Key: key, Value: []byte(text), Stamp: Stamp{time, node}, Tallies: tallies}
+	}
+	gone := func(key Key, time int64, node NodeID, tallies ...Tally) Row {
+		return Row{Key: key, Deleted: true, Stamp: Stamp{time, node}, Tallies: tallies}
+	}
+	five, three := Tally{Since: Stamp{2, 1}, Time: 2, Sum: 5}, Tally{Since: Stamp{2, 2}, Time: 2, Sum: 3}
+	fiveSeen, sixth := Tally{Stamp{2, 1}, 2, 5, 2, 5}, Tally{Since: Stamp{2, 1}, Time: 3, Sum: 6}
+	const absent = "(absent)"
+	for name, c := range map[string]struct {
+		a, b Row
+		want string
+	}{
+		"the later write wins":              {value(kv, "old", 1, 2), value(kv, "new", 2, 1), "new"},
+		"the higher node breaks a tie":      {value(kv, "b", 1, 1), value(kv, "a", 1, 2), "a"},
+		"of two imports the higher wins":    {value(kv, "a", 0, 0), value(kv, "b", 0, 0), "b"},
+		"a later delete wins":               {value(kv, "v", 1, 1), gone(kv, 2, 2), absent},
+		"increments add up":                 {gone(kv, 0, 0, five), gone(kv, 0, 0, three), "8"},
+		"increments add to an import":       {gone(kv, 0, 0, five), value(kv, "10", 0, 0), "15"},
+		"a set removes only what it saw":    {value(kv, "100", 4, 2, fiveSeen), gone(kv, 0, 0, sixth), "101"},
+		"a delete removes only what it saw": {gone(kv, 4, 2, fiveSeen), gone(kv, 0, 0, sixth), "1"},
+		"text hides increments":             {value(kv, "text", 1, 2), gone(kv, 0, 0, five), "text"},
+		"a fresh tally replaces a purged":   {gone(kv, 4, 2, fiveSeen), gone(kv, 0, 0, Tally{Since: Stamp{9, 1}, Time: 9, Sum: 2}), "2"},
+		"a push beats an absent item":       {gone(item, 0, 0), value(item, "v", 1, 1), "v"},
+		"a pop beats a later qset":          {gone(item, 2, 1), value(item, "v", 3, 2), absent},
+	} {
+		got := absent
+		if row := Merge(c.a, c.b); row.Exists() {
+			got = string(row.Visible())
+		}
+		if got != c.want {
+			t.Errorf("%s: got %s, want %s", name, got, c.want)
+		}
+	}
+}
