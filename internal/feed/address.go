@@ -80,10 +80,17 @@ func ParseBroker(text string) (Address, error) {
 			return Address{}, fmt.Errorf("the NATS URL has an unknown option: use %s", strings.Join(optionNames, ", "))
 		}
 	}
-	if a.Domain = a.query.Get("domain"); a.Domain != "" && !namePattern.MatchString(a.Domain) {
-		return Address{}, errors.New("a JetStream domain is 1 to 64 letters, digits, _ or -")
+	if a.Domain = a.query.Get("domain"); a.Domain != "" {
+		err = checkDomain(a.Domain)
 	}
-	return a, nil
+	return a, err
+}
+
+func checkDomain(domain string) error {
+	if !namePattern.MatchString(domain) {
+		return errors.New("a JetStream domain is 1 to 64 letters, digits, _ or -")
+	}
+	return nil
 }
 
 // Parse reads the address of a feed.
@@ -102,7 +109,7 @@ func Parse(text string) (Address, error) {
 func IsURL(feed string) bool { return strings.ContainsAny(feed, ":/") }
 
 // Resolve returns the address of a feed that is given as a URL, or as a bare
-// name on broker.
+// name on broker, which may end in ?domain=D.
 func Resolve(feed, broker string) (Address, error) {
 	if IsURL(feed) {
 		return Parse(feed)
@@ -111,8 +118,12 @@ func Resolve(feed, broker string) (Address, error) {
 	if err == nil && a.Name != "" {
 		err = errors.New("a broker's URL has no path: give the feed's name by itself")
 	}
-	a.Name = feed
-	return a, cmp.Or(err, CheckName(feed))
+	name, domain, abroad := strings.Cut(feed, "?domain=")
+	if a.Name = name; abroad && err == nil {
+		a.Domain, err = domain, checkDomain(domain)
+		a.query.Set("domain", domain)
+	}
+	return a, cmp.Or(err, CheckName(name))
 }
 
 // URL returns the whole address, with its credentials.
