@@ -34,13 +34,16 @@ func (p peer) Status() Link {
 
 func (n *Node) openMirrors() (*mirrors, error) {
 	m := &mirrors{Node: n}
+	var names []string
 	for _, url := range n.feeds.mirrors {
-		target, err := mirror.Open(n.store, mirror.Options{Name: printable(url), Grace: n.config.TombstoneGrace, MaxSkew: n.config.MaxClockSkew, Replaced: m.mergeOthers})
-		if err != nil {
-			m.close()
-			return nil, err
-		}
-		config := n.sinkConfig(url, "mirror", target)
+		names = append(names, printable(url))
+	}
+	targets, err := mirror.Open(n.store, names, mirror.Options{Grace: n.config.TombstoneGrace, MaxSkew: n.config.MaxClockSkew, Replaced: m.mergeOthers})
+	if err != nil {
+		return nil, err
+	}
+	for i, target := range targets {
+		config := n.sinkConfig(n.feeds.mirrors[i], "mirror", target)
 		config.AnyDataset = true // a peer that was wiped has a new one
 		s, err := sink.New(config)
 		if err != nil {
@@ -95,12 +98,12 @@ func (m *mirrors) keepTime(ctx context.Context, p peer) {
 	}
 }
 
-// mergeOthers copies from the other peers afresh once the first one's rows have
-// replaced this node's: that may have removed what only they had sent.
-func (m *mirrors) mergeOthers() {
-	for _, p := range m.peers[1:] {
-		p.target.Allow(false)
-		p.Resync(false)
+func (m *mirrors) mergeOthers(replaced *mirror.Link) {
+	for _, p := range m.peers {
+		if p.target != replaced {
+			p.target.Allow(false)
+			p.Resync(false)
+		}
 	}
 }
 

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 )
@@ -33,9 +34,18 @@ func (tx *Tx) Merge(c binlog.Change) (old binlog.Row) {
 // is older than theirs is no news.
 func (tx *Tx) Adopt(spans []binlog.Span, peer binlog.NodeID) {
 	tx.install(spans, func(old, row binlog.Row) {
+		// A tally that goes back must not grow again: a third master may hold
+		// more of it, and would lose that.
+		if slices.ContainsFunc(old.Tallies, func(t binlog.Tally) bool {
+			return t.Since.Node == tx.state.author && !slices.Contains(row.Tallies, t)
+		}) {
+			tx.state.author = randomID[binlog.NodeID]()
+		}
 		tx.record(old, binlog.Change{Op: row.Op(), Row: row, Origin: peer})
 	})
 }
 
-// Author returns the node in the stamps that this store makes.
-func (s State) Author() binlog.NodeID { return s.author }
+// Reached returns the position of the store with the writes so far.
+func (tx *Tx) Reached() binlog.Position {
+	return binlog.Position{Epoch: tx.state.Position.Epoch, Seq: tx.state.Position.Seq + tx.count}
+}

@@ -1,7 +1,6 @@
 package mirror
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"time"
@@ -46,32 +45,18 @@ func checkClock(b binlog.Batch, now time.Time, maxSkew time.Duration) error {
 		}
 	}
 	if ahead := time.Unix(0, newest).Sub(now); ahead > maxSkew {
-		return fmt.Errorf("the peer has a write stamped %v ahead of this node's clock: set both clocks right; the link goes on by itself once that time has come", ahead.Round(maxSkew/10))
+		return fmt.Errorf("the peer has a write stamped %v ahead of this node's clock: set both clocks right; the link goes on by itself once that time has come, or once that peer has started again from an empty --dir", ahead.Round(maxSkew/10))
 	}
 	return nil
 }
 
-func rivals(a, b binlog.Row) bool {
-	return a.Stamp.Node != b.Stamp.Node && a.Stamp.Node != 0 && b.Stamp.Node != 0 &&
-		(a.Deleted != b.Deleted || !bytes.Equal(a.Value, b.Value))
-}
-
-// crossed reports whether a peer's change and the row here were each written
-// without knowledge of the other, so that one of two values is lost.
-func crossed(here binlog.Row, c binlog.Change, firstHand bool, author binlog.NodeID) bool {
-	if !rivals(here, c.Row) || c.Op == binlog.OpExpire || c.Op == binlog.OpPersist {
-		return false
+// checkRevival is for the rows of a peer that has gone back in time, as after a
+// restore. Its link may be fresh, and yet a row that has left no trace here, and
+// is older than any tombstone, is most likely one that was deleted since.
+func checkRevival(here, there binlog.Row, now time.Time, grace time.Duration) error {
+	unknown := here.Equal(binlog.Row{Key: here.Key, Deleted: true})
+	if unknown && there.Exists() && there.Newest() < now.Add(-grace).UnixNano() {
+		return errors.New("the peer has gone back in time, and holds rows older than --tombstone-grace that this node lacks, so deleted rows could come back: run `resync --replace` on that peer, or `resync --merge` here to accept that")
 	}
-	if c.Row.Stamp.After(here.Stamp) {
-		return here.Stamp.After(c.Replaced)
-	}
-	// An older value is news only from its own node, and only in the change that
-	// wrote it: an increment repeats the base value that it found.
-	return firstHand && here.Stamp.Node == author && c.Row.Stamp.Time == c.Row.Newest()
-}
-
-// crossedApart is crossed for a row from COPY, which does not say what it
-// replaced: both must have been written since the link was last caught up.
-func crossedApart(here, there binlog.Row, caughtUp int64) bool {
-	return rivals(here, there) && min(here.Stamp.Time, there.Stamp.Time) > caughtUp*1e6
+	return nil
 }

@@ -1,29 +1,27 @@
-// Package mirror merges a peer's feed into a master's own store.
+// Package mirror merges peers' feeds into a master's own store.
 package mirror
 
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
 	"fmt"
 	"sync"
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/codec"
 	"github.com/ssdbjet/ssdbjet/internal/engine"
 )
 
-// Options configure a Link.
+// Options configure all the links of a store.
 type Options struct {
-	// Name identifies the link among the store's notes.
-	Name string
 	// Grace is how long the store keeps tombstones.
 	Grace time.Duration
 	// MaxSkew is how far a peer's stamps may be ahead of this node's clock.
 	MaxSkew time.Duration
-	// Replaced is called when a COPY that replaces has ended.
-	Replaced func()
+	// Replaced is called when a link's COPY has replaced the store's rows. That
+	// may have removed what only the other peers had sent, so each other link
+	// must then copy afresh.
+	Replaced func(by *Link)
 	// Now replaces time.Now.
 	Now func() time.Time
 }
@@ -32,71 +30,49 @@ type Options struct {
 // unless it is told to.
 type Link struct {
 	store   *engine.Engine
+	name    string
 	options Options
+	heard   heard // shared by the store's links, and used only within a Write
 
 	mu sync.Mutex // held across a write, so that notes are stored in order
 	progress
-	order *bool // a resync that the next COPY takes up; true replaces
+	order order
 }
 
-// progress is what a link stores, atomically with what it has merged.
-type progress struct {
-	at binlog.Checkpoint
-	// epoch is this store's own at the time. If that has left its history, the
-	// store was rebuilt from another and may lack what at claims.
-	epoch     binlog.Position
-	conflicts uint64
-	replacing bool
-	// caughtUp is when this store last had all of the peer's, in Unix
-	// milliseconds. It is stored by the peer's dataset, whatever its URL.
-	caughtUp int64
-}
+// order is a resync that the next COPY takes up.
+type order int
 
-const noteVersion = 1
+const (
+	noOrder order = iota
+	mergeOrder
+	replaceOrder
+)
 
-// Open returns the link with the progress that store has of it.
-func Open(store *engine.Engine, o Options) (*Link, error) {
+// Open returns a link for each name, with the progress that store has of it.
+func Open(store *engine.Engine, names []string, o Options) (links []*Link, err error) {
 	if o.Now == nil {
 		o.Now = time.Now
 	}
-	l := &Link{store: store, options: o}
-	return l, store.Read(func(v *engine.View) error {
-		note := v.Note(l.noteName())
-		if note == nil {
-			return nil
+	shared := heard{}
+	err = store.Read(func(v *engine.View) error {
+		for _, name := range names {
+			p, err := loadProgress(v, name)
+			if err != nil {
+				return fmt.Errorf("cannot read how far mirror %s has come: %w", name, err)
+			}
+			l := &Link{store: store, name: name, options: o, heard: shared, progress: p}
+			s, replaced := v.State(), p.at.Dataset != 0 && p.replacements != replacements(v)
+			if replaced {
+				l.order = mergeOrder
+			}
+			if replaced || !s.History.Contains(p.own, s.Position) {
+				l.at = binlog.Checkpoint{Dataset: p.at.Dataset, Gaps: p.at.Gaps}
+			}
+			links = append(links, l)
 		}
-		in := codec.NewReader(note)
-		in.Version("mirror link", noteVersion)
-		l.epoch = binlog.Position{Epoch: binlog.Epoch(in.Uint64()), Seq: in.Uint64()}
-		l.conflicts, l.replacing = in.Uint64(), in.Bool()
-		in.Fail(l.at.UnmarshalBinary(in.Rest()))
-		l.caughtUp = caughtUp(v, l.at.Dataset)
-		if s := v.State(); !s.History.Contains(l.epoch, s.Position) {
-			l.at = binlog.Checkpoint{Dataset: l.at.Dataset, Gaps: l.at.Gaps}
-		}
-		return in.Err()
+		return nil
 	})
-}
-
-func (l *Link) noteName() string { return "mirror/link/" + l.options.Name }
-
-func peerNote(peer binlog.DatasetID) string { return "mirror/peer/" + peer.String() }
-
-func caughtUp(v *engine.View, peer binlog.DatasetID) int64 {
-	in := codec.NewReader(v.Note(peerNote(peer)))
-	return int64(in.Uint64()) // 0 for a peer never met
-}
-
-func (l *Link) save(tx *engine.Tx, p progress) {
-	note := []byte{noteVersion}
-	for _, n := range [...]uint64{uint64(p.epoch.Epoch), p.epoch.Seq, p.conflicts} {
-		note = binary.BigEndian.AppendUint64(note, n)
-	}
-	note, _ = p.at.AppendBinary(codec.AppendBool(note, p.replacing))
-	tx.SetNote(l.noteName(), note)
-	if p.caughtUp != l.caughtUp || p.at.Dataset != l.at.Dataset {
-		tx.SetNote(peerNote(p.at.Dataset), binary.BigEndian.AppendUint64(nil, uint64(p.caughtUp)))
-	}
+	return links, err
 }
 
 func (l *Link) snapshot() progress {
@@ -120,19 +96,21 @@ func (l *Link) Scan(_ context.Context, after binlog.Key, visit func(binlog.Row) 
 	})
 }
 
-// Allow lets the next COPY pass the guard against old data. With replace, that
+// Allow lets the next COPY pass the guards against old data. With replace, that
 // COPY makes this store's rows the peer's instead of merging them.
 func (l *Link) Allow(replace bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.order = &replace
+	if l.order = mergeOrder; replace {
+		l.order = replaceOrder
+	}
 }
 
 // Stale returns why the link has stopped merging for good, or nil.
 func (l *Link) Stale() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.order != nil {
+	if l.order != noOrder {
 		return nil
 	}
 	return checkAge(l.caughtUp, l.options.Now(), l.options.Grace)
@@ -143,11 +121,11 @@ func (l *Link) CaughtUp(since time.Time) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	p := l.progress
-	if p.at.Dataset == 0 || checkAge(p.caughtUp, since, l.options.Grace) != nil {
+	if !p.at.Complete() || checkAge(p.caughtUp, since, l.options.Grace) != nil {
 		return nil
 	}
 	p.caughtUp = max(p.caughtUp, since.UnixMilli())
-	_, err := l.store.Write(func(tx *engine.Tx) error { l.save(tx, p); return nil })
+	_, err := l.store.Write(func(tx *engine.Tx) error { p.save(tx, l.name, true); return nil })
 	if err == nil {
 		l.progress = p
 	}
@@ -158,7 +136,7 @@ func (l *Link) CaughtUp(since time.Time) error {
 func (l *Link) Apply(_ context.Context, b binlog.Batch) error {
 	replaced, err := l.apply(b)
 	if replaced && l.options.Replaced != nil {
-		l.options.Replaced()
+		l.options.Replaced(l)
 	}
 	return err
 }
@@ -173,49 +151,64 @@ func (l *Link) apply(b binlog.Batch) (replaced bool, err error) {
 			return engine.ErrNotLeading
 		}
 		if b.Reset {
-			p.caughtUp = cmp.Or(caughtUp(&tx.View, b.Checkpoint.Dataset), now.UnixMilli())
+			p.open(b, l.order, caughtUp(&tx.View, b.Checkpoint.Dataset), now)
+			p.replacements = replacements(&tx.View)
 		}
-		if b.Reset && l.order != nil {
-			p.caughtUp, p.replacing = now.UnixMilli(), *l.order
-		}
-		if err := cmp.Or(checkPeer(b, own.Node), checkAge(p.caughtUp, now, l.options.Grace), checkClock(b, now, l.options.MaxSkew)); err != nil {
+		err := cmp.Or(checkPeer(b, own.Node), checkAge(p.caughtUp, now, l.options.Grace), checkClock(b, now, l.options.MaxSkew))
+		if err != nil {
 			return err
 		}
-		p.conflicts += merge(tx, b, p, own.Author())
-		replaced = p.replacing && b.Synced
-		p.at, p.epoch, p.replacing = b.Checkpoint, own.Position, p.replacing && !replaced
-		l.save(tx, p)
+		p.conflicts += l.mergeCommits(tx, b.Commits)
+		if p.replacing {
+			tx.Adopt(b.Spans, b.Node)
+		} else if err := l.mergeSpans(tx, b, &p, now); err != nil {
+			return err
+		}
+		if replaced = p.replacing && b.Synced; replaced {
+			p.replacements = countReplacement(tx)
+		}
+		if p.at, p.own = b.Checkpoint, tx.Reached(); b.Synced {
+			p.replacing, p.rewound = false, false
+		}
+		p.save(tx, l.name, b.Reset)
 		return nil
 	})
 	if err != nil {
 		return false, fmt.Errorf("not merging: %w", err)
 	}
 	if l.progress = p; b.Reset {
-		l.order = nil
+		l.order = noOrder
 	}
 	return replaced, nil
 }
 
-func merge(tx *engine.Tx, b binlog.Batch, p progress, author binlog.NodeID) (conflicts uint64) {
-	for _, c := range b.Commits {
+func (l *Link) mergeCommits(tx *engine.Tx, commits []binlog.Commit) (conflicts uint64) {
+	for _, c := range commits {
 		for _, change := range c.Changes {
 			firstHand := change.Origin == 0
 			change.Origin = cmp.Or(change.Origin, c.Node)
-			if old := tx.Merge(change); crossed(old, change, firstHand, author) {
+			if old := tx.Merge(change); l.heard.crossed(old, change, firstHand) {
 				conflicts++
 			}
-		}
-	}
-	if p.replacing {
-		tx.Adopt(b.Spans, b.Node)
-		return conflicts
-	}
-	for _, span := range b.Spans {
-		for _, row := range span.Rows {
-			if old := tx.Merge(binlog.Change{Op: row.Op(), Row: row, Origin: b.Node}); crossedApart(old, row, p.caughtUp) {
-				conflicts++
-			}
+			l.heard.note(change.Row.Stamp)
 		}
 	}
 	return conflicts
+}
+
+func (l *Link) mergeSpans(tx *engine.Tx, b binlog.Batch, p *progress, now time.Time) error {
+	for _, span := range b.Spans {
+		for _, row := range span.Rows {
+			old := tx.Merge(binlog.Change{Op: row.Op(), Row: row, Origin: b.Node})
+			if p.rewound {
+				if err := checkRevival(old, row, now, l.options.Grace); err != nil {
+					return err
+				}
+			}
+			if l.heard.crossedApart(old, row, p.parted) {
+				p.conflicts++
+			}
+		}
+	}
+	return nil
 }

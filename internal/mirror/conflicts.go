@@ -1,0 +1,41 @@
+package mirror
+
+import (
+	"bytes"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+)
+
+// heard is the time of each node's latest write that has come in a commit, over
+// any link. A feed keeps each node's writes in order, so an earlier one is a
+// repeat that took a slower way. It is not stored: it only sharpens a count.
+type heard map[binlog.NodeID]int64
+
+func (h heard) note(s binlog.Stamp) { h[s.Node] = max(h[s.Node], s.Time) }
+
+func (h heard) has(s binlog.Stamp) bool { return s.Time <= h[s.Node] }
+
+func rivals(a, b binlog.Row) bool {
+	return a.Stamp.Node != b.Stamp.Node && a.Stamp.Node != 0 && b.Stamp.Node != 0 &&
+		(a.Deleted != b.Deleted || !bytes.Equal(a.Value, b.Value))
+}
+
+// crossed reports whether a peer's change and the row here were each written
+// without knowledge of the other, so that one of two values is lost.
+func (h heard) crossed(here binlog.Row, c binlog.Change, firstHand bool) bool {
+	if !rivals(here, c.Row) || c.Op == binlog.OpExpire || c.Op == binlog.OpPersist {
+		return false
+	}
+	if c.Row.Stamp.After(here.Stamp) {
+		return here.Stamp.After(c.Replaced)
+	}
+	// An older value is news only from its own node, and only in the change that
+	// wrote it: an increment repeats the base value that it found.
+	return firstHand && !h.has(c.Row.Stamp) && c.Row.Stamp.Time == c.Row.Newest()
+}
+
+// crossedApart is crossed for a row from COPY, which does not say what it
+// replaced: both must have been written since the two parted, in Unix milliseconds.
+func (h heard) crossedApart(here, there binlog.Row, parted int64) bool {
+	return rivals(here, there) && !h.has(there.Stamp) && min(here.Stamp.Time, there.Stamp.Time) > parted*1e6
+}
