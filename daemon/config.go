@@ -74,6 +74,13 @@ type Config struct {
 
 	// Passwords are those that auth accepts.
 	Passwords []string
+	// HTTPPassword is the one that the HTTP port asks for.
+	HTTPPassword string
+	// Insecure allows ports beyond loopback that ask for no password.
+	Insecure bool
+	// TLSCert and TLSKey name the PEM files that put the client port under TLS.
+	// With TLSCA, clients need a certificate from that authority.
+	TLSCert, TLSKey, TLSCA string
 	// Allow and Deny hold clients' addresses, CIDR blocks or "all".
 	Allow, Deny    []string
 	ReadOnly       bool
@@ -142,7 +149,7 @@ func (c Config) check() error {
 		broker = "nats://embedded"
 	}
 	_, err := c.feeds(broker)
-	return err
+	return cmp.Or(err, c.checkAccess())
 }
 
 // feeds is the URLs of a node's feeds. Those that it lacks are empty.

@@ -15,7 +15,7 @@ func (n *Node) serveHTTP(ctx context.Context) error {
 	mux.HandleFunc("GET /status", n.getStatus)
 	mux.HandleFunc("GET /healthz", n.getHealth)
 	web := &http.Server{
-		Handler: mux, ErrorLog: slog.NewLogLogger(n.log.Handler(), slog.LevelDebug),
+		Handler: n.guardHTTP(mux), ErrorLog: slog.NewLogLogger(n.log.Handler(), slog.LevelDebug),
 		ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: time.Minute, MaxHeaderBytes: 16 << 10,
 	}
 	defer context.AfterFunc(ctx, func() { _ = web.Close() })() // Serve returns what matters

@@ -84,6 +84,9 @@ func (n *Node) start(ctx context.Context) (err error) {
 	if n.clients, err = n.listen("--listen", c.Listen); err != nil {
 		return err
 	}
+	if err := n.secureClients(); err != nil {
+		return err
+	}
 	if c.HTTP != "" {
 		if n.web, err = n.listen("--http", c.HTTP); err != nil {
 			return err
@@ -126,7 +129,7 @@ func (n *Node) listen(flag, address string) (net.Listener, error) {
 func (n *Node) startBroker() (err error) {
 	url := n.config.NATS
 	if c := n.config; c.embedsBroker() {
-		n.broker, err = broker.Start(broker.Options{Dir: filepath.Join(c.Dir, "nats"), Listen: c.NATSListen, ConfigFile: c.NATSConfig, Logger: n.log})
+		n.broker, err = broker.Start(broker.Options{Dir: filepath.Join(c.Dir, "nats"), Listen: c.NATSListen, ConfigFile: c.NATSConfig, Insecure: c.Insecure, Logger: n.log})
 		if err != nil {
 			return err
 		}

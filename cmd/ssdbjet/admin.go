@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -15,12 +16,12 @@ import (
 
 // nodeFlags are for a command that talks to a running node, through askNode.
 func nodeFlags(more ...cli.Flag) []cli.Flag {
-	return append([]cli.Flag{
+	return slices.Concat([]cli.Flag{
 		&cli.StringFlag{Name: "addr", Value: "127.0.0.1:8888", Usage: "the node's client port, as `HOST:PORT`"},
 		&cli.StringFlag{Name: "auth", Usage: "the node's `PASSWORD`"},
 		&cli.StringFlag{Name: "auth-file", Usage: "read --auth from `FILE`"},
 		&cli.BoolFlag{Name: "json", Usage: "print JSON"},
-	}, more...)
+	}, more, dialFlags())
 }
 
 // askNode runs `jet args...` on the node, and returns its answer. progress may
@@ -30,21 +31,25 @@ func askNode(c *cli.Context, patience time.Duration, progress func(string) error
 	if err != nil {
 		return "", err
 	}
+	secure, err := dialTLS(c)
+	if err != nil {
+		return "", err
+	}
 	ctx, address := c.Context, c.String("addr")
 	if patience > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, patience)
 		defer cancel()
 	}
-	client, err := proto.Dial(ctx, address, proto.DialOptions{Password: password})
+	client, err := proto.Dial(ctx, address, proto.DialOptions{Password: password, TLS: secure})
 	if err != nil {
-		return "", fmt.Errorf("cannot reach a node at %s (%w): check --addr and --auth, and that it runs", address, err)
+		return "", fmt.Errorf("cannot reach a node at %s (%w): check --addr, --auth and --tls, and that it runs", address, err)
 	}
 	defer client.Close()
 	reply, err := client.DoProgress(ctx, progress, append([]string{"jet"}, args...)...)
 	switch {
 	case err != nil:
-		return "", fmt.Errorf("%s does not answer as an ssdbjet node (%w): check --addr", address, err)
+		return "", fmt.Errorf("%s does not answer as an ssdbjet node (%w): check --addr and --tls", address, err)
 	case reply.Status == "noauth":
 		return "", fmt.Errorf("the node at %s wants a password: give --auth or --auth-file", address)
 	case len(reply.Values) != 1:

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
-	"os"
 	"slices"
 	"strings"
 
@@ -14,6 +13,7 @@ import (
 
 	"github.com/ssdbjet/ssdbjet/internal/broker"
 	"github.com/ssdbjet/ssdbjet/internal/feed"
+	secrets "github.com/ssdbjet/ssdbjet/internal/secret"
 )
 
 // finish gives every flag its environment variable, and every command short errors.
@@ -124,11 +124,7 @@ func secret(c *cli.Context, name string) (string, error) {
 	if path == "" {
 		return c.String(name), nil
 	}
-	text, err := os.ReadFile(path)
-	value := strings.TrimRight(strings.TrimPrefix(string(text), "\ufeff"), "\r\n")
-	if err == nil && value == "" {
-		err = fmt.Errorf("%s is empty", path)
-	}
+	value, err := secrets.Read(path)
 	if err != nil {
 		return "", fmt.Errorf("--%s-file: %w", name, err)
 	}

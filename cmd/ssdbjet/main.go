@@ -12,6 +12,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/ssdbjet/ssdbjet/daemon"
+	secrets "github.com/ssdbjet/ssdbjet/internal/secret"
 )
 
 func main() {
@@ -20,7 +21,7 @@ func main() {
 	context.AfterFunc(ctx, stop)
 	app := newApp()
 	if err := app.RunContext(ctx, flagsFirst(app, os.Args)); err != nil {
-		fmt.Fprintln(os.Stderr, "ssdbjet:", strings.ReplaceAll(err.Error(), "\n", "; "))
+		fmt.Fprintln(os.Stderr, "ssdbjet:", secrets.Scrub(strings.ReplaceAll(err.Error(), "\n", "; ")))
 		os.Exit(1)
 	}
 }

@@ -55,7 +55,7 @@ func serveCommand() *cli.Command {
 			sizeFlag(storage, "cache-size", store.DefaultCache, "the `SIZE` of LevelDB's block cache"),
 			sizeFlag(storage, "write-buffer-size", store.DefaultWriteBuffer, "the `SIZE` of LevelDB's write buffer"),
 			sizeFlag(storage, "compaction-speed", 0, "limit compactions to this `SIZE` a second"),
-		}, logFlags()),
+		}, accessFlags(clients), logFlags()),
 	}
 }
 
@@ -82,6 +82,9 @@ func serveConfig(c *cli.Context) (config daemon.Config, err error) {
 		return config, err
 	} else if password != "" {
 		config.Passwords = []string{password}
+	}
+	if err := readAccess(c, &config); err != nil {
+		return config, err
 	}
 	config.Logger, err = newLogger(c)
 	return config, err

@@ -25,7 +25,9 @@ type Options struct {
 	Listen string
 	// ConfigFile is a nats-server configuration: clusters, leaf nodes, users, TLS.
 	ConfigFile string
-	Logger     *slog.Logger
+	// Insecure allows listeners beyond loopback that ask for no password.
+	Insecure bool
+	Logger   *slog.Logger
 }
 
 // Broker is a running NATS server.
@@ -107,7 +109,7 @@ func (o Options) serverOptions() (*server.Options, error) {
 	if options.JetStreamMaxStore <= 0 {
 		options.JetStreamMaxStore = 1 << 50
 	}
-	return options, nil
+	return options, confine(options, o.Insecure)
 }
 
 // admitSelf returns the login by which this process's own connections get in.

@@ -14,6 +14,8 @@ import (
 	"strings"
 
 	"github.com/nats-io/nats.go"
+
+	"github.com/ssdbjet/ssdbjet/internal/secret"
 )
 
 // Address is a parsed nats://[credentials@]HOST:PORT[,HOST:PORT]/NAME[?options].
@@ -34,7 +36,7 @@ const form = "nats://HOST:PORT/NAME"
 var (
 	namePattern = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
 	hostPattern = regexp.MustCompile(`^[A-Za-z0-9_.:%-]+$`)
-	optionNames = []string{"domain", "creds", "ca", "cert", "key"}
+	optionNames = []string{"domain", "password-file", "token-file", "creds", "ca", "cert", "key"}
 )
 
 // CheckName says what is wrong with a feed's name, if anything.
@@ -155,7 +157,11 @@ func (a Address) format(user *url.Userinfo, query url.Values) string {
 // servers returns the URLs to dial, and the options that carry the credentials.
 func (a Address) servers() (string, []nats.Option) {
 	var options []nats.Option
-	if password, ok := a.user.Password(); ok {
+	if file := a.query.Get("password-file"); file != "" {
+		options = append(options, fromFile(file, func(password string) nats.Option { return nats.UserInfo(a.user.Username(), password) }))
+	} else if file := a.query.Get("token-file"); file != "" {
+		options = append(options, fromFile(file, nats.Token))
+	} else if password, ok := a.user.Password(); ok {
 		options = append(options, nats.UserInfo(a.user.Username(), password))
 	} else if a.user != nil {
 		options = append(options, nats.Token(a.user.Username()))
@@ -170,4 +176,15 @@ func (a Address) servers() (string, []nats.Option) {
 		options = append(options, nats.ClientCert(a.query.Get("cert"), a.query.Get("key")))
 	}
 	return a.scheme + "://" + strings.Join(a.hosts, ","+a.scheme+"://"), options
+}
+
+// fromFile returns the option that login makes of the secret in a file.
+func fromFile(path string, login func(string) nats.Option) nats.Option {
+	return func(o *nats.Options) error {
+		value, err := secret.Read(path)
+		if err != nil {
+			return err
+		}
+		return login(value)(o)
+	}
 }

@@ -1,0 +1,84 @@
+// Package certs makes the TLS settings of the client port from PEM files.
+package certs
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"log/slog"
+	"os"
+	"sync"
+	"time"
+)
+
+// Files are one end's certificate and key, and the authority that must have
+// signed the other end's certificate.
+type Files struct{ Cert, Key, CA string }
+
+// reloadEvery is how long a server goes without looking for a renewed certificate.
+const reloadEvery = time.Second
+
+// Server returns a listener's settings. With a CA, clients need a certificate.
+func Server(f Files, log *slog.Logger) (*tls.Config, error) {
+	pair, err := f.pair()
+	if err != nil {
+		return nil, err
+	}
+	var mu sync.Mutex
+	loaded := time.Now()
+	config := &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+		mu.Lock()
+		defer mu.Unlock()
+		if time.Since(loaded) >= reloadEvery {
+			loaded = time.Now()
+			if renewed, err := f.pair(); err == nil {
+				pair = renewed
+			} else {
+				log.Warn("the old certificate stays in use", "error", err)
+			}
+		}
+		return pair, nil
+	}}
+	if f.CA != "" {
+		config.ClientAuth = tls.RequireAndVerifyClientCert
+	}
+	config.ClientCAs, err = f.pool()
+	return config, err
+}
+
+// Client returns a client's settings. Without a CA it trusts the system's.
+func Client(f Files) (config *tls.Config, err error) {
+	config = &tls.Config{}
+	if f.Cert != "" || f.Key != "" {
+		pair, err := f.pair()
+		if err != nil {
+			return nil, err
+		}
+		config.Certificates = []tls.Certificate{*pair}
+	}
+	config.RootCAs, err = f.pool()
+	return config, err
+}
+
+func (f Files) pair() (*tls.Certificate, error) {
+	pair, err := tls.LoadX509KeyPair(f.Cert, f.Key)
+	if err != nil {
+		return nil, fmt.Errorf("%w: --tls-cert and --tls-key name a certificate and its key, as PEM files", err)
+	}
+	return &pair, nil
+}
+
+func (f Files) pool() (*x509.CertPool, error) {
+	if f.CA == "" {
+		return nil, nil
+	}
+	text, err := os.ReadFile(f.CA)
+	if err != nil {
+		return nil, fmt.Errorf("--tls-ca: %w", err)
+	}
+	pool := x509.NewCertPool()
+	if !pool.AppendCertsFromPEM(text) {
+		return nil, fmt.Errorf("--tls-ca: %s holds no certificate in PEM form", f.CA)
+	}
+	return pool, nil
+}
