@@ -1,0 +1,103 @@
+package engine
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/syndtr/goleveldb/leveldb"
+	"github.com/syndtr/goleveldb/leveldb/opt"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+)
+
+func leadMirrored(t testing.TB, mirrored bool) *Engine {
+	t.Helper()
+	e, err := Open(t.TempDir(), Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { e.Close() })
+	if _, err := e.Lead(Lead{Mirrored: mirrored}); err != nil {
+		t.Fatal(err)
+	}
+	return e
+}
+
+// readLog notes the keys that are read.
+type readLog struct {
+	leveldb.Reader
+	keys [][]byte
+}
+
+func (r *readLog) Get(key []byte, o *opt.ReadOptions) ([]byte, error) {
+	r.keys = append(r.keys, key)
+	return r.Reader.Get(key, o)
+}
+
+func TestOnlyAMirroredStorePaysForMirrors(t *testing.T) {
+	type cost struct{ setReads, tombstoneReads, tombstones, tallies int }
+	for mirrored, want := range map[bool]cost{false: {}, true: {2, 4, 1, 1}} {
+		var got cost
+		_, err := leadMirrored(t, mirrored).Write(func(tx *Tx) error {
+			reads, name := &readLog{Reader: tx.db}, []byte("name")
+			tx.db = reads
+			tx.Set(binlog.KVKey(name), name)
+			got.setReads = len(reads.keys)
+			tx.Set(binlog.HashKey(name, name), name)
+			tx.Set(binlog.ZSetKey(name, name), []byte("1"))
+			tx.Push(name, name, false)
+			tx.Delete(binlog.KVKey(name))
+			_, err := tx.Incr(binlog.KVKey([]byte("counter")), 1)
+			for _, key := range reads.keys {
+				if key[0] == prefixTombstone {
+					got.tombstoneReads++
+				}
+			}
+			tx.ScanRows(nil, binlog.EndKey(), true, func(row binlog.Row) bool {
+				if got.tallies += len(row.Tallies); !row.Exists() {
+					got.tombstones++
+				}
+				return true
+			})
+			return err
+		})
+		if err != nil || got != want {
+			t.Errorf("mirrored %v: %+v, %v; want %+v", mirrored, got, err, want)
+		}
+	}
+}
+
+// BenchmarkMirroredWrites gives the cost of the mark, in groups of 50 writes over
+// 100,000 rows.
+func BenchmarkMirroredWrites(b *testing.B) {
+	value, name := []byte(strings.Repeat("v", 100)), []byte("name")
+	for _, c := range []struct {
+		command string
+		write   func(tx *Tx, key []byte)
+	}{
+		{"set", func(tx *Tx, key []byte) { tx.Set(binlog.KVKey(key), value) }},
+		{"hset", func(tx *Tx, key []byte) { tx.Set(binlog.HashKey(name, key), value) }},
+		{"incr", func(tx *Tx, key []byte) { _, _ = tx.Incr(binlog.KVKey(key), 1) }},
+		{"qpush", func(tx *Tx, _ []byte) { tx.Push(name, value, false) }},
+	} {
+		for _, mirrored := range []bool{false, true} {
+			b.Run(fmt.Sprintf("%s/mirrored=%v", c.command, mirrored), func(b *testing.B) {
+				e, writes := leadMirrored(b, mirrored), 0
+				for b.Loop() {
+					_, err := e.Write(func(tx *Tx) error {
+						for range 50 {
+							writes++
+							c.write(tx, fmt.Appendf(nil, "key%06d", writes*7919%100_000))
+						}
+						return nil
+					})
+					if err != nil {
+						b.Fatal(err)
+					}
+				}
+				b.ReportMetric(float64(writes)/b.Elapsed().Seconds(), "writes/s")
+			})
+		}
+	}
+}
