@@ -2,12 +2,15 @@
 package broker
 
 import (
+	"context"
 	"crypto/rand"
 	"fmt"
 	"log/slog"
 	"net"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -30,10 +33,22 @@ type Options struct {
 	Logger   *slog.Logger
 }
 
-// Broker is a running NATS server.
+// Broker is a running NATS server. After a disk fault it starts itself again.
 type Broker struct {
-	server *server.Server
-	login  []nats.Option
+	options *server.Options // each start takes a copy
+	log     *slog.Logger
+	login   []nats.Option
+	addr    string
+	current atomic.Pointer[instance]
+
+	stop     context.CancelFunc
+	watching sync.WaitGroup
+}
+
+// instance is one run of the server.
+type instance struct {
+	*server.Server
+	log *logger
 }
 
 // Start starts a broker, and returns once it takes connections.
@@ -42,30 +57,49 @@ func Start(o Options) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &Broker{login: admitSelf(options)}
-	if b.server, err = server.NewServer(options); err != nil {
-		return nil, fmt.Errorf("cannot set up the embedded broker: %w: mend --nats-config", err)
+	b := &Broker{options: options, log: o.Logger.With("part", "nats"), login: admitSelf(options)}
+	if err := b.start(); err != nil {
+		return nil, err
 	}
-	log := &logger{Logger: o.Logger.With("part", "nats"), fatal: make(chan string, 1)}
-	b.server.SetLogger(log, false, false)
-	b.server.Start()
+	address := b.current.Load().Addr().(*net.TCPAddr)
+	b.addr, options.Port = address.String(), address.Port
+	ctx, stop := context.WithCancel(context.Background())
+	b.stop = stop
+	b.watching.Go(func() { b.revive(ctx) })
+	return b, nil
+}
+
+func (b *Broker) start() (err error) {
+	options, log := b.options.Clone(), &logger{Logger: b.log, fatal: make(chan string, 1)}
+	s := &instance{log: log}
+	if s.Server, err = server.NewServer(options); err != nil {
+		return fmt.Errorf("cannot set up the embedded broker: %w: mend --nats-config", err)
+	}
+	s.SetLogger(log, false, false)
+	s.Start()
 	// Start reports failure only through the logger.
 	for deadline := time.Now().Add(time.Minute); ; {
-		ready := len(log.fatal) == 0 && b.server.ReadyForConnections(25*time.Millisecond)
+		ready := len(log.fatal) == 0 && s.ReadyForConnections(25*time.Millisecond)
 		switch {
 		case len(log.fatal) > 0:
 			err = explain(<-log.fatal, options)
 		case ready:
 			log.started.Store(true)
-			return b, nil
+			b.current.Store(s)
+			return nil
 		case time.Now().After(deadline):
 			err = fmt.Errorf("the embedded broker did not start within a minute: check %s and --nats-config", options.StoreDir)
 		default:
 			continue
 		}
-		b.Close()
-		return nil, err
+		s.close()
+		return err
 	}
+}
+
+func (s *instance) close() {
+	s.Shutdown()
+	s.WaitForShutdown()
 }
 
 func explain(fatal string, options *server.Options) error {
@@ -129,18 +163,22 @@ func admitSelf(options *server.Options) []nats.Option {
 }
 
 // Addr returns the HOST:PORT that the broker listens on.
-func (b *Broker) Addr() string { return b.server.Addr().String() }
+func (b *Broker) Addr() string { return b.addr }
 
 // URL returns the broker's address as a NATS URL.
 func (b *Broker) URL() string { return "nats://" + b.Addr() }
 
 // Client returns the options that connect this process to the broker.
 func (b *Broker) Client() []nats.Option {
-	return append([]nats.Option{nats.InProcessServer(b.server)}, b.login...)
+	return append([]nats.Option{nats.InProcessServer(b)}, b.login...)
 }
+
+// InProcessConn connects to the server that runs at present.
+func (b *Broker) InProcessConn() (net.Conn, error) { return b.current.Load().InProcessConn() }
 
 // Close stops the broker, and waits until its files are written.
 func (b *Broker) Close() {
-	b.server.Shutdown()
-	b.server.WaitForShutdown()
+	b.stop()
+	b.watching.Wait()
+	b.current.Load().close()
 }
