@@ -39,6 +39,7 @@ type publisher struct {
 	wrote   bool // the feed has been this source's
 	rewound bool
 	broken  bool // a replay met a gap
+	stuck   bool // the last append failed, as it does while the broker's disk is full
 }
 
 func (p *publisher) run(ctx context.Context) error {
@@ -120,7 +121,7 @@ func (p *publisher) publish(ctx context.Context) error {
 		if !waiting && (!store.Complete() || store.Dataset != p.dataset) {
 			return errDoubt
 		}
-		if !open && !waiting && p.marked {
+		if !open && !waiting && p.marked && (!p.stuck || p.at == store.Position) {
 			if err := p.takeOffice(); err != nil {
 				return err
 			}
@@ -213,7 +214,8 @@ func (p *publisher) send(ctx context.Context, store State, records [][]byte) err
 	}
 	p.marked = false
 	for _, msg := range msgs {
-		if err := p.stream.Append(ctx, msg); err != nil {
+		err := p.stream.Append(ctx, msg)
+		if p.stuck = err != nil; p.stuck {
 			return err
 		}
 	}

@@ -185,7 +185,7 @@ func TestReadingFarMoreThanTheCacheKeepsMemoryBounded(t *testing.T) {
 	}
 	t.Parallel()
 	const cache, buffer, keys, size = 4 << 20, 4 << 20, 40_000, 4 << 10
-	n := startNode(t, "--cache-size", strconv.Itoa(cache), "--write-buffer-size", strconv.Itoa(buffer), "--retention", "1MiB", "--nats", startNATS(t, "").url)
+	n := startNode(t, "--cache-size", strconv.Itoa(cache), "--write-buffer-size", strconv.Itoa(buffer), "--retention", "1MiB")
 	setNoise(t, n.client(), rand.New(rand.NewPCG(5, 5)), keys, size, numbered("k"))
 	c := n.client()
 	for i := 0; i < keys; i += 100 {

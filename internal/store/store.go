@@ -100,6 +100,9 @@ func (o Options) levelDB() *opt.Options {
 		WriteL0PauseTrigger:    6 * compactAtTables,
 		DisableSeeksCompaction: true,
 		NoWriteMerge:           true, // there is one writer
+		// The pool mixes table-sized buffers with those for large blocks, so a
+		// block above 16 KiB could take 8 MiB, of memory and of the cache.
+		DisableBufferPool: true,
 		// With it, a full disk hangs Write and Close.
 		DisableLargeBatchTransaction: true,
 		// recovery has cut off what is damaged. Skipping a record instead
