@@ -27,6 +27,9 @@ type Tx struct {
 	loose              map[container]struct{}
 	expiries, arrivals timeIndex
 	scratch            []byte
+	// lastRead is what LevelDB last answered. A command often looks at a row
+	// before it writes it, and a lookup costs more than the rest of it.
+	lastRead entry
 }
 
 // Savepoint is a moment in a Tx.

@@ -76,10 +76,15 @@ func (v *View) get(key []byte) ([]byte, bool) {
 		if e := v.tx.overlay.find(key); e != nil {
 			return e.value, !e.deleted
 		}
+		if last := &v.tx.lastRead; bytes.Equal(key, last.key) {
+			return last.value, !last.deleted
+		}
 	}
 	value, err := v.db.Get(key, nil)
 	if err != nil && !errors.Is(err, leveldb.ErrNotFound) {
 		v.fail(err)
+	} else if v.tx != nil {
+		v.tx.lastRead = entry{key: append(v.tx.lastRead.key[:0], key...), value: value, deleted: err != nil}
 	}
 	return value, err == nil
 }

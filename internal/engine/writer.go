@@ -250,6 +250,7 @@ func (w *writer) transact(durable bool, fn func(*Tx) error) error {
 
 func (tx *Tx) reset() {
 	tx.overlay.reset()
+	tx.lastRead = entry{key: tx.lastRead.key[:0]}
 	tx.changes, tx.scratch = recycle(tx.changes), recycle(tx.scratch)
 	tx.count, tx.jobFrom, tx.loading, tx.err = 0, 0, false, nil
 }
