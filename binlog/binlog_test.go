@@ -36,7 +36,7 @@ var sampleCommit = Commit{
 	Changes: []Change{
 		{Seq: 11, Op: OpSet, Row: Row{Key: KVKey([]byte("k")), Value: []byte("v"), Stamp: Stamp{7, 5}, Deadline: 1234, DeadlineStamp: Stamp{7, 5}}},
 		{Seq: 12, Op: OpExpire, Origin: 6, Row: Row{Key: KVKey([]byte("k")), Value: []byte("v"), Stamp: Stamp{7, 5}, Deadline: 9, DeadlineStamp: Stamp{8, 6}}},
-		{Seq: 13, Op: OpHSet, Replaced: Stamp{1, 2}, Row: Row{
+		{Seq: 13, Op: OpHSet, Added: true, Replaced: Stamp{1, 2}, Row: Row{
 			Key: HashKey([]byte("h"), []byte("f")), Value: []byte{}, Deleted: true,
 			Tallies: []Tally{{Stamp{1, 2}, 3, -4, 0, 0}, {Stamp{1, 3}, 5, 10, 4, 3}},
 		}},

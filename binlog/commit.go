@@ -70,12 +70,16 @@ type Change struct {
 	// Replaced is, in a mirrored dataset, the stamp of the value that the
 	// change overwrote. A peer that holds a later one has a conflict.
 	Replaced Stamp
+	// Added says that the store had neither a row nor a tombstone at this key
+	// before. It is never set for a plain key, which is written without a look.
+	Added bool
 }
 
 const (
 	changeOrigin   = 0x80
 	changeReplaced = 0x40
-	changeOpMask   = 0x3f
+	changeAdded    = 0x20
+	changeOpMask   = 0x1f
 
 	minChangeSize = 4 + 1 + stampSize
 )
@@ -84,6 +88,9 @@ const (
 func (c Change) Append(dst []byte) []byte {
 	at := len(dst)
 	dst = append(dst, byte(c.Op))
+	if c.Added {
+		dst[at] |= changeAdded
+	}
 	if c.Origin != 0 {
 		dst[at] |= changeOrigin
 		dst = binary.BigEndian.AppendUint32(dst, uint32(c.Origin))
@@ -174,7 +181,7 @@ func ParseCommit(record []byte) (Commit, error) {
 	c.Changes = make([]Change, count)
 	for i := range c.Changes {
 		change, op := &c.Changes[i], in.Byte()
-		change.Seq, change.Op = c.Prev.Seq+uint64(i)+1, Op(op&changeOpMask)
+		change.Seq, change.Op, change.Added = c.Prev.Seq+uint64(i)+1, Op(op&changeOpMask), op&changeAdded != 0
 		if op&changeOrigin != 0 {
 			change.Origin = NodeID(in.Uint32())
 		}

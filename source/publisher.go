@@ -13,12 +13,17 @@ import (
 const (
 	// runBytes is about the most commits in one run, before compression.
 	runBytes = 256 << 10
-	// gather is the least time between two messages of a source that keeps up.
-	gather = time.Millisecond
 	// checkEvery is how often an idle source makes sure of its stream.
 	checkEvery = time.Second
 	retryEvery = 200 * time.Millisecond
 )
+
+// gather returns the least time from a message with so many changes to the next.
+// Each message costs the broker and every sink a wake-up and a write, so a busy
+// source sends fewer, while a lone write goes out at once.
+func gather(changes uint64) time.Duration {
+	return time.Duration(min(changes, 20)) * 200 * time.Microsecond
+}
 
 // errDoubt says that the stream is not as the publisher left it.
 var errDoubt = errors.New("the stream has changed")
@@ -115,7 +120,7 @@ func (p *publisher) publish(ctx context.Context) error {
 	check := time.NewTicker(checkEvery)
 	defer check.Stop()
 	link, open := p.conn.Link(), false
-	for sent := (time.Time{}); ; {
+	for sent, pause := (time.Time{}), time.Duration(0); ; {
 		store, outdated := p.config.Log.Watch()
 		waiting := !p.leading && p.config.Leader != nil
 		if !waiting && (!store.Complete() || store.Dataset != p.dataset) {
@@ -135,11 +140,12 @@ func (p *publisher) publish(ctx context.Context) error {
 		switch {
 		case p.at != store.Position:
 			if !p.config.Prompt {
-				time.Sleep(gather - time.Since(sent))
+				time.Sleep(pause - time.Since(sent))
 			}
-			sent = time.Now()
-			if err = p.sendLog(ctx, store); p.at.Seq < store.Position.Seq {
-				sent = time.Time{} // there is a backlog, and nothing to gather
+			from := p.at
+			sent, err = time.Now(), p.sendLog(ctx, store)
+			if pause = gather(behind(from, p.at)); p.at.Seq < store.Position.Seq {
+				pause = 0 // there is a backlog, and nothing to gather
 			}
 		case p.yieldWanted():
 			return &FencedError{"another node has asked to take the feed over"}

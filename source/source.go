@@ -98,7 +98,7 @@ type Config struct {
 	// Mirrored says that Lead marks the dataset as mirrored.
 	Mirrored bool
 	// Prompt publishes each commit at once. Otherwise a busy source gathers
-	// commits for a millisecond, which takes less CPU.
+	// commits for up to 4 ms, which takes less CPU.
 	Prompt bool
 
 	// Address tells sinks where this node's clients connect.

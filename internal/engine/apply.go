@@ -68,7 +68,13 @@ func (tx *Tx) applyCommit(c binlog.Commit, relay bool) error {
 		if !c.Mirrored && !row.Exists() {
 			row = absent(row.Key)
 		}
-		tx.replace(tx.outgoing(row.Key), row)
+		// The store is where the commit's node was, so Added spares it the read.
+		// Not so with tombstones, which each node purges in its own time.
+		old := absent(row.Key)
+		if !change.Added || tx.state.Mirrored {
+			old = tx.outgoing(row.Key)
+		}
+		tx.replace(old, row)
 		if relay {
 			tx.changes = change.Append(tx.changes)
 		}

@@ -75,6 +75,7 @@ func (tx *Tx) record(old binlog.Row, c binlog.Change) {
 		if tx.state.Mirrored && c.Row.Stamp != old.Stamp {
 			c.Replaced = old.Stamp
 		}
+		c.Added = old.Key.Type() != binlog.KV && !old.Exists() && !isTombstone(old)
 		tx.replace(old, c.Row)
 		tx.changes = c.Append(tx.changes)
 		tx.count++
