@@ -12,7 +12,7 @@ import (
 const choreStep = 256
 
 // chores is what the writer does by itself: it deletes expired keys, purges
-// tombstones and trims the outbox.
+// tombstones, trims the outbox and fills the filter of keys with a deadline.
 type chores struct {
 	expire    bool   // deleting expired keys is up to this node
 	swept     uint32 // no outbox below this generation is left
@@ -32,6 +32,8 @@ func (w *writer) tend() (more bool) {
 		}
 		if tx.state.Mirrored {
 			more = tx.purge(grace) || more
+		} else {
+			more = tx.mortals.fill(tx) || more
 		}
 		more = w.sweep() || more
 		more = w.trim() || more

@@ -26,7 +26,7 @@ func (tx *Tx) current(key binlog.Key) binlog.Row {
 // outgoing is current for a row that is about to be overwritten. It spares the
 // read when nothing can depend on it, which is so for most plain keys.
 func (tx *Tx) outgoing(key binlog.Key) binlog.Row {
-	if key.Type() == binlog.KV && tx.state.Deadlines == 0 && !tx.state.Mirrored {
+	if key.Type() == binlog.KV && !tx.state.Mirrored && (tx.state.Deadlines == 0 || !tx.mortals.mayHold(key)) {
 		return absent(key)
 	}
 	return tx.current(key)
@@ -76,6 +76,7 @@ func (tx *Tx) moveDeadline(key binlog.Key, from, to int64) {
 	}
 	if to != 0 {
 		tx.expiries.add(tx, to, key)
+		tx.mortals.add(key)
 		tx.state.Deadlines++
 	}
 }

@@ -26,6 +26,7 @@ type Tx struct {
 
 	loose              map[container]struct{}
 	expiries, arrivals timeIndex
+	mortals            mortals
 	scratch            []byte
 	// lastRead is what LevelDB last answered. A command often looks at a row
 	// before it writes it, and a lookup costs more than the rest of it.

@@ -105,7 +105,7 @@ func (w *writer) start() error {
 // forget drops what the writer remembers about writes that were not stored.
 func (w *writer) forget() {
 	w.tx.expiries, w.tx.arrivals = timeIndex{prefix: prefixExpiry}, timeIndex{prefix: prefixArrival}
-	w.chores.swept, w.chores.sweepFrom = 0, nil
+	w.tx.mortals, w.chores.swept, w.chores.sweepFrom = mortals{}, 0, nil
 }
 
 func (w *writer) stop() error {

@@ -1,0 +1,82 @@
+package engine
+
+import (
+	"bytes"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/syndtr/goleveldb/leveldb/util"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+)
+
+const (
+	mortalBits = 1 << 25
+	// mortalLoad is how many keys the filter takes before one in twenty others
+	// passes it too.
+	mortalLoad = 4 << 20
+)
+
+// mortals is a Bloom filter of the keys that have a deadline. A write to any
+// other plain key needs no read, which is most of its cost. The filter lives in
+// memory, and says "maybe" to everything until it has taken in the expiry index.
+type mortals struct {
+	bits  []uint64
+	added int64
+	whole bool
+	next  []byte // the entry of the expiry index from which filling goes on
+}
+
+func mortalPlaces(key binlog.Key) [2]uint64 {
+	sum := xxhash.Sum64(key)
+	return [2]uint64{sum % mortalBits, sum >> 32 % mortalBits}
+}
+
+func (m *mortals) add(key binlog.Key) {
+	if m.bits == nil {
+		m.bits = make([]uint64, mortalBits/64)
+	}
+	for _, place := range mortalPlaces(key) {
+		m.bits[place/64] |= 1 << (place % 64)
+	}
+	m.added++
+}
+
+func (m *mortals) mayHold(key binlog.Key) bool {
+	if !m.whole || m.bits == nil {
+		return !m.whole
+	}
+	for _, place := range mortalPlaces(key) {
+		if m.bits[place/64]&(1<<(place%64)) == 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// fill takes one step through the expiry index, and begins again once the filter
+// is clogged with keys that have lost their deadline.
+func (m *mortals) fill(tx *Tx) (more bool) {
+	if m.whole && m.added > max(mortalLoad, 2*tx.state.Deadlines) {
+		*m = mortals{}
+	}
+	// With this many, the filter would let most keys pass.
+	if m.whole || tx.state.Deadlines > 4*mortalLoad {
+		return false
+	}
+	r := *util.BytesPrefix([]byte{prefixExpiry})
+	if m.next != nil {
+		r.Start = m.next
+	}
+	left := 8 * choreStep
+	tx.walk(r, false, func(entry, _ []byte) bool {
+		if left--; left == 0 {
+			m.next = bytes.Clone(entry)
+			return false
+		}
+		_, key := cutSortable(entry[1:])
+		m.add(key)
+		return true
+	})
+	m.whole = left > 0
+	return !m.whole
+}
