@@ -74,7 +74,7 @@ func AppendChange(dst []byte, feed string, c binlog.Commit, change binlog.Change
 func All(b binlog.Batch, now time.Time) iter.Seq[*Event] {
 	return func(yield func(*Event) bool) {
 		at := b.Checkpoint.Position
-		e := Event{Kind: Reset, Position: at, Time: now.UnixNano()}
+		e := Event{Kind: Reset, Position: at, Time: now.UnixNano(), Origin: b.Node}
 		if len(b.Commits) > 0 {
 			e.Position = b.Commits[0].Prev
 		}
@@ -91,13 +91,13 @@ func All(b binlog.Batch, now time.Time) iter.Seq[*Event] {
 		}
 		for _, span := range b.Spans {
 			for _, row := range span.Rows {
-				e = Event{Kind: Copied, Position: at, Time: row.Newest(), Op: row.Op(), Row: row}
+				e = Event{Kind: Copied, Position: at, Time: row.Newest(), Origin: b.Node, Op: row.Op(), Row: row}
 				if row.Exists() && !yield(&e) {
 					return
 				}
 			}
 		}
-		if e = (Event{Kind: Synced, Position: at, Time: now.UnixNano()}); b.Synced {
+		if e = (Event{Kind: Synced, Position: at, Time: now.UnixNano(), Origin: b.Node}); b.Synced {
 			yield(&e)
 		}
 	}
