@@ -39,6 +39,8 @@ func newApp() *cli.App {
 			statusCommand(),
 			resyncCommand(),
 			promoteCommand(),
+			tailCommand(),
+			sinkCommand(),
 			binlogCommand(),
 		},
 		EnableBashCompletion:      true,
