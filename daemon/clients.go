@@ -13,7 +13,7 @@ import (
 type clientSide struct{ *Node }
 
 func (c clientSide) AdmitRead() error {
-	if !c.store.Readable() {
+	if readable := c.duty.Load().readable; !c.store.Readable() || readable != nil && !readable() {
 		return errors.New("this node has no whole copy of the data yet: wait for its first COPY, which `ssdbjet status` shows")
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ssdbjet/ssdbjet/internal/engine"
 	"github.com/ssdbjet/ssdbjet/internal/feed"
+	"github.com/ssdbjet/ssdbjet/internal/sidecar"
 	"github.com/ssdbjet/ssdbjet/internal/store"
 )
 
@@ -143,6 +144,9 @@ func (c Config) check() error {
 		return errors.New("--ack-timeout and --max-clock-skew must be above 0, and --tombstone-grace at least 1s")
 	case c.WriteBufferSize != 0 && c.WriteBufferSize < 64<<10:
 		return errors.New("--write-buffer-size must be at least 64KiB: give it with a unit, as in 16MiB")
+	}
+	if _, err := sidecar.ParseUpstream(c.Upstream); c.Upstream != "" && err != nil {
+		return err
 	}
 	broker := c.NATS
 	if c.embedsBroker() {

@@ -23,6 +23,7 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/broker"
 	"github.com/ssdbjet/ssdbjet/internal/engine"
 	"github.com/ssdbjet/ssdbjet/internal/server"
+	"github.com/ssdbjet/ssdbjet/internal/ssdbserve"
 	"github.com/ssdbjet/ssdbjet/source"
 )
 
@@ -44,6 +45,9 @@ type Node struct {
 	web     net.Listener   // nil without Config.HTTP
 	relay   *source.Source // nil unless this is a replica with a feed
 
+	streams *ssdbserve.Server
+
+	roles     recasting
 	duty      atomic.Pointer[duty]
 	promoting sync.Mutex
 	ready     chan struct{}
@@ -81,6 +85,7 @@ func (n *Node) start(ctx context.Context) (err error) {
 		return err
 	}
 	n.stops = append(n.stops, n.store.Close)
+	n.streams = ssdbserve.New(n.store, c.SyncSpeed, n.log)
 	if n.clients, err = n.listen("--listen", c.Listen); err != nil {
 		return err
 	}
@@ -161,7 +166,7 @@ func (n *Node) startRole(ctx context.Context) error {
 	}
 	n.spawn(func(ctx context.Context) (err error) {
 		for next := first; next != nil && err == nil && ctx.Err() == nil; {
-			next, err = next(ctx)
+			next, err = n.roles.play(ctx, next)
 		}
 		return err
 	})

@@ -33,6 +33,8 @@ type duty struct {
 	links  []link
 	// admit refuses clients' writes for a reason of the role's; it may be nil.
 	admit func() error
+	// readable, if not nil, can hold reads back from a store that leads.
+	readable func() bool
 	// promote and resync are nil where the role has no use for them.
 	promote func(ctx context.Context, force bool) (string, error)
 	resync  func(ResyncMode) error
@@ -107,6 +109,9 @@ func (n *Node) firstRole() (roleFunc, error) {
 		return n.replica, nil
 	case n.feeds.followed != "":
 		n.log.Info("this node was promoted, and stays the master in spite of --replica-of")
+	}
+	if role, err := n.sidecarRole(note.Role != ""); role != nil || err != nil {
+		return role, err
 	}
 	if err := n.store.State().CanLead(); err != nil {
 		return nil, fmt.Errorf("%s: %w", n.config.Dir, err)

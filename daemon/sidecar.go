@@ -3,13 +3,177 @@ package daemon
 import (
 	"context"
 	"errors"
-	"net"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/engine"
+	"github.com/ssdbjet/ssdbjet/internal/sidecar"
+	"github.com/ssdbjet/ssdbjet/sink"
+	"github.com/ssdbjet/ssdbjet/source"
 )
 
-func (c clientSide) Slaveof(context.Context, []string) error {
-	return errors.New("following an SSDB is not available")
+// sidecarRole returns the role of a node that follows an SSDB, or nil.
+// assigned says that a promotion has given the node its role.
+func (n *Node) sidecarRole(assigned bool) (roleFunc, error) {
+	progress, err := sidecar.ReadProgress(n.store)
+	if err != nil {
+		return nil, err
+	}
+	upstream, err := n.upstream()
+	switch given := upstream.Addr != ""; {
+	case err != nil:
+		return nil, err
+	case progress.Promoted && n.config.Upstream != "":
+		n.log.Warn("this node was promoted, and follows SSDB no more: remove --upstream, or slaveof from its config")
+	case progress.Promoted:
+	case given:
+		return n.sidecar(upstream), n.store.State().CanLead()
+	case progress.Begun() && !assigned:
+		return nil, fmt.Errorf("%s is a sidecar's folder: serve it with --upstream, and make it a master with `ssdbjet promote`", n.config.Dir)
+	}
+	return nil, nil
 }
 
-func (c clientSide) Stream(context.Context, net.Conn, [][]byte) error {
-	return errors.New("SSDB's own streams are not available")
+// sidecar follows an SSDB, and publishes the copy, until it is promoted.
+func (n *Node) sidecar(upstream sidecar.Upstream) roleFunc {
+	return func(ctx context.Context) (roleFunc, error) {
+		follower, err := sidecar.New(n.store, upstream, n.log)
+		if err != nil {
+			return nil, err
+		}
+		l := &sidecarLink{Follower: follower, upstream: upstream, outcome: make(chan error, 1)}
+		d := duty{
+			role: RoleSidecar, links: []link{l}, promote: l.promote, resync: l.resync,
+			admit: func() error {
+				return fmt.Errorf("this node is a sidecar: send writes to the SSDB at %s", upstream.Addr)
+			},
+			readable: func() bool { return follower.Status().Whole },
+		}
+		o := office{keepExpired: true, upstream: l}
+		if err = n.followSSDB(ctx, l, o, d); errors.As(err, new(*source.FencedError)) {
+			if _, err := n.store.Write(sidecar.End); err != nil {
+				return nil, err
+			}
+		}
+		if err != nil {
+			return n.afterOffice(o, err)
+		}
+		progress, err := sidecar.ReadProgress(n.store)
+		if !progress.Promoted {
+			return nil, err
+		}
+		return n.master(office{outcome: l.outcome}), nil
+	}
+}
+
+func (n *Node) followSSDB(ctx context.Context, l *sidecarLink, o office, d duty) error {
+	var following *task
+	follow := func() {
+		if following == nil {
+			following = startTask(func(ctx context.Context) error { l.Run(ctx); return nil })
+		}
+	}
+	defer func() {
+		if following != nil {
+			_ = following.stop() // it returns nil
+		}
+	}()
+	// The feed opens only after the first COPY, so no sink ever holds a part of it.
+	if !l.Follower.Status().Whole {
+		n.duty.Store(&d)
+		if _, err := n.store.Lead(engine.Lead{KeepExpired: true}); err != nil {
+			return err
+		}
+		follow()
+		if n.settled(); l.AwaitWhole(ctx) != nil {
+			return nil
+		}
+		if _, err := n.store.Write(func(tx *engine.Tx) error { tx.DropOutbox(); return nil }); err != nil {
+			return err
+		}
+	}
+	return n.lead(ctx, o, d, func(ctx context.Context) error {
+		l.publishing.Store(true)
+		follow()
+		select {
+		case <-following.done:
+		case <-ctx.Done():
+		}
+		return following.stop()
+	})
+}
+
+// sidecarLink is a Follower as a link and as a source.Upstream.
+type sidecarLink struct {
+	*sidecar.Follower
+	upstream   sidecar.Upstream
+	publishing atomic.Bool
+	// outcome hears whether the node came to lead after a promotion.
+	outcome chan error
+}
+
+func (l *sidecarLink) Status() Link {
+	s := l.Follower.Status()
+	status := sink.Status{
+		Feed: l.upstream.String(), Source: l.upstream.Addr, State: sink.State(s.State), Reason: s.Reason,
+		Position: binlog.Position{Seq: s.Seq}, LagChanges: s.Lag(), OutOfSyncCount: s.OutOfSync, Changes: s.Changes,
+		Copy: sink.CopyStatus{Rows: s.Copied},
+	}
+	if !s.BehindSince.IsZero() {
+		status.LagSeconds = time.Since(s.BehindSince).Seconds()
+	}
+	switch {
+	case s.State == sidecar.Copy && s.Reason == "":
+		status.Copy.Cursor = s.Cursor.String()
+		status.Reason = fmt.Sprintf("SSDB has sent %d rows, up to %.100s", s.Copied, status.Copy.Cursor)
+	case s.State == sidecar.Sync && !l.publishing.Load():
+		status.State, status.Reason = sink.State(sidecar.Init), "opening the feed"
+	case s.State == sidecar.Sync:
+		status.Copy.Progress = 1
+	}
+	return Link{Status: status, Kind: "sidecar"}
+}
+
+func (l *sidecarLink) Trouble() string {
+	if s := l.Follower.Status(); s.State != sidecar.Sync {
+		return fmt.Sprintf("its link to %s is %s (%s)", l.upstream, s.State, l.Status().Reason)
+	}
+	return ""
+}
+
+// Verify holds every row against SSDB. With repair it copies again if any differ.
+func (l *sidecarLink) Verify(ctx context.Context, repair bool, progress func(float64), differ func(binlog.Key, string)) error {
+	report, err := l.Follower.Verify(ctx, sidecar.Observer{Progress: progress, Differ: func(d sidecar.Difference) { differ(d.Key, d.How) }})
+	if err != nil || !repair || report.Different == 0 {
+		return err
+	}
+	if err := l.Resync(false); err != nil {
+		return err
+	}
+	return l.Catchup(ctx)
+}
+
+func (l *sidecarLink) resync(mode ResyncMode) error {
+	if mode == ResyncMerge {
+		return errors.New("--merge is for mirrors: on a sidecar use `resync`, or `resync --replace`")
+	}
+	return l.Resync(mode == ResyncReplace)
+}
+
+func (l *sidecarLink) promote(ctx context.Context, force bool) (string, error) {
+	if err := l.Promote(ctx, force); err != nil {
+		return "", err
+	}
+	loss := "its log is drained, and no write is lost"
+	if force {
+		loss = "any write that it has taken since is lost here"
+	}
+	select {
+	case err := <-l.outcome:
+		return fmt.Sprintf("this node is the master, and has left %s at seq %d; %s", l.upstream, l.Follower.Status().Seq, loss), err
+	case <-ctx.Done():
+		return "", errors.New("the promotion is still under way: see the node's status")
+	}
 }

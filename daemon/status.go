@@ -89,6 +89,7 @@ func (n *Node) Status() Status {
 	for _, src := range n.sources(d) {
 		s.Publishing, s.Sinks = append(s.Publishing, src.Status()), append(s.Sinks, src.Sinks()...)
 	}
+	s.Sinks = append(s.Sinks, n.slaves()...)
 	trouble := n.store.Failure()
 	for _, l := range d.links {
 		status := l.Status()

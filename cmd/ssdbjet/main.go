@@ -42,6 +42,7 @@ func newApp() *cli.App {
 			tailCommand(),
 			sinkCommand(),
 			binlogCommand(),
+			importCommand(),
 		},
 		EnableBashCompletion:      true,
 		DisableSliceFlagSeparator: true, // a feed's URL may hold commas

@@ -22,6 +22,7 @@ func serveCommand() *cli.Command {
 		Action:      serve,
 		Flags: slices.Concat([]cli.Flag{
 			&cli.StringFlag{Category: node, Name: "dir", Value: "ssdbjet-data", Usage: "the data `FOLDER`"},
+			&cli.StringFlag{Category: node, Name: "config", Usage: "read SSDB's ssdb.conf from `FILE`; flags win over it"},
 			&cli.StringFlag{Category: node, Name: "listen", Value: "127.0.0.1:8888", Usage: "`HOST:PORT` for SSDB and Redis clients"},
 			&cli.StringFlag{Category: node, Name: "advertise", Usage: "the `HOST:PORT` at which others reach --listen"},
 			&cli.StringFlag{Category: node, Name: "http", Usage: "`HOST:PORT` for the status, health checks and metrics"},
@@ -86,7 +87,9 @@ func serveConfig(c *cli.Context) (config daemon.Config, err error) {
 	if err := readAccess(c, &config); err != nil {
 		return config, err
 	}
-	config.Logger, err = newLogger(c)
+	if config.Logger, err = newLogger(c); err == nil {
+		err = applyConfigFile(c, &config)
+	}
 	return config, err
 }
 

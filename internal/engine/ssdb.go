@@ -62,3 +62,9 @@ func (tx *Tx) Insert(key binlog.Key, value []byte, deadline int64) {
 	row := withDeadline(overwritten(old, value, stamp), deadline, stamp)
 	tx.record(old, binlog.Change{Op: row.Op(), Row: row})
 }
+
+// DropOutbox forgets the commits so far. Sinks that need them heal by COPY.
+func (tx *Tx) DropOutbox() {
+	tx.dropOutbox()
+	tx.overlay.put(stateKey, nil)
+}

@@ -12,24 +12,44 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/engine"
 )
 
-const (
-	maxExamples = 10
-	// pageNames hashes, queues or sorted sets are checked together.
-	pageNames = 1024
-)
+// pageNames hashes, queues or sorted sets are checked together.
+const pageNames = 1024
 
 // Report is what a check found.
 type Report struct {
 	// Rows were read from SSDB, and Different were wrong, missing or left over.
 	Rows, Different int64
-	// Examples name some of those.
-	Examples []string
+	First           Difference
 }
 
-func (r *Report) add(n int64, what string) {
-	if r.Different += n; n > 0 && len(r.Examples) < maxExamples {
-		r.Examples = append(r.Examples, what)
+// A Difference is a row that is not as in SSDB. A queue makes one, with the key
+// of its front.
+type Difference struct {
+	Key binlog.Key
+	How string
+}
+
+// An Observer hears how a Verify goes. Either function may be nil.
+type Observer struct {
+	Progress func(done float64)
+	Differ   func(Difference)
+}
+
+func (c *check) differs(key binlog.Key, how string) {
+	if c.report.Different++; c.report.First.Key == nil {
+		c.report.First = Difference{key, how}
 	}
+	if c.observer.Differ != nil {
+		c.untold = append(c.untold, Difference{key, how})
+	}
+}
+
+// tell calls the observer, which may be slow, outside the lock.
+func (c *check) tell() {
+	for _, d := range c.untold {
+		c.observer.Differ(d)
+	}
+	c.untold = nil
 }
 
 // A check holds the copy against SSDB with ordinary reads, while the stream goes
@@ -46,6 +66,8 @@ type check struct {
 	suspects     map[string]struct{} // SSDB's stored keys
 	suspectBytes int
 	report       Report
+	observer     Observer
+	untold       []Difference
 }
 
 // check runs fn with a connection of its own, when it is its turn.
@@ -76,13 +98,13 @@ func (f *Follower) check(ctx context.Context, l *link, fn func(*check) error) er
 	return err
 }
 
-// settle does the check that the copy needs: all of it after a COPY, and a
-// sample after a new connection or a queue that did not fit the stream.
+// settle does the check that the copy needs: all of it after a COPY or at a new
+// address, and a sample after a new connection or a queue that did not fit.
 func (c *check) settle() error {
 	f := c.f
 	f.mu.Lock()
 	c.mends = f.r.unchecked
-	c.sample, c.link.sampled = !c.mends, false
+	c.sample, c.link.sampled = !c.mends && f.r.Addr == f.upstream.Addr, false
 	f.mu.Unlock()
 	began := time.Now()
 	if err := c.all(); err != nil {
@@ -98,7 +120,7 @@ func (c *check) settle() error {
 	return f.locked(func() error {
 		return f.store(func(*engine.Tx) error {
 			r := f.r
-			r.unchecked, r.Checked = false, len(r.probes) == 0
+			r.unchecked, r.Checked, r.Addr = false, len(r.probes) == 0, f.upstream.Addr
 			r.Whole, c.link.sampled = r.Whole || r.Checked, true
 			return nil
 		})
@@ -109,8 +131,8 @@ func (c *check) settle() error {
 func (c *check) conclude() error {
 	var diverged string
 	if c.report.Different > 0 {
-		diverged = fmt.Sprintf("the copy differs from SSDB in %s, though SSDB's log shows no gap; "+
-			"if SSDB was restored or flushed on purpose, run `ssdbjet resync`", c.report.Examples[0])
+		diverged = fmt.Sprintf("the copy differs from SSDB at %.200s (%s), though SSDB's log shows no gap; "+
+			"if SSDB was restored or flushed on purpose, run `ssdbjet resync`", c.report.First.Key, c.report.First.How)
 		c.f.log.Error(diverged)
 	}
 	return c.f.locked(func() error {
@@ -128,9 +150,13 @@ func (c *check) all() error {
 	c.f.mu.Lock()
 	c.native = c.f.r.native
 	c.f.mu.Unlock()
-	for _, part := range []func() error{c.catchUp, c.queues, c.keys, c.hashes, c.sortedSets, c.judgeSuspects} {
+	parts := []func() error{c.catchUp, c.queues, c.keys, c.hashes, c.sortedSets, c.judgeSuspects}
+	for i, part := range parts {
 		if err := part(); err != nil {
 			return err
+		}
+		if c.tell(); c.observer.Progress != nil {
+			c.observer.Progress(float64(i+1) / float64(len(parts)))
 		}
 	}
 	return nil
@@ -140,6 +166,7 @@ func (c *check) all() error {
 // seen. It looks twice: SSDB skips a write whose row it has deleted since, and
 // that delete may lie beyond the first look.
 func (c *check) catchUp() error {
+	c.tell()
 	for range 2 {
 		seq, err := c.m.logged()
 		if err != nil {

@@ -110,6 +110,7 @@ func (c *check) runProbes() error {
 func (c *check) planRound() (plans []plan, err error) {
 	c.f.mu.Lock()
 	defer c.f.mu.Unlock()
+	c.link.doing = checking
 	err = c.f.eng.Read(func(v *engine.View) error {
 		var reads, size int64
 		for name, p := range c.f.r.probes {
@@ -211,8 +212,8 @@ func (c *check) judgeRound(plans []plan) error {
 		}
 		if p.done() || gaveUp || c.sample && !p.mends && p.sized {
 			delete(r.probes, p.name)
-			if c.report.Rows += max(p.shape.size, 0); p.mends == c.mends {
-				c.report.add(p.wrong, fmt.Sprintf("queue %q", p.name))
+			if c.report.Rows += max(p.shape.size, 0); p.mends == c.mends && p.wrong > 0 {
+				c.differs(ssdbfmt.ItemKey([]byte(p.name), uint64(p.shape.span().first)), fmt.Sprintf("%d of the queue's items differ", p.wrong))
 			}
 		}
 	}

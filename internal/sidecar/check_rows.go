@@ -283,7 +283,7 @@ func (c *check) judge(tx *engine.Tx, q question) (err error) {
 			deadline, err = ssdbfmt.ParseDeadline(q.value)
 		}
 		if exists && deadline != ours.Deadline {
-			c.report.add(1, "the deadline of "+q.key.String())
+			c.differs(q.key, "deadline differs")
 		}
 		if c.mends {
 			r.expire(tx, q.key, deadline)
@@ -293,7 +293,13 @@ func (c *check) judge(tx *engine.Tx, q question) (err error) {
 	if exists == q.found && bytes.Equal(ours.Value, q.value) || !q.found && ours.Expired(tx.Now()) && !c.mends {
 		return nil
 	}
-	if c.report.add(1, q.key.String()); c.mends && q.found {
+	how := "value differs"
+	if !exists {
+		how = "missing here"
+	} else if !q.found {
+		how = "not in SSDB"
+	}
+	if c.differs(q.key, how); c.mends && q.found {
 		r.put(tx, binlog.Row{Key: q.key}.Op(), q.key, q.value)
 	} else if c.mends {
 		tx.Delete(q.key)

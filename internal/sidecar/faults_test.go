@@ -129,7 +129,7 @@ func TestRandomWrites(t *testing.T) {
 			r.start().reaches(Sync, "")
 			r.stop()
 			r.start().reaches(Sync, "")
-			if report, err := r.Verify(r.ctx); err != nil || report.Different != 0 || report.Rows < int64(size) {
+			if report, err := r.Verify(r.ctx, Observer{}); err != nil || report.Different != 0 || report.Rows < int64(size) {
 				t.Fatalf("verify under load: %+v, %v", report, err)
 			}
 			f.with(func() { f.reading, f.late = nil, false })
@@ -204,8 +204,8 @@ func TestRestoredMaster(t *testing.T) {
 			})
 			r.reaches(Disconnected, "")
 			r.reaches(map[string]State{"a": OutOfSync, "z": Sync}[key], "")
-			report, err := r.Verify(r.ctx)
-			if err != nil || report.Different != 1 || report.Examples[0] != fmt.Sprintf("kv %q", key) {
+			report, err := r.Verify(r.ctx, Observer{})
+			if err != nil || report.Different != 1 || string(report.First.Key.Field()) != key {
 				t.Fatalf("verify: %+v, %v", report, err)
 			}
 			r.stop()
@@ -213,10 +213,14 @@ func TestRestoredMaster(t *testing.T) {
 			if err := r.Promote(r.ctx, false); err == nil {
 				t.Fatal("promoted a copy that is known to be wrong")
 			}
-			if changes, err := r.Resync(r.ctx, false); err != nil || changes != 1 {
-				t.Fatalf("resync made %d changes: %v", changes, err)
+			before := r.eng.State().Position
+			if err := r.Resync(false); err != nil {
+				t.Fatal(err)
 			}
 			r.inSync()
+			if got := r.changesSince(before); !slices.Equal(got, []string{"del " + key}) {
+				t.Fatalf("resync published %q", got)
+			}
 		})
 	}
 }
@@ -231,10 +235,10 @@ func TestVerifyFindsEveryKindOfDifference(t *testing.T) {
 			expire+" b 4000000000000", "zdel "+ssdbfmt.ExpirySet+" c")...)
 	})
 	before := r.eng.State().Position
-	if report, err := r.Verify(r.ctx); err != nil || report.Different != 11 || r.Status().State != OutOfSync || r.eng.State().Position != before {
+	if report, err := r.Verify(r.ctx, Observer{}); err != nil || report.Different != 11 || r.Status().State != OutOfSync || r.eng.State().Position != before {
 		t.Fatalf("verify: %+v, %v", report, err)
 	}
-	if _, err := r.Resync(r.ctx, false); err != nil {
+	if err := r.Resync(false); err != nil {
 		t.Fatal(err)
 	}
 	r.inSync()
@@ -273,10 +277,10 @@ func TestDataAreNotReplacedUnasked(t *testing.T) {
 	r.start()
 	for _, reason := range []string{"did not come from SSDB", "SSDB is empty"} {
 		r.reaches(OutOfSync, reason)
-		if _, err := r.Resync(r.ctx, false); err == nil || len(testkit.EngineContents(t, r.eng).Keys) != 1 {
+		if err := r.Resync(false); err == nil || len(testkit.EngineContents(t, r.eng).Keys) != 1 {
 			t.Fatal("resync went ahead without --replace")
 		}
-		if _, err := r.Resync(r.ctx, true); err != nil {
+		if err := r.Resync(true); err != nil {
 			t.Fatal(err)
 		}
 		r.inSync()

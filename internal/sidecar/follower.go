@@ -11,8 +11,10 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/engine"
 )
 
@@ -39,11 +41,13 @@ type Status struct {
 	Reason string
 	// Seq is SSDB's last record that has been applied, and MaxSeq its newest.
 	Seq, MaxSeq uint64
-	// Behind is how long ago the copy last had all that SSDB had.
-	Behind    time.Duration
-	OutOfSync uint64
-	// Copied counts the records of COPY on this connection.
-	Copied uint64
+	// BehindSince is when the copy last had all that SSDB had; zero if it has now.
+	BehindSince time.Time
+	OutOfSync   uint64
+	// Copied and Changes count the records on this connection. Cursor is the
+	// last row of an unfinished COPY.
+	Copied, Changes uint64
+	Cursor          binlog.Key
 	// Whole says that the store has been equal to SSDB at some time.
 	Whole bool
 }
@@ -57,6 +61,7 @@ type Follower struct {
 	eng      *engine.Engine
 	upstream Upstream
 	log      *slog.Logger
+	shown    atomic.Pointer[Status]
 
 	// mu guards the rest, and is held across every write to the engine.
 	mu sync.Mutex
@@ -85,10 +90,12 @@ func New(eng *engine.Engine, upstream Upstream, log *slog.Logger) (*Follower, er
 	if err != nil {
 		return nil, err
 	}
-	return &Follower{
+	f := &Follower{
 		eng: eng, upstream: upstream, log: log.With("upstream", upstream.String()),
 		r: r, changed: make(chan struct{}), wake: make(chan struct{}, 1),
-	}, nil
+	}
+	f.announce()
+	return f, nil
 }
 
 var (
@@ -175,6 +182,7 @@ func (f *Follower) announce() {
 	for len(f.marks) > 0 && f.marks[0].seq <= f.r.Seq {
 		f.marks = f.marks[1:]
 	}
+	f.shown.Store(new(f.status()))
 	close(f.changed)
 	f.changed = make(chan struct{})
 }
@@ -215,14 +223,11 @@ func (f *Follower) sawSeq(seq uint64) {
 		f.marks = append(f.marks, mark{seq, time.Now()})
 	}
 	f.maxSeq = seq
+	f.announce()
 }
 
-// Status returns the present status.
-func (f *Follower) Status() Status {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.status()
-}
+// Status returns the present status. It never waits for a write.
+func (f *Follower) Status() Status { return *f.shown.Load() }
 
 // AwaitWhole returns once the store has been equal to SSDB.
 func (f *Follower) AwaitWhole(ctx context.Context) error {
@@ -231,12 +236,17 @@ func (f *Follower) AwaitWhole(ctx context.Context) error {
 
 func (f *Follower) status() Status {
 	r := f.r
-	s := Status{Seq: r.Seq, MaxSeq: max(f.maxSeq, r.Seq), OutOfSync: r.OutOfSync, Copied: r.copied, Whole: r.Whole}
+	s := Status{Seq: r.Seq, MaxSeq: max(f.maxSeq, r.Seq), OutOfSync: r.OutOfSync, Copied: r.copied, Changes: r.writes, Whole: r.Whole}
+	if !r.Copied {
+		s.Cursor = r.swept
+	}
 	if len(f.marks) > 0 {
-		s.Behind = time.Since(f.marks[0].at)
+		s.BehindSince = f.marks[0].at
 	}
 	_, waits := errors.AsType[standstill](f.down)
 	switch {
+	case r.Promoted:
+		s.State, s.Reason = Disconnected, errPromoted.Error()
 	case r.spoilt != nil:
 		s.State, s.Reason = OutOfSync, r.spoilt.Error()
 	case f.link == nil && f.down == nil:

@@ -19,6 +19,8 @@ const (
 	noopEvery = 2500 * time.Millisecond
 	// batchBytes of records go to the writer together.
 	batchBytes = 128 << 10
+
+	checking = "checking the copy against SSDB"
 )
 
 // A link is one sync140 connection, with the goroutines that belong to it.
@@ -50,7 +52,7 @@ func (f *Follower) follow(ctx context.Context) error {
 		return err
 	}
 	defer stream.close()
-	l := &link{ctx: ctx, end: end, turn: make(chan struct{}, 1), doing: "checking the copy against SSDB"}
+	l := &link{ctx: ctx, end: end, turn: make(chan struct{}, 1), doing: checking}
 	err = f.locked(func() error {
 		if f.r.Promoted {
 			return errPromoted

@@ -29,12 +29,13 @@ func (f *Follower) checked(ctx context.Context, action string) (l *link, err err
 
 // Verify holds every row against SSDB, and changes none. If some differ, the
 // state is OUT_OF_SYNC until Resync.
-func (f *Follower) Verify(ctx context.Context) (report Report, err error) {
+func (f *Follower) Verify(ctx context.Context, o Observer) (report Report, err error) {
 	l, err := f.checked(ctx, "verify")
 	if err != nil {
 		return Report{}, err
 	}
 	err = f.check(ctx, l, func(c *check) error {
+		c.observer = o
 		if err := c.all(); err != nil {
 			return err
 		}
@@ -44,11 +45,10 @@ func (f *Follower) Verify(ctx context.Context) (report Report, err error) {
 	return report, err
 }
 
-// Resync copies SSDB again, in place, and returns the number of changes once the
-// copy is checked. Without replace it leaves alone the data that admit protects.
-func (f *Follower) Resync(ctx context.Context, replace bool) (changes uint64, err error) {
-	before := f.eng.State().Position.Seq
-	err = f.locked(func() error {
+// Resync begins to copy SSDB again, in place. Without replace it leaves alone the
+// data that admit protects.
+func (f *Follower) Resync(replace bool) error {
+	return f.locked(func() error {
 		_, waits := errors.AsType[standstill](f.down)
 		if f.link == nil && waits && !replace {
 			return f.down
@@ -63,31 +63,36 @@ func (f *Follower) Resync(ctx context.Context, replace bool) (changes uint64, er
 			f.link.end(errResync)
 		}
 		f.replace, f.down = replace, errResync
-		select {
-		case f.wake <- struct{}{}:
-		default:
-		}
+		f.hurry()
 		return nil
 	})
+}
+
+// Catchup returns once the copy is in SYNC with all that SSDB had at the call.
+// It fails at once where waiting would not help.
+func (f *Follower) Catchup(ctx context.Context) error {
+	m, seq, err := f.upstream.dial(ctx)
 	if err != nil {
-		return 0, err
+		return err
 	}
+	m.close()
 	waitErr := f.await(ctx, func() bool {
-		if f.link == nil && !errors.Is(f.down, errResync) && !errors.Is(f.down, errCopyAgain) {
-			err = fmt.Errorf("resync will go on when it can: %w", f.down)
+		s := f.status()
+		if _, waits := errors.AsType[standstill](f.down); f.link == nil && (waits || errors.Is(f.down, errNoBinlog)) || f.r.Diverged != "" {
+			err = s.refusal("catch up")
 		}
-		return err != nil || f.status().State == Sync
+		return err != nil || s.State == Sync && s.Seq >= seq
 	})
-	return f.eng.State().Position.Seq - before, errors.Join(waitErr, err)
+	return errors.Join(waitErr, err)
 }
 
 // Promote applies the rest of SSDB's log and ends the link for good. It refuses
 // while SSDB takes writes or cannot be reached, unless forced, and always
-// refuses an unfinished copy.
+// refuses a store that has never been whole.
 func (f *Follower) Promote(ctx context.Context, force bool) error {
 	if force {
 		return f.locked(func() error {
-			if !f.r.Checked {
+			if !f.r.Whole {
 				return f.status().refusal("promote an unfinished copy")
 			}
 			return f.cut()
@@ -144,9 +149,14 @@ func (f *Follower) cut() error {
 	if f.r.spoilt = errPromoted; f.link != nil {
 		f.link.end(errPromoted)
 	}
+	f.hurry()
+	return nil
+}
+
+// hurry ends Run's pause between connections.
+func (f *Follower) hurry() {
 	select {
 	case f.wake <- struct{}{}:
 	default:
 	}
-	return nil
 }

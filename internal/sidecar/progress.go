@@ -20,6 +20,8 @@ const (
 // atomic write as the rows that it describes. The zero value has not begun.
 type Progress struct {
 	Version int `json:"version"`
+	// Addr is the SSDB that the copy was last checked against.
+	Addr string `json:"addr"`
 	// Seq and Cursor are what sync140 resumes from.
 	Seq    uint64 `json:"seq"`
 	Cursor []byte `json:"cursor,omitempty"`
@@ -46,6 +48,12 @@ func ReadProgress(eng *engine.Engine) (p Progress, err error) {
 	}
 	return p, err
 }
+
+// Forget lets a store that was promoted begin anew.
+func Forget(tx *engine.Tx) { tx.SetNote(progressNote, nil) }
+
+// End ends a store's link for good, as a promotion does.
+func End(tx *engine.Tx) error { return (&Progress{Promoted: true}).save(tx) }
 
 func (p *Progress) save(tx *engine.Tx) error {
 	p.Version = noteVersion

@@ -28,7 +28,7 @@ func TestRealSSDBUnderLoad(t *testing.T) {
 			stop := testkit.Churn(t, ssdb.Client(), next)
 			r := newRig(t, Upstream{ssdb.Addr, ssdb.Password}).start()
 			r.reaches(Sync, "")
-			if report, err := r.Verify(r.ctx); err != nil || report.Different != 0 {
+			if report, err := r.Verify(r.ctx, Observer{}); err != nil || report.Different != 0 {
 				t.Fatalf("verify under load: %+v, %v", report, err)
 			}
 			t.Log(stop(), "writes")

@@ -178,10 +178,10 @@ func TestSidecarFollowsUs(t *testing.T) {
 		n.writeRandomly(rng, 2000, 1000)
 		eventually(t, "SYNC", func() bool { s := f.Status(); return s.State == sidecar.Sync && s.Seq == n.eng.State().Position.Seq })
 		n.equals(testkit.EngineContents(t, eng))
-		_, err = f.Resync(t.Context(), false)
-		check(t, err)
+		check(t, f.Resync(false))
 	}
-	if report, err := f.Verify(t.Context()); err != nil || report.Different != 0 || f.Status().OutOfSync != 0 {
+	check(t, f.Catchup(t.Context()))
+	if report, err := f.Verify(t.Context(), sidecar.Observer{}); err != nil || report.Different != 0 || f.Status().OutOfSync != 0 {
 		t.Fatalf("%+v, %v, %+v", report, err, f.Status())
 	}
 }

@@ -1,0 +1,156 @@
+package daemon
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/codec"
+	"github.com/ssdbjet/ssdbjet/internal/engine"
+	"github.com/ssdbjet/ssdbjet/internal/sidecar"
+	"github.com/ssdbjet/ssdbjet/source"
+)
+
+// slaveofNote keeps what `slaveof` was told through a restart.
+type slaveofNote struct {
+	Version int `json:"version"`
+	sidecar.Upstream
+}
+
+const (
+	slaveofNoteName    = "local/slaveof"
+	slaveofNoteVersion = 1
+)
+
+// upstream returns the SSDB that the flag names, or else the one that slaveof did.
+func (n *Node) upstream() (sidecar.Upstream, error) {
+	if n.config.Upstream != "" {
+		return sidecar.ParseUpstream(n.config.Upstream)
+	}
+	var note slaveofNote
+	err := n.store.Peek(func(v *engine.View) error {
+		if stored := v.Note(slaveofNoteName); stored != nil && (json.Unmarshal(stored, &note) != nil || note.Version != slaveofNoteVersion) {
+			return fmt.Errorf("the slaveof stored in %s is in an unknown format: %w", n.config.Dir, codec.ErrVersion)
+		}
+		return nil
+	})
+	return note.Upstream, err
+}
+
+// recasting lets a command end the present role, and name the next.
+type recasting struct {
+	mu   sync.Mutex
+	end  context.CancelFunc
+	next roleFunc
+}
+
+// play plays a role until it ends or is recast.
+func (r *recasting) play(ctx context.Context, role roleFunc) (roleFunc, error) {
+	ctx, end := context.WithCancel(ctx)
+	defer end()
+	r.mu.Lock()
+	if r.end = end; r.next != nil {
+		role, r.next = r.next, nil
+	}
+	r.mu.Unlock()
+	next, err := role(ctx)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.next != nil {
+		next, r.next = r.next, nil
+	}
+	return next, err
+}
+
+func (r *recasting) recast(next roleFunc) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.next = next; r.end != nil {
+		r.end()
+	}
+}
+
+// Slaveof makes an empty master a sidecar, or gives a sidecar another address or
+// password. A node never has more than one link.
+func (c clientSide) Slaveof(ctx context.Context, args []string) error {
+	args = append(args, make([]string, 6)...)
+	upstream, err := sidecar.ParseUpstream(net.JoinHostPort(args[1], args[2]))
+	if upstream.Password = args[3]; err != nil || args[2] == "" {
+		return errors.New("slaveof takes ID HOST PORT [PASSWORD]; to end a link, run `ssdbjet promote`")
+	}
+	if args[4] != "" && args[4] != "0" || args[5] != "" {
+		return errors.New("slaveof takes no LAST_SEQ or LAST_KEY here: a sidecar keeps its own place")
+	}
+	c.promoting.Lock()
+	defer c.promoting.Unlock()
+	role := c.duty.Load().role
+	if present, err := c.upstream(); err != nil || role == RoleSidecar && present == upstream {
+		return err
+	}
+	if err := c.mayFollow(role); err != nil {
+		return err
+	}
+	note, _ := json.Marshal(slaveofNote{slaveofNoteVersion, upstream}) // it always encodes
+	_, err = c.store.Write(func(tx *engine.Tx) error {
+		if tx.SetNote(slaveofNoteName, note); role != RoleSidecar {
+			sidecar.Forget(tx)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	begun := make(chan struct{})
+	c.roles.recast(func(ctx context.Context) (roleFunc, error) {
+		c.duty.Store(&duty{role: RoleSidecar, readable: func() bool { return false }, admit: func() error { return errors.New("this node is a sidecar") }})
+		close(begun)
+		return c.sidecar(upstream), nil
+	})
+	select {
+	case <-begun:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (n *Node) mayFollow(role Role) error {
+	switch c := n.config; {
+	case c.Upstream != "":
+		return errors.New("--upstream, or slaveof in the config file, names this node's SSDB: change it there")
+	case role == RoleReplica || c.ReplicaOf != "" || c.Failover || len(c.Mirrors) > 0:
+		return errors.New("a replica, mirror or failover node cannot follow an SSDB too: start a sidecar with --upstream")
+	case role == RoleSidecar:
+		return nil
+	}
+	held, err := sidecar.HasRows(n.store)
+	if held {
+		return errors.New("this node holds data, which SSDB's would replace: run flushdb first, or use an empty node")
+	}
+	return err
+}
+
+func (c clientSide) Stream(ctx context.Context, conn net.Conn, args [][]byte) error {
+	if role := c.duty.Load().role; string(args[0]) == "sync140" && role != RoleMaster && (role == RoleSidecar || !c.config.engineOptions().Relay) {
+		err := fmt.Errorf("this node is a %s, and cannot feed an SSDB slave: attach it to the master", role)
+		c.log.Warn("refused sync140", "peer", conn.RemoteAddr(), "reason", err)
+		return err
+	}
+	return c.streams.Serve(ctx, conn, args)
+}
+
+// slaves returns the attached SSDB slaves, as sinks. Their seq is what they have
+// been sent, since they acknowledge nothing.
+func (n *Node) slaves() (sinks []source.SinkStatus) {
+	for _, s := range n.streams.Slaves() {
+		head := n.store.State().Position.Seq
+		sinks = append(sinks, source.SinkStatus{
+			ID: s.Addr, Name: s.Addr, Kind: "ssdb", State: s.State, Position: binlog.Position{Seq: s.Seq}, LagChanges: head - min(s.Seq, head),
+		})
+	}
+	return sinks
+}
