@@ -181,6 +181,8 @@ func (v *View) Value(key binlog.Key) ([]byte, bool) {
 
 // Note returns what SetNote stored under name, or nil.
 func (v *View) Note(name string) []byte {
-	note, _ := v.get(under(prefixNote, []byte(name)))
-	return note
+	if note, ok := v.get(under(prefixNote, []byte(name))); ok {
+		return note
+	}
+	return nil
 }
