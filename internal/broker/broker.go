@@ -2,6 +2,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -142,6 +143,12 @@ func (o Options) serverOptions() (*server.Options, error) {
 	// follows the free disk at start: a fuller disk would then refuse the stream.
 	if options.JetStreamMaxStore <= 0 {
 		options.JetStreamMaxStore = 1 << 50
+	}
+	// A feed is compressed already. NATS would do it again on a leaf link, the
+	// harder the longer the link, and COPY would wait for that.
+	options.LeafNode.Compression.Mode = cmp.Or(options.LeafNode.Compression.Mode, server.CompressionOff)
+	for _, remote := range options.LeafNode.Remotes {
+		remote.Compression.Mode = cmp.Or(remote.Compression.Mode, server.CompressionOff)
 	}
 	return options, confine(options, o.Insecure)
 }
