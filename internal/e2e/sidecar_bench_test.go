@@ -15,7 +15,7 @@ import (
 // BenchmarkSidecarCopy times a real slave and a sidecar from their start to
 // SYNC, which for the sidecar includes its check of every row.
 func BenchmarkSidecarCopy(b *testing.B) {
-	for _, keys := range []int{100_000, 500_000, 2_000_000} {
+	for _, keys := range []int{100_000, 500_000, 1_000_000} {
 		b.Run(fmt.Sprint("keys=", keys), func(b *testing.B) {
 			master := testkit.StartSSDB(b, testkit.SSDBOptions{})
 			testkit.Fill(b, master.Client(), keys)

@@ -1,9 +1,11 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -184,4 +186,35 @@ func TestSidecarFolderIsNoMasterUntilPromoted(t *testing.T) {
 	n.mustMatchUpstream(upstream.client())
 	n.stop()
 	mustFail(t, "ssdbjet promote", "serve", "--dir", n.dir, "--listen", n.addr, "--nats-listen", n.natsAddr)
+}
+
+// After a power cut the feed gives the store its last writes back, but not its
+// place in SSDB's log. The pops among them must not be applied again.
+func TestSidecarThatLostItsLastWrites(t *testing.T) {
+	t.Parallel()
+	upstream := startNode(t)
+	// These queues fill the sample that a sidecar compares when it reconnects.
+	c := upstream.client()
+	for i := range 1100 {
+		testkit.Ask(t, c, "qpush_back", fmt.Sprint("q", i), "x")
+	}
+	upstream.do("qpush_back", "zz", "a", "b", "c")
+	n, earlier := startNode(t, "--upstream", "ssdb://"+upstream.addr), t.TempDir()
+	n.mustMatchUpstream(c)
+	n.stop()
+	store := filepath.Join(n.dir, "store")
+	if err := os.CopyFS(earlier, os.DirFS(store)); err != nil {
+		t.Fatal(err)
+	}
+	n.start()
+	upstream.do("qpop_front", "zz")
+	n.mustMatchUpstream(c)
+	n.stop()
+	if err := errors.Join(os.RemoveAll(store), os.CopyFS(store, os.DirFS(earlier))); err != nil {
+		t.Fatal(err)
+	}
+	n.start()
+	if link := n.mustMatchUpstream(c); link.OutOfSyncCount != 1 {
+		t.Fatalf("it did not copy again: %+v", link)
+	}
 }

@@ -68,3 +68,6 @@ func (tx *Tx) DropOutbox() {
 	tx.dropOutbox()
 	tx.overlay.put(stateKey, nil)
 }
+
+// Seq returns the seq of the latest change, those of this Tx included.
+func (tx *Tx) Seq() uint64 { return tx.state.Position.Seq + tx.count }

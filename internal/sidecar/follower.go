@@ -166,8 +166,12 @@ func (f *Follower) store(fn func(*engine.Tx) error) error {
 		return f.r.spoilt
 	}
 	_, f.r.spoilt = f.eng.Write(func(tx *engine.Tx) error {
+		parted := f.r.Begun() && f.r.StoreSeq != tx.Seq()
 		if err := fn(tx); err != nil {
 			return err
+		}
+		if parted && (f.r.Copied || len(f.r.Cursor) > 0) && !f.r.Promoted {
+			return fmt.Errorf("the store has moved on from its place in SSDB's log: %w", errCopyAgain)
 		}
 		return f.r.save(tx)
 	})

@@ -25,6 +25,9 @@ type Progress struct {
 	// Seq and Cursor are what sync140 resumes from.
 	Seq    uint64 `json:"seq"`
 	Cursor []byte `json:"cursor,omitempty"`
+	// StoreSeq is the store's own seq. If the two part, rows have changed behind
+	// the sidecar's back, as when its feed gives back what a power cut took.
+	StoreSeq uint64 `json:"store_seq"`
 	// Copied says that the latest COPY has ended, and Checked that the check
 	// after it has too. Until then queues may hold items that SSDB has popped.
 	Copied  bool `json:"copied"`
@@ -56,7 +59,7 @@ func Forget(tx *engine.Tx) { tx.SetNote(progressNote, nil) }
 func End(tx *engine.Tx) error { return (&Progress{Promoted: true}).save(tx) }
 
 func (p *Progress) save(tx *engine.Tx) error {
-	p.Version = noteVersion
+	p.Version, p.StoreSeq = noteVersion, tx.Seq()
 	return writeNote(tx, progressNote, p)
 }
 
