@@ -13,6 +13,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/jwt/v2"
+	"github.com/nats-io/nkeys"
+
 	"github.com/ssdbjet/ssdbjet/internal/testkit"
 	"github.com/ssdbjet/ssdbjet/sink"
 )
@@ -91,6 +94,9 @@ func TestSitesMirrorOverALeafLinkThatIsCut(t *testing.T) {
 	replica.mustEqual(east)
 	replica.want("6", "get", "n")
 	replica.want("6", "qsize", "q")
+	if events := mustRun(t, "tail", "nats://site:sitesecret@"+west.natsAddr+"/main?domain=east", "--until-synced"); !strings.Contains(events, `"value":"6"`) {
+		t.Errorf("tail over the link printed %s", events)
+	}
 	for _, n := range []*node{east, west, replica} {
 		if strings.Contains(n.log.String()+n.do("jet", "status"), "secret") {
 			t.Errorf("%s shows a password", n.addr)
@@ -123,6 +129,40 @@ func TestAMirrorFollowsARemoteBrokerWithTLSAndAPassword(t *testing.T) {
 	if strings.Contains(a.log.String()+b.log.String(), "secret") {
 		t.Error("a log shows a password")
 	}
+}
+
+func TestMirrorsLogInWithACredentialsFile(t *testing.T) {
+	t.Parallel()
+	check := func(text string, err error) string {
+		if err != nil {
+			t.Fatal(err)
+		}
+		return text
+	}
+	identity := func(kind nkeys.PrefixByte) (nkeys.KeyPair, string) {
+		pair, err := nkeys.CreatePair(kind)
+		check("", err)
+		return pair, check(pair.PublicKey())
+	}
+	operator, operatorID := identity(nkeys.PrefixByteOperator)
+	account, accountID := identity(nkeys.PrefixByteAccount)
+	_, systemID := identity(nkeys.PrefixByteAccount)
+	user, userID := identity(nkeys.PrefixByteUser)
+	claims := jwt.NewAccountClaims(accountID)
+	claims.Limits.DiskStorage, claims.Limits.MemoryStorage = jwt.NoLimit, jwt.NoLimit
+	broker := startNATS(t, fmt.Sprintf("operator: %q\nsystem_account: %s\nresolver: MEMORY\nresolver_preload { %[2]s: %q, %s: %q }",
+		check(jwt.NewOperatorClaims(operatorID).Encode(operator)),
+		systemID, check(jwt.NewAccountClaims(systemID).Encode(operator)), accountID, check(claims.Encode(operator))))
+	seed, _ := user.Seed() // a pair that was just made has one
+	creds, err := jwt.FormatUserConfig(check(jwt.NewUserClaims(userID).Encode(account)), seed)
+	url := broker.url + "?creds=" + writeFile(t, "user.creds", check(string(creds), err))
+
+	a := startNode(t, "--nats", url, "--feed", "a", "--mirror", "b")
+	b := startNode(t, "--nats", url, "--feed", "b", "--mirror", "a")
+	a.do("incr", "n", "1")
+	b.do("incr", "n", "2")
+	converge(a, b)
+	a.want("3", "get", "n")
 }
 
 func TestARelayBehindAMirrorCrossesTheWANOnce(t *testing.T) {

@@ -1,0 +1,44 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+)
+
+// These are the rows of the table in docs/mirrors.md, each on names of its own.
+func TestTheConflictRules(t *testing.T) {
+	t.Parallel()
+	rules := []struct{ before, onA, onB, ask, want string }{
+		{"", "set k1 a", "set k1 b", "get k1", "b"},
+		{"", "hset h1 x 1", "hset h1 y 2", "hgetall h1", "x,1,y,2"},
+		{"set k2 1", "set k2 2", "del k2", "exists k2", "0"},
+		{"hset h2 x 1", "hset h2 y 2", "hclear h2", "hgetall h2", "y,2"},
+		{"", "zincr z m 5", "zincr z m 3", "zrange z 0 9", "m,8"},
+		{"incr n1 5", "incr n1 1", "set n1 100", "get n1", "101"},
+		{"", "incr n2 1", "set n2 text", "get n2", "text"},
+		{"", "qpush q1 a", "qpush q1 b", "qrange q1 0 9", "a,b"},
+		{"qpush q2 a", "qpop q2", "qset q2 0 z", "qsize q2", "0"},
+		{"set k3 1", "expire k3 1000", "set k3 2", "get k3", "2"},
+	}
+	m := startMesh(t, 2)
+	a, b := m.nodes[0], m.nodes[1]
+	for _, rule := range rules {
+		if rule.before != "" {
+			a.do(strings.Fields(rule.before)...)
+		}
+	}
+	converge(a, b)
+	m.cut(a, b)
+	for _, rule := range rules {
+		a.do(strings.Fields(rule.onA)...)
+		b.do(strings.Fields(rule.onB)...)
+	}
+	m.heal()
+	converge(a, b)
+	for _, rule := range rules {
+		a.want(rule.want, strings.Fields(rule.ask)...)
+	}
+	if b.do("ttl", "k3") == "-1" {
+		t.Error("a set took a concurrent deadline away")
+	}
+}
