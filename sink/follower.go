@@ -190,7 +190,7 @@ func (f *follower) accept(ctx context.Context, dataset binlog.DatasetID) error {
 			return nil
 		}
 	}
-	return refusal{fmt.Errorf("the feed holds dataset %v, but this copy holds dataset %v and keeps it (was the master wiped, or is the URL wrong?): bring that master back, or give this data up with `resync --replace`", dataset, held)}
+	return refusal{fmt.Errorf("the feed holds dataset %v, but this copy holds dataset %v and keeps it (was the master wiped, or is the URL wrong?): bring that master back, or give this data up with `resync --replace` (for tail and sink, the flag --replace)", dataset, held)}
 }
 
 // listen subscribes to the source's beats.

@@ -42,7 +42,8 @@ func sinkCommand() *cli.Command {
 				return err
 			}
 			defer target.Close()
-			return consumer{feed: address, place: target.String(), config: sink.Config{Kind: kind, Target: target}}.run(c.Context, c)
+			p := &probed{remoteTarget: target}
+			return consumer{feed: address, place: target.String(), watch: p.watch, config: sink.Config{Kind: kind, Target: p}}.run(c.Context, c)
 		},
 	}
 }
@@ -50,6 +51,7 @@ func sinkCommand() *cli.Command {
 // remoteTarget is a target on another server.
 type remoteTarget interface {
 	sink.Target
+	Probe(context.Context) error
 	io.Closer
 	fmt.Stringer
 }

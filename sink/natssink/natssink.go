@@ -18,6 +18,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/event"
 	"github.com/ssdbjet/ssdbjet/internal/feed"
 )
 
@@ -141,6 +142,7 @@ func (t *Target) open(ctx context.Context) (jetstream.Stream, error) {
 }
 
 // Probe fails if the stream no longer ends with the last event published.
+// Call it only between batches, after Checkpoint has succeeded.
 func (t *Target) Probe(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
@@ -148,11 +150,13 @@ func (t *Target) Probe(ctx context.Context) error {
 		return err
 	}
 	info, err := t.stream.Info(ctx)
-	if err != nil {
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return event.LostError("the stream of " + t.String() + " is gone")
+	} else if err != nil {
 		return t.explain(err)
 	}
 	if info.State.LastSeq != t.last {
-		return fmt.Errorf("stream %s ends at message %d, not at %d: it has lost messages, or has another publisher", info.Config.Name, info.State.LastSeq, t.last)
+		return event.LostError(fmt.Sprintf("stream %s ends at message %d, not at %d: it has lost messages, or has another publisher", info.Config.Name, info.State.LastSeq, t.last))
 	}
 	return nil
 }
