@@ -18,6 +18,8 @@ type office struct {
 	promoted bool
 	// outcome, if not nil, hears once whether the node came to lead.
 	outcome chan<- error
+	// lease is source.Config.Lease.
+	lease func() error
 	// keepExpired and upstream are for a store that follows an SSDB.
 	keepExpired bool
 	upstream    source.Upstream
@@ -61,7 +63,7 @@ func (l leader) Lead(t source.Term) error {
 // feed is lost. beside, if not nil, runs for as long, and may write to the store.
 func (n *Node) lead(ctx context.Context, o office, d duty, beside func(context.Context) error) error {
 	config := n.sourceConfig(n.home())
-	config.Leader, config.Upstream = leader{n, o}, o.upstream
+	config.Leader, config.Upstream, config.Lease = leader{n, o}, o.upstream, o.lease
 	config.Takeover, config.Mirrored = o.takeover, len(n.feeds.mirrors) > 0
 	config.Strict, config.Prompt = n.config.Failover || n.config.Ack == AckStream, n.config.Ack == AckStream
 	src, err := source.New(config)
@@ -71,9 +73,9 @@ func (n *Node) lead(ctx context.Context, o office, d duty, beside func(context.C
 	if o.override {
 		src.Override()
 	}
-	publishing := startTask(src.Run)
 	d.source = src
 	n.duty.Store(&d)
+	publishing := startTask(src.Run)
 
 	work := startTask(func(ctx context.Context) error {
 		select {

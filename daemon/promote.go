@@ -85,10 +85,8 @@ func (n *Node) clearTheWay(ctx context.Context, conn *feed.Conn, force bool) (o 
 	} else if !fit {
 		return overriding(errors.New("the feed does not lead on from this replica's data, so it cannot be drained"))
 	}
-	ask, cancel := context.WithTimeout(ctx, askTime)
-	defer cancel()
 	loss = "writes that the old master had not published are lost here; it saves them to a file if it returns"
-	beat, err := conn.Ask(ask, stream.Subjects.Ask(), wire.Ask{})
+	beat, err := findMaster(ctx, conn, stream)
 	if errors.Is(err, feed.ErrNoSource) {
 		return office{takeover: true}, loss, ctx.Err()
 	} else if err != nil {
@@ -100,11 +98,24 @@ func (n *Node) clearTheWay(ctx context.Context, conn *feed.Conn, force bool) (o 
 	defer cancel()
 	switch beat, err = conn.Ask(yield, stream.Subjects.Yield(), wire.Ask{}); {
 	case err == nil && !beat.Gone:
-		return o, "", fmt.Errorf("the feed's writer at %s is a relay or sidecar: promote that node instead, or stop it first", beat.Address)
+		return o, "", fmt.Errorf("the feed's writer at %s is a relay, a sidecar or a --failover leader, and does not hand over: stop it first", beat.Address)
 	case err == nil && beat.Acked == beat.Newest:
 		loss = "the old master has handed over, and no write is lost"
 	}
 	return office{takeover: true}, loss, nil
+}
+
+// findMaster asks for the feed's writer for the whole of askTime, since one that
+// is reconnecting to the broker is alive too.
+func findMaster(ctx context.Context, conn *feed.Conn, stream *feed.Stream) (wire.Beat, error) {
+	ctx, cancel := context.WithTimeout(ctx, askTime)
+	defer cancel()
+	for {
+		beat, err := conn.Ask(ctx, stream.Subjects.Ask(), wire.Ask{})
+		if !errors.Is(err, feed.ErrNoSource) || !feed.Pause(ctx, pollEvery) {
+			return beat, err
+		}
+	}
 }
 
 // succeeds reports whether a store can carry a feed on without a gap: it has all

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 )
@@ -35,6 +36,10 @@ type acks struct {
 	mu     sync.Mutex
 	recent []ack
 	last   binlog.Position
+	// proved is when the latest exchange began that found the stream as this
+	// source had left it. doubted says that someone waits for a later one.
+	proved  time.Time
+	doubted bool
 	signal
 }
 
@@ -45,6 +50,31 @@ func (a *acks) add(p binlog.Position, seq uint64) {
 	defer a.mu.Unlock()
 	a.recent, a.last = append(a.recent[max(0, len(a.recent)+1-keepAcks):], ack{p, seq}), p
 	a.notify()
+}
+
+func (a *acks) prove(began time.Time) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.proved, a.doubted = began, false
+	a.notify()
+}
+
+// doubt returns nil if there is proof from after since, or else asks for it and
+// returns a channel to wait on.
+func (a *acks) doubt(since time.Time) <-chan struct{} {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.proved.After(since) {
+		return nil
+	}
+	a.doubted = true
+	return a.wait()
+}
+
+func (a *acks) inDoubt() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.doubted
 }
 
 func (a *acks) reset() {
@@ -85,7 +115,7 @@ func (s *Source) awaitAck(ctx context.Context, p binlog.Position) (seq uint64, e
 			if seq, wait = s.acks.find(store, p); wait == nil {
 				return seq, nil
 			}
-			return 0, errors.New("the source has stopped")
+			return 0, errStopped
 		case <-ctx.Done():
 			return 0, ctx.Err()
 		}
@@ -96,6 +126,37 @@ func (s *Source) awaitAck(ctx context.Context, p binlog.Position) (seq uint64, e
 func (s *Source) WaitPublished(ctx context.Context, p binlog.Position) error {
 	_, err := s.awaitAck(ctx, p)
 	return err
+}
+
+var errStopped = errors.New("the source has stopped")
+
+// proofAge is how long a proof that the feed is this source's holds. A successor
+// waits longer, for the lease or for an answer, before it takes the feed.
+const proofAge = 100 * time.Millisecond
+
+// Confirm is WaitPublished, and also makes sure that the feed was still this
+// source's at the call. A write that changed nothing needs that: its position may
+// have been published long ago, by a source that has been deposed since.
+func (s *Source) Confirm(ctx context.Context, p binlog.Position) error {
+	since := time.Now().Add(-proofAge)
+	if err := s.WaitPublished(ctx, p); err != nil {
+		return err
+	}
+	return s.awaitProof(ctx, since)
+}
+
+func (s *Source) awaitProof(ctx context.Context, since time.Time) error {
+	for wait := s.acks.doubt(since); wait != nil; wait = s.acks.doubt(since) {
+		s.nudge()
+		select {
+		case <-wait:
+		case <-s.ended:
+			return errStopped
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
 }
 
 // Flush returns once the stream has all that the store had at the call.

@@ -95,17 +95,24 @@ func (p *publisher) survey(ctx context.Context, stream *feed.Stream) (s situatio
 	return s, from, err
 }
 
+// fetchMost is the most messages that a replay asks for one by one.
+const fetchMost = 512
+
 // replay gives the store the commits between its position and the tail.
 func (p *publisher) replay(ctx context.Context, stream *feed.Stream, from uint64, s situation) error {
 	p.log.Info("taking the commits that the feed has beyond this store", "from", s.store.Position, "to", s.tail.Position)
-	reader, err := stream.Read(ctx, from)
-	if err != nil {
-		return err
+	next := stream.Fetch(from).Next
+	if stream.Last > from+fetchMost {
+		reader, err := stream.Read(ctx, from)
+		if err != nil {
+			return err
+		}
+		defer reader.Close()
+		next = reader.Next
 	}
-	defer reader.Close()
 	for at := s.store.Position; at != s.tail.Position; {
 		wait, cancel := context.WithTimeout(ctx, 10*time.Second)
-		run, seq, err := reader.Next(wait)
+		run, seq, err := next(wait)
 		if cancel(); err != nil && seq == 0 {
 			return err
 		} else if err != nil {
@@ -157,6 +164,12 @@ func (p *publisher) lead(t Term) error {
 // claim opens a term in the feed first, and only then in the store. If another
 // writer gets in between, the store is left as it was, fit to follow that one.
 func (p *publisher) claim(ctx context.Context, store State) error {
+	// A node that was paused after it won the lease must not unseat its successor.
+	if p.config.Lease != nil {
+		if err := p.config.Lease(); err != nil {
+			return &FencedError{err.Error()}
+		}
+	}
 	t := p.term()
 	p.dataset = t.Dataset
 	opening := binlog.Commit{

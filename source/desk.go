@@ -15,9 +15,9 @@ import (
 
 const (
 	// maxCopies bounds the requests for chunks that are worked on at once, and
-	// maxAsks those that wait for a relay to catch up.
+	// maxAsks those that wait for a fresh position.
 	maxCopies = 64
-	maxAsks   = 256
+	maxAsks   = 4096
 )
 
 // desk answers the requests that come to a feed's source.
@@ -92,7 +92,9 @@ func (d *desk) onAsk(msg *nats.Msg) {
 	if err != nil {
 		return
 	}
-	if !ask.Fresh || d.config.Upstream == nil {
+	// A deposed source does not know what the newest position is.
+	since := time.Now().Add(-proofAge)
+	if !ask.Fresh || d.config.Upstream == nil && d.acks.doubt(since) == nil {
 		reply(msg, wire.Marshal(d.currentBeat()))
 		return
 	}
@@ -105,7 +107,7 @@ func (d *desk) onAsk(msg *nats.Msg) {
 		defer func() { <-d.asks }()
 		ctx, cancel := context.WithTimeout(d.ctx, 10*time.Second)
 		defer cancel()
-		if d.config.Upstream.Catchup(ctx) == nil {
+		if (d.config.Upstream == nil || d.config.Upstream.Catchup(ctx) == nil) && d.awaitProof(ctx, since) == nil {
 			reply(msg, wire.Marshal(d.currentBeat()))
 		}
 	})
@@ -117,7 +119,7 @@ func (d *desk) onYield(msg *nats.Msg) {
 	if _, err := wire.Unmarshal[wire.Ask](msg.Data); err != nil {
 		return
 	}
-	if d.config.Leader == nil || d.config.Upstream != nil {
+	if d.config.Leader == nil || d.config.Upstream != nil || d.config.Lease != nil {
 		reply(msg, wire.Marshal(d.currentBeat()))
 		return
 	}

@@ -45,6 +45,7 @@ type publisher struct {
 	rewound bool
 	broken  bool // a replay met a gap
 	stuck   bool // the last append failed, as it does while the broker's disk is full
+	sound   bool // the stream has answered as expected since the last failure
 }
 
 func (p *publisher) run(ctx context.Context) error {
@@ -69,10 +70,14 @@ func (p *publisher) run(ctx context.Context) error {
 			p.desk.shut()
 			p.acks.reset()
 			p.setState(Refused, err)
+		case p.sound:
+			// Another writer shows as a failed publish, and must be found at once.
+			p.sound = false
+			continue
 		default:
 			// Clients keep writing while NATS is away, but not where it is known
 			// that the feed is another's.
-			if !p.leading && !p.careful() && p.config.Leader != nil && p.Status().State != Refused {
+			if p.leadsUnasked() && p.Status().State != Refused {
 				if err := p.lead(p.term()); err != nil {
 					return err
 				}
@@ -88,8 +93,14 @@ func (p *publisher) run(ctx context.Context) error {
 	}
 }
 
-// careful reports whether the feed must have a new epoch before the store does.
-func (p *publisher) careful() bool { return p.config.Strict || p.config.Takeover }
+// leadsUnasked reports whether the store is to open a term now, before the feed
+// has it.
+func (p *publisher) leadsUnasked() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	c := p.config
+	return c.Leader != nil && !p.leading && !p.yielding && c.Lease == nil && (p.override || !c.Strict && !c.Takeover)
+}
 
 // awaitStore waits while a relay's store is being copied.
 func (p *publisher) awaitStore(ctx context.Context) error {
@@ -112,7 +123,7 @@ func (p *publisher) awaitStore(ctx context.Context) error {
 
 // publish sends the log until something is in doubt.
 func (p *publisher) publish(ctx context.Context) error {
-	if !p.leading && !p.careful() && p.config.Leader != nil {
+	if p.leadsUnasked() {
 		if err := p.lead(p.term()); err != nil {
 			return err
 		}
@@ -159,6 +170,9 @@ func (p *publisher) publish(ctx context.Context) error {
 			select {
 			case <-outdated:
 			case <-p.wake:
+				if p.acks.inDoubt() {
+					err = p.check(ctx, link)
+				}
 			case <-check.C:
 				if time.Since(sent) >= checkEvery {
 					err = p.check(ctx, link)
@@ -219,20 +233,29 @@ func (p *publisher) send(ctx context.Context, store State, records [][]byte) err
 		return err
 	}
 	p.marked = false
+	var began time.Time
 	for _, msg := range msgs {
+		began = time.Now()
 		err := p.stream.Append(ctx, msg)
 		if p.stuck = err != nil; p.stuck {
 			return err
 		}
 	}
 	p.at, p.marked = header.End, true
+	p.prove(began)
 	p.acks.add(p.at, p.stream.Last)
 	return nil
+}
+
+func (p *publisher) prove(began time.Time) {
+	p.sound = true
+	p.acks.prove(began)
 }
 
 // check notices a stream that was deleted, rewound or taken over while there
 // was nothing to publish.
 func (p *publisher) check(ctx context.Context, link uint64) error {
+	began := time.Now()
 	now, err := p.conn.Open(ctx)
 	if err != nil && !errors.Is(err, feed.ErrNoStream) {
 		return err
@@ -240,5 +263,6 @@ func (p *publisher) check(ctx context.Context, link uint64) error {
 	if err != nil || p.conn.Link() != link || now.Last != p.stream.Last || now.First > now.Last || !now.Created.Equal(p.stream.Created) {
 		return errDoubt
 	}
+	p.prove(began)
 	return nil
 }

@@ -95,6 +95,9 @@ type Config struct {
 	// Takeover lets the store succeed another writer: it first replays what that
 	// one published beyond it.
 	Takeover bool
+	// Lease, if not nil, returns an error while the node's lease is not surely its
+	// own. The source then opens no term. It never yields to a promote.
+	Lease func() error
 	// Mirrored says that Lead marks the dataset as mirrored.
 	Mirrored bool
 	// Prompt publishes each commit at once. Otherwise a busy source gathers

@@ -18,6 +18,10 @@ import (
 // elects a leader, so a short wait and a new try beat a long wait.
 const patience = 3 * time.Second
 
+// handoverTime bounds a first try in a cluster. A NATS server that stops hands
+// its streams over in far less, but drops the requests that are under way.
+const handoverTime = 400 * time.Millisecond
+
 // Conn is a connection to a feed's broker. It reconnects for ever.
 type Conn struct {
 	Address

@@ -3,6 +3,7 @@ package feed
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -28,6 +29,11 @@ func (s *Stream) at(ctx context.Context, seq uint64) (e entry, ok bool, err erro
 		ctx, cancel := context.WithTimeout(ctx, 3*patience)
 		msg, err := s.js.GetMsg(ctx, seq)
 		if cancel(); errors.Is(err, jetstream.ErrMsgNotFound) {
+			// Stepping back would give an old tail with the true last number, and a
+			// writer that went on from it would pass the stream's condition.
+			if seq == s.end.seq && s.unbroken {
+				return e, false, fmt.Errorf("a NATS server that is behind answered for %s: it may be electing a leader", s.conn.Address)
+			}
 			continue
 		} else if err != nil {
 			return e, false, s.conn.Explain(err)

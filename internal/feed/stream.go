@@ -53,13 +53,30 @@ type Stream struct {
 	conn *Conn
 	js   jetstream.Stream
 	end  streamEnd
+	// unbroken says that no message between First and Last has been deleted.
+	unbroken bool
+	// brisk is how long a small request may take before it counts as dropped.
+	brisk time.Duration
 }
 
 // Open looks the feed's stream up.
 func (c *Conn) Open(ctx context.Context) (*Stream, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	if c.NATS.ConnectedClusterName() != "" {
+		if js, err := c.lookUp(ctx, handoverTime); !errors.Is(err, context.DeadlineExceeded) {
+			return c.wrap(js, err)
+		}
+	}
+	s, err := c.wrap(c.lookUp(ctx, patience))
+	if err == nil {
+		s.brisk = patience // the link may be that slow
+	}
+	return s, err
+}
+
+func (c *Conn) lookUp(ctx context.Context, wait time.Duration) (jetstream.Stream, error) {
+	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
-	return c.wrap(c.JS.Stream(ctx, StreamName(c.Name)))
+	return c.JS.Stream(ctx, StreamName(c.Name))
 }
 
 func (c *Conn) wrap(js jetstream.Stream, err error) (*Stream, error) {
@@ -83,6 +100,9 @@ func (c *Conn) wrap(js jetstream.Stream, err error) (*Stream, error) {
 	}
 	if info.State.Msgs == 0 {
 		s.First = s.Last + 1
+	}
+	if s.unbroken, s.brisk = info.State.Msgs == s.Last+1-s.First, patience; info.Config.Replicas > 1 {
+		s.brisk = handoverTime
 	}
 	return s, nil
 }
@@ -133,7 +153,7 @@ func (c *Conn) Ensure(ctx context.Context, want Limits) (*Stream, error) {
 // Append publishes one message, on the condition that the stream ends at Last.
 // After any error its fate is unknown, and the stream must be opened again.
 func (s *Stream) Append(ctx context.Context, msg []byte) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, s.brisk+(patience-s.brisk)*time.Duration(len(msg))/wire.MaxMessage)
 	defer cancel()
 	ack, err := s.conn.JS.Publish(ctx, s.Subjects.Log(), msg, jetstream.WithExpectLastSequence(s.Last), jetstream.WithRetryAttempts(0))
 	if err != nil {

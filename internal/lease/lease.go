@@ -36,7 +36,7 @@ type Record struct {
 	Millis  int64            `json:"millis"`
 }
 
-// Lease is one node's view of the lease. Only Held may be called concurrently.
+// Lease is one node's view of the lease. Only Held and Spread may be called concurrently.
 type Lease struct {
 	conn     *feed.Conn
 	replicas int
@@ -59,6 +59,9 @@ func New(conn *feed.Conn, address string, duration time.Duration, replicas int) 
 // Bucket returns the name of a feed's bucket.
 func Bucket(name string) string { return feed.StreamName(name) + "_lease" }
 
+// Stream returns the name of the stream that holds a feed's bucket.
+func Stream(name string) string { return "KV_" + Bucket(name) }
+
 func (l *Lease) open(ctx context.Context) (err error) {
 	if l.bucket != nil {
 		return nil
@@ -76,6 +79,22 @@ func (l *Lease) open(ctx context.Context) (err error) {
 		l.bucket = bucket
 	}
 	return err
+}
+
+// Spread gives a bucket that was made with another number of copies the number
+// that New was given, if any.
+func (l *Lease) Spread(ctx context.Context) error {
+	ctx, cancel := l.try(ctx)
+	defer cancel()
+	stream, err := l.conn.JS.Stream(ctx, Stream(l.conn.Name))
+	if err != nil {
+		return l.conn.Explain(err)
+	}
+	if config := stream.CachedInfo().Config; l.replicas != 0 && config.Replicas != l.replicas {
+		config.Replicas = l.replicas
+		_, err = l.conn.JS.UpdateStream(ctx, config)
+	}
+	return l.conn.Explain(err)
 }
 
 // try bounds one exchange with JetStream, so that several fit in one lease.
@@ -126,9 +145,14 @@ func (l *Lease) write(ctx context.Context, r Record) error {
 	}
 	if err == nil {
 		l.seen, l.revision, l.seenAt = r, revision, time.Now()
+	} else if errors.Is(err, jetstream.ErrKeyExists) || errors.Is(err, jetstream.ErrKeyRevisionMismatch) {
+		return ErrTaken
 	}
 	return l.conn.Explain(err)
 }
+
+// ErrTaken says that the lease has been written since it was last seen.
+var ErrTaken = errors.New("the lease has changed")
 
 // Take takes a lease that Look found vacant, or renews one that is held.
 func (l *Lease) Take(ctx context.Context, dataset binlog.DatasetID) error {
@@ -142,11 +166,18 @@ func (l *Lease) Take(ctx context.Context, dataset binlog.DatasetID) error {
 	return nil
 }
 
+// Mine reports whether this Lease wrote r.
+func (l *Lease) Mine(r Record) bool { return r.Token == l.mine.Token }
+
 // Held reports whether no other node can have the lease yet.
 func (l *Lease) Held() bool {
 	until := l.until.Load()
 	return until != nil && time.Now().Before(*until)
 }
+
+// ErrLapsed says that a lease has run out, although no other node is known to
+// have taken it.
+var ErrLapsed = errors.New("the lease could not be renewed")
 
 // Keep renews the lease until ctx ends, or returns why it is lost. check is
 // asked before each renewal for the node's dataset, or a reason to give up.
@@ -165,7 +196,7 @@ func (l *Lease) Keep(ctx context.Context, check func() (binlog.DatasetID, error)
 			return errors.New("another node has taken the lease")
 		}
 		if wait = l.duration / 40; !l.Held() && ctx.Err() == nil {
-			return fmt.Errorf("the lease could not be renewed: %w", err)
+			return fmt.Errorf("%w: %w", ErrLapsed, err)
 		}
 	}
 	return nil
@@ -175,7 +206,9 @@ func (l *Lease) Keep(ctx context.Context, check func() (binlog.DatasetID, error)
 // taking writes.
 func (l *Lease) Release(ctx context.Context) (err error) {
 	l.until.Store(nil)
-	for range 2 {
+	// A renewal that was under way may have moved the revision, and a read may not
+	// show that at once.
+	for deadline := time.Now().Add(l.duration / 4); time.Now().Before(deadline); feed.Pause(ctx, 10*time.Millisecond) {
 		if l.seen.Token != l.mine.Token {
 			return nil
 		}
