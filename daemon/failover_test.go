@@ -1,0 +1,36 @@
+package daemon
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/ssdbjet/ssdbjet/internal/lease"
+)
+
+func TestNodesWithMoreDataStandFirst(t *testing.T) {
+	held, released := lease.Record{Token: "other"}, lease.Record{}
+	for name, c := range map[string]struct {
+		record             lease.Record
+		mine, empty, fault bool
+		atOnce             bool
+	}{
+		"a lease that ran out":                {record: held, atOnce: true},
+		"a handover, also after a fault":      {record: released, fault: true, atOnce: true},
+		"the last leader after a NATS outage": {record: held, mine: true, fault: true, atOnce: true},
+		"a rival after a NATS outage":         {record: held, fault: true},
+		"a node without data":                 {record: released, empty: true},
+	} {
+		now, node := time.Now(), candidacy{headStart: time.Second}
+		if c.fault {
+			node.note(false, errors.New("NATS is away"), now)
+		}
+		node.note(true, nil, now)
+		if got := node.due(c.record, c.mine, c.empty, now.Add(time.Second/2)); got != c.atOnce {
+			t.Errorf("%s: stands within the head start: %v, want %v", name, got, c.atOnce)
+		}
+		if !node.due(c.record, c.mine, c.empty, now.Add(2*time.Second)) {
+			t.Errorf("%s: never stands", name)
+		}
+	}
+}
