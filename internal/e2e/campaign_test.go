@@ -107,10 +107,11 @@ func campaign(t *testing.T, c *cluster, rounds int, faults ...fault) {
 		}
 		outage := load.longestGap(began).Round(10 * time.Millisecond)
 		t.Logf("round %d, %s: no write for %v", round+1, f.name, outage)
-		if outages[f.name] = append(outages[f.name], outage); long != "" && outage > f.resume {
-			t.Errorf("round %d: writes must resume within %v", round+1, f.resume)
-		}
 		mend()
+		if outages[f.name] = append(outages[f.name], outage); long != "" && outage > f.resume {
+			t.Errorf("writes must resume within %v", f.resume)
+			break // while the logs still end with this round
+		}
 	}
 	c.settle()
 	load.awaitProgress()
