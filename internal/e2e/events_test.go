@@ -70,14 +70,14 @@ func eventsPipe(t testing.TB) (r, w *os.File) {
 // survivesKills runs a consumer under writes, with kills in COPY and in SYNC and
 // then a gap, and compares what rows returns with the master.
 func survivesKills(t *testing.T, out *os.File, rows func() []sinktest.Row, command string, flags ...string) *node {
-	keys := 4000
+	keys := max(scaled(4000), 1000)
 	master := startNode(t, "--sync-speed", strconv.Itoa(keys*10), "--retention", "1MiB")
 	testkit.Fill(t, master.client(), keys)
 	master.do("hset", "\xff\x00", "\xfe\n", "\x80\r\n")
 	master.do("setx", "timed\xff", "\x00\xff", "10000")
 	rng, sent := rand.New(rand.NewPCG(6, 6)), 0
 	stopWrites := testkit.Churn(t, master.client(), func() []string {
-		if sent++; sent > 8000 {
+		if sent++; sent > 2*keys {
 			return []string{"qfront", "aa"} // more would make the test slow on a fast machine
 		}
 		return testkit.RandomWrite(rng, keys)
