@@ -9,13 +9,17 @@ import (
 )
 
 // Admin runs `jet VERB [OPTION]`, by which the command line reaches a node.
-func (c clientSide) Admin(ctx context.Context, args []string, _ func([]byte) error) ([]byte, error) {
+func (c clientSide) Admin(ctx context.Context, args []string, emit func([]byte) error) ([]byte, error) {
 	verb, option := strings.ToLower(args[0]), strings.ToLower(strings.Join(args[1:], " "))
 	switch verb {
 	case "status":
 		return json.Marshal(c.Status())
 	case "resync":
 		return []byte("resync has begun; `ssdbjet status` shows its progress"), c.Resync(ResyncMode(option))
+	case "verify":
+		return c.adminVerify(ctx, option, emit)
+	case "backup":
+		return c.adminBackup(ctx, option, emit)
 	case "promote":
 		if option != "" && option != "force" {
 			return nil, errors.New("promote's only option is force")
@@ -23,5 +27,5 @@ func (c clientSide) Admin(ctx context.Context, args []string, _ func([]byte) err
 		result, err := c.Promote(ctx, option == "force")
 		return []byte(result), err
 	}
-	return nil, fmt.Errorf("jet has no verb %.40q: use status, resync or promote", verb)
+	return nil, fmt.Errorf("jet has no verb %.40q: use status, verify, resync or promote", verb)
 }

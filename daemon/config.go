@@ -73,6 +73,9 @@ type Config struct {
 	// MaxClockSkew is how far a mirror's stamps may be ahead; a minute by default.
 	MaxClockSkew time.Duration
 
+	// VerifyEvery is the pause between verifications in the background; 0 is none.
+	VerifyEvery time.Duration
+
 	// Passwords are those that auth accepts.
 	Passwords []string
 	// HTTPPassword is the one that the HTTP port asks for.
@@ -138,6 +141,8 @@ func (c Config) check() error {
 		return errors.New("--failover needs a broker that outlives this node: give --nats, or a cluster in --nats-config")
 	case c.StreamReplicas < 0 || c.StreamReplicas > 5:
 		return errors.New("--stream-replicas is 1 to 5")
+	case c.VerifyEvery < 0:
+		return errors.New("--verify-every must be above 0")
 	case c.Lease < 500*time.Millisecond:
 		return errors.New("--lease must be at least 500ms")
 	case c.AckTimeout < 0 || c.TombstoneGrace < time.Second || c.MaxClockSkew < 0:

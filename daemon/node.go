@@ -50,6 +50,7 @@ type Node struct {
 	roles     recasting
 	duty      atomic.Pointer[duty]
 	promoting sync.Mutex
+	verifier  verifier
 	ready     chan struct{}
 	readyOnce sync.Once
 
@@ -109,6 +110,9 @@ func (n *Node) start(ctx context.Context) (err error) {
 	}
 	if err := n.startRole(ctx); err != nil {
 		return err
+	}
+	if c.VerifyEvery > 0 {
+		n.spawn(n.keepVerifying)
 	}
 	if n.web != nil {
 		n.spawn(n.serveHTTP)

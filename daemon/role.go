@@ -96,6 +96,9 @@ func (n *Node) loadRole() (note roleNote, err error) {
 // firstRole returns the role that the flags give, unless the node was promoted
 // or fenced under the same flags.
 func (n *Node) firstRole() (roleFunc, error) {
+	if err := n.claimRewind(); err != nil {
+		return nil, err
+	}
 	note, err := n.loadRole()
 	switch {
 	case err != nil:

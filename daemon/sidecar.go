@@ -143,16 +143,10 @@ func (l *sidecarLink) Trouble() string {
 	return ""
 }
 
-// Verify holds every row against SSDB. With repair it copies again if any differ.
-func (l *sidecarLink) Verify(ctx context.Context, repair bool, progress func(float64), differ func(binlog.Key, string)) error {
-	report, err := l.Follower.Verify(ctx, sidecar.Observer{Progress: progress, Differ: func(d sidecar.Difference) { differ(d.Key, d.How) }})
-	if err != nil || !repair || report.Different == 0 {
-		return err
-	}
-	if err := l.Resync(false); err != nil {
-		return err
-	}
-	return l.Catchup(ctx)
+// Verify holds every row against SSDB.
+func (l *sidecarLink) Verify(ctx context.Context, progress func(float64), differ func(binlog.Key, string)) error {
+	_, err := l.Follower.Verify(ctx, sidecar.Observer{Progress: progress, Differ: func(d sidecar.Difference) { differ(d.Key, d.How) }})
+	return err
 }
 
 func (l *sidecarLink) resync(mode ResyncMode) error {

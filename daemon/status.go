@@ -34,6 +34,8 @@ type Status struct {
 	Publishing []source.Status     `json:"publishing"`
 	Following  []Link              `json:"following"`
 	Sinks      []source.SinkStatus `json:"sinks"`
+	// Verify is the last verification since the start, if there was one.
+	Verify *Verdict `json:"verify,omitempty"`
 }
 
 // Outbox describes the binlog that a node keeps.
@@ -92,7 +94,7 @@ func (n *Node) Status() Status {
 	s.Sinks = append(s.Sinks, n.slaves()...)
 	trouble := n.store.Failure()
 	for _, l := range d.links {
-		status := l.Status()
+		status := n.verifier.amend(l.Status())
 		if s.Following = append(s.Following, status); d.role == RoleMaster {
 			continue // a mirror that is cut off still does its job
 		}
@@ -111,6 +113,7 @@ func (n *Node) Status() Status {
 	if s.Healthy = trouble == nil; !s.Healthy {
 		s.Reason = trouble.Error()
 	}
+	s.Verify = n.verifier.last.Load()
 	state := n.store.State()
 	s.Node, s.Dataset, s.Mirrored, s.Position = state.Node, state.Dataset, state.Mirrored, state.Position
 	s.Outbox = Outbox{state.Oldest, state.OutboxBytes, n.config.Retention}

@@ -57,7 +57,7 @@ func flagsFirst(app *cli.App, args []string) []string {
 		}
 		command, commands, at = commands[i], commands[i].Subcommands, at+1
 	}
-	if command == nil || len(commands) > 0 || slices.Contains(args, "--generate-bash-completion") {
+	if command == nil || len(commands) > 0 {
 		return args
 	}
 	flags, plain := slices.Clone(args[:at]), []string{"--"}

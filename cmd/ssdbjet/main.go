@@ -37,14 +37,17 @@ func newApp() *cli.App {
 		Commands: []*cli.Command{
 			serveCommand(),
 			statusCommand(),
+			verifyCommand(),
 			resyncCommand(),
 			promoteCommand(),
 			tailCommand(),
 			sinkCommand(),
 			binlogCommand(),
 			importCommand(),
+			backupCommand(),
+			restoreCommand(),
+			completionCommand(),
 		},
-		EnableBashCompletion:      true,
 		DisableSliceFlagSeparator: true, // a feed's URL may hold commas
 		ExitErrHandler:            func(*cli.Context, error) {},
 		OnUsageError:              usageError,

@@ -44,6 +44,7 @@ func serveCommand() *cli.Command {
 			&cli.DurationFlag{Category: role, Name: "lease", DefaultText: "4s", Usage: "with --failover, the `TIME` after which a silent leader is replaced"},
 			&cli.DurationFlag{Category: role, Name: "tombstone-grace", DefaultText: "168h", Usage: "the `TIME` for which mirrors remember a delete"},
 			&cli.DurationFlag{Category: role, Name: "max-clock-skew", DefaultText: "1m", Usage: "pause a mirror whose clock is ahead by more than this `TIME`"},
+			&cli.DurationFlag{Category: role, Name: "verify-every", DefaultText: "off", Usage: "verify gently in the background, with this `TIME` between runs"},
 
 			&cli.StringFlag{Category: clients, Name: "auth", Usage: "the `PASSWORD` that clients must give"},
 			&cli.StringFlag{Category: clients, Name: "auth-file", Usage: "read --auth from `FILE`"},
@@ -73,7 +74,7 @@ func serveConfig(c *cli.Context) (config daemon.Config, err error) {
 		Retention: sizeOf(c, "retention"), StreamReplicas: c.Int("stream-replicas"), SyncSpeed: sizeOf(c, "sync-speed"),
 		Ack: daemon.Ack(c.String("ack")), AckTimeout: c.Duration("ack-timeout"),
 		ReplicaOf: c.String("replica-of"), Mirrors: list(c, "mirror"), Upstream: c.String("upstream"), Failover: c.Bool("failover"),
-		Lease: c.Duration("lease"), TombstoneGrace: c.Duration("tombstone-grace"), MaxClockSkew: c.Duration("max-clock-skew"),
+		VerifyEvery: c.Duration("verify-every"), Lease: c.Duration("lease"), TombstoneGrace: c.Duration("tombstone-grace"), MaxClockSkew: c.Duration("max-clock-skew"),
 		Allow: list(c, "allow"), Deny: list(c, "deny"), ReadOnly: c.Bool("readonly"),
 		SlowLog: c.Duration("slowlog"), MaxConnections: c.Int("max-connections"),
 		CacheSize: int(sizeOf(c, "cache-size")), WriteBufferSize: int(sizeOf(c, "write-buffer-size")), CompactionSpeed: sizeOf(c, "compaction-speed"),

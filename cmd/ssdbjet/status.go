@@ -76,6 +76,9 @@ func printStatus(out io.Writer, s daemon.Status) error {
 	for _, k := range s.Sinks {
 		line("sink", fmt.Sprintf("%s (%s)  %s  %s", k.Name, k.Kind, k.State, lag(k.LagChanges, k.LagSeconds, k.OutOfSyncCount)), k.Reason)
 	}
+	if v := s.Verify; v != nil {
+		line("verified", v.Finished.Format(time.RFC3339)+"  "+verdictLine(*v), v.Error)
+	}
 	return w.Flush()
 }
 

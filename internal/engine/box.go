@@ -75,6 +75,12 @@ func (b *box) remove(t binlog.Type, mark []byte) {
 	b.size--
 }
 
+func (b box) append(dst []byte) []byte {
+	dst = binary.AppendUvarint(dst, uint64(b.size))
+	dst = binary.AppendUvarint(codec.AppendBytes(codec.AppendBytes(dst, b.low), b.high), b.twins)
+	return codec.AppendBool(codec.AppendBool(dst, b.looseLow), b.looseHigh)
+}
+
 func (v *View) parseBox(stored []byte) box {
 	in := codec.NewReader(stored)
 	b := box{size: int64(in.Uvarint()), low: in.Bytes(), high: in.Bytes(), twins: in.Uvarint(), looseLow: in.Bool(), looseHigh: in.Bool()}
@@ -126,9 +132,7 @@ func (tx *Tx) putBox(t binlog.Type, name []byte, b box) {
 	if b.looseLow || b.looseHigh {
 		tx.loose[container{t, string(name)}] = struct{}{}
 	}
-	out := binary.AppendUvarint(tx.scratch[:0], uint64(b.size))
-	out = binary.AppendUvarint(codec.AppendBytes(codec.AppendBytes(out, b.low), b.high), b.twins)
-	tx.scratch = codec.AppendBool(codec.AppendBool(out, b.looseLow), b.looseHigh)
+	tx.scratch = b.append(tx.scratch[:0])
 	tx.overlay.put(boxKey(t, name), tx.scratch)
 }
 

@@ -1,0 +1,65 @@
+package daemon
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/backup"
+	"github.com/ssdbjet/ssdbjet/internal/engine"
+)
+
+// packets sends bytes as progress packets that begin with "data ".
+type packets func([]byte) error
+
+func (emit packets) Write(p []byte) (int, error) {
+	for piece := range slices.Chunk(p, 1<<20) {
+		if err := emit(append([]byte("data "), piece...)); err != nil {
+			return 0, err
+		}
+	}
+	return len(p), nil
+}
+
+// adminBackup runs `jet backup stream`.
+func (c clientSide) adminBackup(ctx context.Context, option string, emit func([]byte) error) ([]byte, error) {
+	if option != "stream" {
+		return nil, errors.New("a backup is taken with `ssdbjet backup FILE`")
+	}
+	if err := c.AdmitRead(); err != nil {
+		return nil, err
+	}
+	// The notes that say how far the rows have come belong with them. Those on the
+	// node's role do not, and may hold a password.
+	carry := func(name string) bool {
+		return strings.HasPrefix(name, "mirror/") || strings.HasPrefix(name, "kv-range/") || name == "sidecar" || name == "sidecar.odds"
+	}
+	summary, err := backup.Write(packets(emit), c.store, carry, func(at binlog.Key) error {
+		return errors.Join(ctx.Err(), emit(fmt.Appendf(nil, "saving %.3f", outbox{c.store}.Progress(at))))
+	})
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(summary)
+}
+
+// claimRewind turns the mark of `restore --rewind` into the role of a master whose
+// store is the truth.
+func (n *Node) claimRewind() error {
+	marked := false
+	if err := n.store.Read(func(v *engine.View) error { marked = v.Note(backup.RewindNote) != nil; return nil }); err != nil || !marked {
+		return err
+	}
+	if c := n.config; c.ReplicaOf != "" || c.Failover || c.Upstream != "" {
+		return fmt.Errorf("%s was restored with --rewind: start it once as a plain master, without --replica-of, --failover or --upstream, or restore it without --rewind", c.Dir)
+	}
+	if err := n.saveRole(RoleMaster, true); err != nil {
+		return err
+	}
+	_, err := n.store.Write(func(tx *engine.Tx) error { tx.SetNote(backup.RewindNote, nil); return nil })
+	return err
+}

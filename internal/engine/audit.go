@@ -1,0 +1,235 @@
+package engine
+
+import (
+	"bytes"
+	"hash/maphash"
+	"strconv"
+
+	"github.com/syndtr/goleveldb/leveldb/util"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+)
+
+// ScanNotes visits all that SetNote has stored.
+func (v *View) ScanNotes(visit func(name, note []byte)) {
+	v.walk(*util.BytesPrefix([]byte{prefixNote}), false, func(key, note []byte) bool { visit(key[1:], note); return true })
+}
+
+// sound returns a stored row, unless it is damaged beyond use.
+func sound(key, state []byte) (binlog.Row, bool) {
+	row, err := binlog.ParseRow(key, state)
+	if err == nil && row.Key.Type() == binlog.ZSet {
+		_, err = strconv.ParseInt(string(row.Visible()), 10, 64)
+	}
+	return row, err == nil && row.Exists()
+}
+
+// Sound is Stored, but takes a damaged row for an absent one.
+func (v *View) Sound(key binlog.Key) (binlog.Row, bool) {
+	state, _ := v.get(key)
+	return sound(key, state)
+}
+
+// ScanSound is ScanRows without tombstones, and without failing at a damaged row.
+func (v *View) ScanSound(after binlog.Key, visit func(binlog.Row) bool) {
+	c := v.open(rowRange(after, binlog.EndKey()), false, uncached)
+	defer c.close()
+	for c.next() {
+		if row, ok := sound(c.key, c.value); ok && !visit(row) {
+			return
+		}
+	}
+}
+
+// FaultKind says what an audit has found.
+type FaultKind int
+
+// The kinds of Fault.
+const (
+	// FaultRow is a row or tombstone that cannot be decoded.
+	FaultRow FaultKind = iota
+	// FaultBox is a wrong size, first item or last item.
+	FaultBox
+	// FaultScore and FaultExpiry are index entries that are missing or left over.
+	FaultScore
+	FaultExpiry
+	// FaultCount is a wrong number of keys with a deadline.
+	FaultCount
+)
+
+// Fault is a place where a store disagrees with itself.
+type Fault struct {
+	Kind FaultKind
+	// Key is the row concerned, and for FaultBox its container's Prefix. It is not
+	// Valid if the stored key is damaged too.
+	Key binlog.Key
+
+	stored []byte
+	excess int64
+}
+
+const (
+	auditPage    = 4096
+	auditBuckets = 1 << 16
+	// auditRound is how many unbalanced buckets one further pass takes apart,
+	// which keeps its memory to a share of the index.
+	auditRound = 1 << 11
+)
+
+// audit derives from a snapshot's rows what should stand beside them, and holds
+// that against what does. Both sides are summed into buckets by hash, so a sound
+// store costs one pass and no seeks.
+type audit struct {
+	*View
+	pace func(binlog.Key) error
+	stop error
+}
+
+// Audit checks one snapshot against itself, and returns the number of its rows.
+// pace is called now and then with the last row read; its error ends the audit.
+func (e *Engine) Audit(pace func(binlog.Key) error, found func(Fault)) (rows int64, err error) {
+	err = e.Read(func(v *View) error {
+		a, seed, sums := &audit{View: v, pace: pace}, maphash.MakeSeed(), make([]uint64, auditBuckets)
+		var deadlines int64
+		rows, deadlines = a.pass(found, func(key, value []byte, sign int) {
+			h := maphash.Bytes(seed, key)
+			sums[h%auditBuckets] += uint64(sign) * (h*31 ^ maphash.Bytes(seed, value))
+		})
+		if excess := v.State().Deadlines - deadlines; excess != 0 && a.stop == nil {
+			found(Fault{Kind: FaultCount, excess: excess})
+		}
+		for next := uint64(0); next < auditBuckets && a.stop == nil; {
+			round := map[uint64]bool{}
+			for ; next < auditBuckets && len(round) < auditRound; next++ {
+				if sums[next] != 0 {
+					round[next] = true
+				}
+			}
+			if len(round) > 0 {
+				a.locate(func(key []byte) bool { return round[maphash.Bytes(seed, key)%auditBuckets] }, found)
+			}
+		}
+		return a.stop
+	})
+	return rows, err
+}
+
+// locate reports which of the derived keys that suspect picks are wrong.
+func (a *audit) locate(suspect func(key []byte) bool, found func(Fault)) {
+	unmatched := map[string][]byte{}
+	a.pass(func(Fault) {}, func(key, value []byte, _ int) {
+		if !suspect(key) {
+			return
+		}
+		if other, ok := unmatched[string(key)]; ok && bytes.Equal(other, value) {
+			delete(unmatched, string(key))
+		} else {
+			unmatched[string(key)] = bytes.Clone(value)
+		}
+	})
+	for key := range unmatched {
+		if a.stop == nil {
+			found(derivedFault([]byte(key)))
+		}
+	}
+}
+
+// pass hands each derived entry to tally: with 1 as it should be, and with -1 as
+// it is stored.
+func (a *audit) pass(found func(Fault), tally func(key, value []byte, sign int)) (rows, deadlines int64) {
+	var c census
+	closeBox := func() {
+		if c.size > 0 {
+			tally(boxKey(c.kind, c.name), c.box.append(nil), 1)
+		}
+	}
+	a.pages(rowRange(nil, binlog.EndKey()), func(key binlog.Key, state []byte) {
+		row, ok := sound(key, state)
+		if rows++; !ok {
+			found(Fault{Kind: FaultRow, Key: bytes.Clone(key), stored: bytes.Clone(key)})
+			return
+		}
+		if entry := indexEntry(row); entry != nil {
+			tally(entry, nil, 1)
+		}
+		switch {
+		case key.Type() != binlog.KV:
+			if key.Type() != c.kind || !bytes.Equal(key.Name(), c.name) {
+				closeBox()
+				c = census{kind: key.Type(), name: bytes.Clone(key.Name())}
+			}
+			c.count(row)
+		case row.Deadline != 0:
+			deadlines++
+		}
+	})
+	closeBox()
+	for _, prefix := range []byte{'H', 'Q', 'S', prefixExpiry, prefixScore} {
+		a.pages(*util.BytesPrefix([]byte{prefix}), func(key binlog.Key, value []byte) { tally(key, value, -1) })
+	}
+	a.pages(*util.BytesPrefix([]byte{prefixTombstone}), func(key binlog.Key, stored []byte) {
+		if !soundTombstone(key[1:], stored) {
+			found(Fault{Kind: FaultRow, Key: bytes.Clone(key[1:]), stored: bytes.Clone(key)})
+		}
+	})
+	return rows, deadlines
+}
+
+func soundTombstone(key, stored []byte) bool {
+	_, err := binlog.ParseRow(key, stored[min(8, len(stored)):])
+	return err == nil
+}
+
+// pages walks a range, with no iterator open while pace waits: one would keep
+// compacted tables on disk.
+func (a *audit) pages(r util.Range, visit func(key binlog.Key, value []byte)) {
+	for n := auditPage; n == auditPage && a.stop == nil; {
+		c := a.open(r, false, uncached)
+		var last []byte
+		for n = 0; n < auditPage && c.next(); n++ {
+			visit(c.key, c.value)
+			last = append(last[:0], c.key...)
+		}
+		if c.close(); a.err != nil {
+			a.stop = a.err
+		} else {
+			r.Start, a.stop = justAfter(last), a.pace(last)
+		}
+	}
+}
+
+// census builds a container's box from its rows, taken in key order.
+type census struct {
+	box
+	kind binlog.Type
+	name []byte
+}
+
+func (c *census) count(row binlog.Row) {
+	mark := bytes.Clone(row.Key.Field())
+	switch c.kind {
+	case binlog.ZSet:
+		mark = soundScoreMark(row)
+	case binlog.Queue:
+		if mark = mark[:8]; c.size > 0 && bytes.Equal(mark, c.high) {
+			c.twins++
+		}
+	}
+	c.add(mark)
+}
+
+func soundScoreMark(row binlog.Row) []byte {
+	score, _ := strconv.ParseInt(string(row.Visible()), 10, 64) // sound has checked it
+	return sortable(score, row.Key.Field())
+}
+
+// indexEntry returns a sound row's key in the score or expiry index, or nil.
+func indexEntry(row binlog.Row) []byte {
+	switch t := row.Key.Type(); {
+	case t == binlog.ZSet:
+		return append(orderPrefix(t, row.Key.Name()), soundScoreMark(row)...)
+	case t == binlog.KV && row.Deadline != 0:
+		return timedKey(prefixExpiry, row.Deadline, row.Key)
+	}
+	return nil
+}

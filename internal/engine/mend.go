@@ -1,0 +1,81 @@
+package engine
+
+import (
+	"bytes"
+	"encoding/binary"
+
+	"github.com/syndtr/goleveldb/leveldb/util"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+)
+
+// derivedFault names the row or container behind a derived key.
+func derivedFault(stored []byte) Fault {
+	f := Fault{stored: stored}
+	switch rest := stored[1:]; stored[0] {
+	case prefixExpiry:
+		f.Kind, f.Key = FaultExpiry, rest[min(8, len(rest)):]
+	case prefixScore:
+		if f.Kind = FaultScore; len(rest) >= 2 {
+			end := 2 + int(binary.BigEndian.Uint16(rest))
+			if member := len(rest) - end - 8; member >= 0 && member <= binlog.MaxName {
+				f.Key = binlog.ZSetKey(rest[2:end], rest[end+8:])
+			}
+		}
+	default:
+		if f.Kind = FaultBox; len(rest) <= binlog.MaxName {
+			f.Key = binlog.Prefix(binlog.Type(stored[0]-'A'+'a'), rest)
+		}
+	}
+	return f
+}
+
+// Mend sets right what an audit has found, going by the rows as they are now. A
+// row that is still damaged is removed, and that is not logged.
+func (e *Engine) Mend(faults []Fault) error {
+	_, err := e.submit(func(tx *Tx) error {
+		for _, f := range faults {
+			tx.mend(f)
+		}
+		return nil
+	}, true, true)
+	return err
+}
+
+func (tx *Tx) mend(f Fault) {
+	switch f.Kind {
+	case FaultCount:
+		tx.state.Deadlines -= f.excess
+	case FaultRow:
+		stored, _ := tx.get(f.stored)
+		_, ok := sound(f.Key, stored)
+		if f.stored[0] == prefixTombstone {
+			ok = soundTombstone(f.Key, stored)
+		}
+		if !ok {
+			tx.overlay.delete(f.stored)
+		}
+	case FaultBox:
+		if tx.overlay.delete(f.stored); f.Key == nil {
+			return
+		}
+		c := census{kind: f.Key.Type(), name: f.Key.Name()}
+		tx.walk(*util.BytesPrefix(f.Key), false, func(key, state []byte) bool {
+			if row, ok := sound(key, state); ok {
+				c.count(row)
+			}
+			return true
+		})
+		tx.putBox(c.kind, c.name, c.box)
+	default:
+		switch row, ok := tx.Sound(f.Key); {
+		case !ok || !bytes.Equal(indexEntry(row), f.stored):
+			tx.overlay.delete(f.stored)
+		case f.Kind == FaultExpiry:
+			tx.expiries.add(tx, row.Deadline, row.Key)
+			tx.mortals.add(row.Key)
+		default:
+			tx.overlay.put(f.stored, nil)
+		}
+	}
+}
