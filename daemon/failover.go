@@ -100,30 +100,30 @@ func (n *Node) standBy(ctx context.Context, conn *feed.Conn, l *lease.Lease) boo
 // candidacy lets nodes that may have more data stand first. It does no I/O.
 type candidacy struct {
 	headStart time.Duration
-	// troubleAt is the last failure to stand, and vacantAt when the lease was first
-	// seen vacant after it.
+	// troubleAt is the last failure to stand, and vacantAt the first chance to.
 	troubleAt, vacantAt time.Time
 }
 
 func (c *candidacy) note(vacant bool, err error, now time.Time) {
-	if err != nil {
+	switch {
+	case err != nil:
 		c.troubleAt = now
-	}
-	if !vacant || err != nil {
+	case !vacant:
 		c.vacantAt = time.Time{}
-	} else if c.vacantAt.IsZero() {
+	case c.vacantAt.IsZero():
 		c.vacantAt = now
 	}
 }
 
 // due reports whether a node that may take a vacant lease is to try now.
 func (c *candidacy) due(r lease.Record, mine, empty bool, now time.Time) bool {
+	waited := !c.vacantAt.IsZero() && now.Sub(c.vacantAt) > c.headStart
 	switch {
-	case mine:
+	case mine, waited:
 		return true
 	case empty:
 		// In a cluster that has lost its NATS data, a node with data must win.
-		return !c.vacantAt.IsZero() && now.Sub(c.vacantAt) > c.headStart
+		return false
 	}
 	// When NATS is back, the leader that it cut off may hold unpublished writes.
 	return r.Token == "" || now.Sub(c.troubleAt) > c.headStart

@@ -29,6 +29,8 @@ func TestNodesWithMoreDataStandFirst(t *testing.T) {
 		if got := node.due(c.record, c.mine, c.empty, now.Add(time.Second/2)); got != c.atOnce {
 			t.Errorf("%s: stands within the head start: %v, want %v", name, got, c.atOnce)
 		}
+		// Failures that keep coming must not put it off for ever.
+		node.note(false, errors.New("a server is frozen"), now.Add(2*time.Second))
 		if !node.due(c.record, c.mine, c.empty, now.Add(2*time.Second)) {
 			t.Errorf("%s: never stands", name)
 		}

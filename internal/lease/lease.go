@@ -44,6 +44,7 @@ type Lease struct {
 	mine     Record
 
 	bucket   jetstream.KeyValue
+	stream   jetstream.Stream // the bucket's
 	seen     Record
 	revision uint64
 	seenAt   time.Time
@@ -75,10 +76,16 @@ func (l *Lease) open(ctx context.Context) (err error) {
 	if errors.Is(err, jetstream.ErrBucketNotFound) {
 		bucket, err = l.conn.JS.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: Bucket(l.conn.Name), Replicas: l.replicas, MaxBytes: 1 << 20})
 	}
-	if err == nil {
-		l.bucket = bucket
+	if err != nil {
+		return err
 	}
-	return err
+	if l.stream, err = l.conn.JS.Stream(ctx, Stream(l.conn.Name)); err != nil {
+		return err
+	}
+	// The bucket's own Get goes to any copy, a frozen server's too. This handle
+	// asks the one that leads.
+	l.bucket, l.stream.CachedInfo().Config.AllowDirect = bucket, false
+	return nil
 }
 
 // Spread gives a bucket that was made with another number of copies the number
@@ -110,15 +117,17 @@ func (l *Lease) Look(ctx context.Context) (r Record, vacant bool, err error) {
 		return r, false, l.conn.Explain(err)
 	}
 	var revision uint64
-	entry, err := l.bucket.Get(ctx, key)
+	entry, err := l.stream.GetLastMsgForSubject(ctx, "$KV."+Bucket(l.conn.Name)+"."+key)
 	switch {
-	case err == nil:
-		if revision = entry.Revision(); json.Unmarshal(entry.Value(), &r) != nil || r.Version != version {
+	case err == nil && len(entry.Data) > 0:
+		if revision = entry.Sequence; json.Unmarshal(entry.Data, &r) != nil || r.Version != version {
 			return r, false, fmt.Errorf("the lease in bucket %s is not in format %d: run the same ssdbjet release on every node", Bucket(l.conn.Name), version)
 		}
-	case errors.Is(err, jetstream.ErrKeyNotFound):
+	case err == nil, errors.Is(err, jetstream.ErrMsgNotFound):
 		// Whoever held a lease that was deleted counts on it still.
-		r = l.seen
+		if r = l.seen; err == nil {
+			revision = entry.Sequence
+		}
 	default:
 		l.bucket = nil // it may have been deleted
 		return r, false, l.conn.Explain(err)
@@ -206,8 +215,7 @@ func (l *Lease) Keep(ctx context.Context, check func() (binlog.DatasetID, error)
 // taking writes.
 func (l *Lease) Release(ctx context.Context) (err error) {
 	l.until.Store(nil)
-	// A renewal that was under way may have moved the revision, and a read may not
-	// show that at once.
+	// A renewal that was under way may have moved the revision.
 	for deadline := time.Now().Add(l.duration / 4); time.Now().Before(deadline); feed.Pause(ctx, 10*time.Millisecond) {
 		if l.seen.Token != l.mine.Token {
 			return nil
