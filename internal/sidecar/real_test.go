@@ -2,6 +2,8 @@ package sidecar
 
 import (
 	"math/rand/v2"
+	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -55,4 +57,32 @@ func TestRealSSDBRefusals(t *testing.T) {
 	for want, password := range map[string]string{"needs a password": "", "refuses the password": "wrong", "`binlog: no`": ssdb.Password} {
 		newRig(t, Upstream{ssdb.Addr, password}).start().reaches(Disconnected, want)
 	}
+}
+
+func TestRealSSDBRestoredPastOurSeq(t *testing.T) {
+	ssdb, backup := testkit.StartSSDB(t, testkit.SSDBOptions{}), t.TempDir()
+	testkit.Fill(t, ssdb.Client(), 5000)
+	ssdb.Kill()
+	if err := os.CopyFS(backup, os.DirFS(ssdb.Dir)); err != nil {
+		t.Fatal(err)
+	}
+	ssdb.Start()
+	r := follow(t, ssdb.Addr)
+	r.do("set lost 1")
+	r.inSync()
+	r.stop()
+	ssdb.Kill()
+	ssdb.Dir = backup
+	ssdb.Start()
+	r.do("multi_set new1 1 new2 2")
+	r.start().until("the new write", func(s Status) bool { return s.State != Init })
+	var found []string
+	_, err := r.Verify(r.ctx, Observer{Differ: func(d Difference) { found = append(found, d.Key.String()+": "+d.How) }})
+	if want := []string{`kv "lost": not in SSDB`, `kv "new1": missing here`}; err != nil || !slices.Equal(found, want) {
+		t.Fatalf("verify found %q, %v", found, err)
+	}
+	if err := r.Resync(false); err != nil {
+		t.Fatal(err)
+	}
+	r.inSync()
 }
