@@ -177,3 +177,44 @@ func TestWipedOrHalfCopiedNodeNeverLeads(t *testing.T) {
 		t.Errorf("%d keys are left of 128", keys)
 	}
 }
+
+func TestDivergedNodeLeadsOnlyByForce(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, brokers{startNATS(t, "")})
+	old, gone, fresh := c.nodes[0], c.nodes[1], c.nodes[2]
+	old.start()
+	awaitLeader(old)
+	gone.start()
+	gone.awaitSync(old)
+	c.cut(old)
+	old.do("set", "unpublished", "1")
+	awaitLeader(gone).kill()
+	old.stop()
+	c.restore(old)
+	old.start()
+	fresh.start()
+	old.logged("needs a COPY from a leader first")
+
+	old.stop()
+	args := old.args
+	old.args = append(slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return arg == "--failover" }), "--replica-of", "main")
+	old.start()
+	old.promote("is lost here", "--force")
+	awaitLeader(fresh).want("1", "get", "unpublished")
+	old.stop()
+	old.args = args
+	old.start()
+	old.mustEqual(fresh)
+}
+
+func TestStreamReplicasCanBeRaised(t *testing.T) {
+	t.Parallel()
+	b := startBrokers(t)
+	n := awaitLeader(startNode(t, "--failover", "--nats", b.url()))
+	n.logged("give --stream-replicas 3")
+	n.stop()
+	n.args = append(n.args, "--stream-replicas", "3")
+	n.start()
+	c := cluster{t: t, nodes: []*node{n}, natsAddrs: b.addrs()}
+	c.settle().do("set", "k", "v") // settle waits for three copies of the stream and the lease
+}
