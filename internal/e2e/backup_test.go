@@ -110,3 +110,16 @@ func TestRestoredMirrorGetsItsOwnLaterWritesBack(t *testing.T) {
 		n.awaitReply("n,111", "scan", "", "", "9")
 	}
 }
+
+func TestRestoredSidecarGoesOnFromItsPlace(t *testing.T) {
+	t.Parallel()
+	upstream := startNode(t)
+	upstream.do("set", "k", "saved")
+	sidecar := startNode(t, "--upstream", "ssdb://"+upstream.addr)
+	sidecar.awaitLink(sink.Sync, "")
+	file := sidecar.backUp()
+	upstream.do("set", "k", "later")
+	sidecar.restoreFrom(file)
+	sidecar.awaitReply("later", "get", "k")
+	sidecar.mustVerify("", 0)
+}

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -108,7 +109,10 @@ func TestAReadOnlyConsumerOverTLSAndNoSecretShows(t *testing.T) {
 	for _, subject := range []string{"ssdbjet._.main.log", "ssdbjet._.main.yield", "ssdbjet._.main.beat", "$JS.API.STREAM.PURGE.SSDBJET_main"} {
 		_ = nc.Publish(subject, nil) // the refusal comes to the handler
 		select {
-		case <-denied:
+		case err := <-denied:
+			if !errors.Is(err, nats.ErrPermissionViolation) || !strings.Contains(err.Error(), subject) {
+				t.Errorf("publishing to %s gave %v", subject, err)
+			}
 		case <-time.After(testkit.Patience):
 			t.Fatalf("the reader may publish to %s", subject)
 		}
