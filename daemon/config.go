@@ -135,6 +135,8 @@ func (c Config) check() error {
 		return fmt.Errorf("--ack is local, fsync or stream, not %q", c.Ack)
 	case c.Retention < minRetention:
 		return errors.New("--retention must be at least 1MiB: give it with a unit, as in 1GiB")
+	case c.SyncSpeed != 0 && c.SyncSpeed < 1<<10 || c.CompactionSpeed != 0 && c.CompactionSpeed < 1<<10:
+		return errors.New("--sync-speed and --compaction-speed are bytes a second, and at least 1KiB: give a unit, as in 50MiB")
 	case c.NATS != "" && (c.NATSListen != "" || c.NATSConfig != ""):
 		return errors.New("--nats uses an existing broker, and --nats-listen and --nats-config set up an embedded one: give one or the other")
 	case c.Failover && c.embedsBroker() && c.NATSConfig == "":

@@ -18,6 +18,8 @@ const (
 	yieldTime = 10 * time.Second
 )
 
+const halfHealed = "the rows past its cursor stay as they were before its last gap, so writes to them since are lost"
+
 // Promote makes a replica or sidecar the master, once it has all that its feed
 // or upstream holds. Without force it refuses whenever a write could be lost. It
 // returns a line that says what happened, and what may be lost.
@@ -36,8 +38,11 @@ func (n *Node) Promote(ctx context.Context, force bool) (string, error) {
 }
 
 func (n *Node) promoteReplica(ctx context.Context, force bool, to chan<- office, over <-chan struct{}) (string, error) {
-	if s := n.store.State(); !s.Complete() || s.Loading {
+	s := n.store.State()
+	if !s.Readable || s.Loading {
 		return "", errors.New("this replica's COPY is not finished, so it lacks data: promote another, or wait for SYNC")
+	} else if !s.Complete() && !force {
+		return "", errors.New("this replica's COPY is not finished: promote another, or wait for SYNC; with --force it leads all the same, and " + halfHealed)
 	}
 	conn, err := n.dial("promote")
 	if err != nil {
@@ -47,6 +52,9 @@ func (n *Node) promoteReplica(ctx context.Context, force bool, to chan<- office,
 	o, loss, err := n.clearTheWay(ctx, conn, force)
 	if err != nil {
 		return "", err
+	}
+	if !s.Complete() {
+		loss = halfHealed
 	}
 	outcome := make(chan error, 1)
 	o.promoted, o.outcome = true, outcome

@@ -23,7 +23,15 @@ func (n *Node) replica(ctx context.Context) (roleFunc, error) {
 	}
 	select {
 	case o := <-promotions:
-		return n.master(o), following.stop()
+		err := following.stop()
+		if err == nil && !n.store.State().Complete() {
+			if !o.override {
+				o.tell(errors.New("this replica has just begun a new COPY: try again"))
+				return n.replica, nil
+			}
+			err = n.store.Settle()
+		}
+		return n.master(o), err
 	case <-following.done:
 	case <-ctx.Done():
 	}
@@ -39,8 +47,8 @@ func (n *Node) follow(promote func(context.Context, bool) (string, error)) (*tas
 	n.duty.Store(&duty{
 		role: RoleReplica, links: []link{replicaLink{s}}, promote: promote,
 		admit: func() error {
-			if status := s.Status(); status.Source != "" && status.Source != n.advertised() {
-				return fmt.Errorf("this node is a replica: send writes to %s", status.Source)
+			if status := s.Status(); status.Master != "" && status.Master != n.advertised() {
+				return fmt.Errorf("this node is a replica: send writes to %s", status.Master)
 			}
 			return errors.New("this node is a replica: send writes to its master")
 		},
@@ -94,7 +102,7 @@ func (t replicaTarget) Scan(_ context.Context, after binlog.Key, visit func(binl
 // node is promoted, so that the sinks behind it need no change.
 func (n *Node) startRelay() (err error) {
 	config := n.sourceConfig(n.feeds.own)
-	config.Upstream = relayed{n}
+	config.Upstream, config.Master = relayed{n}, relayed{n}.master
 	if n.relay, err = source.New(config); err != nil {
 		return err
 	}
@@ -109,6 +117,13 @@ func (n *Node) startRelay() (err error) {
 
 // relayed is what a relay follows, as its own sinks hear of it.
 type relayed struct{ *Node }
+
+func (r relayed) master() string {
+	if d := r.duty.Load(); d.role == RoleReplica && len(d.links) > 0 {
+		return d.links[0].Status().Master
+	}
+	return r.advertised()
+}
 
 func (r relayed) Trouble() string {
 	for _, l := range r.duty.Load().links {

@@ -47,11 +47,11 @@ type link interface {
 	Catchup(context.Context) error
 }
 
-// roleNote is stored when a node's role is no longer the one its flags give.
+// roleNote keeps a node's role across a restart.
 type roleNote struct {
 	Version int  `json:"version"`
 	Role    Role `json:"role"`
-	// Feed is the feed that the note is about. With other flags it is void.
+	// Feed is the feed that the note is about. With other flags a master's is void.
 	Feed string `json:"feed"`
 	// Forced says that the store is the truth, which the feed has yet to learn.
 	Forced bool `json:"forced,omitempty"`
@@ -87,7 +87,9 @@ func (n *Node) loadRole() (note roleNote, err error) {
 		}
 		return nil
 	})
-	if note.Feed != n.homeName() {
+	// A replica stays one whatever its flags, or a forgotten --replica-of would
+	// make a second master. Only an --upstream gives it another source.
+	if note.Feed != n.homeName() && (note.Role != RoleReplica || n.config.Upstream != "") {
 		note = roleNote{}
 	}
 	return note, err
@@ -107,9 +109,9 @@ func (n *Node) firstRole() (roleFunc, error) {
 		return n.failover, nil
 	case note.Role == RoleReplica, note.Role == "" && n.feeds.followed != "":
 		if n.feeds.followed == "" {
-			n.log.Warn("this node was fenced, and stays a replica of its feed; `ssdbjet promote` makes it the master again")
+			n.log.Warn("this folder is a replica's or a fenced master's, so the node follows its feed and takes no writes; `ssdbjet promote` makes it the master")
 		}
-		return n.replica, nil
+		return n.replica, n.saveRole(RoleReplica, false)
 	case n.feeds.followed != "":
 		n.log.Info("this node was promoted, and stays the master in spite of --replica-of")
 	}

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"runtime/debug"
@@ -92,14 +93,18 @@ func (n *Node) Status() Status {
 		s.Publishing, s.Sinks = append(s.Publishing, src.Status()), append(s.Sinks, src.Sinks()...)
 	}
 	s.Sinks = append(s.Sinks, n.slaves()...)
-	trouble := n.store.Failure()
+	damage := n.store.Damage()
+	trouble := cmp.Or(damage, n.store.Failure())
 	for _, l := range d.links {
 		status := n.verifier.amend(l.Status())
+		if damage != nil {
+			status.State, status.Reason = sink.OutOfSync, damage.Error()
+		}
 		if s.Following = append(s.Following, status); d.role == RoleMaster {
 			continue // a mirror that is cut off still does its job
 		}
-		if status.State != sink.Disconnected && status.Source != s.Address {
-			s.Leader = status.Source
+		if status.State != sink.Disconnected && status.Master != s.Address {
+			s.Leader = cmp.Or(status.Master, s.Leader)
 		}
 		if status.State != sink.Sync && trouble == nil {
 			trouble = errors.New(string(status.State) + ": " + status.Reason)

@@ -100,7 +100,7 @@ func (g *gauge) applied(b binlog.Batch, now time.Time) (eager bool) {
 func (g *gauge) status(now time.Time, link uint64, down error) Status {
 	s := Status{
 		State: g.state, Reason: g.reason, Dataset: g.at.Dataset, Position: g.at.Position,
-		LagChanges: g.lag(), OutOfSyncCount: g.at.Gaps, Changes: g.changes, Copy: g.copy, Source: g.beat.Address,
+		LagChanges: g.lag(), OutOfSyncCount: g.at.Gaps, Changes: g.changes, Copy: g.copy, Source: g.beat.Address, Master: g.beat.Master,
 	}
 	if s.LagChanges > 0 && !g.since.IsZero() {
 		s.LagSeconds = (g.delay + now.Sub(g.since)).Seconds()
@@ -129,6 +129,9 @@ func (g *gauge) status(now time.Time, link uint64, down error) Status {
 		s.State, s.Reason = Disconnected, fmt.Sprintf("the feed's source has been silent for %v: check that it runs and can reach NATS", now.Sub(g.heard).Round(time.Second))
 	case g.beat.Dataset != g.at.Dataset:
 		s.State, s.Reason = OutOfSync, fmt.Sprintf("the feed's source holds dataset %v, and this copy %v", g.beat.Dataset, g.at.Dataset)
+	case g.beat.Newest.Epoch != g.at.Position.Epoch:
+		// The source may have gone back in time, and this copy be on the branch that it left.
+		s.State, s.Reason = Init, "the feed's source has begun a new epoch, which this copy has yet to reach"
 	case g.beat.Trouble != "":
 		s.State, s.Reason = Disconnected, "the feed's source is not up to date: "+g.beat.Trouble
 	}

@@ -30,16 +30,17 @@ func TestSyncNeedsALiveSourceOfTheSameData(t *testing.T) {
 		state  State
 		reason string
 	}{
-		"idle":              {after: time.Second, state: Sync},
-		"silent":            {after: time.Minute, state: Disconnected, reason: "silent for 1m0s"},
-		"broker away":       {down: errors.New("no route"), state: Disconnected, reason: "no route"},
-		"just reconnected":  {link: 1, state: Init},
-		"source stopped":    {beat: &wire.Beat{Dataset: 7, Writer: 1, Gone: true}, state: Disconnected, reason: "stopped"},
-		"predecessor's end": {beat: &wire.Beat{Dataset: 7, Writer: 2, Gone: true}, state: Sync},
-		"other dataset":     {beat: &wire.Beat{Dataset: 8}, state: OutOfSync, reason: "dataset"},
-		"stale relay":       {beat: &wire.Beat{Dataset: 7, Trouble: "cut off"}, state: Disconnected, reason: "cut off"},
-		"stranger refused":  {beat: &wire.Beat{Refused: true, Trouble: "not mine"}, state: Sync},
-		"only a stranger":   {beat: &wire.Beat{Refused: true, Trouble: "not mine"}, after: time.Minute, state: OutOfSync, reason: "not mine"},
+		"idle":               {after: time.Second, state: Sync},
+		"silent":             {after: time.Minute, state: Disconnected, reason: "silent for 1m0s"},
+		"broker away":        {down: errors.New("no route"), state: Disconnected, reason: "no route"},
+		"just reconnected":   {link: 1, state: Init},
+		"source stopped":     {beat: &wire.Beat{Dataset: 7, Writer: 1, Gone: true}, state: Disconnected, reason: "stopped"},
+		"predecessor's end":  {beat: &wire.Beat{Dataset: 7, Writer: 2, Gone: true}, state: Sync},
+		"source rolled back": {beat: &wire.Beat{Dataset: 7, Newest: binlog.Position{Epoch: 2, Seq: 10}}, state: Init, reason: "new epoch"},
+		"other dataset":      {beat: &wire.Beat{Dataset: 8}, state: OutOfSync, reason: "dataset"},
+		"stale relay":        {beat: &wire.Beat{Dataset: 7, Newest: here, Trouble: "cut off"}, state: Disconnected, reason: "cut off"},
+		"stranger refused":   {beat: &wire.Beat{Refused: true, Trouble: "not mine"}, state: Sync},
+		"only a stranger":    {beat: &wire.Beat{Refused: true, Trouble: "not mine"}, after: time.Minute, state: OutOfSync, reason: "not mine"},
 	} {
 		g, now := syncedGauge(), noon.Add(c.after)
 		if c.beat != nil {

@@ -20,6 +20,8 @@ const (
 	batchRuns    = 16
 	// stallTime is how long the feed may be quiet before its tail is looked at.
 	stallTime = time.Second
+	// busyBytes is far more than heartbeats bring in that time.
+	busyBytes = 32 << 10
 )
 
 // session moves runs and chunks from NATS into the machine, and batches from
@@ -39,6 +41,8 @@ type session struct {
 	goal    feed.Tail
 	arrived bool
 	moved   time.Time
+	// received is the connection's count of bytes when it was last seen busy.
+	received uint64
 }
 
 // delivery is a worker's next value, or its last word.
@@ -240,6 +244,10 @@ func (s *session) check() error {
 		return err
 	} else if s.conn.Link() != s.link {
 		return errAgain
+	}
+	// On a slow link one run may take minutes, and a look would queue behind it.
+	if received := s.conn.Received(); received-s.received > busyBytes {
+		s.received, s.moved = received, time.Now()
 	}
 	m := &s.machine
 	if !m.needsFeed() || len(s.runs) > 0 || time.Since(s.moved) < stallTime<<min(s.stalls, 5) {

@@ -95,7 +95,7 @@ func (w *world) publish() {
 	if len(records) == 0 {
 		return
 	}
-	_, msgs, err := wire.Pack(simulatedDataset, 1, records)
+	_, msgs, err := wire.Pack(wire.Header{Dataset: simulatedDataset}, records)
 	if err != nil {
 		w.t.Fatal(err)
 	}

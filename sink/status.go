@@ -38,7 +38,9 @@ type Status struct {
 	// Reason says why the state is not SYNC.
 	Reason string `json:"reason"`
 	// Source is where the clients of the feed's writer connect.
-	Source   string           `json:"source"`
+	Source string `json:"source"`
+	// Master is where writes go, which behind a relay is another node.
+	Master   string           `json:"master"`
 	Dataset  binlog.DatasetID `json:"dataset"`
 	Position binlog.Position  `json:"position"`
 	// LagChanges is how many changes the source was last known to be ahead, and

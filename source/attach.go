@@ -49,7 +49,7 @@ func (p *publisher) attach(ctx context.Context) error {
 			p.log.Warn("the feed does not match this store, which is published as the truth; sinks will see the gap",
 				"feed_dataset", s.tail.Dataset, "feed_position", s.tail.Position, "position", s.store.Position)
 			p.rewound = s.tail.Dataset == s.store.Dataset
-			p.at, p.marked = s.store.Position, false
+			p.at, p.marked, p.base = s.store.Position, false, stream.Last+1
 			if p.rewound && p.leading {
 				p.stepDown() // to lead again, as a store that has gone back in time
 			}
@@ -61,7 +61,7 @@ func (p *publisher) attach(ctx context.Context) error {
 			} else if !aged {
 				p.at = s.store.Oldest
 			}
-			p.marked = s.hasTail && s.tail.Next == stream.Last+1
+			p.marked, p.base = s.hasTail && s.tail.Next == stream.Last+1, s.tail.Base
 		}
 		p.stream, p.dataset = stream, s.store.Dataset
 		if p.acks.reset(); p.marked {

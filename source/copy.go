@@ -19,11 +19,13 @@ const (
 	burstTime = time.Second
 	// ackTime is how long a chunk waits for its position to reach the stream.
 	ackTime = 30 * time.Second
+	// creditTime is how long a large chunk waits for the sink to take a part.
+	creditTime = time.Minute
 )
 
 // answer sends chunks for one request. Each comes from a fresh snapshot, so the
 // source holds nothing for a sink between them.
-func (s *Source) answer(ctx context.Context, r chunk.Request, send func([]byte) error) error {
+func (s *Source) answer(ctx context.Context, r chunk.Request, send func([]byte) error, credits <-chan struct{}) error {
 	ctx, cancel := context.WithCancel(ctx)
 	var keepAlive sync.WaitGroup
 	defer keepAlive.Wait()
@@ -61,7 +63,15 @@ func (s *Source) answer(ctx context.Context, r chunk.Request, send func([]byte) 
 		if origin.StreamSeq, err = s.chunkAck(ctx, store.Position); err != nil {
 			return err
 		}
-		for _, msg := range cutter.Messages(origin) {
+		for i, msg := range cutter.Messages(origin) {
+			if i >= chunk.Window {
+				select {
+				case <-credits:
+				case <-time.After(creditTime):
+					return errors.New("the sink does not take the parts of a large row")
+				case <-ctx.Done():
+				}
+			}
 			if err := s.throttle(ctx, len(msg)); err != nil {
 				return err
 			}

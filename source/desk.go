@@ -141,16 +141,34 @@ func (d *desk) onReport(msg *nats.Msg) {
 	}
 }
 
-type copyJob struct{ cancel context.CancelFunc }
+type copyJob struct {
+	cancel  context.CancelFunc
+	credits chan struct{}
+}
+
+func (d *desk) credit(sink string) {
+	d.workMu.Lock()
+	defer d.workMu.Unlock()
+	if job := d.copies[sink]; job != nil {
+		select {
+		case job.credits <- struct{}{}:
+		default:
+		}
+	}
+}
 
 func (d *desk) onCopy(msg *nats.Msg) {
+	if sink, ok := chunk.ParseCredit(msg.Data); ok {
+		d.credit(sink)
+		return
+	}
 	request, err := chunk.ParseRequest(msg.Data)
 	if err != nil {
 		reply(msg, chunk.Refusal("the source cannot read the COPY request: "+err.Error()))
 		return
 	}
 	ctx, cancel := context.WithCancel(d.ctx)
-	job := &copyJob{cancel}
+	job := &copyJob{cancel, make(chan struct{}, chunk.Window)}
 	if !d.admit(request.Sink, job) {
 		cancel()
 		reply(msg, chunk.Refusal("the source is busy with other sinks' COPY"))
@@ -158,7 +176,7 @@ func (d *desk) onCopy(msg *nats.Msg) {
 	}
 	d.start(func() {
 		defer d.dismiss(request.Sink, job)
-		if err := d.answer(ctx, request, msg.Respond); err != nil && !errors.Is(err, context.Canceled) {
+		if err := d.answer(ctx, request, msg.Respond, job.credits); err != nil && !errors.Is(err, context.Canceled) {
 			reply(msg, chunk.Refusal(err.Error()))
 		}
 	})

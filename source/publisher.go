@@ -38,10 +38,12 @@ type publisher struct {
 	stream  *feed.Stream
 	dataset binlog.DatasetID
 	at      binlog.Position // where the next commit to send begins
+	base    uint64          // as in wire.Header
 	marked  bool            // the stream's last message ends at at
 
 	leading bool // the store takes writes
 	wrote   bool // the feed has been this source's
+	bulky   bool // the last run was large
 	rewound bool
 	broken  bool // a replay met a gap
 	stuck   bool // the last append failed, as it does while the broker's disk is full
@@ -175,7 +177,8 @@ func (p *publisher) publish(ctx context.Context) error {
 				}
 			case <-check.C:
 				if time.Since(sent) >= checkEvery {
-					err = p.check(ctx, link)
+					// Every sink that connects fetches the last message, so leave a small one.
+					err, p.marked = p.check(ctx, link), !p.bulky
 				}
 			case <-ctx.Done():
 				err = ctx.Err()
@@ -213,22 +216,26 @@ func (p *publisher) sendLog(ctx context.Context, store State) error {
 	if errors.Is(err, ErrTrimmed) {
 		from := p.at
 		// What a store has never been at is behind a COPY of its own, or lost.
-		if store, _ = p.config.Log.Watch(); store.contains(from) && from != store.Oldest {
+		switch store, _ = p.config.Log.Watch(); {
+		case !store.contains(from):
+			p.at, p.base = store.Position, p.stream.Last+1
+		case from.Seq < store.Oldest.Seq:
 			p.at = store.Oldest
-		} else {
+		default: // the log is damaged there
 			p.at = store.Position
 		}
 		p.marked = false
 		p.log.Warn("the outbox does not reach back to the feed's tail; sinks will see the gap and heal", "tail", from, "from", p.at)
 		return nil
 	} else if err != nil || len(records) == 0 {
+		p.stuck = err != nil
 		return err
 	}
 	return p.send(ctx, store, records)
 }
 
 func (p *publisher) send(ctx context.Context, store State, records [][]byte) error {
-	header, msgs, err := wire.Pack(p.dataset, store.Node, records)
+	header, msgs, err := wire.Pack(wire.Header{Dataset: p.dataset, Writer: store.Node, Relayed: p.config.Leader == nil, Base: p.base}, records)
 	if err != nil {
 		return err
 	}
@@ -241,7 +248,7 @@ func (p *publisher) send(ctx context.Context, store State, records [][]byte) err
 			return err
 		}
 	}
-	p.at, p.marked = header.End, true
+	p.at, p.marked, p.bulky = header.End, true, len(msgs) > 1 || len(msgs[0]) > 16<<10
 	p.prove(began)
 	p.acks.add(p.at, p.stream.Last)
 	return nil

@@ -106,6 +106,8 @@ type Config struct {
 
 	// Address tells sinks where this node's clients connect.
 	Address string
+	// Master, if not nil, says where writes go instead, or "" if that is unknown.
+	Master func() string
 	// Upstream is for a store that follows something else.
 	Upstream Upstream
 	Logger   *slog.Logger

@@ -2,6 +2,7 @@ package source
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
@@ -85,12 +86,16 @@ func (s *Source) currentBeat() wire.Beat {
 	status := s.Status()
 	store, _ := s.config.Log.Watch()
 	beat := wire.Beat{
-		Dataset: store.Dataset, Writer: store.Node, Address: s.config.Address,
+		Dataset: store.Dataset, Writer: store.Node, Address: s.config.Address, Master: s.config.Address,
 		Newest: store.Position, NewestTime: store.CommitTime, Acked: status.Published,
 		Trouble: status.Reason, Refused: status.State == Refused,
 	}
 	if beat.Trouble == "" && s.config.Upstream != nil {
-		beat.Trouble = s.config.Upstream.Trouble()
+		// Each relay of a chain adds to the text.
+		beat.Trouble = fmt.Sprintf("%.600s", s.config.Upstream.Trouble())
+	}
+	if s.config.Master != nil {
+		beat.Master = s.config.Master()
 	}
 	return beat
 }

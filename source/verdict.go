@@ -46,6 +46,9 @@ func (s situation) decide() verdict {
 	switch {
 	case s.override && !known:
 		return overrule
+	// A relay whose feed is its own upstream must not take it while the master restarts.
+	case s.relay && s.hasTail && !s.tail.Relayed && !own && !s.override:
+		return refuse
 	case s.rival && !s.override && !s.takeover:
 		if foreign || s.relay || s.store.Dataset == 0 {
 			return refuse

@@ -46,6 +46,7 @@ func TestVerdictOnTheTail(t *testing.T) {
 		"taking over across a gap":     {situation{tail: successor, takeover: true}, fence},
 		"a live writer":                {situation{tail: tail(7, other, at(0xb, 20)), rival: true}, fence},
 		"a relay that was copied anew": {situation{tail: branch, relay: true, wrote: true}, overrule},
+		"a relay on a master's feed":   {situation{tail: tail(7, other, at(0xb, 20)), relay: true}, refuse},
 		"a relay on a live feed":       {situation{tail: successor, relay: true, rival: true}, refuse},
 	} {
 		c.store, c.hasTail = store, c.tail.Dataset != 0

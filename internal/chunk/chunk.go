@@ -31,7 +31,7 @@ type Chunk struct {
 	Origin
 	After, Through binlog.Key
 	Spans          []binlog.Span
-	// Bytes is what the chunk took on the wire.
+	// Bytes is what the chunk, and any request for it, took on the wire.
 	Bytes int
 }
 
@@ -48,6 +48,19 @@ func Working() []byte { return wire.Seal(wire.KindAnswer, []byte{answerWorking})
 // Refusal returns the message that ends an answer with an error.
 func Refusal(reason string) []byte {
 	return wire.Seal(wire.KindAnswer, []byte{answerRefused}, []byte(reason))
+}
+
+// Window is how many parts of a large chunk may be under way. Each further one
+// waits for a Credit, or a broker would take a sink on a slow link for dead.
+const Window = 4
+
+// Credit returns the message by which a sink lets one more part come.
+func Credit(sink string) []byte { return wire.Seal(wire.KindCredit, []byte(sink)) }
+
+// ParseCredit returns the sink that sent a Credit, and false for other messages.
+func ParseCredit(msg []byte) (sink string, ok bool) {
+	in := wire.Open(wire.KindCredit, msg)
+	return string(in.Rest()), in.Err() == nil
 }
 
 // Messages returns the finished chunk.
@@ -72,11 +85,13 @@ func (c *Cutter) Messages(o Origin) [][]byte {
 type Receiver struct {
 	parts wire.Joiner
 	bytes int
+	// owesCredit says that the source waits for a Credit for the last message.
+	owesCredit bool
 }
 
 // Add takes the answer's next message, and returns a chunk once it is whole.
 func (r *Receiver) Add(msg []byte) (c Chunk, whole bool, err error) {
-	r.bytes += len(msg)
+	r.bytes, r.owesCredit = r.bytes+len(msg), false
 	in := wire.Open(wire.KindAnswer, msg)
 	switch in.Byte() {
 	case answerWorking:
@@ -88,6 +103,7 @@ func (r *Receiver) Add(msg []byte) (c Chunk, whole bool, err error) {
 	if in.Err() != nil {
 		return Chunk{}, false, in.Err()
 	}
+	r.owesCredit = part.Index+Window < part.Count
 	payload, whole, err := r.parts.Add(part)
 	if !whole {
 		return Chunk{}, false, err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -36,8 +37,9 @@ type Copier struct {
 // Run hands over the chunks from after to the last key, in order, until take
 // returns false.
 func (c *Copier) Run(ctx context.Context, after binlog.Key, take func(Chunk) bool) error {
-	for budget, more := firstBudget, true; more && !after.IsEnd(); {
-		summary := Summary{Limit: 2 * budget}
+	budget, limit := firstBudget, firstBudget/4
+	for more := true; more && !after.IsEnd(); {
+		summary := Summary{Limit: limit}
 		if c.Scan != nil {
 			err := c.Scan(ctx, after, func(row binlog.Row) bool { return c.Live && !row.Exists() || summary.Add(row) })
 			if err != nil {
@@ -57,6 +59,13 @@ func (c *Copier) Run(ctx context.Context, after binlog.Key, take func(Chunk) boo
 		} else if took > 3*time.Second {
 			budget = max(budget/4, minBudget)
 		}
+		// Digests that the answer did not reach are sent again, so send about as
+		// many as it did.
+		if used := slices.IndexFunc(request.Digests, func(d Digest) bool { return d.Through.Compare(after) > 0 }); used < 0 {
+			limit = min(4*limit, 2*budget)
+		} else {
+			limit = max(limit/len(request.Digests)*used, rangeBytes)
+		}
 	}
 	return nil
 }
@@ -68,10 +77,11 @@ func (c *Copier) burst(ctx context.Context, request Request, take func(Chunk) bo
 		return c.Conn.Explain(err)
 	}
 	defer func() { _ = sub.Unsubscribe() }() // fails only once the connection is closed
-	if err := errors.Join(sub.SetPendingLimits(-1, maxBudget+binlog.MaxCommit), nc.PublishRequest(c.Subject, sub.Subject, request.Marshal())); err != nil {
+	asked := request.Marshal()
+	if err := errors.Join(sub.SetPendingLimits(-1, maxBudget+binlog.MaxCommit), nc.PublishRequest(c.Subject, sub.Subject, asked)); err != nil {
 		return c.Conn.Explain(err)
 	}
-	var receiver Receiver
+	receiver := Receiver{bytes: len(asked)}
 	for at := request.After; ; {
 		wait, cancel := context.WithTimeout(ctx, silence)
 		msg, err := sub.NextMsgWithContext(wait)
@@ -84,6 +94,10 @@ func (c *Copier) burst(ctx context.Context, request Request, take func(Chunk) bo
 		switch {
 		case err != nil:
 			return fmt.Errorf("COPY from %s: %w", c.Conn.Address, err)
+		case receiver.owesCredit:
+			if err := nc.Publish(c.Subject, Credit(c.Sink)); err != nil {
+				return c.Conn.Explain(err)
+			}
 		case !whole:
 		case chunk.After.Compare(at) != 0:
 			return fmt.Errorf("COPY from %s: a chunk was lost on its way", c.Conn.Address)

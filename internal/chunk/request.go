@@ -37,7 +37,7 @@ const (
 	// A range closes at whichever of these comes first. Smaller ranges cost more
 	// digests; larger ones make more unchanged rows travel.
 	rangeRows  = 12
-	rangeBytes = 1024
+	rangeBytes = 2048
 	// digestBytes keeps a request within one message.
 	digestBytes = wire.MaxMessage / 2
 )
@@ -50,18 +50,36 @@ type Summary struct {
 	digests    []Digest
 	rows       []byte // of the open range
 	count      int
+	last       binlog.Key
 	seen, size int
 	full       bool
 }
 
 // Add takes the next row, and reports whether there is room for more.
 func (s *Summary) Add(row binlog.Row) bool {
-	s.rows, s.count = row.Append(s.rows), s.count+1
 	if s.count >= rangeRows || len(s.rows) >= rangeBytes {
-		s.close(slices.Clone(row.Key))
+		s.close(between(s.last, row.Key))
 		s.full = s.seen >= s.Limit || s.size >= digestBytes
 	}
+	if !s.full {
+		s.rows, s.count, s.last = row.Append(s.rows), s.count+1, append(s.last[:0], row.Key...)
+	}
 	return !s.full
+}
+
+func sharedBytes(a, b binlog.Key) (n int) {
+	for n < min(len(a), len(b)) && a[n] == b[n] {
+		n++
+	}
+	return n
+}
+
+// between returns a short key that is at least low, and below high.
+func between(low, high binlog.Key) binlog.Key {
+	if n := sharedBytes(low, high) + 1; n < min(len(low), len(high)) {
+		return slices.Clone(high[:n])
+	}
+	return slices.Clone(low)
 }
 
 func (s *Summary) close(through binlog.Key) {
@@ -85,10 +103,7 @@ func (r Request) Marshal() []byte {
 	out = binary.AppendUvarint(out, uint64(len(r.Digests)))
 	previous := r.After
 	for _, d := range r.Digests {
-		shared := 0
-		for shared < min(len(previous), len(d.Through)) && previous[shared] == d.Through[shared] {
-			shared++
-		}
+		shared := sharedBytes(previous, d.Through)
 		out = codec.AppendBytes(binary.AppendUvarint(out, uint64(shared)), d.Through[shared:])
 		out, previous = binary.BigEndian.AppendUint64(out, d.Sum), d.Through
 	}

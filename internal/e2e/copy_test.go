@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"strconv"
@@ -87,12 +88,17 @@ func TestCopyUnderWritesResumesAfterKills(t *testing.T) {
 	}
 }
 
+var healValues = flag.Int("heal-values", 100, "the size of the values in TestSleeperHealsByDigests")
+
 func TestSleeperHealsByDigests(t *testing.T) {
 	t.Parallel()
-	rows, rng := scaled(200_000), rand.New(rand.NewPCG(3, 3))
+	rows, size, rng := 200_000, *healValues, rand.New(rand.NewPCG(3, 3))
+	if testing.Short() {
+		t.Skip("the share that a heal moves depends on the store's size")
+	}
 	master := startNode(t, "--retention", "4MiB")
 	c, key := master.client(), numbered("key")
-	setNoise(t, c, rng, rows, 100, key)
+	setNoise(t, c, rng, rows, size, key)
 	wire := testkit.StartLink(t, master.natsAddr, 0)
 	replica := startNode(t, "--replica-of", "nats://"+wire.Addr+"/main")
 	replica.awaitSync(master)
@@ -104,7 +110,7 @@ func TestSleeperHealsByDigests(t *testing.T) {
 	for _, i := range deleted {
 		testkit.Ask(t, c, "del", key(i))
 	}
-	setNoise(t, c, rng, 80_000, 100, func(i int) string { return key(hot[i%len(hot)]) })
+	setNoise(t, c, rng, 6<<20/size, size, func(i int) string { return key(hot[i%len(hot)]) })
 	master.await("an empty outbox", func(s daemon.Status) bool { return s.Publishing[0].Unpublished == 0 })
 
 	replica.start()
@@ -245,6 +251,9 @@ func TestRelayServesFurtherReplicas(t *testing.T) {
 	relay.start()
 	if link := leaf.mustEqual(master); link.OutOfSyncCount == 0 {
 		t.Error("the leaf saw no gap")
+	}
+	if _, err := leaf.try("set", "k", "v"); err == nil || !strings.Contains(err.Error(), master.addr) {
+		t.Errorf("a write to the leaf gave %v, which does not name the master", err)
 	}
 	master.stop()
 	leaf.awaitLink(sink.Disconnected, "relay")

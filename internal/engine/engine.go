@@ -59,6 +59,7 @@ type Engine struct {
 	db      *store.DB
 	current atomic.Pointer[snapshot]
 	failure atomic.Pointer[error] // why writes fail until the store is reopened
+	damage  atomic.Pointer[error]
 
 	jobs     chan *job
 	closing  sync.RWMutex // held for writing to close jobs

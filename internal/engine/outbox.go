@@ -73,12 +73,19 @@ func (e *Engine) ReadLog(after binlog.Position, limit int) (records [][]byte, er
 			}
 			c, record, err := expand(stored)
 			if err != nil {
-				return fmt.Errorf("cannot read the commit after %v from the outbox: %w", after, err)
+				return fmt.Errorf("%w: %w", codec.ErrDamaged, err)
 			}
 			records, after, limit = append(records, record), c.End, limit-len(record)
 		}
 		return nil
 	})
+	if isDamage(err) && len(records) == 0 {
+		// The rows are the truth, and a COPY can bring sinks past this.
+		e.options.Logger.Error("a commit in the outbox cannot be read", "after", after, "error", err)
+		return nil, ErrTrimmed
+	} else if isDamage(err) {
+		return records, nil
+	}
 	return records, err
 }
 
@@ -116,7 +123,7 @@ func (w *writer) trim() (more bool) {
 		if err != nil {
 			w.engine.options.Logger.Error("the outbox is damaged and is dropped; sinks that need it will heal by COPY", "after", s.Oldest, "error", err)
 			tx.dropOutbox()
-			tx.overlay.delete(key)
+			tx.err = nil
 			return true
 		}
 		tx.overlay.delete(key)

@@ -28,7 +28,7 @@ func (s State) CanLead() error {
 	case s.Loading:
 		return errors.New("an import into this folder was interrupted: run it again to finish it")
 	case s.Dataset != 0 && !s.Complete():
-		return errors.New("this folder holds an unfinished COPY: let it finish with --replica-of, or start from an empty --dir")
+		return errors.New("this folder holds an unfinished COPY: start it with --replica-of to let that finish, or to promote it")
 	}
 	return nil
 }
@@ -50,6 +50,19 @@ func (e *Engine) Lead(how Lead) (binlog.Position, error) {
 		tx.commit(cmp.Or(how.Epoch, randomID[binlog.Epoch]()))
 		return nil
 	}, true, true)
+}
+
+// Settle takes a store that is half healed for a whole one. No other store has
+// held its mix of older and newer rows, so it gets a history of its own.
+func (e *Engine) Settle() error {
+	_, err := e.submit(func(tx *Tx) error {
+		s := &tx.state
+		s.Position.Epoch, s.Cursor, s.StreamSeq = randomID[binlog.Epoch](), binlog.EndKey(), 0
+		tx.setHistory(binlog.History{s.Position})
+		tx.dropOutbox()
+		return nil
+	}, true, true)
+	return err
 }
 
 // StepDown ends Lead. Writes that began before it are stored when it returns.

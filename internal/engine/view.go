@@ -38,7 +38,7 @@ func (e *Engine) Read(fn func(*View) error) error {
 	defer snap.Release()
 	v := &View{db: snap, now: e.options.Now().UnixMilli()}
 	err = fn(v)
-	return cmp.Or(v.err, err)
+	return cmp.Or(e.noted(v.err), err)
 }
 
 // Peek is Read without the cost of a snapshot: each Get, Value or Size sees the
@@ -48,7 +48,7 @@ func (e *Engine) Peek(fn func(*View) error) error {
 	defer db.Release()
 	v := &View{db: db, now: e.options.Now().UnixMilli()}
 	err := fn(v)
-	return cmp.Or(v.err, err)
+	return cmp.Or(e.noted(v.err), err)
 }
 
 // Now returns the time by which the View hides keys, in Unix milliseconds.

@@ -54,7 +54,7 @@ func (e *Engine) submit(fn func(*Tx) error, alone, durable bool) (binlog.Positio
 	e.closing.RUnlock()
 	<-j.done
 	j.fn = nil
-	return j.position, j.err
+	return j.position, e.noted(j.err)
 }
 
 // writer is the state of the goroutine that writes.

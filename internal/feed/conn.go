@@ -28,6 +28,7 @@ type Conn struct {
 	NATS *nats.Conn
 	JS   jetstream.JetStream
 
+	dialer  dialer
 	trouble atomic.Pointer[error]
 	denied  atomic.Pointer[error]
 	tail    atomic.Pointer[knownTail]
@@ -48,7 +49,7 @@ func Dial(a Address, client string, extra []nats.Option) (*Conn, error) {
 		nats.ReconnectWait(200 * time.Millisecond), nats.ReconnectJitter(100*time.Millisecond, 100*time.Millisecond),
 		// A publish made offline must fail now, not go out later.
 		nats.ReconnectBufSize(-1),
-		nats.PingInterval(3 * time.Second), nats.MaxPingsOutstanding(3), nats.FlusherTimeout(10 * time.Second),
+		nats.SetCustomDialer(&c.dialer), nats.PingInterval(pingEvery), nats.MaxPingsOutstanding(1000), nats.FlusherTimeout(deadAfter),
 		nats.DisconnectErrHandler(note), nats.ReconnectErrHandler(note),
 		nats.ErrorHandler(func(nc *nats.Conn, _ *nats.Subscription, err error) {
 			if note(nc, err); errors.Is(err, nats.ErrPermissionViolation) {

@@ -11,8 +11,9 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/wire"
 )
 
-// window is the most bytes that the broker sends ahead of a Reader.
-const window = 8 << 20
+// window is the most bytes that the broker sends ahead of a Reader. It hangs up
+// on a client that takes over ten seconds for what is queued.
+const window = 2 << 20
 
 // Reader reads a stream's runs in order. It mends nothing: after an error other
 // than damage or ErrSkipped, find the position again and open a new one.
@@ -36,7 +37,7 @@ func (s *Stream) Read(ctx context.Context, seq uint64) (*Reader, error) {
 	if err != nil {
 		return nil, s.conn.Explain(err)
 	}
-	messages, err := consumer.Messages(jetstream.PullMaxMessagesWithBytesLimit(4096, window), jetstream.PullHeartbeat(5*time.Second))
+	messages, err := consumer.Messages(jetstream.PullMaxMessagesWithBytesLimit(4096, window), jetstream.PullHeartbeat(10*time.Second))
 	if err != nil {
 		return nil, s.conn.Explain(err)
 	}

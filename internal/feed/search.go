@@ -52,6 +52,8 @@ func (s *Stream) at(ctx context.Context, seq uint64) (e entry, ok bool, err erro
 type Tail struct {
 	Dataset  binlog.DatasetID
 	Writer   binlog.NodeID
+	Relayed  bool
+	Base     uint64
 	Position binlog.Position
 	// Next is the first message that lies beyond Position.
 	Next uint64
@@ -66,7 +68,7 @@ func (s *Stream) Tail(ctx context.Context) (Tail, bool, error) {
 	if !ok {
 		return Tail{}, false, err
 	}
-	tail := Tail{e.Dataset, e.Writer, e.End, e.last + 1}
+	tail := Tail{e.Dataset, e.Writer, e.Relayed, e.Base, e.End, e.last + 1}
 	if e.seq < e.last {
 		tail.Position, tail.Next = e.Prev, e.first
 	}
@@ -108,13 +110,20 @@ func (s *Stream) lastWhere(ctx context.Context, early func(entry) bool) (last en
 }
 
 // Locate returns the message from which a store at p reads on, and false if the
-// stream does not hold p. It looks at hint first.
+// stream does not hold p, or only on a branch that it has left. It looks at hint first.
 func (s *Stream) Locate(ctx context.Context, dataset binlog.DatasetID, p binlog.Position, hint uint64) (uint64, bool, error) {
-	if hint > 0 && hint < s.First {
-		// This is the usual gap, and one message shows it.
-		if e, ok, err := s.at(ctx, s.First); err != nil || ok && e.Dataset == dataset && e.Prev.Seq > p.Seq {
-			return 0, false, err
-		}
+	tail, ok, err := s.Tail(ctx)
+	if !ok {
+		return 0, false, err
+	}
+	branch := *s
+	branch.First = max(s.First, tail.Base)
+	return branch.locate(ctx, dataset, p, hint)
+}
+
+func (s *Stream) locate(ctx context.Context, dataset binlog.DatasetID, p binlog.Position, hint uint64) (uint64, bool, error) {
+	if hint > 0 && hint+1 < s.First {
+		return 0, false, nil // the message after the hint is gone
 	}
 	if hint > 0 && hint <= s.Last {
 		if seq, ok, err := s.walkTo(ctx, dataset, p, max(hint, s.First), 4); ok || err != nil {

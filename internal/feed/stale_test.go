@@ -30,7 +30,7 @@ func TestTailDoesNotStepBackOverAStaleAnswer(t *testing.T) {
 	check(err)
 	for epoch := range binlog.Epoch(2) {
 		commit := binlog.Commit{Prev: binlog.Position{Epoch: epoch}, End: binlog.Position{Epoch: epoch + 1}}
-		_, msgs, err := wire.Pack(1, 1, [][]byte{commit.Append(nil)})
+		_, msgs, err := wire.Pack(wire.Header{Dataset: 1, Writer: 1}, [][]byte{commit.Append(nil)})
 		check(err)
 		check(stream.Append(t.Context(), msgs[0]))
 	}

@@ -153,7 +153,7 @@ func (c *Conn) Ensure(ctx context.Context, want Limits) (*Stream, error) {
 // Append publishes one message, on the condition that the stream ends at Last.
 // After any error its fate is unknown, and the stream must be opened again.
 func (s *Stream) Append(ctx context.Context, msg []byte) error {
-	ctx, cancel := context.WithTimeout(ctx, s.brisk+(patience-s.brisk)*time.Duration(len(msg))/wire.MaxMessage)
+	ctx, cancel := context.WithTimeout(ctx, s.brisk+(3*patience-s.brisk)*time.Duration(len(msg))/wire.MaxMessage)
 	defer cancel()
 	ack, err := s.conn.JS.Publish(ctx, s.Subjects.Log(), msg, jetstream.WithExpectLastSequence(s.Last), jetstream.WithRetryAttempts(0))
 	if err != nil {

@@ -17,6 +17,7 @@ type Link struct {
 	target   string
 	delay    time.Duration
 	up, down atomic.Int64
+	speed    atomic.Int64
 
 	mu    sync.Mutex
 	cut   bool
@@ -67,6 +68,9 @@ func (l *Link) Restore() {
 	l.cut = false
 }
 
+// Limit lets only so many bytes a second pass in each direction.
+func (l *Link) Limit(bytesPerSecond int64) { l.speed.Store(bytesPerSecond) }
+
 // Bytes returns what has passed so far, in both directions together.
 func (l *Link) Bytes() int64 { return l.up.Load() + l.down.Load() }
 
@@ -100,6 +104,9 @@ func (l *Link) carry(from, to net.Conn, count *atomic.Int64) {
 		for buffer := make([]byte, 64<<10); ; {
 			n, err := from.Read(buffer)
 			count.Add(int64(n))
+			if speed := l.speed.Load(); speed > 0 {
+				time.Sleep(time.Duration(n) * time.Second / time.Duration(speed))
+			}
 			if inFlight <- (packet{append([]byte(nil), buffer[:n]...), time.Now().Add(l.delay)}); err != nil {
 				return
 			}

@@ -13,6 +13,8 @@ type Beat struct {
 	Writer  binlog.NodeID    `json:"writer"`
 	// Address is where the writer's clients connect.
 	Address string `json:"address,omitempty"`
+	// Master is where writes go.
+	Master string `json:"master,omitempty"`
 	// Newest is the store's position, and NewestTime the time of that commit.
 	Newest     binlog.Position `json:"newest"`
 	NewestTime int64           `json:"newest_time"`

@@ -13,7 +13,11 @@ type Header struct {
 	Dataset binlog.DatasetID
 	// Writer is the node that published the run, which for a relay is not the
 	// one that made it.
-	Writer    binlog.NodeID
+	Writer  binlog.NodeID
+	Relayed bool
+	// Base is the message at which the stream last went back in time. From there
+	// on its seqs only rise; what lies before is a branch that was left.
+	Base      uint64
 	Prev, End binlog.Position
 }
 
@@ -31,9 +35,8 @@ type Run struct {
 }
 
 // Pack turns the first of these encoded commits, and as many more as may share
-// a run with it, into messages.
-func Pack(dataset binlog.DatasetID, writer binlog.NodeID, records [][]byte) (Header, [][]byte, error) {
-	h := Header{Dataset: dataset, Writer: writer}
+// a run with it, into messages. It returns h with the positions filled in.
+func Pack(h Header, records [][]byte) (Header, [][]byte, error) {
 	size := 0
 	for _, record := range records {
 		size += binary.MaxVarintLen32 + len(record)
@@ -51,14 +54,15 @@ func Pack(dataset binlog.DatasetID, writer binlog.NodeID, records [][]byte) (Hea
 		}
 		h.End, payload = c.End, codec.AppendBytes(payload, record)
 	}
-	head := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(nil, uint64(dataset)), uint32(writer))
+	head := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(nil, uint64(h.Dataset)), uint32(h.Writer))
+	head = binary.AppendUvarint(codec.AppendBool(head, h.Relayed), h.Base)
 	return h, Split(KindLog, AppendPosition(AppendPosition(head, h.Prev), h.End), payload), nil
 }
 
 // ParseLog reads one message of a stream.
 func ParseLog(msg []byte) (Header, Part, error) {
 	in := Open(KindLog, msg)
-	h := Header{binlog.DatasetID(in.Uint64()), binlog.NodeID(in.Uint32()), ReadPosition(&in), ReadPosition(&in)}
+	h := Header{binlog.DatasetID(in.Uint64()), binlog.NodeID(in.Uint32()), in.Bool(), in.Uvarint(), ReadPosition(&in), ReadPosition(&in)}
 	part := ReadPart(&in)
 	return h, part, in.Err()
 }

@@ -23,6 +23,7 @@ const (
 	KindLog     Kind = 'L'
 	KindRequest Kind = 'Q'
 	KindAnswer  Kind = 'C'
+	KindCredit  Kind = 'M'
 	kindControl Kind = 'J'
 )
 

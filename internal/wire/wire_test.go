@@ -19,7 +19,7 @@ func record(prev binlog.Position, value []byte) []byte {
 
 func pack(t testing.TB, records ...[]byte) [][]byte {
 	t.Helper()
-	_, msgs, err := Pack(7, 1, records)
+	_, msgs, err := Pack(Header{Dataset: 7, Writer: 1}, records)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -79,7 +79,7 @@ func TestParts(t *testing.T) {
 func TestAnEpochBeginsARun(t *testing.T) {
 	end := binlog.Position{Epoch: 1, Seq: 1}
 	opening := binlog.Commit{Prev: end, End: binlog.Position{Epoch: 2, Seq: 1}}.Append(nil)
-	if h, _, err := Pack(7, 1, [][]byte{record(binlog.Position{Epoch: 1}, nil), opening}); err != nil || h.End != end {
+	if h, _, err := Pack(Header{Dataset: 7, Writer: 1}, [][]byte{record(binlog.Position{Epoch: 1}, nil), opening}); err != nil || h.End != end {
 		t.Errorf("the run ends at %v: %v", h.End, err)
 	}
 }
