@@ -221,11 +221,16 @@ func (s *Sink) hear(beat wire.Beat) {
 	}
 }
 
+// refused notes a failure of the target, whose checkpoint must be read again.
+func (f *follower) refused(err error) error {
+	f.stale, f.failures = true, f.failures+1
+	return refusal{err}
+}
+
 // apply gives the target a batch. The position moves only if it takes it.
 func (f *follower) apply(ctx context.Context, b binlog.Batch) error {
 	if err := f.config.Target.Apply(ctx, b); err != nil {
-		f.stale, f.failures = true, f.failures+1
-		return refusal{err}
+		return f.refused(err)
 	}
 	f.failures, f.replace = 0, f.replace && !b.Reset
 	if b.Synced {

@@ -41,6 +41,7 @@ type session struct {
 	goal    feed.Tail
 	arrived bool
 	moved   time.Time
+	probed  time.Time
 	// received is the connection's count of bytes when it was last seen busy.
 	received uint64
 }
@@ -244,6 +245,12 @@ func (s *session) check() error {
 		return err
 	} else if s.conn.Link() != s.link {
 		return errAgain
+	}
+	if prober, ok := s.config.Target.(Prober); ok && !s.machine.opening && time.Since(s.probed) >= time.Second {
+		s.probed = time.Now()
+		if err := prober.Probe(s.ctx); err != nil {
+			return s.refused(err)
+		}
 	}
 	// On a slow link one run may take minutes, and a look would queue behind it.
 	if received := s.conn.Received(); received-s.received > busyBytes {

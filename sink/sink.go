@@ -44,6 +44,15 @@ type Scanner interface {
 	Scan(ctx context.Context, after binlog.Key, visit func(binlog.Row) bool) error
 }
 
+// Prober is a Target on another server, which may go away or lose its data while
+// the feed is idle.
+type Prober interface {
+	Target
+	// Probe fails unless the last batch is still stored. The sink calls it about
+	// once a second between batches, and takes an error as it does one of Apply.
+	Probe(context.Context) error
+}
+
 // Config configures a Sink.
 type Config struct {
 	// Feed is nats://[credentials@]HOST:PORT[,HOST:PORT]/NAME[?domain=D].

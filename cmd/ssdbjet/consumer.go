@@ -45,8 +45,6 @@ type consumer struct {
 	// place is where the checkpoint is kept, if anywhere. A consumer that comes
 	// back to it takes its own line in the master's status again.
 	place string
-	// watch, if set, runs beside the sink.
-	watch func(context.Context, *sink.Sink, *slog.Logger)
 }
 
 // run follows the feed until ctx ends. A cause of its end is run's error, except
@@ -74,9 +72,6 @@ func (k consumer) run(ctx context.Context, c *cli.Context) error {
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
 	helpers.Go(func() { logProgress(ctx, s, log) })
-	if k.watch != nil {
-		helpers.Go(func() { k.watch(ctx, s, log) })
-	}
 	if c.Bool("until-synced") {
 		helpers.Go(func() { stop(watchTrouble(ctx, s, c.Duration("timeout"))) })
 		helpers.Go(func() {

@@ -42,16 +42,14 @@ func sinkCommand() *cli.Command {
 				return err
 			}
 			defer target.Close()
-			p := &probed{remoteTarget: target}
-			return consumer{feed: address, place: target.String(), watch: p.watch, config: sink.Config{Kind: kind, Target: p}}.run(c.Context, c)
+			return consumer{feed: address, place: target.String(), config: sink.Config{Kind: kind, Target: target}}.run(c.Context, c)
 		},
 	}
 }
 
 // remoteTarget is a target on another server.
 type remoteTarget interface {
-	sink.Target
-	Probe(context.Context) error
+	sink.Prober
 	io.Closer
 	fmt.Stringer
 }

@@ -18,7 +18,6 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/event"
 	"github.com/ssdbjet/ssdbjet/internal/feed"
 )
 
@@ -151,12 +150,12 @@ func (t *Target) Probe(ctx context.Context) error {
 	}
 	info, err := t.stream.Info(ctx)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		return event.LostError("the stream of " + t.String() + " is gone")
+		return errors.New("the stream of " + t.String() + " is gone")
 	} else if err != nil {
 		return t.explain(err)
 	}
 	if info.State.LastSeq != t.last {
-		return event.LostError(fmt.Sprintf("stream %s ends at message %d, not at %d: it has lost messages, or has another publisher", info.Config.Name, info.State.LastSeq, t.last))
+		return fmt.Errorf("stream %s ends at message %d, not at %d: it has lost messages, or has another publisher", info.Config.Name, info.State.LastSeq, t.last)
 	}
 	return nil
 }

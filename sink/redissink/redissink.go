@@ -20,7 +20,6 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/event"
 )
 
 // stateVersion is that of the keys in which a Target keeps its books.
@@ -185,7 +184,7 @@ func (t *Target) refusal(reply []string) error {
 	case "altered":
 		return fmt.Errorf("another client has changed key %.200q in %s, so a new COPY follows: let clients only read this sink's keys", reply[1], t)
 	}
-	return event.LostError("the checkpoint in " + t.name + " has moved: Redis was emptied or restarted, or a second sink writes there")
+	return errors.New("the checkpoint in " + t.name + " has moved: Redis was emptied or restarted, or a second sink writes there")
 }
 
 func (t *Target) explain(err error) error {
