@@ -68,7 +68,7 @@ func TestAckStreamSurvivesAPowerCut(t *testing.T) {
 	n := startNode(t, "--nats", nats.url, "--ack", "stream")
 	// The first loss is fetched message by message, the second by a consumer.
 	total := 0
-	for _, lost := range []int{10, 600} {
+	for _, lost := range []int{10, scaled(600)} {
 		n.signal(syscall.SIGSTOP)
 		disk := t.TempDir()
 		if err := os.CopyFS(disk, os.DirFS(n.dir)); err != nil {
