@@ -37,6 +37,7 @@ var (
 	errLongName   = fmt.Errorf("a key, name, field or member may have at most %d bytes", binlog.MaxName)
 	errLongValue  = fmt.Errorf("a value may have at most %d MiB", MaxValue>>20)
 	errPopMany    = fmt.Errorf("one command may pop at most %d items; ask for fewer", MaxArgs)
+	errTrimMany   = fmt.Errorf("LTRIM may drop at most %d items; qtrim_front and qtrim_back take any number", MaxArgs)
 )
 
 func errSubcommand(name, served string) error {

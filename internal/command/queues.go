@@ -154,24 +154,22 @@ func (e end) qtrim(s *Session, args [][]byte) (err error) {
 	return s.finish(s.trim(args[0], bool(e)))
 }
 
-// ltrim takes sweep.left items from the front, and then sweep.size from the back.
+// ltrim takes no steps: between two of them, another client's push, pop or trim
+// would make its indexes mean other items.
 func ltrim(s *Session, args [][]byte) error {
-	w, name := &s.sweep, args[0]
-	if !w.begun {
-		start, stop, err := s.twoInts(args, 1, 0)
-		if err != nil {
-			return err
-		}
-		size := s.v.Size(binlog.Queue, name)
-		keep := clamped(start, stop, size)
-		w.begun, w.left, w.size = true, keep.offset, size-keep.offset-keep.count
+	start, stop, err := s.twoInts(args, 1, 0)
+	if err != nil {
+		return err
 	}
-	if w.arg == 0 && s.trim(name, false) {
-		w.arg, w.left = 1, w.size
+	size := s.v.Size(binlog.Queue, args[0])
+	keep := clamped(start, stop, size)
+	if size-keep.count > MaxArgs {
+		return errTrimMany
 	}
-	if w.arg == 0 || !s.trim(name, true) {
-		return errUnfinished
-	}
+	s.sweep = sweep{room: unlimited, left: keep.offset}
+	s.trim(args[0], false)
+	s.sweep.left = size - keep.offset - keep.count
+	s.trim(args[0], true)
 	s.w.OK()
 	return nil
 }

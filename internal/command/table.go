@@ -200,7 +200,7 @@ func queueForms() []form {
 		{redis, reads, "LINDEX name index", qget, ""},
 		{redis, updates, "LSET name index item", lset, ""},
 		{redis, reads, "LRANGE name start stop", slice(clamped), ""},
-		{redis, sweeps, "LTRIM name start stop", ltrim, ""},
+		{redis, updates, "LTRIM name start stop", ltrim, "Drops at most 1,048,576 items"},
 	}
 }
 

@@ -246,7 +246,23 @@ func zremove(pick func(s *Session, args [][]byte) (selection, error)) handler {
 	}
 }
 
-func pickRanks(s *Session, args [][]byte) (selection, error) { return s.byIndexes(args, forward) }
+// pickRanks ends the range at the member that has the last rank now. With a count
+// alone, a removal between two steps would carry it into members that it must keep.
+func pickRanks(s *Session, args [][]byte) (selection, error) {
+	start, stop, err := s.twoInts(args, 1, 0)
+	if err != nil {
+		return selection{}, err
+	}
+	name, size := args[0], s.v.Size(binlog.ZSet, args[0])
+	w := clamped(start, stop, size)
+	sel := s.byRank(name, w, size, forward)
+	if w.count > 0 {
+		s.byRank(name, window{w.offset + w.count - 1, 1}, size, forward).each(s, name, func(member []byte, score int64) {
+			sel.Below = engine.Above(engine.ScoreBound(score, member))
+		})
+	}
+	return sel, nil
+}
 
 func pickScores(s *Session, args [][]byte) (selection, error) { return s.byScores(args[1], args[2]) }
 

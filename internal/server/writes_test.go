@@ -97,7 +97,6 @@ func TestBulkDeletesGoInSteps(t *testing.T) {
 		{native, "q", "qtrim_back x 2400 => ok 2400\nqback x => ok 99\nqtrim_front x -1 => ok 100"},
 		{native, "z", "zremrangebyscore x 1 2498 => ok 2498\nzpop_front x 5 => ok m0000000 0 m0002499 2499"},
 		{native, "z", "zremrangebyrank x 1 -2 => ok 2498\nzpop_back x 5 => ok m0002499 2499 m0000000 0"},
-		{resp, "q", `LTRIM x 1200 1201 => +OK` + "\n" + `LPOP x 5 => ["1200" "1201"]`},
 		{resp, "hzq", "SET x 1 => +OK\nSET y 1 => +OK\nDEL y x no => :2\nSET after 1 => +OK\nKEYS * => [\"after\"]"},
 		{native, "hzq", "flushdb => ok\nqpush x a => ok 1\nhlist '' '' 1 => ok\nzlist '' '' 1 => ok\nkeys '' '' 1 => ok"},
 	} {
@@ -131,6 +130,35 @@ func TestClearEndsWhileOthersFill(t *testing.T) {
 	p.fill("qpush q", 3000, single)
 	pusher.Store(r.native())
 	p.script("qclear q => ok 7000")
+}
+
+// Another client's script runs right after the delete's first commit.
+func TestBulkDeletesSpareWhatTheyKeep(t *testing.T) {
+	for _, c := range []struct{ fill, first, other, after string }{
+		{"qpush x", "LTRIM x 0 1 => +OK", "LTRIM x 0 1 => +OK", `LRANGE x 0 -1 => ["0" "1"]`},
+		{"qpush x", "LTRIM x 1200 1201 => +OK", `LPOP x => "1200"`, `LRANGE x 0 -1 => ["1201"]`},
+		{"qpush x", "LTRIM x 0 0 => +OK", "RPUSH x new => :2", `LRANGE x 0 -1 => ["0" "new"]`},
+		{"qpush x", "FLUSHDB => +OK", "LPUSH x gone a => :...", `RPUSH x b => :2` + "\n" + `LINDEX x 1 => "b"` + "\n" + `LINDEX x -2 => "a"`},
+		{"multi_zset x", "ZREMRANGEBYRANK x 0 -3 => :1024", "ZREMRANGEBYRANK x 0 -3 => :1974", `ZRANGE x 0 -1 => ["m0002998" "m0002999"]`},
+	} {
+		r := new(rig)
+		var other atomic.Pointer[peer]
+		r.node.acknowledge = func(context.Context, binlog.Position) error {
+			if p := other.Swap(nil); p != nil {
+				p.script(c.other)
+			}
+			return nil
+		}
+		item := numbered
+		if c.fill == "qpush x" {
+			item = single
+		}
+		r.start(t).native().fill(c.fill, 3000, item)
+		other.Store(r.resp())
+		p := r.resp()
+		p.script(c.first)
+		p.script(c.after)
+	}
 }
 
 func TestTransactionIsOneCommit(t *testing.T) {
