@@ -31,6 +31,8 @@ type follower struct {
 	failures int  // Applies that failed in a row
 	restarts int  // COPYs in a row that met a gap
 	stalls   int  // sessions in a row in which the feed did not come
+
+	skipped binlog.Position // the tip when the broker last skipped messages
 }
 
 // refusal is a reason not to go on that lies with the target or its data.
@@ -92,7 +94,10 @@ func (f *follower) ordered() bool {
 func (f *follower) recover(err error) time.Duration {
 	var broken *gap
 	switch {
-	case errors.Is(err, errAgain), errors.Is(err, feed.ErrSkipped):
+	case errors.Is(err, errAgain):
+		return 0
+	case errors.Is(err, feed.ErrSkipped):
+		f.skipped = f.machine.tip()
 		return 0
 	case errors.As(err, &broken):
 		return f.heal(broken)

@@ -115,11 +115,17 @@ func (s *session) read(stream *feed.Stream, tail feed.Tail) error {
 	}
 	s.runs, s.goal, s.arrived, s.moved = make(chan delivery[numberedRun], 4), tail, tail.Position == at.Position, time.Now()
 	s.update(func(g *gauge) { g.tail = tail.Position })
+	// Messages that were lost on their way come at the second try. Those that are
+	// skipped again are gone, and the run behind them shows the gap.
+	again := s.skipped == at.Position
 	s.workers.Go(func() {
 		defer reader.Close()
 		for {
 			run, seq, err := reader.Next(s.ctx)
-			if errors.Is(err, codec.ErrDamaged) {
+			if again && errors.Is(err, feed.ErrSkipped) {
+				continue
+			}
+			if again = again && (err != nil || run.End == at.Position); errors.Is(err, codec.ErrDamaged) {
 				// If it held commits, the next run will not follow.
 				s.log.Warn("a damaged message is left out", "error", err)
 			} else if !deliver(s.ctx, s.runs, numberedRun{run, seq}, err) {

@@ -109,6 +109,9 @@ func (w *writer) forget() {
 }
 
 func (w *writer) stop() error {
+	if w.retryAt = (time.Time{}); w.engine.Failure() != nil {
+		w.recover()
+	}
 	if err := w.engine.Failure(); err != nil {
 		return err
 	}
