@@ -8,12 +8,16 @@ import (
 	"log/slog"
 	"net/http"
 	"time"
+
+	"github.com/ssdbjet/ssdbjet/internal/page"
 )
 
 func (n *Node) serveHTTP(ctx context.Context) error {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /status", n.getStatus)
 	mux.HandleFunc("GET /healthz", n.getHealth)
+	mux.Handle("GET /metrics", n.metricsHandler())
+	mux.Handle("GET /", page.Handler())
 	web := &http.Server{
 		Handler: n.guardHTTP(mux), ErrorLog: slog.NewLogLogger(n.log.Handler(), slog.LevelDebug),
 		ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: time.Minute, MaxHeaderBytes: 16 << 10,
