@@ -57,14 +57,19 @@ func (tx *Tx) expire(grace int64) (more bool) {
 		if !ok {
 			continue
 		}
-		// Every mirror arrives at this same stamp, and a later write beats it.
-		stamp := binlog.Stamp{Time: max(old.Deadline*1e6, old.Newest()+1)}
+		stamp := expiryStamp(old)
 		if !tx.state.Mirrored {
 			stamp = tx.stamp()
 		}
 		tx.record(old, binlog.Change{Op: binlog.OpDel, Row: deleted(old, stamp)})
 	}
 	return len(keys) == choreStep
+}
+
+// expiryStamp is that of the delete of an expired key in a mirrored dataset.
+// Every mirror arrives at the same, and a later write beats it.
+func expiryStamp(old binlog.Row) binlog.Stamp {
+	return binlog.Stamp{Time: max(old.Deadline*1e6, old.Newest()+1)}
 }
 
 func (tx *Tx) purge(grace int64) (more bool) {

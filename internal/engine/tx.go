@@ -194,7 +194,8 @@ func (tx *Tx) Incr(key binlog.Key, by int64) (int64, error) {
 	if !old.Exists() {
 		row = withDeadline(old, 0, stamp)
 	} else if !tx.live(old) {
-		row = deleted(old, stamp)
+		// With the increment's own stamp, the delete would beat a peer's new value.
+		row = withDeadline(deleted(old, expiryStamp(old)), 0, stamp)
 	}
 	row.Tallies = tallied(row.Tallies, stamp, by)
 	tx.record(old, binlog.Change{Op: row.Op(), Row: row})

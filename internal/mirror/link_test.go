@@ -80,6 +80,20 @@ func TestAWriteThatComesTwoWaysIsNoConflict(t *testing.T) {
 	}
 }
 
+func TestAnIncrementOfAnExpiredKeyKeepsAPeersNewValue(t *testing.T) {
+	a, b, _ := three(t)
+	a.write(func(tx *engine.Tx) { tx.SetExpiring(kv("n"), []byte("7"), tx.Now()+1000) })
+	a.incr(kv("n"), 20)
+	meet(a, b)
+	a.pass(time.Minute)
+	a.set("n", "100")
+	b.incr(kv("n"), 1)
+	b.want(kv("n"), "1")
+	meet(a, b)
+	a.want(kv("n"), "101")
+	b.want(kv("n"), "101")
+}
+
 func TestAFastClockIsHeldBack(t *testing.T) {
 	a, fast, _ := three(t)
 	a.write(func(tx *engine.Tx) { tx.SetExpiring(kv("session"), []byte("v"), tx.Now()+600_000) })
