@@ -156,6 +156,19 @@ func TestCutWithinCommit(t *testing.T) {
 	}
 }
 
+func TestWindowNeverGoesOnBehindAnotherSinksMessage(t *testing.T) {
+	r := newRig(t)
+	one, _ := r.resume()
+	other, _ := r.resume()
+	r.apply(one, eventtest.CopyBatch(kv("deleted", "1")))
+	later := eventtest.CopyBatch(kv("a", "1"), kv("b", "2"), kv("c", "3"))
+	later.Checkpoint.Position.Seq = 4
+	err := other.Apply(t.Context(), later)
+	if got := fmt.Sprint(r.events(0)); err == nil || got != "[reset set deleted=1 synced]" {
+		t.Errorf("the second sink got %v, and the stream holds %s", err, got)
+	}
+}
+
 func TestStreamThatIsNotAsItWasLeft(t *testing.T) {
 	r := newRig(t)
 	target, _ := r.resume()

@@ -64,11 +64,13 @@ func (t *Target) Apply(ctx context.Context, b binlog.Batch) error {
 }
 
 // window sends messages of which each names the one before, so that the answer
-// to the last speaks for all.
+// to the last speaks for all. A number alone would not do: another sink's message
+// may have taken it.
 type window struct {
 	*Target
 	messages, bytes int
 	body            []byte
+	lastID          string
 }
 
 func (w *window) publish(ctx context.Context, e *event.Event, at place, last bool) error {
@@ -76,7 +78,7 @@ func (w *window) publish(ctx context.Context, e *event.Event, at place, last boo
 	if err != nil {
 		return err
 	}
-	w.last++
+	w.last, w.lastID = w.last+1, msg.Header.Get(jetstream.MsgIDHeader)
 	w.messages, w.bytes = w.messages+1, w.bytes+len(msg.Data)
 	if !last && !w.wary && w.messages < windowMessages && w.bytes < windowBytes {
 		return w.explain(w.conn.NATS.PublishMsg(msg))
@@ -105,6 +107,9 @@ func (w *window) message(ctx context.Context, e *event.Event, at place) (*nats.M
 		jetstream.ExpectedLastSeqHeader: {strconv.FormatUint(w.last, 10)},
 		placeHeader:                     {at.String()},
 	}}
+	if w.messages > 0 {
+		msg.Header.Set(jetstream.ExpectedLastMsgIDHeader, w.lastID)
+	}
 	limit := int(w.conn.NATS.MaxPayload())
 	if w.maxSize > 0 {
 		limit = min(limit, w.maxSize)
