@@ -55,6 +55,15 @@ func tail(c *cli.Context) error {
 		if file, err = filepath.Abs(file); err != nil {
 			return err
 		}
+		// Two tails would each cut off lines that the other has yet to write.
+		lock, err := os.OpenFile(file+".lock", os.O_RDWR|os.O_CREATE, 0o600)
+		if err != nil {
+			return fmt.Errorf("cannot lock the checkpoint: %w: its folder must exist and take new files", err)
+		}
+		defer lock.Close()
+		if lockedByOther(lock) {
+			return fmt.Errorf("another tail is using %s: wait until it has ended, or give this one a --checkpoint of its own", file)
+		}
 	}
 
 	signal.Ignore(syscall.SIGPIPE)

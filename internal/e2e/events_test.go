@@ -265,7 +265,10 @@ func TestEventsStalledReaderSlowsNobody(t *testing.T) {
 	r, w := eventsPipe(t)
 	stalled := startConsumer(t, full, "stalled", "tail", master.feed)
 	brief := startConsumer(t, w, "brief", "tail", master.feed, "--log-level", "warn")
-	startConsumer(t, nil, "quick", "tail", master.feed)
+	place := filepath.Join(t.TempDir(), "place")
+	startConsumer(t, nil, "quick", "tail", master.feed, "--checkpoint", place)
+	master.awaitConsumerSync("quick")
+	mustFail(t, "another tail is using", "tail", master.feed, "--checkpoint", place, "--until-synced")
 	master.awaitConsumerSync("stalled")
 	master.awaitConsumerSync("brief")
 

@@ -22,7 +22,7 @@ type Config struct {
 	// file is also synced, if there is a CheckpointFile.
 	Output io.Writer
 	// CheckpointFile keeps the place from one run to the next. Without it, each
-	// run begins anew.
+	// run begins anew. Only one Target may use it at a time.
 	CheckpointFile string
 	// Types, unless empty, are the types to write.
 	Types []binlog.Type
