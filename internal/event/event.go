@@ -70,7 +70,8 @@ func AppendChange(dst []byte, feed string, c binlog.Commit, change binlog.Change
 }
 
 // All yields a batch's events in order, each valid until the next. Reset and
-// Synced get the time now. Tombstones in spans are left out.
+// Synced get the time now. Spans lose their tombstones, and the expired keys that
+// a mirrored dataset keeps for its grace: a renewal brings the whole row again.
 func All(b binlog.Batch, now time.Time) iter.Seq[*Event] {
 	return func(yield func(*Event) bool) {
 		at := b.Checkpoint.Position
@@ -92,7 +93,8 @@ func All(b binlog.Batch, now time.Time) iter.Seq[*Event] {
 		for _, span := range b.Spans {
 			for _, row := range span.Rows {
 				e = Event{Kind: Copied, Position: at, Time: row.Newest(), Origin: b.Node, Op: row.Op(), Row: row}
-				if row.Exists() && !yield(&e) {
+				hidden := b.Checkpoint.Mirrored && row.Expired(now.UnixMilli())
+				if row.Exists() && !hidden && !yield(&e) {
 					return
 				}
 			}

@@ -43,6 +43,19 @@ func TestBatchAsLines(t *testing.T) {
 	}
 }
 
+func TestCopyOfAMirrorLacksItsExpiredKeys(t *testing.T) {
+	b := binlog.Batch{Checkpoint: binlog.Checkpoint{Mirrored: true}, Spans: []binlog.Span{{Rows: []binlog.Row{
+		{Key: binlog.KVKey([]byte("a")), Deadline: 8}, {Key: binlog.KVKey([]byte("b")), Deadline: 9}, {Key: binlog.KVKey([]byte("c"))},
+	}}}}
+	got := ""
+	for e := range All(b, time.UnixMilli(8)) {
+		got += string(e.Row.Key.Field())
+	}
+	if got != "bc" {
+		t.Errorf("the keys are %q, want b and c", got)
+	}
+}
+
 func TestAnyBytesSurvive(t *testing.T) {
 	text := rapid.Map(rapid.String(), func(s string) []byte { return []byte(s) })
 	rapid.Check(t, func(t *rapid.T) {
