@@ -42,7 +42,8 @@ func (r *rates) Apply(_ context.Context, b binlog.Batch) error {
 	if b.Reset {
 		clear(r.Campaigns)
 	}
-	// Members are written with NX, so each change adds or removes exactly one.
+	// Members are written with NX on one master, so each change adds or removes
+	// exactly one. Mirrors may send a member twice, or delete one that never came.
 	for _, commit := range b.Commits {
 		for _, change := range commit.Changes {
 			if change.Row.Exists() {

@@ -32,8 +32,8 @@ type Row struct {
 	Deadline int64
 }
 
-// RowOf returns what a reader sees of a row that exists.
-func RowOf(r binlog.Row) Row {
+// rowOf returns what a reader sees of a row that exists.
+func rowOf(r binlog.Row) Row {
 	return Row{r.Key.Type(), string(r.Key.Name()), string(r.Key.Field()), string(r.Visible()), r.Deadline}
 }
 
@@ -137,7 +137,7 @@ func (r *trial) check() {
 	var want []Row
 	for _, row := range rows {
 		if row.Exists() {
-			want = append(want, RowOf(row))
+			want = append(want, rowOf(row))
 		}
 	}
 	if difference := differ(canonical(r.store.Rows()), canonical(want), Row.describe); difference != "" {

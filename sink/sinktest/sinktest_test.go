@@ -51,7 +51,7 @@ func TestEngineConforms(t *testing.T) {
 			Rows: func() (rows []Row) {
 				if err := target.Scan(t.Context(), nil, func(row binlog.Row) bool {
 					if row.Exists() {
-						rows = append(rows, RowOf(row))
+						rows = append(rows, rowOf(row))
 					}
 					return true
 				}); err != nil {
@@ -84,7 +84,7 @@ func (f *flawed) Apply(_ context.Context, b binlog.Batch) error {
 		if f.each != nil {
 			f.each(&row)
 		}
-		if f.rows[string(row.Key)] = RowOf(row); !row.Exists() {
+		if f.rows[string(row.Key)] = rowOf(row); !row.Exists() {
 			delete(f.rows, string(row.Key))
 		}
 	}
