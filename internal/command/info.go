@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/syndtr/goleveldb/leveldb"
+
 	"github.com/ssdbjet/ssdbjet/internal/engine"
 )
 
@@ -73,11 +75,11 @@ func ssdbInfo(s *Session, args [][]byte) error {
 		out = append(out, "data_key_range", describeRanges(ends))
 	}
 	if len(args) == 0 || is(args[0], "leveldb") {
-		levels, err := s.exec.store.Property("leveldb.stats")
+		levels, err := s.exec.store.Stats()
 		if err != nil {
 			return err
 		}
-		out = append(out, "leveldb.stats", levels)
+		out = append(out, "leveldb.stats", describeLevels(levels))
 	}
 	if len(args) > 0 && is(args[0], "cmd") {
 		for _, c := range stats.Commands {
@@ -86,6 +88,21 @@ func ssdbInfo(s *Session, args [][]byte) error {
 	}
 	s.w.Strings(out...)
 	return nil
+}
+
+// describeLevels has the columns of C++ LevelDB, and not goleveldb's: ssdb-cli's
+// export sums the third as whole numbers, from the fourth line on.
+func describeLevels(stats leveldb.DBStats) string {
+	const mb = 1 << 20
+	var out strings.Builder
+	fmt.Fprintf(&out, "%42s\nLevel  Files Size(MB) Time(sec) Read(MB) Write(MB)\n%s\n", "Compactions", strings.Repeat("-", 50))
+	for level, files := range stats.LevelTablesCounts {
+		if took := stats.LevelDurations[level]; files > 0 || took > 0 {
+			fmt.Fprintf(&out, "%3d %8d %8.0f %9.0f %8.0f %9.0f\n", level, files, float64(stats.LevelSizes[level])/mb,
+				took.Seconds(), float64(stats.LevelRead[level])/mb, float64(stats.LevelWrite[level])/mb)
+		}
+	}
+	return out.String()
 }
 
 func describeRanges(ends [len(namespaces)][2]string) string {

@@ -174,32 +174,44 @@ func ltrim(s *Session, args [][]byte) error {
 	return nil
 }
 
-// slice lists the items that two numbers pick.
-func slice(pick func(a, b, size int64) window) handler {
+// slice lists the items that two indexes pick.
+func slice(pick func(start, stop, size int64) window) handler {
 	return func(s *Session, args [][]byte) error {
-		a, b, err := s.twoInts(args, 1, 0)
+		start, stop, err := s.twoInts(args, 1, 0)
 		if err != nil {
 			return err
 		}
-		w := pick(a, b, s.v.Size(binlog.Queue, args[0]))
-		return s.w.List(func() error {
-			if left := w.count; left > 0 {
-				s.v.ScanQueue(args[0], w.offset, false, func(row binlog.Row) bool {
-					s.w.Item(row.Value)
-					left--
-					return left > 0 && s.more()
-				})
-			}
-			return nil
-		})
+		return s.listItems(args[0], pick(start, stop, s.v.Size(binlog.Queue, args[0])))
 	}
 }
 
-// qrangeWindow turns an offset and a limit into qslice's last index, as SSDB
-// does, even where that index changes sign and so counts from the other end.
-func qrangeWindow(offset, count, size int64) window {
-	if count < 0 || offset > 0 && count > unlimited-offset {
-		return sliced(offset, -1, size)
+// qrange turns an offset and a limit into qslice's last index, as SSDB does,
+// even where that index changes sign and so counts from the other end.
+func qrange(s *Session, args [][]byte) error {
+	offset, err := s.integer(args[1])
+	if err != nil {
+		return err
 	}
-	return sliced(offset, offset+count-1, size)
+	count, err := limit(args[2])
+	if err != nil {
+		return err
+	}
+	stop := int64(-1)
+	if count < unlimited-max(offset, 0) {
+		stop = offset + count - 1
+	}
+	return s.listItems(args[0], sliced(offset, stop, s.v.Size(binlog.Queue, args[0])))
+}
+
+func (s *Session) listItems(name []byte, w window) error {
+	return s.w.List(func() error {
+		if left := w.count; left > 0 {
+			s.v.ScanQueue(name, w.offset, false, func(row binlog.Row) bool {
+				s.w.Item(row.Value)
+				left--
+				return left > 0 && s.more()
+			})
+		}
+		return nil
+	})
 }

@@ -185,7 +185,7 @@ func queueForms() []form {
 		{ssdb, reads, "qget name index", qget, "The item at an index"},
 		{ssdb, updates, "qset name index item", qset, "Replaces the item at an index"},
 		{ssdb, reads, "qslice name start stop", slice(sliced), "The items from `start` to `stop`"},
-		{ssdb, reads, "qrange name offset limit", slice(qrangeWindow), "`qslice` from `offset` to `offset + limit - 1`"},
+		{ssdb, reads, "qrange name offset limit", qrange, "`qslice` from `offset` to `offset + limit - 1`"},
 		{ssdb, point, "qsize name", size(t), "The number of items"},
 		{ssdb, sweeps, "qclear name", clearAll(t), "Deletes every item; their number"},
 		{ssdb, reads, "qlist start end limit", listNames(t, forward), "Names of queues in a range"},
