@@ -106,7 +106,7 @@ func stream(name string) handler {
 }
 
 func compact(s *Session, _ [][]byte) error {
-	err := s.exec.store.Compact()
+	err := s.exec.store.CompactUntil(s.ctx)
 	if err == nil {
 		s.w.OK()
 	}

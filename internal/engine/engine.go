@@ -8,6 +8,7 @@ package engine
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -66,6 +67,8 @@ type Engine struct {
 	closed   bool
 	finished chan struct{}
 	writer   *writer
+
+	compacting sync.WaitGroup
 }
 
 // snapshot is a State, and the signal that a later one has replaced it.
@@ -112,6 +115,7 @@ func (e *Engine) Close() error {
 	if again {
 		return nil
 	}
+	defer e.compacting.Wait()
 	return errors.Join(e.writer.stop(), e.db.Close())
 }
 
@@ -166,17 +170,23 @@ func (e *Engine) Stats() (leveldb.DBStats, error) {
 	return stats, err
 }
 
-// Property returns one of LevelDB's properties, such as "leveldb.stats".
-func (e *Engine) Property(name string) (string, error) {
-	db := e.db.Acquire()
-	defer db.Release()
-	return db.GetProperty(name)
-}
-
 // Compact rewrites the whole store without what was deleted. Reads and writes
 // go on meanwhile.
 func (e *Engine) Compact() error {
 	db := e.db.Acquire()
-	defer db.Release()
+	db.Release() // Close need not wait: it ends the compaction, with an error
 	return db.CompactRange(util.Range{})
+}
+
+// CompactUntil is Compact, but returns once ctx ends. The compaction then goes
+// on until Close.
+func (e *Engine) CompactUntil(ctx context.Context) error {
+	done := make(chan error, 1)
+	e.compacting.Go(func() { done <- e.Compact() })
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return ErrClosed
+	}
 }
