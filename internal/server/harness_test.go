@@ -290,6 +290,7 @@ func (p *peer) fill(head string, n int, item func(i int) []string) {
 		for i := from; i < min(n, from+1000); i++ {
 			args = append(args, item(i)...)
 		}
+		must(p.t, p.SetDeadline(time.Now().Add(5*patience))) // a benchmark's fills outlast the first
 		p.send(args)
 		p.expect(head, "ok...")
 	}
