@@ -21,6 +21,11 @@ var (
 
 // failover is a replica until it wins the lease, and the master until it loses it.
 func (n *Node) failover(ctx context.Context) (roleFunc, error) {
+	// Only the lease makes this folder a master's: a start without --failover must
+	// not, and nor must a promotion from before.
+	if err := n.saveRole(RoleReplica, false); err != nil {
+		return nil, err
+	}
 	conn, err := n.dial("lease")
 	if err != nil {
 		return nil, err
@@ -76,9 +81,10 @@ func (n *Node) resignBroker() {
 // standBy returns true once the node has taken the lease, or false if ctx ends.
 func (n *Node) standBy(ctx context.Context, conn *feed.Conn, l *lease.Lease) bool {
 	c := candidacy{headStart: n.config.Lease / 4}
+	var roamer feed.Roamer
 	for logged := ""; ; {
 		record, vacant, err := l.Look(ctx)
-		if vacant {
+		if roamer.Note(conn, err); vacant {
 			err = n.eligible(ctx, conn, record)
 		}
 		if vacant && err == nil && c.due(record, l.Mine(record), n.store.State().Dataset == 0, time.Now()) {

@@ -130,6 +130,12 @@ func (n *Node) attend(ctx context.Context, o office, src *source.Source, publish
 // becomes a replica.
 func (n *Node) master(o office) roleFunc {
 	return func(ctx context.Context) (roleFunc, error) {
+		if o.override && !o.promoted {
+			// The force is from before a restart, and another node may have led for days since.
+			if address, alive := n.liveMaster(ctx); alive {
+				return n.afterOffice(o, &source.FencedError{Reason: "the master at " + address + " took the feed while this node was away"})
+			}
+		}
 		peers, err := n.openMirrors()
 		if err != nil {
 			return nil, err
@@ -143,9 +149,11 @@ func (n *Node) master(o office) roleFunc {
 // afterOffice returns the role that follows a lead that ended with err.
 func (n *Node) afterOffice(o office, err error) (roleFunc, error) {
 	var fenced *source.FencedError
-	if o.tell(errors.Join(err, errors.New("this node did not come to lead"))); !errors.As(err, &fenced) {
+	if !errors.As(err, &fenced) {
+		o.tell(errors.Join(err, errors.New("this node did not come to lead")))
 		return nil, err
 	}
+	o.tell(errors.New("this node stays a replica: " + fenced.Reason))
 	n.log.Warn("fenced: this node takes no more writes, and becomes a replica of its feed", "reason", fenced.Reason)
 	n.server.CloseClients()
 	return n.replica, n.saveRole(RoleReplica, false)

@@ -90,25 +90,28 @@ func (n *Node) clearTheWay(ctx context.Context, conn *feed.Conn, force bool) (o 
 	fit, err := succeeds(ctx, stream, n.store.State())
 	if err != nil {
 		return overriding(err)
-	} else if !fit {
-		return overriding(errors.New("the feed does not lead on from this replica's data, so it cannot be drained"))
 	}
 	loss = "writes that the old master had not published are lost here; it saves them to a file if it returns"
-	beat, err := findMaster(ctx, conn, stream)
-	if errors.Is(err, feed.ErrNoSource) {
-		return office{takeover: true}, loss, ctx.Err()
-	} else if err != nil {
-		return o, "", err
-	} else if !force {
+	switch beat, err := findMaster(ctx, conn, stream); {
+	case ctx.Err() != nil:
+		return o, "", ctx.Err()
+	case errors.Is(err, feed.ErrNoSource):
+	case err != nil:
+		return overriding(err)
+	case !force:
 		return o, "", fmt.Errorf("the master at %s is alive: stop it first, or use --force to make it hand over", beat.Address)
+	default:
+		yield, cancel := context.WithTimeout(ctx, yieldTime)
+		defer cancel()
+		switch beat, err = conn.Ask(yield, stream.Subjects.Yield(), wire.Ask{}); {
+		case err == nil && !beat.Gone:
+			return o, "", fmt.Errorf("the feed's writer at %s is a relay, a sidecar or a --failover leader, and does not hand over: stop it first", beat.Address)
+		case err == nil && beat.Acked == beat.Newest:
+			loss = "the old master has handed over, and no write is lost"
+		}
 	}
-	yield, cancel := context.WithTimeout(ctx, yieldTime)
-	defer cancel()
-	switch beat, err = conn.Ask(yield, stream.Subjects.Yield(), wire.Ask{}); {
-	case err == nil && !beat.Gone:
-		return o, "", fmt.Errorf("the feed's writer at %s is a relay, a sidecar or a --failover leader, and does not hand over: stop it first", beat.Address)
-	case err == nil && beat.Acked == beat.Newest:
-		loss = "the old master has handed over, and no write is lost"
+	if !fit {
+		return overriding(errors.New("the feed does not lead on from this replica's data, so it cannot be drained"))
 	}
 	return office{takeover: true}, loss, nil
 }
@@ -116,14 +119,35 @@ func (n *Node) clearTheWay(ctx context.Context, conn *feed.Conn, force bool) (o 
 // findMaster asks for the feed's writer for the whole of askTime, since one that
 // is reconnecting to the broker is alive too.
 func findMaster(ctx context.Context, conn *feed.Conn, stream *feed.Stream) (wire.Beat, error) {
-	ctx, cancel := context.WithTimeout(ctx, askTime)
+	asking, cancel := context.WithTimeout(ctx, askTime)
 	defer cancel()
-	for {
-		beat, err := conn.Ask(ctx, stream.Subjects.Ask(), wire.Ask{})
-		if !errors.Is(err, feed.ErrNoSource) || !feed.Pause(ctx, pollEvery) {
+	for again := true; again; again = feed.Pause(asking, pollEvery) {
+		if beat, err := conn.Ask(asking, stream.Subjects.Ask(), wire.Ask{}); !errors.Is(err, feed.ErrNoSource) {
 			return beat, err
 		}
 	}
+	// The silence may have been the broker's, so the last word follows an answer from it.
+	if _, err := conn.Open(ctx); err != nil {
+		return wire.Beat{}, err
+	}
+	asking, cancel = context.WithTimeout(ctx, askTime/4)
+	defer cancel()
+	return conn.Ask(asking, stream.Subjects.Ask(), wire.Ask{})
+}
+
+// liveMaster returns the address of the home feed's writer, if one answers.
+func (n *Node) liveMaster(ctx context.Context) (address string, alive bool) {
+	conn, err := n.dial("promote")
+	if err != nil {
+		return "", false
+	}
+	defer conn.Close()
+	stream, err := conn.Open(ctx)
+	if err != nil {
+		return "", false
+	}
+	beat, err := findMaster(ctx, conn, stream)
+	return beat.Address, err == nil
 }
 
 // succeeds reports whether a store can carry a feed on without a gap: it has all

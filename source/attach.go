@@ -25,7 +25,7 @@ type leadError struct{ error }
 func (p *publisher) attach(ctx context.Context) error {
 	for {
 		stream, err := p.conn.Ensure(ctx, feed.Limits{Retention: p.config.Retention, Replicas: p.config.Replicas})
-		if err != nil {
+		if p.roamer.Note(p.conn, err); err != nil {
 			return err
 		}
 		p.mu.Lock()

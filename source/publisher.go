@@ -16,6 +16,8 @@ const (
 	// checkEvery is how often an idle source makes sure of its stream.
 	checkEvery = time.Second
 	retryEvery = 200 * time.Millisecond
+	// takeoverTime outlasts an election in a NATS cluster.
+	takeoverTime = 10 * time.Second
 )
 
 // gather returns the least time from a message with so many changes to the next.
@@ -33,7 +35,8 @@ var errDoubt = errors.New("the stream has changed")
 // last: with more, a deposed writer's second message could slip in.
 type publisher struct {
 	*Source
-	desk *desk
+	desk   *desk
+	roamer feed.Roamer
 
 	stream  *feed.Stream
 	dataset binlog.DatasetID
@@ -52,7 +55,7 @@ type publisher struct {
 
 func (p *publisher) run(ctx context.Context) error {
 	defer p.stepDown()
-	for {
+	for failedAt := (time.Time{}); ; {
 		err := p.awaitStore(ctx)
 		if err == nil {
 			err = p.attach(ctx)
@@ -87,6 +90,13 @@ func (p *publisher) run(ctx context.Context) error {
 			if p.Status().State != Refused {
 				p.setState(Disconnected, err)
 			}
+		}
+		// A takeover rests on what was known of the last writer when it began. Only
+		// a lease keeps that true.
+		if failedAt.IsZero() {
+			failedAt = time.Now()
+		} else if p.config.Takeover && p.config.Lease == nil && !p.leading && !p.wrote && time.Since(failedAt) > p.takeoverTime {
+			return &FencedError{"the takeover is given up: " + err.Error()}
 		}
 		p.settled()
 		if !feed.Pause(ctx, retryEvery) {

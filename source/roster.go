@@ -97,7 +97,7 @@ func (s *Source) Sinks() []SinkStatus {
 }
 
 // WaitReplicas returns once n sinks of the kind "replica" have applied the
-// store's position p, or when ctx ends. It returns how many have.
+// store's position p, or when ctx or Run ends. It returns how many have.
 func (s *Source) WaitReplicas(ctx context.Context, p binlog.Position, n int) int {
 	for {
 		store, _ := s.config.Log.Watch()
@@ -111,6 +111,8 @@ func (s *Source) WaitReplicas(ctx context.Context, p binlog.Position, n int) int
 		select {
 		case <-changed:
 		case <-time.After(eagerEvery):
+		case <-s.ended:
+			return have
 		case <-ctx.Done():
 		}
 	}

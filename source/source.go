@@ -11,6 +11,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"golang.org/x/time/rate"
@@ -93,7 +94,8 @@ type Config struct {
 	// also while NATS is away.
 	Strict bool
 	// Takeover lets the store succeed another writer: it first replays what that
-	// one published beyond it.
+	// one published beyond it. Without a Lease, Run returns a *FencedError if that
+	// keeps failing for ten seconds.
 	Takeover bool
 	// Lease, if not nil, returns an error while the node's lease is not surely its
 	// own. The source then opens no term. It never yields to a promote.
@@ -128,6 +130,8 @@ type Source struct {
 	log     *slog.Logger
 	limiter *rate.Limiter
 
+	takeoverTime time.Duration
+
 	ready     chan struct{}
 	readyOnce sync.Once
 	ended     chan struct{}
@@ -153,7 +157,7 @@ func New(c Config) (*Source, error) {
 	s := &Source{
 		config: c, ready: make(chan struct{}), ended: make(chan struct{}), wake: make(chan struct{}, 1),
 		log:    cmp.Or(c.Logger, slog.New(slog.DiscardHandler)).With("feed", address.String()),
-		status: Status{Feed: address.String(), State: Connecting},
+		status: Status{Feed: address.String(), State: Connecting}, takeoverTime: takeoverTime,
 	}
 	if c.CopySpeed > 0 {
 		s.limiter = rate.NewLimiter(rate.Limit(c.CopySpeed), int(c.CopySpeed/10+1))

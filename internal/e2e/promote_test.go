@@ -182,6 +182,54 @@ func TestPromoteWithoutTheBroker(t *testing.T) {
 	old.mustHaveSaved("set published 2")
 }
 
+func TestStaleForceGivesWayToALiveMaster(t *testing.T) {
+	t.Parallel()
+	nats := startNATS(t, "")
+	link := testkit.StartLink(t, nats.addr, 0)
+	master, forced := startNode(t, "--nats", nats.url), startNode(t, "--nats", "nats://"+link.Addr, "--replica-of", "main")
+	forced.awaitSync(master)
+	link.Cut()
+	forced.promote("is lost here", "--force")
+	forced.do("set", "k", "forced")
+	forced.kill()
+	master.do("set", "k", "kept")
+
+	link.Restore()
+	forced.start()
+	forced.logged("took the feed while this node was away")
+	forced.mustEqual(master)
+	master.want("kept", "get", "k")
+	forced.mustHaveSaved("set k forced")
+}
+
+func TestFailoverNodeLeadsOnlyByItsLease(t *testing.T) {
+	t.Parallel()
+	nats := startNATS(t, "")
+	leader := startNode(t, "--nats", nats.url, "--failover")
+	awaitLeader(leader).do("set", "k", "1")
+	other := startNode(t, "--nats", nats.url, "--failover")
+	other.awaitSync(leader)
+	other.stop()
+	other.args = slices.DeleteFunc(other.args, func(arg string) bool { return arg == "--failover" })
+	leader.stop()
+	other.start()
+	other.refuses("replica", "set", "k", "2")
+}
+
+func TestForceWithAGapStillAsksTheWriter(t *testing.T) {
+	t.Parallel()
+	nats := startNATS(t, "")
+	leader, stranger := startNode(t, "--nats", nats.url, "--failover"), startNode(t)
+	awaitLeader(leader).do("set", "k", "1")
+	stranger.do("set", "k", "another dataset")
+	stranger.stop()
+	replica := newNode(t, "--nats", nats.url, "--replica-of", "main")
+	replica.args[slices.Index(replica.args, replica.dir)] = stranger.dir
+	replica.start()
+	mustFail(t, "is alive", "promote", "--addr", replica.addr)
+	mustFail(t, "does not hand over", "promote", "--force", "--addr", replica.addr)
+}
+
 func TestPausedMasterIsFenced(t *testing.T) {
 	t.Parallel()
 	// One write changes the old master's store, and one does not.

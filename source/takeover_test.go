@@ -1,0 +1,34 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"testing"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/testkit"
+)
+
+// emptyStore panics if it is read or made to lead.
+type emptyStore struct {
+	Log
+	Leader
+}
+
+func (emptyStore) Watch() (State, <-chan struct{}) { return State{}, nil }
+
+func TestTakeoverWithoutABrokerIsGivenUp(t *testing.T) {
+	s, err := New(Config{Feed: "nats://" + testkit.FreeAddr(t) + "/main", Log: emptyStore{}, Leader: emptyStore{}, Takeover: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.takeoverTime = retryEvery
+	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
+	defer cancel()
+	if err := s.Run(ctx); !errors.As(err, new(*FencedError)) {
+		t.Fatalf("Run returned %v, want a FencedError", err)
+	}
+	if s.WaitReplicas(ctx, binlog.Position{}, 1); ctx.Err() != nil {
+		t.Error("a wait for replicas outlives the source")
+	}
+}
