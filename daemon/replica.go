@@ -24,8 +24,8 @@ func (n *Node) replica(ctx context.Context) (roleFunc, error) {
 	select {
 	case o := <-promotions:
 		err := following.stop()
-		if err == nil && !n.store.State().Complete() {
-			if !o.override {
+		if s := n.store.State(); err == nil && !s.Complete() {
+			if !o.override || !s.Readable {
 				o.tell(errors.New("this replica has just begun a new COPY: try again"))
 				return n.replica, nil
 			}

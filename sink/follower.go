@@ -25,6 +25,7 @@ type follower struct {
 	*Sink
 	machine machine
 	beats   *nats.Subscription
+	roamer  feed.Roamer
 
 	replace  bool // the next COPY may be of another dataset
 	stale    bool // Apply has failed, so the machine may be ahead of the target
@@ -142,7 +143,7 @@ func (f *follower) follow(ctx context.Context) error {
 	}
 	link := f.conn.Link()
 	stream, err := f.conn.Open(ctx)
-	if err != nil {
+	if f.roamer.Note(f.conn, err); err != nil {
 		return err
 	}
 	if err := f.listen(stream.Subjects); err != nil {

@@ -171,4 +171,7 @@ func TestHalfHealedReplicaLeadsOnlyByForce(t *testing.T) {
 	replica.await("all published", func(s daemon.Status) bool { return s.Publishing[0].Published == s.Position })
 	master.start()
 	master.mustEqual(replica)
+	if saved, _ := filepath.Glob(filepath.Join(master.dir, "unpublished-*")); len(saved) > 0 {
+		t.Errorf("the old master took published writes for lost ones: %v", saved)
+	}
 }

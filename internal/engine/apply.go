@@ -19,7 +19,7 @@ func (e *Engine) Replay(commits []binlog.Commit) error {
 		return nil
 	}
 	cp, last := e.State().Checkpoint, commits[len(commits)-1]
-	cp.Position, cp.Mirrored = last.End, last.Mirrored
+	cp.Position, cp.Mirrored, cp.StreamSeq = last.End, last.Mirrored, 0
 	return e.apply(binlog.Batch{Commits: commits, Checkpoint: cp}, true)
 }
 

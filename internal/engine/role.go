@@ -53,12 +53,13 @@ func (e *Engine) Lead(how Lead) (binlog.Position, error) {
 }
 
 // Settle takes a store that is half healed for a whole one. No other store has
-// held its mix of older and newer rows, so it gets a history of its own.
+// held its mix of older and newer rows, so it moves to an epoch that no commit
+// leads to, and every sink sees a gap.
 func (e *Engine) Settle() error {
 	_, err := e.submit(func(tx *Tx) error {
 		s := &tx.state
 		s.Position.Epoch, s.Cursor, s.StreamSeq = randomID[binlog.Epoch](), binlog.EndKey(), 0
-		tx.setHistory(binlog.History{s.Position})
+		tx.setHistory(s.History.Extend(s.Position))
 		tx.dropOutbox()
 		return nil
 	}, true, true)
