@@ -164,6 +164,9 @@ func (l *sidecarLink) promote(ctx context.Context, force bool) (string, error) {
 	if force {
 		loss = "any write that it has taken since is lost here"
 	}
+	if l.Follower.Status().Mixed {
+		loss += "; a new COPY was due or unfinished, so some rows may be older, and queues may hold items that SSDB had popped"
+	}
 	select {
 	case err := <-l.outcome:
 		return fmt.Sprintf("this node is the master, and has left %s at seq %d; %s", l.upstream, l.Follower.Status().Seq, loss), err

@@ -59,7 +59,8 @@ type check struct {
 	f    *Follower
 	link *link
 	m    *master
-	// mends puts differences right. sample reads only the first page of each kind.
+	// mends puts differences right. sample reads only the first page of each kind,
+	// and the rows that changed last.
 	mends, sample bool
 	native        bool // as in replica
 
@@ -98,8 +99,8 @@ func (f *Follower) check(ctx context.Context, l *link, fn func(*check) error) er
 	return err
 }
 
-// settle does the check that the copy needs: all of it after a COPY or at a new
-// address, and a sample after a new connection or a queue that did not fit.
+// settle does the check that the copy needs: all of it after a COPY, at a new
+// address or when the log has proved wrong, and otherwise a sample.
 func (c *check) settle() error {
 	f := c.f
 	f.mu.Lock()
@@ -120,8 +121,11 @@ func (c *check) settle() error {
 	return f.locked(func() error {
 		return f.store(func(*engine.Tx) error {
 			r := f.r
-			r.unchecked, r.Checked, r.Addr = false, len(r.probes) == 0, f.upstream.Addr
-			r.Whole, c.link.sampled = r.Whole || r.Checked, true
+			if !c.sample {
+				r.Addr = f.upstream.Addr
+			}
+			r.unchecked, r.Checked = false, len(r.probes) == 0
+			r.Whole, c.link.sampled = r.Whole || r.Checked, r.Addr == f.upstream.Addr
 			return nil
 		})
 	})
@@ -150,7 +154,7 @@ func (c *check) all() error {
 	c.f.mu.Lock()
 	c.native = c.f.r.native
 	c.f.mu.Unlock()
-	parts := []func() error{c.catchUp, c.queues, c.keys, c.hashes, c.sortedSets, c.judgeSuspects}
+	parts := []func() error{c.catchUp, c.queues, c.keys, c.hashes, c.sortedSets, c.recent, c.judgeSuspects}
 	for i, part := range parts {
 		if err := part(); err != nil {
 			return err

@@ -187,23 +187,41 @@ func (f *fake) Seq() (seq uint64) {
 }
 
 func TestRestoredMaster(t *testing.T) {
-	for name, key := range map[string]string{"seen by the sample": "a", "seen by verify alone": "z"} {
+	// A change that later ones bury is no longer among the newest.
+	for name, c := range map[string]struct {
+		key    string
+		buried int
+		state  State
+	}{
+		"seen among the first rows": {"a", recentChanges, OutOfSync},
+		"seen among the newest":     {"z", 0, OutOfSync},
+		"seen by verify alone":      {"z", recentChanges, Sync},
+	} {
+		key := c.key
 		t.Run(name, func(t *testing.T) {
 			f := fakeWith(t)
 			r := newRig(t, Upstream{Addr: f.addr})
 			testkit.Fill(t, r.client(), stepRows+pageSlack)
 			var backup *model
 			f.with(func() { backup = f.clone() })
-			r.start().do("set " + key + " lost")
+			bury := func() {
+				for i := range c.buried {
+					f.do([]string{"set", fmt.Sprint("later", i), "v"})
+				}
+			}
+			r.start().reaches(Sync, "")
+			r.do("set " + key + " lost")
+			f.with(bury)
 			r.inSync()
 			f.with(func() {
 				f.model = backup
+				bury()
 				f.run(words("set key0000001 x", "set key0000002 y")...)
 				f.rows["kkey0000001"] = fmt.Sprintf("%0100d", 1)
 				f.hangUp()
 			})
 			r.reaches(Disconnected, "")
-			r.reaches(map[string]State{"a": OutOfSync, "z": Sync}[key], "")
+			r.reaches(c.state, "")
 			report, err := r.Verify(r.ctx, Observer{})
 			if err != nil || report.Different != 1 || string(report.First.Key.Field()) != key {
 				t.Fatalf("verify: %+v, %v", report, err)
@@ -275,7 +293,7 @@ func TestDataAreNotReplacedUnasked(t *testing.T) {
 		t.Fatal(err)
 	}
 	r.start()
-	for _, reason := range []string{"did not come from SSDB", "SSDB is empty"} {
+	for _, reason := range []string{"did not come from SSDB", "came back empty"} {
 		r.reaches(OutOfSync, reason)
 		if err := r.Resync(false); err == nil || len(testkit.EngineContents(t, r.eng).Keys) != 1 {
 			t.Fatal("resync went ahead without --replace")

@@ -50,6 +50,8 @@ type Status struct {
 	Cursor          binlog.Key
 	// Whole says that the store has been equal to SSDB at some time.
 	Whole bool
+	// Mixed says that a COPY, or the check after it, has yet to end.
+	Mixed bool
 }
 
 // Lag returns the records that SSDB has logged and the copy has not reached.
@@ -240,7 +242,7 @@ func (f *Follower) AwaitWhole(ctx context.Context) error {
 
 func (f *Follower) status() Status {
 	r := f.r
-	s := Status{Seq: r.Seq, MaxSeq: max(f.maxSeq, r.Seq), OutOfSync: r.OutOfSync, Copied: r.copied, Changes: r.writes, Whole: r.Whole}
+	s := Status{Seq: r.Seq, MaxSeq: max(f.maxSeq, r.Seq), OutOfSync: r.OutOfSync, Copied: r.copied, Changes: r.writes, Whole: r.Whole, Mixed: !r.Checked}
 	if !r.Copied {
 		s.Cursor = r.swept
 	}

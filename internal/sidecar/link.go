@@ -1,6 +1,7 @@
 package sidecar
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,6 +30,8 @@ type link struct {
 	end context.CancelCauseFunc
 	// turn is held by the one check that may run.
 	turn chan struct{}
+	// storeSeq is the store's seq before the first record of this connection.
+	storeSeq uint64
 
 	// Follower.mu guards these.
 	sampled bool   // since connecting, the copy has been held against SSDB
@@ -62,7 +65,7 @@ func (f *Follower) follow(ctx context.Context) error {
 		}
 		// SSDB ignores the last argument. It makes ssdbjet send its own indexes.
 		stream.Send("sync140", strconv.FormatUint(f.r.Seq, 10), string(f.r.Cursor), "sync", ssdbfmt.OwnIndexes)
-		f.link, f.replace, f.r.attachedAt = l, false, seq
+		f.link, f.replace, f.r.attachedAt, l.storeSeq = l, false, seq, f.r.StoreSeq
 		f.log.Info("following SSDB", "seq", f.r.Seq, "copy", !f.r.Copied)
 		return nil
 	})
@@ -84,7 +87,9 @@ func (f *Follower) follow(ctx context.Context) error {
 // data that it may never have had.
 func (f *Follower) admit(m *master) error {
 	seq, err := m.logged()
-	if err != nil {
+	if errors.Is(err, errNoBinlog) {
+		return errors.Join(err, f.locked(f.losePlace))
+	} else if err != nil {
 		return err
 	}
 	held, err := HasRows(f.eng)
@@ -97,9 +102,27 @@ func (f *Follower) admit(m *master) error {
 		case !held || f.replace:
 		case !f.r.Begun():
 			return standstill("this folder holds data that did not come from SSDB: `ssdbjet resync --replace` replaces them with SSDB's")
+		case f.r.Emptied:
+			return errEmptied
 		case seq == 0:
-			return standstill("SSDB is empty and has never been written to, so the copy is kept: `ssdbjet resync --replace` empties it too")
+			return cmp.Or[error](f.store(func(*engine.Tx) error { f.r.Emptied = true; return nil }), errEmptied)
 		}
+		return nil
+	})
+}
+
+const errEmptied = standstill("SSDB came back empty, so the copy is kept: `ssdbjet resync --replace` replaces it with what SSDB holds now, " +
+	"and `ssdbjet promote --force` makes it the master")
+
+// losePlace makes the next connection a COPY. Once its log is on again, SSDB
+// numbers on from its old records as if it had taken no write in between.
+func (f *Follower) losePlace() error {
+	if f.r.Seq == 0 || f.r.Emptied {
+		return nil
+	}
+	return f.store(func(*engine.Tx) error {
+		f.r.OutOfSync++
+		f.r.restart()
 		return nil
 	})
 }

@@ -20,7 +20,8 @@ const (
 // atomic write as the rows that it describes. The zero value has not begun.
 type Progress struct {
 	Version int `json:"version"`
-	// Addr is the SSDB that the copy was last checked against.
+	// Addr is the SSDB that the copy was last checked against. It is empty when
+	// a sample will not do.
 	Addr string `json:"addr"`
 	// Seq and Cursor are what sync140 resumes from.
 	Seq    uint64 `json:"seq"`
@@ -37,6 +38,9 @@ type Progress struct {
 	// Diverged is why the store is known to differ from SSDB, if it is.
 	Diverged  string `json:"diverged,omitempty"`
 	OutOfSync uint64 `json:"out_of_sync"`
+	// Emptied says that SSDB has been seen without its data or its log. Writes that
+	// it takes later do not make it the store that was copied.
+	Emptied bool `json:"emptied,omitempty"`
 	// Promoted ends the link for good.
 	Promoted bool `json:"promoted"`
 }

@@ -29,6 +29,9 @@ func (r *replica) applyMove(tx *engine.Tx, name []byte, m move, value []byte) er
 		// The queue is not what we took it for. Hold its pops, and probe it.
 		p = newProbe(string(name), span{}, -1, true)
 		r.probes[p.name], r.Checked, held = p, false, true
+		if !r.isGuessed(name) {
+			r.Addr = "" // this log is not the one we followed, so any row may differ
+		}
 	case m.isPush():
 		r.setGuessed(name, false)
 	}
