@@ -116,7 +116,7 @@ func (o Options) serverOptions() (*server.Options, error) {
 	if o.ConfigFile != "" {
 		var err error
 		if options, err = server.ProcessConfigFile(o.ConfigFile); err != nil {
-			return nil, fmt.Errorf("cannot read --nats-config: %s", strings.Join(strings.Fields(err.Error()), " "))
+			return nil, configError(err)
 		}
 	}
 	listen := o.Listen
