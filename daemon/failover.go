@@ -139,7 +139,7 @@ func (c *candidacy) due(r lease.Record, mine, empty bool, now time.Time) bool {
 // diverged, or cannot tell. The source decides again when it takes the feed.
 func (n *Node) eligible(ctx context.Context, conn *feed.Conn, r lease.Record) error {
 	s := n.store.State()
-	if err := errors.Join(n.store.Failure(), s.CanLead()); err != nil {
+	if err := errors.Join(n.store.Failure(), s.CanLead(), n.flaw()); err != nil {
 		return err
 	} else if s.Dataset == 0 && r.Dataset != 0 {
 		return errNeedsCopy

@@ -86,6 +86,9 @@ func (n *Node) start(ctx context.Context) (err error) {
 		return err
 	}
 	n.stops = append(n.stops, n.store.Close)
+	if err := n.loadFinding(); err != nil {
+		return err
+	}
 	n.streams = ssdbserve.New(n.store, c.SyncSpeed, n.log)
 	if n.clients, err = n.listen("--listen", c.Listen); err != nil {
 		return err

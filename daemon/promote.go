@@ -20,6 +20,8 @@ const (
 
 const halfHealed = "the rows past its cursor stay as they were before its last gap, so writes to them since are lost"
 
+const flawed = "its data is the truth as it is: run `verify --local --repair` on it, and `verify --repair` on all that follow it"
+
 // Promote makes a replica or sidecar the master, once it has all that its feed
 // or upstream holds. Without force it refuses whenever a write could be lost. It
 // returns a line that says what happened, and what may be lost.
@@ -28,7 +30,15 @@ func (n *Node) Promote(ctx context.Context, force bool) (string, error) {
 		return "", errors.New("another promote is under way: wait for it")
 	}
 	defer n.promoting.Unlock()
-	switch d := n.duty.Load(); {
+	switch d, flaw := n.duty.Load(), n.flaw(); {
+	case d.promote != nil && flaw != nil && !force:
+		return "", fmt.Errorf("%w, or promote another; with --force this node leads all the same, and %s", flaw, flawed)
+	case d.promote != nil && flaw != nil:
+		outcome, err := d.promote(ctx, force)
+		if err != nil {
+			return "", err
+		}
+		return outcome + "; " + flawed, nil
 	case d.promote != nil:
 		return d.promote(ctx, force)
 	case n.config.Failover:

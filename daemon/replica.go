@@ -40,7 +40,9 @@ func (n *Node) replica(ctx context.Context) (roleFunc, error) {
 
 // follow makes the node a replica of its home feed, until the task is stopped.
 func (n *Node) follow(promote func(context.Context, bool) (string, error)) (*task, error) {
-	s, err := sink.New(n.sinkConfig(n.home(), "replica", replicaTarget{n}))
+	config := n.sinkConfig(n.home(), "replica", replicaTarget{n})
+	config.Flaw = n.flaw
+	s, err := sink.New(config)
 	if err != nil {
 		return nil, err
 	}
@@ -127,7 +129,7 @@ func (r relayed) master() string {
 
 func (r relayed) Trouble() string {
 	for _, l := range r.duty.Load().links {
-		if s := l.Status(); s.State != sink.Sync {
+		if s := r.linkStatus(l); s.State != sink.Sync {
 			return fmt.Sprintf("relay %s is %s (%s)", r.advertised(), s.State, s.Reason)
 		}
 	}

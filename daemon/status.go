@@ -35,7 +35,8 @@ type Status struct {
 	Publishing []source.Status     `json:"publishing"`
 	Following  []Link              `json:"following"`
 	Sinks      []source.SinkStatus `json:"sinks"`
-	// Verify is the last verification since the start, if there was one.
+	// Verify is the last verification since the start, or an earlier one whose
+	// differences are still there.
 	Verify *Verdict `json:"verify,omitempty"`
 }
 
@@ -93,13 +94,9 @@ func (n *Node) Status() Status {
 		s.Publishing, s.Sinks = append(s.Publishing, src.Status()), append(s.Sinks, src.Sinks()...)
 	}
 	s.Sinks = append(s.Sinks, n.slaves()...)
-	damage := n.store.Damage()
-	trouble := cmp.Or(damage, n.store.Failure())
+	trouble := cmp.Or(n.store.Damage(), n.store.Failure())
 	for _, l := range d.links {
-		status := n.verifier.amend(l.Status())
-		if damage != nil {
-			status.State, status.Reason = sink.OutOfSync, damage.Error()
-		}
+		status := n.linkStatus(l)
 		if s.Following = append(s.Following, status); d.role == RoleMaster {
 			continue // a mirror that is cut off still does its job
 		}

@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ssdbjet/ssdbjet/internal/codec"
+	"github.com/ssdbjet/ssdbjet/internal/engine"
 	"github.com/ssdbjet/ssdbjet/internal/feed"
 	"github.com/ssdbjet/ssdbjet/sink"
 )
@@ -20,8 +22,6 @@ type verifier struct {
 	waiting atomic.Int32
 
 	last atomic.Pointer[Verdict]
-	// wrong counts the differences that are known to be there.
-	wrong atomic.Int64
 }
 
 func (v *verifier) begin(ctx context.Context, gentle bool) (done func(), err error) {
@@ -40,22 +40,75 @@ func (v *verifier) begin(ctx context.Context, gentle bool) (done func(), err err
 // awaited reports whether someone waits for the run under way to end.
 func (v *verifier) awaited() bool { return v.waiting.Load() > 0 }
 
-func (v *verifier) record(i *inspection) {
-	verdict := i.Verdict
+// findingNote keeps a verdict that found differences across a restart, and in a backup.
+type findingNote struct {
+	Version int     `json:"version"`
+	Verdict Verdict `json:"verdict"`
+}
+
+const (
+	findingNoteName    = "verify"
+	findingNoteVersion = 1
+)
+
+func (n *Node) loadFinding() error {
+	return n.store.Read(func(v *engine.View) error {
+		stored := v.Note(findingNoteName)
+		if stored == nil {
+			return nil
+		}
+		var note findingNote
+		if json.Unmarshal(stored, &note) != nil || note.Version != findingNoteVersion {
+			return fmt.Errorf("the result of verify stored in %s is in an unknown format: %w", n.config.Dir, codec.ErrVersion)
+		}
+		n.verifier.last.Store(&note.Verdict)
+		return nil
+	})
+}
+
+// record makes a verdict the last. Its caller holds verifier.running.
+func (n *Node) record(verdict Verdict) {
 	verdict.Differences = nil
-	// A look at the store alone does not clear what a comparison has found.
-	if !i.options.Local || len(i.duty.links) == 0 || !verdict.Equal {
-		v.last.Store(&verdict)
-		v.wrong.Store(verdict.Left)
+	// The note comes first: a finding that anyone has seen outlives a crash.
+	defer n.verifier.last.Store(&verdict)
+	var note []byte
+	if verdict.Left > 0 {
+		note, _ = json.Marshal(findingNote{findingNoteVersion, verdict}) // it always encodes
+	} else if n.verifier.wrong() == 0 {
+		return
+	}
+	if _, err := n.store.Write(func(tx *engine.Tx) error { tx.SetNote(findingNoteName, note); return nil }); err != nil {
+		n.log.Error("cannot store the result of verify: verify again after a restart", "error", err)
 	}
 }
 
-// amend keeps a link from showing SYNC over rows that are known to be wrong.
-func (v *verifier) amend(l Link) Link {
-	if wrong := v.wrong.Load(); wrong > 0 && l.State == sink.Sync && l.Kind != "sidecar" {
-		l.State, l.Reason = sink.OutOfSync, fmt.Sprintf("verify has found differences (%d): run `ssdbjet verify --repair`", wrong)
+// wrong counts the differences that are known to be there.
+func (v *verifier) wrong() int64 {
+	if last := v.last.Load(); last != nil {
+		return last.Left
 	}
-	return l
+	return 0
+}
+
+// flaw returns why the store is known to hold wrong data, or nil.
+func (n *Node) flaw() error {
+	if err := n.store.Damage(); err != nil {
+		return err
+	}
+	// A sidecar keeps its own finding, which the check after a resync clears.
+	if wrong := n.verifier.wrong(); wrong > 0 && n.duty.Load().role != RoleSidecar {
+		return fmt.Errorf("verify has found differences (%d): run `ssdbjet verify --repair`", wrong)
+	}
+	return nil
+}
+
+// linkStatus keeps a link from showing SYNC over a flaw.
+func (n *Node) linkStatus(l link) Link {
+	s := l.Status()
+	if flaw := n.flaw(); flaw != nil && (s.State == sink.Sync || n.store.Damage() != nil) {
+		s.State, s.Reason = sink.OutOfSync, flaw.Error()
+	}
+	return s
 }
 
 // keepVerifying runs Config.VerifyEvery.
@@ -66,7 +119,6 @@ func (n *Node) keepVerifying(ctx context.Context) error {
 		case ctx.Err() != nil:
 		case err != nil:
 			n.log.Warn("verify did not finish", "error", err)
-			n.verifier.last.Store(&Verdict{Finished: time.Now().UTC(), Error: err.Error()})
 		case !verdict.Equal:
 			n.log.Error("verify has found differences: `ssdbjet verify` lists them, and --repair mends them", "differences", verdict.Found)
 		}

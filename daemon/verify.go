@@ -36,7 +36,7 @@ type Verdict struct {
 	Left  int64 `json:"left"`
 	// Differences lists the first thousand found. A Status leaves them out.
 	Differences []Difference `json:"differences,omitempty"`
-	// Error says why a run in the background did not finish.
+	// Error says why a run did not finish.
 	Error string `json:"error,omitempty"`
 }
 
@@ -73,11 +73,19 @@ func (n *Node) Verify(ctx context.Context, o VerifyOptions) (Verdict, error) {
 	last := first
 	for round := 0; ; round++ {
 		if err := last.run(ctx); err != nil {
+			// A run that ends early clears nothing, and what it has found stands.
+			if last.Found > 0 || o.gentle && ctx.Err() == nil {
+				left := max(last.Found, n.verifier.wrong())
+				n.record(Verdict{Finished: time.Now().UTC(), Found: left, Left: left, Error: err.Error()})
+			}
 			return Verdict{}, err
 		}
 		last.Left, last.Equal, last.Finished = last.Found, last.Found == 0, time.Now().UTC()
 		last.Found, last.Differences, last.Seconds = first.Found, first.Differences, time.Since(began).Seconds()
-		n.verifier.record(last)
+		// A look at the store alone does not clear what a comparison has found.
+		if !o.Local || len(first.duty.links) == 0 || !last.Equal {
+			n.record(last.Verdict)
+		}
 		if last.Equal || !o.Repair || round == repairRounds {
 			return last.Verdict, nil
 		}

@@ -73,7 +73,10 @@ type Config struct {
 	// AnyDataset lets the sink copy from whichever dataset the feed holds.
 	// Without it, a target that holds another one waits for Resync.
 	AnyDataset bool
-	Logger     *slog.Logger
+	// Flaw, if not nil, says why the target is known to hold wrong data. While it
+	// does, the source lists the sink as OUT_OF_SYNC. It is called concurrently.
+	Flaw   func() error
+	Logger *slog.Logger
 }
 
 // Sink follows one feed. Its methods may be called concurrently.

@@ -138,6 +138,11 @@ func (s *Sink) report(gone bool) {
 	if subjects == "" {
 		return
 	}
+	if s.config.Flaw != nil && status.State == Sync {
+		if err := s.config.Flaw(); err != nil {
+			status.State, status.Reason = OutOfSync, err.Error()
+		}
+	}
 	// The source shows a sink whose reports are lost as silent.
 	_ = s.conn.NATS.Publish(subjects.Report(), wire.Marshal(wire.Report{
 		ID: s.config.ID, Name: s.config.Name, Kind: s.config.Kind, State: string(status.State), Reason: status.Reason,

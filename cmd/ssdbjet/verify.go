@@ -67,11 +67,16 @@ func printVerdict(out io.Writer, v daemon.Verdict) error {
 		fmt.Fprintf(w, "and %s more\n", humanize.Comma(more))
 	}
 	fmt.Fprintln(w, verdictLine(v))
+	if v.Equal && v.Found > 0 {
+		fmt.Fprintln(w, "whatever has copied from this node may still hold the wrong rows: verify or resync it too")
+	}
 	return w.Flush()
 }
 
 func verdictLine(v daemon.Verdict) string {
-	if v.Error != "" {
+	if v.Error != "" && v.Left > 0 {
+		return fmt.Sprintf("not finished; NOT EQUAL, differences: %d", v.Left)
+	} else if v.Error != "" {
 		return "not finished"
 	}
 	outcome := "equal"

@@ -69,6 +69,55 @@ func TestVerifyFindsOneRowInAMillion(t *testing.T) {
 	}
 }
 
+func TestFindingStandsUntilRepaired(t *testing.T) {
+	t.Parallel()
+	master := startNode(t)
+	relay := startNode(t, "--replica-of", master.feed, "--feed", "main")
+	leaf := startNode(t, "--replica-of", relay.feed)
+	master.do("set", "k", "v")
+	relay.awaitSync(master)
+	leaf.awaitReply("v", "get", "k")
+	relay.tamper(func(_ *leveldb.DB, b *leveldb.Batch) { b.Put(plainRow("k", "rot")) })
+	relay.mustVerify("", 1, `different: kv "k"`)
+	relay.kill()
+	relay.start()
+	relay.awaitLink(sink.OutOfSync, "verify")
+	leaf.awaitLink(sink.Disconnected, "verify has found")
+	master.await("the finding among its sinks", func(s daemon.Status) bool { return len(s.Sinks) == 1 && s.Sinks[0].State == string(sink.OutOfSync) })
+	mustFail(t, "verify has found", "promote", "--addr", relay.addr)
+
+	file := filepath.Join(t.TempDir(), "backup")
+	restored := newNode(t, "--replica-of", master.feed)
+	mustRun(t, "backup", file, "--addr", relay.addr)
+	mustRun(t, "restore", file, "--dir", restored.dir)
+	restored.start()
+	restored.awaitLink(sink.OutOfSync, "verify")
+
+	relay.mustVerify("--repair", 0, `different: kv "k"`)
+	relay.stop()
+	relay.start()
+	relay.awaitLink(sink.Sync, "")
+	leaf.awaitLink(sink.Sync, "")
+	if said := mustRun(t, "promote", "--force", "--addr", restored.addr); !strings.Contains(said, "verify --repair") {
+		t.Errorf("a forced promotion hides the finding: %s", said)
+	}
+}
+
+func TestNodeWithAFindingTakesNoLease(t *testing.T) {
+	t.Parallel()
+	nodes := newCluster(t, brokers{startNATS(t, "")}).nodes
+	leader, standby := nodes[0], nodes[1]
+	leader.start()
+	awaitLeader(leader).do("set", "k", "v")
+	standby.start()
+	standby.awaitSync(leader)
+	standby.tamper(func(_ *leveldb.DB, b *leveldb.Batch) { b.Put(plainRow("k", "rot")) })
+	standby.mustVerify("", 1, `different: kv "k"`)
+	leader.stop()
+	standby.logged(`cannot stand for the lease" reason="verify has found`)
+	standby.refuses("replica", "set", "k", "w")
+}
+
 func TestVerifyRaisesNoFalseAlarmUnderWrites(t *testing.T) {
 	t.Parallel()
 	mirrors := startMesh(t, 2).nodes
