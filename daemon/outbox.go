@@ -37,7 +37,7 @@ func (n *Node) flush(src *source.Source) {
 type outbox struct{ store *engine.Engine }
 
 func sourceState(s engine.State) source.State {
-	return source.State{Checkpoint: s.Checkpoint, History: s.History, Node: s.Node, Oldest: s.Oldest, CommitTime: s.CommitTime}
+	return source.State{Checkpoint: s.Checkpoint, History: s.History, Node: s.Node, Oldest: s.Oldest, CommitTime: s.CommitTime, Copies: s.Copies}
 }
 
 func (o outbox) Watch() (source.State, <-chan struct{}) {

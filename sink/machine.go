@@ -94,6 +94,8 @@ func (m *machine) takeRun(run wire.Run, streamSeq uint64) {
 	switch {
 	case run.Dataset != m.at.Dataset:
 		m.broken = gapf("the feed has turned from dataset %v to %v", m.at.Dataset, run.Dataset)
+	case m.leftBehind(run.Base):
+		m.broken = errAfresh
 	case first >= 0:
 		for _, c := range run.Commits[first:] {
 			m.commits = append(m.commits, queued{c, streamSeq})
@@ -104,6 +106,12 @@ func (m *machine) takeRun(run wire.Run, streamSeq uint64) {
 		m.broken = gapf("the feed goes on from %v, but this copy is at %v", run.Prev, tip)
 	}
 }
+
+var errAfresh = gapf("the feed's source has been restored or copied anew since this copy's position")
+
+// leftBehind reports whether the stream has begun afresh, at base, beyond all
+// that the target has from it.
+func (m *machine) leftBehind(base uint64) bool { return m.at.StreamSeq != 0 && m.at.StreamSeq < base }
 
 // takeTail tells the machine where the stream ends, as read after all the chunks
 // that it has. Their positions were in the stream by then.

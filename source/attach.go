@@ -49,7 +49,7 @@ func (p *publisher) attach(ctx context.Context) error {
 			p.log.Warn("the feed does not match this store, which is published as the truth; sinks will see the gap",
 				"feed_dataset", s.tail.Dataset, "feed_position", s.tail.Position, "position", s.store.Position)
 			p.rewound = s.tail.Dataset == s.store.Dataset
-			p.at, p.marked, p.base = s.store.Position, false, stream.Last+1
+			p.beginAfresh(stream, s.store)
 			if p.rewound && p.leading {
 				p.stepDown() // to lead again, as a store that has gone back in time
 			}
@@ -63,12 +63,22 @@ func (p *publisher) attach(ctx context.Context) error {
 			}
 			p.marked, p.base = s.hasTail && s.tail.Next == stream.Last+1, s.tail.Base
 		}
-		p.stream, p.dataset = stream, s.store.Dataset
+		if s.recopied(p.copies) {
+			p.beginAfresh(stream, s.store)
+		}
+		p.stream, p.dataset, p.copies = stream, s.store.Dataset, s.store.Copies
 		if p.acks.reset(); p.marked {
 			p.acks.add(p.at, stream.Last)
 		}
 		return nil
 	}
+}
+
+// beginAfresh goes on from the store's position, and makes every sink that has
+// read the stream so far copy again.
+func (p *publisher) beginAfresh(stream *feed.Stream, store State) {
+	p.at, p.marked, p.base = store.Position, false, stream.Last+1
+	p.acks.reset()
 }
 
 // survey gathers what a verdict needs, and the message to replay from.

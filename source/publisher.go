@@ -42,6 +42,7 @@ type publisher struct {
 	dataset binlog.DatasetID
 	at      binlog.Position // where the next commit to send begins
 	base    uint64          // as in wire.Header
+	copies  uint64          // as in wire.Header
 	marked  bool            // the stream's last message ends at at
 
 	leading bool // the store takes writes
@@ -146,7 +147,7 @@ func (p *publisher) publish(ctx context.Context) error {
 	for sent, pause := (time.Time{}), time.Duration(0); ; {
 		store, outdated := p.config.Log.Watch()
 		waiting := !p.leading && p.config.Leader != nil
-		if !waiting && (!store.Complete() || store.Dataset != p.dataset) {
+		if !waiting && (!store.Complete() || store.Dataset != p.dataset || store.Copies != p.copies) {
 			return errDoubt
 		}
 		if !open && !waiting && p.marked && (!p.stuck || p.at == store.Position) {
@@ -228,7 +229,7 @@ func (p *publisher) sendLog(ctx context.Context, store State) error {
 		// What a store has never been at is behind a COPY of its own, or lost.
 		switch store, _ = p.config.Log.Watch(); {
 		case !store.contains(from):
-			p.at, p.base = store.Position, p.stream.Last+1
+			p.beginAfresh(p.stream, store)
 		case from.Seq < store.Oldest.Seq:
 			p.at = store.Oldest
 		default: // the log is damaged there
@@ -245,7 +246,7 @@ func (p *publisher) sendLog(ctx context.Context, store State) error {
 }
 
 func (p *publisher) send(ctx context.Context, store State, records [][]byte) error {
-	header, msgs, err := wire.Pack(wire.Header{Dataset: p.dataset, Writer: store.Node, Relayed: p.config.Leader == nil, Base: p.base}, records)
+	header, msgs, err := wire.Pack(wire.Header{Dataset: p.dataset, Writer: store.Node, Relayed: p.config.Leader == nil, Copies: p.copies, Base: p.base}, records)
 	if err != nil {
 		return err
 	}

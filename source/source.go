@@ -31,6 +31,9 @@ type State struct {
 	Oldest binlog.Position
 	// CommitTime is the Time of the latest commit.
 	CommitTime int64
+	// Copies rises, for good, whenever a COPY into a relay's store ends. That may have mended
+	// rows without moving the position, so the relay's sinks copy again too.
+	Copies uint64
 }
 
 func (s State) contains(p binlog.Position) bool { return s.History.Contains(p, s.Position) }

@@ -48,6 +48,8 @@ func askNode(c *cli.Context, patience time.Duration, progress func(string) error
 	defer client.Close()
 	reply, err := client.DoProgress(ctx, progress, append([]string{"jet"}, args...)...)
 	switch {
+	case err != nil && c.Context.Err() != nil:
+		return "", errors.New("interrupted")
 	case err != nil:
 		return "", fmt.Errorf("%s does not answer as an ssdbjet node (%w): check --addr and --tls", address, err)
 	case reply.Status == "noauth":

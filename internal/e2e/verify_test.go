@@ -93,7 +93,10 @@ func TestFindingStandsUntilRepaired(t *testing.T) {
 	restored.start()
 	restored.awaitLink(sink.OutOfSync, "verify")
 
+	spoilt := startNode(t, "--replica-of", relay.feed)
+	spoilt.awaitReply("rot", "get", "k")
 	relay.mustVerify("--repair", 0, `different: kv "k"`)
+	spoilt.mustEqual(master)
 	relay.stop()
 	relay.start()
 	relay.awaitLink(sink.Sync, "")

@@ -46,6 +46,9 @@ func (e *Engine) apply(b binlog.Batch, relay bool) error {
 		if s.Position != cp.Position {
 			return fmt.Errorf("a batch leaves the store at %v, but its checkpoint says %v", s.Position, cp.Position)
 		}
+		if b.Synced {
+			s.Copies++
+		}
 		cp.Cursor = slices.Clone(cp.Cursor)
 		s.Checkpoint, s.Readable = cp, s.Readable || cp.Complete()
 		if !relay {

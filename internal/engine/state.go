@@ -22,6 +22,8 @@ type State struct {
 	Loading bool
 	// Leading says that the engine takes writes. It is not stored.
 	Leading bool
+	// Copies counts the COPYs that have ended in this store.
+	Copies uint64
 	// CommitTime is the Time of the latest commit.
 	CommitTime int64
 	// Oldest is where the outbox begins. It runs unbroken from there to Position,
@@ -54,7 +56,7 @@ func (s *State) append(dst []byte) []byte {
 	for _, n := range [...]uint32{uint32(s.Node), uint32(s.author), s.generation} {
 		dst = binary.BigEndian.AppendUint32(dst, n)
 	}
-	for _, n := range [...]int64{s.clock, s.CommitTime, s.OutboxBytes, s.Deadlines} {
+	for _, n := range [...]int64{s.clock, s.CommitTime, s.OutboxBytes, s.Deadlines, int64(s.Copies)} {
 		dst = binary.BigEndian.AppendUint64(dst, uint64(n))
 	}
 	dst, _ = s.AppendBinary(wire.AppendPosition(dst, s.Oldest))
@@ -79,7 +81,7 @@ func (v *View) state() State {
 		Readable: in.Bool(), Loading: in.Bool(), clean: in.Bool(),
 		Node: binlog.NodeID(in.Uint32()), author: binlog.NodeID(in.Uint32()), generation: in.Uint32(),
 		clock: int64(in.Uint64()), CommitTime: int64(in.Uint64()), OutboxBytes: int64(in.Uint64()), Deadlines: int64(in.Uint64()),
-		Oldest: wire.ReadPosition(&in),
+		Copies: in.Uint64(), Oldest: wire.ReadPosition(&in),
 	}
 	v.fail(s.UnmarshalBinary(in.Rest()))
 	stored, _ = v.get(historyKey)

@@ -15,8 +15,11 @@ type Header struct {
 	// one that made it.
 	Writer  binlog.NodeID
 	Relayed bool
-	// Base is the message at which the stream last went back in time. From there
-	// on its seqs only rise; what lies before is a branch that was left.
+	// Copies counts the COPYs that had ended in the writer's store.
+	Copies uint64
+	// Base is the message at which the stream last began afresh: its writer had
+	// gone back in time, or was a relay that had been copied again. From there on
+	// seqs only rise, and what lies before cannot be trusted.
 	Base      uint64
 	Prev, End binlog.Position
 }
@@ -55,14 +58,14 @@ func Pack(h Header, records [][]byte) (Header, [][]byte, error) {
 		h.End, payload = c.End, codec.AppendBytes(payload, record)
 	}
 	head := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(nil, uint64(h.Dataset)), uint32(h.Writer))
-	head = binary.AppendUvarint(codec.AppendBool(head, h.Relayed), h.Base)
+	head = binary.AppendUvarint(binary.AppendUvarint(codec.AppendBool(head, h.Relayed), h.Copies), h.Base)
 	return h, Split(KindLog, AppendPosition(AppendPosition(head, h.Prev), h.End), payload), nil
 }
 
 // ParseLog reads one message of a stream.
 func ParseLog(msg []byte) (Header, Part, error) {
 	in := Open(KindLog, msg)
-	h := Header{binlog.DatasetID(in.Uint64()), binlog.NodeID(in.Uint32()), in.Bool(), in.Uvarint(), ReadPosition(&in), ReadPosition(&in)}
+	h := Header{binlog.DatasetID(in.Uint64()), binlog.NodeID(in.Uint32()), in.Bool(), in.Uvarint(), in.Uvarint(), ReadPosition(&in), ReadPosition(&in)}
 	part := ReadPart(&in)
 	return h, part, in.Err()
 }
