@@ -9,10 +9,11 @@ type Span struct {
 }
 
 // Checkpoint says what a copy of a store holds: up to Cursor, the rows of
-// Dataset as they were at Position. The zero Checkpoint is a copy that has not
+// an Edition of Dataset at Position. The zero Checkpoint is a copy that has not
 // begun. It is stored in the same atomic write as the data that it describes.
 type Checkpoint struct {
 	Dataset  DatasetID
+	Edition  Edition
 	Position Position
 	// Cursor is the last key copied, and EndKey once COPY is over.
 	Cursor Key

@@ -12,7 +12,7 @@ const checkpointVersion = 1
 // AppendBinary appends the checkpoint in a versioned form. It never fails.
 func (c Checkpoint) AppendBinary(dst []byte) ([]byte, error) {
 	dst = codec.AppendBool(append(dst, checkpointVersion), c.Mirrored)
-	for _, n := range [...]uint64{uint64(c.Dataset), uint64(c.Position.Epoch), c.Position.Seq, c.StreamSeq, c.Gaps} {
+	for _, n := range [...]uint64{uint64(c.Dataset), uint64(c.Edition), uint64(c.Position.Epoch), c.Position.Seq, c.StreamSeq, c.Gaps} {
 		dst = binary.BigEndian.AppendUint64(dst, n)
 	}
 	return codec.AppendBytes(dst, c.Cursor), nil
@@ -28,6 +28,7 @@ func (c *Checkpoint) UnmarshalBinary(data []byte) error {
 	*c = Checkpoint{
 		Mirrored:  in.Bool(),
 		Dataset:   DatasetID(in.Uint64()),
+		Edition:   Edition(in.Uint64()),
 		Position:  Position{Epoch(in.Uint64()), in.Uint64()},
 		StreamSeq: in.Uint64(),
 		Gaps:      in.Uint64(),

@@ -32,6 +32,11 @@ func (e Epoch) MarshalText() ([]byte, error) { return []byte(e.String()), nil }
 // UnmarshalText reads the form that String gives.
 func (e *Epoch) UnmarshalText(text []byte) error { return parseID(e, text, 64) }
 
+// Edition tells apart two stores that may hold different rows at one position, as
+// a relay does before and after a repair. It is 0 until something like that has
+// happened, and then random.
+type Edition uint64
+
 func parseID[T ~uint32 | ~uint64](id *T, text []byte, bits int) error {
 	n, err := strconv.ParseUint(string(text), 16, bits)
 	*id = T(n)

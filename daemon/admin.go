@@ -24,8 +24,8 @@ func (c clientSide) Admin(ctx context.Context, args []string, emit func([]byte) 
 		if option != "" && option != "force" {
 			return nil, errors.New("promote's only option is force")
 		}
-		result, err := c.Promote(ctx, option == "force")
+		result, err := c.Promote(ctx, PromoteOptions{Force: option == "force"})
 		return []byte(result), err
 	}
-	return nil, fmt.Errorf("jet has no verb %.40q: use status, verify, resync or promote", verb)
+	return nil, fmt.Errorf("jet has no verb %.40q: use status, verify, backup, resync or promote", verb)
 }

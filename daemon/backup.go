@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/backup"
@@ -33,13 +32,8 @@ func (c clientSide) adminBackup(ctx context.Context, option string, emit func([]
 	if err := c.AdmitRead(); err != nil {
 		return nil, err
 	}
-	// The notes that say how far the rows have come, or that some are wrong, belong
-	// with them. Those on the node's role do not, and may hold a password.
-	carry := func(name string) bool {
-		return strings.HasPrefix(name, "mirror/") || strings.HasPrefix(name, "kv-range/") || name == "sidecar" || name == "sidecar.odds" || name == findingNoteName
-	}
-	summary, err := backup.Write(packets(emit), c.store, carry, func(at binlog.Key) error {
-		return errors.Join(ctx.Err(), emit(fmt.Appendf(nil, "saving %.3f", outbox{c.store}.Progress(at))))
+	summary, err := backup.Write(packets(emit), c.store, func(at binlog.Key) error {
+		return errors.Join(ctx.Err(), emit(fmt.Appendf(nil, "saving %.3f", outbox{store: c.store}.Progress(at))))
 	})
 	if err != nil {
 		return nil, err

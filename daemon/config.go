@@ -86,16 +86,23 @@ type Config struct {
 	// With TLSCA, clients need a certificate from that authority.
 	TLSCert, TLSKey, TLSCA string
 	// Allow and Deny hold clients' addresses, CIDR blocks or "all".
-	Allow, Deny    []string
-	ReadOnly       bool
-	SlowLog        time.Duration
+	Allow, Deny []string
+	// ReadOnly refuses clients' writes.
+	ReadOnly bool
+	// SlowLog logs the commands that take so long; 0 logs none.
+	SlowLog time.Duration
+	// MaxConnections bounds the clients; 10,000 by default.
 	MaxConnections int
 
 	// CompactionSpeed limits LevelDB's compactions, in bytes a second.
-	CompactionSpeed                       int64
-	CacheSize, WriteBufferSize, BlockSize int
-	MaxOpenFiles                          int
-	NoCompression                         bool
+	CompactionSpeed int64
+	// CacheSize is the memory for reads, and WriteBufferSize that for the writes
+	// which are in no table yet.
+	CacheSize, WriteBufferSize int
+	// BlockSize, MaxOpenFiles and NoCompression are LevelDB's settings of those
+	// names. They have no flags: ssdb.conf gives them.
+	BlockSize, MaxOpenFiles int
+	NoCompression           bool
 
 	// Logger is slog.Default() by default.
 	Logger *slog.Logger

@@ -102,7 +102,7 @@ func (m *mirrors) mergeOthers(replaced *mirror.Link) {
 	for _, p := range m.peers {
 		if p.target != replaced {
 			p.target.Allow(false)
-			p.Resync(false)
+			p.Resync(sink.ResyncOptions{})
 		}
 	}
 }
@@ -113,7 +113,7 @@ func (m *mirrors) resync(mode ResyncMode) error {
 		return errors.New("this master follows nothing: run resync on a replica")
 	case mode == ResyncReplace:
 		m.peers[0].target.Allow(true)
-		m.peers[0].Resync(false)
+		m.peers[0].Resync(sink.ResyncOptions{})
 		return nil
 	case mode == ResyncPlain && slices.ContainsFunc(m.peers, func(p peer) bool { return p.target.Stale() != nil }):
 		return errors.New("a link has been apart for too long: choose `resync --merge` or `resync --replace`; status says what each risks")
@@ -122,7 +122,7 @@ func (m *mirrors) resync(mode ResyncMode) error {
 		if mode == ResyncMerge {
 			p.target.Allow(false)
 		}
-		p.Resync(false)
+		p.Resync(sink.ResyncOptions{})
 	}
 	return nil
 }

@@ -16,7 +16,7 @@ const flushTime = 5 * time.Second
 // sourceConfig returns what every source of this node has in common.
 func (n *Node) sourceConfig(url string) source.Config {
 	return source.Config{
-		Feed: url, NATS: n.natsOptions(url), Log: outbox{n.store}, Address: n.advertised(), Logger: n.log,
+		Feed: url, NATS: n.natsOptions(url), Log: outbox{store: n.store}, Address: n.advertised(), Logger: n.log,
 		Retention: n.config.Retention, Replicas: n.config.StreamReplicas, CopySpeed: n.config.SyncSpeed,
 	}
 }
@@ -34,15 +34,21 @@ func (n *Node) flush(src *source.Source) {
 }
 
 // outbox is the engine as a source.Log.
-type outbox struct{ store *engine.Engine }
+type outbox struct {
+	store *engine.Engine
+	relay bool
+}
 
-func sourceState(s engine.State) source.State {
-	return source.State{Checkpoint: s.Checkpoint, History: s.History, Node: s.Node, Oldest: s.Oldest, CommitTime: s.CommitTime, Copies: s.Copies}
+func (o outbox) state(s engine.State) source.State {
+	if o.relay {
+		s.Edition = s.RelayEdition
+	}
+	return source.State{Checkpoint: s.Checkpoint, History: s.History, Node: s.Node, Oldest: s.Oldest, CommitTime: s.CommitTime}
 }
 
 func (o outbox) Watch() (source.State, <-chan struct{}) {
 	s, outdated := o.store.Watch()
-	return sourceState(s), outdated
+	return o.state(s), outdated
 }
 
 func (o outbox) Read(after binlog.Position, limit int) ([][]byte, error) {
@@ -55,7 +61,7 @@ func (o outbox) Read(after binlog.Position, limit int) ([][]byte, error) {
 
 func (o outbox) Scan(after binlog.Key, visit func(binlog.Row) bool) (s source.State, err error) {
 	err = o.store.Read(func(v *engine.View) error {
-		s = sourceState(v.State())
+		s = o.state(v.State())
 		v.ScanRows(after, binlog.EndKey(), true, visit)
 		return nil
 	})

@@ -20,27 +20,33 @@ const (
 
 const halfHealed = "the rows past its cursor stay as they were before its last gap, so writes to them since are lost"
 
-const flawed = "its data is the truth as it is: run `verify --local --repair` on it, and `verify --repair` on all that follow it"
+const flawed = "its data is the truth as it is: run `verify --local --repair` on it; all that follow it copy again"
+
+// PromoteOptions say how to promote a node.
+type PromoteOptions struct {
+	// Force makes a live master hand over, and accepts the loss of writes.
+	Force bool
+}
 
 // Promote makes a replica or sidecar the master, once it has all that its feed
-// or upstream holds. Without force it refuses whenever a write could be lost. It
+// or upstream holds. Without Force it refuses whenever a write could be lost. It
 // returns a line that says what happened, and what may be lost.
-func (n *Node) Promote(ctx context.Context, force bool) (string, error) {
+func (n *Node) Promote(ctx context.Context, o PromoteOptions) (string, error) {
 	if !n.promoting.TryLock() {
 		return "", errors.New("another promote is under way: wait for it")
 	}
 	defer n.promoting.Unlock()
 	switch d, flaw := n.duty.Load(), n.flaw(); {
-	case d.promote != nil && flaw != nil && !force:
+	case d.promote != nil && flaw != nil && !o.Force:
 		return "", fmt.Errorf("%w, or promote another; with --force this node leads all the same, and %s", flaw, flawed)
 	case d.promote != nil && flaw != nil:
-		outcome, err := d.promote(ctx, force)
+		outcome, err := d.promote(ctx, true)
 		if err != nil {
 			return "", err
 		}
 		return outcome + "; " + flawed, nil
 	case d.promote != nil:
-		return d.promote(ctx, force)
+		return d.promote(ctx, o.Force)
 	case n.config.Failover:
 		return "", errors.New("with --failover the lease picks the leader: stop the leader to make it hand over")
 	}

@@ -31,6 +31,9 @@ func (n *Node) replica(ctx context.Context) (roleFunc, error) {
 			}
 			err = n.store.Settle()
 		}
+		if err == nil && n.flaw() != nil {
+			err = n.store.Revise()
+		}
 		return n.master(o), err
 	case <-following.done:
 	case <-ctx.Done():
@@ -40,7 +43,7 @@ func (n *Node) replica(ctx context.Context) (roleFunc, error) {
 
 // follow makes the node a replica of its home feed, until the task is stopped.
 func (n *Node) follow(promote func(context.Context, bool) (string, error)) (*task, error) {
-	config := n.sinkConfig(n.home(), "replica", replicaTarget{n})
+	config := n.sinkConfig(n.home(), "replica", &replicaTarget{Node: n})
 	config.Flaw = n.flaw
 	s, err := sink.New(config)
 	if err != nil {
@@ -58,7 +61,7 @@ func (n *Node) follow(promote func(context.Context, bool) (string, error)) (*tas
 			if mode == ResyncMerge {
 				return errors.New("--merge is for mirrors: on a replica use `resync`, or `resync --replace`")
 			}
-			s.Resync(mode == ResyncReplace)
+			s.Resync(sink.ResyncOptions{Replace: mode == ResyncReplace})
 			return nil
 		},
 	})
@@ -78,13 +81,21 @@ type replicaLink struct{ *sink.Sink }
 func (l replicaLink) Status() Link { return Link{Status: l.Sink.Status(), Kind: "replica"} }
 
 // replicaTarget is the engine as a sink.Scanner.
-type replicaTarget struct{ *Node }
+type replicaTarget struct {
+	*Node
+	begun bool
+}
 
-func (t replicaTarget) Checkpoint(context.Context) (binlog.Checkpoint, error) {
+func (t *replicaTarget) Checkpoint(context.Context) (binlog.Checkpoint, error) {
+	// The first failure would end the sink, which must outlast a full disk.
+	if !t.begun {
+		t.begun = true
+		return t.store.State().Checkpoint, nil
+	}
 	return t.store.State().Checkpoint, t.store.Failure()
 }
 
-func (t replicaTarget) Apply(_ context.Context, b binlog.Batch) error {
+func (t *replicaTarget) Apply(_ context.Context, b binlog.Batch) error {
 	if b.Reset {
 		if err := t.salvage(b); err != nil {
 			return err
@@ -93,7 +104,7 @@ func (t replicaTarget) Apply(_ context.Context, b binlog.Batch) error {
 	return t.store.Apply(b)
 }
 
-func (t replicaTarget) Scan(_ context.Context, after binlog.Key, visit func(binlog.Row) bool) error {
+func (t *replicaTarget) Scan(_ context.Context, after binlog.Key, visit func(binlog.Row) bool) error {
 	return t.store.Read(func(v *engine.View) error {
 		v.ScanRows(after, binlog.EndKey(), true, visit)
 		return nil
@@ -104,7 +115,7 @@ func (t replicaTarget) Scan(_ context.Context, after binlog.Key, visit func(binl
 // node is promoted, so that the sinks behind it need no change.
 func (n *Node) startRelay() (err error) {
 	config := n.sourceConfig(n.feeds.own)
-	config.Upstream, config.Master = relayed{n}, relayed{n}.master
+	config.Log, config.Upstream, config.Master = outbox{n.store, true}, relayed{n}, relayed{n}.master
 	if n.relay, err = source.New(config); err != nil {
 		return err
 	}

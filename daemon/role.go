@@ -5,8 +5,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"sync"
 
-	"github.com/ssdbjet/ssdbjet/internal/codec"
 	"github.com/ssdbjet/ssdbjet/internal/engine"
 	"github.com/ssdbjet/ssdbjet/internal/feed"
 	"github.com/ssdbjet/ssdbjet/source"
@@ -24,6 +24,39 @@ const (
 
 // roleFunc plays a role until ctx ends or the role does, and returns the next.
 type roleFunc func(ctx context.Context) (roleFunc, error)
+
+// recasting lets a command end the present role, and name the next.
+type recasting struct {
+	mu   sync.Mutex
+	end  context.CancelFunc
+	next roleFunc
+}
+
+// play plays a role until it ends or is recast.
+func (r *recasting) play(ctx context.Context, role roleFunc) (roleFunc, error) {
+	ctx, end := context.WithCancel(ctx)
+	defer end()
+	r.mu.Lock()
+	if r.end = end; r.next != nil {
+		role, r.next = r.next, nil
+	}
+	r.mu.Unlock()
+	next, err := role(ctx)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.next != nil {
+		next, r.next = r.next, nil
+	}
+	return next, err
+}
+
+func (r *recasting) recast(next roleFunc) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.next = next; r.end != nil {
+		r.end()
+	}
+}
 
 // duty is what the present role shows to the rest of the node. It never changes:
 // a role stores a new one.
@@ -57,10 +90,7 @@ type roleNote struct {
 	Forced bool `json:"forced,omitempty"`
 }
 
-const (
-	roleNoteName    = "role"
-	roleNoteVersion = 1
-)
+const roleNoteName = engine.LocalNotes + "role"
 
 // home returns the URL of the feed that the node follows or leads.
 func (n *Node) home() string { return cmp.Or(n.feeds.followed, n.feeds.own) }
@@ -75,18 +105,13 @@ func (n *Node) homeName() string {
 }
 
 func (n *Node) saveRole(role Role, forced bool) error {
-	note, _ := json.Marshal(roleNote{roleNoteVersion, role, n.homeName(), forced}) // it always encodes
+	note, _ := json.Marshal(roleNote{noteVersion, role, n.homeName(), forced}) // it always encodes
 	_, err := n.store.Write(func(tx *engine.Tx) error { tx.SetNote(roleNoteName, note); return nil })
 	return err
 }
 
-func (n *Node) loadRole() (note roleNote, err error) {
-	err = n.store.Read(func(v *engine.View) error {
-		if stored := v.Note(roleNoteName); stored != nil && (json.Unmarshal(stored, &note) != nil || note.Version != roleNoteVersion) {
-			return fmt.Errorf("the role stored in %s is in an unknown format: %w", n.config.Dir, codec.ErrVersion)
-		}
-		return nil
-	})
+func (n *Node) loadRole() (roleNote, error) {
+	note, _, err := loadNote[roleNote](n, roleNoteName)
 	// A replica stays one whatever its flags, or a forgotten --replica-of would
 	// make a second master. Only an --upstream gives it another source.
 	if note.Feed != n.homeName() && (note.Role != RoleReplica || n.config.Upstream != "") {

@@ -6,10 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"sync"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/codec"
 	"github.com/ssdbjet/ssdbjet/internal/engine"
 	"github.com/ssdbjet/ssdbjet/internal/sidecar"
 	"github.com/ssdbjet/ssdbjet/source"
@@ -21,57 +19,15 @@ type slaveofNote struct {
 	sidecar.Upstream
 }
 
-const (
-	slaveofNoteName    = "local/slaveof"
-	slaveofNoteVersion = 1
-)
+const slaveofNoteName = engine.LocalNotes + "slaveof"
 
 // upstream returns the SSDB that the flag names, or else the one that slaveof did.
 func (n *Node) upstream() (sidecar.Upstream, error) {
 	if n.config.Upstream != "" {
 		return sidecar.ParseUpstream(n.config.Upstream)
 	}
-	var note slaveofNote
-	err := n.store.Peek(func(v *engine.View) error {
-		if stored := v.Note(slaveofNoteName); stored != nil && (json.Unmarshal(stored, &note) != nil || note.Version != slaveofNoteVersion) {
-			return fmt.Errorf("the slaveof stored in %s is in an unknown format: %w", n.config.Dir, codec.ErrVersion)
-		}
-		return nil
-	})
+	note, _, err := loadNote[slaveofNote](n, slaveofNoteName)
 	return note.Upstream, err
-}
-
-// recasting lets a command end the present role, and name the next.
-type recasting struct {
-	mu   sync.Mutex
-	end  context.CancelFunc
-	next roleFunc
-}
-
-// play plays a role until it ends or is recast.
-func (r *recasting) play(ctx context.Context, role roleFunc) (roleFunc, error) {
-	ctx, end := context.WithCancel(ctx)
-	defer end()
-	r.mu.Lock()
-	if r.end = end; r.next != nil {
-		role, r.next = r.next, nil
-	}
-	r.mu.Unlock()
-	next, err := role(ctx)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.next != nil {
-		next, r.next = r.next, nil
-	}
-	return next, err
-}
-
-func (r *recasting) recast(next roleFunc) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.next = next; r.end != nil {
-		r.end()
-	}
 }
 
 // Slaveof makes an empty master a sidecar, or gives a sidecar another address or
@@ -94,7 +50,7 @@ func (c clientSide) Slaveof(ctx context.Context, args []string) error {
 	if err := c.mayFollow(role); err != nil {
 		return err
 	}
-	note, _ := json.Marshal(slaveofNote{slaveofNoteVersion, upstream}) // it always encodes
+	note, _ := json.Marshal(slaveofNote{noteVersion, upstream}) // it always encodes
 	_, err = c.store.Write(func(tx *engine.Tx) error {
 		if tx.SetNote(slaveofNoteName, note); role != RoleSidecar {
 			sidecar.Forget(tx)

@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ssdbjet/ssdbjet/internal/codec"
 	"github.com/ssdbjet/ssdbjet/internal/engine"
 	"github.com/ssdbjet/ssdbjet/internal/feed"
 	"github.com/ssdbjet/ssdbjet/sink"
@@ -44,26 +43,18 @@ func (v *verifier) awaited() bool { return v.waiting.Load() > 0 }
 type findingNote struct {
 	Version int     `json:"version"`
 	Verdict Verdict `json:"verdict"`
+	Unsound bool    `json:"unsound,omitempty"`
 }
 
-const (
-	findingNoteName    = "verify"
-	findingNoteVersion = 1
-)
+const findingNoteName = "verify"
 
 func (n *Node) loadFinding() error {
-	return n.store.Read(func(v *engine.View) error {
-		stored := v.Note(findingNoteName)
-		if stored == nil {
-			return nil
-		}
-		var note findingNote
-		if json.Unmarshal(stored, &note) != nil || note.Version != findingNoteVersion {
-			return fmt.Errorf("the result of verify stored in %s is in an unknown format: %w", n.config.Dir, codec.ErrVersion)
-		}
+	note, found, err := loadNote[findingNote](n, findingNoteName)
+	if found {
+		note.Verdict.unsound = note.Unsound
 		n.verifier.last.Store(&note.Verdict)
-		return nil
-	})
+	}
+	return err
 }
 
 // record makes a verdict the last. Its caller holds verifier.running.
@@ -73,7 +64,7 @@ func (n *Node) record(verdict Verdict) {
 	defer n.verifier.last.Store(&verdict)
 	var note []byte
 	if verdict.Left > 0 {
-		note, _ = json.Marshal(findingNote{findingNoteVersion, verdict}) // it always encodes
+		note, _ = json.Marshal(findingNote{noteVersion, verdict, verdict.unsound}) // it always encodes
 	} else if n.verifier.wrong() == 0 {
 		return
 	}
@@ -90,13 +81,18 @@ func (v *verifier) wrong() int64 {
 	return 0
 }
 
+func (v *verifier) unsound() bool {
+	last := v.last.Load()
+	return last != nil && last.unsound
+}
+
 // flaw returns why the store is known to hold wrong data, or nil.
 func (n *Node) flaw() error {
 	if err := n.store.Damage(); err != nil {
 		return err
 	}
-	// A sidecar keeps its own finding, which the check after a resync clears.
-	if wrong := n.verifier.wrong(); wrong > 0 && n.duty.Load().role != RoleSidecar {
+	// A sidecar keeps its own finding on rows, which the check after a resync clears.
+	if wrong := n.verifier.wrong(); wrong > 0 && (n.duty.Load().role != RoleSidecar || n.verifier.unsound()) {
 		return fmt.Errorf("verify has found differences (%d): run `ssdbjet verify --repair`", wrong)
 	}
 	return nil

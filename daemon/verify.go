@@ -38,6 +38,9 @@ type Verdict struct {
 	Differences []Difference `json:"differences,omitempty"`
 	// Error says why a run did not finish.
 	Error string `json:"error,omitempty"`
+
+	// unsound says that the store disagrees with itself.
+	unsound bool
 }
 
 // Difference is one thing that is wrong on a node.
@@ -76,7 +79,7 @@ func (n *Node) Verify(ctx context.Context, o VerifyOptions) (Verdict, error) {
 			// A run that ends early clears nothing, and what it has found stands.
 			if last.Found > 0 || o.gentle && ctx.Err() == nil {
 				left := max(last.Found, n.verifier.wrong())
-				n.record(Verdict{Finished: time.Now().UTC(), Found: left, Left: left, Error: err.Error()})
+				n.record(Verdict{Finished: time.Now().UTC(), Found: left, Left: left, Error: err.Error(), unsound: last.unsound || n.verifier.unsound()})
 			}
 			return Verdict{}, err
 		}
@@ -131,12 +134,13 @@ func (i *inspection) run(ctx context.Context) (err error) {
 	i.Rows, err = i.store.Audit(func(at binlog.Key) error {
 		done := 1.0
 		if at.Valid() {
-			done = outbox{i.store}.Progress(at)
+			done = outbox{store: i.store}.Progress(at)
 		}
 		return i.pace(ctx, "checking", done)
 	}, func(f engine.Fault) {
 		row, how := verify.Describe(f)
 		i.note(Difference{Row: row, How: how})
+		i.unsound = true
 		// Without a source to bring it back, a damaged row is not given up.
 		if len(i.faults) >= maxMended || f.Kind == engine.FaultRow && i.options.Local {
 			return

@@ -172,7 +172,7 @@ func (f *follower) follow(ctx context.Context) error {
 func (f *follower) begin(ctx context.Context, tail feed.Tail) error {
 	m := &f.machine
 	if m.at.Dataset == 0 && f.config.FromNow {
-		now := binlog.Checkpoint{Dataset: tail.Dataset, Position: tail.Position, Cursor: binlog.EndKey(), StreamSeq: tail.Next - 1}
+		now := binlog.Checkpoint{Dataset: tail.Dataset, Edition: tail.Edition, Position: tail.Position, Cursor: binlog.EndKey(), StreamSeq: tail.Next - 1}
 		*m = newMachine(now)
 		return f.apply(ctx, binlog.Batch{Checkpoint: now})
 	}

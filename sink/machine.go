@@ -94,7 +94,7 @@ func (m *machine) takeRun(run wire.Run, streamSeq uint64) {
 	switch {
 	case run.Dataset != m.at.Dataset:
 		m.broken = gapf("the feed has turned from dataset %v to %v", m.at.Dataset, run.Dataset)
-	case m.leftBehind(run.Base):
+	case m.leftBehind(run.Edition, run.Base):
 		m.broken = errAfresh
 	case first >= 0:
 		for _, c := range run.Commits[first:] {
@@ -107,11 +107,13 @@ func (m *machine) takeRun(run wire.Run, streamSeq uint64) {
 	}
 }
 
-var errAfresh = gapf("the feed's source has been restored or copied anew since this copy's position")
+var errAfresh = gapf("the feed's source has been restored, repaired or copied anew since this copy's position")
 
-// leftBehind reports whether the stream has begun afresh, at base, beyond all
-// that the target has from it.
-func (m *machine) leftBehind(base uint64) bool { return m.at.StreamSeq != 0 && m.at.StreamSeq < base }
+// leftBehind reports whether the stream holds another edition, or has begun
+// afresh, at base, beyond all that the target has from it.
+func (m *machine) leftBehind(edition binlog.Edition, base uint64) bool {
+	return edition != m.at.Edition || m.at.StreamSeq != 0 && m.at.StreamSeq < base
+}
 
 // takeTail tells the machine where the stream ends, as read after all the chunks
 // that it has. Their positions were in the stream by then.
@@ -130,7 +132,7 @@ func (m *machine) step() (b binlog.Batch, ok bool, broken *gap) {
 	if m.opening {
 		first := m.chunks[0]
 		b.Reset, b.History, m.opening = true, first.History, false
-		m.at = binlog.Checkpoint{Dataset: first.Dataset, Position: first.Position, Gaps: m.at.Gaps}
+		m.at = binlog.Checkpoint{Dataset: first.Dataset, Edition: first.Edition, Position: first.Position, Gaps: m.at.Gaps}
 	}
 	due := func() bool { return len(m.chunks) > 0 && m.chunks[0].Position == m.at.Position }
 	for len(m.commits) > 0 && !due() {
@@ -144,6 +146,8 @@ func (m *machine) step() (b binlog.Batch, ok bool, broken *gap) {
 		case c.Dataset != m.at.Dataset || c.Position.Seq < m.at.Position.Seq:
 			m.broken = gapf("a chunk was cut at %v of dataset %v, which does not follow %v of dataset %v", c.Position, c.Dataset, m.at.Position, m.at.Dataset)
 			m.chunks, m.commits = nil, nil
+		case c.Edition != m.at.Edition:
+			m.broken, m.chunks, m.commits = errAfresh, nil, nil
 		case due():
 			m.chunks[0], m.chunks = chunk.Chunk{}, m.chunks[1:]
 			m.at.Cursor, m.at.StreamSeq, m.at.Mirrored = slices.Clone(c.Through), c.StreamSeq, c.Mirrored

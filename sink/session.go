@@ -99,7 +99,7 @@ func (s *session) close() {
 
 // read finds the target's position in the stream, and reads on from there.
 func (s *session) read(stream *feed.Stream, tail feed.Tail) error {
-	if s.machine.leftBehind(tail.Base) {
+	if s.machine.leftBehind(tail.Edition, tail.Base) {
 		return errAfresh
 	}
 	at, seq, found := s.machine.at, tail.Next, true

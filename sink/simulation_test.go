@@ -40,6 +40,9 @@ type world struct {
 	path   []binlog.Position
 	outbox []binlog.Commit
 	clock  int64
+	// editions holds the states of each edition, and edition is the present one.
+	editions map[binlog.Edition]map[binlog.Position]rows
+	edition  binlog.Edition
 
 	// The stream holds the runs from first on.
 	stream []wire.Run
@@ -86,6 +89,18 @@ func (w *world) rollBack() {
 	w.restartSource()
 }
 
+// repair changes a row outside the log, as a COPY into a relay does.
+func (w *world) repair() {
+	w.flush()
+	state := maps.Clone(w.states[w.head()])
+	w.clock++
+	state.put(binlog.Row{Key: binlog.HashKey([]byte("h"), fmt.Append(nil, w.rng.IntN(20))), Value: fmt.Append(nil, w.clock)})
+	w.edition++
+	w.states, w.path = map[binlog.Position]rows{w.head(): state}, []binlog.Position{w.head()}
+	w.editions[w.edition] = w.states
+	w.outbox = []binlog.Commit{{Prev: w.head(), End: w.head()}}
+}
+
 // publish sends the start of the outbox as one run.
 func (w *world) publish() {
 	var records [][]byte
@@ -95,7 +110,7 @@ func (w *world) publish() {
 	if len(records) == 0 {
 		return
 	}
-	_, msgs, err := wire.Pack(wire.Header{Dataset: simulatedDataset}, records)
+	_, msgs, err := wire.Pack(wire.Header{Dataset: simulatedDataset, Edition: w.edition}, records)
 	if err != nil {
 		w.t.Fatal(err)
 	}
@@ -130,7 +145,7 @@ func (w *world) request(busy bool) {
 		w.states[w.head()].scan(after, cutter.Add)
 		after, digests, _ = cutter.Finish()
 		w.flush()
-		c, whole, err := new(chunk.Receiver).Add(cutter.Messages(chunk.Origin{Dataset: simulatedDataset, Position: w.head(), StreamSeq: uint64(len(w.stream))})[0])
+		c, whole, err := new(chunk.Receiver).Add(cutter.Messages(chunk.Origin{Dataset: simulatedDataset, Edition: w.edition, Position: w.head(), StreamSeq: uint64(len(w.stream))})[0])
 		if !whole {
 			w.t.Fatal(err)
 		}
@@ -221,7 +236,7 @@ func (w *world) apply(b binlog.Batch) {
 // check is the invariant: up to the cursor, the target equals the source at the
 // target's position.
 func (w *world) check() {
-	want := w.states[w.stored.Position]
+	want := w.editions[w.stored.Edition][w.stored.Position]
 	for _, store := range []rows{want, w.target} {
 		for key := range store {
 			if key <= string(w.stored.Cursor) && !want[key].Equal(w.target[key]) {
@@ -243,6 +258,8 @@ func (w *world) act() {
 		w.deliverChunk()
 	case pick < 135:
 		w.deliverRun()
+	case pick < 136:
+		w.repair()
 	case pick < 188:
 		w.step(false)
 	case pick < 190:
@@ -274,6 +291,7 @@ func TestSimulation(t *testing.T) {
 				t: t, rng: rand.New(rand.NewPCG(uint64(seed), 0)), seen: seen,
 				states: map[binlog.Position]rows{{}: {}}, path: []binlog.Position{{}}, machine: newMachine(binlog.Checkpoint{}), target: rows{},
 			}
+			w.editions = map[binlog.Edition]map[binlog.Position]rows{0: w.states}
 			w.restartSource()
 			w.commit(w.head().Epoch, 60)
 			w.flush()
@@ -283,7 +301,7 @@ func TestSimulation(t *testing.T) {
 			}
 			// Once the faults and the writes stop, the target must end in SYNC.
 			w.flush()
-			for rounds := 0; w.stored.Position != w.head() || !w.stored.Complete(); rounds++ {
+			for rounds := 0; w.stored.Position != w.head() || w.stored.Edition != w.edition || !w.stored.Complete(); rounds++ {
 				if rounds == 2000 {
 					t.Fatalf("stuck at %+v, with the source at %v", w.stored, w.head())
 				}

@@ -19,7 +19,7 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/feed"
 )
 
-// Target is where a sink puts a feed. The sink calls it from one goroutine.
+// Target is where a sink puts a feed. Calls of Checkpoint and Apply never overlap.
 type Target interface {
 	// Checkpoint returns the checkpoint of the last batch that is stored, or the
 	// zero Checkpoint. The sink calls it at the start and after a failed Apply.
@@ -40,7 +40,7 @@ type Target interface {
 type Scanner interface {
 	Target
 	// Scan visits the rows and tombstones above after in key order, until visit
-	// returns false. It may be called while Apply runs.
+	// returns false. It may be called while Apply or another Scan runs.
 	Scan(ctx context.Context, after binlog.Key, visit func(binlog.Row) bool) error
 }
 
@@ -68,7 +68,8 @@ type Config struct {
 	ID string
 
 	// FromNow makes a target without a checkpoint skip COPY, and begin at the
-	// feed's tail. A gap is still healed by COPY.
+	// feed's tail, with a batch that holds only a checkpoint. The target then lacks
+	// the older rows, also in SYNC. A gap is still healed by COPY.
 	FromNow bool
 	// AnyDataset lets the sink copy from whichever dataset the feed holds.
 	// Without it, a target that holds another one waits for Resync.
@@ -134,11 +135,16 @@ func (s *Sink) Run(ctx context.Context) error {
 	return nil
 }
 
-// Resync makes the sink copy again, in place. With replace it also gives up the
-// target's dataset for the feed's, if that is another.
-func (s *Sink) Resync(replace bool) {
+// ResyncOptions say what a Resync may do.
+type ResyncOptions struct {
+	// Replace gives up the target's dataset for the feed's, if that is another.
+	Replace bool
+}
+
+// Resync makes the sink copy again, in place.
+func (s *Sink) Resync(o ResyncOptions) {
 	s.update(func(g *gauge) {
-		s.order = &order{replace || s.order != nil && s.order.replace}
+		s.order = &order{o.Replace || s.order != nil && s.order.replace}
 		g.state, g.reason = Copy, "a resync was asked for"
 	})
 	s.nudge()

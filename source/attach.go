@@ -63,10 +63,10 @@ func (p *publisher) attach(ctx context.Context) error {
 			}
 			p.marked, p.base = s.hasTail && s.tail.Next == stream.Last+1, s.tail.Base
 		}
-		if s.recopied(p.copies) {
+		if s.hasTail && s.tail.Edition != s.store.Edition || p.stream != nil && p.edition != s.store.Edition {
 			p.beginAfresh(stream, s.store)
 		}
-		p.stream, p.dataset, p.copies = stream, s.store.Dataset, s.store.Copies
+		p.stream, p.dataset, p.edition = stream, s.store.Dataset, s.store.Edition
 		if p.acks.reset(); p.marked {
 			p.acks.add(p.at, stream.Last)
 		}

@@ -40,9 +40,9 @@ type publisher struct {
 
 	stream  *feed.Stream
 	dataset binlog.DatasetID
+	edition binlog.Edition
 	at      binlog.Position // where the next commit to send begins
 	base    uint64          // as in wire.Header
-	copies  uint64          // as in wire.Header
 	marked  bool            // the stream's last message ends at at
 
 	leading bool // the store takes writes
@@ -147,7 +147,7 @@ func (p *publisher) publish(ctx context.Context) error {
 	for sent, pause := (time.Time{}), time.Duration(0); ; {
 		store, outdated := p.config.Log.Watch()
 		waiting := !p.leading && p.config.Leader != nil
-		if !waiting && (!store.Complete() || store.Dataset != p.dataset || store.Copies != p.copies) {
+		if !waiting && (!store.Complete() || store.Dataset != p.dataset || store.Edition != p.edition) {
 			return errDoubt
 		}
 		if !open && !waiting && p.marked && (!p.stuck || p.at == store.Position) {
@@ -246,7 +246,7 @@ func (p *publisher) sendLog(ctx context.Context, store State) error {
 }
 
 func (p *publisher) send(ctx context.Context, store State, records [][]byte) error {
-	header, msgs, err := wire.Pack(wire.Header{Dataset: p.dataset, Writer: store.Node, Relayed: p.config.Leader == nil, Copies: p.copies, Base: p.base}, records)
+	header, msgs, err := wire.Pack(wire.Header{Dataset: p.dataset, Edition: p.edition, Writer: store.Node, Relayed: p.config.Leader == nil, Base: p.base}, records)
 	if err != nil {
 		return err
 	}

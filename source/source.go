@@ -23,7 +23,8 @@ import (
 // State is what a source needs to know of its store at one moment.
 type State struct {
 	// Checkpoint says which data the store holds. While it is not complete,
-	// nothing is published or copied.
+	// nothing is published or copied. A store that changes rows outside its log
+	// takes a new Edition, and every sink copies again.
 	binlog.Checkpoint
 	History binlog.History
 	Node    binlog.NodeID
@@ -31,9 +32,6 @@ type State struct {
 	Oldest binlog.Position
 	// CommitTime is the Time of the latest commit.
 	CommitTime int64
-	// Copies rises, for good, whenever a COPY into a relay's store ends. That may have mended
-	// rows without moving the position, so the relay's sinks copy again too.
-	Copies uint64
 }
 
 func (s State) contains(p binlog.Position) bool { return s.History.Contains(p, s.Position) }
@@ -81,15 +79,17 @@ type Config struct {
 	Feed string
 	// NATS adds options to the connection.
 	NATS []nats.Option
-	Log  Log
+	// Log is the store to publish.
+	Log Log
 	// Leader is nil for a relay, whose store follows another feed.
 	Leader Leader
 
 	// Retention bounds the stream in bytes; the default is 1 GiB.
 	Retention int64
-	// Replicas is the stream's number of copies in a NATS cluster.
+	// Replicas is the stream's number of copies in a NATS cluster. With 0, a new
+	// stream gets one.
 	Replicas int
-	// CopySpeed limits COPY to so many bytes a second, over all sinks.
+	// CopySpeed limits COPY to so many bytes a second, over all sinks; 0 is no limit.
 	CopySpeed int64
 
 	// Strict makes the feed the truth: the store leads only once the feed has

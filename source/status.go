@@ -15,7 +15,9 @@ type Phase string
 
 // The phases of a source.
 const (
+	// Connecting means that the source has yet to look at the feed.
 	Connecting Phase = "INIT"
+	// Publishing means that the source writes the feed, and answers for it.
 	Publishing Phase = "PUBLISHING"
 	// Disconnected means that commits wait in the log for the broker.
 	Disconnected Phase = "DISCONNECTED"

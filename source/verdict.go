@@ -77,15 +77,6 @@ func (s situation) decide() verdict {
 	return fence
 }
 
-// recopied reports whether a relay's store has been copied since it last wrote
-// the stream. Without a tail, that goes by the count which it last sent.
-func (s situation) recopied(sent uint64) bool {
-	if s.hasTail {
-		sent = s.tail.Copies
-	}
-	return s.relay && (sent != s.store.Copies || s.hasTail && s.tail.Writer != s.store.Node)
-}
-
 func (s State) hasEpoch(e binlog.Epoch) bool { return s.epochIndex(e) >= 0 }
 
 func (s State) epochIndex(e binlog.Epoch) int {

@@ -56,26 +56,6 @@ func TestVerdictOnTheTail(t *testing.T) {
 	}
 }
 
-func TestRelayTellsOfEachCopy(t *testing.T) {
-	for name, c := range map[string]struct {
-		situation
-		sent uint64
-		want bool
-	}{
-		"restarted":                    {situation{relay: true, tail: feed.Tail{Writer: self, Copies: 2}}, 0, false},
-		"stopped before it could tell": {situation{relay: true, tail: feed.Tail{Writer: self, Copies: 1}}, 0, true},
-		"rebuilt in another folder":    {situation{relay: true, tail: feed.Tail{Writer: other, Copies: 2}}, 0, true},
-		"the stream has aged out":      {situation{relay: true}, 2, false},
-		"aged out, and copied":         {situation{relay: true}, 1, true},
-		"a promoted replica":           {situation{tail: feed.Tail{Writer: other}}, 0, false},
-	} {
-		c.store, c.hasTail = store, c.tail.Writer != 0
-		if c.store.Copies = 2; c.recopied(c.sent) != c.want {
-			t.Errorf("%s: recopied is %v", name, !c.want)
-		}
-	}
-}
-
 func TestCoversComparesPositionsWhole(t *testing.T) {
 	for _, c := range []struct {
 		at, p binlog.Position

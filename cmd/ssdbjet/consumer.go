@@ -65,7 +65,7 @@ func (k consumer) run(ctx context.Context, c *cli.Context) error {
 		return err
 	}
 	if c.Bool("resync") {
-		s.Resync(false)
+		s.Resync(sink.ResyncOptions{})
 	}
 
 	ctx, stop := context.WithCancelCause(ctx)

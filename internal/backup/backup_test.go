@@ -110,7 +110,7 @@ func TestAnOpenBackupIsOneMomentAndDoesNotDoubleTheDisk(t *testing.T) {
 	}
 	write(1, "")
 	before, at, during := size(), store.State().Position, int64(0)
-	s, err := Write(io.Discard, store, func(string) bool { return true }, func(binlog.Key) error {
+	s, err := Write(io.Discard, store, func(binlog.Key) error {
 		if during == 0 {
 			write(100, "new") // touches every table
 			during = size()

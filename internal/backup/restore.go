@@ -15,7 +15,7 @@ import (
 )
 
 // RewindNote marks a store that is to overrule its feed at its first start.
-const RewindNote = "local/rewind/1"
+const RewindNote = engine.LocalNotes + "rewind/1"
 
 // mountLitter is all that a new file system holds.
 const mountLitter = "lost+found"

@@ -11,9 +11,9 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/engine"
 )
 
-// Write writes a backup of one snapshot to out. It takes the notes whose names
-// carry accepts, and tells reached each key that it has come to.
-func Write(out io.Writer, store *engine.Engine, carry func(name string) bool, reached func(binlog.Key) error) (s Summary, err error) {
+// Write writes a backup of one snapshot to out. It tells reached each key that it
+// has come to.
+func Write(out io.Writer, store *engine.Engine, reached func(binlog.Key) error) (s Summary, err error) {
 	wasWritable := store.Failure() == nil
 	err = store.Read(func(v *engine.View) error {
 		state := v.State()
@@ -23,7 +23,7 @@ func Write(out io.Writer, store *engine.Engine, carry func(name string) bool, re
 		h := head{taken: v.Now(), at: state.Checkpoint, history: state.History}
 		h.at.Gaps = 0
 		v.ScanNotes(func(name, value []byte) {
-			if carry(string(name)) {
+			if !bytes.HasPrefix(name, []byte(engine.LocalNotes)) {
 				h.notes = append(h.notes, note{bytes.Clone(name), bytes.Clone(value)})
 			}
 		})

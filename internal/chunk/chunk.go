@@ -12,6 +12,7 @@ import (
 // Origin describes the snapshot that a chunk was cut from.
 type Origin struct {
 	Dataset  binlog.DatasetID
+	Edition  binlog.Edition
 	Node     binlog.NodeID
 	Position binlog.Position
 	// StreamSeq is the message in the feed's stream that holds Position.
@@ -66,6 +67,7 @@ func ParseCredit(msg []byte) (sink string, ok bool) {
 // Messages returns the finished chunk.
 func (c *Cutter) Messages(o Origin) [][]byte {
 	out := binary.BigEndian.AppendUint64(make([]byte, 0, len(c.rows)+1024), uint64(o.Dataset))
+	out = binary.AppendUvarint(out, uint64(o.Edition))
 	out = binary.AppendUvarint(wire.AppendPosition(binary.BigEndian.AppendUint32(out, uint32(o.Node)), o.Position), o.StreamSeq)
 	out = codec.AppendBool(codec.AppendBool(binary.AppendUvarint(out, o.Permille), o.Mirrored), o.Last)
 	out = binary.AppendUvarint(out, uint64(len(o.History)))
@@ -116,8 +118,8 @@ func (r *Receiver) Add(msg []byte) (c Chunk, whole bool, err error) {
 func parse(payload []byte) (Chunk, error) {
 	in := codec.NewReader(payload)
 	c := Chunk{Origin: Origin{
-		Dataset: binlog.DatasetID(in.Uint64()), Node: binlog.NodeID(in.Uint32()), Position: wire.ReadPosition(&in), StreamSeq: in.Uvarint(),
-		Permille: in.Uvarint(), Mirrored: in.Bool(), Last: in.Bool(),
+		Dataset: binlog.DatasetID(in.Uint64()), Edition: binlog.Edition(in.Uvarint()), Node: binlog.NodeID(in.Uint32()),
+		Position: wire.ReadPosition(&in), StreamSeq: in.Uvarint(), Permille: in.Uvarint(), Mirrored: in.Bool(), Last: in.Bool(),
 	}}
 	for range in.Count(16) {
 		c.History = append(c.History, wire.ReadPosition(&in))

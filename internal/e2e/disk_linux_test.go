@@ -137,6 +137,21 @@ func TestReplicaSurvivesItsDisk(t *testing.T) {
 	})
 }
 
+func TestLeaderWhoseDiskFailsFollowsItsSuccessor(t *testing.T) {
+	t.Parallel()
+	nodes := newCluster(t, brokers{startNATS(t, "")}).nodes
+	leader, standby := nodes[0], nodes[1]
+	fail, mend := failingDisk(t, leader, "")
+	awaitLeader(leader).do("set", "k", "v")
+	standby.start()
+	standby.awaitSync(leader)
+	fail()
+	_, _ = writeUntilRefused(leader) // the refusal is tested above
+	awaitLeader(standby).awaitWrites()
+	mend()
+	leader.mustEqual(standby)
+}
+
 func TestEmbeddedBrokerSurvivesAFullDisk(t *testing.T) {
 	t.Parallel()
 	for _, ack := range []string{"local", "stream"} {

@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -101,9 +102,30 @@ func TestFindingStandsUntilRepaired(t *testing.T) {
 	relay.start()
 	relay.awaitLink(sink.Sync, "")
 	leaf.awaitLink(sink.Sync, "")
-	if said := mustRun(t, "promote", "--force", "--addr", restored.addr); !strings.Contains(said, "verify --repair") {
+	if said := mustRun(t, "promote", "--force", "--addr", restored.addr); !strings.Contains(said, "verify --local --repair") {
 		t.Errorf("a forced promotion hides the finding: %s", said)
 	}
+	// Its rows are the truth now, also for those that were at its position.
+	for _, n := range []*node{master, relay, leaf} {
+		n.awaitReply("rot", "get", "k")
+	}
+}
+
+func TestSinksOfARelayThatIsRebuiltWithItsStream(t *testing.T) {
+	t.Parallel()
+	master := startNode(t)
+	relay := startNode(t, "--replica-of", master.feed, "--feed", "main")
+	master.do("set", "k", "v")
+	relay.awaitSync(master)
+	relay.tamper(func(_ *leveldb.DB, b *leveldb.Batch) { b.Put(plainRow("k", "rot")) })
+	leaf := startNode(t, "--replica-of", relay.feed)
+	leaf.awaitReply("rot", "get", "k")
+	relay.stop()
+	if err := os.RemoveAll(relay.dir); err != nil {
+		t.Fatal(err)
+	}
+	relay.start()
+	leaf.awaitReply("v", "get", "k")
 }
 
 func TestNodeWithAFindingTakesNoLease(t *testing.T) {
@@ -212,4 +234,10 @@ func TestVerifyRepairsASidecar(t *testing.T) {
 		return testkit.Unless(status == 0, "%s%s", stdout, stderr)
 	})
 	sidecar.want("new", "get", "k0000050")
+
+	sidecar.tamper(func(_ *leveldb.DB, b *leveldb.Batch) { b.Put([]byte("e\xff\xff\xff\xff\xff\xff\xff\x00knone"), nil) })
+	sidecar.mustVerify("--local", 1, `wrong expiry index: kv "none"`)
+	sidecar.kill()
+	sidecar.start()
+	sidecar.awaitLink(sink.OutOfSync, "verify has found")
 }

@@ -47,7 +47,7 @@ func (e *Engine) apply(b binlog.Batch, relay bool) error {
 			return fmt.Errorf("a batch leaves the store at %v, but its checkpoint says %v", s.Position, cp.Position)
 		}
 		if b.Synced {
-			s.Copies++
+			s.RelayEdition = randomID[binlog.Edition]()
 		}
 		cp.Cursor = slices.Clone(cp.Cursor)
 		s.Checkpoint, s.Readable = cp, s.Readable || cp.Complete()

@@ -78,12 +78,18 @@ func (b *box) remove(t binlog.Type, mark []byte) {
 func (b box) append(dst []byte) []byte {
 	dst = binary.AppendUvarint(dst, uint64(b.size))
 	dst = binary.AppendUvarint(codec.AppendBytes(codec.AppendBytes(dst, b.low), b.high), b.twins)
-	return codec.AppendBool(codec.AppendBool(dst, b.looseLow), b.looseHigh)
+	if b.looseLow || b.looseHigh {
+		dst = codec.AppendBool(codec.AppendBool(dst, b.looseLow), b.looseHigh)
+	}
+	return dst
 }
 
 func (v *View) parseBox(stored []byte) box {
 	in := codec.NewReader(stored)
-	b := box{size: int64(in.Uvarint()), low: in.Bytes(), high: in.Bytes(), twins: in.Uvarint(), looseLow: in.Bool(), looseHigh: in.Bool()}
+	b := box{size: int64(in.Uvarint()), low: in.Bytes(), high: in.Bytes(), twins: in.Uvarint()}
+	if in.Len() > 0 {
+		b.looseLow, b.looseHigh = in.Bool(), in.Bool()
+	}
 	if v.fail(in.Done()); in.Err() != nil {
 		return box{}
 	}

@@ -66,6 +66,16 @@ func (e *Engine) Settle() error {
 	return err
 }
 
+// Revise gives the store a new edition, for rows that may differ from those which
+// others hold at its position. Whoever follows it from then on copies again.
+func (e *Engine) Revise() error {
+	_, err := e.submit(func(tx *Tx) error {
+		tx.state.Edition, tx.state.RelayEdition = randomID[binlog.Edition](), randomID[binlog.Edition]()
+		return nil
+	}, true, true)
+	return err
+}
+
 // StepDown ends Lead. Writes that began before it are stored when it returns.
 func (e *Engine) StepDown() {
 	// It cannot go through the disk, which may be the reason for it.

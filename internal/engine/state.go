@@ -22,8 +22,9 @@ type State struct {
 	Loading bool
 	// Leading says that the engine takes writes. It is not stored.
 	Leading bool
-	// Copies counts the COPYs that have ended in this store.
-	Copies uint64
+	// RelayEdition is the store's edition as a relay. Each COPY draws a new one,
+	// since it may have mended rows that the relay's sinks hold too.
+	RelayEdition binlog.Edition
 	// CommitTime is the Time of the latest commit.
 	CommitTime int64
 	// Oldest is where the outbox begins. It runs unbroken from there to Position,
@@ -56,7 +57,7 @@ func (s *State) append(dst []byte) []byte {
 	for _, n := range [...]uint32{uint32(s.Node), uint32(s.author), s.generation} {
 		dst = binary.BigEndian.AppendUint32(dst, n)
 	}
-	for _, n := range [...]int64{s.clock, s.CommitTime, s.OutboxBytes, s.Deadlines, int64(s.Copies)} {
+	for _, n := range [...]int64{s.clock, s.CommitTime, s.OutboxBytes, s.Deadlines, int64(s.RelayEdition)} {
 		dst = binary.BigEndian.AppendUint64(dst, uint64(n))
 	}
 	dst, _ = s.AppendBinary(wire.AppendPosition(dst, s.Oldest))
@@ -81,7 +82,7 @@ func (v *View) state() State {
 		Readable: in.Bool(), Loading: in.Bool(), clean: in.Bool(),
 		Node: binlog.NodeID(in.Uint32()), author: binlog.NodeID(in.Uint32()), generation: in.Uint32(),
 		clock: int64(in.Uint64()), CommitTime: int64(in.Uint64()), OutboxBytes: int64(in.Uint64()), Deadlines: int64(in.Uint64()),
-		Copies: in.Uint64(), Oldest: wire.ReadPosition(&in),
+		RelayEdition: binlog.Edition(in.Uint64()), Oldest: wire.ReadPosition(&in),
 	}
 	v.fail(s.UnmarshalBinary(in.Rest()))
 	stored, _ = v.get(historyKey)

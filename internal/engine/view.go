@@ -179,6 +179,10 @@ func (v *View) Value(key binlog.Key) ([]byte, bool) {
 	return row.Visible(), ok
 }
 
+// LocalNotes begins the names of notes that are about the node and not its rows.
+// They may hold a password, and no backup carries them.
+const LocalNotes = "local/"
+
 // Note returns what SetNote stored under name, or nil.
 func (v *View) Note(name string) []byte {
 	if note, ok := v.get(under(prefixNote, []byte(name))); ok {

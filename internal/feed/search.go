@@ -51,9 +51,9 @@ func (s *Stream) at(ctx context.Context, seq uint64) (e entry, ok bool, err erro
 // Tail is the last complete commit of a stream.
 type Tail struct {
 	Dataset  binlog.DatasetID
+	Edition  binlog.Edition
 	Writer   binlog.NodeID
 	Relayed  bool
-	Copies   uint64
 	Base     uint64
 	Position binlog.Position
 	// Next is the first message that lies beyond Position.
@@ -69,7 +69,7 @@ func (s *Stream) Tail(ctx context.Context) (Tail, bool, error) {
 	if !ok {
 		return Tail{}, false, err
 	}
-	tail := Tail{e.Dataset, e.Writer, e.Relayed, e.Copies, e.Base, e.End, e.last + 1}
+	tail := Tail{e.Dataset, e.Edition, e.Writer, e.Relayed, e.Base, e.End, e.last + 1}
 	if e.seq < e.last {
 		tail.Position, tail.Next = e.Prev, e.first
 	}

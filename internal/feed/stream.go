@@ -46,9 +46,6 @@ type Stream struct {
 	First, Last uint64
 	// Created tells a stream from one that was made again under its name.
 	Created time.Time
-	Bytes   uint64
-	// MaxBytes is the stream's limit, or -1.
-	MaxBytes int64
 
 	conn *Conn
 	js   jetstream.Stream
@@ -95,7 +92,7 @@ func (c *Conn) wrap(js jetstream.Stream, err error) (*Stream, error) {
 	}
 	s := &Stream{
 		Subjects: Subjects(prefix + "." + c.Name), First: info.State.FirstSeq, Last: info.State.LastSeq,
-		Created: info.Created, Bytes: info.State.Bytes, MaxBytes: info.Config.MaxBytes, conn: c, js: js,
+		Created: info.Created, conn: c, js: js,
 		end: streamEnd{info.State.LastSeq, info.State.LastTime.UnixNano()},
 	}
 	if info.State.Msgs == 0 {

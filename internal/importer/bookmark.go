@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	bookmarkNote    = "import"
+	bookmarkNote    = engine.LocalNotes + "import"
 	bookmarkVersion = 1
 )
 

@@ -11,14 +11,13 @@ import (
 // may open an epoch.
 type Header struct {
 	Dataset binlog.DatasetID
+	Edition binlog.Edition
 	// Writer is the node that published the run, which for a relay is not the
 	// one that made it.
 	Writer  binlog.NodeID
 	Relayed bool
-	// Copies counts the COPYs that had ended in the writer's store.
-	Copies uint64
 	// Base is the message at which the stream last began afresh: its writer had
-	// gone back in time, or was a relay that had been copied again. From there on
+	// gone back in time, or had another edition. From there on
 	// seqs only rise, and what lies before cannot be trusted.
 	Base      uint64
 	Prev, End binlog.Position
@@ -57,15 +56,15 @@ func Pack(h Header, records [][]byte) (Header, [][]byte, error) {
 		}
 		h.End, payload = c.End, codec.AppendBytes(payload, record)
 	}
-	head := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(nil, uint64(h.Dataset)), uint32(h.Writer))
-	head = binary.AppendUvarint(binary.AppendUvarint(codec.AppendBool(head, h.Relayed), h.Copies), h.Base)
+	head := binary.AppendUvarint(binary.BigEndian.AppendUint64(nil, uint64(h.Dataset)), uint64(h.Edition))
+	head = binary.AppendUvarint(codec.AppendBool(binary.BigEndian.AppendUint32(head, uint32(h.Writer)), h.Relayed), h.Base)
 	return h, Split(KindLog, AppendPosition(AppendPosition(head, h.Prev), h.End), payload), nil
 }
 
 // ParseLog reads one message of a stream.
 func ParseLog(msg []byte) (Header, Part, error) {
 	in := Open(KindLog, msg)
-	h := Header{binlog.DatasetID(in.Uint64()), binlog.NodeID(in.Uint32()), in.Bool(), in.Uvarint(), in.Uvarint(), ReadPosition(&in), ReadPosition(&in)}
+	h := Header{binlog.DatasetID(in.Uint64()), binlog.Edition(in.Uvarint()), binlog.NodeID(in.Uint32()), in.Bool(), in.Uvarint(), ReadPosition(&in), ReadPosition(&in)}
 	part := ReadPart(&in)
 	return h, part, in.Err()
 }

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 )
@@ -22,7 +23,14 @@ type header struct {
 	Checkpoint []byte `json:"checkpoint"`
 }
 
-func (c Config) filter() string { return fmt.Sprintf("types %v, match %q", c.Types, c.Match) }
+// filter is stored, so its form is part of the file's format.
+func (c Config) filter() string {
+	var types []string
+	for _, t := range c.Types {
+		types = append(types, t.String())
+	}
+	return fmt.Sprintf("types %q, match %q", strings.Join(types, ","), c.Match)
+}
 
 func (c Config) load() (at binlog.Checkpoint, owed []byte, err error) {
 	path := c.CheckpointFile

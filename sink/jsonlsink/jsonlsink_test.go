@@ -127,7 +127,7 @@ func TestUnusableCheckpointFileIsLeftAlone(t *testing.T) {
 		"my notes\n":                                         "no checkpoint file",
 		`{"feed":"main","op":"reset"}`:                       "no checkpoint file",
 		strings.Replace(good, ":1,", ":2,", 1):               "version 2",
-		strings.Replace(good, "hash ", "", 1):                "made with types [kv]",
+		strings.Replace(good, "hash,", "", 1):                `made with types "kv"`,
 		strings.Replace(good, `point":"`, `point":"AAAA`, 1): "damaged",
 		good + `{"feed`:                                      "damaged",
 	} {
