@@ -1,6 +1,8 @@
 package main
 
 import (
+	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -54,7 +56,7 @@ func serveCommand() *cli.Command {
 			&cli.DurationFlag{Category: clients, Name: "slowlog", DefaultText: "off", Usage: "log commands that take this `TIME` or longer"},
 			&cli.IntFlag{Category: clients, Name: "max-connections", DefaultText: "10000", Usage: "serve at most `N` clients"},
 
-			sizeFlag(storage, "cache-size", store.DefaultCache, "the `SIZE` of LevelDB's block cache"),
+			sizeFlag(storage, "cache-size", store.DefaultCache, "the `SIZE` of the caches for reads"),
 			sizeFlag(storage, "write-buffer-size", store.DefaultWriteBuffer, "the `SIZE` of LevelDB's write buffer"),
 			sizeFlag(storage, "compaction-speed", 0, "limit compactions to this `SIZE` a second"),
 		}, accessFlags(clients), logFlags()),
@@ -98,6 +100,10 @@ func serve(c *cli.Context) error {
 	config, err := serveConfig(c)
 	if err != nil {
 		return err
+	}
+	// Most of the heap is caches without pointers, so collecting sooner costs little.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
 	}
 	node, err := daemon.Start(c.Context, config)
 	if err != nil {

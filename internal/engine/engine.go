@@ -86,6 +86,7 @@ func Open(dir string, o Options) (*Engine, error) {
 	if o.Now == nil {
 		o.Now = time.Now
 	}
+	o.Store.LookedUp = lookedUp
 	db, err := store.Open(dir, o.Store, o.Logger)
 	if err != nil {
 		return nil, err

@@ -21,6 +21,10 @@ const (
 	prefixScore     = 'z' // members, by score
 )
 
+// lookedUp lists the first bytes of the keys that are read one at a time: rows
+// other than a queue's, tombstones and boxes.
+const lookedUp = "hkstHQS"
+
 var (
 	stateKey   = []byte{prefixMeta, 's'}
 	historyKey = []byte{prefixMeta, 'h'}

@@ -103,6 +103,11 @@ func (v *View) open(r util.Range, reverse bool, o *opt.ReadOptions) *cursor {
 	if bytes.Compare(r.Start, r.Limit) >= 0 {
 		return &cursor{next: func() bool { return false }, close: func() {}}
 	}
+	if o == uncached {
+		// That would also keep level 0's indexes out of the cache, and read them
+		// again for every chunk of a COPY. An iterator loads them as it opens.
+		v.db.NewIterator(&r, nil).Release()
+	}
 	stored := v.db.NewIterator(&r, o)
 	c := &cursor{close: func() {
 		v.fail(stored.Error())

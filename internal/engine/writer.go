@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/syndtr/goleveldb/leveldb"
-	"github.com/syndtr/goleveldb/leveldb/opt"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/store"
 )
 
 const (
@@ -239,7 +239,7 @@ func (w *writer) transact(durable bool, fn func(*Tx) error) error {
 	tx.scratch = tx.state.append(tx.scratch[:0])
 	tx.overlay.put(stateKey, tx.scratch)
 	tx.overlay.fill(w.batch)
-	err = db.Write(w.batch, &opt.WriteOptions{Sync: durable || e.options.Fsync})
+	err = db.Write(w.batch, store.WriteOptions{Sync: durable || e.options.Fsync, Bulk: tx.loading || !tx.state.Complete()})
 	if w.batch.Reset(); len(tx.overlay.arena) > keepBytes {
 		w.batch = new(leveldb.Batch)
 	}

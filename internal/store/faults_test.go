@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/syndtr/goleveldb/leveldb/opt"
+	"github.com/syndtr/goleveldb/leveldb"
 	"github.com/syndtr/goleveldb/leveldb/storage"
 	"github.com/syndtr/goleveldb/leveldb/util"
 
@@ -206,7 +206,9 @@ func TestManifestTornBetweenBlocks(t *testing.T) {
 		return nil
 	})
 	key := []byte(strings.Repeat("k", 40<<10)) // a table's record holds its first key
-	err := errors.Join(db.Put(key, []byte("v"), &opt.WriteOptions{Sync: true}), db.CompactRange(util.Range{}))
+	batch := new(leveldb.Batch)
+	batch.Put(key, []byte("v"))
+	err := errors.Join(db.Write(batch, store.WriteOptions{Sync: true}), db.CompactRange(util.Range{}))
 	if done(); err != nil || cut == nil {
 		t.Fatalf("no record crossed a block: %v", err)
 	}

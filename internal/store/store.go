@@ -16,15 +16,17 @@ import (
 
 	"github.com/syndtr/goleveldb/leveldb"
 	"github.com/syndtr/goleveldb/leveldb/filter"
+	"github.com/syndtr/goleveldb/leveldb/iterator"
 	"github.com/syndtr/goleveldb/leveldb/opt"
 	"github.com/syndtr/goleveldb/leveldb/storage"
+	"github.com/syndtr/goleveldb/leveldb/util"
 
 	"github.com/ssdbjet/ssdbjet/internal/disk"
 )
 
 // The defaults of Options.
 const (
-	DefaultCache       = 64 << 20
+	DefaultCache       = 160 << 20
 	DefaultWriteBuffer = 16 << 20
 )
 
@@ -36,6 +38,8 @@ type Options struct {
 	NoCompression                     bool
 	// CompactionSpeed limits the bytes a second that compactions write.
 	CompactionSpeed int64
+	// LookedUp lists the first bytes of the keys that Get is to be quick for.
+	LookedUp string
 	// Wrap lets a test put a faulty disk under the store.
 	Wrap func(storage.Storage) storage.Storage
 }
@@ -51,12 +55,25 @@ type DB struct {
 	retiring sync.WaitGroup
 }
 
+// levelDB is what a Handle passes on: nothing that would write past its shortcuts.
+type levelDB interface {
+	NewIterator(*util.Range, *opt.ReadOptions) iterator.Iterator
+	GetSnapshot() (*leveldb.Snapshot, error)
+	SizeOf([]util.Range) (leveldb.Sizes, error)
+	Stats(*leveldb.DBStats) error
+	CompactRange(util.Range) error
+}
+
 // Handle is a database that stays open until Release.
 type Handle struct {
-	*leveldb.DB
-	fence    *fence
-	throttle *throttle
-	users    sync.RWMutex // held for writing only to close the database
+	levelDB
+	db        *leveldb.DB
+	shortcuts *shortcuts
+	counting  sync.WaitGroup
+	closing   atomic.Bool
+	fence     *fence
+	throttle  *throttle
+	users     sync.RWMutex // held for writing only to close the database
 }
 
 // Open opens the store in dir, and makes one if there is none.
@@ -82,22 +99,27 @@ func Open(dir string, o Options, log *slog.Logger) (*DB, error) {
 	return d, nil
 }
 
+// recentSize is the share of the cache that holds single values. They take far
+// less work to find there than in a cached block.
+func (o Options) recentSize() int { return cmp.Or(o.CacheSize, DefaultCache) / 4 * 3 }
+
 func (o Options) levelDB() *opt.Options {
 	compression := opt.SnappyCompression
 	if o.NoCompression {
 		compression = opt.NoCompression
 	}
 	return &opt.Options{
-		BlockCacheCapacity:     cmp.Or(o.CacheSize, DefaultCache),
+		BlockCacheCapacity:     cmp.Or(o.CacheSize, DefaultCache) - o.recentSize(),
 		WriteBuffer:            cmp.Or(o.WriteBuffer, DefaultWriteBuffer),
 		BlockSize:              o.BlockSize,
 		OpenFilesCacheCapacity: o.MaxOpenFiles,
 		Compression:            compression,
 		Filter:                 filter.NewBloomFilter(10),
 		CompactionTableSize:    8 << 20,
+		BlockRestartInterval:   4,
 		CompactionL0Trigger:    compactAtTables,
-		WriteL0SlowdownTrigger: 4 * compactAtTables,
-		WriteL0PauseTrigger:    6 * compactAtTables,
+		WriteL0SlowdownTrigger: 2 * compactAtTables,
+		WriteL0PauseTrigger:    3 * compactAtTables,
 		DisableSeeksCompaction: true,
 		NoWriteMerge:           true, // there is one writer
 		// The pool mixes table-sized buffers with those for large blocks, so a
@@ -114,11 +136,14 @@ func (o Options) levelDB() *opt.Options {
 func (d *DB) open() (err error) {
 	h := &Handle{fence: &fence{Storage: &recovery{Storage: d.files, log: d.log}}}
 	h.throttle = newThrottle(&durable{Storage: h.fence, folder: d.folder}, d.options.CompactionSpeed)
-	if h.DB, err = leveldb.Open(h.throttle, d.options.levelDB()); err != nil {
+	if h.db, err = leveldb.Open(h.throttle, d.options.levelDB()); err != nil {
 		h.fence.shut()
 		return err
 	}
-	h.throttle.watch(h.DB)
+	h.levelDB = h.db
+	h.throttle.watch(h.db)
+	h.shortcuts = newShortcuts(d.options)
+	h.counting.Go(func() { h.shortcuts.census.take(h.db, d.options.LookedUp, &h.closing) })
 	d.current.Store(h)
 	return nil
 }
@@ -141,9 +166,11 @@ func (h *Handle) Release() { h.users.RUnlock() }
 
 func (h *Handle) close() error {
 	h.throttle.watch(nil)
+	h.closing.Store(true)
+	h.counting.Wait()
 	h.users.Lock()
 	defer h.users.Unlock()
-	return h.Close()
+	return h.db.Close()
 }
 
 // Reopen clears the error that goleveldb keeps after a failed write. That write

@@ -11,7 +11,7 @@ import (
 )
 
 // compactAtTables is the number of level-0 tables that starts a compaction.
-const compactAtTables = 4
+const compactAtTables = 8
 
 // throttle limits the speed at which tables are written. The limit gives way
 // when keeping it would stall clients' writes.
@@ -62,7 +62,7 @@ func (t *throttle) urgent() bool {
 	}
 	text, _ := db.GetProperty("leveldb.num-files-at-level0") // fails only once closed
 	tables, err := strconv.Atoi(text)
-	return err != nil || tables >= 3*compactAtTables
+	return err != nil || tables >= compactAtTables*3/2
 }
 
 type slowTable struct {

@@ -1,0 +1,81 @@
+package store
+
+import (
+	"sync/atomic"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/syndtr/goleveldb/leveldb"
+	"github.com/syndtr/goleveldb/leveldb/opt"
+	"github.com/syndtr/goleveldb/leveldb/util"
+)
+
+const (
+	censusWords = 1 << 20 // 8 MiB
+	// censusKeys is how many keys the filter takes before about one in twenty
+	// others passes it too.
+	censusKeys = 8 << 20
+	// censusBytes is the largest store that is read through to fill the filter.
+	censusBytes = 1 << 30
+)
+
+// census is a Bloom filter of all the keys that the store has had since it was
+// opened. LevelDB asks one filter for each table, after a search of the write
+// buffer; this one answers with a single load.
+type census struct {
+	words []atomic.Uint64
+	added atomic.Int64
+	// whole says that the keys from before the store was opened are in.
+	whole atomic.Bool
+}
+
+func newCensus() *census { return &census{words: make([]atomic.Uint64, censusWords)} }
+
+func (c *census) place(sum uint64) (word *atomic.Uint64, bits uint64) {
+	return &c.words[sum%censusWords], 1<<(sum>>58) | 1<<(sum>>52&63) | 1<<(sum>>46&63) | 1<<(sum>>40&63)
+}
+
+func (c *census) full() bool { return c.added.Load() > censusKeys }
+
+// add must return before the key is written.
+func (c *census) add(hash uint64) {
+	if c.full() {
+		return
+	}
+	if word, bits := c.place(hash); word.Load()&bits != bits {
+		word.Or(bits)
+		c.added.Add(1)
+	}
+}
+
+// lacks reports whether the store surely does not have the key.
+func (c *census) lacks(hash uint64) bool {
+	if !c.whole.Load() || c.full() {
+		return false
+	}
+	word, bits := c.place(hash)
+	return word.Load()&bits != bits
+}
+
+// take adds the stored keys that begin with one of firsts, unless they are too
+// many, cannot be read, or stop is set.
+func (c *census) take(db *leveldb.DB, firsts string, stop *atomic.Bool) {
+	var ranges []util.Range
+	for _, first := range []byte(firsts) {
+		ranges = append(ranges, *util.BytesPrefix([]byte{first}))
+	}
+	if sizes, err := db.SizeOf(ranges); err != nil || sizes.Sum() > censusBytes {
+		c.added.Store(censusKeys + 1)
+		return
+	}
+	for _, r := range ranges {
+		keys := db.NewIterator(&r, &opt.ReadOptions{DontFillCache: true})
+		for !stop.Load() && !c.full() && keys.Next() {
+			c.add(xxhash.Sum64(keys.Key()))
+		}
+		err := keys.Error()
+		if keys.Release(); err != nil || stop.Load() {
+			return
+		}
+	}
+	c.whole.Store(true)
+}

@@ -1,0 +1,114 @@
+package store
+
+import (
+	"sync/atomic"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/syndtr/goleveldb/leveldb"
+	"github.com/syndtr/goleveldb/leveldb/opt"
+)
+
+// shortcuts spare a Get the search through LevelDB, which is most of the cost of
+// a read, and of a write that needs the old row.
+type shortcuts struct {
+	covered [256]bool // by a key's first byte
+	census  *census
+	recent  *recent
+	// turn rises before and after each write. While it is odd, LevelDB may have a
+	// write that recent lacks. A failed write leaves it so.
+	turn atomic.Uint64
+}
+
+func newShortcuts(o Options) *shortcuts {
+	s := &shortcuts{census: newCensus(), recent: newRecent(max(o.recentSize(), leastRecent))}
+	for _, first := range []byte(o.LookedUp) {
+		s.covered[first] = true
+	}
+	return s
+}
+
+func (s *shortcuts) covers(key []byte) bool { return len(key) > 0 && s.covered[key[0]] }
+
+// Get returns the latest value of a key, or leveldb.ErrNotFound.
+func (h *Handle) Get(key []byte, o *opt.ReadOptions) ([]byte, error) {
+	s := h.shortcuts
+	if !s.covers(key) {
+		return h.db.Get(key, o)
+	}
+	hash, turn := xxhash.Sum64(key), s.turn.Load()
+	if s.census.lacks(hash) {
+		return nil, leveldb.ErrNotFound
+	} else if turn%2 == 1 {
+		return h.db.Get(key, o)
+	}
+	shard := s.recent.lock(hash)
+	value, ok := shard.get(hash, key)
+	if shard.Unlock(); ok {
+		return value, nil
+	}
+	value, err := h.db.Get(key, o)
+	if err != nil {
+		return nil, err
+	}
+	// A write that begins after this look comes to the shard later, and wins.
+	if shard.Lock(); s.turn.Load() == turn {
+		shard.put(hash, key, value)
+	}
+	shard.Unlock()
+	return value, nil
+}
+
+// WriteOptions say how to store a batch.
+type WriteOptions struct {
+	// Sync makes the batch durable.
+	Sync bool
+	// Bulk says that its keys are unlikely to be read soon, as in a COPY.
+	Bulk bool
+}
+
+// Write stores a batch atomically. It must not run beside itself.
+func (h *Handle) Write(batch *leveldb.Batch, o WriteOptions) error {
+	s := h.shortcuts
+	_ = batch.Replay(counting{s}) // it never fails
+	unsure := s.turn.Or(1)%2 == 1
+	if err := h.db.Write(batch, &opt.WriteOptions{Sync: o.Sync}); err != nil {
+		return err
+	}
+	if o.Bulk || unsure {
+		s.recent.clear()
+	} else {
+		_ = batch.Replay(remembering{s})
+	}
+	s.turn.Add(1)
+	return nil
+}
+
+type counting struct{ *shortcuts }
+
+func (c counting) Put(key, _ []byte) {
+	if c.covers(key) {
+		c.census.add(xxhash.Sum64(key))
+	}
+}
+
+func (counting) Delete([]byte) {}
+
+type remembering struct{ *shortcuts }
+
+func (r remembering) Put(key, value []byte) {
+	if r.covers(key) {
+		hash := xxhash.Sum64(key)
+		shard := r.recent.lock(hash)
+		shard.put(hash, key, value)
+		shard.Unlock()
+	}
+}
+
+func (r remembering) Delete(key []byte) {
+	if r.covers(key) {
+		hash := xxhash.Sum64(key)
+		shard := r.recent.lock(hash)
+		shard.delete(hash, key)
+		shard.Unlock()
+	}
+}

@@ -1,0 +1,129 @@
+package store
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/syndtr/goleveldb/leveldb"
+)
+
+func openSmall(t *testing.T, dir string) (*DB, *Handle) {
+	t.Helper()
+	db, err := Open(dir, Options{CacheSize: 1 << 20, LookedUp: "k"}, slog.New(slog.DiscardHandler))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return db, db.current.Load()
+}
+
+// Few hashes, and values up to beyond the largest, make slots and the ring turn over.
+func TestRecentNeverGivesAnOlderValue(t *testing.T) {
+	rng, r, model, hits := rand.New(rand.NewPCG(1, 1)), newRecent(leastRecent), map[int][]byte{}, 0
+	for step := range 100_000 {
+		n := rng.IntN(60)
+		key, hash := fmt.Append(nil, n), uint64(n%3)<<48|uint64(n%5)<<8
+		s := r.lock(hash)
+		switch pick := rng.IntN(10); {
+		case pick < 4:
+			size := []int{0, 8, 8, rng.IntN(300), rng.IntN(maxRecent + 500)}[rng.IntN(5)]
+			model[n] = bytes.Repeat(fmt.Append(nil, step), size)[:size]
+			s.put(hash, key, model[n])
+		case pick < 5:
+			delete(model, n)
+			s.delete(hash, key)
+		default:
+			got, ok := s.get(hash, key)
+			if want, held := model[n]; ok && (!held || !bytes.Equal(got, want)) {
+				t.Fatalf("step %d: key %d has %.20q, not %.20q", step, n, got, want)
+			} else if ok {
+				hits++
+			}
+		}
+		if s.Unlock(); step%20_000 == 0 {
+			r.clear()
+		}
+	}
+	if hits < 10_000 {
+		t.Errorf("only %d hits", hits)
+	}
+}
+
+func TestGetAgreesWithLevelDB(t *testing.T) {
+	rng, dir := rand.New(rand.NewPCG(2, 2)), t.TempDir()
+	key := func() []byte { return fmt.Appendf(nil, "%c%d", "kx"[rng.IntN(2)], rng.IntN(2000)) }
+	for range 3 {
+		db, h := openSmall(t, dir)
+		for step := range 400 {
+			if step == 200 {
+				if h.counting.Wait(); !h.shortcuts.census.whole.Load() {
+					t.Fatal("the census has not ended")
+				}
+			}
+			batch := new(leveldb.Batch)
+			for range 4 {
+				batch.Put(key(), bytes.Repeat([]byte{byte(step)}, []int{0, 5, 2 * maxRecent}[rng.IntN(3)]))
+				batch.Delete(key())
+			}
+			if err := h.Write(batch, WriteOptions{Bulk: step%100 == 50}); err != nil {
+				t.Fatal(err)
+			}
+			for range 40 {
+				k := key()
+				got, err := h.Get(k, nil)
+				if want, wantErr := h.db.Get(k, nil); !errors.Is(err, wantErr) || !bytes.Equal(got, want) {
+					t.Fatalf("%s is %.9q (%v), and in LevelDB %.9q (%v)", k, got, err, want, wantErr)
+				}
+			}
+		}
+		if err := db.Close(); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func TestGetIsNeverBehindLevelDB(t *testing.T) {
+	db, h := openSmall(t, t.TempDir())
+	defer db.Close()
+	key := []byte("k")
+	var readers sync.WaitGroup
+	var over atomic.Bool
+	for range 3 {
+		readers.Go(func() {
+			for !over.Load() {
+				before, _ := h.db.Get(key, nil) // nil until the first write
+				if got, _ := h.Get(key, nil); bytes.Compare(got, before) < 0 {
+					t.Errorf("read %x after %x", got, before)
+					return
+				}
+			}
+		})
+	}
+	for i := range uint64(5000) {
+		batch := new(leveldb.Batch)
+		batch.Put(key, binary.BigEndian.AppendUint64(nil, i))
+		// A bulk write leaves it to the readers to fill the cache.
+		if err := h.Write(batch, WriteOptions{Bulk: i%2 == 0}); err != nil {
+			t.Error(err)
+		}
+	}
+	over.Store(true)
+	readers.Wait()
+}
+
+func TestAFullCensusVouchesForNothing(t *testing.T) {
+	c := newCensus()
+	if c.whole.Store(true); !c.lacks(7) {
+		t.Fatal("an empty census holds a key")
+	}
+	c.added.Store(censusKeys + 1)
+	if c.add(7); c.lacks(7) {
+		t.Error("a key that was added is missing")
+	}
+}
