@@ -182,9 +182,9 @@ func TestVerifyRepairsEveryKindOfDamage(t *testing.T) {
 		b.Put(plainRow("wrong", "rot"))
 		b.Put(plainRow("stray", "rot"))
 		b.Put([]byte("kgarbled"), []byte{0xff})
-		b.Put([]byte("Hh"), []byte("rot"))
-		b.Delete([]byte("Qq"))
-		for _, index := range []string{"e", "z"} {
+		b.Put([]byte("uhh"), []byte("rot"))
+		b.Delete([]byte("uqq"))
+		for _, index := range []string{"v", "w"} {
 			keys := db.NewIterator(util.BytesPrefix([]byte(index)), nil)
 			keys.First()
 			b.Delete(keys.Key())
@@ -235,7 +235,7 @@ func TestVerifyRepairsASidecar(t *testing.T) {
 	})
 	sidecar.want("new", "get", "k0000050")
 
-	sidecar.tamper(func(_ *leveldb.DB, b *leveldb.Batch) { b.Put([]byte("e\xff\xff\xff\xff\xff\xff\xff\x00knone"), nil) })
+	sidecar.tamper(func(_ *leveldb.DB, b *leveldb.Batch) { b.Put([]byte("v\xff\xff\xff\xff\xff\xff\xff\x00knone"), nil) })
 	sidecar.mustVerify("--local", 1, `wrong expiry index: kv "none"`)
 	sidecar.kill()
 	sidecar.start()

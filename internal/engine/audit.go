@@ -164,7 +164,7 @@ func (a *audit) pass(found func(Fault), tally func(key, value []byte, sign int))
 		}
 	})
 	closeBox()
-	for _, prefix := range []byte{'H', 'Q', 'S', prefixExpiry, prefixScore} {
+	for _, prefix := range []byte{prefixBox, prefixExpiry, prefixScore} {
 		a.pages(*util.BytesPrefix([]byte{prefix}), func(key binlog.Key, value []byte) { tally(key, value, -1) })
 	}
 	a.pages(*util.BytesPrefix([]byte{prefixTombstone}), func(key binlog.Key, stored []byte) {

@@ -10,20 +10,23 @@ import (
 )
 
 // The first bytes of the store's keys. Rows stand under their own binlog.Key,
-// from 'h' to 's', with nothing between them. docs/formats.md has the layouts.
+// from 'h' to 's'. All else sorts behind them: a write buffer that held a lower
+// key would overlap every row before its own, and LevelDB would rewrite those
+// over and over while rows come in order, as they do in a COPY. docs/formats.md
+// has the layouts.
 const (
-	prefixMeta      = 0x00
-	prefixLog       = 0x01
-	prefixNote      = 0x02
-	prefixArrival   = 'a' // tombstones, by the time that they came
-	prefixExpiry    = 'e' // plain keys, by deadline
 	prefixTombstone = 't'
-	prefixScore     = 'z' // members, by score
+	prefixBox       = 'u'
+	prefixExpiry    = 'v' // plain keys, by deadline
+	prefixScore     = 'w' // members, by score
+	prefixArrival   = 'x' // tombstones, by the time that they came
+	prefixLog       = 0xf0
+	prefixNote      = 0xf1
+	prefixMeta      = 0xf2
 )
 
-// lookedUp lists the first bytes of the keys that are read one at a time: rows
-// other than a queue's, tombstones and boxes.
-const lookedUp = "hkstHQS"
+// lookedUp lists the first bytes of the keys that are read one at a time.
+var lookedUp = string([]byte{byte(binlog.Hash), byte(binlog.KV), byte(binlog.ZSet), prefixTombstone, prefixBox})
 
 var (
 	stateKey   = []byte{prefixMeta, 's'}
@@ -47,8 +50,7 @@ func rowRange(after, through binlog.Key) util.Range {
 	return r
 }
 
-// boxKey is the type's letter in upper case, then the name.
-func boxKey(t binlog.Type, name []byte) []byte { return under(byte(t)-'a'+'A', name) }
+func boxKey(t binlog.Type, name []byte) []byte { return slices.Concat([]byte{prefixBox, byte(t)}, name) }
 
 // orderPrefix begins the keys that hold a container's items in their own order:
 // its rows, or for a sorted set its score index.

@@ -23,8 +23,11 @@ func derivedFault(stored []byte) Fault {
 			}
 		}
 	default:
-		if f.Kind = FaultBox; len(rest) <= binlog.MaxName {
-			f.Key = binlog.Prefix(binlog.Type(stored[0]-'A'+'a'), rest)
+		f.Kind = FaultBox
+		for _, t := range []binlog.Type{binlog.Hash, binlog.Queue, binlog.ZSet} {
+			if name, ok := bytes.CutPrefix(stored, boxKey(t, nil)); ok && len(name) <= binlog.MaxName {
+				f.Key = binlog.Prefix(t, name)
+			}
 		}
 	}
 	return f

@@ -191,7 +191,7 @@ func (m model) differs(v *View, reverse bool, offset int) string {
 // stored returns every row, and all that is derived from rows.
 func stored(t testing.TB, e *Engine) (all []string) {
 	mustRead(t, e, func(v *View) {
-		v.walk(util.Range{Start: []byte{prefixNote + 1}, Limit: []byte{0xff}}, false, func(key, value []byte) bool {
+		v.walk(util.Range{Start: []byte{0}, Limit: []byte{prefixLog}}, false, func(key, value []byte) bool {
 			if key[0] == prefixTombstone {
 				value = value[8:] // each node has its own time of arrival
 			}

@@ -104,9 +104,11 @@ func (v *View) open(r util.Range, reverse bool, o *opt.ReadOptions) *cursor {
 		return &cursor{next: func() bool { return false }, close: func() {}}
 	}
 	if o == uncached {
-		// That would also keep level 0's indexes out of the cache, and read them
-		// again for every chunk of a COPY. An iterator loads them as it opens.
-		v.db.NewIterator(&r, nil).Release()
+		// That would also keep the tables' indexes out of the cache, and read them
+		// again for every chunk of a COPY. An iterator's first step loads them.
+		primer := v.db.NewIterator(&r, nil)
+		primer.First()
+		primer.Release()
 	}
 	stored := v.db.NewIterator(&r, o)
 	c := &cursor{close: func() {

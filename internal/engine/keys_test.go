@@ -1,0 +1,37 @@
+package engine
+
+import (
+	"math/rand/v2"
+	"testing"
+
+	"github.com/syndtr/goleveldb/leveldb/util"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+)
+
+// A key before the rows would make a COPY slow down as the store grows.
+func TestRowsSortBeforeAllElse(t *testing.T) {
+	e, rng := mustLead(t, Options{}, Lead{Mirrored: true, KeepExpired: true}), rand.New(rand.NewPCG(1, 0))
+	m := model{map[string]string{}, map[string]string{}, map[string]int64{}, map[string]int64{}, nil}
+	seen := map[byte]bool{}
+	for range 300 {
+		mustWrite(t, e, func(tx *Tx) {
+			m.change(rng, tx)
+			tx.SetNote("note", []byte("text"))
+		})
+		mustRead(t, e, func(v *View) {
+			v.walk(util.Range{Limit: []byte{0xff}}, false, func(key, _ []byte) bool { seen[key[0]] = true; return true })
+		})
+	}
+	for _, rows := range []binlog.Type{binlog.Hash, binlog.KV, binlog.Queue, binlog.ZSet} {
+		delete(seen, byte(rows))
+	}
+	if len(seen) != 8 {
+		t.Errorf("the writes made %d of the 8 other kinds of key", len(seen))
+	}
+	for first := range seen {
+		if first <= byte(binlog.ZSet) {
+			t.Errorf("keys that begin with %q sort before a row", first)
+		}
+	}
+}
