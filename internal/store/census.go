@@ -1,6 +1,7 @@
 package store
 
 import (
+	"slices"
 	"sync/atomic"
 
 	"github.com/cespare/xxhash/v2"
@@ -36,24 +37,28 @@ func (c *census) place(sum uint64) (word *atomic.Uint64, bits uint64) {
 
 func (c *census) full() bool { return c.added.Load() > censusKeys }
 
-// add must return before the key is written.
-func (c *census) add(hash uint64) {
+// add must return before the keys are written. It overwrites their hashes.
+func (c *census) add(hashes ...uint64) {
 	if c.full() {
 		return
 	}
-	if word, bits := c.place(hash); word.Load()&bits != bits {
+	// All loads come first: their cache misses overlap, which an Or would prevent.
+	hashes = slices.DeleteFunc(hashes, c.passes)
+	for _, hash := range hashes {
+		word, bits := c.place(hash)
 		word.Or(bits)
-		c.added.Add(1)
 	}
+	c.added.Add(int64(len(hashes)))
+}
+
+func (c *census) passes(hash uint64) bool {
+	word, bits := c.place(hash)
+	return word.Load()&bits == bits
 }
 
 // lacks reports whether the store surely does not have the key.
 func (c *census) lacks(hash uint64) bool {
-	if !c.whole.Load() || c.full() {
-		return false
-	}
-	word, bits := c.place(hash)
-	return word.Load()&bits != bits
+	return c.whole.Load() && !c.full() && !c.passes(hash)
 }
 
 // take adds the stored keys that begin with one of firsts, unless they are too

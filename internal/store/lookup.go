@@ -14,6 +14,7 @@ type shortcuts struct {
 	covered [256]bool // by a key's first byte
 	census  *census
 	recent  *recent
+	hashes  []uint64 // of the keys that Write is about to put
 	// turn rises before and after each write. While it is odd, LevelDB may have a
 	// write that recent lacks. A failed write leaves it so.
 	turn atomic.Uint64
@@ -69,7 +70,9 @@ type WriteOptions struct {
 // Write stores a batch atomically. It must not run beside itself.
 func (h *Handle) Write(batch *leveldb.Batch, o WriteOptions) error {
 	s := h.shortcuts
+	s.hashes = s.hashes[:0]
 	_ = batch.Replay(counting{s}) // it never fails
+	s.census.add(s.hashes...)
 	unsure := s.turn.Or(1)%2 == 1
 	if err := h.db.Write(batch, &opt.WriteOptions{Sync: o.Sync}); err != nil {
 		return err
@@ -87,7 +90,7 @@ type counting struct{ *shortcuts }
 
 func (c counting) Put(key, _ []byte) {
 	if c.covers(key) {
-		c.census.add(xxhash.Sum64(key))
+		c.hashes = append(c.hashes, xxhash.Sum64(key))
 	}
 }
 
