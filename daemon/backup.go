@@ -42,18 +42,17 @@ func (c clientSide) adminBackup(ctx context.Context, option string, emit func([]
 }
 
 // claimRewind turns the mark of `restore --rewind` into the role of a master whose
-// store is the truth.
-func (n *Node) claimRewind() error {
-	marked := false
+// store is the truth, and reports whether there was one.
+func (n *Node) claimRewind() (marked bool, err error) {
 	if err := n.store.Read(func(v *engine.View) error { marked = v.Note(backup.RewindNote) != nil; return nil }); err != nil || !marked {
-		return err
+		return false, err
 	}
 	if c := n.config; c.ReplicaOf != "" || c.Failover || c.Upstream != "" {
-		return fmt.Errorf("%s was restored with --rewind: start it once as a plain master, without --replica-of, --failover or --upstream, or restore it without --rewind", c.Dir)
+		return false, fmt.Errorf("%s was restored with --rewind: start it once as a plain master, without --replica-of, --failover or --upstream, or restore it without --rewind", c.Dir)
 	}
 	if err := n.saveRole(RoleMaster, true); err != nil {
-		return err
+		return false, err
 	}
-	_, err := n.store.Write(func(tx *engine.Tx) error { tx.SetNote(backup.RewindNote, nil); return nil })
-	return err
+	_, err = n.store.Write(func(tx *engine.Tx) error { tx.SetNote(backup.RewindNote, nil); return nil })
+	return true, err
 }

@@ -14,6 +14,9 @@ import (
 type office struct {
 	// takeover succeeds another writer; override makes this store the truth.
 	takeover, override bool
+	// stale says that the override is from before a restart. Another node may have
+	// led for days since, so it gives way to a live master.
+	stale bool
 	// promoted stores the role as soon as the node leads.
 	promoted bool
 	// outcome, if not nil, hears once whether the node came to lead.
@@ -130,8 +133,7 @@ func (n *Node) attend(ctx context.Context, o office, src *source.Source, publish
 // becomes a replica.
 func (n *Node) master(o office) roleFunc {
 	return func(ctx context.Context) (roleFunc, error) {
-		if o.override && !o.promoted {
-			// The force is from before a restart, and another node may have led for days since.
+		if o.stale {
 			if address, alive := n.liveMaster(ctx); alive {
 				return n.afterOffice(o, &source.FencedError{Reason: "the master at " + address + " took the feed while this node was away"})
 			}

@@ -123,7 +123,8 @@ func (n *Node) loadRole() (roleNote, error) {
 // firstRole returns the role that the flags give, unless the node was promoted
 // or fenced under the same flags.
 func (n *Node) firstRole() (roleFunc, error) {
-	if err := n.claimRewind(); err != nil {
+	rewound, err := n.claimRewind()
+	if err != nil {
 		return nil, err
 	}
 	note, err := n.loadRole()
@@ -146,7 +147,7 @@ func (n *Node) firstRole() (roleFunc, error) {
 	if err := n.store.State().CanLead(); err != nil {
 		return nil, fmt.Errorf("%s: %w", n.config.Dir, err)
 	}
-	return n.master(office{override: note.Forced}), nil
+	return n.master(office{override: note.Forced, stale: note.Forced && !rewound}), nil
 }
 
 // printable returns a feed's URL without its credentials.

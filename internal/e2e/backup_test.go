@@ -92,6 +92,25 @@ func TestRestoredMaster(t *testing.T) {
 	mustFail(t, "--rewind", "serve", "--dir", dir, "--listen", "127.0.0.1:0", "--replica-of", broker.url+"/main")
 }
 
+func TestRewindFencesALiveMaster(t *testing.T) {
+	t.Parallel()
+	broker := startNATS(t, "")
+	old, replica := startNode(t, "--nats", broker.url), startNode(t, "--replica-of", broker.url+"/main")
+	old.do("set", "k", "saved")
+	file := old.backUp()
+	old.do("multi_set", "k", "later", "other", "later")
+	replica.awaitSync(old)
+
+	master := newNode(t, "--nats", broker.url)
+	master.restoreFrom(file, "--rewind")
+	old.await("a replica", func(s daemon.Status) bool { return s.Role == daemon.RoleReplica })
+	master.awaitReply("1", "set", "new", "1")
+	for _, n := range []*node{old, replica} {
+		n.mustEqual(master)
+		n.want("k,saved,new,1", "scan", "", "", "9")
+	}
+}
+
 func TestRestoredMirrorGetsItsOwnLaterWritesBack(t *testing.T) {
 	t.Parallel()
 	nodes := startMesh(t, 2).nodes
