@@ -25,7 +25,7 @@ import (
 )
 
 // A sample, once released, is never written again: a new format gets a new one.
-var freeze = flag.String("freeze", "", "write a sample of the present formats to this folder")
+var freeze = flag.String("freeze", "", "write a sample of the present formats to this new folder")
 
 // frozenContents is what the writes of TestFreeze leave, on a mirrored dataset.
 var frozenContents = testkit.Contents{
@@ -53,6 +53,7 @@ func TestFreeze(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
+	must(os.Mkdir(*freeze, 0o755)) // it fails on a sample that exists
 	master := startNode(t)
 	master.do("multi_set", "plain", "value", "counter", "10", "gone", "1", "\x00\xff", "\xfe\n")
 	master.do("multi_hset", "h", "a", "1", "b", "2", "c", "3")

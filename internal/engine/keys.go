@@ -50,7 +50,9 @@ func rowRange(after, through binlog.Key) util.Range {
 	return r
 }
 
-func boxKey(t binlog.Type, name []byte) []byte { return slices.Concat([]byte{prefixBox, byte(t)}, name) }
+func boxKey(t binlog.Type, name []byte) []byte {
+	return slices.Concat([]byte{prefixBox, byte(t)}, name)
+}
 
 // orderPrefix begins the keys that hold a container's items in their own order:
 // its rows, or for a sorted set its score index.

@@ -2,7 +2,10 @@ package engine
 
 import (
 	"encoding/binary"
+	"errors"
 	"math/rand/v2"
+
+	"github.com/syndtr/goleveldb/leveldb/util"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/codec"
@@ -91,4 +94,16 @@ func (v *View) state() State {
 	}
 	v.fail(in.Err())
 	return s
+}
+
+// checkNew refuses a store that has keys but no state. Taken for a new one, it
+// would keep its rows through a COPY, whatever had become of their indexes.
+func (v *View) checkNew(s State) (err error) {
+	if s.Node == 0 {
+		v.walk(util.Range{Limit: []byte{0xff}}, false, func(_, _ []byte) bool {
+			err = errors.New("it has data but no record of its state: restore a backup, or rebuild this node as a replica in an empty --dir")
+			return false
+		})
+	}
+	return err
 }

@@ -77,7 +77,7 @@ func newWriter(e *Engine) *writer {
 // start loads the state, and notes on disk that the store is in use.
 func (w *writer) start() error {
 	var s State
-	if err := w.engine.Read(func(v *View) error { s = v.state(); return nil }); err != nil {
+	if err := w.engine.Read(func(v *View) error { s = v.state(); return v.checkNew(s) }); err != nil {
 		return err
 	}
 	if old := w.engine.current.Load(); old != nil {

@@ -1,0 +1,29 @@
+package engine
+
+import (
+	"errors"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/syndtr/goleveldb/leveldb"
+)
+
+func TestAStoreThatHasLostItsStateIsRefused(t *testing.T) {
+	dir := t.TempDir()
+	if err := mustOpen(t, dir, Options{}).Close(); err != nil {
+		t.Fatal(err)
+	}
+	db, err := leveldb.OpenFile(filepath.Join(dir, "store"), nil)
+	if err == nil {
+		err = errors.Join(db.Put([]byte("krow"), nil, nil), db.Delete(stateKey, nil), db.Close())
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	for range 2 { // the refusal writes no state
+		if _, err := Open(dir, Options{}); err == nil || !strings.Contains(err.Error(), "no record of its state") {
+			t.Fatalf("Open gave %v", err)
+		}
+	}
+}
