@@ -25,7 +25,7 @@ func (c clientSide) Admin(ctx context.Context, args []string, emit func([]byte) 
 			return nil, errors.New("promote's only option is force")
 		}
 		result, err := c.Promote(ctx, PromoteOptions{Force: option == "force"})
-		return []byte(result), err
+		return []byte(result.Summary), err
 	}
 	return nil, fmt.Errorf("jet has no verb %.40q: use status, verify, backup, resync or promote", verb)
 }

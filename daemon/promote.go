@@ -28,10 +28,20 @@ type PromoteOptions struct {
 	Force bool
 }
 
+// Promotion is the outcome of a Promote.
+type Promotion struct {
+	// Summary tells a person what happened, and what may be lost.
+	Summary string
+}
+
 // Promote makes a replica or sidecar the master, once it has all that its feed
-// or upstream holds. Without Force it refuses whenever a write could be lost. It
-// returns a line that says what happened, and what may be lost.
-func (n *Node) Promote(ctx context.Context, o PromoteOptions) (string, error) {
+// or upstream holds. Without Force it refuses whenever a write could be lost.
+func (n *Node) Promote(ctx context.Context, o PromoteOptions) (Promotion, error) {
+	summary, err := n.promote(ctx, o)
+	return Promotion{Summary: summary}, err
+}
+
+func (n *Node) promote(ctx context.Context, o PromoteOptions) (string, error) {
 	if !n.promoting.TryLock() {
 		return "", errors.New("another promote is under way: wait for it")
 	}

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -34,7 +35,8 @@ type Status struct {
 	State  Phase  `json:"state"`
 	Reason string `json:"reason"`
 	// Published is the last position that the stream acknowledged, and
-	// Unpublished the number of changes beyond it.
+	// Unpublished the number of changes beyond it. Until the stream has answered,
+	// that is all that the log holds.
 	Published   binlog.Position `json:"published"`
 	Unpublished uint64          `json:"unpublished_changes"`
 }
@@ -49,7 +51,7 @@ func (s *Source) Status() Status {
 	}
 	status.Published = s.acks.latest()
 	store, _ := s.config.Log.Watch()
-	status.Unpublished = behind(status.Published, store.Position)
+	status.Unpublished = behind(cmp.Or(status.Published, store.Oldest), store.Position)
 	return status
 }
 

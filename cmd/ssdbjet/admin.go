@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -54,7 +55,7 @@ func askNode(c *cli.Context, patience time.Duration, progress func(string) error
 		return "", fmt.Errorf("%s does not answer as an ssdbjet node (%w): check --addr and --tls", address, err)
 	case reply.Status == "noauth":
 		return "", fmt.Errorf("the node at %s wants a password: give --auth or --auth-file", address)
-	case len(reply.Values) != 1:
+	case len(reply.Values) != 1, strings.HasPrefix(reply.Values[0], "Unknown Command"):
 		return "", fmt.Errorf("%s does not answer as an ssdbjet node: check --addr", address)
 	case reply.Status != "ok":
 		return "", errors.New(reply.Values[0])

@@ -171,6 +171,9 @@ func TestPromoteWithoutTheBroker(t *testing.T) {
 	mustFail(t, "with --force this node leads all the same", "promote", "--addr", heir.addr)
 	heir.promote("is lost here", "--force")
 	heir.do("set", "new", "3")
+	if s := heir.status(); s.Publishing[0].Unpublished != 1 {
+		t.Errorf("one write is unpublished, but the status says %+v", s.Publishing[0])
+	}
 
 	heir.kill()
 	nats.start()

@@ -91,6 +91,7 @@ func cutOver(t *testing.T, addr string, connect func() *proto.Client, keys int) 
 func TestSidecarOfRealSSDBThereAndBack(t *testing.T) {
 	t.Parallel()
 	ssdb := testkit.StartSSDB(t, testkit.SSDBOptions{})
+	mustFail(t, "does not answer as an ssdbjet node", "status", "--addr", ssdb.Addr)
 	master := cutOver(t, ssdb.Addr, ssdb.Client, scaled(100_000))
 
 	master.do("del", "last")
