@@ -37,30 +37,24 @@ type Promotion struct {
 // Promote makes a replica or sidecar the master, once it has all that its feed
 // or upstream holds. Without Force it refuses whenever a write could be lost.
 func (n *Node) Promote(ctx context.Context, o PromoteOptions) (Promotion, error) {
-	summary, err := n.promote(ctx, o)
-	return Promotion{Summary: summary}, err
-}
-
-func (n *Node) promote(ctx context.Context, o PromoteOptions) (string, error) {
 	if !n.promoting.TryLock() {
-		return "", errors.New("another promote is under way: wait for it")
+		return Promotion{}, errors.New("another promote is under way: wait for it")
 	}
 	defer n.promoting.Unlock()
-	switch d, flaw := n.duty.Load(), n.flaw(); {
-	case d.promote != nil && flaw != nil && !o.Force:
-		return "", fmt.Errorf("%w, or promote another; with --force this node leads all the same, and %s", flaw, flawed)
-	case d.promote != nil && flaw != nil:
-		outcome, err := d.promote(ctx, true)
-		if err != nil {
-			return "", err
-		}
-		return outcome + "; " + flawed, nil
-	case d.promote != nil:
-		return d.promote(ctx, o.Force)
-	case n.config.Failover:
-		return "", errors.New("with --failover the lease picks the leader: stop the leader to make it hand over")
+	d, flaw := n.duty.Load(), n.flaw()
+	switch {
+	case d.promote == nil && n.config.Failover:
+		return Promotion{}, errors.New("with --failover the lease picks the leader: stop the leader to make it hand over")
+	case d.promote == nil:
+		return Promotion{}, errors.New("this node is the master already")
+	case flaw != nil && !o.Force:
+		return Promotion{}, fmt.Errorf("%w, or promote another; with --force this node leads all the same, and %s", flaw, flawed)
 	}
-	return "", errors.New("this node is the master already")
+	summary, err := d.promote(ctx, o.Force)
+	if err == nil && flaw != nil {
+		summary += "; " + flawed
+	}
+	return Promotion{Summary: summary}, err
 }
 
 func (n *Node) promoteReplica(ctx context.Context, force bool, to chan<- office, over <-chan struct{}) (string, error) {
