@@ -60,14 +60,22 @@ func TestRestoredReplicaGoesOnWithoutCopy(t *testing.T) {
 	}
 }
 
+// startPastABackup starts a master and a replica that hold later writes than the
+// backup in file.
+func startPastABackup(t *testing.T, natsURL string) (master, replica *node, file string) {
+	t.Helper()
+	master, replica = startNode(t, "--nats", natsURL), startNode(t, "--replica-of", natsURL+"/main")
+	master.do("set", "k", "saved")
+	file = master.backUp()
+	master.do("multi_set", "k", "later", "other", "later")
+	replica.awaitSync(master)
+	return master, replica, file
+}
+
 func TestRestoredMaster(t *testing.T) {
 	t.Parallel()
 	broker := startNATS(t, "")
-	master, replica := startNode(t, "--nats", broker.url), startNode(t, "--replica-of", broker.url+"/main")
-	master.do("set", "k", "saved")
-	file := master.backUp()
-	master.do("multi_set", "k", "later", "other", "later")
-	replica.awaitSync(master)
+	master, replica, file := startPastABackup(t, broker.url)
 
 	// By default no write that the feed has is lost.
 	master.restoreFrom(file)
@@ -95,11 +103,7 @@ func TestRestoredMaster(t *testing.T) {
 func TestRewindFencesALiveMaster(t *testing.T) {
 	t.Parallel()
 	broker := startNATS(t, "")
-	old, replica := startNode(t, "--nats", broker.url), startNode(t, "--replica-of", broker.url+"/main")
-	old.do("set", "k", "saved")
-	file := old.backUp()
-	old.do("multi_set", "k", "later", "other", "later")
-	replica.awaitSync(old)
+	old, replica, file := startPastABackup(t, broker.url)
 
 	master := newNode(t, "--nats", broker.url)
 	master.restoreFrom(file, "--rewind")

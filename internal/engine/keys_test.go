@@ -12,7 +12,7 @@ import (
 // A key before the rows would make a COPY slow down as the store grows.
 func TestRowsSortBeforeAllElse(t *testing.T) {
 	e, rng := mustLead(t, Options{}, Lead{Mirrored: true, KeepExpired: true}), rand.New(rand.NewPCG(1, 0))
-	m := model{map[string]string{}, map[string]string{}, map[string]int64{}, map[string]int64{}, nil}
+	m := newModel()
 	seen := map[byte]bool{}
 	for range 300 {
 		mustWrite(t, e, func(tx *Tx) {

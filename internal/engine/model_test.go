@@ -59,6 +59,10 @@ type model struct {
 	queue      []string
 }
 
+func newModel() model {
+	return model{map[string]string{}, map[string]string{}, map[string]int64{}, map[string]int64{}, nil}
+}
+
 func (m model) clone() model {
 	return model{maps.Clone(m.keys), maps.Clone(m.hash), maps.Clone(m.deadlines), maps.Clone(m.zset), slices.Clone(m.queue)}
 }
@@ -246,7 +250,7 @@ func TestAgainstAModel(t *testing.T) {
 		master := mustLead(t, o, Lead{Mirrored: seed%2 == 1, KeepExpired: true})
 		follower, copied := mustOpen(t, t.TempDir(), o), mustOpen(t, t.TempDir(), o)
 		copyInto(t, follower, master)
-		m := model{map[string]string{}, map[string]string{}, map[string]int64{}, map[string]int64{}, nil}
+		m := newModel()
 		for round := range 250 {
 			m.expire(now.Add(1))
 			before, undo := m.clone(), rng.IntN(6) == 0
