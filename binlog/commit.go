@@ -134,8 +134,7 @@ func (c Commit) Append(dst []byte) []byte {
 }
 
 // AppendHeader appends all of the commit but its changes. A header's length
-// never varies
-// within a version of the format.
+// never varies within a version of the format.
 func (c Commit) AppendHeader(dst []byte) []byte {
 	flags := byte(0)
 	if c.Mirrored {

@@ -84,7 +84,8 @@ func (v *View) ScanScores(name []byte, r Range, visit func(member []byte, score 
 
 // ScanNames visits the hashes, sorted sets or queues whose names lie in r.
 func (v *View) ScanNames(t binlog.Type, r Range, visit func(name []byte, size int64) bool) {
-	v.walkPrefix(boxKey(t, nil), r, func(key, stored []byte) bool { return visit(key[2:], v.parseBox(stored).size) })
+	prefix := boxKey(t, nil)
+	v.walkPrefix(prefix, r, func(key, stored []byte) bool { return visit(key[len(prefix):], v.parseBox(stored).size) })
 }
 
 // Size returns the number of items in a hash, sorted set or queue.
