@@ -93,6 +93,9 @@ type Config struct {
 	SlowLog time.Duration
 	// MaxConnections bounds the clients; 10,000 by default.
 	MaxConnections int
+	// ClientMemory bounds the memory that all clients' requests and replies hold
+	// together.
+	ClientMemory int64
 
 	// CompactionSpeed limits LevelDB's compactions, in bytes a second.
 	CompactionSpeed int64

@@ -103,7 +103,7 @@ func (n *Node) start(ctx context.Context) (err error) {
 	}
 	n.server, err = server.New(n.store, clientSide{n}, server.Options{
 		Passwords: c.Passwords, Allow: c.Allow, Deny: c.Deny, ReadOnly: c.ReadOnly,
-		SlowLog: c.SlowLog, MaxConnections: c.MaxConnections, Logger: n.log,
+		SlowLog: c.SlowLog, MaxConnections: c.MaxConnections, ClientMemory: c.ClientMemory, Logger: n.log,
 	})
 	if err != nil {
 		return err

@@ -11,6 +11,7 @@ import (
 	"github.com/ssdbjet/ssdbjet/daemon"
 	"github.com/ssdbjet/ssdbjet/internal/broker"
 	"github.com/ssdbjet/ssdbjet/internal/engine"
+	"github.com/ssdbjet/ssdbjet/internal/server"
 	"github.com/ssdbjet/ssdbjet/internal/store"
 )
 
@@ -55,6 +56,7 @@ func serveCommand() *cli.Command {
 			&cli.BoolFlag{Category: clients, Name: "readonly", Usage: "refuse writes"},
 			&cli.DurationFlag{Category: clients, Name: "slowlog", DefaultText: "off", Usage: "log commands that take this `TIME` or longer"},
 			&cli.IntFlag{Category: clients, Name: "max-connections", DefaultText: "10000", Usage: "serve at most `N` clients"},
+			sizeFlag(clients, "client-memory", server.DefaultClientMemory, "the `SIZE` of memory that all clients' requests and replies may hold together"),
 
 			sizeFlag(storage, "cache-size", store.DefaultCache, "the `SIZE` of the caches for reads"),
 			sizeFlag(storage, "write-buffer-size", store.DefaultWriteBuffer, "the `SIZE` of LevelDB's write buffer"),
@@ -73,13 +75,17 @@ func serveConfig(c *cli.Context) (config daemon.Config, err error) {
 	config = daemon.Config{
 		Dir: c.String("dir"), Listen: c.String("listen"), Advertise: c.String("advertise"), HTTP: c.String("http"),
 		Feed: c.String("feed"), NATS: c.String("nats"), NATSListen: c.String("nats-listen"), NATSConfig: c.String("nats-config"),
-		Retention: sizeOf(c, "retention"), StreamReplicas: c.Int("stream-replicas"), SyncSpeed: sizeOf(c, "sync-speed"),
+		StreamReplicas: c.Int("stream-replicas"), SyncSpeed: sizeOf(c, "sync-speed"),
 		Ack: daemon.Ack(c.String("ack")), AckTimeout: c.Duration("ack-timeout"),
 		ReplicaOf: c.String("replica-of"), Mirrors: list(c, "mirror"), Upstream: c.String("upstream"), Failover: c.Bool("failover"),
 		VerifyEvery: c.Duration("verify-every"), Lease: c.Duration("lease"), TombstoneGrace: c.Duration("tombstone-grace"), MaxClockSkew: c.Duration("max-clock-skew"),
 		Allow: list(c, "allow"), Deny: list(c, "deny"), ReadOnly: c.Bool("readonly"),
-		SlowLog: c.Duration("slowlog"), MaxConnections: c.Int("max-connections"),
+		SlowLog: c.Duration("slowlog"), MaxConnections: c.Int("max-connections"), ClientMemory: sizeOf(c, "client-memory"),
 		CacheSize: int(sizeOf(c, "cache-size")), WriteBufferSize: int(sizeOf(c, "write-buffer-size")), CompactionSpeed: sizeOf(c, "compaction-speed"),
+	}
+	// The daemon tells a retention that the operator chose from its default.
+	if c.IsSet("retention") {
+		config.Retention = sizeOf(c, "retention")
 	}
 	password, err := secret(c, "auth")
 	if err != nil {

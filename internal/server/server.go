@@ -31,6 +31,8 @@ type Options struct {
 	SlowLog time.Duration
 	// MaxConnections defaults to 10,000.
 	MaxConnections int
+	// ClientMemory bounds the memory that all clients hold together, in bytes.
+	ClientMemory int64
 	// StallTimeout drops a client that takes none of its reply, or does not
 	// authenticate, for this long. It defaults to a minute.
 	StallTimeout time.Duration
@@ -39,6 +41,9 @@ type Options struct {
 	// Logger defaults to slog.Default().
 	Logger *slog.Logger
 }
+
+// DefaultClientMemory is the default of Options.ClientMemory.
+const DefaultClientMemory = 512 << 20
 
 const (
 	// watchEvery is how often stalled connections are looked for. One ticker
