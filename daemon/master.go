@@ -53,7 +53,7 @@ func (l leader) Lead(t source.Term) error {
 		}
 	}
 	at, err := l.store.Lead(engine.Lead{
-		Mirrored: len(l.feeds.mirrors) > 0, KeepExpired: l.keepExpired, Rewound: t.Rewound, Dataset: t.Dataset, Epoch: t.Epoch,
+		Mirrored: len(l.feeds.mirrors) > 0, KeepExpired: l.keepExpired, Dataset: t.Dataset, Epoch: t.Epoch,
 	})
 	if err == nil {
 		l.log.Info("leading", "dataset", t.Dataset, "position", at)

@@ -10,7 +10,17 @@ import (
 
 // Apply stores one step of a copy of another store, with its checkpoint, as one
 // atomic write. The engine must not be leading.
-func (e *Engine) Apply(b binlog.Batch) error { return e.apply(b, e.options.Relay) }
+func (e *Engine) Apply(b binlog.Batch) error {
+	_, err := e.ApplyIn(e.State().Incarnation, b)
+	return err
+}
+
+// ApplyIn is Apply for a caller that read the store's checkpoint in incarnation
+// id, and fails with ErrNewIncarnation if that has ended. It returns the
+// incarnation that the batch leaves the store in.
+func (e *Engine) ApplyIn(id Incarnation, b binlog.Batch) (Incarnation, error) {
+	return e.apply(id, b, e.options.Relay)
+}
 
 // Replay stores whole commits that continue the store, and keeps them in the
 // outbox. It gives a master back the writes that only its feed still has.
@@ -18,45 +28,58 @@ func (e *Engine) Replay(commits []binlog.Commit) error {
 	if len(commits) == 0 {
 		return nil
 	}
-	cp, last := e.State().Checkpoint, commits[len(commits)-1]
+	state := e.State()
+	last := commits[len(commits)-1]
+	cp := state.Checkpoint
 	cp.Position, cp.Mirrored, cp.StreamSeq = last.End, last.Mirrored, 0
-	return e.apply(binlog.Batch{Commits: commits, Checkpoint: cp}, true)
+	_, err := e.apply(state.Incarnation, binlog.Batch{Commits: commits, Checkpoint: cp}, true)
+	return err
 }
 
-func (e *Engine) apply(b binlog.Batch, relay bool) error {
-	_, err := e.submit(func(tx *Tx) error {
-		s, cp := &tx.state, b.Checkpoint
-		if s.Leading {
-			return errors.New("a store that takes writes cannot follow a feed")
+func (e *Engine) apply(id Incarnation, b binlog.Batch, relay bool) (after Incarnation, err error) {
+	_, err = e.submit(func(tx *Tx) error {
+		if err := tx.RequireIncarnation(id); err != nil {
+			return err
 		}
-		// During COPY commits lack changes, so they are of no use to a relay.
-		relay = relay && s.Complete() && !b.Reset
-		s.Mirrored = cp.Mirrored
-		if b.Reset {
-			s.Readable, s.Loading = s.Readable && s.Dataset == cp.Dataset, false
-			s.Position = cp.Position
-			tx.setHistory(b.History)
-		}
-		for _, c := range b.Commits {
-			if err := tx.applyCommit(c, relay); err != nil {
-				return err
-			}
-		}
-		tx.install(b.Spans, tx.replace)
-		if s.Position != cp.Position {
-			return fmt.Errorf("a batch leaves the store at %v, but its checkpoint says %v", s.Position, cp.Position)
-		}
-		if b.Synced {
-			s.RelayEdition = randomID[binlog.Edition]()
-		}
-		cp.Cursor = slices.Clone(cp.Cursor)
-		s.Checkpoint, s.Readable = cp, s.Readable || cp.Complete()
-		if !relay {
-			tx.dropOutbox()
-		}
-		return nil
+		err := tx.applyBatch(b, relay)
+		after = tx.state.Incarnation
+		return err
 	}, true, false)
-	return err
+	return after, err
+}
+
+func (tx *Tx) applyBatch(b binlog.Batch, relay bool) error {
+	s, cp := &tx.state, b.Checkpoint
+	if s.Leading {
+		return errors.New("a store that takes writes cannot follow a feed")
+	}
+	// During COPY commits lack changes, so they are of no use to a relay.
+	relay = relay && s.Complete() && !b.Reset
+	s.Mirrored = cp.Mirrored
+	if b.Reset {
+		s.newIncarnation()
+		s.Readable, s.Loading = s.Readable && s.Dataset == cp.Dataset, false
+		s.Position = cp.Position
+		tx.setHistory(b.History)
+	}
+	for _, c := range b.Commits {
+		if err := tx.applyCommit(c, relay); err != nil {
+			return err
+		}
+	}
+	tx.install(b.Spans, tx.replace)
+	if s.Position != cp.Position {
+		return fmt.Errorf("a batch leaves the store at %v, but its checkpoint says %v", s.Position, cp.Position)
+	}
+	if b.Synced {
+		s.RelayEdition = randomID[binlog.Edition]()
+	}
+	cp.Cursor = slices.Clone(cp.Cursor)
+	s.Checkpoint, s.Readable = cp, s.Readable || cp.Complete()
+	if !relay {
+		tx.dropOutbox()
+	}
+	return nil
 }
 
 func (tx *Tx) applyCommit(c binlog.Commit, relay bool) error {

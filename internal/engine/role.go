@@ -14,8 +14,6 @@ type Lead struct {
 	// KeepExpired leaves deleting expired keys to the caller. They are hidden
 	// all the same.
 	KeepExpired bool
-	// Rewound says that the store has gone back in time.
-	Rewound bool
 	// Dataset is for a new store, and Epoch the one to open. Each is drawn at
 	// random if it is 0.
 	Dataset binlog.DatasetID
@@ -43,9 +41,6 @@ func (e *Engine) Lead(how Lead) (binlog.Position, error) {
 		s.Dataset = cmp.Or(s.Dataset, how.Dataset, randomID[binlog.DatasetID]())
 		s.Cursor, s.StreamSeq, s.Readable, s.Leading = binlog.EndKey(), 0, true, true
 		s.Mirrored = s.Mirrored || how.Mirrored
-		if how.Rewound {
-			s.author = randomID[binlog.NodeID]()
-		}
 		e.writer.chores.expire = !how.KeepExpired
 		tx.commit(cmp.Or(how.Epoch, randomID[binlog.Epoch]()))
 		return nil

@@ -25,6 +25,10 @@ type State struct {
 	Loading bool
 	// Leading says that the engine takes writes. It is not stored.
 	Leading bool
+	// Incarnation changes whenever the store may have gone back in time. It is not
+	// stored, so the State of a snapshot lacks it: take it from Engine.State before
+	// the snapshot, or from a Tx.
+	Incarnation Incarnation
 	// RelayEdition is the store's edition as a relay. Each COPY draws a new one,
 	// since it may have mended rows that the relay's sinks hold too.
 	RelayEdition binlog.Edition
@@ -37,12 +41,11 @@ type State struct {
 	// Deadlines counts the keys that have one.
 	Deadlines int64
 
-	// author is the node in stamps and tallies. It is drawn anew when the store
-	// may have gone back in time: its old tally could be ahead on a mirror.
+	// author is the node in stamps and tallies. Each incarnation has its own.
 	author     binlog.NodeID
 	clock      int64
 	generation uint32 // of the outbox; older ones wait to be swept
-	clean      bool   // Close wrote this state
+	clean      bool   // Close wrote this state; release 1 then keeps the author
 }
 
 func randomID[T ~uint32 | ~uint64]() T {

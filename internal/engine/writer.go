@@ -83,11 +83,9 @@ func (w *writer) start() error {
 	if old := w.engine.current.Load(); old != nil {
 		s.Leading = old.Leading
 	}
+	s.newIncarnation()
 	if s.Node == 0 {
-		s.Node = randomID[binlog.NodeID]()
-		s.author = s.Node
-	} else if s.Mirrored && !s.clean {
-		s.author = randomID[binlog.NodeID]()
+		s.Node = s.author
 	}
 	s.clean = false
 	w.tx.state = s
