@@ -46,19 +46,7 @@ type Master struct {
 	Addr, Password string
 }
 
-// noEffect says why a setting of SSDB's does nothing here.
-var noEffect = map[string]string{
-	"pidfile":                          "ssdbjet stays in the foreground and locks its folder",
-	"replication.binlog.capacity":      "--retention bounds the log, in bytes",
-	"replication.slaveof.id":           "a sidecar keeps its place when its master's address changes",
-	"replication.slaveof.recv_timeout": "a sidecar reconnects after 30 s of silence",
-	"logger.output":                    "the log goes to standard error",
-	"logger.rotate.size":               "the log goes to standard error",
-}
-
-var logLevels = map[string]string{
-	"trace": "debug", "debug": "debug", "info": "info", "warn": "warn", "error": "error", "fatal": "error", "none": "error",
-}
+var errSection = errors.New("takes no value: put its settings on indented lines below it")
 
 // Load reads the file at path. WorkDir is resolved from the file's folder.
 func Load(path string) (Config, error) {
@@ -95,7 +83,7 @@ func Parse(data []byte) (Config, error) {
 	settings := 0
 	for _, e := range entries {
 		if !e.known {
-			b.warn(e, "SSDB has no such setting")
+			b.warn(e, cmp.Or(e.mistake, "SSDB has no such setting"))
 			continue
 		}
 		settings++
@@ -136,8 +124,10 @@ func (b *builder) set(e entry) (err error) {
 	if v == "" && (e.value == "" || !strings.HasSuffix(e.path, ".auth")) {
 		return nil
 	}
-	if why, ok := noEffect[e.path]; ok {
-		b.warn(e, why)
+	if isTuning(e.path) {
+		if why := b.tune(e.path, v); why != nil {
+			b.warn(e, why.Error())
+		}
 		return nil
 	}
 	switch e.path {
@@ -155,38 +145,10 @@ func (b *builder) set(e entry) (err error) {
 		b.Allow = append(b.Allow, v)
 	case "server.deny":
 		b.Deny = append(b.Deny, v)
-	case "server.slowlog_timeout":
-		var ns int64
-		ns, err = amount(v, int64(time.Millisecond), "milliseconds")
-		b.SlowLog = time.Duration(ns)
-	case "replication.sync_speed":
-		b.SyncSpeed, err = amount(v, 1<<20, "MB a second")
-	case "leveldb.compaction_speed":
-		b.CompactionSpeed, err = amount(v, 1<<20, "MB a second")
-	case "leveldb.cache_size":
-		b.CacheSize, err = amount(v, 1<<20, "MB")
-	case "leveldb.write_buffer_size":
-		b.WriteBufferSize, err = amount(v, 1<<20, "MB")
-	case "leveldb.block_size":
-		b.BlockSize, err = amount(v, 1<<10, "KB")
-	case "leveldb.max_open_files":
-		b.MaxOpenFiles, err = amount(v, 1, "files")
-	case "leveldb.compression":
-		_, err = yes(v)
-		b.NoCompression = v == "no"
-	case "replication.binlog":
-		var on bool
-		if on, err = yes(v); !on {
-			b.warn(e, "it is always on")
-		}
-	case "logger.level":
-		if b.LogLevel = logLevels[v]; b.LogLevel == "" {
-			err = errors.New("must be trace, debug, info, warn, error, fatal or none")
-		}
 	default:
 		name, ok := strings.CutPrefix(e.path, "replication.slaveof.")
 		if !ok {
-			return errors.New("takes no value: put its settings on indented lines below it")
+			return errSection
 		}
 		if len(b.masters) == 0 {
 			return errors.New("must stand below a slaveof line")
@@ -276,13 +238,4 @@ func yes(v string) (bool, error) {
 		return false, errors.New("must be yes or no")
 	}
 	return v == "yes", nil
-}
-
-// amount reads a number of units. SSDB writes "no limit" as -1, which gives 0.
-func amount(v string, unit int64, unitName string) (int64, error) {
-	f, err := strconv.ParseFloat(v, 64)
-	if f *= float64(unit); err != nil || !(f < 1<<62) {
-		return 0, fmt.Errorf("must be a plain number of %s", unitName)
-	}
-	return int64(max(f, 0)), nil
 }

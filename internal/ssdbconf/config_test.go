@@ -88,8 +88,6 @@ func TestErrorsNameTheLineAndKeepSecrets(t *testing.T) {
 		"server:\n\tport: 88888\n":                        "line 2: server.port must be a number",
 		"server:\n\tip: 10.0.0.1:8888\n":                  "line 2: server.ip must be one address",
 		"server:\n\treadonly: true\n":                     "line 2: server.readonly must be yes or no",
-		"leveldb:\n\tcache_size: 2GB\n":                   "line 2: leveldb.cache_size must be a plain number of MB",
-		"leveldb:\n\tcache_size: nan\n":                   "line 2: leveldb.cache_size must be a plain number of MB",
 		"replication:\n\tslaveof: a 1\n":                  "line 2: replication.slaveof takes no value",
 		"replication:\n\tslaveof:\n\t\thost: a\n":         "line 2: slaveof needs both",
 		"replication:\n" + slaveof + "\t\ttype: mirror\n": "--mirror",

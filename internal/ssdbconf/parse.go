@@ -1,7 +1,9 @@
 package ssdbconf
 
 import (
+	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -28,6 +30,8 @@ type entry struct {
 	line, indent int
 	path, value  string
 	known        bool
+	// mistake says why the line of a tuning setting is passed over, if it is.
+	mistake string
 }
 
 // errorf never quotes the line, which may hold a password.
@@ -50,21 +54,38 @@ func parse(data []byte) ([]entry, error) {
 			continue
 		}
 		e := entry{line: i + 1, indent: width(line[:strings.Index(line, body)])}
-		sep := strings.IndexAny(body, ":=")
-		key := strings.ToLower(strings.TrimSpace(body[:max(sep, 0)]))
-		if key == "" || strings.Trim(key, "abcdefghijklmnopqrstuvwxyz0123456789_-.") != "" {
-			return nil, e.errorf(`expected "name: value" or a # comment, in UTF-8`)
+		sections, err := e.read(body, open)
+		name := strings.ToLower(firstWord.FindString(body))
+		switch {
+		case err == nil:
+			open = append(sections, e)
+		case isTuningName(name):
+			// The line opens and closes no section, so it hides no line after it.
+			e.path = name
+			e.mistake = err.Error()
+		default:
+			return nil, e.errorf("%v", err)
 		}
-		e.value = strings.TrimSpace(body[sep+1:])
-		for open[len(open)-1].indent >= e.indent {
-			open = open[:len(open)-1]
-		}
-		if err := e.place(key, open); err != nil {
-			return nil, err
-		}
-		open, entries = append(open, e), append(entries, e)
+		entries = append(entries, e)
 	}
 	return entries, nil
+}
+
+var firstWord = regexp.MustCompile(`^[\w.-]*`)
+
+// read takes e's path and value from a line, and returns those of the open
+// sections that the line stands in.
+func (e *entry) read(body string, open []entry) ([]entry, error) {
+	sep := strings.IndexAny(body, ":=")
+	key := strings.ToLower(strings.TrimSpace(body[:max(sep, 0)]))
+	if key == "" || key != firstWord.FindString(key) {
+		return nil, errors.New(`expected "name: value" or a # comment, in UTF-8`)
+	}
+	e.value = strings.TrimSpace(body[sep+1:])
+	for open[len(open)-1].indent >= e.indent {
+		open = open[:len(open)-1]
+	}
+	return open, e.place(key, open)
 }
 
 // place puts e below the innermost open section that has such a setting, which
@@ -91,7 +112,7 @@ func (e *entry) place(key string, open []entry) error {
 		return nil
 	}
 	slices.Sort(homes)
-	return e.errorf("%s is out of place: indent it below %s", key, strings.Join(homes, " or "))
+	return fmt.Errorf("%s is out of place: indent it below %s", key, strings.Join(homes, " or "))
 }
 
 func known(path string) bool {
