@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 )
@@ -23,6 +24,12 @@ type Tx struct {
 	count   uint64 // of changes
 	jobFrom int    // where this job's changes begin
 	loading bool   // writes get the lowest stamp, and no place in the binlog
+
+	// grace is Options.TombstoneGrace.
+	grace time.Duration
+	// caughtUp is when the store last had the writes of all its peers, in Unix
+	// nanoseconds, or 0 if that is not known.
+	caughtUp int64
 
 	loose              map[container]struct{}
 	expiries, arrivals timeIndex
