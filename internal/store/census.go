@@ -63,14 +63,14 @@ func (c *census) lacks(hash uint64) bool {
 
 // take adds the stored keys that begin with one of firsts, unless they are too
 // many, cannot be read, or stop is set.
-func (c *census) take(db *leveldb.DB, firsts string, stop *atomic.Bool) {
+func (c *census) take(db *leveldb.DB, firsts string, stop *atomic.Bool) error {
 	var ranges []util.Range
 	for _, first := range []byte(firsts) {
 		ranges = append(ranges, *util.BytesPrefix([]byte{first}))
 	}
 	if sizes, err := db.SizeOf(ranges); err != nil || sizes.Sum() > censusBytes {
 		c.added.Store(censusKeys + 1)
-		return
+		return err
 	}
 	for _, r := range ranges {
 		keys := db.NewIterator(&r, &opt.ReadOptions{DontFillCache: true})
@@ -79,8 +79,9 @@ func (c *census) take(db *leveldb.DB, firsts string, stop *atomic.Bool) {
 		}
 		err := keys.Error()
 		if keys.Release(); err != nil || stop.Load() {
-			return
+			return err
 		}
 	}
 	c.whole.Store(true)
+	return nil
 }

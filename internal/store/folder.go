@@ -35,6 +35,11 @@ func claimFolder(dir string) error {
 		return fmt.Errorf("%s holds SSDB's data: convert it with `ssdbjet import ssdb %s --dir NEW`, then serve with --dir NEW", dir, dir)
 	case exists(filepath.Join(dir, "CURRENT")):
 		return fmt.Errorf("%s holds another program's LevelDB: load it with `ssdbjet import leveldb %s --dir NEW` (or `import ssdb`, if it is SSDB's), then serve with --dir NEW", dir, dir)
+	case holdsStore(dir) && !beingMade(dir):
+		return fmt.Errorf("%s holds a store, but its file %s is missing: copy that from another node of this dataset, or empty the folder to start a new node", dir, formatFile)
+	}
+	if err := beginMaking(dir); err != nil {
+		return fmt.Errorf("cannot make the data folder: %w: mend that, or choose another --dir", err)
 	}
 	if err := writeMarker(marker); err != nil {
 		return fmt.Errorf("cannot make the data folder: %w: mend that, or choose another --dir", err)

@@ -2,92 +2,75 @@ package store
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
-	"fmt"
 	"io"
+	"io/fs"
 	"log/slog"
 
 	"github.com/syndtr/goleveldb/leveldb/journal"
 	"github.com/syndtr/goleveldb/leveldb/storage"
 )
 
-// batchHeader is the size of a journal record's first sequence number and count.
-const batchHeader = 12
-
-// recovery shows goleveldb its journals and manifest only as far as they are
-// whole, so that the store opens as it was at one moment. By itself goleveldb
-// would skip a lost batch and apply those after it, and would take the journal
-// number from a torn manifest record, and so drop a journal that it needs.
-//
-// It serves one Open, which reads just the live journals, from the oldest on.
+// recovery shows goleveldb the manifest and the journals as an inspection has
+// left them, so that the store opens as it was at one moment.
 type recovery struct {
 	storage.Storage
-	log *slog.Logger
+	found *inspection // nil for a new store, and once the store is open
+}
 
-	begun bool   // a journal has been read
-	next  uint64 // the sequence number that must come next, if any batch has come
+func (r *recovery) GetMeta() (storage.FileDesc, error) {
+	if r.found == nil {
+		return storage.FileDesc{}, fs.ErrNotExist
+	}
+	return r.found.manifestFile, nil
 }
 
 func (r *recovery) Open(fd storage.FileDesc) (storage.Reader, error) {
-	file, err := r.Storage.Open(fd)
-	if err != nil || fd.Type != storage.TypeJournal && fd.Type != storage.TypeManifest {
-		return file, err
+	if fd.Type == storage.TypeTable || r.found == nil {
+		return r.Storage.Open(fd)
 	}
-	defer file.Close()
-	records, damage, err := readRecords(file)
-	switch {
-	case err != nil:
-	case fd.Type == storage.TypeJournal:
-		records, err = r.keep(fd, records, damage)
-	case damage == damagedInside:
-		err = fmt.Errorf("%v is damaged", fd)
+	if fd == r.found.manifestFile {
+		return writeRecords(r.found.manifest.records)
 	}
-	if err != nil {
-		return nil, err
-	}
-	return writeRecords(records)
-}
-
-// keep returns those of a journal's batches that follow the ones before.
-func (r *recovery) keep(fd storage.FileDesc, batches [][]byte, damage damage) ([][]byte, error) {
-	// goleveldb leaves a journal only once it has written to it, so an empty one
-	// before this has lost its batches.
-	orphaned := r.begun && r.next == 0
-	r.begun = true
-	for i, batch := range batches {
-		if orphaned || len(batch) < batchHeader || r.next != 0 && binary.LittleEndian.Uint64(batch) != r.next {
-			batches, damage = batches[:i], damagedInside
-			break
-		}
-		r.next = binary.LittleEndian.Uint64(batch) + uint64(binary.LittleEndian.Uint32(batch[8:]))
-	}
-	if damage == undamaged {
-		return batches, nil
-	}
-	r.log.Warn("the store's journal ends in an unfinished or damaged write; going on from the write before it", "journal", fd.String())
-	if len(batches) > 0 {
-		fd.Num++
-	}
-	return batches, r.emptyFrom(fd.Num)
-}
-
-// emptyFrom empties the journals that lie beyond a hole. If this Open is cut
-// short, the next one may see them without the journal that shows the hole.
-func (r *recovery) emptyFrom(first int64) error {
-	journals, err := r.List(storage.TypeJournal)
-	for _, fd := range journals {
-		if fd.Num >= first {
-			file, err := r.Create(fd)
-			if err == nil {
-				err = errors.Join(file.Sync(), file.Close())
-			}
-			if err != nil {
-				return err
-			}
+	for _, journal := range r.found.journals {
+		if journal.file == fd {
+			return writeRecords(journal.batches)
 		}
 	}
-	return err
+	return writeRecords(nil) // the tables have all that an older journal holds
+}
+
+// emptyVoidJournals must come before goleveldb's recovery. If that is cut short,
+// the next one may see them without the journal that shows why they are void.
+func (i *inspection) emptyVoidJournals(files storage.Storage) error {
+	for _, journal := range i.journals {
+		if !journal.void {
+			continue
+		}
+		file, err := files.Create(journal.file)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(file.Sync(), file.Close()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// report logs what was wrong with the files, and did not keep them from opening.
+func (i *inspection) report(log *slog.Logger) {
+	if i.lostCurrent {
+		log.Warn("the store's CURRENT file is missing or damaged; going on with its only manifest", "manifest", i.manifestFile.String())
+	}
+	for _, table := range i.adopted {
+		log.Warn("the store's manifest lacks the record of a table; the table is whole, and is taken back", "table", table.String())
+	}
+	for _, journal := range i.journals {
+		if journal.torn {
+			log.Warn("the store's journal ends in an unfinished or damaged write; going on from the write before it", "journal", journal.file.String())
+		}
+	}
 }
 
 type damage int
@@ -102,7 +85,12 @@ const (
 func (d *damage) Drop(error) { *d = damagedAtEnd }
 
 // readRecords returns the records that come before any damage.
-func readRecords(file io.Reader) (records [][]byte, d damage, err error) {
+func readRecords(files storage.Storage, fd storage.FileDesc) (records [][]byte, d damage, err error) {
+	file, err := files.Open(fd)
+	if err != nil {
+		return nil, d, err
+	}
+	defer file.Close()
 	// Read first: to a journal.Reader, some read errors look like the file's end.
 	data, err := io.ReadAll(file)
 	if err != nil {

@@ -69,13 +69,19 @@ type WriteOptions struct {
 
 // Write stores a batch atomically. It must not run beside itself.
 func (h *Handle) Write(batch *leveldb.Batch, o WriteOptions) error {
+	if h.unwritable != nil {
+		return h.unwritable
+	}
 	s := h.shortcuts
 	s.hashes = s.hashes[:0]
 	_ = batch.Replay(counting{s}) // it never fails
 	s.census.add(s.hashes...)
 	unsure := s.turn.Or(1)%2 == 1
-	if err := h.db.Write(batch, &opt.WriteOptions{Sync: o.Sync}); err != nil {
-		return err
+	h.store.stalls.begin()
+	err := h.db.Write(batch, &opt.WriteOptions{Sync: o.Sync})
+	h.store.stalls.end(h.db)
+	if err != nil {
+		return h.store.Note(err)
 	}
 	if o.Bulk || unsure {
 		s.recent.clear()

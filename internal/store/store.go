@@ -53,14 +53,14 @@ type DB struct {
 
 	current  atomic.Pointer[Handle]
 	retiring sync.WaitGroup
+	damage   damageLog
+	stalls   stalls
 }
 
 // levelDB is what a Handle passes on: nothing that would write past its shortcuts.
 type levelDB interface {
 	NewIterator(*util.Range, *opt.ReadOptions) iterator.Iterator
 	GetSnapshot() (*leveldb.Snapshot, error)
-	SizeOf([]util.Range) (leveldb.Sizes, error)
-	Stats(*leveldb.DBStats) error
 	CompactRange(util.Range) error
 }
 
@@ -68,20 +68,29 @@ type levelDB interface {
 type Handle struct {
 	levelDB
 	db        *leveldb.DB
+	store     *DB
 	shortcuts *shortcuts
 	counting  sync.WaitGroup
 	closing   atomic.Bool
 	fence     *fence
 	throttle  *throttle
 	users     sync.RWMutex // held for writing only to close the database
+	// unwritable is why the database could be opened only for reading, or nil.
+	unwritable error
 }
 
-// Open opens the store in dir, and makes one if there is none.
+// Open opens the store in dir, and makes one if dir is no data folder yet. It
+// refuses files that do not form one unbroken state, and leaves them as they are.
+// On a disk that takes no writes the store opens for reading, and Write fails
+// until a Reopen succeeds.
 func Open(dir string, o Options, log *slog.Logger) (*DB, error) {
 	if err := claimFolder(dir); err != nil {
 		return nil, err
 	}
 	folder := filepath.Join(dir, storeFolder)
+	if !beingMade(dir) && !exists(folder) {
+		return nil, refusal(dir, errNoStore)
+	}
 	files, err := storage.OpenFile(folder, false)
 	if errors.Is(err, syscall.EWOULDBLOCK) {
 		return nil, fmt.Errorf("%s is in use by another ssdbjet: stop that one, or choose another --dir", dir)
@@ -92,11 +101,71 @@ func Open(dir string, o Options, log *slog.Logger) (*DB, error) {
 		files = o.Wrap(files)
 	}
 	d := &DB{folder: folder, files: &keeper{Storage: files, removed: map[storage.FileDesc]bool{}}, options: o, log: log}
-	if err := d.open(); err != nil {
+	d.damage.log = log
+	if err := d.start(dir); err != nil {
 		_ = files.Close() // the failure to open says more
-		return nil, fmt.Errorf("cannot open the store in %s: %w: if the disk is sound and has room, restore a backup or rebuild this node as a replica", dir, err)
+		return nil, refusal(dir, err)
 	}
 	return d, nil
+}
+
+// refusal says why the store in dir does not open, and what to do about it.
+func refusal(dir string, cause error) error {
+	advice := "mend that, and start again"
+	switch {
+	case errors.Is(cause, errNoStore):
+		advice = fmt.Sprintf("put %s back, or empty %s to start a new node", filepath.Join(dir, storeFolder), dir)
+	case IsDamage(cause):
+		advice = "promote a replica if this is the master, and start this node as a replica with an empty --dir, or restore a backup"
+	case outOfFiles(cause):
+		advice = "raise the limit on open files (`ulimit -n`, or LimitNOFILE under systemd)"
+	}
+	return fmt.Errorf("cannot open the store in %s: %w: %s", dir, cause, advice)
+}
+
+// start opens the database for the first time.
+func (d *DB) start(dir string) error {
+	found, err := inspect(d.files)
+	switch {
+	case errors.Is(err, errNoStore) && beingMade(dir):
+		err = d.create()
+	case err == nil:
+		found.report(d.log)
+		err = d.openOrRead(found)
+	}
+	if err == nil {
+		finishMaking(dir)
+	}
+	return err
+}
+
+// create makes an empty database.
+func (d *DB) create() error {
+	// An earlier try may have got as far as a manifest.
+	manifests, err := d.files.List(storage.TypeManifest)
+	if err != nil {
+		return err
+	}
+	for _, fd := range manifests {
+		if err := d.files.Remove(fd); err != nil {
+			return err
+		}
+	}
+	return d.open(nil, nil)
+}
+
+// openOrRead opens the database, if need be only for reading: to open it for
+// writing, goleveldb must turn the journals into tables.
+func (d *DB) openOrRead(found *inspection) error {
+	cause := d.open(found, nil)
+	if cause == nil || IsDamage(cause) {
+		return cause
+	}
+	found, err := inspect(d.files) // the failed try may have got part of the way
+	if err != nil {
+		return err
+	}
+	return d.open(found, cause)
 }
 
 // recentSize is the share of the cache that holds single values. They take far
@@ -118,7 +187,7 @@ func (o Options) levelDB() *opt.Options {
 		CompactionTableSize:    8 << 20,
 		BlockRestartInterval:   4,
 		CompactionL0Trigger:    compactAtTables,
-		WriteL0SlowdownTrigger: 2 * compactAtTables,
+		WriteL0SlowdownTrigger: slowdownAtTables,
 		WriteL0PauseTrigger:    3 * compactAtTables,
 		DisableSeeksCompaction: true,
 		NoWriteMerge:           true, // there is one writer
@@ -127,23 +196,36 @@ func (o Options) levelDB() *opt.Options {
 		DisableBufferPool: true,
 		// With it, a full disk hangs Write and Close.
 		DisableLargeBatchTransaction: true,
-		// recovery has cut off what is damaged. Skipping a record instead
+		// The inspection has cut off what is damaged. Skipping a record instead
 		// would leave a hole below the store's position.
 		Strict: opt.DefaultStrict | opt.StrictJournal,
 	}
 }
 
-func (d *DB) open() (err error) {
-	h := &Handle{fence: &fence{Storage: &recovery{Storage: d.files, log: d.log}}}
+// open opens the database as it was found, or a new one if found is nil. With a
+// reason why it is unwritable, it opens it for reading only.
+func (d *DB) open(found *inspection, unwritable error) (err error) {
+	options := d.options.levelDB()
+	options.ReadOnly = unwritable != nil
+	if found != nil && !options.ReadOnly {
+		if err := found.emptyVoidJournals(d.files); err != nil {
+			return err
+		}
+	}
+	files := &recovery{Storage: &monitor{Storage: d.files, damage: &d.damage}, found: found}
+	h := &Handle{store: d, fence: &fence{Storage: files}, unwritable: unwritable}
 	h.throttle = newThrottle(&durable{Storage: h.fence, folder: d.folder}, d.options.CompactionSpeed)
-	if h.db, err = leveldb.Open(h.throttle, d.options.levelDB()); err != nil {
+	if h.db, err = leveldb.Open(h.throttle, options); err != nil {
 		h.fence.shut()
 		return err
 	}
+	files.found = nil // it holds the journals in memory
 	h.levelDB = h.db
 	h.throttle.watch(h.db)
 	h.shortcuts = newShortcuts(d.options)
-	h.counting.Go(func() { h.shortcuts.census.take(h.db, d.options.LookedUp, &h.closing) })
+	h.counting.Go(func() {
+		_ = d.Note(h.shortcuts.census.take(h.db, d.options.LookedUp, &h.closing)) // Get works without it
+	})
 	d.current.Store(h)
 	return nil
 }
@@ -163,6 +245,12 @@ func (d *DB) Acquire() *Handle {
 
 // Release ends an Acquire.
 func (h *Handle) Release() { h.users.RUnlock() }
+
+// SizeOf estimates the bytes that each range takes in tables.
+func (h *Handle) SizeOf(ranges []util.Range) (leveldb.Sizes, error) {
+	sizes, err := h.db.SizeOf(ranges)
+	return sizes, h.store.Note(err)
+}
 
 func (h *Handle) close() error {
 	h.throttle.watch(nil)
@@ -188,9 +276,14 @@ func (d *DB) Reopen() error {
 		d.files.hold()
 		old.fence.shut()
 	}
-	if err := d.open(); err != nil {
-		return err
+	found, err := inspect(d.files)
+	if err == nil {
+		err = d.open(found, nil)
 	}
+	if err != nil {
+		return d.Note(err)
+	}
+	found.report(d.log)
 	d.retiring.Go(func() {
 		_ = old.close() // it repeats the error that has been cleared
 		d.files.release()

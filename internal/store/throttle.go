@@ -1,7 +1,6 @@
 package store
 
 import (
-	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -60,9 +59,7 @@ func (t *throttle) urgent() bool {
 	if db == nil || t.flushing.Load() {
 		return true
 	}
-	text, _ := db.GetProperty("leveldb.num-files-at-level0") // fails only once closed
-	tables, err := strconv.Atoi(text)
-	return err != nil || tables >= compactAtTables*3/2
+	return levelZeroTables(db) >= compactAtTables*3/2
 }
 
 type slowTable struct {
