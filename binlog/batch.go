@@ -19,6 +19,8 @@ type Checkpoint struct {
 	Cursor Key
 	// Mirrored says that the dataset keeps tombstones and tallies.
 	Mirrored bool
+	// Level is the dataset's level at Position.
+	Level Level
 	// StreamSeq is a message in the feed's stream near Position. It only says
 	// where to start looking, and may be 0.
 	StreamSeq uint64

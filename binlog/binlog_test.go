@@ -77,7 +77,7 @@ func FuzzCommit(f *testing.F) {
 }
 
 func FuzzCheckpoint(f *testing.F) {
-	seed, _ := Checkpoint{1, 6, Position{2, 3}, KVKey([]byte("k")), true, 4, 5}.MarshalBinary()
+	seed, _ := Checkpoint{1, 6, Position{2, 3}, KVKey([]byte("k")), true, Level2, 4, 5}.MarshalBinary()
 	f.Add(seed)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var c, again Checkpoint

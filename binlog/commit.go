@@ -117,12 +117,13 @@ type Commit struct {
 	// Mirrored says that the dataset keeps tombstones and tallies.
 	Mirrored bool
 	Changes  []Change
+	// Level is the dataset's level once the commit is applied.
+	Level Level
 }
 
-const (
-	commitVersion  = 1
-	commitMirrored = 1
-)
+// commitMirrored is the lowest bit of a commit's flags. In version 2 the other
+// bits hold the number of the level, so both versions have headers of one length.
+const commitMirrored = 1
 
 // Append appends the commit, which must have all its changes.
 func (c Commit) Append(dst []byte) []byte {
@@ -134,13 +135,17 @@ func (c Commit) Append(dst []byte) []byte {
 }
 
 // AppendHeader appends all of the commit but its changes. A header's length
-// never varies within a version of the format.
+// never varies.
 func (c Commit) AppendHeader(dst []byte) []byte {
 	flags := byte(0)
 	if c.Mirrored {
 		flags = commitMirrored
 	}
-	dst = append(dst, commitVersion, flags)
+	if c.Level == Level1 {
+		dst = append(dst, versionWithoutLevel, flags)
+	} else {
+		dst = append(dst, versionWithLevel, flags|byte(c.Level.Number())<<1)
+	}
 	for _, n := range [...]uint64{uint64(c.Prev.Epoch), c.Prev.Seq, uint64(c.End.Epoch), c.End.Seq, uint64(c.Time)} {
 		dst = binary.BigEndian.AppendUint64(dst, n)
 	}
@@ -155,16 +160,22 @@ func ParseHeader(record []byte) (Commit, error) {
 }
 
 func readHeader(in *codec.Reader) Commit {
-	in.Version("commit", commitVersion)
+	version := in.Version("commit", versionWithLevel)
 	flags := in.Byte()
+	level := Level1
+	if version == versionWithLevel {
+		level = levelFromNumber(in, "commit", flags>>1)
+	} else {
+		in.RequireKnown(flags <= commitMirrored, "commit flag")
+	}
 	c := Commit{
+		Level:    level,
 		Prev:     Position{Epoch(in.Uint64()), in.Uint64()},
 		End:      Position{Epoch(in.Uint64()), in.Uint64()},
 		Time:     int64(in.Uint64()),
 		Node:     NodeID(in.Uint32()),
-		Mirrored: flags == commitMirrored,
+		Mirrored: flags&commitMirrored != 0,
 	}
-	in.Require(flags <= commitMirrored, "unknown commit flags")
 	in.Require(c.End.Seq >= c.Prev.Seq, "a commit that ends before it begins")
 	return c
 }
@@ -182,6 +193,7 @@ func ParseCommit(record []byte) (Commit, error) {
 	for i := range c.Changes {
 		change, op := &c.Changes[i], in.Byte()
 		change.Seq, change.Op, change.Added = c.Prev.Seq+uint64(i)+1, Op(op&changeOpMask), op&changeAdded != 0
+		in.RequireKnown(change.Op.valid(), "operation")
 		if op&changeOrigin != 0 {
 			change.Origin = NodeID(in.Uint32())
 		}
@@ -189,7 +201,6 @@ func ParseCommit(record []byte) (Commit, error) {
 			change.Replaced = readStamp(&in)
 		}
 		change.Row = readRow(&in)
-		in.Require(change.Op.valid(), "unknown operation")
 	}
 	return c, in.Done()
 }

@@ -33,6 +33,8 @@ func (t Type) String() string {
 	return fmt.Sprintf("type(%#x)", byte(t))
 }
 
+func (t Type) known() bool { return t == Hash || t == KV || t == Queue || t == ZSet }
+
 // MaxName is the most bytes in a plain key, name, field or member.
 // The functions that build a Key panic on a longer one.
 const MaxName = math.MaxUint16

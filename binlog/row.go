@@ -139,6 +139,9 @@ func (r *Row) appendHead(dst []byte) []byte {
 func ParseRow(key Key, state []byte) (Row, error) {
 	in := codec.NewReader(state)
 	flags := in.Byte()
+	// These come first, because either may change the layout of all that follows.
+	in.RequireKnown(flags < rowFlagsEnd, "row flag")
+	in.RequireKnown(len(key) == 0 || key.Type().known(), "kind of row")
 	r := Row{Key: key, Deleted: flags&rowDeleted != 0, Stamp: readStamp(&in)}
 	if flags&rowDeadline != 0 {
 		r.Deadline = int64(in.Uint64())
@@ -156,7 +159,6 @@ func ParseRow(key Key, state []byte) (Row, error) {
 		}
 	}
 	r.Value = in.Rest()
-	in.Require(flags < rowFlagsEnd, "unknown row flags")
 	in.Require(key.Valid(), "invalid row key")
 	in.Require(!r.Deleted || len(r.Value) == 0, "a deleted row with a value")
 	return r, in.Err()

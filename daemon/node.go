@@ -82,7 +82,9 @@ func Start(ctx context.Context, c Config) (*Node, error) {
 // backwards, drains the clients, then the feed, and closes the store last.
 func (n *Node) start(ctx context.Context) (err error) {
 	c := n.config
-	if n.store, err = engine.Open(c.Dir, c.engineOptions()); err != nil {
+	options := c.engineOptions()
+	options.CheckLevel = n.checkLevel
+	if n.store, err = engine.Open(c.Dir, options); err != nil {
 		return err
 	}
 	n.stops = append(n.stops, n.store.Close)

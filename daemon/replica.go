@@ -71,6 +71,7 @@ func (n *Node) follow(promote func(context.Context, bool) (string, error)) (*tas
 
 func (n *Node) sinkConfig(url, kind string, target sink.Target) sink.Config {
 	return sink.Config{
+		Level: binlog.MaxLevel(), CheckLevel: n.checkDownstream,
 		Feed: url, NATS: n.natsOptions(url), Target: target, Logger: n.log,
 		Name: n.advertised(), Kind: kind, ID: n.store.State().Node.String() + "@" + n.advertised(),
 	}

@@ -29,7 +29,9 @@ type Status struct {
 	Dataset       binlog.DatasetID `json:"dataset"`
 	Mirrored      bool             `json:"mirrored"`
 	Position      binlog.Position  `json:"position"`
-	Outbox        Outbox           `json:"outbox"`
+	// Level says which kinds of rows the dataset may hold.
+	Level  binlog.Level `json:"level"`
+	Outbox Outbox       `json:"outbox"`
 	// Publishing is the feeds that the node writes, Following what it follows,
 	// and Sinks who follows it.
 	Publishing []source.Status     `json:"publishing"`
@@ -118,6 +120,7 @@ func (n *Node) Status() Status {
 	s.Verify = n.verifier.last.Load()
 	state := n.store.State()
 	s.Node, s.Dataset, s.Mirrored, s.Position = state.Node, state.Dataset, state.Mirrored, state.Position
+	s.Level = state.Level
 	s.Outbox = Outbox{state.Oldest, state.OutboxBytes, n.config.Retention}
 	return s
 }

@@ -33,6 +33,10 @@ type follower struct {
 	restarts int  // COPYs in a row that met a gap
 	stalls   int  // sessions in a row in which the feed did not come
 
+	// unreadable says that the feed holds content which this release or this target
+	// cannot read. The state then stays OUT_OF_SYNC until a batch is applied.
+	unreadable bool
+
 	skipped binlog.Position // the tip when the broker last skipped messages
 }
 
@@ -102,7 +106,11 @@ func (f *follower) recover(err error) time.Duration {
 		return 0
 	case errors.As(err, &broken):
 		return f.heal(broken)
-	case errors.As(err, &refusal{}), errors.Is(err, codec.ErrVersion):
+	case errors.Is(err, codec.ErrVersion):
+		f.unreadable = true
+		f.failures++
+		fallthrough
+	case errors.As(err, &refusal{}):
 		f.show(OutOfSync, err.Error())
 		return min(retryEvery<<min(f.failures, 8), 5*time.Second)
 	}
@@ -235,9 +243,14 @@ func (f *follower) refused(err error) error {
 
 // apply gives the target a batch. The position moves only if it takes it.
 func (f *follower) apply(ctx context.Context, b binlog.Batch) error {
+	if err := f.config.checkLevel(b); err != nil {
+		f.unreadable = true
+		return f.refused(err)
+	}
 	if err := f.config.Target.Apply(ctx, b); err != nil {
 		return f.refused(err)
 	}
+	f.unreadable = false
 	f.failures, f.replace = 0, f.replace && !b.Reset
 	if b.Synced {
 		f.restarts = 0

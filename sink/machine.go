@@ -140,6 +140,7 @@ func (m *machine) step() (b binlog.Batch, ok bool, broken *gap) {
 		m.commits[0], m.commits = queued{}, m.commits[1:]
 		b.Commits = append(b.Commits, m.upToCursor(c.Commit))
 		m.at.Position, m.at.StreamSeq, m.at.Mirrored = c.End, c.streamSeq, c.Mirrored
+		m.at.Level = max(m.at.Level, c.Level)
 	}
 	if len(m.chunks) > 0 {
 		switch c := m.chunks[0]; {
@@ -151,6 +152,7 @@ func (m *machine) step() (b binlog.Batch, ok bool, broken *gap) {
 		case due():
 			m.chunks[0], m.chunks = chunk.Chunk{}, m.chunks[1:]
 			m.at.Cursor, m.at.StreamSeq, m.at.Mirrored = slices.Clone(c.Through), c.StreamSeq, c.Mirrored
+			m.at.Level = max(m.at.Level, c.Level)
 			b.Spans, b.Node, b.Synced, ok = c.Spans, c.Node, m.at.Complete(), true
 		}
 	}

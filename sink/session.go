@@ -208,7 +208,7 @@ func (s *session) settle(b binlog.Batch) {
 	m := &s.machine
 	s.arrived = s.arrived || s.runs != nil && (m.at.Position == s.goal.Position || len(b.Commits) > 0 && m.at.StreamSeq >= s.goal.Next)
 	switch {
-	case m.opening:
+	case m.opening, s.unreadable && !s.arrived:
 	case !m.at.Complete():
 		s.proceed(Copy, s.link)
 	case s.arrived && m.broken == nil:

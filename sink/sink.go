@@ -74,6 +74,14 @@ type Config struct {
 	// AnyDataset lets the sink copy from whichever dataset the feed holds.
 	// Without it, a target that holds another one waits for Resync.
 	AnyDataset bool
+	// Level is the highest level of dataset that Target was written for. The default,
+	// binlog.Level1, is plain keys, hashes, sorted sets and queues. While the sink
+	// runs, its source refuses the writes that need a higher level. If the dataset
+	// has a higher one all the same, the sink stops in OUT_OF_SYNC.
+	Level binlog.Level
+	// CheckLevel is for a target that passes the feed on. If not nil, it says why
+	// those who follow the target cannot read a level. It is called concurrently.
+	CheckLevel func(binlog.Level) error
 	// Flaw, if not nil, says why the target is known to hold wrong data. While it
 	// does, the source lists the sink as OUT_OF_SYNC. It is called concurrently.
 	Flaw   func() error

@@ -143,11 +143,12 @@ func (s *Sink) report(gone bool) {
 			status.State, status.Reason = OutOfSync, err.Error()
 		}
 	}
+	level, levelReason := s.config.reportedLevel()
 	// The source shows a sink whose reports are lost as silent.
 	_ = s.conn.NATS.Publish(subjects.Report(), wire.Marshal(wire.Report{
 		ID: s.config.ID, Name: s.config.Name, Kind: s.config.Kind, State: string(status.State), Reason: status.Reason,
 		Position: at.Position, Complete: at.Complete() && !owed, Progress: status.Copy.Progress,
-		LagSeconds: status.LagSeconds, Gaps: at.Gaps, Gone: gone,
+		LagSeconds: status.LagSeconds, Gaps: at.Gaps, Gone: gone, Level: level, LevelReason: levelReason,
 	}))
 }
 

@@ -184,7 +184,7 @@ func (p *publisher) claim(ctx context.Context, store State) error {
 	p.dataset = t.Dataset
 	opening := binlog.Commit{
 		Prev: store.Position, End: binlog.Position{Epoch: t.Epoch, Seq: store.Position.Seq},
-		Time: time.Now().UnixNano(), Node: store.Node, Mirrored: store.Mirrored || p.config.Mirrored,
+		Time: time.Now().UnixNano(), Node: store.Node, Mirrored: store.Mirrored || p.config.Mirrored, Level: store.Level,
 	}
 	if err := p.send(ctx, store, [][]byte{opening.Append(nil)}); err != nil {
 		return err

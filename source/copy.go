@@ -51,7 +51,7 @@ func (s *Source) answer(ctx context.Context, r chunk.Request, send func([]byte) 
 		} else if !store.Complete() {
 			return errors.New("the source's own COPY is not finished")
 		}
-		origin := chunk.Origin{Dataset: store.Dataset, Edition: store.Edition, Node: store.Node, Position: store.Position, Mirrored: store.Mirrored}
+		origin := chunk.Origin{Dataset: store.Dataset, Edition: store.Edition, Node: store.Node, Position: store.Position, Mirrored: store.Mirrored, Level: store.Level}
 		if len(r.After) == 0 {
 			origin.History = store.History
 		}

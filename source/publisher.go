@@ -177,7 +177,7 @@ func (p *publisher) publish(ctx context.Context) error {
 			err = p.claim(ctx, store)
 		case !p.marked:
 			// A sink must find the store's position in the stream, to follow from it.
-			mark := binlog.Commit{Prev: p.at, End: p.at, Time: store.CommitTime, Node: store.Node, Mirrored: store.Mirrored}
+			mark := binlog.Commit{Prev: p.at, End: p.at, Time: store.CommitTime, Node: store.Node, Mirrored: store.Mirrored, Level: store.Level}
 			err = p.send(ctx, store, [][]byte{mark.Append(nil)})
 		default:
 			select {

@@ -18,6 +18,8 @@ const (
 	sinkSilent    = 5 * time.Second
 	sinkForgotten = 10 * time.Minute
 	maxSinks      = 1024
+	// sinksKnownAfter lets a sink reconnect to a restarted broker, and report twice.
+	sinksKnownAfter = 2 * time.Second
 	// eagerEvery is how often a WAIT renews its call for prompt reports.
 	eagerEvery = 250 * time.Millisecond
 )
@@ -36,6 +38,12 @@ type SinkStatus struct {
 	// CopyProgress runs from 0 to 1.
 	CopyProgress   float64 `json:"copy_progress"`
 	OutOfSyncCount uint64  `json:"out_of_sync_count"`
+	// Level is the highest level that the sink and all behind it read. If one behind
+	// it reads less than the sink itself, LevelReason names that one.
+	Level       binlog.Level `json:"level"`
+	LevelReason string       `json:"level_reason,omitempty"`
+	// Silent says that the sink has stopped reporting.
+	Silent bool `json:"silent,omitempty"`
 }
 
 type sighting struct {
@@ -80,9 +88,14 @@ func (s *Source) Sinks() []SinkStatus {
 	defer s.sinks.mu.Unlock()
 	list := []SinkStatus{}
 	for _, r := range s.sinks.sinks {
-		status := SinkStatus{r.ID, r.Name, r.Kind, r.State, r.Reason, r.Position, behind(r.Position, store.Position), r.LagSeconds, r.Progress, r.Gaps}
 		silent := time.Since(r.at)
-		if silent > sinkSilent {
+		status := SinkStatus{
+			ID: r.ID, Name: r.Name, Kind: r.Kind, State: r.State, Reason: r.Reason,
+			Position: r.Position, LagChanges: behind(r.Position, store.Position), LagSeconds: r.LagSeconds,
+			CopyProgress: r.Progress, OutOfSyncCount: r.Gaps,
+			Level: r.Level, LevelReason: r.LevelReason, Silent: silent > sinkSilent,
+		}
+		if status.Silent {
 			status.State, status.Reason = "DISCONNECTED", fmt.Sprintf("no report for %v", silent.Round(time.Second))
 			if status.LagChanges > 0 {
 				status.LagSeconds += silent.Seconds()
@@ -94,6 +107,15 @@ func (s *Source) Sinks() []SinkStatus {
 	}
 	slices.SortFunc(list, func(a, b SinkStatus) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
 	return list
+}
+
+// SinksKnown reports whether the source has been publishing for long enough that
+// Sinks lists every live sink.
+func (s *Source) SinksKnown() bool {
+	publishing := s.Status().State == Publishing
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return publishing && time.Since(s.phaseSince) >= sinksKnownAfter
 }
 
 // WaitReplicas returns once n sinks of the kind "replica" have applied the

@@ -142,11 +142,12 @@ type Source struct {
 	acks      acks
 	sinks     roster
 
-	mu       sync.Mutex
-	status   Status
-	subjects feed.Subjects
-	override bool
-	yielding bool
+	mu         sync.Mutex
+	status     Status
+	phaseSince time.Time // when status.State last changed
+	subjects   feed.Subjects
+	override   bool
+	yielding   bool
 }
 
 // New connects to the feed's broker; one that is away is no error. The Source

@@ -65,6 +65,9 @@ func (s *Source) setState(phase Phase, cause error) {
 	s.mu.Lock()
 	old := s.status
 	s.status.State, s.status.Reason = phase, reason
+	if old.State != phase {
+		s.phaseSince = time.Now()
+	}
 	s.mu.Unlock()
 	switch {
 	case old.State == phase:

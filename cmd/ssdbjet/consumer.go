@@ -14,6 +14,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/feed"
 	"github.com/ssdbjet/ssdbjet/sink"
 )
@@ -60,6 +61,7 @@ func (k consumer) run(ctx context.Context, c *cli.Context) error {
 	if config.Name = cmp.Or(c.String("name"), host); k.place != "" {
 		config.ID = fmt.Sprintf("%.12x", sha256.Sum256([]byte(host+"\n"+k.place)))
 	}
+	config.Level = binlog.MaxLevel()
 	s, err := sink.New(config)
 	if err != nil {
 		return err

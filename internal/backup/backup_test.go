@@ -69,7 +69,7 @@ func TestEveryCutAndFlipIsRefused(t *testing.T) {
 			}
 		}
 	}
-	file[len(Magic)]++
+	file[len(Magic)] = versionWithLevel + 1
 	if _, err := Check(bytes.NewReader(file)); !errors.Is(err, codec.ErrVersion) {
 		t.Errorf("a later format gave %v", err)
 	}

@@ -22,7 +22,10 @@ import (
 const Magic = "SJBACKUP"
 
 const (
-	version = 1
+	// A backup of a dataset above level 1 has version 2, which release 1 refuses.
+	// The checkpoint in its head names the level.
+	versionWithoutLevel = 1
+	versionWithLevel    = 2
 
 	frameHead = 'H'
 	frameRows = 'R'
@@ -96,10 +99,14 @@ type writer struct {
 	size   int64
 }
 
-func newWriter(out io.Writer) (*writer, error) {
+func newWriter(out io.Writer, level binlog.Level) (*writer, error) {
 	packer, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1))
 	if err != nil {
 		return nil, err
+	}
+	version := byte(versionWithoutLevel)
+	if level > binlog.Level1 {
+		version = versionWithLevel
 	}
 	_, err = out.Write(append([]byte(Magic), version))
 	return &writer{out: out, packer: packer, size: int64(len(Magic) + 1)}, err
@@ -166,7 +173,7 @@ func read(in io.Reader, begin func(head) error, take func([]binlog.Row) error) (
 		return s, errors.New("it is no backup of ssdbjet: unpack it if it was compressed again, or use `ssdbjet import` for SSDB's data")
 	}
 	mark := codec.NewReader(rest)
-	if mark.Version("backup", version); mark.Err() != nil {
+	if mark.Version("backup", versionWithLevel); mark.Err() != nil {
 		return s, mark.Err()
 	}
 	if r.unpacker, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxFrame)); err != nil {
@@ -215,7 +222,7 @@ func parseRows(payload []byte, after binlog.Key) (rows []binlog.Row, err error) 
 	for len(rows) == 0 || len(payload) > 0 {
 		var row binlog.Row
 		if row, payload, err = binlog.CutRow(payload); err != nil {
-			return nil, err
+			return nil, codec.Checksummed(err)
 		} else if row.Key.Compare(after) <= 0 {
 			return nil, damaged("rows out of order")
 		}

@@ -27,7 +27,7 @@ func Write(out io.Writer, store *engine.Engine, reached func(binlog.Key) error) 
 				h.notes = append(h.notes, note{bytes.Clone(name), bytes.Clone(value)})
 			}
 		})
-		w, err := newWriter(out)
+		w, err := newWriter(out, state.Level)
 		if err != nil {
 			return err
 		}

@@ -18,6 +18,8 @@ type Origin struct {
 	// StreamSeq is the message in the feed's stream that holds Position.
 	StreamSeq uint64
 	Mirrored  bool
+	// Level travels in the envelope of each of the chunk's messages.
+	Level binlog.Level
 	// History comes with the chunk that begins at the first key.
 	History binlog.History
 	// Permille estimates how much of the store lies up to the chunk's end.
@@ -80,7 +82,7 @@ func (c *Cutter) Messages(o Origin) [][]byte {
 		out = binary.AppendUvarint(codec.AppendBytes(codec.AppendBytes(out, s.after), s.through), uint64(s.count))
 		out, from = append(out, c.rows[from:s.end]...), s.end
 	}
-	return wire.Split(wire.KindAnswer, []byte{answerPart}, out)
+	return wire.Split(o.Level, wire.KindAnswer, []byte{answerPart}, out)
 }
 
 // Receiver turns the messages of an answer back into chunks.
@@ -94,7 +96,7 @@ type Receiver struct {
 // Add takes the answer's next message, and returns a chunk once it is whole.
 func (r *Receiver) Add(msg []byte) (c Chunk, whole bool, err error) {
 	r.bytes, r.owesCredit = r.bytes+len(msg), false
-	in := wire.Open(wire.KindAnswer, msg)
+	in, level := wire.OpenWithLevel(wire.KindAnswer, msg)
 	switch in.Byte() {
 	case answerWorking:
 		return Chunk{}, false, nil
@@ -111,8 +113,9 @@ func (r *Receiver) Add(msg []byte) (c Chunk, whole bool, err error) {
 		return Chunk{}, false, err
 	}
 	c, err = parse(payload)
+	c.Level = level
 	c.Bytes, r.bytes = r.bytes, 0
-	return c, err == nil, err
+	return c, err == nil, codec.Checksummed(err)
 }
 
 func parse(payload []byte) (Chunk, error) {

@@ -81,13 +81,6 @@ func (r *Reader) Bool() bool {
 	return b == 1
 }
 
-// Version reads a format's version byte, and fails unless it is want.
-func (r *Reader) Version(format string, want byte) {
-	if got := r.Byte(); got != want && r.err == nil {
-		r.Fail(fmt.Errorf("%s format %d is not the known format %d: %w", format, got, want, ErrVersion))
-	}
-}
-
 // Uint32 reads four bytes.
 func (r *Reader) Uint32() uint32 {
 	if b := r.take(4); b != nil {

@@ -32,6 +32,7 @@ func (e *Engine) Replay(commits []binlog.Commit) error {
 	last := commits[len(commits)-1]
 	cp := state.Checkpoint
 	cp.Position, cp.Mirrored, cp.StreamSeq = last.End, last.Mirrored, 0
+	cp.Level = max(cp.Level, last.Level)
 	_, err := e.apply(state.Incarnation, binlog.Batch{Commits: commits, Checkpoint: cp}, true)
 	return err
 }

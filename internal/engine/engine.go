@@ -49,6 +49,9 @@ type Options struct {
 	Relay bool
 	// TombstoneGrace is how long a mirrored dataset remembers a delete.
 	TombstoneGrace time.Duration
+	// CheckLevel, if not nil, says why a write must not raise the dataset to a level.
+	// It runs on the writing goroutine, so it must be quick and must not write.
+	CheckLevel func(binlog.Level) error
 	// Now replaces time.Now.
 	Now    func() time.Time
 	Logger *slog.Logger

@@ -24,7 +24,7 @@ func (tx *Tx) commit(epoch binlog.Epoch) {
 	s := &tx.state
 	tx.log(binlog.Commit{
 		Prev: s.Position, End: binlog.Position{Epoch: epoch, Seq: s.Position.Seq + tx.count},
-		Time: tx.nanos, Node: s.Node, Mirrored: s.Mirrored,
+		Time: tx.nanos, Node: s.Node, Mirrored: s.Mirrored, Level: s.Level,
 	})
 }
 

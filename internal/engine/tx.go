@@ -31,6 +31,8 @@ type Tx struct {
 	// nanoseconds, or 0 if that is not known.
 	caughtUp int64
 
+	checkLevel func(binlog.Level) error // Options.CheckLevel
+
 	loose              map[container]struct{}
 	expiries, arrivals timeIndex
 	mortals            mortals
@@ -45,17 +47,19 @@ type Savepoint struct {
 	entries, changes int
 	count            uint64
 	deadlines        int64
+	level            binlog.Level
 }
 
 // Save returns the present moment, for Rollback.
 func (tx *Tx) Save() Savepoint {
-	return Savepoint{len(tx.overlay.entries), len(tx.changes), tx.count, tx.state.Deadlines}
+	return Savepoint{len(tx.overlay.entries), len(tx.changes), tx.count, tx.state.Deadlines, tx.state.Level}
 }
 
 // Rollback undoes the writes since p.
 func (tx *Tx) Rollback(p Savepoint) {
 	tx.overlay.truncate(p.entries)
 	tx.changes, tx.count, tx.state.Deadlines = tx.changes[:p.changes], p.count, p.deadlines
+	tx.state.Level = p.level
 }
 
 // Written returns the bytes of binlog that this Write has made so far.

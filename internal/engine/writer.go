@@ -71,6 +71,7 @@ type writer struct {
 func newWriter(e *Engine) *writer {
 	w := &writer{engine: e, batch: new(leveldb.Batch)}
 	w.tx.tx, w.tx.loose = &w.tx, map[container]struct{}{}
+	w.tx.checkLevel = e.options.CheckLevel
 	return w
 }
 
@@ -200,6 +201,10 @@ func (tx *Tx) runJob(fn func(*Tx) error) error {
 		tx.Rollback(before)
 		tx.err = nil
 	}
+	// Only a commit can tell replicas of a higher level.
+	if tx.count == before.count {
+		tx.state.Level = before.level
+	}
 	return err
 }
 
@@ -223,7 +228,12 @@ func (w *writer) transact(durable bool, fn func(*Tx) error) error {
 
 	err := fn(tx)
 	tx.tighten()
-	if err = cmp.Or(tx.err, err); err != nil {
+	err = cmp.Or(tx.err, err)
+	if err == nil && tx.state.Level > before.Level {
+		// The folder must turn release 1 away before it holds anything of a higher level.
+		err = e.db.RaiseFormat()
+	}
+	if err != nil {
 		tx.state = before
 		w.forget()
 		return err

@@ -158,6 +158,9 @@ func (l *Link) apply(b binlog.Batch) (replaced bool, err error) {
 		if err != nil {
 			return err
 		}
+		if err := tx.NeedLevel(b.Checkpoint.Level); err != nil {
+			return err
+		}
 		p.conflicts += l.mergeCommits(tx, b.Commits)
 		if p.replacing {
 			tx.Adopt(b.Spans, b.Node)

@@ -13,6 +13,8 @@ const (
 	storeFolder = "store"
 	formatFile  = "FORMAT"
 	format      = "ssdbjet 1"
+	// raisedFormat marks a folder whose dataset may be above level 1.
+	raisedFormat = "ssdbjet 2"
 )
 
 // Exists reports whether dir is a data folder of ssdbjet.
@@ -25,10 +27,10 @@ func claimFolder(dir string) error {
 	text, err := os.ReadFile(marker)
 	found := strings.TrimSpace(string(text))
 	switch {
-	case err == nil && found == format:
+	case err == nil && (found == format || found == raisedFormat):
 		return nil
 	case err == nil:
-		return fmt.Errorf("%s holds format %.40q, and this ssdbjet knows %q: use the release that wrote it, or a later one", dir, found, format)
+		return fmt.Errorf("%s holds format %.40q, and this ssdbjet knows %q: use the release that wrote it, or a later one", dir, found, raisedFormat)
 	case !errors.Is(err, fs.ErrNotExist):
 		return fmt.Errorf("cannot read the data folder: %w: mend that, or choose another --dir", err)
 	case exists(filepath.Join(dir, "data", "CURRENT")):
@@ -41,13 +43,22 @@ func claimFolder(dir string) error {
 	if err := beginMaking(dir); err != nil {
 		return fmt.Errorf("cannot make the data folder: %w: mend that, or choose another --dir", err)
 	}
-	if err := writeMarker(marker); err != nil {
+	if err := writeMarker(marker, format); err != nil {
 		return fmt.Errorf("cannot make the data folder: %w: mend that, or choose another --dir", err)
 	}
 	return nil
 }
 
-func writeMarker(path string) error {
+// RaiseFormat durably marks the folder as one that release 1 must not open.
+func (d *DB) RaiseFormat() error {
+	marker := filepath.Join(filepath.Dir(d.folder), formatFile)
+	if err := writeMarker(marker, raisedFormat); err != nil {
+		return fmt.Errorf("cannot raise the data folder's format: %w: mend that, and try again", err)
+	}
+	return nil
+}
+
+func writeMarker(path, format string) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}

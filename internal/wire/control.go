@@ -50,6 +50,10 @@ type Report struct {
 	Progress   float64 `json:"progress"`
 	LagSeconds float64 `json:"lag_seconds"`
 	Gaps       uint64  `json:"gaps"`
+	// Level is the highest level that the sink and all behind it read. Release 1
+	// sends none, which means level 1. LevelReason says who behind it reads less.
+	Level       binlog.Level `json:"level"`
+	LevelReason string       `json:"level_reason,omitempty"`
 	// Gone is set on a sink's last report.
 	Gone bool `json:"gone,omitempty"`
 }

@@ -44,6 +44,7 @@ func Pack(h Header, records [][]byte) (Header, [][]byte, error) {
 		size += binary.MaxVarintLen32 + len(record)
 	}
 	payload := make([]byte, 0, size)
+	level := binlog.Level1
 	for i, record := range records {
 		c, err := binlog.ParseHeader(record)
 		if err != nil {
@@ -55,10 +56,11 @@ func Pack(h Header, records [][]byte) (Header, [][]byte, error) {
 			break
 		}
 		h.End, payload = c.End, codec.AppendBytes(payload, record)
+		level = max(level, c.Level)
 	}
 	head := binary.AppendUvarint(binary.BigEndian.AppendUint64(nil, uint64(h.Dataset)), uint64(h.Edition))
 	head = binary.AppendUvarint(codec.AppendBool(binary.BigEndian.AppendUint32(head, uint32(h.Writer)), h.Relayed), h.Base)
-	return h, Split(KindLog, AppendPosition(AppendPosition(head, h.Prev), h.End), payload), nil
+	return h, Split(level, KindLog, AppendPosition(AppendPosition(head, h.Prev), h.End), payload), nil
 }
 
 // ParseLog reads one message of a stream.
@@ -102,7 +104,7 @@ func (u *Unpacker) Add(msg []byte) (run Run, whole bool, err error) {
 	in, at := codec.NewReader(payload), h.Prev
 	for in.Len() > 0 {
 		c, err := binlog.ParseCommit(in.Bytes())
-		in.Fail(err)
+		in.Fail(codec.Checksummed(err))
 		in.Require(c.Prev == at, "its commits do not follow one another")
 		run.Commits, at = append(run.Commits, c), c.End
 	}

@@ -29,7 +29,6 @@ const (
 
 const (
 	magic        = "SJ"
-	version      = 1
 	envelopeSize = 8
 	// MaxMessage bounds every message. It is half of NATS's default limit.
 	MaxMessage = 512 << 10
@@ -37,12 +36,27 @@ const (
 	maxPayload = binlog.MaxCommit + 16<<20
 )
 
+// A version 1 envelope holds only what release 1 can read. In version 2, the
+// number of the dataset's level follows the envelope. Release 1 refuses that
+// version cleanly, whereas it would take unknown content for damage.
+const (
+	versionWithoutLevel = 1
+	versionWithLevel    = 2
+)
+
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // Seal wraps a body in the envelope: magic, version, kind and checksum.
-func Seal(kind Kind, body ...[]byte) []byte {
-	envelope := [envelopeSize]byte{magic[0], magic[1], version, byte(kind)}
-	msg := slices.Concat(append([][]byte{envelope[:]}, body...)...)
+// It is for messages without rows, which every release must read.
+func Seal(kind Kind, body ...[]byte) []byte { return sealAt(binlog.Level1, kind, body...) }
+
+func sealAt(level binlog.Level, kind Kind, body ...[]byte) []byte {
+	envelope := []byte{magic[0], magic[1], versionWithoutLevel, byte(kind), 0, 0, 0, 0}
+	if level > binlog.Level1 {
+		envelope[2] = versionWithLevel
+		envelope = append(envelope, byte(level.Number()))
+	}
+	msg := slices.Concat(append([][]byte{envelope}, body...)...)
 	binary.BigEndian.PutUint32(msg[4:], checksum(msg))
 	return msg
 }
@@ -55,15 +69,26 @@ func checksum(msg []byte) uint32 {
 // already if the envelope is wrong. Every version keeps this envelope, so that
 // damage is not taken for a newer format.
 func Open(kind Kind, msg []byte) codec.Reader {
+	in, _ := OpenWithLevel(kind, msg)
+	return in
+}
+
+// OpenWithLevel is Open, and also returns the level that the envelope names.
+func OpenWithLevel(kind Kind, msg []byte) (codec.Reader, binlog.Level) {
 	in := codec.NewReader(msg)
 	in.Require(len(msg) >= envelopeSize && string(msg[:2]) == magic, "it is no message of ssdbjet")
 	in.Require(in.Err() == nil && binary.BigEndian.Uint32(msg[4:]) == checksum(msg), "its checksum is wrong")
 	in.Byte()
 	in.Byte()
-	in.Version("message", version)
+	version := in.Version("message", versionWithLevel)
 	in.Require(Kind(in.Byte()) == kind, "it is of another kind")
 	in.Uint32()
-	return in
+	if version != versionWithLevel {
+		return in, binlog.Level1
+	}
+	number := in.Byte()
+	in.Level("message", number, binlog.MaxLevel().Number())
+	return in, binlog.Level(number - 1)
 }
 
 // Compress packs a payload.
@@ -88,12 +113,12 @@ type Part struct {
 }
 
 // Split compresses a payload into as many messages as it needs, each of which
-// begins with head.
-func Split(kind Kind, head, payload []byte) (msgs [][]byte) {
+// begins with head. The payload holds nothing above level.
+func Split(level binlog.Level, kind Kind, head, payload []byte) (msgs [][]byte) {
 	parts := slices.Collect(slices.Chunk(Compress(payload), partSize))
 	for i, part := range parts {
 		numbers := binary.AppendUvarint(binary.AppendUvarint(nil, uint64(i)), uint64(len(parts)))
-		msgs = append(msgs, Seal(kind, head, numbers, part))
+		msgs = append(msgs, sealAt(level, kind, head, numbers, part))
 	}
 	return msgs
 }

@@ -39,7 +39,7 @@ func TestEveryFlippedBitIsDamage(t *testing.T) {
 
 func TestANewerFormatIsNotTakenForDamage(t *testing.T) {
 	msg := pack(t, record(binlog.Position{Epoch: 1}, nil))[0]
-	msg[2]++
+	msg[2] = versionWithLevel + 1
 	binary.BigEndian.PutUint32(msg[4:], checksum(msg))
 	if _, _, err := ParseLog(msg); !errors.Is(err, codec.ErrVersion) {
 		t.Error(err)

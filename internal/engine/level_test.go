@@ -1,0 +1,63 @@
+package engine
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+)
+
+func writeAtLevel2(tx *Tx) error {
+	if err := tx.NeedLevel(binlog.Level2); err != nil {
+		return err
+	}
+	tx.Set(binlog.KVKey([]byte("k")), []byte("v"))
+	return nil
+}
+
+func TestTheLevelRisesOnlyWithAStoredChange(t *testing.T) {
+	refusal := errors.New("refused")
+	verdict := refusal
+	dir := t.TempDir()
+	e := mustOpen(t, dir, Options{CheckLevel: func(binlog.Level) error { return verdict }})
+	before, err := e.Lead(Lead{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	write := func(fn func(*Tx) error, wantErr error, level binlog.Level, format string) {
+		t.Helper()
+		if _, err := e.Write(fn); !errors.Is(err, wantErr) {
+			t.Fatalf("the write gave %v, want %v", err, wantErr)
+		}
+		marker, err := os.ReadFile(filepath.Join(dir, "FORMAT"))
+		if got := e.State().Level; got != level || string(marker) != format {
+			t.Fatalf("level %v in format %q (%v), want level %v in %q", got, marker, err, level, format)
+		}
+	}
+	write(writeAtLevel2, refusal, binlog.Level1, "ssdbjet 1\n")
+
+	verdict = nil
+	write(func(tx *Tx) error { return errors.Join(writeAtLevel2(tx), refusal) }, refusal, binlog.Level1, "ssdbjet 1\n")
+	write(func(tx *Tx) error { return tx.NeedLevel(binlog.Level2) }, nil, binlog.Level1, "ssdbjet 1\n")
+	write(writeAtLevel2, nil, binlog.Level2, "ssdbjet 2\n")
+
+	// Once the level has risen, nobody is asked again.
+	verdict = refusal
+	write(writeAtLevel2, nil, binlog.Level2, "ssdbjet 2\n")
+
+	records, err := e.ReadLog(before, 1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if commit, err := binlog.ParseCommit(records[0]); err != nil || commit.Level != binlog.Level2 {
+		t.Errorf("the commit that raised the level is %+v, %v", commit, err)
+	}
+	if err := e.Close(); err != nil {
+		t.Fatal(err)
+	}
+	if level := mustOpen(t, dir, Options{}).State().Level; level != binlog.Level2 {
+		t.Errorf("the folder opens at level %v", level)
+	}
+}
