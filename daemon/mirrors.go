@@ -71,6 +71,13 @@ func (m *mirrors) links() (links []link) {
 	return links
 }
 
+func (m *mirrors) targets() (targets []*mirror.Link) {
+	for _, p := range m.peers {
+		targets = append(targets, p.target)
+	}
+	return targets
+}
+
 func (m *mirrors) run(ctx context.Context) error {
 	m.ran = true
 	var all sync.WaitGroup
@@ -90,7 +97,9 @@ func (m *mirrors) keepTime(ctx context.Context, p peer) {
 		attempt, cancel := context.WithTimeout(ctx, min(m.config.TombstoneGrace/8, 10*time.Minute))
 		err := p.Catchup(attempt)
 		if cancel(); err == nil {
-			_ = p.target.CaughtUp(began) // the engine logs a failed write
+			// The engine logs a failed write.
+			_ = p.target.CaughtUp(began)
+			_ = mirror.AllowFolding(m.store, m.targets())
 		}
 		if !feed.Pause(ctx, min(m.config.TombstoneGrace/40, 10*time.Second)) {
 			return

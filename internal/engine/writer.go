@@ -72,6 +72,7 @@ func newWriter(e *Engine) *writer {
 	w := &writer{engine: e, batch: new(leveldb.Batch)}
 	w.tx.tx, w.tx.loose = &w.tx, map[container]struct{}{}
 	w.tx.checkLevel = e.options.CheckLevel
+	w.tx.grace = e.options.TombstoneGrace
 	return w
 }
 
