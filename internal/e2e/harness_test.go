@@ -5,6 +5,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"os/exec"
@@ -99,9 +100,11 @@ type process struct {
 	path string
 	args []string
 	env  []string
-	log  output
-	cmd  *exec.Cmd
-	done chan struct{}
+	// stdout takes the standard output in place of log, if it is not nil.
+	stdout io.Writer
+	log    output
+	cmd    *exec.Cmd
+	done   chan struct{}
 }
 
 // own ends the process with the test, and shows its log if that has failed.
@@ -119,13 +122,14 @@ func (p *process) own(t testing.TB) {
 	})
 }
 
-// start starts the process with its arguments as they now are, and waits until
-// it is ready.
-func (p *process) start() {
+// launch starts the process with its path and arguments as they now are.
+func (p *process) launch() {
 	p.t.Helper()
-	before := strings.Count(p.log.String(), "msg=ready")
 	cmd, done := exec.Command(p.path, p.args...), make(chan struct{})
 	cmd.Stdout, cmd.Stderr, cmd.Env = &p.log, &p.log, append(os.Environ(), p.env...)
+	if p.stdout != nil {
+		cmd.Stdout = p.stdout
+	}
 	if err := cmd.Start(); err != nil {
 		p.t.Fatal(err)
 	}
@@ -134,6 +138,13 @@ func (p *process) start() {
 		_ = cmd.Wait() // stop reads the exit status
 		close(done)
 	}()
+}
+
+// start launches the process, and waits until it is ready.
+func (p *process) start() {
+	p.t.Helper()
+	before := strings.Count(p.log.String(), "msg=ready")
+	p.launch()
 	testkit.Eventually(p.t, func() string {
 		if !p.running() {
 			p.t.Fatalf("%q ended at its start", p.args)
@@ -211,10 +222,16 @@ func writeFile(t testing.TB, name, text string) string {
 // run runs an ssdbjet command to its end.
 func run(t testing.TB, args ...string) (stdout, stderr string, status int) {
 	t.Helper()
+	return runWith(t, binary, args...)
+}
+
+// runWith is run with another build of ssdbjet.
+func runWith(t testing.TB, program string, args ...string) (stdout, stderr string, status int) {
+	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
 	defer cancel()
 	var out, errOut strings.Builder
-	cmd := exec.CommandContext(ctx, binary, args...)
+	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Stdout, cmd.Stderr, cmd.Dir, cmd.WaitDelay = &out, &errOut, t.TempDir(), time.Second
 	if err := cmd.Run(); cmd.ProcessState == nil || ctx.Err() != nil {
 		t.Fatalf("ssdbjet %q: %v\n%s", args, err, errOut.String())
@@ -225,7 +242,13 @@ func run(t testing.TB, args ...string) (stdout, stderr string, status int) {
 // mustRun is run for a command that must succeed. It returns the standard output.
 func mustRun(t testing.TB, args ...string) string {
 	t.Helper()
-	stdout, stderr, status := run(t, args...)
+	return mustRunWith(t, binary, args...)
+}
+
+// mustRunWith is mustRun with another build of ssdbjet.
+func mustRunWith(t testing.TB, program string, args ...string) string {
+	t.Helper()
+	stdout, stderr, status := runWith(t, program, args...)
 	if status != 0 {
 		t.Fatalf("ssdbjet %q ended with status %d: %s", args, status, stderr)
 	}

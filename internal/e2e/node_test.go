@@ -49,6 +49,15 @@ func startNode(t testing.TB, args ...string) *node {
 	return n
 }
 
+// startNodeWith is startNode with another build of ssdbjet.
+func startNodeWith(t testing.TB, program string, args ...string) *node {
+	t.Helper()
+	n := newNode(t, args...)
+	n.path = program
+	n.start()
+	return n
+}
+
 func (n *node) dial(ctx context.Context) (*proto.Client, error) {
 	return proto.Dial(ctx, n.addr, proto.DialOptions{Password: n.password})
 }
