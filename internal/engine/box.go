@@ -139,7 +139,7 @@ func (tx *Tx) putBox(t binlog.Type, name []byte, b box) {
 		tx.loose[container{t, string(name)}] = struct{}{}
 	}
 	tx.scratch = b.append(tx.scratch[:0])
-	tx.overlay.put(boxKey(t, name), tx.scratch)
+	tx.overlay.update(boxKey(t, name), tx.scratch)
 }
 
 type container struct {

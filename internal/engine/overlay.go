@@ -3,6 +3,9 @@ package engine
 import (
 	"bytes"
 	"cmp"
+	"encoding/binary"
+	"hash/maphash"
+	"math/bits"
 	"slices"
 
 	"github.com/syndtr/goleveldb/leveldb"
@@ -13,13 +16,20 @@ import (
 // Its two indexes are built only as far as reads need them, so a group of blind
 // writes pays for neither.
 type overlay struct {
-	arena   []byte
+	arena   []byte // the latest chunk; entries keep the earlier ones alive
 	entries []entry
 
-	latest map[string]int // covers entries[:mapped]
+	// slots is a hash table with linear probing, of each key's latest entry plus
+	// one. Unlike a map it needs no copy of the keys. It covers entries[:mapped].
+	slots  []int32
 	mapped int
 	sorted *btree.Set[string] // covers entries[:ranked]; may hold keys that were rolled back
 	ranked int
+
+	// While merging, update may reuse the entries from mergeFrom on.
+	merging   bool
+	mergeFrom int
+	work      int64 // see Tx.OverlayWork
 
 	order []int
 }
@@ -27,11 +37,21 @@ type overlay struct {
 type entry struct {
 	key, value []byte
 	deleted    bool
-	shadows    int // the earlier entry for this key, plus one
+	shadows    int32 // the earlier entry for this key, plus one
 }
 
-// keepBytes is the largest buffer that outlives a group.
-const keepBytes = 8 << 20
+const (
+	// keepBytes is the largest buffer that outlives a group, and keepEntries the
+	// longest list of entries.
+	keepBytes   = 8 << 20
+	keepEntries = 1 << 16
+	// chunkBytes is the size from which a buffer is followed by another, so that
+	// growing it does not copy what it holds.
+	chunkBytes = 1 << 20
+	minSlots   = 256
+)
+
+var slotSeed = maphash.MakeSeed()
 
 // recycle empties a buffer, and lets go of one that a large value has grown.
 func recycle(b []byte) []byte {
@@ -41,34 +61,79 @@ func recycle(b []byte) []byte {
 	return b[:0]
 }
 
+// hold returns a copy of b that lasts until reset.
 func (o *overlay) hold(b []byte) []byte {
+	if len(o.arena)+len(b) > max(cap(o.arena), chunkBytes) {
+		// The writer takes the arena's length for the size of the group, which is
+		// over groupBytes by now and must stay so.
+		o.arena = make([]byte, groupBytes, groupBytes+max(len(b), chunkBytes))
+	}
 	at := len(o.arena)
 	o.arena = append(o.arena, b...)
 	return o.arena[at:len(o.arena):len(o.arena)]
 }
 
-func (o *overlay) put(key, value []byte) {
-	o.entries = append(o.entries, entry{key: o.hold(key), value: o.hold(value)})
+func (o *overlay) add(e entry) {
+	if len(o.entries) == cap(o.entries) {
+		o.entries = slices.Grow(o.entries, len(o.entries)) // append would grow a long list by only a quarter
+	}
+	o.entries = append(o.entries, e)
 }
 
-func (o *overlay) delete(key []byte) {
-	o.entries = append(o.entries, entry{key: o.hold(key), deleted: true})
+func (o *overlay) put(key, value []byte) { o.add(entry{key: o.hold(key), value: o.hold(value)}) }
+
+func (o *overlay) delete(key []byte) { o.add(entry{key: o.hold(key), deleted: true}) }
+
+// update is put for a key that one command may write many times.
+func (o *overlay) update(key, value []byte) {
+	if o.merging {
+		if i := o.latest(key); i >= o.mergeFrom {
+			o.entries[i].value, o.entries[i].deleted = o.hold(value), false
+			return
+		}
+	}
+	o.put(key, value)
+}
+
+// slot returns the slot that key has, or else the empty one that it would get.
+func (o *overlay) slot(key []byte) *int32 {
+	mask := uint64(len(o.slots) - 1)
+	for i := maphash.Bytes(slotSeed, key); ; i++ {
+		slot := &o.slots[i&mask]
+		if *slot == 0 || bytes.Equal(o.entries[*slot-1].key, key) {
+			return slot
+		}
+	}
+}
+
+// latest returns the index of the latest write to key, or -1.
+func (o *overlay) latest(key []byte) int {
+	if len(o.entries) == 0 {
+		return -1
+	}
+	if 2*len(o.entries) > len(o.slots) {
+		size := max(minSlots, 2<<bits.Len(uint(len(o.entries))))
+		o.slots = slices.Grow(o.slots[:0], size)[:size]
+		clear(o.slots)
+		o.mapped = 0
+	}
+	for ; o.mapped < len(o.entries); o.mapped++ {
+		e := &o.entries[o.mapped]
+		slot := o.slot(e.key)
+		e.shadows = *slot
+		*slot = int32(o.mapped + 1)
+	}
+	return int(*o.slot(key)) - 1
 }
 
 // find returns the latest write to key, or nil.
 func (o *overlay) find(key []byte) *entry {
-	if o.latest == nil {
-		o.latest = map[string]int{}
+	i := o.latest(key)
+	if i < 0 {
+		return nil
 	}
-	for ; o.mapped < len(o.entries); o.mapped++ {
-		e := &o.entries[o.mapped]
-		e.shadows = o.latest[string(e.key)]
-		o.latest[string(e.key)] = o.mapped + 1
-	}
-	if i := o.latest[string(key)]; i > 0 {
-		return &o.entries[i-1]
-	}
-	return nil
+	o.work += int64(len(o.entries[i].value) / WorkBytes)
+	return &o.entries[i]
 }
 
 // walk returns a function that yields the latest write to each key from start
@@ -93,6 +158,7 @@ func (o *overlay) walk(start, limit []byte, reverse bool) func() *entry {
 	}
 	return func() *entry {
 		for ok && keys.Key() >= string(start) && keys.Key() < string(limit) {
+			o.work++
 			e := o.find([]byte(keys.Key()))
 			if ok = step(); e != nil {
 				return e
@@ -104,26 +170,39 @@ func (o *overlay) walk(start, limit []byte, reverse bool) func() *entry {
 
 // truncate forgets all but the first n writes.
 func (o *overlay) truncate(n int) {
+	// Slots are emptied in the reverse of the order in which they were filled, so
+	// no other key's probe leads across one.
 	for ; o.mapped > n; o.mapped-- {
 		e := o.entries[o.mapped-1]
-		o.latest[string(e.key)] = e.shadows
+		*o.slot(e.key) = e.shadows
 	}
 	clear(o.entries[n:])
 	o.entries, o.ranked = o.entries[:n], min(o.ranked, n)
 }
 
 func (o *overlay) reset() {
-	clear(o.latest)
+	if cap(o.entries) > keepEntries {
+		*o = overlay{}
+		return
+	}
 	clear(o.entries)
-	*o = overlay{arena: recycle(o.arena), entries: o.entries[:0], latest: o.latest, order: o.order}
+	*o = overlay{arena: recycle(o.arena), entries: o.entries[:0], slots: o.slots[:0], order: o.order}
 }
 
 // fill adds each key's latest write to batch. They go in key order, in which
-// LevelDB's skip list takes them much faster.
+// LevelDB's skip list takes them much faster. batch must be empty, and only reset
+// may follow.
 func (o *overlay) fill(batch *leveldb.Batch) {
-	o.order = o.order[:0]
+	o.order = slices.Grow(o.order[:0], len(o.entries))
+	size := 0
 	for i := range o.entries {
 		o.order = append(o.order, i)
+		size += 1 + 2*binary.MaxVarintLen32 + len(o.entries[i].key) + len(o.entries[i].value)
+	}
+	// A Batch that runs out of room grows by only some 3,000 records, which makes
+	// filling a long one quadratic.
+	if room := cap(batch.Dump()); size > room || room > keepBytes {
+		*batch = *leveldb.MakeBatch(size)
 	}
 	slices.SortFunc(o.order, func(a, b int) int {
 		if c := bytes.Compare(o.entries[a].key, o.entries[b].key); c != 0 {
@@ -139,5 +218,9 @@ func (o *overlay) fill(batch *leveldb.Batch) {
 		default:
 			batch.Put(e.key, e.value)
 		}
+	}
+	if size > keepBytes {
+		// LevelDB is about to copy the batch, and need not find two copies in memory.
+		clear(o.entries)
 	}
 }
