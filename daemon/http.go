@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/ssdbjet/ssdbjet/internal/openfiles"
 	"github.com/ssdbjet/ssdbjet/internal/page"
 )
 
@@ -18,8 +19,10 @@ func (n *Node) serveHTTP(ctx context.Context) error {
 	mux.HandleFunc("GET /healthz", n.getHealth)
 	mux.Handle("GET /metrics", n.metricsHandler())
 	mux.Handle("GET /", page.Handler())
+	limit := &httpLimit{most: openfiles.HTTP(openfiles.Limit())}
 	web := &http.Server{
-		Handler: n.guardHTTP(mux), ErrorLog: slog.NewLogLogger(n.log.Handler(), slog.LevelDebug),
+		ConnState: limit.track,
+		Handler:   n.guardHTTP(mux), ErrorLog: slog.NewLogLogger(n.log.Handler(), slog.LevelDebug),
 		ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: time.Minute, MaxHeaderBytes: 16 << 10,
 	}
 	defer context.AfterFunc(ctx, func() { _ = web.Close() })() // Serve returns what matters

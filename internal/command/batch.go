@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/internal/engine"
+	"github.com/ssdbjet/ssdbjet/internal/proto"
 )
 
 const (
@@ -15,6 +16,13 @@ const (
 	batchBytes = 256 << 10
 	// maxHeld bounds the replies that wait for one commit.
 	maxHeld = 128 << 20
+	// Writes of largeWrite bytes or more go to the engine one at a time. An
+	// argument counts argCost on top of its bytes, for the row that it may become.
+	largeWrite = 256 << 10
+	argCost    = 16
+	// callBytes is the memory of a call, and idleCalls how many Trim keeps.
+	callBytes = 48
+	idleCalls = 16
 )
 
 // errUnfinished is how a handler with modeSteps asks to be called again, after
@@ -25,9 +33,33 @@ var errUnfinished = errors.New("more steps are needed")
 type batch struct {
 	calls []call
 	// The engine's Write under way covers calls[from:to]. With unfinished, the
-	// last of those has more to do.
-	from, to   int
-	unfinished bool
+	// last of those has more to do. With noRoom, that is because its reply needs
+	// more memory.
+	from, to           int
+	unfinished, noRoom bool
+	charged            int // for calls
+}
+
+// cost estimates the bytes that these calls hand to the engine.
+func cost(calls []call) (bytes int) {
+	for i := range calls {
+		for _, arg := range calls[i].args {
+			bytes += argCost + len(arg)
+		}
+	}
+	return bytes
+}
+
+// settleBatch brings the account in line with the memory of the list of calls.
+func (s *Session) settleBatch() {
+	b := &s.batch
+	size := cap(b.calls) * callBytes
+	if size > b.charged {
+		s.account.Charge(size - b.charged)
+	} else {
+		s.account.Give(b.charged - size)
+	}
+	b.charged = size
 }
 
 // commit runs the batch, in as few engine writes as it can.
@@ -36,17 +68,18 @@ func (s *Session) commit() {
 	if len(b.calls) == 0 {
 		return
 	}
+	bytes := cost(b.calls)
 	for b.from = 0; b.from < len(b.calls) && s.w.Err() == nil; b.from = b.to {
-		b.to, b.unfinished = len(b.calls), false
+		b.to, b.unfinished, b.noRoom = len(b.calls), false, false
 		mark := s.w.Mark()
-		if err := s.write(s.writeFn); err != nil {
+		if err := s.write(bytes, s.writeFn); err != nil {
 			s.w.Rewind(mark)
 			s.sweep = sweep{}
 			for i := b.from; i < b.to; i++ {
 				s.w.Dialect, b.calls[i].failed = b.calls[i].dialect, true
 				s.fail(err)
 			}
-		} else if b.unfinished {
+		} else if b.unfinished && (!b.noRoom || s.makeRoom(&b.calls[b.to-1])) {
 			b.to--
 		}
 		now := time.Since(s.exec.started)
@@ -56,15 +89,44 @@ func (s *Session) commit() {
 		if !b.unfinished {
 			s.clock = now
 		}
-		s.flushIfFull()
+		if !b.noRoom { // a flush would give the room away
+			s.flushIfFull()
+		}
 	}
 	clear(b.calls)
 	b.calls = b.calls[:0]
 }
 
+// makeRoom waits for the memory that c's reply needs, and reports whether c can
+// run again. If not, it has answered c with the refusal.
+func (s *Session) makeRoom(c *call) bool {
+	err := s.w.WaitForRoom(s.ctx, maxHeld)
+	if err != nil {
+		c.failed = true
+		s.fail(err)
+	}
+	return err == nil
+}
+
 // write runs fn on the engine's writer, and returns once the replies that fn
-// wrote are true. After an error they must be taken back.
-func (s *Session) write(fn func(*engine.Tx) error) error {
+// wrote are true. After an error they must be taken back. bytes is fn's cost.
+func (s *Session) write(bytes int, fn func(*engine.Tx) error) error {
+	if err := s.submit(bytes, fn); err != nil {
+		return err
+	}
+	return s.exec.node.Acknowledge(s.ctx, s.written)
+}
+
+func (s *Session) submit(bytes int, fn func(*engine.Tx) error) error {
+	if bytes >= largeWrite {
+		if s.exec.opts.Memory.BeginWrite(s.ctx, bytes) != nil {
+			return engine.ErrClosed
+		}
+		defer s.exec.opts.Memory.EndWrite()
+	}
+	if bytes >= largeValue {
+		s.exec.gate.NoteLarge()
+	}
 	if s.ctx.Err() != nil {
 		return engine.ErrClosed
 	}
@@ -75,25 +137,29 @@ func (s *Session) write(fn func(*engine.Tx) error) error {
 	position, err := s.exec.store.Write(fn)
 	s.w.Release()
 	s.v, s.tx = nil, nil
-	if err != nil {
-		return err
+	if err == nil {
+		s.written = position
 	}
-	s.written = position
-	return s.exec.node.Acknowledge(s.ctx, position)
+	return err
 }
 
 func (s *Session) runWrites(tx *engine.Tx) error {
 	s.v, s.tx = &tx.View, tx
 	b := &s.batch
+	began := s.exec.ticks.Load()
 	for b.to = b.from; b.to < len(b.calls); {
 		c := &b.calls[b.to]
 		b.to++
 		err := s.attempt(c)
-		if b.unfinished = errors.Is(err, errUnfinished); err != nil && !b.unfinished {
+		b.noRoom = errors.Is(err, proto.ErrNoRoom)
+		b.unfinished = b.noRoom || errors.Is(err, errUnfinished)
+		if err != nil && !b.unfinished {
 			c.failed = true
 			s.fail(err)
 		}
-		if b.unfinished || tx.Written() >= batchBytes || s.w.Full() || tx.Err() != nil {
+		// Calls can take long and yet write nothing, as SETNX of a large value does.
+		slow := s.exec.ticks.Load()-began > 1
+		if b.unfinished || slow || tx.Written() >= batchBytes || s.w.Full() || tx.Err() != nil {
 			break
 		}
 	}
@@ -107,6 +173,8 @@ func (s *Session) attempt(c *call) error {
 	var before engine.Savepoint
 	if s.tx != nil {
 		before = s.tx.Save()
+		s.tx.BeginCommand()
+		defer s.tx.EndCommand()
 	}
 	s.sweep.room = stepRows
 	err := cmp.Or(c.run(s, c.args), s.w.Err())

@@ -11,8 +11,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/budget"
 	"github.com/ssdbjet/ssdbjet/internal/engine"
 	"github.com/ssdbjet/ssdbjet/internal/proto"
 )
@@ -37,6 +39,7 @@ func (loneNode) Admin(context.Context, []string, func([]byte) error) ([]byte, er
 type bufferConn struct{ bytes.Buffer }
 
 func (*bufferConn) Wait(wait func(context.Context)) { wait(context.Background()) }
+func (*bufferConn) Gone(func()) bool                { return false }
 func (*bufferConn) Lend(use func(context.Context, net.Conn) error) error {
 	return use(context.Background(), nil)
 }
@@ -50,6 +53,7 @@ func newExecutor(t testing.TB, opts Options) *Executor {
 	if _, err := store.Lead(engine.Lead{}); err != nil {
 		t.Fatal(err)
 	}
+	opts.Memory = budget.New(1<<30, time.Minute)
 	opts.Logger = slog.New(slog.DiscardHandler)
 	e, err := NewExecutor(store, loneNode{}, opts)
 	if err != nil {
@@ -61,7 +65,7 @@ func newExecutor(t testing.TB, opts Options) *Executor {
 // answer runs lines of words on a new connection from peer.
 func answer(e *Executor, peer string, resp bool, lines string) string {
 	var conn bufferConn
-	s := e.NewSession(context.Background(), &conn, netip.MustParseAddrPort(peer))
+	s := e.NewSession(context.Background(), &conn, netip.MustParseAddrPort(peer), e.opts.Memory.Open())
 	defer s.Close()
 	for line := range strings.SplitSeq(lines, "\n") {
 		s.Handle(proto.Request{Args: bytes.Split([]byte(line), []byte(" ")), RESP: resp})

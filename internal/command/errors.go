@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/budget"
 	"github.com/ssdbjet/ssdbjet/internal/engine"
 	"github.com/ssdbjet/ssdbjet/internal/proto"
 )
@@ -53,6 +54,8 @@ func unsupported(why string) handler {
 func (s *Session) fail(err error) {
 	if errors.Is(err, engine.ErrNotLeading) {
 		err = refuseWrite(err)
+	} else if errors.Is(err, budget.ErrRefused) {
+		err = &refusal{proto.StatusError, "OOM", err.Error()}
 	}
 	if r, ok := errors.AsType[*refusal](err); ok {
 		s.w.Error(r.status, r.code, r.text)

@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/ssdbjet/ssdbjet/internal/budget"
 	"github.com/ssdbjet/ssdbjet/internal/engine"
 )
 
@@ -33,6 +34,8 @@ type Options struct {
 	ReadOnly    bool
 	SlowLog     time.Duration
 	Logger      *slog.Logger
+	// Memory is what all Sessions share.
+	Memory *budget.Budget
 }
 
 // An Executor is what all connections share.
@@ -42,6 +45,8 @@ type Executor struct {
 	opts    Options
 	table   *table
 	started time.Time
+	gate    *budget.Gate
+	ticks   atomic.Int64 // a clock that is cheap enough for every row
 
 	passwords [][sha256.Size]byte
 	filter    *ipFilter
@@ -64,6 +69,7 @@ func NewExecutor(store *engine.Engine, node Node, opts Options) (*Executor, erro
 		return nil, err
 	}
 	e := &Executor{store: store, node: node, opts: opts, table: newTable(), started: time.Now(), filter: filter}
+	e.gate = budget.NewGate()
 	e.counters = make([]counter, len(e.table.commands))
 	e.slow.lines = rate.NewLimiter(10, 100)
 	for _, password := range opts.Passwords {
@@ -72,6 +78,12 @@ func NewExecutor(store *engine.Engine, node Node, opts Options) (*Executor, erro
 		}
 	}
 	return e, e.loadKeyRange()
+}
+
+// Tick is called by one goroutine, about 20 times a second.
+func (e *Executor) Tick() {
+	e.ticks.Add(1)
+	e.gate.Tick()
 }
 
 // Admits reports whether the allow and deny lists let addr connect.

@@ -83,7 +83,7 @@ func (s *Session) scanNames(t binlog.Type, r engine.Range, visit func(name []byt
 func (s *Session) eachKey(pattern []byte, visit func(name []byte)) {
 	for _, t := range namespaces {
 		s.scanNames(t, candidates(pattern), func(name []byte) bool {
-			if !glob.Match(pattern, name) {
+			if !s.match(pattern, name) {
 				return true
 			}
 			first := t
@@ -120,6 +120,13 @@ func redisDBSize(s *Session, _ [][]byte) error {
 // maxPattern bounds a pattern, since a match costs its length times the name's.
 const maxPattern = 4 << 10
 
+// match counts the most that a match can cost as work.
+func (s *Session) match(pattern, name []byte) bool {
+	const comparisonsPerStep = 256
+	s.spend(len(pattern) * len(name) / comparisonsPerStep)
+	return glob.Match(pattern, name)
+}
+
 func checkPattern(pattern []byte) error {
 	if len(pattern) > maxPattern {
 		return misuse("a pattern may have at most %d bytes", maxPattern)
@@ -136,6 +143,7 @@ const (
 // A page is one call of SCAN, HSCAN or ZSCAN.
 type page struct {
 	place
+	s       *Session
 	resumed bool
 	pattern []byte
 	only    []byte // SCAN's TYPE
@@ -149,7 +157,7 @@ func (s *Session) openPage(scan string, args [][]byte, typed bool) (*page, error
 	if !ok {
 		return nil, misuse("invalid cursor")
 	}
-	p := &page{place: place{scan: scan}, pattern: everything, left: 10, resumed: id != 0}
+	p := &page{s: s, place: place{scan: scan}, pattern: everything, left: 10, resumed: id != 0}
 	for args = args[1:]; len(args) > 0; args = args[2:] {
 		var err error
 		switch {
@@ -190,9 +198,13 @@ func (p *page) rest() engine.Range {
 // add looks at a name, keeps it and what goes with it if it matches, and
 // reports whether the page has room for more.
 func (p *page) add(item ...[]byte) bool {
-	if glob.Match(p.pattern, item[0]) {
+	if p.s.match(p.pattern, item[0]) {
 		for _, b := range item {
-			p.items, p.bytes = append(p.items, bytes.Clone(b)), p.bytes+24+len(b)
+			p.bytes += 24 + len(b)
+			if !p.s.keep(p.bytes) {
+				return false
+			}
+			p.items = append(p.items, bytes.Clone(b))
 		}
 	}
 	if p.left--; p.full() {
@@ -204,6 +216,9 @@ func (p *page) add(item ...[]byte) bool {
 func (p *page) full() bool { return p.left <= 0 || p.bytes >= pageBytes }
 
 func (p *page) send(s *Session) error {
+	if s.meter.err != nil {
+		return s.meter.err
+	}
 	var next uint64
 	if p.full() {
 		next = s.exec.cursors.save(p.place)

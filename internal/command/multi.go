@@ -12,8 +12,35 @@ import (
 type transaction struct {
 	calls       []call
 	args, bytes int
+	charged     int // to the Session's account
 	writes      bool
 	spoiled     bool // a call was refused, so EXEC will run none
+}
+
+// A queued call takes queuedCallBytes, for itself and for a short reply, and
+// queuedArgBytes for each argument on top of its bytes.
+const (
+	queuedCallBytes = 128
+	queuedArgBytes  = 32
+)
+
+// drop frees the queued calls.
+func (t *transaction) drop(s *Session) {
+	s.account.Give(t.charged)
+	t.calls, t.charged = nil, 0
+}
+
+// pay waits for the memory to queue a call with these arguments.
+func (t *transaction) pay(s *Session, args [][]byte) error {
+	size := queuedCallBytes
+	for _, arg := range args {
+		size += queuedArgBytes + len(arg)
+	}
+	err := s.account.Take(s.ctx, size)
+	if err == nil {
+		t.charged += size
+	}
+	return err
 }
 
 func multi(s *Session, _ [][]byte) error {
@@ -29,6 +56,7 @@ func discard(s *Session, _ [][]byte) error {
 	if s.multi == nil {
 		return misuse("DISCARD without MULTI")
 	}
+	s.multi.drop(s)
 	s.multi = nil
 	s.w.OK()
 	return nil
@@ -53,8 +81,12 @@ func (s *Session) enqueue(c *call, refused error) {
 			refused = refuseWrite(err)
 		}
 	}
+	if refused == nil && !t.spoiled {
+		refused = t.pay(s, c.args)
+	}
 	if refused != nil {
-		t.spoiled, t.calls = true, nil
+		t.spoiled = true
+		t.drop(s)
 		s.fail(refused)
 		s.count(c, true)
 		return
@@ -72,19 +104,46 @@ func (s *Session) enqueue(c *call, refused error) {
 
 func exec(s *Session, _ [][]byte) error {
 	t := s.multi
-	s.multi = nil
-	switch {
-	case t == nil:
+	if t == nil {
 		return misuse("EXEC without MULTI")
+	}
+	s.multi = nil
+	defer t.drop(s)
+	switch {
 	case t.spoiled:
 		return &refusal{code: "EXECABORT", text: "Transaction discarded because of previous errors."}
 	case t.writes:
-		return s.write(func(tx *engine.Tx) error {
-			s.v, s.tx = &tx.View, tx
-			return t.run(s)
-		})
+		return t.write(s)
 	}
 	return s.read(&call{variant: &variant{form: form{run: func(s *Session, _ [][]byte) error { return t.run(s) }}}})
+}
+
+// write runs the calls as one write. If their replies lack memory, it undoes
+// them, waits for it away from the writer, and begins again.
+func (t *transaction) write(s *Session) error {
+	mark := s.w.Mark()
+	for {
+		err := s.write(cost(t.calls), func(tx *engine.Tx) error {
+			s.v, s.tx = &tx.View, tx
+			s.writeMeter = newWriteMeter(tx)
+			metered := engine.Metered{Meter: s.writeMeter}
+			metered.Attach(s.v)
+			err := t.run(s)
+			metered.Detach(s.v)
+			s.writeMeter = nil
+			return err
+		})
+		if errors.Is(err, errLongWrite) {
+			return errLongWrite // without the engine's words about a failed read
+		}
+		if !errors.Is(err, proto.ErrNoRoom) {
+			return err
+		}
+		s.w.Rewind(mark)
+		if err := s.w.WaitForRoom(s.ctx, maxHeld); err != nil {
+			return err
+		}
+	}
 }
 
 // run runs the calls on one View or Tx. As in Redis, the error of one is its
@@ -98,13 +157,19 @@ func (t *transaction) run(s *Session) error {
 			err = s.attempt(c)
 		}
 		s.sweep = sweep{}
-		if s.v.Err() != nil || errors.Is(err, proto.ErrReplyTooLarge) {
+		if s.v.Err() != nil || errors.Is(err, proto.ErrReplyTooLarge) || errors.Is(err, proto.ErrNoRoom) {
 			return err
+		}
+		if s.writeMeter != nil && s.writeMeter.check() != nil {
+			return errLongWrite
 		}
 		if err != nil {
 			s.fail(err)
 		}
-		s.record(c, 0, err != nil) // the time is EXEC's
+		c.failed = err != nil
+	}
+	for i := range t.calls {
+		s.record(&t.calls[i], 0, t.calls[i].failed) // the time is EXEC's
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/engine"
 )
 
 // An end is one end of a queue or of a sorted set.
@@ -68,7 +69,9 @@ func (e end) peek(s *Session, args [][]byte) error {
 
 func qget(s *Session, args [][]byte) error {
 	index, err := s.integer(args[1])
-	s.showItem(args[0], index)
+	if err == nil {
+		s.showItem(args[0], index)
+	}
 	return err
 }
 
@@ -105,15 +108,17 @@ func (e end) popList(s *Session, name []byte, count int64) error {
 		return errPopMany
 	}
 	return s.w.List(func() error {
-		keys := make([]binlog.Key, 0, count)
+		var rows engine.Removals
 		if count > 0 {
 			s.v.ScanQueue(name, 0, bool(e), func(row binlog.Row) bool {
 				s.w.Item(row.Value)
-				keys = append(keys, bytes.Clone(row.Key))
-				return int64(len(keys)) < count && s.more()
+				rows.Add(row)
+				return rows.Len() < count && s.more()
 			})
 		}
-		s.remove(popOp(bool(e)), keys)
+		if s.more() {
+			s.removeAll(popOp(bool(e)), &rows)
+		}
 		return nil
 	})
 }
@@ -166,12 +171,25 @@ func ltrim(s *Session, args [][]byte) error {
 	if size-keep.count > MaxArgs {
 		return errTrimMany
 	}
-	s.sweep = sweep{room: unlimited, left: keep.offset}
-	s.trim(args[0], false)
-	s.sweep.left = size - keep.offset - keep.count
-	s.trim(args[0], true)
+	// Both scans come first, since a scan after many writes has to sort those.
+	before := front.pick(s, args[0], keep.offset)
+	after := back.pick(s, args[0], size-keep.offset-keep.count)
+	s.tx.RemoveAll(binlog.OpQPopFront, before)
+	s.tx.RemoveAll(binlog.OpQPopBack, after)
 	s.w.OK()
 	return nil
+}
+
+// pick returns the count items at this end of a queue.
+func (e end) pick(s *Session, name []byte, count int64) *engine.Removals {
+	rows := new(engine.Removals)
+	if count > 0 {
+		s.v.ScanQueue(name, 0, bool(e), func(row binlog.Row) bool {
+			rows.Add(row)
+			return rows.Len() < count
+		})
+	}
+	return rows
 }
 
 // slice lists the items that two indexes pick.

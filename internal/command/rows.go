@@ -107,6 +107,9 @@ func (sp space) existsEach(s *Session, args [][]byte) error {
 	name, wanted := sp.split(args)
 	return s.w.List(func() error {
 		for _, field := range wanted {
+			if !s.more() {
+				break
+			}
 			var n int64
 			if _, ok := s.v.Get(sp.key(s, name, field)); ok {
 				n = 1
@@ -200,9 +203,9 @@ func size(t binlog.Type) handler {
 func sizeEach(t binlog.Type) handler {
 	return func(s *Session, names [][]byte) error {
 		return s.w.List(func() error {
-			for _, name := range names {
-				s.w.Item(name)
-				s.w.ItemInt(s.v.Size(t, name))
+			for i := 0; i < len(names) && s.more(); i++ {
+				s.w.Item(names[i])
+				s.w.ItemInt(s.v.Size(t, names[i]))
 			}
 			return nil
 		})

@@ -1,7 +1,9 @@
 package command
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -9,6 +11,7 @@ import (
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/budget"
 	"github.com/ssdbjet/ssdbjet/internal/engine"
 	"github.com/ssdbjet/ssdbjet/internal/proto"
 )
@@ -21,6 +24,9 @@ type Conn interface {
 	Wait(wait func(context.Context))
 	// Lend hands the connection to use, with a context that ends if the server stops.
 	Lend(use func(context.Context, net.Conn) error) error
+	// Gone reports whether the client has closed the connection. To tell that from
+	// a client that has only stopped sending, it calls probe, which sends a byte.
+	Gone(probe func()) bool
 }
 
 // A call is a request that has been matched to the table.
@@ -39,6 +45,11 @@ type Session struct {
 	conn Conn
 	peer netip.AddrPort
 	w    *proto.Writer
+
+	account    *budget.Account
+	meter      readMeter
+	writeMeter *writeMeter // nil but in a transaction that writes
+	firstTick  int64       // when this pipeline began
 
 	id             uint64
 	name           string
@@ -65,9 +76,15 @@ type Session struct {
 }
 
 // NewSession returns the Session of a new connection. When ctx ends, writes
-// stop waiting to be acknowledged.
-func (e *Executor) NewSession(ctx context.Context, conn Conn, peer netip.AddrPort) *Session {
-	s := &Session{exec: e, ctx: ctx, conn: conn, peer: peer, w: proto.NewWriter(conn)}
+// stop waiting to be acknowledged, and reads stop. The caller closes account
+// after the Session.
+func (e *Executor) NewSession(ctx context.Context, conn Conn, peer netip.AddrPort, account *budget.Account) *Session {
+	s := &Session{exec: e, ctx: ctx, conn: conn, peer: peer, account: account}
+	s.w = proto.NewWriter(output{s})
+	s.w.Use(account)
+	s.meter.s = s
+	s.meter.view.Meter = &s.meter
+	s.meter.suspend = s.meter.view.Suspend
 	s.id, s.authenticated = e.accepted.Add(1), len(e.passwords) == 0
 	s.readFn, s.writeFn = s.runRead, s.runWrites
 	e.open.Add(1)
@@ -86,6 +103,7 @@ func (s *Session) Authenticated() bool { return s.authenticated }
 func (s *Session) Handle(req proto.Request) bool {
 	if s.clock == 0 {
 		s.clock = time.Since(s.exec.started)
+		s.firstTick = s.exec.ticks.Load()
 	}
 	c := call{cmd: s.exec.table.find(req.Args[0]), args: req.Args[1:]}
 	c.variant, c.dialect = c.cmd.pick(c.args, req.RESP)
@@ -114,6 +132,7 @@ func (s *Session) Handle(req proto.Request) bool {
 // Flush runs the gathered writes and sends all replies.
 func (s *Session) Flush() error {
 	s.commit()
+	s.settleBatch()
 	s.clock = 0
 	return s.w.Flush()
 }
@@ -124,9 +143,12 @@ func (s *Session) Reject(resp bool, why error) {
 	if s.w.Dialect = proto.Native; resp {
 		s.w.Dialect = proto.Redis
 	}
-	if s.authenticated {
+	switch {
+	case errors.Is(why, budget.ErrRefused):
+		s.fail(why)
+	case s.authenticated:
 		s.fail(misuse("%v", why))
-	} else {
+	default:
 		s.fail(&refusal{errNoAuth.status, errNoAuth.code, fmt.Sprintf("Authentication required. Until then: %v", why)})
 	}
 }
@@ -188,16 +210,24 @@ func (s *Session) read(c *call) error {
 	if err := s.exec.node.AdmitRead(); err != nil {
 		return refuseRead(err)
 	}
+	if s.meter.gone {
+		return errClientGone
+	}
 	s.reading = *c
 	defer func() { s.reading.args, s.v = nil, nil }()
+	var err error
 	if c.is(modePoint) {
-		return s.exec.store.Peek(s.readFn)
+		err = s.exec.store.Peek(s.readFn)
+	} else {
+		err = s.exec.store.Read(s.readFn)
 	}
-	return s.exec.store.Read(s.readFn)
+	return cmp.Or(s.meter.finish(), err)
 }
 
 func (s *Session) runRead(v *engine.View) error {
 	s.v = v
+	s.meter.view.Attach(v)
+	defer s.meter.view.Detach(v)
 	return s.reading.run(s, s.reading.args)
 }
 
@@ -216,4 +246,4 @@ func (s *Session) record(c *call, took time.Duration, failed bool) {
 }
 
 // more reports whether a scan that writes its reply should go on.
-func (s *Session) more() bool { return s.w.Err() == nil }
+func (s *Session) more() bool { return s.w.Err() == nil && s.v.Err() == nil }

@@ -3,6 +3,8 @@ package command
 import (
 	"sync/atomic"
 	"time"
+
+	"github.com/ssdbjet/ssdbjet/internal/budget"
 )
 
 // LatencyBounds are the inclusive upper bounds of the latency buckets.
@@ -20,6 +22,7 @@ type Stats struct {
 	Accepted    uint64 // connections served
 	Refused     uint64 // connections refused, by the deny list or the limit
 	Slow        uint64 // commands that reached the slow log
+	Memory      budget.Stats
 	// Commands holds those that have been called, by name. Names that are no
 	// command count as "unknown".
 	Commands []CommandStats
@@ -66,6 +69,7 @@ func (c *counter) add(took time.Duration, failed bool) {
 // Stats returns the counters.
 func (e *Executor) Stats() Stats {
 	stats := Stats{Connections: e.open.Load(), Accepted: e.accepted.Load(), Refused: e.refused.Load(), Slow: e.slow.total.Load()}
+	stats.Memory = e.opts.Memory.Stats()
 	for i, cmd := range e.table.commands {
 		c := &e.counters[i]
 		s := CommandStats{Name: cmd.name, Write: cmd.writes(), Errors: c.errors.Load(), Time: time.Duration(c.time.Load())}

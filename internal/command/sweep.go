@@ -40,6 +40,12 @@ func (s *Session) remove(op binlog.Op, keys []binlog.Key) {
 	s.sweep.left -= int64(len(keys))
 }
 
+func (s *Session) removeAll(op binlog.Op, rows *engine.Removals) {
+	s.tx.RemoveAll(op, rows)
+	s.sweep.removed += rows.Len()
+	s.sweep.left -= rows.Len()
+}
+
 // finish answers with the number of rows removed, or asks for another step.
 func (s *Session) finish(done bool) error {
 	if !done {
@@ -65,12 +71,12 @@ func (s *Session) empty(t binlog.Type, name []byte) bool {
 	case binlog.ZSet:
 		s.removeMembers(name)
 	default:
-		var keys []binlog.Key
+		var rows engine.Removals
 		s.v.ScanHash(name, engine.Range{}, func(row binlog.Row) bool {
-			keys = append(keys, bytes.Clone(row.Key))
-			return w.take(len(row.Key)+len(row.Value)) && int64(len(keys)) < size
+			rows.Add(row)
+			return w.take(len(row.Key)+len(row.Value)) && rows.Len() < size
 		})
-		s.remove(binlog.OpHDel, keys)
+		s.removeAll(binlog.OpHDel, &rows)
 	}
 	w.size = w.left
 	return w.left == 0
@@ -82,12 +88,12 @@ func (s *Session) trim(name []byte, back bool) bool {
 	if w.left = min(w.left, s.v.Size(binlog.Queue, name)); w.left == 0 {
 		return true
 	}
-	var keys []binlog.Key
+	var rows engine.Removals
 	s.v.ScanQueue(name, 0, back, func(row binlog.Row) bool {
-		keys = append(keys, bytes.Clone(row.Key))
-		return w.take(len(row.Key)+len(row.Value)) && int64(len(keys)) < w.left
+		rows.Add(row)
+		return w.take(len(row.Key)+len(row.Value)) && rows.Len() < w.left
 	})
-	s.remove(popOp(back), keys)
+	s.removeAll(popOp(back), &rows)
 	return w.left == 0
 }
 
@@ -119,8 +125,13 @@ func clearAll(t binlog.Type) handler {
 // redisDel deletes names from all four namespaces.
 func redisDel(s *Session, names [][]byte) error {
 	for w := &s.sweep; w.arg < len(names); w.arg++ {
+		if w.room <= 0 {
+			return errUnfinished
+		}
 		name, deleted := names[w.arg], w.removed
-		w.found = s.tx.Delete(s.kv(name)) || w.found
+		row, _ := s.v.Stored(s.kv(name))
+		w.take(len(row.Value))
+		w.found = s.tx.Delete(row.Key) || w.found
 		for _, t := range containers {
 			done := s.empty(t, name)
 			w.found, w.removed = w.found || w.removed > deleted, deleted

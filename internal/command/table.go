@@ -254,7 +254,7 @@ func serverForms() []form {
 		{ssdb, alone, "clear_binlog", unsupported("the binlog trims itself, and sinks depend on it; to keep less, lower --retention"), "An error: `--retention` bounds the binlog"},
 		{ssdb, waits, "dump [start [end [limit]]]", stream("dump"), "Streams a snapshot as SSDB's raw keys, for `ssdb-dump`. Native only"},
 		{ssdb, waits, "sync140 [seq [last [type [option]]]]", stream("sync140"), "Feeds a real SSDB slave. Native only"},
-		{ssdb, waits | modeChanges, "slaveof id host port [auth [seq [last]]]", slaveof, "Follows a real SSDB"},
+		{ssdb, waits | modeChanges, "slaveof id host [port [auth [seq [last]]]]", slaveof, "Follows a real SSDB. `slaveof no one` undoes that until the first COPY has ended"},
 		{both, waits, "jet verb [argument ...]", jet, "What `ssdbjet status` and its kin call. Natively, `more` packets of progress come before the reply"},
 		{ssdb, alone, "get_kv_range", getKeyRange, "The range of plain keys that this node serves"},
 		{ssdb, alone, "get_key_range", getKeyRange, "The same"},

@@ -287,7 +287,9 @@ func (e end) zpop(s *Session, args [][]byte) error {
 			s.w.ItemInt(score)
 			keys = append(keys, binlog.ZSetKey(name, member))
 		})
-		s.remove(binlog.OpZDel, keys)
+		if s.more() {
+			s.remove(binlog.OpZDel, keys)
+		}
 		return nil
 	})
 }

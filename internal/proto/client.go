@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-var replyLimits = Limits{Arg: 128 << 20, Args: 32 << 20, Request: 1 << 30}
+var replyLimits = Limits{Arg: 129 << 20, Args: 32 << 20, Request: 1 << 30}
 
 // DialOptions are the optional parts of a connection.
 type DialOptions struct {

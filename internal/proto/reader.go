@@ -4,9 +4,13 @@ package proto
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+
+	"github.com/ssdbjet/ssdbjet/internal/budget"
 )
 
 // ErrProtocol is wrapped by every error about malformed or oversized input.
@@ -29,11 +33,8 @@ type Request struct {
 }
 
 const (
-	minBuffer  = 4 << 10
-	busyBuffer = 64 << 10 // a buffer grows to this under load, and beyond only for one request
-	keptArgs   = 8 << 10
-	maxInline  = 64 << 10
-	maxDigits  = 18
+	maxInline = 64 << 10
+	maxDigits = 18
 )
 
 type framing uint8
@@ -60,10 +61,15 @@ type Reader struct {
 	full       bool     // the last read left no room
 	args       [][]byte // backs Request.Args until the next Fill
 
+	account *budget.Account
+	ctx     context.Context // ends a wait for memory
+	charged int
+
 	// Parsing resumes where it stopped. Offsets count from start.
 	framing framing
 	pos     int
 	count   int // an array's announced length; -1 before its header
+	need    int // where the unfinished argument ends
 	spans   []span
 }
 
@@ -92,10 +98,12 @@ func (r *Reader) Read() (Request, error) {
 }
 
 // Fill reads once from the stream, and invalidates all earlier requests. Call
-// it only after Next has run dry.
+// it only after Next has run dry. It may wait for memory first.
 func (r *Reader) Fill() error {
-	r.makeRoom()
-	n, err := r.src.Read(r.buf[r.end:])
+	if err := r.makeRoom(); err != nil {
+		return err
+	}
+	n, err := r.src.Read(r.buf[r.end:min(len(r.buf), r.end+maxRead)])
 	r.end += n
 	r.full = r.end == len(r.buf)
 	switch {
@@ -105,33 +113,6 @@ func (r *Reader) Fill() error {
 		return io.ErrUnexpectedEOF
 	}
 	return err
-}
-
-func (r *Reader) makeRoom() {
-	held := r.Buffered()
-	size := len(r.buf)
-	switch {
-	case size == 0:
-		size = minBuffer
-	case held == size:
-		size = min(2*size, max(r.Limits.Request, size)+minBuffer)
-	case size > busyBuffer && held < busyBuffer/2:
-		size = busyBuffer
-	case r.full && size < min(busyBuffer, r.Limits.Request):
-		size *= 2
-	}
-	if size != len(r.buf) {
-		buf := make([]byte, size)
-		copy(buf, r.buf[r.start:r.end])
-		r.buf, r.args = buf, nil
-	} else if r.start > 0 {
-		copy(r.buf, r.buf[r.start:r.end])
-	}
-	r.start, r.end = 0, held
-	r.args = r.args[:0]
-	if cap(r.spans) > keptArgs && len(r.spans) == 0 {
-		r.spans, r.args = nil, nil
-	}
 }
 
 // Next returns the next request if all of it is buffered, and does no I/O.
@@ -164,12 +145,13 @@ func (r *Reader) Next() (req Request, ok bool, err error) {
 		if !ok {
 			return Request{}, false, err
 		}
+		r.args = slices.Grow(r.args, len(r.spans))
 		for _, s := range r.spans {
 			r.args = append(r.args, b[s.from:s.to:s.to])
 		}
 		req = Request{Args: r.args[first:len(r.args):len(r.args)], RESP: r.framing != native}
 		r.start += r.pos
-		r.framing, r.pos, r.spans = between, 0, r.spans[:0]
+		r.framing, r.pos, r.need, r.spans = between, 0, 0, r.spans[:0]
 		if len(req.Args) > 0 {
 			return req, true, nil
 		}
@@ -236,6 +218,7 @@ func (r *Reader) parseArg(b []byte, at int) (bool, error) {
 	}
 	next, err := lineEnd(b, to)
 	if next == 0 {
+		r.need = to
 		return false, err
 	}
 	r.spans = append(r.spans, span{from, to})

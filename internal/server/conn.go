@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ssdbjet/ssdbjet/internal/budget"
 	"github.com/ssdbjet/ssdbjet/internal/command"
 	"github.com/ssdbjet/ssdbjet/internal/proto"
 )
@@ -31,17 +32,47 @@ type conn struct {
 	peer  netip.AddrPort
 	waits context.Context // ends when the server begins to stop
 
+	memory  *budget.Budget
+	account *budget.Account
+	// life ends when the connection is cut, and with it any wait for memory.
+	life context.Context
+	end  context.CancelFunc
+
 	dismissed  atomic.Bool
+	evicted    atomic.Bool // it has held memory idly while others waited
 	subscribed atomic.Bool
 	stall      stall
 }
 
-func (c *conn) serve(ctx context.Context, exec *command.Executor) {
-	session := exec.NewSession(ctx, c, c.peer)
+// serve serves the client until the connection ends, and reports whether it was
+// the client that ended it.
+func (c *conn) serve(exec *command.Executor) (hungUp bool) {
+	session := c.newSession(exec)
 	defer session.Close()
 	r := proto.NewReader(c, requestLimits)
-	if c.authenticate(session, r) && c.converse(session, r) {
-		c.Close() // the client has hung up
+	r.Use(c.life, c.account)
+	return c.authenticate(session, r) && c.converse(session, r)
+}
+
+func (c *conn) newSession(exec *command.Executor) *command.Session {
+	session := exec.NewSession(c.life, c, c.peer, c.account)
+	c.stall.mu.Lock()
+	defer c.stall.mu.Unlock()
+	c.stall.session = session
+	return session
+}
+
+// finish frees the connection's memory, and then closes it.
+func (c *conn) finish(hungUp bool) {
+	c.endWatch()
+	c.stall.mu.Lock()
+	c.stall.session = nil
+	c.stall.mu.Unlock()
+	c.stall.backlog = backlog{}
+	c.account.Close()
+	c.end()
+	if hungUp {
+		c.Close()
 	} else {
 		linger(c.Conn)
 	}
@@ -86,6 +117,12 @@ func (c *conn) converse(session *command.Session, r *proto.Reader) (hungUp bool)
 		if session.Flush() != nil || ok {
 			return false
 		}
+		c.endWatch()
+		if c.memory.Scarce() {
+			r.Trim()
+			session.Trim()
+			c.account.Trim()
+		}
 		if subscribed := session.Subscribed(); subscribed {
 			c.subscribed.Store(true)
 			_ = c.SetReadDeadline(time.Now().Add(leaderPoll))
@@ -97,16 +134,24 @@ func (c *conn) converse(session *command.Session, r *proto.Reader) (hungUp bool)
 		if c.dismissed.Load() {
 			return false
 		}
-		if err := r.Fill(); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
+		err = r.Fill()
+		if c.evicted.Load() {
+			err = errEvicted
+		}
+		if errors.Is(err, budget.ErrRefused) {
+			c.reject(session, r, err)
+			return false
+		}
+		if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
 			return true
 		}
 		session.AnnounceLeader()
 	}
 }
 
-// reject answers input that cannot be parsed, after the requests before it.
+// reject answers input that cannot be parsed or held, after the requests before it.
 func (c *conn) reject(session *command.Session, r *proto.Reader, err error) {
-	if errors.Is(err, proto.ErrProtocol) {
+	if errors.Is(err, proto.ErrProtocol) || errors.Is(err, budget.ErrRefused) {
 		c.opts.Logger.Debug("closing a client's connection", "client", c.peer, "error", err)
 		session.Reject(r.RESP(), err)
 		_ = session.Flush()
@@ -125,18 +170,26 @@ func (c *conn) dismiss() {
 
 // cut ends the connection at once. Closing TLS itself could wait for the peer.
 func (c *conn) cut() {
-	nc := c.Conn
-	if t, ok := nc.(*tls.Conn); ok {
-		nc = t.NetConn()
+	c.end()
+	c.socket().Close()
+}
+
+// socket returns the connection under TLS, if there is that.
+func (c *conn) socket() net.Conn {
+	if t, ok := c.Conn.(*tls.Conn); ok {
+		return t.NetConn()
 	}
-	nc.Close()
+	return c.Conn
 }
 
 // Lend implements command.Conn.
 func (c *conn) Lend(use func(context.Context, net.Conn) error) error {
+	c.endWatch()
 	c.stall.allowReadAhead(false) // the borrower may read
 	defer c.stall.allowReadAhead(true)
 	defer func() { _ = c.SetDeadline(time.Time{}) }()
+	c.stall.setWaiting(true)
+	defer c.stall.setWaiting(false)
 	return use(c.waits, c)
 }
 

@@ -13,9 +13,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ssdbjet/ssdbjet/internal/budget"
 	"github.com/ssdbjet/ssdbjet/internal/command"
 	"github.com/ssdbjet/ssdbjet/internal/engine"
-	"github.com/ssdbjet/ssdbjet/internal/proto"
+	"github.com/ssdbjet/ssdbjet/internal/openfiles"
 )
 
 // Options configure a Server. The zero value is an open server with the
@@ -29,12 +30,17 @@ type Options struct {
 	ReadOnly bool
 	// SlowLog is the time from which a command is logged. Zero logs none.
 	SlowLog time.Duration
-	// MaxConnections defaults to 10,000.
+	// MaxConnections defaults to 10,000. It is lowered to fit the process's limit
+	// of open files.
 	MaxConnections int
+	// StoreFiles is the store's MaxOpenFiles, for which that fit leaves room.
+	StoreFiles int
 	// ClientMemory bounds the memory that all clients hold together, in bytes.
+	// It defaults to DefaultClientMemory.
 	ClientMemory int64
 	// StallTimeout drops a client that takes none of its reply, or does not
-	// authenticate, for this long. It defaults to a minute.
+	// authenticate, for this long. It also refuses one that waits for memory for
+	// this long while no other gets any. It defaults to a minute.
 	StallTimeout time.Duration
 	// Grace is how long a stop waits for running commands. It defaults to 5 s.
 	Grace time.Duration
@@ -42,24 +48,20 @@ type Options struct {
 	Logger *slog.Logger
 }
 
-// DefaultClientMemory is the default of Options.ClientMemory.
-const DefaultClientMemory = 512 << 20
-
-const (
-	// watchEvery is how often stalled connections are looked for. One ticker
-	// for all is cheaper than a timer for each write.
-	watchEvery = 50 * time.Millisecond
-	// maxRefusing bounds the surplus connections that are being told why.
-	maxRefusing = 64
-)
+// watchEvery is how often stalled connections are looked for. One ticker for
+// all is cheaper than a timer for each write.
+const watchEvery = 50 * time.Millisecond
 
 // A Server serves one engine to clients.
 type Server struct {
-	opts Options
-	exec *command.Executor
+	opts    Options
+	exec    *command.Executor
+	memory  *budget.Budget
+	surplus surplus
 
-	mu    sync.Mutex
-	conns map[*conn]struct{}
+	mu     sync.Mutex
+	conns  map[*conn]struct{}
+	served int // those of conns that are within the limit
 }
 
 // New returns a Server that runs commands on store, as far as node admits them.
@@ -68,14 +70,25 @@ func New(store *engine.Engine, node command.Node, opts Options) (*Server, error)
 	opts.StallTimeout = cmp.Or(opts.StallTimeout, time.Minute)
 	opts.Grace = cmp.Or(opts.Grace, 5*time.Second)
 	opts.Logger = cmp.Or(opts.Logger, slog.Default())
+	opts.ClientMemory = cmp.Or(opts.ClientMemory, DefaultClientMemory)
+	if err := checkClientMemory(opts.ClientMemory); err != nil {
+		return nil, err
+	}
+	files := openfiles.Limit()
+	if most := openfiles.Clients(files, opts.StoreFiles); most < opts.MaxConnections {
+		opts.Logger.Warn("the limit of open files allows fewer clients than --max-connections; to serve more, raise ulimit -n",
+			"open_files", files, "clients", most)
+		opts.MaxConnections = most
+	}
+	memory := budget.New(opts.ClientMemory, opts.StallTimeout)
 	exec, err := command.NewExecutor(store, node, command.Options{
 		Passwords: opts.Passwords, Allow: opts.Allow, Deny: opts.Deny,
-		ReadOnly: opts.ReadOnly, SlowLog: opts.SlowLog, Logger: opts.Logger,
+		ReadOnly: opts.ReadOnly, SlowLog: opts.SlowLog, Logger: opts.Logger, Memory: memory,
 	})
 	if err != nil {
 		return nil, err
 	}
-	return &Server{opts: opts, exec: exec, conns: map[*conn]struct{}{}}, nil
+	return &Server{opts: opts, exec: exec, memory: memory, conns: map[*conn]struct{}{}}, nil
 }
 
 // Stats returns the counters since the start. It does not slow commands down.
@@ -122,7 +135,6 @@ func (s *Server) CloseClients() {
 }
 
 func (s *Server) accept(work, waits context.Context, ln net.Listener, wg *sync.WaitGroup) error {
-	refusing := make(chan struct{}, maxRefusing)
 	for {
 		nc, err := ln.Accept()
 		switch {
@@ -146,36 +158,25 @@ func (s *Server) accept(work, waits context.Context, ln net.Listener, wg *sync.W
 			nc.Close()
 			continue
 		}
-		if c := (&conn{Conn: nc, opts: &s.opts, peer: peer, waits: waits}); s.add(c) {
+		c := &conn{Conn: nc, opts: &s.opts, peer: peer, waits: waits, memory: s.memory, account: s.memory.Open()}
+		c.life, c.end = context.WithCancel(work)
+		if s.add(c) {
 			wg.Go(func() {
-				defer s.remove(c)
-				c.serve(work, s.exec)
+				defer s.remove(c, true)
+				c.finish(c.serve(s.exec))
 			})
 			continue
 		}
-		s.exec.CountRefusal()
-		select {
-		case refusing <- struct{}{}:
-			wg.Go(func() { s.refuse(nc); <-refusing })
-		default:
-			nc.Close()
-		}
+		s.surplus.add(c)
+		wg.Go(func() {
+			defer s.remove(c, false)
+			defer s.surplus.remove(c)
+			if !s.serveSurplus(c) {
+				s.exec.CountRefusal()
+			}
+			c.finish(false)
+		})
 	}
-}
-
-// refuse tells a surplus client why, in the protocol that it opens with.
-func (s *Server) refuse(nc net.Conn) {
-	defer linger(nc)
-	_ = nc.SetDeadline(time.Now().Add(time.Second))
-	var first [1]byte
-	_, _ = nc.Read(first[:])
-	_ = nc.SetDeadline(time.Now().Add(time.Second))
-	w := proto.NewWriter(nc)
-	if first[0] < '0' || first[0] > '9' {
-		w.Dialect = proto.Redis
-	}
-	w.Error(proto.StatusError, "ERR", "max number of clients reached")
-	_ = w.Flush()
 }
 
 func (s *Server) watch(ctx context.Context) {
@@ -184,6 +185,7 @@ func (s *Server) watch(ctx context.Context) {
 	for {
 		select {
 		case <-tick.C:
+			s.exec.Tick()
 			s.each((*conn).checkStall)
 		case <-ctx.Done():
 			return
@@ -191,20 +193,25 @@ func (s *Server) watch(ctx context.Context) {
 	}
 }
 
+// add notes a new connection, and reports whether it is within the limit.
 func (s *Server) add(c *conn) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.conns) >= s.opts.MaxConnections {
+	s.conns[c] = struct{}{}
+	if s.served >= s.opts.MaxConnections {
 		return false
 	}
-	s.conns[c] = struct{}{}
+	s.served++
 	return true
 }
 
-func (s *Server) remove(c *conn) {
+func (s *Server) remove(c *conn, served bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.conns, c)
+	if served {
+		s.served--
+	}
 }
 
 // each calls f, which must not block, for every connection.

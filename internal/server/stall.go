@@ -1,22 +1,18 @@
 package server
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"io"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/ssdbjet/ssdbjet/internal/command"
 )
 
-const (
-	// maxBacklog bounds the requests that are kept for a client while it is
-	// not taking its replies.
-	maxBacklog = 64 << 20
-	// writePiece is the progress that a client must make within StallTimeout.
-	writePiece = 256 << 10
-)
+// writePiece is the progress that a client must make within StallTimeout.
+const writePiece = 256 << 10
 
 // stall is a connection's state while it waits for something other than input.
 //
@@ -24,15 +20,25 @@ const (
 // goroutine. But many clients send a whole pipeline before they read, and would
 // then block too, for ever. So while a write is stuck a second goroutine reads
 // ahead, and keeps the requests, which are bounded and mostly smaller than their
-// replies. The same goroutine notices a hang-up during a command that waits.
+// replies. The same goroutine notices a hang-up during a command that waits
+// or takes long.
 type stall struct {
 	mu      sync.Mutex
+	session *command.Session
 	allowed bool          // reading ahead is
 	writing bool          // a write is under way
 	ticks   int           // how often the watcher has seen that write
+	reading bool          // the connection waits for a request
+	waiting bool          // a command waits for something else, perhaps for ever
+	woken   bool          // the watcher has interrupted that wait
+	idle    time.Duration // see checkMemory
 	ahead   chan struct{} // closed when the goroutine that reads ahead has ended
 
-	backlog bytes.Buffer // belongs to that goroutine while there is one
+	stopAhead context.CancelFunc // ends that goroutine's wait for memory
+	backlog   backlog            // belongs to that goroutine while there is one
+	moved     atomic.Int64       // bytes read and written since the watcher last looked
+	drained   atomic.Bool        // the client will send no more
+	watching  bool               // Gone has started that goroutine
 }
 
 func (s *stall) allowReadAhead(allowed bool) {
@@ -41,16 +47,31 @@ func (s *stall) allowReadAhead(allowed bool) {
 	s.allowed = allowed
 }
 
+func (s *stall) setWaiting(waiting bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.waiting = waiting
+}
+
 // Read returns what was read ahead before anything newer.
 func (c *conn) Read(p []byte) (int, error) {
-	backlog := &c.stall.backlog
-	if backlog.Len() == 0 {
-		return c.Conn.Read(p)
+	s := &c.stall
+	if s.backlog.size > 0 {
+		return s.backlog.read(p, c.account), nil
 	}
-	n, err := backlog.Read(p)
-	if backlog.Len() == 0 {
-		*backlog = bytes.Buffer{}
+	s.mu.Lock()
+	s.reading = true
+	s.mu.Unlock()
+
+	n, err := c.Conn.Read(p)
+	s.moved.Add(int64(n))
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.woken {
+		_ = c.SetReadDeadline(time.Time{})
 	}
+	s.reading, s.woken = false, false
 	return n, err
 }
 
@@ -66,6 +87,7 @@ func (c *conn) Write(p []byte) (written int, err error) {
 		var n int
 		n, err = c.Conn.Write(p[written:min(len(p), written+writePiece)])
 		written += n
+		s.moved.Add(int64(n))
 
 		s.mu.Lock()
 		s.writing = false
@@ -80,13 +102,41 @@ func (c *conn) Write(p []byte) (written int, err error) {
 
 // Wait implements command.Conn.
 func (c *conn) Wait(wait func(context.Context)) {
+	c.endWatch()
 	ctx, cancel := context.WithCancel(c.waits)
 	defer cancel()
 	c.stall.mu.Lock()
 	c.readAhead(cancel)
 	c.stall.mu.Unlock()
 	defer c.endReadAhead()
+	c.stall.setWaiting(true)
+	defer c.stall.setWaiting(false)
 	wait(ctx)
+}
+
+// Gone implements command.Conn. It keeps reading ahead until endWatch.
+func (c *conn) Gone(probe func()) bool {
+	s := &c.stall
+	if !s.watching {
+		s.watching = true
+		s.mu.Lock()
+		c.readAhead(func() {})
+		s.mu.Unlock()
+	}
+	if s.drained.Load() {
+		probe()
+	}
+	// An empty write sends nothing, but fails once the client has sent a reset.
+	_, err := c.socket().Write(nil)
+	return err != nil
+}
+
+// endWatch ends the reading ahead that Gone began.
+func (c *conn) endWatch() {
+	if c.stall.watching {
+		c.stall.watching = false
+		c.endReadAhead()
+	}
 }
 
 // checkStall is called by the server's watcher at every tick.
@@ -94,8 +144,13 @@ func (c *conn) checkStall() {
 	s := &c.stall
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	c.checkMemory()
 	if !s.writing {
 		return
+	}
+	s.session.Stalled()
+	if c.account.Waiting() {
+		return // the client may be stuck only because its requests are not read
 	}
 	switch s.ticks++; {
 	case time.Duration(s.ticks-1)*watchEvery >= c.opts.StallTimeout:
@@ -110,13 +165,22 @@ func (c *conn) checkStall() {
 // readAhead starts the goroutine that endReadAhead waits for. The lock is held.
 func (c *conn) readAhead(hungUp func()) {
 	s, done := &c.stall, make(chan struct{})
-	s.ahead = done
+	ctx, cancel := context.WithCancel(c.life)
+	s.ahead, s.stopAhead = done, cancel
 	_ = c.SetReadDeadline(time.Time{})
 	go func() {
 		defer close(done)
-		_, err := io.CopyN(&s.backlog, c.Conn, int64(maxBacklog-s.backlog.Len()))
-		if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
-			hungUp()
+		for s.backlog.makeRoom(ctx, c.account) {
+			n, err := s.backlog.fill(c.Conn)
+			s.moved.Add(int64(n))
+			if err == nil {
+				continue
+			}
+			if !errors.Is(err, os.ErrDeadlineExceeded) {
+				s.drained.Store(true)
+				hungUp()
+			}
+			return
 		}
 	}()
 }
@@ -124,7 +188,9 @@ func (c *conn) readAhead(hungUp func()) {
 func (c *conn) endReadAhead() {
 	s := &c.stall
 	_ = c.SetReadDeadline(time.Now())
+	s.stopAhead()
 	<-s.ahead
+	s.backlog.trim(c.account)
 	_ = c.SetReadDeadline(time.Time{})
 	s.mu.Lock()
 	s.ahead = nil

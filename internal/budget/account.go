@@ -1,0 +1,123 @@
+package budget
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+)
+
+const (
+	// Allowance is the memory that each client has outside the budget, so that a
+	// small request never waits.
+	Allowance = 16 << 10
+	// keptCredit is how much unused memory an account keeps for its next request.
+	keptCredit = smallAccount / 2
+)
+
+// An Account is one client's part of a Budget. It keeps some credit between
+// requests, so that a client with a steady load does not touch the Budget's
+// lock. Its methods may be called concurrently. A nil Account has no limit.
+type Account struct {
+	budget  *Budget
+	held    atomic.Int64 // changes only under the Budget's lock
+	waiting atomic.Int32
+
+	mu     sync.Mutex
+	credit int64 // the Allowance and what is held, less what is in use
+}
+
+// Open returns the Account of a new client.
+func (b *Budget) Open() *Account { return &Account{budget: b, credit: Allowance} }
+
+// Close gives back all that the Account holds.
+func (a *Account) Close() {
+	if held := a.Held(); held > 0 {
+		a.budget.adjust(a, -held)
+	}
+}
+
+// Held returns the bytes that the Account has from the Budget.
+func (a *Account) Held() int64 { return a.held.Load() }
+
+// Waiting reports whether a Take is waiting.
+func (a *Account) Waiting() bool { return a.waiting.Load() > 0 }
+
+// Take waits for n bytes. It fails with ErrRefused, or with the error of ctx.
+func (a *Account) Take(ctx context.Context, n int) error {
+	spent, missing := a.spend(n)
+	if missing == 0 {
+		return nil
+	}
+	err := a.budget.take(ctx, a, missing)
+	if err != nil {
+		a.Give(spent)
+	}
+	return err
+}
+
+// TryTake takes n bytes if that needs no waiting.
+func (a *Account) TryTake(n int) bool {
+	spent, missing := a.spend(n)
+	if missing == 0 || a.budget.tryTake(a, missing) {
+		return true
+	}
+	a.Give(spent)
+	return false
+}
+
+// Charge counts n bytes that are in use already, even beyond the limit.
+func (a *Account) Charge(n int) {
+	if _, missing := a.spend(n); missing > 0 {
+		a.budget.adjust(a, missing)
+	}
+}
+
+// spend takes as much of n as it can from the credit.
+func (a *Account) spend(n int) (spent int, missing int64) {
+	if a == nil {
+		return n, 0
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	covered := min(a.credit, int64(n))
+	a.credit -= covered
+	return int(covered), int64(n) - covered
+}
+
+// Give returns n bytes that are no longer in use.
+func (a *Account) Give(n int) {
+	if a == nil || n == 0 {
+		return
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.credit += int64(n)
+	if a.credit > keptCredit {
+		a.returnCredit()
+	}
+}
+
+// Trim gives the unused credit back to the Budget.
+func (a *Account) Trim() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.returnCredit()
+}
+
+func (a *Account) returnCredit() {
+	if unused := min(a.credit, a.Held()); unused > 0 {
+		a.credit -= unused
+		a.budget.adjust(a, -unused)
+	}
+}
+
+// Wanted reports whether others lack the memory that the Account holds.
+func (a *Account) Wanted() bool {
+	b := a.budget
+	if !b.Scarce() || a.Held() == 0 {
+		return false
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.crowded || a == b.favored || a.Held() > smallAccount
+}

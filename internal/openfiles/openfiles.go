@@ -1,0 +1,36 @@
+// Package openfiles divides the process's limit of open files, so that
+// connections cannot take the files that the store and the broker need.
+package openfiles
+
+import "cmp"
+
+const (
+	// Surplus is the number of connections that the client port holds beyond its
+	// limit, to serve the command line or to tell them why they are refused.
+	Surplus = 32
+
+	// unlimited stands for no limit, or an unknown one.
+	unlimited = 1 << 30
+	// defaultTables is how many tables goleveldb keeps open unless it is told.
+	defaultTables = 500
+	// own is for journals, compactions, listeners, logs and links to NATS.
+	own        = 64
+	minClients = 8
+)
+
+// Tables returns how many tables the store may keep open, if it wants that
+// many, or with 0 its default.
+func Tables(limit, wanted int) int { return min(cmp.Or(wanted, defaultTables), limit/4) }
+
+// HTTP returns how many connections the HTTP port may have.
+func HTTP(limit int) int { return min(max(limit/32, 4), 256) }
+
+// broker returns the room for the embedded broker's files and connections.
+func broker(limit int) int { return min(limit/8, 1024) }
+
+// Clients returns how many connections the client port may serve, beside a
+// store that keeps so many tables open, or with 0 its default.
+func Clients(limit, tables int) int {
+	others := cmp.Or(tables, defaultTables) + broker(limit) + HTTP(limit) + Surplus + own
+	return max(limit-others, minClients)
+}
