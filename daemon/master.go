@@ -143,8 +143,7 @@ func (n *Node) master(o office) roleFunc {
 			return nil, err
 		}
 		defer peers.close()
-		d := duty{role: RoleMaster, links: peers.links(), resync: peers.resync}
-		return n.afterOffice(o, n.lead(ctx, o, d, peers.run))
+		return n.afterOffice(o, n.lead(ctx, o, peers.masterDuty(), peers.run))
 	}
 }
 

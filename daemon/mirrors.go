@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/internal/feed"
@@ -17,6 +18,13 @@ type mirrors struct {
 	*Node
 	peers []peer
 	ran   bool
+
+	// searching says that the store was empty at the start. searched is closed once
+	// clients need not wait to learn whether the peers have data.
+	searching bool
+	searched  chan struct{}
+	// missing says which links of the master before it this one lacks.
+	missing atomic.Pointer[error]
 }
 
 type peer struct {
@@ -29,8 +37,13 @@ func (p peer) Status() Link {
 	if err := p.target.Stale(); err != nil {
 		l.State, l.Reason = sink.OutOfSync, err.Error()
 	}
+	if err := p.target.Probe(context.Background()); err != nil && l.State == sink.Sync {
+		l.State, l.Reason = sink.OutOfSync, err.Error()
+	}
 	return l
 }
+
+func (p peer) Catchup(ctx context.Context) error { return catchUp(ctx, p.Sink, p.target) }
 
 func (n *Node) openMirrors() (*mirrors, error) {
 	m := &mirrors{Node: n}
@@ -52,7 +65,26 @@ func (n *Node) openMirrors() (*mirrors, error) {
 		}
 		m.peers = append(m.peers, peer{s, target})
 	}
+	if err := errors.Join(m.prepareSearch(), m.loadInheritance()); err != nil {
+		m.close()
+		return nil, err
+	}
 	return m, nil
+}
+
+// masterDuty returns the duty of a master with these links, which may be none.
+func (m *mirrors) masterDuty() duty {
+	d := duty{role: RoleMaster, links: m.links(), resync: m.resync}
+	if len(m.peers) > 0 {
+		d.admit = m.checkFilled
+		d.readable = func() bool { return m.checkFilled() == nil }
+		d.started = m.searched
+	}
+	if m.checkLinks() != nil {
+		d.unhealthy = m.checkLinks
+		d.promote = m.leadWithoutLinks
+	}
+	return d
 }
 
 // close ends the connections of sinks that never ran.
@@ -82,8 +114,15 @@ func (m *mirrors) run(ctx context.Context) error {
 	m.ran = true
 	var all sync.WaitGroup
 	for _, p := range m.peers {
-		all.Go(func() { _ = p.Run(ctx) }) // a link's Checkpoint never fails
+		all.Go(func() {
+			if err := p.Run(ctx); err != nil {
+				m.log.Error("a link cannot start: restart the node", "error", err)
+			}
+		})
 		all.Go(func() { m.keepTime(ctx, p) })
+	}
+	if m.searching {
+		all.Go(func() { m.searchPeers(ctx) })
 	}
 	<-ctx.Done()
 	all.Wait()
@@ -100,8 +139,11 @@ func (m *mirrors) keepTime(ctx context.Context, p peer) {
 			// The engine logs a failed write.
 			_ = p.target.CaughtUp(began)
 			_ = mirror.AllowFolding(m.store, m.targets())
+			if !slices.ContainsFunc(m.peers, func(p peer) bool { return !p.target.HasBegun() }) {
+				_ = m.forgetInheritance()
+			}
 		}
-		if !feed.Pause(ctx, min(m.config.TombstoneGrace/40, 10*time.Second)) {
+		if !feed.Pause(ctx, m.config.linkNotePeriod()) {
 			return
 		}
 	}

@@ -22,6 +22,7 @@ import (
 
 	"github.com/ssdbjet/ssdbjet/internal/broker"
 	"github.com/ssdbjet/ssdbjet/internal/engine"
+	"github.com/ssdbjet/ssdbjet/internal/mirror"
 	"github.com/ssdbjet/ssdbjet/internal/server"
 	"github.com/ssdbjet/ssdbjet/internal/ssdbserve"
 	"github.com/ssdbjet/ssdbjet/source"
@@ -51,6 +52,8 @@ type Node struct {
 	duty      atomic.Pointer[duty]
 	promoting sync.Mutex
 	verifier  verifier
+	// inherited is the links of a replica's master, once that has described them.
+	inherited atomic.Pointer[[]mirror.Peer]
 	ready     chan struct{}
 	readyOnce sync.Once
 
@@ -179,9 +182,21 @@ func (n *Node) startRole(ctx context.Context) error {
 		}
 		return err
 	})
+	deadline := time.Now().Add(startTime)
+	if err := n.awaitStart(ctx, n.ready, deadline); err != nil {
+		return err
+	}
+	if started := n.duty.Load().started; started != nil {
+		return n.awaitStart(ctx, started, deadline)
+	}
+	return nil
+}
+
+// awaitStart waits for a step of the start. One that is late is no error.
+func (n *Node) awaitStart(ctx context.Context, done <-chan struct{}, deadline time.Time) error {
 	select {
-	case <-n.ready:
-	case <-time.After(startTime):
+	case <-done:
+	case <-time.After(time.Until(deadline)):
 	case <-n.failed:
 		return n.failure
 	case <-ctx.Done():

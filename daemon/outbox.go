@@ -18,6 +18,7 @@ func (n *Node) sourceConfig(url string) source.Config {
 	return source.Config{
 		Feed: url, NATS: n.natsOptions(url), Log: outbox{store: n.store}, Address: n.advertised(), Logger: n.log,
 		Retention: n.config.Retention, Replicas: n.config.StreamReplicas, CopySpeed: n.config.SyncSpeed,
+		Peers: n.describePeers,
 	}
 }
 

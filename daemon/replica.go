@@ -1,12 +1,16 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/engine"
+	"github.com/ssdbjet/ssdbjet/internal/feed"
+	"github.com/ssdbjet/ssdbjet/internal/mirror"
 	"github.com/ssdbjet/ssdbjet/sink"
 	"github.com/ssdbjet/ssdbjet/source"
 )
@@ -21,9 +25,12 @@ func (n *Node) replica(ctx context.Context) (roleFunc, error) {
 	if err != nil {
 		return nil, err
 	}
+	master := n.duty.Load().links[0]
+	inheriting := startTask(func(ctx context.Context) error { return n.keepInheriting(ctx, master) })
+	defer func() { _ = inheriting.stop() }() // it returns nil
 	select {
 	case o := <-promotions:
-		err := following.stop()
+		err := errors.Join(inheriting.stop(), following.stop())
 		if s := n.store.State(); err == nil && !s.Complete() {
 			if !o.override || !s.Readable {
 				o.tell(errors.New("this replica has just begun a new COPY: try again"))
@@ -34,6 +41,12 @@ func (n *Node) replica(ctx context.Context) (roleFunc, error) {
 		if err == nil && n.flaw() != nil {
 			err = n.store.Revise()
 		}
+		if err == nil && n.store.State().Mirrored {
+			_, err = n.store.Write(func(tx *engine.Tx) error {
+				mirror.InheritUnknown(tx)
+				return nil
+			})
+		}
 		return n.master(o), err
 	case <-following.done:
 	case <-ctx.Done():
@@ -43,14 +56,15 @@ func (n *Node) replica(ctx context.Context) (roleFunc, error) {
 
 // follow makes the node a replica of its home feed, until the task is stopped.
 func (n *Node) follow(promote func(context.Context, bool) (string, error)) (*task, error) {
-	config := n.sinkConfig(n.home(), "replica", &replicaTarget{Node: n})
-	config.Flaw = n.flaw
+	target := &replicaTarget{Node: n}
+	config := n.sinkConfig(n.home(), "replica", target)
+	config.Flaw = func() error { return cmp.Or(n.flaw(), target.checkIncarnation()) }
 	s, err := sink.New(config)
 	if err != nil {
 		return nil, err
 	}
 	n.duty.Store(&duty{
-		role: RoleReplica, links: []link{replicaLink{s}}, promote: promote,
+		role: RoleReplica, links: []link{replicaLink{s, target}}, promote: promote,
 		admit: func() error {
 			if status := s.Status(); status.Master != "" && status.Master != n.advertised() {
 				return fmt.Errorf("this node is a replica: send writes to %s", status.Master)
@@ -77,24 +91,60 @@ func (n *Node) sinkConfig(url, kind string, target sink.Target) sink.Config {
 	}
 }
 
-type replicaLink struct{ *sink.Sink }
+type replicaLink struct {
+	*sink.Sink
+	target *replicaTarget
+}
 
-func (l replicaLink) Status() Link { return Link{Status: l.Sink.Status(), Kind: "replica"} }
+func (l replicaLink) Status() Link {
+	status := l.Sink.Status()
+	if err := l.target.checkIncarnation(); err != nil && status.State == sink.Sync {
+		status.State, status.Reason = sink.OutOfSync, err.Error()
+	}
+	return Link{Status: status, Kind: "replica"}
+}
 
-// replicaTarget is the engine as a sink.Scanner.
+func (l replicaLink) Catchup(ctx context.Context) error { return catchUp(ctx, l.Sink, l.target) }
+
+// catchUp is a sink's Catchup, but it does not count what the sink applied to an
+// earlier incarnation of the store.
+func catchUp(ctx context.Context, s *sink.Sink, target sink.Prober) error {
+	for {
+		before := target.Probe(ctx)
+		if err := s.Catchup(ctx); err != nil {
+			return err
+		}
+		err := cmp.Or(before, target.Probe(ctx))
+		if err == nil || !feed.Pause(ctx, pollEvery) {
+			return err
+		}
+	}
+}
+
+// replicaTarget is the engine as a sink.Scanner and a sink.Prober.
 type replicaTarget struct {
 	*Node
 	begun bool
+	// incarnation is the one in which the store had the checkpoint that the sink knows.
+	incarnation atomic.Uint64
 }
 
 func (t *replicaTarget) Checkpoint(context.Context) (binlog.Checkpoint, error) {
+	state := t.store.State()
+	t.incarnation.Store(uint64(state.Incarnation))
 	// The first failure would end the sink, which must outlast a full disk.
 	if !t.begun {
 		t.begun = true
-		return t.store.State().Checkpoint, nil
+		return state.Checkpoint, nil
 	}
-	return t.store.State().Checkpoint, t.store.Failure()
+	return state.Checkpoint, t.store.Failure()
 }
+
+func (t *replicaTarget) checkIncarnation() error {
+	return t.store.State().RequireIncarnation(engine.Incarnation(t.incarnation.Load()))
+}
+
+func (t *replicaTarget) Probe(context.Context) error { return t.checkIncarnation() }
 
 func (t *replicaTarget) Apply(_ context.Context, b binlog.Batch) error {
 	if b.Reset {
@@ -102,7 +152,11 @@ func (t *replicaTarget) Apply(_ context.Context, b binlog.Batch) error {
 			return err
 		}
 	}
-	return t.store.Apply(b)
+	after, err := t.store.ApplyIn(engine.Incarnation(t.incarnation.Load()), b)
+	if err == nil {
+		t.incarnation.Store(uint64(after))
+	}
+	return err
 }
 
 func (t *replicaTarget) Scan(_ context.Context, after binlog.Key, visit func(binlog.Row) bool) error {

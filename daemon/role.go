@@ -68,6 +68,10 @@ type duty struct {
 	admit func() error
 	// readable, if not nil, can hold reads back from a store that leads.
 	readable func() bool
+	// unhealthy, if not nil, says why a master that takes writes does not do its job.
+	unhealthy func() error
+	// started, if not nil, is closed once the role knows whether it takes clients.
+	started <-chan struct{}
 	// promote and resync are nil where the role has no use for them.
 	promote func(ctx context.Context, force bool) (string, error)
 	resync  func(ResyncMode) error

@@ -114,6 +114,9 @@ func (n *Node) Status() Status {
 			s.Leader = s.Address
 		}
 	}
+	if d.unhealthy != nil && trouble == nil {
+		trouble = d.unhealthy()
+	}
 	if s.Healthy = trouble == nil; !s.Healthy {
 		s.Reason = trouble.Error()
 	}

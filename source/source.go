@@ -113,6 +113,9 @@ type Config struct {
 	Address string
 	// Master, if not nil, says where writes go instead, or "" if that is unknown.
 	Master func() string
+	// Peers, if not nil, lists the feeds that the master of a mirrored dataset
+	// merges. It returns nil if they are not known.
+	Peers func() []Peer
 	// Upstream is for a store that follows something else.
 	Upstream Upstream
 	Logger   *slog.Logger

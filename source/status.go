@@ -101,6 +101,9 @@ func (s *Source) currentBeat() wire.Beat {
 		// Each relay of a chain adds to the text.
 		beat.Trouble = fmt.Sprintf("%.600s", s.config.Upstream.Trouble())
 	}
+	if store.Mirrored {
+		beat.Peers = s.peers()
+	}
 	if s.config.Master != nil {
 		beat.Master = s.config.Master()
 	}

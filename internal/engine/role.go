@@ -65,10 +65,17 @@ func (e *Engine) Settle() error {
 // others hold at its position. Whoever follows it from then on copies again.
 func (e *Engine) Revise() error {
 	_, err := e.submit(func(tx *Tx) error {
-		tx.state.Edition, tx.state.RelayEdition = randomID[binlog.Edition](), randomID[binlog.Edition]()
+		tx.NewEdition()
 		return nil
 	}, true, true)
 	return err
+}
+
+// NewEdition is Revise as a part of a Write. Rollback does not undo it, which costs
+// at most a COPY that was not needed.
+func (tx *Tx) NewEdition() {
+	tx.state.Edition = randomID[binlog.Edition]()
+	tx.state.RelayEdition = randomID[binlog.Edition]()
 }
 
 // StepDown ends Lead. Writes that began before it are stored when it returns.

@@ -4,8 +4,10 @@ package mirror
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
@@ -29,10 +31,16 @@ type Options struct {
 // Link is a sink's target that merges, in COPY as in SYNC, and never replaces
 // unless it is told to.
 type Link struct {
-	store   *engine.Engine
-	name    string
-	options Options
-	heard   heard // shared by the store's links, and used only within a Write
+	store    *engine.Engine
+	name     string
+	allNames []string // of all the store's links
+	options  Options
+	heard    heard // shared by the store's links, and used only within a Write
+
+	// These can be read while a long write holds mu.
+	incarnation atomic.Uint64 // the store's, when progress was loaded
+	filling     atomic.Bool
+	peer        atomic.Pointer[Peer]
 
 	mu sync.Mutex // held across a write, so that notes are stored in order
 	progress
@@ -54,25 +62,44 @@ func Open(store *engine.Engine, names []string, o Options) (links []*Link, err e
 		o.Now = time.Now
 	}
 	shared := heard{}
-	err = store.Read(func(v *engine.View) error {
-		for _, name := range names {
-			p, err := loadProgress(v, name)
-			if err != nil {
-				return fmt.Errorf("cannot read how far mirror %s has come: %w", name, err)
-			}
-			l := &Link{store: store, name: name, options: o, heard: shared, progress: p}
-			s, replaced := v.State(), p.at.Dataset != 0 && p.replacements != replacements(v)
-			if replaced {
-				l.order = mergeOrder
-			}
-			if replaced || !s.History.Contains(p.own, s.Position) {
-				l.at = binlog.Checkpoint{Dataset: p.at.Dataset, Gaps: p.at.Gaps}
-			}
-			links = append(links, l)
+	for _, name := range names {
+		l := &Link{store: store, name: name, allNames: names, options: o, heard: shared}
+		if err := l.load(); err != nil {
+			return nil, err
 		}
+		links = append(links, l)
+	}
+	return links, nil
+}
+
+// load reads the link's progress from the store.
+func (l *Link) load() error {
+	// This is taken first. If the store is reopened during the read, the link finds
+	// that its incarnation has ended, and loads again.
+	incarnation := l.store.State().Incarnation
+	return l.store.Read(func(v *engine.View) error {
+		p, err := loadProgress(v, l.name)
+		if err = cmp.Or(v.Err(), err); err != nil {
+			return fmt.Errorf("cannot read how far mirror %s has come: %w", l.name, err)
+		}
+		l.filling.Store(!p.at.Complete() && v.Note(fillingNote(l.name)) != nil)
+		state := v.State()
+		replaced := p.at.Dataset != 0 && p.replacements != replacements(v)
+		if replaced && l.order == noOrder {
+			l.order = mergeOrder
+		}
+		if replaced || !state.History.Contains(p.own, state.Position) {
+			p.at = binlog.Checkpoint{Dataset: p.at.Dataset, Gaps: p.at.Gaps}
+		}
+		l.setProgress(p)
+		l.incarnation.Store(uint64(incarnation))
 		return nil
 	})
-	return links, err
+}
+
+func (l *Link) setProgress(p progress) {
+	l.progress = p
+	l.peer.Store(&Peer{Feed: l.name, Dataset: p.at.Dataset, CaughtUp: time.UnixMilli(p.caughtUp)})
 }
 
 func (l *Link) snapshot() progress {
@@ -81,8 +108,24 @@ func (l *Link) snapshot() progress {
 	return l.progress
 }
 
+func (l *Link) checkIncarnation(s engine.State) error {
+	return s.RequireIncarnation(engine.Incarnation(l.incarnation.Load()))
+}
+
+// Probe implements sink.Prober. It fails once the store may lack what the link has merged.
+func (l *Link) Probe(context.Context) error { return l.checkIncarnation(l.store.State()) }
+
 // Checkpoint implements sink.Target.
-func (l *Link) Checkpoint(context.Context) (binlog.Checkpoint, error) { return l.snapshot().at, nil }
+func (l *Link) Checkpoint(ctx context.Context) (binlog.Checkpoint, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.Probe(ctx) != nil {
+		if err := l.load(); err != nil {
+			return binlog.Checkpoint{}, err
+		}
+	}
+	return l.at, nil
+}
 
 // Conflicts counts the peer's writes that met a concurrent one here.
 func (l *Link) Conflicts() uint64 { return l.snapshot().conflicts }
@@ -125,9 +168,15 @@ func (l *Link) CaughtUp(since time.Time) error {
 		return nil
 	}
 	p.caughtUp = max(p.caughtUp, since.UnixMilli())
-	_, err := l.store.Write(func(tx *engine.Tx) error { p.save(tx, l.name, true); return nil })
+	_, err := l.store.Write(func(tx *engine.Tx) error {
+		if err := l.checkIncarnation(tx.State()); err != nil {
+			return err
+		}
+		p.save(tx, l.name, true)
+		return nil
+	})
 	if err == nil {
-		l.progress = p
+		l.setProgress(p)
 	}
 	return err
 }
@@ -144,74 +193,71 @@ func (l *Link) Apply(_ context.Context, b binlog.Batch) error {
 func (l *Link) apply(b binlog.Batch) (replaced bool, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	now, p := l.options.Now(), l.progress
-	_, err = l.store.Write(func(tx *engine.Tx) error {
-		own := tx.State()
-		if !own.Leading {
-			return engine.ErrNotLeading
+	merge := newBatchMerge(b, l.heard, l.options.Now(), l.options.Grace)
+	for done := false; !done; {
+		done, err = l.mergeStep(&merge)
+		if errors.Is(err, engine.ErrTooLarge) && merge.limit > stepBytes {
+			// The batch loses its atomicity, but no commit could hold it.
+			merge.limit = stepBytes
+		} else if err != nil {
+			return false, fmt.Errorf("not merging: %w", err)
 		}
-		if b.Reset {
-			p.open(b, l.order, caughtUp(&tx.View, b.Checkpoint.Dataset), now)
-			p.replacements = replacements(&tx.View)
-		}
-		err := cmp.Or(checkPeer(b, own.Node), checkAge(p.caughtUp, now, l.options.Grace), checkClock(b, now, l.options.MaxSkew))
-		if err != nil {
-			return err
-		}
-		if err := tx.NeedLevel(b.Checkpoint.Level); err != nil {
-			return err
-		}
-		p.conflicts += l.mergeCommits(tx, b.Commits)
-		if p.replacing {
-			tx.Adopt(b.Spans, b.Node)
-		} else if err := l.mergeSpans(tx, b, &p, now); err != nil {
-			return err
-		}
-		if replaced = p.replacing && b.Synced; replaced {
-			p.replacements = countReplacement(tx)
-		}
-		if p.at, p.own = b.Checkpoint, tx.Reached(); b.Synced {
-			p.replacing, p.rewound = false, false
-		}
-		p.save(tx, l.name, b.Reset)
-		return nil
-	})
-	if err != nil {
-		return false, fmt.Errorf("not merging: %w", err)
 	}
-	if l.progress = p; b.Reset {
+	if b.Reset {
 		l.order = noOrder
 	}
-	return replaced, nil
+	return merge.replaced, nil
 }
 
-func (l *Link) mergeCommits(tx *engine.Tx, commits []binlog.Commit) (conflicts uint64) {
-	for _, c := range commits {
-		for _, change := range c.Changes {
-			firstHand := change.Origin == 0
-			change.Origin = cmp.Or(change.Origin, c.Node)
-			if old := tx.Merge(change); l.heard.crossed(old, change, firstHand) {
-				conflicts++
-			}
-			l.heard.note(change.Row.Stamp)
+// mergeStep is one write of a merge. The link's progress moves only with the last:
+// merging the earlier steps again after a crash changes nothing.
+func (l *Link) mergeStep(merge *batchMerge) (done bool, err error) {
+	b, next, p := merge.batch, *merge, l.progress
+	filling := false
+	_, err = l.store.Write(func(tx *engine.Tx) (err error) {
+		if b.Reset {
+			p.open(b, l.order, caughtUp(&tx.View, b.Checkpoint.Dataset), merge.now)
+			p.replacements = replacements(&tx.View)
 		}
+		if err := l.admit(tx, b, p, merge.now); err != nil {
+			return err
+		}
+		filling = l.noteFilling(tx, b)
+		if filling {
+			l.filling.Store(true) // before any client can see the first rows
+		}
+		done, err = next.step(tx, p)
+		if done && tx.Err() == nil {
+			next.replaced = p.replacing && b.Synced
+			p.finish(tx, l.name, b, next.conflicts)
+		}
+		return err
+	})
+	if err != nil {
+		return false, err
 	}
-	return conflicts
+	*merge = next
+	if done {
+		l.setProgress(p)
+		l.filling.Store(filling)
+	}
+	return done, nil
 }
 
-func (l *Link) mergeSpans(tx *engine.Tx, b binlog.Batch, p *progress, now time.Time) error {
-	for _, span := range b.Spans {
-		for _, row := range span.Rows {
-			old := tx.Merge(binlog.Change{Op: row.Op(), Row: row, Origin: b.Node})
-			if p.rewound {
-				if err := checkRevival(old, row, now, l.options.Grace); err != nil {
-					return err
-				}
-			}
-			if l.heard.crossedApart(old, row, p.parted) {
-				p.conflicts++
-			}
-		}
+// admit returns why a batch must not be merged, or nil.
+func (l *Link) admit(tx *engine.Tx, b binlog.Batch, p progress, now time.Time) error {
+	own := tx.State()
+	if !own.Leading {
+		return engine.ErrNotLeading
 	}
-	return nil
+	err := cmp.Or(
+		l.checkIncarnation(own),
+		checkPeer(b, own.Node),
+		checkAge(p.caughtUp, now, l.options.Grace),
+		checkClock(b, now, l.options.MaxSkew),
+	)
+	if err != nil {
+		return err
+	}
+	return tx.NeedLevel(b.Checkpoint.Level)
 }

@@ -47,6 +47,23 @@ func (p *progress) open(b binlog.Batch, o order, caughtUp int64, now time.Time) 
 	}
 }
 
+// finish stores the progress that a merged batch has made.
+func (p *progress) finish(tx *engine.Tx, name string, b binlog.Batch, conflicts uint64) {
+	if p.replacing && b.Synced {
+		p.replacements = countReplacement(tx)
+		// The log still holds the writes that were given up. A peer that has yet to
+		// read them would merge them, and hand them back.
+		tx.NewEdition()
+	}
+	p.conflicts += conflicts
+	p.at = b.Checkpoint
+	p.own = tx.Reached()
+	if b.Synced {
+		p.replacing, p.rewound = false, false
+	}
+	p.save(tx, name, b.Reset)
+}
+
 const (
 	// noteVersion covers a link's note, and the counts that it is read with.
 	noteVersion      = 1
@@ -63,7 +80,15 @@ func number(v *engine.View, name string) uint64 {
 	return in.Uint64()
 }
 
-func caughtUp(v *engine.View, peer binlog.DatasetID) int64 { return int64(number(v, peerNote(peer))) }
+// caughtUp returns when the store last had all of a peer's writes, in Unix
+// milliseconds, and 0 for a peer that is new to it.
+func caughtUp(v *engine.View, peer binlog.DatasetID) int64 {
+	if known := int64(number(v, peerNote(peer))); known != 0 || peer == 0 {
+		return known
+	}
+	in, _, _ := ReadInheritance(v) // the node checks this note when it starts to lead
+	return in.Since
+}
 
 func replacements(v *engine.View) uint64 { return number(v, replacementsNote) }
 

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"encoding/json"
+	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 )
@@ -25,10 +26,20 @@ type Beat struct {
 	// Refused says that the node does not write the feed, which holds another
 	// dataset.
 	Refused bool `json:"refused,omitempty"`
+	// Peers are the feeds that a mirrored master merges. It is empty if there are
+	// none, and absent if the source does not know.
+	Peers []Peer `json:"peers,omitzero"`
 	// Eager asks sinks to report after every step for a second.
 	Eager bool `json:"eager,omitempty"`
 	// Gone is set on a source's last beat.
 	Gone bool `json:"gone,omitempty"`
+}
+
+// Peer is source.Peer in a Beat.
+type Peer struct {
+	Feed     string           `json:"feed"`
+	Dataset  binlog.DatasetID `json:"dataset"`
+	CaughtUp time.Time        `json:"caught_up"`
 }
 
 // Ask requests a Beat.

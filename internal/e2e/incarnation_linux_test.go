@@ -1,0 +1,69 @@
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+)
+
+// markJournal returns a function that cuts a running node's journal back to its
+// present length, as a disk does that drops what it had buffered.
+func markJournal(n *node) (cutBack func()) {
+	n.t.Helper()
+	journals, err := filepath.Glob(filepath.Join(n.dir, "store", "*.log"))
+	if err != nil || len(journals) != 1 {
+		n.t.Fatalf("the journals are %q: %v", journals, err)
+	}
+	info, err := os.Stat(journals[0])
+	if err != nil {
+		n.t.Fatal(err)
+	}
+	return func() {
+		if err := os.Truncate(journals[0], info.Size()); err != nil {
+			n.t.Fatal(err)
+		}
+	}
+}
+
+func TestAMirrorLinkSeesItsStoreGoBack(t *testing.T) {
+	t.Parallel()
+	m := newMesh(t, 2)
+	a, b := m.nodes[0], m.nodes[1]
+	fail, mend := failingDisk(t, a, "")
+	b.start()
+	converge(a, b)
+	cutBack := markJournal(a)
+	b.do("set", "merged", "v")
+	converge(a, b)
+
+	fail()
+	cutBack()
+	if _, err := a.try("set", "refused", "v"); err == nil {
+		t.Fatal("a write passed on a failing disk")
+	}
+	mend()
+	a.logged("the store takes writes again")
+	converge(a, b)
+	a.want("v", "get", "merged")
+}
+
+func TestAnIdleReplicaSeesItsStoreGoBack(t *testing.T) {
+	t.Parallel()
+	// The replica of a mirror writes a note every fortieth of the grace, so its
+	// disk can fail while the feed is idle.
+	master := startMesh(t, 2).nodes[0]
+	replica := newNode(t, "--replica-of", master.feed, "--tombstone-grace", "20s")
+	fail, mend := failingDisk(t, replica, "")
+	replica.awaitSync(master)
+	cutBack := markJournal(replica)
+	master.do("set", "applied", "v")
+	replica.awaitSync(master)
+
+	fail()
+	cutBack()
+	replica.logged("a write to the store failed")
+	mend()
+	replica.logged("the store takes writes again")
+	replica.do("catchup", "60000")
+	replica.want("v", "get", "applied")
+}

@@ -1,0 +1,19 @@
+package mirror_test
+
+import (
+	"testing"
+
+	"github.com/ssdbjet/ssdbjet/internal/engine"
+	"github.com/ssdbjet/ssdbjet/internal/mirror"
+)
+
+// A master of release 1 tells its replicas nothing of its links.
+func TestTheGraceGuardHoldsWithoutTheOldMastersLinks(t *testing.T) {
+	t.Parallel()
+	masters := newWorld(t, 2).masters
+	promoted, peer := masters[0], masters[1]
+	promoted.set("k", "v")
+	promoted.write(func(tx *engine.Tx) { mirror.InheritUnknown(tx) })
+	promoted.pass(grace / 2)
+	promoted.refuses(peer, "resync --merge")
+}
