@@ -49,7 +49,7 @@ func (n *Node) sidecar(upstream sidecar.Upstream) roleFunc {
 			admit: func() error {
 				return fmt.Errorf("this node is a sidecar: send writes to the SSDB at %s", upstream.Addr)
 			},
-			readable: func() bool { return follower.Status().Whole },
+			readable: follower.Whole,
 		}
 		o := office{keepExpired: true, upstream: l}
 		if err = n.followSSDB(ctx, l, o, d); errors.As(err, new(*source.FencedError)) {
@@ -166,6 +166,9 @@ func (l *sidecarLink) promote(ctx context.Context, force bool) (string, error) {
 	}
 	if l.Follower.Status().Mixed {
 		loss += "; a new COPY was due or unfinished, so some rows may be older, and queues may hold items that SSDB had popped"
+	}
+	if caveats := l.Caveats(); caveats != "" {
+		loss += "; " + caveats
 	}
 	select {
 	case err := <-l.outcome:

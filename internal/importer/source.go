@@ -135,5 +135,5 @@ func (s *source) deadline(key []byte) (int64, error) {
 	if !d.valid || !bytes.Equal(d.Key, want) {
 		return 0, d.Err()
 	}
-	return ssdbfmt.ParseDeadline(d.Value)
+	return ssdbfmt.ParseDeadline(d.Value), nil
 }

@@ -99,21 +99,27 @@ func (f *Follower) check(ctx context.Context, l *link, fn func(*check) error) er
 	return err
 }
 
-// settle does the check that the copy needs: all of it after a COPY, at a new
-// address or when the log has proved wrong, and otherwise a sample.
+// settle does the check that the copy needs. A sample will do only while SSDB's
+// history is known to be unbroken, and its log has not proved wrong.
 func (c *check) settle() error {
 	f := c.f
 	f.mu.Lock()
 	c.mends = f.r.unchecked
-	c.sample, c.link.sampled = !c.mends && f.r.Addr == f.upstream.Addr, false
+	if f.r.native {
+		// An ssdbjet can go back in time without a restart.
+		c.link.unbroken = c.link.unbroken && c.link.sampled
+	}
+	c.sample = !c.mends && c.link.unbroken && f.r.Addr == f.upstream.Addr
+	c.link.sampled = false
 	f.mu.Unlock()
 	began := time.Now()
 	if err := c.all(); err != nil {
 		return err
 	}
-	if c.mends {
-		f.log.Info("checked the copy against SSDB", "rows", c.report.Rows, "mended", c.report.Different, "took", time.Since(began).Round(time.Millisecond))
-	} else if c.report.Different > 0 {
+	if !c.sample {
+		f.log.Info("checked the copy against SSDB", "rows", c.report.Rows, "different", c.report.Different, "took", time.Since(began).Round(time.Millisecond))
+	}
+	if !c.mends && c.report.Different > 0 {
 		if err := c.conclude(); err != nil {
 			return err
 		}
@@ -123,6 +129,7 @@ func (c *check) settle() error {
 			r := f.r
 			if !c.sample {
 				r.Addr = f.upstream.Addr
+				c.link.unbroken = true
 			}
 			r.unchecked, r.Checked = false, len(r.probes) == 0
 			r.Whole, c.link.sampled = r.Whole || r.Checked, r.Addr == f.upstream.Addr
@@ -136,7 +143,7 @@ func (c *check) conclude() error {
 	var diverged string
 	if c.report.Different > 0 {
 		diverged = fmt.Sprintf("the copy differs from SSDB at %.200s (%s), though SSDB's log shows no gap; "+
-			"if SSDB was restored or flushed on purpose, run `ssdbjet resync`", c.report.First.Key, c.report.First.How)
+			"if SSDB was restored, repaired or run with `binlog: no` on purpose, run `ssdbjet resync`", c.report.First.Key, c.report.First.How)
 		c.f.log.Error(diverged)
 	}
 	return c.f.locked(func() error {

@@ -3,7 +3,6 @@ package sidecar
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 
@@ -39,6 +38,10 @@ func (c *check) queues() error {
 		if err != nil {
 			return err
 		}
+		if after == "" && !c.native {
+			// SSDB takes the empty name for a queue, but leaves it out of qlist.
+			names = append(names, "")
+		}
 		// A queue in this range that we lack at this moment is empty in SSDB too,
 		// so it may take pops from here on.
 		err = f.locked(func() (err error) {
@@ -60,7 +63,7 @@ func (c *check) startProbes(names []string, through string) error {
 	r := c.f.r
 	err := c.f.eng.Peek(func(v *engine.View) error {
 		for _, name := range names {
-			if ours, size := ends(v, []byte(name)); r.probes[name] == nil {
+			if ours, size := ends(v, []byte(name)); r.probes[name] == nil && !r.isBroken([]byte(name)) {
 				r.probes[name] = newProbe(name, ours, size, c.mends)
 			}
 		}
@@ -85,7 +88,8 @@ func itemsOf(v *engine.View, name string) itemReader {
 
 type plan struct {
 	probe *probe
-	reads []*read
+	// reads are the probe's own, and all has those of its inspection too.
+	reads, all []*read
 }
 
 // runProbes runs rounds until no probe is left.
@@ -131,9 +135,12 @@ func (c *check) planRound() (plans []plan, err error) {
 				return err
 			}
 			average := total/max(items, 1) + 1
-			plans = append(plans, plan{p, p.plan(min(max(stepBytes/4/average, 1), pageItems))})
-			for _, r := range plans[len(plans)-1].reads {
-				reads, size = reads+1, size+min(r.count, max(p.shape.size, 1))*average
+			width := min(max(stepBytes/4/average, 1), pageItems)
+			own := p.plan(width)
+			all := slices.Concat(own, p.inspection.plan(own, width))
+			plans = append(plans, plan{p, own, all})
+			for _, r := range all {
+				reads, size = reads+1, size+min(r.count, max(p.shape.size, p.inspection.size, 1))*average
 			}
 			if p.rounds > 2 {
 				c.link.doing = fmt.Sprintf("checking the queue %q against SSDB", name)
@@ -148,7 +155,7 @@ func (c *check) planRound() (plans []plan, err error) {
 func (c *check) readRound(plans []plan) error {
 	requests, reads, shared := [][]string{infoRequest}, []*read{nil}, 0
 	for _, plan := range plans {
-		for _, r := range plan.reads {
+		for _, r := range plan.all {
 			request := []string{"qsize", plan.probe.name}
 			if r.count > 0 {
 				request = []string{"qslice", plan.probe.name, strconv.FormatInt(r.offset, 10), strconv.FormatInt(r.offset+r.count-1, 10)}
@@ -197,81 +204,49 @@ func (c *check) judgeRound(plans []plan) error {
 		if r.probes[p.name] != p {
 			continue
 		}
-		err := c.f.eng.Read(func(v *engine.View) error { return p.judge(plan.reads, itemsOf(v, p.name)) })
-		gaveUp := !p.mends && errors.Is(err, errCopyAgain)
-		if err != nil && !gaveUp {
-			// What it has learnt is void, and its pops must stay held.
-			r.probes[p.name] = newProbe(p.name, span{}, -1, p.mends)
+		err := c.judgePlan(plan)
+		if why, broken := errors.AsType[brokenQueue](err); broken {
+			c.markBroken(p.name, why)
+		} else if err != nil {
 			return err
 		}
-		if err := c.mendQueue(p); err != nil {
-			return err
+	}
+	if !r.oddsChanged {
+		return nil
+	}
+	return c.f.store(func(*engine.Tx) error { return nil })
+}
+
+func (c *check) judgePlan(plan plan) error {
+	r, p := c.f.r, plan.probe
+	swept := p.inspection.sweeping
+	if err := p.inspect(plan.all); err != nil {
+		return err
+	}
+	if swept {
+		if !p.inspection.sweeping && r.isBroken([]byte(p.name)) {
+			return c.markRepaired(p.name)
 		}
-		if gaveUp {
-			p.wrong++
-		}
-		if p.done() || gaveUp || c.sample && !p.mends && p.sized {
-			delete(r.probes, p.name)
-			if c.report.Rows += max(p.shape.size, 0); p.mends == c.mends && p.wrong > 0 {
-				c.differs(ssdbfmt.ItemKey([]byte(p.name), uint64(p.shape.span().first)), fmt.Sprintf("%d of the queue's items differ", p.wrong))
-			}
+		return nil
+	}
+	err := c.f.eng.Read(func(v *engine.View) error { return p.judge(plan.reads, itemsOf(v, p.name)) })
+	gaveUp := !p.mends && errors.Is(err, errCopyAgain)
+	if err != nil && !gaveUp {
+		// What it has learnt is void, and its pops must stay held.
+		r.probes[p.name] = newProbe(p.name, span{}, -1, p.mends)
+		return err
+	}
+	if err := c.mendQueue(p); err != nil {
+		return err
+	}
+	if gaveUp {
+		p.wrong++
+	}
+	if p.done() || gaveUp || c.sample && !p.mends && p.sized {
+		delete(r.probes, p.name)
+		if c.report.Rows += max(p.shape.size, 0); p.mends == c.mends && p.wrong > 0 {
+			c.differs(ssdbfmt.ItemKey([]byte(p.name), uint64(p.shape.span().first)), fmt.Sprintf("%d of the queue's items differ", p.wrong))
 		}
 	}
 	return nil
-}
-
-// mendQueue stores a probe's fixes and, once it is done, pops what SSDB has.
-func (c *check) mendQueue(p *probe) error {
-	f, name := c.f, []byte(p.name)
-	if !p.mends {
-		return nil
-	}
-	fixes := p.fixes
-	p.fixes = nil
-	for indexes := range slices.Chunk(slices.Sorted(maps.Keys(fixes)), pageItems) {
-		err := f.store(func(tx *engine.Tx) error {
-			for _, index := range indexes {
-				f.r.put(tx, binlog.OpQPushBack, ssdbfmt.ItemKey(name, uint64(index)), []byte(fixes[index]))
-			}
-			f.r.setGuessed(name, p.guessed || f.r.isGuessed(name))
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-	}
-	if !p.done() {
-		return nil
-	}
-	keep, guessed := p.shape.span(), p.guessed || f.r.isGuessed(name) && !p.pushed
-	for {
-		var ours span
-		if err := f.eng.Peek(func(v *engine.View) error { ours, _ = ends(v, name); return nil }); err != nil {
-			return err
-		}
-		extra := without([]span{ours}, keep)
-		if len(extra) == 0 && guessed == f.r.isGuessed(name) || ours.len() == 0 {
-			return nil
-		}
-		err := f.store(func(tx *engine.Tx) error {
-			f.r.setGuessed(name, guessed)
-			guessed = f.r.isGuessed(name)
-			for _, s := range extra {
-				after, through := ssdbfmt.ItemKey(name, uint64(s.first-1)), ssdbfmt.ItemKey(name, uint64(s.last))
-				if s.first <= keep.last || keep.len() == 0 {
-					for _, key := range keysAfter(&tx.View, after, through) {
-						tx.Remove(binlog.OpQPopFront, key)
-					}
-					continue
-				}
-				for index := s.last; index >= max(s.first, s.last-stepRows); index-- {
-					tx.Remove(binlog.OpQPopBack, ssdbfmt.ItemKey(name, uint64(index)))
-				}
-			}
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-	}
 }

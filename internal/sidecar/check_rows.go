@@ -75,7 +75,7 @@ func (p *page) fill(v *engine.View) {
 		return p.through == ""
 	}
 	if p.rows, p.through = p.rows[:0], ""; p.hash == "" {
-		v.ScanRows(p.key(p.after), binlog.EndKey(), false, visit)
+		v.ScanRows(p.key(p.after[:min(len(p.after), binlog.MaxName)]), binlog.EndKey(), false, visit)
 	} else {
 		v.ScanHash([]byte(p.hash), engine.Range{From: engine.Above([]byte(p.after))}, visit)
 	}
@@ -98,6 +98,9 @@ func (c *check) compare(p *page, answer [][]byte) bool {
 	}
 	for ; len(answer) >= 2; answer = answer[2:] {
 		field, value := answer[0], answer[1]
+		if len(field) > binlog.MaxName {
+			continue // the stream has made it a flaw
+		}
 		for ; len(ours) > 0 && ours[0].field < string(field); ours = ours[1:] {
 			c.suspect(p.key(ours[0].field), 0)
 		}
@@ -261,26 +264,26 @@ func (c *check) judgeSuspects() error {
 	return f.locked(func() (err error) {
 		f.r.touched = nil
 		for len(questions) > 0 && err == nil {
-			err = f.store(func(tx *engine.Tx) (err error) {
-				for ; len(questions) > 0 && tx.Written() < stepBytes && err == nil; questions = questions[1:] {
+			err = f.store(func(tx *engine.Tx) error {
+				for ; len(questions) > 0 && tx.Written() < stepBytes; questions = questions[1:] {
 					if !touched[questions[0].raw] {
-						err = c.judge(tx, questions[0])
+						c.judge(tx, questions[0])
 					}
 				}
-				return err
+				return nil
 			})
 		}
 		return err
 	})
 }
 
-func (c *check) judge(tx *engine.Tx, q question) (err error) {
+func (c *check) judge(tx *engine.Tx, q question) {
 	r := c.f.r
 	ours, exists := tx.Stored(q.key)
 	if q.kind == ssdbfmt.Deadline {
 		var deadline int64
 		if q.found {
-			deadline, err = ssdbfmt.ParseDeadline(q.value)
+			deadline = ssdbfmt.ParseDeadline(q.value)
 		}
 		if exists && deadline != ours.Deadline {
 			c.differs(q.key, "deadline differs")
@@ -288,10 +291,13 @@ func (c *check) judge(tx *engine.Tx, q question) (err error) {
 		if c.mends {
 			r.expire(tx, q.key, deadline)
 		}
-		return err
+		return
+	}
+	if q.found && q.key.Type() == binlog.ZSet {
+		q.value, _ = ssdbfmt.CleanScore(q.value)
 	}
 	if exists == q.found && bytes.Equal(ours.Value, q.value) || !q.found && ours.Expired(tx.Now()) && !c.mends {
-		return nil
+		return
 	}
 	how := "value differs"
 	if !exists {
@@ -304,5 +310,4 @@ func (c *check) judge(tx *engine.Tx, q question) (err error) {
 	} else if c.mends {
 		tx.Delete(q.key)
 	}
-	return nil
 }

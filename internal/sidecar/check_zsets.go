@@ -52,11 +52,7 @@ func (c *check) compareScores(p *scorePage, answer [][]byte) (bool, error) {
 	ours, theirsFull := p.ours, len(answer)/2 >= p.limit()
 	suspect := func(member string) { c.suspect(binlog.ZSetKey([]byte(p.name), []byte(member)), 0) }
 	for ; len(answer) >= 2 && (len(ours) > 0 || !p.full); answer = answer[2:] {
-		score, err := ssdbfmt.ParseScore(answer[1])
-		if err != nil {
-			return false, err
-		}
-		order := engine.ScoreBound(score, answer[0])
+		order := engine.ScoreBound(ssdbfmt.ParseScore(answer[1]), answer[0])
 		for ; len(ours) > 0 && bytes.Compare(ours[0].order, order) < 0; ours = ours[1:] {
 			suspect(ours[0].member)
 		}
@@ -90,10 +86,7 @@ func (c *check) compareDeadlines(p *scorePage, answer [][]byte) (more bool, err 
 	more = len(answer)/2 >= p.limit() && !c.sample
 	return more, c.f.eng.Peek(func(v *engine.View) error {
 		for ; len(answer) >= 2; answer = answer[2:] {
-			deadline, err := ssdbfmt.ParseDeadline(answer[1])
-			if err != nil {
-				return err
-			}
+			deadline := ssdbfmt.ParseDeadline(answer[1])
 			if row, _ := v.Stored(binlog.KVKey(answer[0])); row.Deadline != deadline {
 				c.suspectDeadline(answer[0])
 			}

@@ -1,6 +1,8 @@
 package sidecar
 
 import (
+	"fmt"
+	"maps"
 	"net"
 	"sort"
 	"sync"
@@ -27,6 +29,14 @@ type fake struct {
 	recording []byte
 	conns     map[net.Conn]bool
 	attached  int
+	// streamConn is the newest sync140 connection, and silent has those on which
+	// nothing arrives any more.
+	streamConn net.Conn
+	silent     map[net.Conn]bool
+	noNoops    bool
+	// calls counts each command, as one process does. A connection stays with the
+	// counts that it began with.
+	calls map[string]int
 }
 
 func startFake(t testing.TB) *fake {
@@ -34,7 +44,7 @@ func startFake(t testing.TB) *fake {
 	if err != nil {
 		t.Fatal(err)
 	}
-	f := &fake{addr: ln.Addr().String(), model: newModel(), conns: map[net.Conn]bool{}}
+	f := &fake{addr: ln.Addr().String(), model: newModel(), conns: map[net.Conn]bool{}, calls: map[string]int{}}
 	var accept, serve sync.WaitGroup
 	accept.Go(func() {
 		for {
@@ -68,6 +78,35 @@ func (f *fake) hangUp() {
 	clear(f.conns)
 }
 
+func (f *fake) cutStream() {
+	f.streamConn.Close()
+	delete(f.conns, f.streamConn)
+}
+
+func (f *fake) silenceConnections() { f.silent = maps.Clone(f.conns) }
+
+func (f *fake) timesAttached() (n int) {
+	f.with(func() { n = f.attached })
+	return n
+}
+
+// unlogged runs requests that leave no record in the log.
+func (f *fake) unlogged(lines ...string) {
+	f.noLog = true
+	f.run(words(lines...)...)
+	f.noLog = false
+}
+
+// callBlocks returns the blocks of info that count calls.
+func callBlocks(calls map[string]int) (blocks []string) {
+	total := 0
+	for name, n := range calls {
+		total += n
+		blocks = append(blocks, "cmd."+name, fmt.Sprintf("calls: %d\ttime_wait: 0\ttime_proc: 0", n))
+	}
+	return append(blocks, "total_calls", fmt.Sprint(total))
+}
+
 func (f *fake) run(requests ...[]string) {
 	for _, r := range requests {
 		f.do(r)
@@ -77,6 +116,8 @@ func (f *fake) run(requests ...[]string) {
 func (f *fake) serve(conn net.Conn) {
 	defer conn.Close()
 	in, known := proto.NewClient(conn), false
+	var calls map[string]int
+	f.with(func() { calls = f.calls })
 	for {
 		packet, err := in.ReceiveReply()
 		if err != nil {
@@ -89,6 +130,7 @@ func (f *fake) serve(conn net.Conn) {
 		}
 		f.with(func() {
 			switch {
+			case f.silent[conn]:
 			case request[0] == "auth":
 				known = request[1] == f.password
 				in.Send(map[bool]string{true: "ok", false: "error"}[known])
@@ -98,7 +140,12 @@ func (f *fake) serve(conn net.Conn) {
 				if f.reading != nil {
 					f.reading(request)
 				}
-				in.Send(f.do(request)...)
+				reply := f.do(request)
+				if request[0] == "info" {
+					reply = append(reply, callBlocks(calls)...)
+				}
+				calls[request[0]]++
+				in.Send(reply...)
 			}
 		})
 		if in.Flush() != nil {
@@ -123,6 +170,7 @@ func (s *fakeSlave) send(t ssdbfmt.RecordType, c ssdbfmt.Command, key, value str
 func (f *fake) stream(conn net.Conn, seq uint64, cursor string) {
 	s := &fakeSlave{fake: f, seq: seq, cursor: cursor, inCopy: seq == 0 || cursor != ""}
 	f.with(func() {
+		f.streamConn = conn
 		switch f.attached++; {
 		case f.recording != nil:
 			s.out, s.inCopy, s.broken = f.recording, false, true
@@ -136,8 +184,9 @@ func (f *fake) stream(conn net.Conn, seq uint64, cursor string) {
 		}
 	})
 	for idle := 0; ; s.out = nil {
-		open := false
+		open, noops := false, true
 		f.with(func() {
+			noops = !f.noNoops
 			for range 20 {
 				if open = f.conns[conn]; open && !s.broken {
 					s.sync()
@@ -146,7 +195,7 @@ func (f *fake) stream(conn net.Conn, seq uint64, cursor string) {
 			}
 		})
 		if len(s.out) == 0 {
-			if idle++; idle%50 == 0 {
+			if idle++; noops && idle%50 == 0 {
 				s.send(ssdbfmt.Noop, ssdbfmt.None, "", "noop")
 			}
 			time.Sleep(2 * time.Millisecond)

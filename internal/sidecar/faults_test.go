@@ -3,6 +3,7 @@ package sidecar
 import (
 	"bytes"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
@@ -37,7 +38,7 @@ func TestRecordedStream(t *testing.T) {
 
 	// By itself, with nothing to check against, the stream gives the contents.
 	bare := newRig(t, Upstream{})
-	r, _ := loadReplica(bare.eng)
+	r, _ := loadReplica(bare.eng, slog.New(slog.DiscardHandler))
 	for in := proto.NewReader(bytes.NewReader(recording), proto.Limits{Arg: 1 << 20, Args: 2, Request: 1 << 20}); ; {
 		packet, err := in.Read()
 		if err != nil {
@@ -187,15 +188,13 @@ func (f *fake) Seq() (seq uint64) {
 }
 
 func TestRestoredMaster(t *testing.T) {
-	// A change that later ones bury is no longer among the newest.
 	for name, c := range map[string]struct {
 		key    string
 		buried int
-		state  State
 	}{
-		"seen among the first rows": {"a", recentChanges, OutOfSync},
-		"seen among the newest":     {"z", 0, OutOfSync},
-		"seen by verify alone":      {"z", recentChanges, Sync},
+		"among the first rows": {"a", recentChanges},
+		"among the newest":     {"z", 0},
+		"beyond any sample":    {"z", recentChanges},
 	} {
 		key := c.key
 		t.Run(name, func(t *testing.T) {
@@ -221,7 +220,7 @@ func TestRestoredMaster(t *testing.T) {
 				f.hangUp()
 			})
 			r.reaches(Disconnected, "")
-			r.reaches(c.state, "")
+			r.reaches(OutOfSync, "")
 			report, err := r.Verify(r.ctx, Observer{})
 			if err != nil || report.Different != 1 || string(report.First.Key.Field()) != key {
 				t.Fatalf("verify: %+v, %v", report, err)

@@ -14,48 +14,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/engine"
-)
-
-// State is where a Follower stands, in the words of SSDB's info.
-type State string
-
-// The states.
-const (
-	Disconnected State = "DISCONNECTED"
-	Init         State = "INIT"
-	Copy         State = "COPY"
-	Sync         State = "SYNC"
-	OutOfSync    State = "OUT_OF_SYNC"
 )
 
 const (
 	firstRetry = 250 * time.Millisecond
 	lastRetry  = 8 * time.Second
 )
-
-// Status is what a Follower shows of itself.
-type Status struct {
-	State  State
-	Reason string
-	// Seq is SSDB's last record that has been applied, and MaxSeq its newest.
-	Seq, MaxSeq uint64
-	// BehindSince is when the copy last had all that SSDB had; zero if it has now.
-	BehindSince time.Time
-	OutOfSync   uint64
-	// Copied and Changes count the records on this connection. Cursor is the
-	// last row of an unfinished COPY.
-	Copied, Changes uint64
-	Cursor          binlog.Key
-	// Whole says that the store has been equal to SSDB at some time.
-	Whole bool
-	// Mixed says that a COPY, or the check after it, has yet to end.
-	Mixed bool
-}
-
-// Lag returns the records that SSDB has logged and the copy has not reached.
-func (s Status) Lag() uint64 { return max(s.MaxSeq, s.Seq) - s.Seq }
 
 // A Follower keeps an engine equal to an SSDB. The engine must lead with
 // KeepExpired, and take no other writes.
@@ -64,6 +29,10 @@ type Follower struct {
 	upstream Upstream
 	log      *slog.Logger
 	shown    atomic.Pointer[Status]
+	// pollNow ends the pause between two polls.
+	pollNow chan struct{}
+	// witness belongs to Run. It is nil if there is none.
+	witness *witness
 
 	// mu guards the rest, and is held across every write to the engine.
 	mu sync.Mutex
@@ -88,13 +57,12 @@ type mark struct {
 
 // New returns a Follower that goes on from what the engine holds.
 func New(eng *engine.Engine, upstream Upstream, log *slog.Logger) (*Follower, error) {
-	r, err := loadReplica(eng)
-	if err != nil {
-		return nil, err
-	}
 	f := &Follower{
 		eng: eng, upstream: upstream, log: log.With("upstream", upstream.String()),
-		r: r, changed: make(chan struct{}), wake: make(chan struct{}, 1),
+		changed: make(chan struct{}), wake: make(chan struct{}, 1), pollNow: make(chan struct{}, 1),
+	}
+	if err := f.reload(); err != nil {
+		return nil, err
 	}
 	f.announce()
 	return f, nil
@@ -107,6 +75,7 @@ var (
 
 // Run follows until ctx ends or Promote succeeds. It retries every failure.
 func (f *Follower) Run(ctx context.Context) {
+	defer f.dismissWitness()
 	var said string
 	for pause := firstRetry; ; pause = min(2*pause, lastRetry) {
 		began := time.Now()
@@ -154,7 +123,7 @@ func (f *Follower) unlink(cause error) error {
 }
 
 func (f *Follower) reload() error {
-	r, err := loadReplica(f.eng)
+	r, err := loadReplica(f.eng, f.log)
 	if err == nil {
 		f.r = r
 	}
@@ -168,6 +137,10 @@ func (f *Follower) store(fn func(*engine.Tx) error) error {
 		return f.r.spoilt
 	}
 	_, f.r.spoilt = f.eng.Write(func(tx *engine.Tx) error {
+		if err := tx.RequireIncarnation(f.r.incarnation); err != nil {
+			return err
+		}
+		// A feed that gives lost writes back moves the store forward, within one incarnation.
 		parted := f.r.Begun() && f.r.StoreSeq != tx.Seq()
 		if err := fn(tx); err != nil {
 			return err
@@ -188,15 +161,22 @@ func (f *Follower) announce() {
 	for len(f.marks) > 0 && f.marks[0].seq <= f.r.Seq {
 		f.marks = f.marks[1:]
 	}
-	f.shown.Store(new(f.status()))
+	f.shown.Store(new(f.recorded()))
 	close(f.changed)
 	f.changed = make(chan struct{})
 }
 
+// locked runs fn under f.mu. Between connections no poll watches the store, so it
+// first reads the replica again if the store has been reopened.
 func (f *Follower) locked(fn func() error) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	defer f.announce()
+	if f.link == nil && f.r.incarnation != f.eng.State().Incarnation {
+		if err := f.reload(); err != nil {
+			return err
+		}
+	}
 	return fn()
 }
 
@@ -230,59 +210,4 @@ func (f *Follower) sawSeq(seq uint64) {
 	}
 	f.maxSeq = seq
 	f.announce()
-}
-
-// Status returns the present status. It never waits for a write.
-func (f *Follower) Status() Status { return *f.shown.Load() }
-
-// AwaitWhole returns once the store has been equal to SSDB.
-func (f *Follower) AwaitWhole(ctx context.Context) error {
-	return f.await(ctx, func() bool { return f.r.Whole && f.r.spoilt == nil })
-}
-
-func (f *Follower) status() Status {
-	r := f.r
-	s := Status{Seq: r.Seq, MaxSeq: max(f.maxSeq, r.Seq), OutOfSync: r.OutOfSync, Copied: r.copied, Changes: r.writes, Whole: r.Whole, Mixed: !r.Checked}
-	if !r.Copied {
-		s.Cursor = r.swept
-	}
-	if len(f.marks) > 0 {
-		s.BehindSince = f.marks[0].at
-	}
-	_, waits := errors.AsType[standstill](f.down)
-	switch {
-	case r.Promoted:
-		s.State, s.Reason = Disconnected, errPromoted.Error()
-	case r.spoilt != nil:
-		s.State, s.Reason = OutOfSync, r.spoilt.Error()
-	case f.link == nil && f.down == nil:
-		s.State = Init
-	case f.link == nil && (waits || errors.Is(f.down, errCopyAgain)):
-		s.State, s.Reason = OutOfSync, f.down.Error()
-	case f.link == nil:
-		s.State, s.Reason = Disconnected, f.down.Error()
-	case !r.Copied:
-		s.State = Copy
-	case !r.Checked:
-		s.State, s.Reason = Copy, f.link.doing
-	case r.Diverged != "":
-		s.State, s.Reason = OutOfSync, r.Diverged
-	case !f.link.sampled:
-		s.State, s.Reason = Init, f.link.doing
-	default:
-		s.State = Sync
-	}
-	return s
-}
-
-// A standstill is why a COPY waits for a person's word.
-type standstill string
-
-func (s standstill) Error() string { return string(s) }
-
-func (s Status) refusal(action string) error {
-	if s.Reason != "" {
-		return fmt.Errorf("cannot %s in state %s: %s", action, s.State, s.Reason)
-	}
-	return fmt.Errorf("cannot %s in state %s: wait for SYNC", action, s.State)
 }

@@ -32,15 +32,24 @@ type link struct {
 	turn chan struct{}
 	// storeSeq is the store's seq before the first record of this connection.
 	storeSeq uint64
+	// incarnation is the store's, and unlogged is as in counters. The link ends when
+	// either changes.
+	incarnation engine.Incarnation
+	unlogged    uint64
 
 	// Follower.mu guards these.
 	sampled bool   // since connecting, the copy has been held against SSDB
 	doing   string // what the check is at
+	// unbroken says that every row has been compared with this very SSDB process,
+	// on this connection or on an earlier one.
+	unbroken bool
+	// askedAt is when the latest request that SSDB has answered was sent.
+	askedAt time.Time
 }
 
 // follow connects, and returns why the connection ended.
-func (f *Follower) follow(ctx context.Context) error {
-	ctx, end := context.WithCancelCause(ctx)
+func (f *Follower) follow(running context.Context) error {
+	ctx, end := context.WithCancelCause(running)
 	defer end(nil)
 	reads, _, err := f.upstream.dial(ctx)
 	if err != nil {
@@ -55,10 +64,25 @@ func (f *Follower) follow(ctx context.Context) error {
 		return err
 	}
 	defer stream.close()
-	l := &link{ctx: ctx, end: end, turn: make(chan struct{}, 1), doing: checking}
+	l := &link{ctx: ctx, end: end, turn: make(chan struct{}, 1), doing: checking, incarnation: f.eng.State().Incarnation, askedAt: time.Now()}
+	counters, err := reads.counters(ctx, dialTimeout)
+	if err != nil {
+		return err
+	}
+	l.unlogged = counters.unlogged
+	l.unbroken = f.callWitness(running, l, stream, reads)
+	defer func() {
+		// A new witness has seen nothing until a full check has ended.
+		if !l.unbroken {
+			f.dismissWitness()
+		}
+	}()
 	err = f.locked(func() error {
 		if f.r.Promoted {
 			return errPromoted
+		}
+		if f.r.incarnation != l.incarnation {
+			return engine.ErrNewIncarnation
 		}
 		if !f.r.Copied && len(f.r.Cursor) == 0 || f.r.Copied && f.r.Seq == 0 {
 			f.r.restart()
@@ -66,7 +90,7 @@ func (f *Follower) follow(ctx context.Context) error {
 		// SSDB ignores the last argument. It makes ssdbjet send its own indexes.
 		stream.Send("sync140", strconv.FormatUint(f.r.Seq, 10), string(f.r.Cursor), "sync", ssdbfmt.OwnIndexes)
 		f.link, f.replace, f.r.attachedAt, l.storeSeq = l, false, seq, f.r.StoreSeq
-		f.log.Info("following SSDB", "seq", f.r.Seq, "copy", !f.r.Copied)
+		f.log.Info("following SSDB", "seq", f.r.Seq, "copy", !f.r.Copied, "full_check", !l.unbroken)
 		return nil
 	})
 	if err != nil {
@@ -76,7 +100,8 @@ func (f *Follower) follow(ctx context.Context) error {
 	var wg sync.WaitGroup
 	wg.Go(func() { end(receive(ctx, stream, batches)) })
 	wg.Go(func() { end(f.applyAll(ctx, batches)) })
-	wg.Go(func() { end(f.poll(ctx, reads)) })
+	wg.Go(func() { end(f.poll(l, reads)) })
+	wg.Go(func() { end(f.awaitRepairs(l)) })
 	wg.Go(func() { end(f.tend(l)) })
 	wg.Wait()
 	l.turn <- struct{}{}
@@ -216,17 +241,34 @@ func (i *idleness) stuck(records []ssdbfmt.Record, s Status) bool {
 	return false
 }
 
-func (f *Follower) poll(ctx context.Context, m *master) error {
-	for sleep(ctx, pollEvery) {
-		seq, err := m.logged()
+// poll asks SSDB how far it is. It ends the link for what no record would tell.
+func (f *Follower) poll(l *link, m *master) error {
+	for {
+		select {
+		case <-l.ctx.Done():
+			return nil
+		case <-f.pollNow:
+		case <-time.After(pollEvery):
+		}
+		if err := f.eng.State().RequireIncarnation(l.incarnation); err != nil {
+			return err
+		}
+		askedAt := time.Now()
+		c, err := m.counters(l.ctx, silence)
+		if err == nil && c.maxSeq == 0 {
+			c.maxSeq, err = m.logged()
+		}
 		if err != nil {
 			return err
 		}
+		if c.unlogged != l.unlogged {
+			return errUnlogged
+		}
 		f.mu.Lock()
-		f.sawSeq(seq)
+		l.askedAt = askedAt
+		f.sawSeq(c.maxSeq)
 		f.mu.Unlock()
 	}
-	return nil
 }
 
 func sleep(ctx context.Context, d time.Duration) bool {

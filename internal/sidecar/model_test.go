@@ -121,7 +121,8 @@ func (m *model) pop(name string, c ssdbfmt.Command) {
 }
 
 func number(text string) int64 {
-	n, _ := strconv.ParseInt(text, 10, 64)
+	var n int64
+	_, _ = fmt.Sscanf(text, "%d", &n) // like SSDB, it stops at the first byte that is no digit
 	return n
 }
 
@@ -228,9 +229,12 @@ func (m *model) read(a []string) []string {
 		s, ok := m.queues[a[1]]
 		return append(out, map[bool]string{true: strconv.FormatInt(s.len(), 10), false: "0"}[ok])
 	case "qslice":
-		s, ok := m.queues[a[1]]
-		for i := m.index(a[1], a[2]); ok && s.has(i) && i <= m.index(a[1], a[3]); i++ {
-			out = append(out, m.rows[itemKey(a[1], i)])
+		_, ok := m.queues[a[1]]
+		for i := m.index(a[1], a[2]); ok && i <= m.index(a[1], a[3]); i++ {
+			var item string
+			if item, ok = m.rows[itemKey(a[1], i)]; ok {
+				out = append(out, item)
+			}
 		}
 	default:
 		return []string{"client_error", "Unknown Command: " + a[0]}
@@ -250,7 +254,7 @@ func (m *model) zscan(name, member, score string, limit int) (out []string) {
 	}
 	slices.Sort(places)
 	for _, p := range places[:min(len(places), limit)] {
-		out = append(out, p[20:], m.rows[memberKey(name, p[20:])])
+		out = append(out, p[20:], strconv.FormatInt(number(m.rows[memberKey(name, p[20:])]), 10))
 	}
 	return out
 }

@@ -39,8 +39,10 @@ func (f *Follower) Verify(ctx context.Context, o Observer) (report Report, err e
 		if err := c.all(); err != nil {
 			return err
 		}
+		err := c.conclude()
+		c.reportFlaws()
 		report = c.report
-		return c.conclude()
+		return err
 	})
 	return report, err
 }
@@ -71,17 +73,21 @@ func (f *Follower) Resync(replace bool) error {
 // Catchup returns once the copy is in SYNC with all that SSDB had at the call.
 // It fails at once where waiting would not help.
 func (f *Follower) Catchup(ctx context.Context) error {
+	began := time.Now()
 	m, seq, err := f.upstream.dial(ctx)
 	if err != nil {
 		return err
 	}
 	m.close()
+	// That answer may have come from another SSDB than the one that the link follows,
+	// so the link must get one too.
+	signal(f.pollNow)
 	waitErr := f.await(ctx, func() bool {
 		s := f.status()
-		if _, waits := errors.AsType[standstill](f.down); f.link == nil && (waits || errors.Is(f.down, errNoBinlog)) || f.r.Diverged != "" {
+		if _, waits := errors.AsType[standstill](f.down); f.link == nil && (waits || errors.Is(f.down, errNoBinlog)) || f.r.Diverged != "" || s.flawed {
 			err = s.refusal("catch up")
 		}
-		return err != nil || s.State == Sync && s.Seq >= seq
+		return err != nil || s.State == Sync && s.Seq >= seq && !s.askedAt.Before(began)
 	})
 	return errors.Join(waitErr, err)
 }
@@ -123,7 +129,7 @@ func (c *check) drain() error {
 		}
 		cut := false
 		err := f.locked(func() error {
-			if s := f.status(); s.State != Sync {
+			if s := f.status(); s.State != Sync && !s.flawed {
 				return s.refusal("promote")
 			}
 			if cut = f.r.writes == writes; cut {
@@ -141,6 +147,7 @@ func (c *check) drain() error {
 func (f *Follower) cut() error {
 	err := f.store(func(*engine.Tx) error {
 		f.r.Promoted = true
+		f.r.PromotedFrom = f.upstream.Addr
 		return nil
 	})
 	if err != nil {
@@ -154,9 +161,11 @@ func (f *Follower) cut() error {
 }
 
 // hurry ends Run's pause between connections.
-func (f *Follower) hurry() {
+func (f *Follower) hurry() { signal(f.wake) }
+
+func signal(c chan<- struct{}) {
 	select {
-	case f.wake <- struct{}{}:
+	case c <- struct{}{}:
 	default:
 	}
 }

@@ -53,6 +53,10 @@ type probe struct {
 	sizer   sizer
 	rounds  int
 
+	inspection inspection
+	// inspected counts the moves that a sweep has had, and the probe has not.
+	inspected int
+
 	sized  bool
 	known  bool // shape.index is SSDB's, not just ours
 	placed bool
@@ -77,6 +81,7 @@ func newProbe(name string, ends span, size int64, mends bool) *probe {
 	if size != ends.len() {
 		p.ourSize, p.shape.size = -1, -1
 	}
+	p.inspection = inspection{size: max(size, 0), sweeping: p.ourSize < 0}
 	return p
 }
 
@@ -85,6 +90,8 @@ func (p *probe) done() bool { return p.placed && len(p.todo) == 0 }
 // plan returns the next round's reads, with at most width items in each.
 func (p *probe) plan(width int64) (reads []*read) {
 	switch {
+	case p.inspection.sweeping:
+		return nil
 	case p.rounds == 0:
 		return []*read{{}, {count: width}}
 	case !p.sized:
@@ -119,9 +126,17 @@ func (p *probe) sizeAtLeast() int64 {
 	return p.shape.size - p.ourSize + p.sizer.bounds().least
 }
 
+// inspect has the inspection judge a round's answers.
+func (p *probe) inspect(reads []*read) error {
+	moves := p.moves[p.inspected:]
+	p.inspected = len(p.moves)
+	return p.inspection.judge(reads, moves)
+}
+
 // judge takes the answers. The moves must reach past every read's window.
 func (p *probe) judge(reads []*read, ours itemReader) error {
 	p.rounds++
+	p.inspected = 0
 	if !p.sized {
 		p.judgeSize(reads)
 	}
@@ -274,7 +289,7 @@ func (p *probe) stall() error {
 	case p.mismatch:
 		return fmt.Errorf("queue %q differs from SSDB's and never stands still: %w", p.name, errCopyAgain)
 	case len(p.moves) == 0:
-		return fmt.Errorf("SSDB cannot read all the items that it counts in queue %q: run qfix on it there", p.name)
+		return brokenQueue("SSDB cannot read all the items that it counts")
 	}
 	return nil
 }

@@ -12,7 +12,7 @@ const (
 	progressNote = "sidecar"
 	oddsNote     = "sidecar.odds"
 	noteVersion  = 1
-	// maxOdds bounds each collection in odds.
+	// maxOdds bounds each collection in odds, except the flaws.
 	maxOdds = 1024
 )
 
@@ -43,6 +43,8 @@ type Progress struct {
 	Emptied bool `json:"emptied,omitempty"`
 	// Promoted ends the link for good.
 	Promoted bool `json:"promoted"`
+	// PromotedFrom is the address of the SSDB at the promotion, if that is known.
+	PromotedFrom string `json:"promoted_from,omitempty"`
 }
 
 // Begun reports whether the store's rows came from an SSDB.
@@ -56,8 +58,32 @@ func ReadProgress(eng *engine.Engine) (p Progress, err error) {
 	return p, err
 }
 
-// Forget lets a store that was promoted begin anew.
-func Forget(tx *engine.Tx) { tx.SetNote(progressNote, nil) }
+// Forget lets a store that has followed an SSDB begin anew.
+func Forget(tx *engine.Tx) {
+	tx.SetNote(progressNote, nil)
+	tx.SetNote(oddsNote, nil)
+}
+
+// Discard removes the rows of a first COPY that has not ended. The engine must
+// lead, and no Follower may run on it.
+func Discard(eng *engine.Engine) error {
+	var after binlog.Key
+	for more := true; more; {
+		_, err := eng.Write(func(tx *engine.Tx) error {
+			keys := keysAfter(&tx.View, after, binlog.EndKey())
+			for _, key := range keys {
+				remove(tx, key)
+				after = key
+			}
+			more = len(keys) == stepRows
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 // End ends a store's link for good, as a promotion does.
 func End(tx *engine.Tx) error { return (&Progress{Promoted: true}).save(tx) }
@@ -78,6 +104,18 @@ type odds struct {
 	// Guessed are the queues whose indexes may not be SSDB's. The empty name
 	// stands for all.
 	Guessed map[string]bool `json:"guessed,omitempty"`
+	// Broken and LongKeys describe the flaws. A long key goes by its SHA-256.
+	Broken   map[string]string `json:"broken,omitempty"`
+	LongKeys map[string]string `json:"long_keys,omitempty"`
+	// Large are the keys of the rows that have had a value above a client's limit.
+	Large map[string]bool `json:"large,omitempty"`
+}
+
+func newOdds() odds {
+	return odds{
+		Deadlines: map[string]int64{}, Guessed: map[string]bool{},
+		Broken: map[string]string{}, LongKeys: map[string]string{}, Large: map[string]bool{},
+	}
 }
 
 func readNote[T Progress | odds](eng *engine.Engine, name string, into *T) error {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/hex"
 	"fmt"
+	"log/slog"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/engine"
@@ -27,6 +28,13 @@ type replica struct {
 	Progress
 	odds        odds
 	oddsChanged bool
+	// flaws describes those in odds, as they were last stored.
+	flaws string
+	// incarnation is that of the store from which all this was read.
+	incarnation engine.Incarnation
+
+	log      *slog.Logger
+	warnings int
 
 	// swept is how far a COPY has removed the rows that SSDB did not send, and
 	// old are the keys of our next rows after that.
@@ -57,19 +65,28 @@ type replica struct {
 	spoilt error
 }
 
-func loadReplica(eng *engine.Engine) (*replica, error) {
+func loadReplica(eng *engine.Engine, log *slog.Logger) (*replica, error) {
+	// The incarnation is read first: if it ends meanwhile, the first write fails.
+	incarnation := eng.State().Incarnation
 	p, err := ReadProgress(eng)
-	r := &replica{Progress: p, unchecked: !p.Checked, probes: map[string]*probe{}, swept: placeOf(p.Cursor)}
-	r.odds = odds{map[string]int64{}, map[string]bool{}}
 	if err != nil {
 		return nil, err
 	}
-	return r, readNote(eng, oddsNote, &r.odds)
+	r := &replica{
+		Progress: p, odds: newOdds(), incarnation: incarnation, log: log,
+		unchecked: !p.Checked, probes: map[string]*probe{}, swept: placeOf(p.Cursor),
+	}
+	if err := readNote(eng, oddsNote, &r.odds); err != nil {
+		return nil, err
+	}
+	r.flaws = r.odds.describeFlaws()
+	return r, nil
 }
 
 func (r *replica) save(tx *engine.Tx) error {
 	if r.oddsChanged {
 		r.oddsChanged = false
+		r.flaws = r.odds.describeFlaws()
 		if err := writeNote(tx, oddsNote, &r.odds); err != nil {
 			return err
 		}
@@ -84,6 +101,9 @@ func (r *replica) apply(tx *engine.Tx, records []ssdbfmt.Record) ([]ssdbfmt.Reco
 		if rec.Command == ssdbfmt.Begin || rec.Command == ssdbfmt.End {
 			r.native = string(rec.Key) == ssdbfmt.OwnIndexes
 		}
+		if rec.Command == ssdbfmt.ZSet {
+			r.cleanScore(&rec)
+		}
 		var err error
 		switch {
 		case rec.Type == ssdbfmt.Control:
@@ -91,8 +111,7 @@ func (r *replica) apply(tx *engine.Tx, records []ssdbfmt.Record) ([]ssdbfmt.Reco
 		case rec.Type == ssdbfmt.Noop:
 		case rec.Command == ssdbfmt.Begin:
 			r.restart()
-			clear(r.odds.Deadlines)
-			clear(r.odds.Guessed)
+			r.odds = newOdds()
 			r.oddsChanged, r.unchecked, r.streaming = true, true, false
 			r.trusted, r.swept, r.old = "", nil, nil
 		case rec.Command == ssdbfmt.End:
@@ -125,8 +144,12 @@ func (r *replica) apply(tx *engine.Tx, records []ssdbfmt.Record) ([]ssdbfmt.Reco
 
 func (r *replica) write(tx *engine.Tx, rec ssdbfmt.Record) error {
 	key, kind, err := ssdbfmt.ParseKey(rec.Key)
-	if err != nil || kind == ssdbfmt.Derived {
-		return err
+	if err != nil {
+		r.skip(rec, err)
+		return nil
+	}
+	if kind == ssdbfmt.Derived {
+		return nil
 	}
 	if !r.Copied && kind == ssdbfmt.Row && rec.Type != ssdbfmt.Copy && key.Compare(r.swept) > 0 {
 		r.old = nil
@@ -139,7 +162,7 @@ func (r *replica) write(tx *engine.Tx, rec ssdbfmt.Record) error {
 		var deadline int64
 		if rec.Command.HasValue() {
 			r.writes++
-			deadline, err = ssdbfmt.ParseDeadline(rec.Value)
+			deadline = ssdbfmt.ParseDeadline(rec.Value)
 		}
 		r.expire(tx, key, deadline)
 	case !rec.Command.HasValue():
@@ -165,6 +188,7 @@ const clockSlack = 2000
 
 // put writes a value, unless the row has it already.
 func (r *replica) put(tx *engine.Tx, op binlog.Op, key binlog.Key, value []byte) {
+	r.noteSize(key, len(value))
 	old, exists := tx.Stored(key)
 	switch {
 	case exists && bytes.Equal(old.Value, value):

@@ -24,7 +24,11 @@ func placeOf(raw []byte) binlog.Key {
 // copyRow applies a record of COPY, unless there was too much to sweep first.
 func (r *replica) copyRow(tx *engine.Tx, rec ssdbfmt.Record) (done bool, err error) {
 	place := placeOf(rec.Key)
-	if r.Copied || place == nil || bytes.Compare(rec.Key, r.Cursor) <= 0 {
+	if place == nil {
+		// The cursor stays behind, since it must be a place among our rows.
+		return true, r.write(tx, rec)
+	}
+	if r.Copied || bytes.Compare(rec.Key, r.Cursor) <= 0 {
 		return false, fmt.Errorf("SSDB copied the key %.60q out of turn", rec.Key)
 	}
 	held := true
@@ -34,6 +38,7 @@ func (r *replica) copyRow(tx *engine.Tx, rec ssdbfmt.Record) (done bool, err err
 		}
 	}
 	if !held && place.Valid() && string(place.Name()) != ssdbfmt.ExpirySet {
+		r.noteSize(place, len(rec.Value))
 		tx.Insert(place, rec.Value, 0)
 	} else {
 		err = r.write(tx, rec)

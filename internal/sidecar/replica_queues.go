@@ -18,12 +18,16 @@ func ends(v *engine.View, name []byte) (span, int64) {
 
 func (r *replica) applyMove(tx *engine.Tx, name []byte, m move, value []byte) error {
 	p := r.probes[string(name)]
-	if m.command == ssdbfmt.QSet && (r.isGuessed(name) || p != nil && p.guessed) {
+	broken := r.isBroken(name)
+	if m.command == ssdbfmt.QSet && !broken && (r.isGuessed(name) || p != nil && p.guessed) {
 		return errUnplaced(string(name))
 	}
-	held := r.unchecked && string(name) > r.trusted || p != nil && p.mends
+	held := r.unchecked && (r.trusted == "" || string(name) > r.trusted) || p != nil && p.mends
 	ours, _ := ends(&tx.View, name)
 	switch {
+	case broken:
+		// No probe will find this queue's ends, so it takes each move as well as it can.
+		held = ours.len() == 0
 	case held:
 	case !ours.fits(m):
 		// The queue is not what we took it for. Hold its pops, and probe it.

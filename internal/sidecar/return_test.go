@@ -62,10 +62,12 @@ func TestLostPushIsSeenAmongTheNewestChanges(t *testing.T) {
 	f.with(func() { backup = f.clone() })
 	r.do("qpush_back zz lost")
 	r.inSync()
-	r.stop()
-	f.with(func() { f.model = backup })
-	r.do("set key00000 w")
-	r.start().reaches(OutOfSync, `"zz"`)
+	f.with(func() {
+		f.cutStream()
+		f.model = backup
+		f.run(words("set key00000 w")...)
+	})
+	r.reaches(OutOfSync, `"zz"`)
 }
 
 func TestCopyOutlastsWritesToAnEmptiedMaster(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/engine"
 	"github.com/ssdbjet/ssdbjet/internal/proto"
+	"github.com/ssdbjet/ssdbjet/internal/store"
 	"github.com/ssdbjet/ssdbjet/internal/testkit"
 )
 
@@ -20,10 +21,12 @@ type rig struct {
 	t    testing.TB
 	ctx  context.Context
 	stop func()
+	disk *testkit.LossyJournal
 }
 
 func newRig(t testing.TB, upstream Upstream) *rig {
-	eng, err := engine.Open(t.TempDir(), engine.Options{})
+	disk := new(testkit.LossyJournal)
+	eng, err := engine.Open(t.TempDir(), engine.Options{Store: store.Options{Wrap: disk.Wrap}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -33,7 +36,7 @@ func newRig(t testing.TB, upstream Upstream) *rig {
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	t.Cleanup(cancel)
-	return &rig{Follower: &Follower{eng: eng, upstream: upstream}, t: t, ctx: ctx}
+	return &rig{Follower: &Follower{eng: eng, upstream: upstream}, t: t, ctx: ctx, disk: disk}
 }
 
 func follow(t testing.TB, addr string) *rig { return newRig(t, Upstream{Addr: addr}).start() }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"strconv"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 )
@@ -68,7 +67,7 @@ func ParseKey(raw []byte) (binlog.Key, Kind, error) {
 		case 'q':
 			if name, rest, ok := cutSized(raw[1:]); ok && len(rest) == 8 {
 				index := binary.BigEndian.Uint64(rest)
-				if index < minIndex {
+				if index < minIndex || index >= math.MaxInt64 {
 					return nil, Derived, nil
 				}
 				return ItemKey(name, index), Row, nil
@@ -154,22 +153,3 @@ func AppendSizeKey(dst []byte, t binlog.Type, name []byte) []byte {
 
 // AppendNumber appends the value of a size or of a queue's pointer.
 func AppendNumber(dst []byte, n uint64) []byte { return binary.LittleEndian.AppendUint64(dst, n) }
-
-// ParseScore reads the value of a sorted set's member.
-func ParseScore(value []byte) (int64, error) {
-	score, err := strconv.ParseInt(string(value), 10, 64)
-	if err != nil {
-		return 0, fmt.Errorf("%.40q is not a score", value)
-	}
-	return score, nil
-}
-
-// ParseDeadline reads a score in ExpirySet as Unix milliseconds, above 0.
-// Old versions of SSDB stored seconds.
-func ParseDeadline(value []byte) (int64, error) {
-	score, err := ParseScore(value)
-	if score < 2_000_000_000 {
-		score = max(score, 1) * 1000
-	}
-	return score, err
-}

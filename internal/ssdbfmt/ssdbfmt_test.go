@@ -49,8 +49,19 @@ func TestFits(t *testing.T) {
 
 func TestParseDeadline(t *testing.T) {
 	for text, want := range map[string]int64{"1700000000": 1700000000000, "1700000000123": 1700000000123, "-5": 1000} {
-		if got, err := ParseDeadline([]byte(text)); got != want || err != nil {
-			t.Errorf("%s: got %d, %v", text, got, err)
+		if got := ParseDeadline([]byte(text)); got != want {
+			t.Errorf("%s: got %d", text, got)
+		}
+	}
+}
+
+func TestCleanScore(t *testing.T) {
+	for text, want := range map[string]string{
+		"7": "7", "007": "007", "2.5": "2", "-2.5": "-2", "1e3": "1", " +7x": "7", "abc": "0", "": "0", "- 1": "0",
+		"99999999999999999999": "9223372036854775807", "-99999999999999999999": "-9223372036854775808",
+	} {
+		if got, changed := CleanScore([]byte(text)); string(got) != want || changed != (text != want) {
+			t.Errorf("%q: got %q, %v", text, got, changed)
 		}
 	}
 }
