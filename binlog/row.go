@@ -30,12 +30,14 @@ type Row struct {
 
 // Tally is one node's increments to a row. It counts Sum minus FloorSum.
 type Tally struct {
-	// Since is the stamp of the first increment, and names the node.
+	// Since tells one tally from another. Its Node names who counts, and its Time
+	// is that of the first increment, with the top bit set if the tally may be
+	// folded into the base value once it is old.
 	Since Stamp
 	// Time is the clock at the latest increment, and Sum the total until then.
 	Time, Sum int64
 	// FloorTime and FloorSum are the Time and Sum that the latest set or
-	// delete had seen.
+	// delete had seen. A FloorTime after Time says when the tally was folded.
 	FloorTime, FloorSum int64
 }
 

@@ -126,6 +126,9 @@ func (e expiry) expire(command string) handler {
 				return fmt.Errorf("only strings can expire here, and this key is a %s", redisType(t))
 			}
 		}
+		if !ok {
+			s.tx.ApplyExpiry(key)
+		}
 		switch ok = ok && o.allow(row.Deadline, deadline); {
 		case ok && deadline <= s.v.Now():
 			s.tx.Delete(key)
@@ -139,7 +142,10 @@ func (e expiry) expire(command string) handler {
 
 func persist(s *Session, args [][]byte) error {
 	key := s.kv(args[0])
-	row, _ := s.v.Get(key)
+	row, ok := s.v.Get(key)
+	if !ok {
+		s.tx.ApplyExpiry(key)
+	}
 	s.w.Bool(row.Deadline != 0 && s.tx.Expire(key, 0))
 	return nil
 }

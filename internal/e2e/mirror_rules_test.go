@@ -19,6 +19,8 @@ func TestTheConflictRules(t *testing.T) {
 		{"", "qpush q1 a", "qpush q1 b", "qrange q1 0 9", "a,b"},
 		{"qpush q2 a", "qpop q2", "qset q2 0 z", "qsize q2", "0"},
 		{"set k3 1", "expire k3 1000", "set k3 2", "get k3", "2"},
+		{"", "setx k4 0 1000", "incr k4", "get k4", "1"},
+		{"", "setx k5 v 1000", "set k5 w", "get k5", "w"},
 	}
 	m := startMesh(t, 2)
 	a, b := m.nodes[0], m.nodes[1]
@@ -38,7 +40,9 @@ func TestTheConflictRules(t *testing.T) {
 	for _, rule := range rules {
 		a.want(rule.want, strings.Fields(rule.ask)...)
 	}
-	if b.do("ttl", "k3") == "-1" {
-		t.Error("a set took a concurrent deadline away")
+	for _, key := range []string{"k3", "k4", "k5"} {
+		if b.do("ttl", key) == "-1" {
+			t.Errorf("a write took the concurrent deadline of %s away", key)
+		}
 	}
 }

@@ -57,19 +57,15 @@ func (tx *Tx) expire(grace int64) (more bool) {
 		if !ok {
 			continue
 		}
-		stamp := expiryStamp(old)
-		if !tx.state.Mirrored {
-			stamp = tx.stamp()
+		var row binlog.Row
+		if tx.state.Mirrored {
+			row = expired(old)
+		} else {
+			row = deleted(old, tx.stamp())
 		}
-		tx.record(old, binlog.Change{Op: binlog.OpDel, Row: deleted(old, stamp)})
+		tx.record(old, binlog.Change{Op: binlog.OpDel, Row: row})
 	}
 	return len(keys) == choreStep
-}
-
-// expiryStamp is that of the delete of an expired key in a mirrored dataset.
-// Every mirror arrives at the same, and a later write beats it.
-func expiryStamp(old binlog.Row) binlog.Stamp {
-	return binlog.Stamp{Time: max(old.Deadline*1e6, old.Newest()+1)}
 }
 
 func (tx *Tx) purge(grace int64) (more bool) {

@@ -10,9 +10,11 @@ import (
 // Merge folds a peer's change into a mirrored store, and returns the row or
 // tombstone that was there before. A merge that alters the row is logged again,
 // with c.Origin, which must be set; one that does not is not, so echoes die out.
+// What this node adds to binlog.Merge's result reaches its peers in that same way.
 func (tx *Tx) Merge(c binlog.Change) (old binlog.Row) {
 	old = tx.current(c.Row.Key)
-	row := binlog.Merge(old, c.Row)
+	row := binlog.Merge(tx.expiredBy(old, c.Row), tx.expiredBy(c.Row, old))
+	row = tx.compactedMerge(row, old, c.Row)
 	if row.Equal(old) {
 		return old
 	}
@@ -33,12 +35,11 @@ func (tx *Tx) Merge(c binlog.Change) (old binlog.Row) {
 // stamps. Replicas and consumers follow each change; to other mirrors a row that
 // is older than theirs is no news.
 func (tx *Tx) Adopt(spans []binlog.Span, peer binlog.NodeID) {
+	tx.caughtUp = 0
 	tx.install(spans, func(old, row binlog.Row) {
 		// A tally that goes back must not grow again: a third master may hold
 		// more of it, and would lose that.
-		if slices.ContainsFunc(old.Tallies, func(t binlog.Tally) bool {
-			return t.Since.Node == tx.state.author && !slices.Contains(row.Tallies, t)
-		}) {
+		if slices.ContainsFunc(old.Tallies, func(t binlog.Tally) bool { return !slices.Contains(row.Tallies, t) }) {
 			tx.state.author = randomID[binlog.NodeID]()
 		}
 		tx.record(old, binlog.Change{Op: row.Op(), Row: row, Origin: peer})

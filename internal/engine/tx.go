@@ -67,12 +67,14 @@ func (tx *Tx) Written() int { return len(tx.changes) - tx.jobFrom }
 
 func (tx *Tx) refuse(err error) { tx.err = cmp.Or(tx.err, err) }
 
+// stamp returns the stamp of a write. It names the folder and not the incarnation,
+// so that a master's writes before and after a restart never count as a conflict.
 func (tx *Tx) stamp() binlog.Stamp {
 	if tx.loading {
 		return binlog.Stamp{}
 	}
 	tx.state.clock = max(tx.state.clock+1, tx.nanos)
-	return binlog.Stamp{Time: tx.state.clock, Node: tx.state.author}
+	return binlog.Stamp{Time: tx.state.clock, Node: tx.state.Node}
 }
 
 // record stores a change's row in place of old, and logs the change.
@@ -103,7 +105,8 @@ func overwritten(old binlog.Row, value []byte, stamp binlog.Stamp) binlog.Row {
 	row := old
 	row.Value, row.Deleted, row.Stamp, row.Tallies = value, false, stamp, slices.Clone(old.Tallies)
 	for i, t := range row.Tallies {
-		row.Tallies[i].FloorTime, row.Tallies[i].FloorSum = t.Time, t.Sum
+		row.Tallies[i].FloorTime = max(t.FloorTime, t.Time)
+		row.Tallies[i].FloorSum = t.Sum
 	}
 	return row
 }
@@ -132,10 +135,14 @@ func (tx *Tx) Set(key binlog.Key, value []byte) (added bool) {
 }
 
 func (tx *Tx) set(old binlog.Row, value []byte) {
-	row := overwritten(old, value, tx.stamp())
-	if !tx.live(old) {
-		row = withDeadline(row, 0, row.Stamp)
+	row := old
+	stamp := tx.stamp()
+	if tx.state.Mirrored {
+		row = tx.writable(old)
+	} else if !tx.live(old) {
+		row = withDeadline(old, 0, stamp)
 	}
+	row = overwritten(row, value, stamp)
 	op := row.Op()
 	if op == binlog.OpQPushBack {
 		op = binlog.OpQSet
@@ -146,6 +153,11 @@ func (tx *Tx) set(old binlog.Row, value []byte) {
 // SetExpiring writes a plain key with a deadline in Unix milliseconds, or with 0
 // without one.
 func (tx *Tx) SetExpiring(key binlog.Key, value []byte, deadline int64) {
+	if tx.state.Mirrored && deadline != 0 && deadline <= tx.now {
+		// If it were stored, a peer's renewal could bring this value to life.
+		tx.Delete(key)
+		return
+	}
 	tx.Put(binlog.OpSet, key, value, deadline)
 }
 
@@ -175,9 +187,15 @@ func (tx *Tx) Delete(key binlog.Key) bool { return tx.Remove(absent(key).Op(), k
 // Remove is Delete, logged as op. With the key of a queue's item it is a pop.
 func (tx *Tx) Remove(op binlog.Op, key binlog.Key) bool {
 	old, ok := tx.Stored(key)
-	if ok {
-		tx.record(old, binlog.Change{Op: op, Row: deleted(old, tx.stamp())})
+	if !ok {
+		return false
 	}
+	row := deleted(old, tx.stamp())
+	if tx.state.Mirrored && !tx.live(old) {
+		// Here the deadline has ended by its expiry, and not by this delete.
+		row = withDeadline(row, 0, justAbove(old.DeadlineStamp))
+	}
+	tx.record(old, binlog.Change{Op: op, Row: row})
 	return tx.live(old)
 }
 
@@ -201,29 +219,10 @@ func (tx *Tx) Incr(key binlog.Key, by int64) (int64, error) {
 		tx.set(old, strconv.AppendInt(digits[:0], sum, 10))
 		return sum, nil
 	}
-	row, stamp := old, tx.stamp()
-	if !old.Exists() {
-		row = withDeadline(old, 0, stamp)
-	} else if !tx.live(old) {
-		// With the increment's own stamp, the delete would beat a peer's new value.
-		row = withDeadline(deleted(old, expiryStamp(old)), 0, stamp)
-	}
-	row.Tallies = tallied(row.Tallies, stamp, by)
+	row := tx.compacted(tx.writable(old))
+	row.Tallies = tx.tallied(row.Tallies, tx.stamp().Time, by)
 	tx.record(old, binlog.Change{Op: row.Op(), Row: row})
 	return sum, nil
-}
-
-// tallied returns a copy of tallies with an increment by the stamp's node.
-func tallied(tallies []binlog.Tally, stamp binlog.Stamp, by int64) []binlog.Tally {
-	tallies = slices.Clone(tallies)
-	i, found := slices.BinarySearchFunc(tallies, stamp.Node, func(t binlog.Tally, n binlog.NodeID) int {
-		return cmp.Compare(t.Since.Node, n)
-	})
-	if !found {
-		tallies = slices.Insert(tallies, i, binlog.Tally{Since: stamp})
-	}
-	tallies[i].Time, tallies[i].Sum = stamp.Time, tallies[i].Sum+by
-	return tallies
 }
 
 // Push adds an item at one end of a queue, and returns the queue's new size.
@@ -239,7 +238,8 @@ func (tx *Tx) Push(name, value []byte, front bool) int64 {
 	} else if b.size > 0 {
 		index = indexOf(b.high) + 1
 	}
-	key := binlog.QueueKey(name, index, stamp)
+	// The author keeps the key unique even if the store's clock has gone back.
+	key := binlog.QueueKey(name, index, binlog.Stamp{Time: stamp.Time, Node: tx.state.author})
 	tx.record(absent(key), binlog.Change{Op: op, Row: binlog.Row{Key: key, Value: value, Stamp: stamp}})
 	return b.size + 1
 }

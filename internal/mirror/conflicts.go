@@ -15,8 +15,16 @@ func (h heard) note(s binlog.Stamp) { h[s.Node] = max(h[s.Node], s.Time) }
 
 func (h heard) has(s binlog.Stamp) bool { return s.Time <= h[s.Node] }
 
+// sameNode reports whether two stamps come from one node. Each tally that is
+// folded into a value adds one to the node in its stamp, and ids are random, so
+// ids that lie close together are the same.
+func sameNode(a, b binlog.NodeID) bool { return max(a, b)-min(a, b) < 1<<16 }
+
+// sameWrite reports whether two stamps are equal but for folded tallies.
+func sameWrite(a, b binlog.Stamp) bool { return a.Time == b.Time && sameNode(a.Node, b.Node) }
+
 func rivals(a, b binlog.Row) bool {
-	return a.Stamp.Node != b.Stamp.Node && a.Stamp.Node != 0 && b.Stamp.Node != 0 &&
+	return !sameNode(a.Stamp.Node, b.Stamp.Node) && !sameNode(a.Stamp.Node, 0) && !sameNode(b.Stamp.Node, 0) &&
 		(a.Deleted != b.Deleted || !bytes.Equal(a.Value, b.Value))
 }
 
@@ -27,7 +35,7 @@ func (h heard) crossed(here binlog.Row, c binlog.Change, firstHand bool) bool {
 		return false
 	}
 	if c.Row.Stamp.After(here.Stamp) {
-		return here.Stamp.After(c.Replaced)
+		return here.Stamp.After(c.Replaced) && !sameWrite(here.Stamp, c.Replaced)
 	}
 	// An older value is news only from its own node, and only in the change that
 	// wrote it: an increment repeats the base value that it found.

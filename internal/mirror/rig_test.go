@@ -91,6 +91,9 @@ type master struct {
 	looks atomic.Int64 // at the clock
 	store *engine.Engine
 	links []*link // by the peer's id
+	// peers are the ids of all the masters that this one mirrors. Without them it
+	// never folds tallies.
+	peers []int
 }
 
 func (m *master) now() time.Time {
@@ -126,6 +129,20 @@ func (m *master) open() {
 	}
 }
 
+func (m *master) allowFolding() error {
+	var links []*mirror.Link
+	for _, id := range m.peers {
+		links = append(links, m.links[id].Link)
+	}
+	return mirror.AllowFolding(m.store, links)
+}
+
+// takeSnapshot marks the moment that putSnapshotBack returns to. The master must
+// not restart in between.
+func (m *master) takeSnapshot() { m.disk.failing.Store(true) }
+
+func (m *master) putSnapshotBack() { m.restart(true) }
+
 // restart closes the store and opens it again. A crash loses the close, and all
 // that was written since the disk began to fail.
 func (m *master) restart(crash bool) {
@@ -155,6 +172,15 @@ func (m *master) rows(after binlog.Key, tombstones bool, most int) (rows []binlo
 		})
 	})
 	return rows
+}
+
+// row returns the row at key, even if it has expired.
+func (m *master) row(key binlog.Key) (row binlog.Row) {
+	m.read(func(v *engine.View) {
+		stored, _ := v.Stored(key)
+		row = stored.Clone()
+	})
+	return row
 }
 
 func kv(name string) binlog.Key { return binlog.KVKey([]byte(name)) }
@@ -222,7 +248,7 @@ func (l *link) step() (moved bool, err error) {
 		}
 		b.Spans, at.Cursor, b.Synced = []binlog.Span{span}, span.Through, span.Through.IsEnd()
 	} else if len(records) == 0 {
-		return false, l.CaughtUp(l.to.now())
+		return false, errors.Join(l.CaughtUp(l.to.now()), l.to.allowFolding())
 	}
 	b.Checkpoint = at
 	if err = l.Apply(l.to.t.Context(), b); err == nil && b.Reset {

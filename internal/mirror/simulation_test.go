@@ -28,6 +28,9 @@ type simulation struct {
 	winners map[string]binlog.Row // by key, of rows that only get sets and deletes
 	items   map[string]bool       // the values pushed and not popped
 	serial  int
+
+	snapshotted *master // will be put back before the era ends
+	folded      bool
 }
 
 func TestSimulatedMastersConverge(t *testing.T) {
@@ -57,15 +60,18 @@ func simulate(t *testing.T, seed int) {
 			chain, ring, mesh := i-j == 1 || j-i == 1, j == (i+1)%n, i != j
 			if [...]bool{chain, ring, mesh}[seed/4%3] {
 				s.edges = append(s.edges, [2]int{i, j})
+				s.masters[i].peers = append(s.masters[i].peers, j)
 			}
 		}
 	}
-	// Ten eras are two graces, so deletes are purged while writes go on.
+	if seed%5 == 4 {
+		s.masters[1].peers = nil // it keeps every tally, as release 1 does
+	}
+	// Fifteen eras are three graces, so deletes are purged and tallies folded while
+	// writes go on.
 	purged := false
-	for range 10 {
-		for range 150 {
-			s.act()
-		}
+	for range 15 {
+		s.era()
 		s.round()
 		before := len(s.masters[0].rows(nil, true, math.MaxInt))
 		s.pass(grace / 5)
@@ -73,6 +79,9 @@ func simulate(t *testing.T, seed int) {
 	}
 	if !purged {
 		t.Error("no tombstone was ever purged")
+	}
+	if !s.folded {
+		t.Error("no tally was ever folded")
 	}
 	for rounds := 0; s.round(); rounds++ {
 		if rounds > 2*len(s.masters) {
@@ -97,6 +106,28 @@ func (s *simulation) round() (moved bool) {
 	return moved
 }
 
+// era acts many times. For a part of that time one master runs ahead of a
+// snapshot, which is then put back.
+func (s *simulation) era() {
+	edge := s.edges[s.rng.IntN(len(s.edges))]
+	l := s.link(edge)
+	for range 50 {
+		s.act()
+	}
+	s.snapshotted = l.from
+	l.from.takeSnapshot()
+	for range 40 {
+		s.act()
+	}
+	// Only this peer is sure to have the writes that the snapshot lacks.
+	l.to.pull(l.from)
+	l.from.putSnapshotBack()
+	s.snapshotted = nil
+	for range 30 {
+		s.act()
+	}
+}
+
 func (s *simulation) act() {
 	m, edge := s.masters[s.rng.IntN(len(s.masters))], s.edges[s.rng.IntN(len(s.edges))]
 	switch n := s.rng.IntN(200); {
@@ -111,8 +142,9 @@ func (s *simulation) act() {
 		s.cut[edge] = !s.cut[edge]
 	case n < 194:
 		s.link(edge).gap = true
-	case n < 198:
+	case n < 196:
 		m.skew.Store(s.rng.Int64N(int64(maxSkew*9/10)) - int64(maxSkew*9/20))
+	case s.snapshotted != nil:
 	case n < 199:
 		m.restart(s.rng.IntN(2) == 0)
 	default:
@@ -137,6 +169,8 @@ func (s *simulation) count(m *master) {
 	key, by := s.key("counter", 2), s.rng.Int64N(20)-5
 	m.incr(key, by)
 	s.sums[string(key)] += by
+	// Only a fold gives these rows a base value.
+	s.folded = s.folded || !m.row(key).Deleted
 }
 
 func (s *simulation) command(m *master) {
