@@ -53,8 +53,9 @@ func (tx *Tx) expire(grace int64) (more bool) {
 	}
 	keys := tx.expiries.due(tx, tx.now-grace)
 	for _, key := range keys {
+		// The index is derived, so the row's own deadline has the last word.
 		old, ok := tx.Stored(key)
-		if !ok {
+		if !ok || !old.Expired(tx.now-grace) {
 			continue
 		}
 		var row binlog.Row
