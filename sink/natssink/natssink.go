@@ -2,15 +2,17 @@
 // JetStream stream, one a message, on PREFIX.<type>.<op>.
 //
 // The stream is its own checkpoint: each message says where to go on after it,
-// and is stored only right behind the one before. So a crash neither repeats an
-// event nor reorders one.
+// and is stored only right behind the one before. So neither a crash nor a second
+// sink repeats an event or reorders one.
 package natssink
 
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
+	"log/slog"
 	"strings"
 	"time"
 
@@ -21,11 +23,16 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/feed"
 )
 
-// DefaultRetention bounds a new stream, unless Config says otherwise.
+// DefaultRetention bounds a new stream, unless Config says otherwise or the
+// broker has less room.
 const DefaultRetention = 1 << 30
 
-// patience bounds one exchange with JetStream.
-const patience = 10 * time.Second
+const (
+	// patience bounds an exchange with JetStream that may carry much data.
+	patience = 10 * time.Second
+	// briefPatience bounds a small request, which NATS may never answer.
+	briefPatience = 4 * time.Second
+)
 
 // Config configures a Target.
 type Config struct {
@@ -35,10 +42,13 @@ type Config struct {
 	// Feed is the feed's name, for the events' "feed".
 	Feed string
 	// Retention is the most bytes that a new stream keeps. A stream that already
-	// takes PREFIX.> is used as it is.
+	// takes PREFIX.> keeps its settings, except that batches are switched on.
 	Retention int64
 	// NATS adds options to the connection.
 	NATS []nats.Option
+	// Logger, if not nil, gets warnings about the stream's settings, and about
+	// events that the stream drops.
+	Logger *slog.Logger
 }
 
 // Target publishes events.
@@ -46,14 +56,24 @@ type Target struct {
 	config Config
 	conn   *feed.Conn
 	prefix string
+	log    *slog.Logger
 
-	stream  jetstream.Stream
-	maxSize int    // of a message, or 0 if only the connection has a limit
-	last    uint64 // the stream's last message
-	at      place
-	// wary says that a publish has failed, so the next waits for an answer of
-	// its own, which names the cause.
-	wary bool
+	stream jetstream.Stream
+	info   *jetstream.StreamInfo // as of the latest Checkpoint or Probe
+	last   uint64                // the stream's last message
+	at     place
+
+	// id keeps the message ids of this Target's COPY apart from another sink's.
+	id string
+	// answers receives what NATS says about fast batches, once there has been one.
+	answers *nats.Subscription
+	// atomicLimit is the most messages that go into one atomic batch.
+	atomicLimit int
+	// mayNotUpdate says that NATS has refused a change of the stream's settings.
+	mayNotUpdate bool
+	// warned holds the warnings about settings that have been logged.
+	warned map[string]bool
+	drops  dropWatch
 }
 
 // New connects to the broker; one that is away is no error.
@@ -75,7 +95,16 @@ func New(c Config) (*Target, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Target{config: c, conn: conn, prefix: address.Name}, nil
+	log := cmp.Or(c.Logger, slog.New(slog.DiscardHandler)).With("target", address.String())
+	return &Target{
+		config:      c,
+		conn:        conn,
+		prefix:      address.Name,
+		log:         log,
+		id:          rand.Text()[:8],
+		atomicLimit: windowMessages,
+		warned:      map[string]bool{},
+	}, nil
 }
 
 // Close closes the connection.
@@ -90,79 +119,53 @@ func (t *Target) String() string { return t.conn.String() }
 // name is that of the stream, and of the bucket for large values.
 func (t *Target) name() string { return "EVENTS_" + strings.ReplaceAll(t.prefix, ".", "_") }
 
-// Checkpoint creates the stream if there is none, and reads its last message.
+// Checkpoint creates the stream if there is none, checks its settings, and reads
+// its last message.
 func (t *Target) Checkpoint(ctx context.Context) (binlog.Checkpoint, error) {
 	if err := t.conn.Down(); err != nil {
-		return binlog.Checkpoint{}, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	stream, err := t.open(ctx)
-	if err != nil {
 		return binlog.Checkpoint{}, t.explain(err)
 	}
-	info, at := stream.CachedInfo(), place{}
-	if info.State.Msgs > 0 {
-		msg, err := stream.GetMsg(ctx, info.State.LastSeq)
-		if err == nil {
-			if at, err = parsePlace(msg.Header.Get(placeHeader)); err != nil {
-				return binlog.Checkpoint{}, fmt.Errorf("the last message of stream %s %w: keep other publishers off %s.>, and delete that message to copy again", info.Config.Name, err, t.prefix)
-			}
-		} else if !errors.Is(err, jetstream.ErrMsgNotFound) {
-			return binlog.Checkpoint{}, t.explain(err)
-		}
+	stream, err := t.open(ctx)
+	if err != nil {
+		return binlog.Checkpoint{}, err
+	}
+	info := stream.CachedInfo()
+	at, err := t.lastPlace(ctx, stream)
+	if err != nil {
+		return binlog.Checkpoint{}, err
 	}
 	if t.at.void && t.last == info.State.LastSeq {
 		at = t.at
 	}
-	t.stream, t.last, t.at, t.maxSize = stream, info.State.LastSeq, at, max(0, int(info.Config.MaxMsgSize))
+	t.stream = stream
+	t.info = info
+	t.last = info.State.LastSeq
+	t.at = at
 	return at.Checkpoint, nil
 }
 
-func (t *Target) open(ctx context.Context) (jetstream.Stream, error) {
-	subjects := t.prefix + ".>"
-	name, err := t.conn.JS.StreamNameBySubject(ctx, subjects)
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		return t.conn.JS.CreateStream(ctx, jetstream.StreamConfig{
-			Name: t.name(), Description: "Events of the ssdbjet feed " + t.config.Feed, Subjects: []string{subjects},
-			MaxBytes: cmp.Or(t.config.Retention, DefaultRetention), Duplicates: patience,
-		})
-	} else if err != nil {
-		return nil, err
-	}
-	stream, err := t.conn.JS.Stream(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	if has := strings.Join(stream.CachedInfo().Config.Subjects, " "); has != subjects {
-		return nil, fmt.Errorf("stream %s takes %s, but the events need a stream with the one subject %s: choose another prefix", name, has, subjects)
-	}
-	return stream, nil
-}
-
-// Probe fails if the stream no longer ends with the last event published.
+// Probe fails if the stream no longer ends with the last event published, or has
+// been given a setting that would spoil the events. It warns of dropped events.
 // Call it only between batches, after Checkpoint has succeeded.
 func (t *Target) Probe(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
 	if err := t.conn.Down(); err != nil {
-		return err
+		return t.explain(err)
 	}
-	info, err := t.stream.Info(ctx)
+	asking, cancel := context.WithTimeout(ctx, briefPatience)
+	defer cancel()
+	info, err := t.stream.Info(asking)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return errors.New("the stream of " + t.String() + " is gone")
 	} else if err != nil {
 		return t.explain(err)
 	}
+	if err := t.check(info); err != nil {
+		return err
+	}
 	if info.State.LastSeq != t.last {
 		return fmt.Errorf("stream %s ends at message %d, not at %d: it has lost messages, or has another publisher", info.Config.Name, info.State.LastSeq, t.last)
 	}
+	t.info = info
+	t.warnOfDrops(ctx)
 	return nil
-}
-
-func (t *Target) explain(err error) error {
-	if errors.Is(err, jetstream.ErrStreamNotFound) || errors.Is(err, jetstream.ErrNoStreamResponse) {
-		return fmt.Errorf("no stream takes the events for %s: it will be made again", t)
-	}
-	return t.conn.Explain(err)
 }

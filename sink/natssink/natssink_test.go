@@ -4,14 +4,16 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+	"sync"
 	"testing"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/broker"
 	"github.com/ssdbjet/ssdbjet/internal/eventtest"
+	"github.com/ssdbjet/ssdbjet/internal/testkit"
 	"github.com/ssdbjet/ssdbjet/sink"
 	"github.com/ssdbjet/ssdbjet/sink/sinktest"
 )
@@ -22,6 +24,9 @@ type rig struct {
 	*testing.T
 	url string
 	js  jetstream.JetStream
+	// log holds what the rig's targets have logged.
+	log       *logBuffer
+	retention int64
 }
 
 func must[T any](v T, err error) T {
@@ -31,18 +36,95 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-func newRig(t *testing.T) rig {
-	b := must(broker.Start(broker.Options{Dir: t.TempDir(), Listen: "127.0.0.1:0", Logger: slog.New(slog.DiscardHandler)}))
-	t.Cleanup(b.Close)
-	nc := must(nats.Connect(b.URL()))
+// logBuffer collects the lines of a logger.
+type logBuffer struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (b *logBuffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.Write(p)
+}
+
+func (b *logBuffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.String()
+}
+
+func (b *logBuffer) logger() *slog.Logger { return slog.New(slog.NewTextHandler(b, nil)) }
+
+// testServer is a NATS server that a test can stop and start again.
+type testServer struct {
+	*server.Server
+	options *server.Options
+}
+
+// startServer starts a NATS server on loopback, from the text of its configuration.
+func startServer(t testing.TB, config string) *testServer {
+	options := &server.Options{}
+	if err := options.ProcessConfigString(fmt.Sprintf("listen: %q\n%s", testkit.FreeAddr(t), config)); err != nil {
+		t.Fatal(err)
+	}
+	options.JetStream = true
+	options.NoSigs = true
+	options.StoreDir = t.TempDir()
+	s := &testServer{options: options}
+	s.start(t)
+	t.Cleanup(s.stop)
+	return s
+}
+
+func (s *testServer) start(t testing.TB) {
+	s.Server = must(server.NewServer(s.options.Clone()))
+	s.Start()
+	if !s.ReadyForConnections(testkit.Patience) {
+		t.Fatal("the NATS server did not start")
+	}
+}
+
+func (s *testServer) stop() {
+	s.Shutdown()
+	s.WaitForShutdown()
+}
+
+func newRig(t *testing.T) rig { return rigAt(t, startServer(t, "").ClientURL()) }
+
+func rigAt(t *testing.T, url string) rig {
+	nc := must(nats.Connect(url))
 	t.Cleanup(nc.Close)
-	return rig{t, b.URL() + "/shop.main", must(jetstream.New(nc))}
+	return rig{T: t, url: url + "/shop.main", js: must(jetstream.New(nc)), log: &logBuffer{}}
 }
 
 func (r rig) target() *Target {
-	target := must(New(Config{URL: r.url, Feed: "main"}))
+	target := must(New(Config{URL: r.url, Feed: "main", Retention: r.retention, Logger: r.log.logger()}))
 	r.Cleanup(func() { target.Close() })
 	return target
+}
+
+// makeStream makes the events stream as an operator would.
+func (r rig) makeStream(config jetstream.StreamConfig) jetstream.Stream {
+	config.Name = streamName
+	config.Subjects = []string{"shop.main.>"}
+	return must(r.js.CreateOrUpdateStream(r.Context(), config))
+}
+
+// numberedRows returns plain keys in key order, each with a value of the given size.
+func numberedRows(count, size int) []binlog.Row {
+	rows := make([]binlog.Row, count)
+	for i := range rows {
+		rows[i] = kv(fmt.Sprintf("k%07d", i), strings.Repeat("v", size))
+	}
+	return rows
+}
+
+func wantError(t *testing.T, err error, text string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), text) {
+		t.Errorf("got %v, want an error with %q", err, text)
+	}
 }
 
 func (r rig) resume() (*Target, binlog.Checkpoint) {
@@ -77,9 +159,7 @@ func (r rig) events(after int) (events []eventtest.Event) {
 
 // limit makes the stream refuse messages beyond a count, as if the sink had died there.
 func (r rig) limit(messages int64) {
-	must(r.js.CreateOrUpdateStream(r.Context(), jetstream.StreamConfig{
-		Name: streamName, Subjects: []string{"shop.main.>"}, MaxMsgs: messages, Discard: jetstream.DiscardNew,
-	}))
+	r.makeStream(jetstream.StreamConfig{MaxMsgs: messages, Discard: jetstream.DiscardNew})
 }
 
 func kv(key, value string) binlog.Row { return eventtest.Row(binlog.KV, key, "", value) }
@@ -101,7 +181,7 @@ func TestConformance(t *testing.T) {
 func TestLargeValueGoesToTheObjectStore(t *testing.T) {
 	r, large := newRig(t), strings.Repeat("v", 1<<20)
 	target, _ := r.resume()
-	r.apply(target, eventtest.CopyBatch(kv("fits", large[:1<<20-1000]), kv("large", large)))
+	r.apply(target, eventtest.CopyBatch(kv("fits", large[:750<<10]), kv("large", large)))
 	events := r.events(0)
 	if events[1].ValueRef != "" || !strings.HasPrefix(events[2].ValueRef, streamName+"/") || *events[2].Value != large {
 		t.Errorf("the references are %q and %q, and the value has %d bytes", events[1].ValueRef, events[2].ValueRef, len(*events[2].Value))

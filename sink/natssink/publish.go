@@ -1,9 +1,7 @@
 package natssink
 
 import (
-	"bytes"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"strconv"
@@ -14,14 +12,6 @@ import (
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/event"
-)
-
-const (
-	// A window of messages goes out before one answer is waited for.
-	windowMessages = 1024
-	windowBytes    = 2 << 20
-	// valueLife is how long a new bucket keeps a large value.
-	valueLife = 7 * 24 * time.Hour
 )
 
 // Apply publishes a batch's events. A batch without any leaves no trace, so the
@@ -35,6 +25,7 @@ func (t *Target) Apply(ctx context.Context, b binlog.Batch) error {
 	from, w := t.at, window{Target: t}
 	if b.Reset {
 		from = anew(b.Checkpoint)
+		t.drops.reset = t.last + 1
 	}
 	// An event waits for the next, since the last carries the batch's checkpoint.
 	var held event.Event
@@ -60,91 +51,79 @@ func (t *Target) Apply(ctx context.Context, b binlog.Batch) error {
 	} else {
 		t.at = place{Checkpoint: b.Checkpoint}
 	}
+	if b.Synced {
+		t.warnOfCutCopy(ctx)
+	}
 	return nil
 }
 
-// window sends messages of which each names the one before, so that the answer
-// to the last speaks for all. A number alone would not do: another sink's message
-// may have taken it.
-type window struct {
-	*Target
-	messages, bytes int
-	body            []byte
-	lastID          string
-}
-
+// publish adds an event to the window, and sends the window if it is full or the
+// event is the batch's last.
 func (w *window) publish(ctx context.Context, e *event.Event, at place, last bool) error {
 	msg, err := w.message(ctx, e, at)
 	if err != nil {
 		return err
 	}
-	w.last, w.lastID = w.last+1, msg.Header.Get(jetstream.MsgIDHeader)
-	w.messages, w.bytes = w.messages+1, w.bytes+len(msg.Data)
-	if !last && !w.wary && w.messages < windowMessages && w.bytes < windowBytes {
-		return w.explain(w.conn.NATS.PublishMsg(msg))
+	w.messages = append(w.messages, msg)
+	if last || len(w.messages) >= windowMessages || len(w.bodies) >= windowBytes {
+		return w.flush(ctx)
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	ack, err := w.conn.JS.PublishMsg(ctx, msg, jetstream.WithRetryAttempts(0))
-	if err == nil && ack.Sequence != w.last {
-		err = fmt.Errorf("event %v is message %d of the stream, not %d: run one sink for each prefix", e.Position, ack.Sequence, w.last)
-	}
-	w.messages, w.bytes, w.wary = 0, 0, err != nil
-	return w.explain(err)
+	return nil
 }
 
+// message returns the next message of the window. A value that is too large for
+// it goes to the object store.
 func (w *window) message(ctx context.Context, e *event.Event, at place) (*nats.Msg, error) {
-	group, id := "feed", e.Position.String()
+	seq := w.last + uint64(len(w.messages)) + 1
+	group := "feed"
 	if e.HasRow() {
 		group = e.Row.Key.Type().String()
 	}
+	id := e.Position.String()
 	if e.Kind != event.Changed {
-		id += ":" + strconv.FormatUint(w.last+1, 10) // COPY's events share positions
+		// COPY's events share positions. A fast batch goes on past a duplicate, so
+		// only the same event may have the same id.
+		id += ":" + strconv.FormatUint(seq, 10) + ":" + w.id
 	}
-	w.body = e.Append(w.body[:0], w.config.Feed)
-	msg := &nats.Msg{Subject: w.prefix + "." + group + "." + e.OpName(), Data: w.body, Header: nats.Header{
-		jetstream.MsgIDHeader:           {id},
-		jetstream.ExpectedLastSeqHeader: {strconv.FormatUint(w.last, 10)},
-		placeHeader:                     {at.String()},
-	}}
-	if w.messages > 0 {
-		msg.Header.Set(jetstream.ExpectedLastMsgIDHeader, w.lastID)
+	start := len(w.bodies)
+	w.bodies = e.Append(w.bodies, w.config.Feed)
+	msg := &nats.Msg{
+		Subject: w.prefix + "." + group + "." + e.OpName(),
+		Header:  nats.Header{jetstream.MsgIDHeader: {id}, placeHeader: {at.String()}},
+		Data:    w.bodies[start:],
 	}
-	limit := int(w.conn.NATS.MaxPayload())
-	if w.maxSize > 0 {
-		limit = min(limit, w.maxSize)
-	}
-	if msg.Size() > limit && e.HasRow() && e.Row.Exists() {
-		var err error
-		if e.ValueRef, err = w.store(ctx, e.Row.Visible()); err != nil {
-			return nil, fmt.Errorf("cannot store the large value of %.200s: %w", e.Row.Key, w.conn.Explain(err))
+	withValue, withoutValue := messageLimits(w.conn.NATS.MaxPayload(), &w.info.Config)
+	size := int64(msg.Size())
+	if size > withValue && e.HasRow() && e.Row.Exists() {
+		ref, err := w.store(ctx, seq, e.Row.Visible())
+		if err != nil {
+			return nil, fmt.Errorf("cannot store the large value of %.200s: %w", e.Row.Key, err)
 		}
-		msg.Data = e.Append(w.body[:0], w.config.Feed)
+		e.ValueRef = ref
+		w.bodies = e.Append(w.bodies[:start], w.config.Feed)
+		msg.Data = w.bodies[start:]
+		size = int64(msg.Size())
 	}
-	if msg.Size() > limit {
-		return nil, fmt.Errorf("the event for %.200s takes %d bytes even without its value, and a message holds %d: raise the broker's max_payload, or the stream's max_msg_size", e.Row.Key, msg.Size(), limit)
+	if size > withoutValue {
+		return nil, fmt.Errorf("the event for %.200s takes %d bytes even without its value, and a message holds %d: raise the broker's max_payload, or the stream's max_msg_size", e.Row.Key, size, withoutValue)
 	}
 	return msg, nil
 }
 
-// store puts a value into the object store, and returns BUCKET/OBJECT.
-func (t *Target) store(ctx context.Context, value []byte) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience+time.Duration(len(value)>>20)*time.Second)
-	defer cancel()
-	bucket, err := t.conn.JS.ObjectStore(ctx, t.name())
-	if errors.Is(err, jetstream.ErrBucketNotFound) {
-		bucket, err = t.conn.JS.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{
-			Bucket: t.name(), Description: "Values too large for the events on " + t.prefix,
-			TTL: valueLife, Replicas: t.stream.CachedInfo().Config.Replicas,
-		})
+// messageLimits returns the size up to which an event keeps its value, and the
+// size of the largest event that can be published at all.
+//
+// JetStream's API returns a stored message as base64 within JSON. A leaf link
+// closes if that reply is above max_payload, so the first limit allows for it.
+func messageLimits(maxPayload int64, stream *jetstream.StreamConfig) (withValue, withoutValue int64) {
+	const replyOverhead = 512
+	largest := maxPayload
+	if stream.MaxMsgSize > 0 {
+		largest = min(largest, int64(stream.MaxMsgSize))
 	}
-	if err != nil {
-		return "", err
+	if stream.MaxBytes > 0 {
+		largest = min(largest, stream.MaxBytes)
 	}
-	// A name is never used twice, so no put replaces what a reader is fetching.
-	name := fmt.Sprintf("%d-%.8x", t.last+1, sha256.Sum256(value))
-	_, err = bucket.Put(ctx, jetstream.ObjectMeta{
-		Name: name, Opts: &jetstream.ObjectMetaOptions{ChunkSize: uint32(min(128<<10, t.conn.NATS.MaxPayload()/2))},
-	}, bytes.NewReader(value))
-	return t.name() + "/" + name, err
+	readable := min(largest, (maxPayload-replyOverhead)/4*3)
+	return readable - sendingHeaders, largest - sendingHeaders
 }

@@ -1,0 +1,15 @@
+// Package outage tells the errors that waiting can mend, such as those of a
+// server that is down or starting, from mistakes that need a person.
+package outage
+
+import "errors"
+
+type marked struct{ error }
+
+func (m marked) Unwrap() error { return m.error }
+
+// Mark returns err with the same text, as an error that waiting can mend.
+func Mark(err error) error { return marked{err} }
+
+// Is reports whether err, or an error that it wraps, came from Mark.
+func Is(err error) bool { return errors.As(err, &marked{}) }
