@@ -121,7 +121,13 @@ for _, key in ipairs(redis.call('KEYS', '*')) do
   local kind = redis.call('TYPE', key).ok
   local held = kind == 'string' and {redis.call('GET', key)} or kind == 'hash' and redis.call('HGETALL', key)
     or kind == 'list' and redis.call('LRANGE', key, 0, -1) or redis.call('ZRANGE', key, 0, -1, 'WITHSCORES')
-  out[#out + 1] = {key, kind, redis.call('PEXPIRETIME', key), held}
+  -- Redis 6.2 cannot tell a deadline, so there it is worked out, and may be a little off.
+  local deadline = redis.pcall('PEXPIRETIME', key)
+  if type(deadline) ~= 'number' then
+    local left, time = redis.call('PTTL', key), redis.call('TIME')
+    deadline = left < 0 and 0 or time[1] * 1000 + time[2] / 1000 + left
+  end
+  out[#out + 1] = {key, kind, deadline, held}
 end
 return out`
 	keys, err := client.Eval(t.Context(), script, nil).Slice()

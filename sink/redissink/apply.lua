@@ -4,8 +4,30 @@
 local checkpoint, version, layout = ARGV[3], ARGV[4], ARGV[5]
 local reset, synced = ARGV[6] == '1', ARGV[7] == '1'
 local marker = ARGV[8] -- a value that no list holds
-if reset then
+local packed = ARGV[9] == '1'
+if reset and copy == 0 then
+  -- The state may have been lost while the list of keys was not, so the number
+  -- must not be one that an earlier COPY had.
+  copy = math.floor(now)
+elseif reset then
   copy = copy + 1
+end
+
+-- The groups are in args, from the index at on. If they are packed, each argument
+-- holds many, each with its length before it.
+local args, at = ARGV, 10
+if packed then
+  args, at = {}, 1
+  local count = 0
+  for i = 10, #ARGV do
+    local pack, offset = ARGV[i], 1
+    while offset <= #pack do
+      local first = offset + 4
+      offset = first + struct.unpack('>I4', pack, offset)
+      count = count + 1
+      args[count] = string.sub(pack, first, offset - 1)
+    end
+  end
 end
 
 local function size(key, kind)
@@ -23,8 +45,8 @@ local function empties(g)
   local left = size(g.key, g.kind)
   for i = g.deletes, g.puts - 1 do
     if g.kind == 'hash' then
-      left = left - call('HEXISTS', g.key, ARGV[i])
-    elseif call('ZSCORE', g.kind == 'list' and items(g.key) or g.key, ARGV[i]) then
+      left = left - call('HEXISTS', g.key, args[i])
+    elseif call('ZSCORE', g.kind == 'list' and items(g.key) or g.key, args[i]) then
       left = left - 1
     end
   end
@@ -32,12 +54,11 @@ local function empties(g)
 end
 
 local groups, deleting = {}, {}
-local at = 9
-while at <= #ARGV do
-  local key, kind = ARGV[at], ARGV[at + 1]
-  local g = {key = key, kind = kind, deadline = ARGV[at + 2], deletes = at + 5}
-  g.puts = g.deletes + ARGV[at + 3]
-  at = g.puts + 2 * ARGV[at + 4]
+while at <= #args do
+  local key, kind = args[at], args[at + 1]
+  local g = {key = key, kind = kind, deadline = args[at + 2], deletes = at + 5}
+  g.puts = g.deletes + args[at + 3]
+  at = g.puts + 2 * args[at + 4]
   g.stop = at
   local writes = g.stop > g.puts
 
@@ -46,7 +67,7 @@ while at <= #ARGV do
   if writes and actual ~= 'none' and not ours then
     return {'foreign', key}
   end
-  if current and held ~= 'string' and (not ours or held == 'list' and call('LLEN', key) ~= size(key, held)) then
+  if current and held ~= 'string' and not intact(key, held, ours) then
     call('HSET', state, 'void', 1)
     return {'altered', key}
   end
@@ -107,27 +128,27 @@ local function write(g)
     end
     call('HSET', keys, key, copy .. ' string ' .. g.deadline)
     if g.deadline == '0' then
-      return call('SET', key, ARGV[g.puts + 1])
+      return call('SET', key, args[g.puts + 1])
     end
-    return call('SET', key, ARGV[g.puts + 1], 'PXAT', g.deadline)
+    return call('SET', key, args[g.puts + 1], 'PXAT', g.deadline)
   end
   if g.fresh then
     call('HSET', keys, key, copy .. ' ' .. kind .. ' 0')
   end
   for i = g.deletes, g.puts - 1 do
     if kind == 'list' then
-      delete_item(key, ARGV[i])
+      delete_item(key, args[i])
     else
-      call(kind == 'hash' and 'HDEL' or 'ZREM', key, ARGV[i])
+      call(kind == 'hash' and 'HDEL' or 'ZREM', key, args[i])
     end
   end
   for i = g.puts, g.stop - 1, 2 do
     if kind == 'hash' then
-      call('HSET', key, ARGV[i], ARGV[i + 1])
+      call('HSET', key, args[i], args[i + 1])
     elseif kind == 'zset' then
-      call('ZADD', key, ARGV[i + 1], ARGV[i])
+      call('ZADD', key, args[i + 1], args[i])
     else
-      put_item(key, ARGV[i], ARGV[i + 1])
+      put_item(key, args[i], args[i + 1])
     end
   end
   if g.stop == g.puts and call('EXISTS', key) == 0 then
@@ -147,5 +168,6 @@ if synced then
 elseif reset then
   call('HDEL', state, 'sweep')
 end
+note_listed()
 call('HDEL', state, 'void')
 return {'ok'}

@@ -8,18 +8,20 @@
 package redissink
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	_ "embed"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/url"
-	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/outage"
 )
 
 // stateVersion is that of the keys in which a Target keeps its books.
@@ -32,9 +34,12 @@ var (
 	applySource string
 	//go:embed sweep.lua
 	sweepSource string
+	//go:embed audit.lua
+	auditSource string
 
 	applyScript = redis.NewScript(booksSource + applySource)
 	sweepScript = redis.NewScript(booksSource + sweepSource)
+	auditScript = redis.NewScript(booksSource + auditSource)
 )
 
 // Config configures a Target.
@@ -48,6 +53,8 @@ type Config struct {
 	URL string
 	// Feed is the feed's name, which the keys of the Target's books carry.
 	Feed string
+	// Logger, if not nil, is told why a copy is made again.
+	Logger *slog.Logger
 }
 
 // Target writes to Redis.
@@ -55,8 +62,13 @@ type Target struct {
 	client *redis.Client
 	layout layout
 	name   string
+	log    *slog.Logger
 	// stored is the checkpoint as Redis has it. A script runs only if that is so.
 	stored string
+	// seen is Redis's history at the latest look. audited says that no key was
+	// missing at some time, and that the history gives no cause for doubt since.
+	seen    history
+	audited bool
 }
 
 // New returns a Target. It connects when the sink first calls it.
@@ -69,7 +81,8 @@ func New(c Config) (*Target, error) {
 	if layout.prefix != "" {
 		name += "?prefix=" + url.QueryEscape(layout.prefix)
 	}
-	return &Target{client: redis.NewClient(options), layout: layout, name: name}, nil
+	log := cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+	return &Target{client: redis.NewClient(options), layout: layout, name: name, log: log}, nil
 }
 
 // Close closes the connection.
@@ -80,51 +93,76 @@ func (t *Target) String() string { return t.name }
 
 // Checkpoint checks that the server can keep a copy, finishes the removal of
 // stale keys if a crash cut it short, and returns the checkpoint in Redis.
+//
+// At its first call, and whenever Redis may have dropped keys since, it checks
+// that every key is still there. If one is not, the checkpoint leads to a new COPY.
 func (t *Target) Checkpoint(ctx context.Context) (at binlog.Checkpoint, err error) {
-	if err := t.checkServer(ctx); err != nil {
+	seen, err := t.look(ctx)
+	if err != nil {
 		return at, err
 	}
-	state, err := t.client.HGetAll(ctx, t.layout.books+"state").Result()
-	if err != nil {
-		return at, t.explain(err)
+	if seen.doubtSince(t.seen) != "" {
+		t.audited = false
 	}
-	if t.stored = state["checkpoint"]; len(state) == 0 {
+	t.seen = seen
+	state, err := t.readState(ctx)
+	if err != nil {
+		return at, err
+	}
+	if state["checkpoint"] != t.stored {
+		t.audited = false
+	}
+	t.stored = state["checkpoint"]
+	if len(state) == 0 {
+		t.audited = true
 		return at, nil
 	}
 	if state["version"] != stateVersion || t.stored != "" && at.UnmarshalBinary([]byte(t.stored)) != nil {
 		return at, fmt.Errorf("key %q in %s is not this release's checkpoint: use the release that wrote it, or another ?prefix=", t.layout.books+"state", t)
 	}
+	anew := binlog.Checkpoint{Dataset: at.Dataset, Gaps: at.Gaps}
 	if state["void"] != "" || state["layout"] != t.layout.String() {
-		return binlog.Checkpoint{Dataset: at.Dataset, Gaps: at.Gaps}, nil
+		return anew, nil
 	}
-	if state["sweep"] != "" {
-		err = t.sweep(ctx)
+	if !t.audited {
+		err = t.scan(ctx, auditScript)
+		t.audited = err == nil
+	}
+	if err == nil && state["sweep"] != "" {
+		err = t.scan(ctx, sweepScript)
+	}
+	if refused, ok := errors.AsType[refusal](err); ok {
+		if !refused.lostKeys() {
+			return at, outage.Mark(err)
+		}
+		t.log.Warn(refused.Error())
+		return anew, nil
 	}
 	return at, err
 }
 
-func (t *Target) checkServer(ctx context.Context) error {
-	info := t.client.InfoMap(ctx)
-	policy := info.Item("Memory", "maxmemory_policy")
-	switch limit := info.Item("Memory", "maxmemory"); {
-	case info.Err() != nil:
-		return t.explain(info.Err())
-	case info.Item("Cluster", "cluster_enabled") == "1":
-		return fmt.Errorf("%s is in cluster mode, where one script cannot write a batch: use a Redis without it", t)
-	case limit != "" && limit != "0" && policy != "noeviction":
-		return fmt.Errorf("%s may drop keys without a word (maxmemory-policy is %s): set it to noeviction", t, policy)
+func (t *Target) readState(ctx context.Context) (map[string]string, error) {
+	ctx, cancel := context.WithTimeout(ctx, lookPatience)
+	defer cancel()
+	state, err := t.client.HGetAll(ctx, t.layout.books+"state").Result()
+	if err != nil {
+		return nil, t.explain(err)
 	}
-	return nil
+	return state, nil
 }
 
 // Probe fails if Redis no longer has the checkpoint last stored, as after
-// FLUSHALL or a restart from an older snapshot.
+// FLUSHALL, or may have lost keys, as after an eviction or a restart.
 func (t *Target) Probe(ctx context.Context) error {
-	stored, err := t.client.HGet(ctx, t.layout.books+"state", "checkpoint").Result()
-	if err != nil && !errors.Is(err, redis.Nil) {
-		return t.explain(err)
-	} else if stored != t.stored {
-		return t.refusal([]string{"moved"})
+	if err := t.confirm(ctx); err != nil {
+		return err
+	}
+	state, err := t.readState(ctx)
+	if err != nil {
+		return err
+	}
+	if state["checkpoint"] != t.stored || state["sweep"] != "" {
+		return refusal{t, []string{"moved"}}
 	}
 	return nil
 }
@@ -139,65 +177,42 @@ func (t *Target) Apply(ctx context.Context, b binlog.Batch) error {
 	}
 	stored, _ := b.Checkpoint.MarshalBinary()
 	args := []any{t.layout.books, t.stored, stored, stateVersion, t.layout.String(), b.Reset, b.Synced, rand.Text()}
-	for _, g := range groups {
-		args = append(args, g.key, g.kind, g.deadline, len(g.deletes), len(g.puts)/2)
-		for _, part := range [...][][]byte{g.deletes, g.puts} {
-			for _, arg := range part {
-				args = append(args, arg)
-			}
-		}
+	if _, err := t.run(ctx, applyScript, appendGroups(args, groups)...); err != nil {
+		return err
 	}
-	reply, err := applyScript.Run(ctx, t.client, nil, args...).StringSlice()
-	if err != nil {
-		return t.explain(err)
-	} else if reply[0] != "ok" {
-		return t.refusal(reply)
+	t.stored = string(stored)
+	if !b.Synced {
+		return nil
 	}
-	if t.stored = string(stored); b.Synced {
-		return t.sweep(ctx)
+	if err := t.scan(ctx, sweepScript); err != nil {
+		return err
 	}
-	return nil
+	// SYNC follows at once, so it cannot wait for the next Probe.
+	return t.confirm(ctx)
 }
 
-// sweep removes, in bounded steps, the keys that the last COPY did not bring.
-func (t *Target) sweep(ctx context.Context) error {
+// scan runs a script over all keys in the books, in bounded steps.
+func (t *Target) scan(ctx context.Context, script *redis.Script) error {
 	for cursor := "0"; ; {
-		reply, err := sweepScript.Run(ctx, t.client, nil, t.layout.books, t.stored, cursor).StringSlice()
+		reply, err := t.run(ctx, script, t.layout.books, t.stored, cursor)
 		if err != nil {
-			return t.explain(err)
-		} else if reply[0] != "ok" {
-			return t.refusal(reply)
+			return err
 		}
-		if cursor = reply[1]; cursor == "0" {
+		cursor = reply[1]
+		if cursor == "0" {
 			return nil
 		}
 	}
 }
 
-// refusal words a script's reason not to write.
-func (t *Target) refusal(reply []string) error {
-	switch reply[0] {
-	case "foreign":
-		return fmt.Errorf("key %.200q in %s is not this sink's, and is left as it is: delete or rename it, or add ?prefix= to the URL", reply[1], t)
-	case "clash":
-		return clash(reply[1], reply[2], reply[3])
-	case "altered":
-		return fmt.Errorf("another client has changed key %.200q in %s, so a new COPY follows: let clients only read this sink's keys", reply[1], t)
+// run runs a script, and fails unless its reply begins with "ok".
+func (t *Target) run(ctx context.Context, script *redis.Script, args ...any) ([]string, error) {
+	reply, err := script.Run(ctx, t.client, nil, args...).StringSlice()
+	if err != nil {
+		return nil, t.explain(err)
 	}
-	return errors.New("the checkpoint in " + t.name + " has moved: Redis was emptied or restarted, or a second sink writes there")
-}
-
-func (t *Target) explain(err error) error {
-	advice := "check the URL, and that Redis runs"
-	switch code, _, _ := strings.Cut(err.Error(), " "); code {
-	case "OOM":
-		advice = "raise its maxmemory"
-	case "NOAUTH", "WRONGPASS", "NOPERM":
-		advice = "check the user and password in the URL, and the user's rights"
-	case "READONLY":
-		advice = "name its master, not a replica"
-	case "WRONGTYPE":
-		advice = fmt.Sprintf("keep other clients off the keys that begin with %q, or add ?prefix= to the URL", t.layout.books)
+	if reply[0] != "ok" {
+		return nil, refusal{t, reply}
 	}
-	return fmt.Errorf("%s: %w: %s", t, err, advice)
+	return reply, nil
 }

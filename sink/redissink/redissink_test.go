@@ -254,7 +254,8 @@ func TestFullOrEvictingRedis(t *testing.T) {
 	if at := r.resume(""); !at.Complete() {
 		t.Errorf("a full Redis cost the checkpoint: %+v", at)
 	}
-	r.do("CONFIG", "SET", "maxmemory", "1gb", "maxmemory-policy", "volatile-lru")
+	r.do("CONFIG", "SET", "maxmemory", "1gb")
+	r.do("CONFIG", "SET", "maxmemory-policy", "volatile-lru")
 	if _, err := r.target.Checkpoint(t.Context()); !strings.Contains(fmt.Sprint(err), "noeviction") {
 		t.Errorf("a Redis that evicts gave %v", err)
 	}

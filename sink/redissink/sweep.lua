@@ -7,6 +7,7 @@ for i = 1, #entries, 2 do
     forget(entries[i], kind, ours)
   end
 end
+note_listed()
 if page[1] == '0' then
   call('HDEL', state, 'sweep')
 end
