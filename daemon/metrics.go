@@ -134,6 +134,7 @@ func (m samples) clients(s command.Stats) {
 
 func (m samples) store(n *Node) {
 	m.flag("store_writable", "Whether the disk takes the store's writes.", n.store.Failure() == nil)
+	m.flag("store_damaged", "Whether a read or a compaction has met damage in the store.", n.store.Damage() != nil)
 	if free, ok := disk.Free(n.config.Dir); ok {
 		m.put("disk_free_bytes", "Free space under the data folder.", float64(free))
 	}
@@ -141,8 +142,8 @@ func (m samples) store(n *Node) {
 	if err != nil {
 		return // the store is closing
 	}
-	m.put("leveldb_write_stalls_total", "Writes that compaction held up.", float64(s.WriteDelayCount))
-	m.put("leveldb_write_stall_seconds_total", "The time for which it did.", s.WriteDelayDuration.Seconds())
+	m.put("leveldb_write_stalls_total", "Writes that compaction held up, or that took over a second.", float64(s.WriteDelayCount))
+	m.put("leveldb_write_stall_seconds_total", "The time that they took, with that of one that still waits.", s.WriteDelayDuration.Seconds())
 	m.flag("leveldb_write_paused", "Whether writes wait for compaction now.", s.WritePaused)
 	m.put("leveldb_table_bytes", "The size of all tables.", float64(s.LevelSizes.Sum()))
 	m.put("leveldb_cache_bytes", "The block cache in use.", float64(s.BlockCacheSize))

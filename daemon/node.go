@@ -167,7 +167,9 @@ func (n *Node) natsOptions(url string) []nats.Option {
 
 func (n *Node) startRole(ctx context.Context) error {
 	first, err := n.firstRole()
-	if err != nil {
+	if n.store.Failure() != nil {
+		first = n.awaitStore
+	} else if err != nil {
 		return err
 	}
 	n.duty.Store(&duty{role: RoleReplica, admit: func() error { return errors.New("this node is starting") }})
@@ -176,12 +178,7 @@ func (n *Node) startRole(ctx context.Context) error {
 			return err
 		}
 	}
-	n.spawn(func(ctx context.Context) (err error) {
-		for next := first; next != nil && err == nil && ctx.Err() == nil; {
-			next, err = n.roles.play(ctx, next)
-		}
-		return err
-	})
+	n.spawn(func(ctx context.Context) error { return n.playRoles(ctx, first) })
 	deadline := time.Now().Add(startTime)
 	if err := n.awaitStart(ctx, n.ready, deadline); err != nil {
 		return err

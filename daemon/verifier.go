@@ -49,6 +49,7 @@ type findingNote struct {
 const findingNoteName = "verify"
 
 func (n *Node) loadFinding() error {
+	_ = n.store.Hole() // from now on Damage tells of it
 	note, found, err := loadNote[findingNote](n, findingNoteName)
 	if found {
 		note.Verdict.unsound = note.Unsound
@@ -93,7 +94,7 @@ func (n *Node) flaw() error {
 	}
 	// A sidecar keeps its own finding on rows, which the check after a resync clears.
 	if wrong := n.verifier.wrong(); wrong > 0 && (n.duty.Load().role != RoleSidecar || n.verifier.unsound()) {
-		return fmt.Errorf("verify has found differences (%d): run `ssdbjet verify --repair`", wrong)
+		return fmt.Errorf("verify has found differences (%d): run `ssdbjet verify --repair`, once `verify --local` has passed on what this node follows", wrong)
 	}
 	return nil
 }

@@ -149,6 +149,10 @@ func (i *inspection) run(ctx context.Context) (err error) {
 			i.undecodable[string(f.Key)], i.rowsDiffer = true, true
 		}
 	})
+	// A cache, or a table that is still open, can hide damage from this run.
+	if damage := i.store.Damage(); damage != nil {
+		return damage
+	}
 	for _, l := range i.duty.links {
 		if err != nil || i.options.Local {
 			break

@@ -13,7 +13,12 @@ groups:
         for: 30s
         labels: {severity: critical}
         annotations:
-          summary: "The disk refuses writes. Free space or mend it; the node recovers by itself."
+          summary: "The disk refuses writes. `ssdbjet status` says why; once that is mended, the node recovers by itself."
+      - alert: SsdbjetStoreDamaged
+        expr: ssdbjet_store_damaged == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "The store is damaged. Promote a replica if this is the master, and rebuild this node in an empty folder."
       - alert: SsdbjetDiskLow
         expr: ssdbjet_disk_free_bytes < 1e9 or predict_linear(ssdbjet_disk_free_bytes[1h], 4 * 3600) < 0
         for: 15m
@@ -73,9 +78,9 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "Compaction holds writes up: the disk is too slow for the load."
+          summary: "Writes are held up: the disk hangs, or is too slow for the load."
       - alert: SsdbjetDataDiffers
         expr: ssdbjet_verify_differences > 0
         labels: {severity: critical}
         annotations:
-          summary: "The node differs from its source. Run `ssdbjet verify --repair`."
+          summary: "The node differs from its source. If `ssdbjet verify --local` passes on the source, run `ssdbjet verify --repair` here."

@@ -87,7 +87,9 @@ type audit struct {
 
 // Audit checks one snapshot against itself, and returns the number of its rows.
 // pace is called now and then with the last row read; its error ends the audit.
+// So does a finding that whole writes are lost, which nothing can mend.
 func (e *Engine) Audit(pace func(binlog.Key) error, found func(Fault)) (rows int64, err error) {
+	hole := false
 	err = e.Read(func(v *View) error {
 		a, seed, sums := &audit{View: v, pace: pace}, maphash.MakeSeed(), make([]uint64, auditBuckets)
 		var deadlines int64
@@ -95,6 +97,10 @@ func (e *Engine) Audit(pace func(binlog.Key) error, found func(Fault)) (rows int
 			h := maphash.Bytes(seed, key)
 			sums[h%auditBuckets] += uint64(sign) * (h*31 ^ maphash.Bytes(seed, value))
 		})
+		hole = a.hasHole()
+		if hole {
+			return nil
+		}
 		if excess := v.State().Deadlines - deadlines; excess != 0 && a.stop == nil {
 			found(Fault{Kind: FaultCount, excess: excess})
 		}
@@ -111,6 +117,9 @@ func (e *Engine) Audit(pace func(binlog.Key) error, found func(Fault)) (rows int
 		}
 		return a.stop
 	})
+	if hole {
+		err = e.noteHole()
+	}
 	return rows, err
 }
 
