@@ -31,11 +31,14 @@ type ack struct {
 	seq      uint64
 }
 
-// acks is the latest messages that the stream has acknowledged.
+// acks is the latest messages that the stream has acknowledged. They say where in
+// the stream a position is found, which is all that COPY needs. Only together with
+// the gaps do they say whether a commit was stored.
 type acks struct {
 	mu     sync.Mutex
 	recent []ack
 	last   binlog.Position
+	gaps   gaps
 	// proved is when the latest exchange began that found the stream as this
 	// source had left it. doubted says that someone waits for a later one.
 	proved  time.Time
@@ -50,6 +53,23 @@ func (a *acks) add(p binlog.Position, seq uint64) {
 	defer a.mu.Unlock()
 	a.recent, a.last = append(a.recent[max(0, len(a.recent)+1-keepAcks):], ack{p, seq}), p
 	a.notify()
+}
+
+func (a *acks) addGap(g gap) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.gaps = a.gaps.with(g)
+}
+
+// stored returns ErrGap unless the stream has stored the commit that ends at p,
+// and every commit between after and p.
+func (a *acks) stored(store State, after, p binlog.Position) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.gaps.touch(store, after, p) {
+		return ErrGap
+	}
+	return nil
 }
 
 func (a *acks) prove(began time.Time) {
@@ -122,10 +142,18 @@ func (s *Source) awaitAck(ctx context.Context, p binlog.Position) (seq uint64, e
 	}
 }
 
-// WaitPublished returns once the stream has acknowledged the store's position p.
+// WaitPublished returns once the stream has stored the commit that ends at the
+// store's position p. It returns ErrGap if the stream has gone on without it.
 func (s *Source) WaitPublished(ctx context.Context, p binlog.Position) error {
-	_, err := s.awaitAck(ctx, p)
-	return err
+	return s.awaitStored(ctx, p, p)
+}
+
+func (s *Source) awaitStored(ctx context.Context, after, p binlog.Position) error {
+	if _, err := s.awaitAck(ctx, p); err != nil {
+		return err
+	}
+	store, _ := s.config.Log.Watch()
+	return s.acks.stored(store, after, p)
 }
 
 var errStopped = errors.New("the source has stopped")
@@ -145,6 +173,20 @@ func (s *Source) Confirm(ctx context.Context, p binlog.Position) error {
 	return s.awaitProof(ctx, since)
 }
 
+// ConfirmWriter returns once the stream has shown that the feed was still this
+// source's at the call.
+func (s *Source) ConfirmWriter(ctx context.Context) error {
+	return s.awaitProof(ctx, time.Now().Add(-proofAge))
+}
+
+// LastConfirmed returns the latest time at which the feed is known to have been
+// this source's. A Strict source renews it at least once a second.
+func (s *Source) LastConfirmed() time.Time {
+	s.acks.mu.Lock()
+	defer s.acks.mu.Unlock()
+	return s.acks.proved
+}
+
 func (s *Source) awaitProof(ctx context.Context, since time.Time) error {
 	for wait := s.acks.doubt(since); wait != nil; wait = s.acks.doubt(since) {
 		s.nudge()
@@ -159,8 +201,10 @@ func (s *Source) awaitProof(ctx context.Context, since time.Time) error {
 	return nil
 }
 
-// Flush returns once the stream has all that the store had at the call.
+// Flush returns once the stream has all that the store had at the call. It returns
+// ErrGap if the stream has gone on without a commit that was waiting.
 func (s *Source) Flush(ctx context.Context) error {
+	published := s.acks.latest()
 	store, _ := s.config.Log.Watch()
-	return s.WaitPublished(ctx, store.Position)
+	return s.awaitStored(ctx, published, store.Position)
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/codec"
 	"github.com/ssdbjet/ssdbjet/internal/feed"
 	"github.com/ssdbjet/ssdbjet/internal/wire"
 )
@@ -34,6 +35,9 @@ func (p *publisher) attach(ctx context.Context) error {
 		s, from, err := p.survey(ctx, stream)
 		if err != nil {
 			return err
+		}
+		if s.hasTail {
+			p.tail = s.tail.Position
 		}
 		switch s.decide() {
 		case replay:
@@ -63,7 +67,7 @@ func (p *publisher) attach(ctx context.Context) error {
 			}
 			p.marked, p.base = s.hasTail && s.tail.Next == stream.Last+1, s.tail.Base
 		}
-		if s.hasTail && s.tail.Edition != s.store.Edition || p.stream != nil && p.edition != s.store.Edition {
+		if s.newEdition() {
 			p.beginAfresh(stream, s.store)
 		}
 		p.stream, p.dataset, p.edition = stream, s.store.Dataset, s.store.Edition
@@ -85,6 +89,7 @@ func (p *publisher) beginAfresh(stream *feed.Stream, store State) {
 func (p *publisher) survey(ctx context.Context, stream *feed.Stream) (s situation, from uint64, err error) {
 	c := p.config
 	s = situation{leading: p.leading, wrote: p.wrote, relay: c.Leader == nil, strict: c.Strict, takeover: c.Takeover && !p.wrote, mirrored: c.Mirrored}
+	s.predecessor = c.Predecessor
 	p.mu.Lock()
 	s.override = p.override
 	p.mu.Unlock()
@@ -98,6 +103,15 @@ func (p *publisher) survey(ctx context.Context, stream *feed.Stream) (s situatio
 		return s, 0, err
 	}
 	s.store, _ = c.Log.Watch()
+	s.revised = p.stream != nil && p.edition != s.store.Edition
+	s.claimed = slices.Contains(p.claimed, s.tail.Position.Epoch)
+	if s.hasTail && !s.wrote && c.Predecessor != nil && !c.Predecessor.Seen {
+		info, err := p.streamInfo(ctx)
+		if err != nil {
+			return s, 0, err
+		}
+		s.tailTime = info.State.LastTime
+	}
 	if s.hasTail && !s.relay && !s.leading && s.tail.Dataset == s.store.Dataset && !s.store.contains(s.tail.Position) {
 		from, s.continues, err = stream.Locate(ctx, s.store.Dataset, s.store.Position, s.store.StreamSeq)
 		s.continues = s.continues && !p.broken
@@ -123,7 +137,10 @@ func (p *publisher) replay(ctx context.Context, stream *feed.Stream, from uint64
 	for at := s.store.Position; at != s.tail.Position; {
 		wait, cancel := context.WithTimeout(ctx, 10*time.Second)
 		run, seq, err := next(wait)
-		if cancel(); err != nil && seq == 0 {
+		cancel()
+		if errors.Is(err, codec.ErrVersion) && p.config.Takeover {
+			return &FencedError{"this node cannot read the rest of the feed: " + err.Error()}
+		} else if err != nil && seq == 0 {
 			return err
 		} else if err != nil {
 			continue // a damaged message matters only if the next does not follow
@@ -151,6 +168,9 @@ func (p *publisher) explainRefusal(s situation) error {
 }
 
 func (p *publisher) explainFence(s situation) error {
+	if s.superseded() {
+		return &FencedError{fmt.Sprintf("node %v has taken feed %s since this node was told to", s.tail.Writer, p.conn.Address)}
+	}
 	if s.rival {
 		return &FencedError{fmt.Sprintf("feed %s has a live writer", p.conn.Address)}
 	}
@@ -182,6 +202,9 @@ func (p *publisher) claim(ctx context.Context, store State) error {
 	}
 	t := p.term()
 	p.dataset = t.Dataset
+	if p.config.Predecessor != nil {
+		p.claimed = append(p.claimed, t.Epoch)
+	}
 	opening := binlog.Commit{
 		Prev: store.Position, End: binlog.Position{Epoch: t.Epoch, Seq: store.Position.Seq},
 		Time: time.Now().UnixNano(), Node: store.Node, Mirrored: store.Mirrored || p.config.Mirrored, Level: store.Level,

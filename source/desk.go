@@ -3,6 +3,7 @@ package source
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync"
 	"time"
 
@@ -18,6 +19,11 @@ const (
 	// maxAsks those that wait for a fresh position.
 	maxCopies = 64
 	maxAsks   = 4096
+	// holdTime is how long a source that has just taken the feed keeps it against a
+	// promote, which may have been given at the same time as its own.
+	holdTime = 3 * time.Second
+	// verifyPrefix begins the name of a sink that only compares.
+	verifyPrefix = "verify "
 )
 
 // desk answers the requests that come to a feed's source.
@@ -119,7 +125,10 @@ func (d *desk) onYield(msg *nats.Msg) {
 	if _, err := wire.Unmarshal[wire.Ask](msg.Data); err != nil {
 		return
 	}
-	if d.config.Leader == nil || d.config.Upstream != nil || d.config.Lease != nil {
+	d.mu.Lock()
+	fresh := time.Since(d.promotedAt) < holdTime
+	d.mu.Unlock()
+	if fresh || d.config.Leader == nil || d.config.Upstream != nil || d.config.Lease != nil {
 		reply(msg, wire.Marshal(d.currentBeat()))
 		return
 	}
@@ -166,6 +175,13 @@ func (d *desk) onCopy(msg *nats.Msg) {
 	if err != nil {
 		reply(msg, chunk.Refusal("the source cannot read the COPY request: "+err.Error()))
 		return
+	}
+	// A sound replica would be marked as wrong, and could then not take over.
+	if d.config.Flaw != nil && strings.HasPrefix(request.Sink, verifyPrefix) {
+		if flaw := d.config.Flaw(); flaw != nil {
+			reply(msg, chunk.Refusal("the source's own data is wrong, so a comparison proves nothing: mend the source or promote a replica; the source says: "+flaw.Error()))
+			return
+		}
 	}
 	ctx, cancel := context.WithCancel(d.ctx)
 	job := &copyJob{cancel, make(chan struct{}, chunk.Window)}

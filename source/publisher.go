@@ -44,6 +44,10 @@ type publisher struct {
 	at      binlog.Position // where the next commit to send begins
 	base    uint64          // as in wire.Header
 	marked  bool            // the stream's last message ends at at
+	// tail is where the stream's commits end. It differs from at after a jump.
+	tail     binlog.Position
+	capacity capacity
+	claimed  []binlog.Epoch // the terms that this source has tried to open
 
 	leading bool // the store takes writes
 	wrote   bool // the feed has been this source's
@@ -58,6 +62,11 @@ func (p *publisher) run(ctx context.Context) error {
 	defer p.stepDown()
 	for failedAt := (time.Time{}); ; {
 		err := p.awaitStore(ctx)
+		if p.stream == nil && !p.leading {
+			// What left the log before this source began is not its to answer for.
+			store, _ := p.config.Log.Watch()
+			p.tail = store.Oldest
+		}
 		if err == nil {
 			err = p.attach(ctx)
 		}
@@ -112,6 +121,9 @@ func (p *publisher) leadsUnasked() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	c := p.config
+	if c.Predecessor != nil && c.Predecessor.Seen && !p.wrote {
+		return false // the stream decides between nodes that were promoted together
+	}
 	return c.Leader != nil && !p.leading && !p.yielding && c.Lease == nil && (p.override || !c.Strict && !c.Takeover)
 }
 
@@ -141,7 +153,11 @@ func (p *publisher) publish(ctx context.Context) error {
 			return err
 		}
 	}
-	check := time.NewTicker(checkEvery)
+	period := checkEvery
+	if p.config.Strict {
+		period /= 2 // so that its last proof is at most checkEvery old
+	}
+	check := time.NewTicker(period)
 	defer check.Stop()
 	link, open := p.conn.Link(), false
 	for sent, pause := (time.Time{}), time.Duration(0); ; {
@@ -187,7 +203,7 @@ func (p *publisher) publish(ctx context.Context) error {
 					err = p.check(ctx, link)
 				}
 			case <-check.C:
-				if time.Since(sent) >= checkEvery {
+				if time.Since(sent) >= period {
 					// Every sink that connects fetches the last message, so leave a small one.
 					err, p.marked = p.check(ctx, link), !p.bulky
 				}
@@ -203,6 +219,11 @@ func (p *publisher) publish(ctx context.Context) error {
 
 // takeOffice begins to answer for the feed.
 func (p *publisher) takeOffice() error {
+	p.mu.Lock()
+	if !p.wrote && (p.config.Takeover || p.override) {
+		p.promotedAt = time.Now()
+	}
+	p.mu.Unlock()
 	if err := p.desk.open(p.stream.Subjects); err != nil {
 		return p.conn.Explain(err)
 	}
@@ -250,17 +271,30 @@ func (p *publisher) send(ctx context.Context, store State, records [][]byte) err
 	if err != nil {
 		return err
 	}
+	fits, err := p.fits(ctx, msgs)
+	if err != nil {
+		return err
+	}
+	// A gap is noted first, since a message may be stored although its answer is lost.
+	missing := gap{after: p.tail, through: header.Prev}
+	if !fits {
+		missing.through = header.End
+	}
+	if err := p.noteGap(store, missing); err != nil {
+		return err
+	}
 	p.marked = false
-	var began time.Time
 	for _, msg := range msgs {
-		began = time.Now()
+		began := time.Now()
 		err := p.stream.Append(ctx, msg)
 		if p.stuck = err != nil; p.stuck {
 			return err
 		}
+		p.prove(began)
 	}
-	p.at, p.marked, p.bulky = header.End, true, len(msgs) > 1 || len(msgs[0]) > 16<<10
-	p.prove(began)
+	p.at, p.tail = header.End, header.End
+	p.marked = fits
+	p.bulky = isBulky(msgs)
 	p.acks.add(p.at, p.stream.Last)
 	return nil
 }

@@ -68,9 +68,23 @@ type Leader interface {
 	// Replay stores and logs commits that continue the store.
 	Replay([]binlog.Commit) error
 	// Lead opens the term's epoch with an empty commit, and begins to take writes.
+	// A source that is Strict and Prompt also calls it on a store that leads, to
+	// move it on from a commit that the stream lacks.
 	Lead(Term) error
 	// StepDown stops taking writes.
 	StepDown()
+}
+
+// Predecessor says what was known of a feed's writer when a store was told to take
+// its place.
+type Predecessor struct {
+	// Seen says that the feed could be read. Epoch is then that of its tail, or 0 if
+	// it had none, and a tail in any other epoch is a later writer's.
+	Seen  bool
+	Epoch binlog.Epoch
+	// Decided is for a feed that could not be read. A tail is then a later writer's
+	// if it was stored after this time, in an epoch that the store does not know.
+	Decided time.Time
 }
 
 // Config configures a Source.
@@ -100,6 +114,12 @@ type Config struct {
 	// one published beyond it. Without a Lease, Run returns a *FencedError if that
 	// keeps failing for ten seconds.
 	Takeover bool
+	// Predecessor, if not nil, limits Takeover and Override: Run returns a
+	// *FencedError if a later writer has taken the feed first.
+	Predecessor *Predecessor
+	// Flaw, if not nil, says why the store is known to hold wrong data. While it
+	// does, no sink can verify itself against the store. It is called concurrently.
+	Flaw func() error
 	// Lease, if not nil, returns an error while the node's lease is not surely its
 	// own. The source then opens no term. It never yields to a promote.
 	Lease func() error
@@ -151,6 +171,8 @@ type Source struct {
 	subjects   feed.Subjects
 	override   bool
 	yielding   bool
+	// promotedAt is when the source took the feed from another writer.
+	promotedAt time.Time
 }
 
 // New connects to the feed's broker; one that is away is no error. The Source

@@ -2,6 +2,7 @@ package source
 
 import (
 	"slices"
+	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/feed"
@@ -35,6 +36,14 @@ type situation struct {
 	// leading says that the store has opened its epoch, and wrote that this
 	// source has had the feed before.
 	leading, wrote bool
+	// revised says that the store's edition has changed since the last look.
+	revised bool
+
+	// predecessor is Config.Predecessor. claimed says that the tail is in a term
+	// that this source has opened, and tailTime is when the broker stored it.
+	predecessor *Predecessor
+	claimed     bool
+	tailTime    time.Time
 
 	relay, strict, takeover, mirrored, override bool
 }
@@ -44,6 +53,8 @@ func (s situation) decide() verdict {
 	foreign := s.hasTail && s.tail.Dataset != s.store.Dataset
 	known := !s.hasTail || !foreign && s.store.contains(s.tail.Position)
 	switch {
+	case s.superseded():
+		return fence
 	case s.override && !known:
 		return overrule
 	// A relay whose feed is its own upstream must not take it while the master restarts.
@@ -75,6 +86,26 @@ func (s situation) decide() verdict {
 		return overrule
 	}
 	return fence
+}
+
+// superseded reports whether another node has begun to write the feed since this
+// one was told to take it.
+func (s situation) superseded() bool {
+	if s.predecessor == nil || s.wrote || !s.hasTail || s.claimed {
+		return false
+	}
+	epoch := s.tail.Position.Epoch
+	if s.predecessor.Seen {
+		return epoch != s.predecessor.Epoch
+	}
+	familiar := s.tail.Writer == s.store.Node || s.store.hasEpoch(epoch)
+	return !familiar && !s.tailTime.Before(s.predecessor.Decided)
+}
+
+// newEdition reports whether sinks may hold other rows than the store at the same
+// position, so that the stream must begin afresh whatever the verdict.
+func (s situation) newEdition() bool {
+	return s.revised || s.hasTail && s.tail.Edition != s.store.Edition
 }
 
 func (s State) hasEpoch(e binlog.Epoch) bool { return s.epochIndex(e) >= 0 }

@@ -2,6 +2,7 @@ package source
 
 import (
 	"testing"
+	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/feed"
@@ -24,6 +25,9 @@ func TestVerdictOnTheTail(t *testing.T) {
 		return feed.Tail{Dataset: dataset, Writer: writer, Position: p}
 	}
 	ahead, branch, successor := tail(7, self, at(0xb, 25)), tail(7, self, at(0xc, 25)), tail(7, other, at(0xc, 25))
+	seen := func(epoch binlog.Epoch) *Predecessor { return &Predecessor{Seen: true, Epoch: epoch} }
+	unseen := &Predecessor{Decided: time.Unix(2, 0)}
+	before, after := time.Unix(1, 0), time.Unix(3, 0)
 	for name, c := range map[string]struct {
 		situation
 		want verdict
@@ -47,11 +51,36 @@ func TestVerdictOnTheTail(t *testing.T) {
 		"a live writer":                {situation{tail: tail(7, other, at(0xb, 20)), rival: true}, fence},
 		"a relay that was copied anew": {situation{tail: branch, relay: true, wrote: true}, overrule},
 		"a relay on a master's feed":   {situation{tail: tail(7, other, at(0xb, 20)), relay: true}, refuse},
+		"promoted, first":              {situation{tail: successor, continues: true, takeover: true, predecessor: seen(0xc)}, replay},
+		"promoted, second":             {situation{tail: successor, continues: true, takeover: true, predecessor: seen(0xb)}, fence},
+		"promoted, its answer lost":    {situation{tail: branch, continues: true, takeover: true, predecessor: seen(0xb), claimed: true}, replay},
+		"forced, first":                {situation{tail: successor, override: true, predecessor: seen(0xc)}, overrule},
+		"forced, second":               {situation{tail: successor, override: true, predecessor: seen(0xb)}, fence},
+		"forced, the master went on":   {situation{tail: tail(7, other, at(0xa, 11)), override: true, predecessor: unseen, tailTime: after}, overrule},
+		"forced, an earlier master":    {situation{tail: successor, override: true, predecessor: unseen, tailTime: before}, overrule},
+		"forced, a later master":       {situation{tail: successor, override: true, predecessor: unseen, tailTime: after}, fence},
+		"forced by the first release":  {situation{tail: successor, override: true, predecessor: &Predecessor{}, tailTime: before}, fence},
 		"a relay on a live feed":       {situation{tail: successor, relay: true, rival: true}, refuse},
 	} {
 		c.store, c.hasTail = store, c.tail.Dataset != 0
 		if got := c.decide(); got != c.want {
 			t.Errorf("%s: verdict %d, want %d", name, got, c.want)
+		}
+	}
+}
+
+func TestAnotherEditionBeginsTheStreamAfresh(t *testing.T) {
+	for name, c := range map[string]struct {
+		situation
+		want bool
+	}{
+		"no tail":                    {situation{}, false},
+		"the store's edition":        {situation{hasTail: true}, false},
+		"another edition":            {situation{hasTail: true, tail: feed.Tail{Edition: 5}}, true},
+		"revised, the tail aged out": {situation{revised: true}, true},
+	} {
+		if got := c.newEdition(); got != c.want {
+			t.Errorf("%s: newEdition() = %v", name, got)
 		}
 	}
 }

@@ -109,7 +109,8 @@ func (w *writer) outboxFull() bool { return w.tx.state.OutboxBytes > w.engine.op
 // trim drops the oldest commits of an outbox that is over its retention. It
 // goes a little further than it must, so that it need not run after each write.
 func (w *writer) trim() (more bool) {
-	if !w.outboxFull() {
+	// After an earlier chore's error the whole transaction is undone.
+	if !w.outboxFull() || w.tx.err != nil {
 		return false
 	}
 	tx, s, retention := &w.tx, &w.tx.state, w.engine.options.Retention
@@ -119,6 +120,10 @@ func (w *writer) trim() (more bool) {
 		}
 		key := logKey(s.generation, s.Oldest)
 		stored, _ := tx.get(key)
+		if tx.err != nil && !isDamage(tx.err) {
+			// The read may work next time, and the outbox may hold unpublished commits.
+			return false
+		}
 		c, err := binlog.ParseHeader(stored)
 		if err != nil {
 			w.engine.options.Logger.Error("the outbox is damaged and is dropped; sinks that need it will heal by COPY", "after", s.Oldest, "error", err)

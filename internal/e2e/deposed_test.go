@@ -1,0 +1,99 @@
+package e2e
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/syndtr/goleveldb/leveldb"
+
+	"github.com/ssdbjet/ssdbjet/daemon"
+	"github.com/ssdbjet/ssdbjet/internal/testkit"
+	"github.com/ssdbjet/ssdbjet/sink"
+)
+
+// mustNotVouch fails if the node, whose --http is web, says in any way that its
+// data is current.
+func (n *node) mustNotVouch(web string) {
+	n.t.Helper()
+	response, err := http.Get("http://" + web + "/healthz")
+	if err != nil {
+		n.t.Fatal(err)
+	}
+	response.Body.Close()
+	if response.StatusCode != http.StatusServiceUnavailable {
+		n.t.Fatalf("/healthz on the deposed node gave %s", response.Status)
+	}
+	if _, err := n.try("catchup", "20"); err == nil {
+		n.t.Fatal("catchup succeeded on the deposed node")
+	}
+	sentinel := redis.NewSentinelClient(&redis.Options{Addr: n.addr, MaxRetries: -1})
+	defer sentinel.Close()
+	if leader, err := sentinel.GetMasterAddrByName(n.t.Context(), "main").Result(); err == nil {
+		n.t.Fatalf("the deposed node names %q as the leader", leader)
+	}
+}
+
+func TestDeposedLeaderOnASilentLinkVouchesForNothing(t *testing.T) {
+	t.Parallel()
+	nats := startNATS(t, "")
+	link := testkit.StartMuteLink(t, nats.addr)
+	web := testkit.FreeAddr(t)
+	old := startNode(t, "--failover", "--ack", "stream", "--nats", "nats://"+link.Addr, "--http", web)
+	awaitLeader(old).do("set", "k", "1")
+	heir := startNode(t, "--failover", "--ack", "stream", "--nats", nats.url)
+	heir.awaitSync(old)
+
+	link.Mute()
+	old.refuses("", "set", "k", "x")
+	awaitLeader(heir).do("set", "k", "y")
+	testkit.Eventually(t, func() string {
+		old.mustNotVouch(web)
+		reply, err := old.try("jet", "status")
+		follows := err == nil && strings.Contains(reply.Values[0], `"kind":"replica"`) && strings.Contains(reply.Values[0], `"role":"replica"`)
+		return testkit.Unless(follows, "the old leader follows nothing yet: %v, %v", reply, err)
+	})
+}
+
+func TestDeposedMasterOnASilentLinkVouchesForNothing(t *testing.T) {
+	t.Parallel()
+	for _, ack := range []string{"stream", "local"} {
+		t.Run(ack, func(t *testing.T) {
+			t.Parallel()
+			nats := startNATS(t, "")
+			link := testkit.StartMuteLink(t, nats.addr)
+			web := testkit.FreeAddr(t)
+			old := startNode(t, "--ack", ack, "--nats", "nats://"+link.Addr, "--http", web)
+			heir := startNode(t, "--replica-of", "main", "--nats", nats.url)
+			old.awaitReply("1", "set", "k", "x")
+			old.do("catchup", "60000")
+			heir.awaitSync(old)
+
+			link.Mute()
+			heir.promote("this node is the master")
+			heir.do("set", "k", "y")
+			old.refuses("not caught up", "catchup", "100")
+			// With --ack local a master takes writes without NATS, and says so.
+			if ack == "stream" {
+				old.mustNotVouch(web)
+			}
+		})
+	}
+}
+
+func TestCatchupFailsOverDataThatIsKnownToBeWrong(t *testing.T) {
+	t.Parallel()
+	master := startNode(t)
+	replica := startNode(t, "--replica-of", master.feed)
+	master.do("set", "k", "v")
+	replica.awaitSync(master)
+	replica.tamper(func(_ *leveldb.DB, b *leveldb.Batch) { b.Put(plainRow("k", "rot")) })
+	replica.mustVerify("", 1, `different: kv "k"`)
+	replica.awaitLink(sink.OutOfSync, "verify")
+	replica.refuses("verify has found", "catchup", "60000")
+
+	replica.mustVerify("--repair", 0, `different: kv "k"`)
+	replica.await("its health", func(s daemon.Status) bool { return s.Healthy })
+	replica.do("catchup", "60000")
+}

@@ -1,0 +1,146 @@
+package e2e
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/syndtr/goleveldb/leveldb"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/daemon"
+	"github.com/ssdbjet/ssdbjet/internal/testkit"
+	"github.com/ssdbjet/ssdbjet/internal/wire"
+)
+
+// startInTurn starts the nodes so that the first leads, and the others follow it.
+func startInTurn(nodes ...*node) {
+	nodes[0].start()
+	awaitLeader(nodes[0])
+	for _, n := range nodes[1:] {
+		n.start()
+		n.awaitSync(nodes[0])
+	}
+}
+
+func TestMostAdvancedMemberLeadsAfterNATSHasLostItsStore(t *testing.T) {
+	t.Parallel()
+	nats := startNATS(t, "")
+	c := newCluster(t, brokers{nats}, "--ack", "stream")
+	leader, stale, standby := c.nodes[0], c.nodes[1], c.nodes[2]
+	startInTurn(c.nodes...)
+	stale.stop()
+	setNoise(t, leader.client(), rand.New(rand.NewPCG(1, 2)), 1000, 8, numbered("k"))
+	standby.awaitSync(leader)
+
+	nats.kill()
+	removeAll(t, nats.dir)
+	leader.await("that it has stepped down", func(s daemon.Status) bool { return s.Role == daemon.RoleReplica })
+	// The stale member reaches the new NATS first, and finds no lease there.
+	c.cut(leader)
+	c.cut(standby)
+	stale.start()
+	nats.start()
+	js := openJetStream(t, nats.url)
+	testkit.Eventually(t, func() string {
+		_, err := js.KeyValue(t.Context(), "SSDBJET_main_lease")
+		return testkit.Unless(err == nil, "the stale member has not looked for the lease: %v", err)
+	})
+	c.restore(leader)
+	c.restore(standby)
+
+	if got := len(c.mustAgree().contents().Keys); got != 1000 {
+		t.Errorf("%d keys are left of 1000", got)
+	}
+}
+
+// A deployment may have granted only the subjects that it has seen in use.
+func TestMemberThatMayNotAnnounceItselfStillLeads(t *testing.T) {
+	t.Parallel()
+	nats := startNATS(t, `authorization { users = [{user: node, password: secret, permissions {
+		publish { deny: "ssdbjet._.main.members" }
+		subscribe { deny: "ssdbjet._.main.members" }
+	}}]}`)
+	n := startNode(t, "--failover", "--nats", "nats://node:secret@"+nats.addr)
+	awaitLeader(n).do("set", "k", "v")
+	n.logged("ssdbjet._.main.members")
+}
+
+func TestDamagedLeaderHandsOverOnceAStandbyIsSound(t *testing.T) {
+	t.Parallel()
+	nodes := newCluster(t, brokers{startNATS(t, "")}).nodes
+	leader, standby := nodes[0], nodes[1]
+	startInTurn(leader, standby)
+	value := noise(rand.New(rand.NewPCG(13, 13)), 20_000)
+	leader.do("multi_set", "a block of its own", value[:8000], "k", value)
+	standby.awaitSync(leader)
+	standby.stop()
+	leader.do("compact")
+	// The outbox holds the value too, and the row's copy is the one to damage.
+	leader.signal(syscall.SIGSTOP)
+	damageBlock(t, leader.dir, value[10_000:10_016])
+	leader.signal(syscall.SIGCONT)
+	testkit.Eventually(t, func() string {
+		_, _, _ = run(t, "verify", "--local", "--addr", leader.addr) // it reads every block
+		return testkit.Unless(strings.Contains(leader.status().Reason, "damaged"), "the leader has not met the damage")
+	})
+
+	// With no one to take over, it serves what it can.
+	leader.do("set", "late", "1")
+	standby.start()
+	awaitLeader(standby).want(value, "get", "k")
+	standby.want("1", "get", "late")
+	leader.refuses("replica", "set", "k", "v")
+}
+
+func TestMasterWithAFindingMarksNoReplica(t *testing.T) {
+	t.Parallel()
+	_, master, replica := trio(t)
+	master.do("multi_hset", "h", "a", "1", "b", "2")
+	replica.awaitSync(master)
+	master.tamper(func(_ *leveldb.DB, b *leveldb.Batch) { b.Delete(binlog.HashKey([]byte("h"), []byte("a"))) })
+	if _, _, status := run(t, "verify", "--local", "--addr", master.addr); status == 0 {
+		t.Fatal("verify finds nothing on the master")
+	}
+	replica.awaitSync(master)
+
+	if _, stderr, _ := run(t, "verify", "--repair", "--addr", replica.addr); !strings.Contains(stderr, "the source's own data") {
+		t.Errorf("verify against a master with wrong data said %q", stderr)
+	}
+	master.stop()
+	replica.promote("this node is the master")
+	replica.want("1", "hget", "h", "a")
+}
+
+func TestLeaseThatIsHeldWithoutLeadingIsGivenUp(t *testing.T) {
+	t.Parallel()
+	nats := startNATS(t, "")
+	c := newCluster(t, brokers{nats})
+	leader, standby := c.nodes[0], c.nodes[1]
+	startInTurn(leader, standby)
+	before := leader.status()
+	c.cut(leader)
+	leader.do("set", "k", "v")
+	after := leader.status()
+	leader.kill()
+
+	// The stream gets that commit with a sound header, and without its change.
+	spoilt := binlog.Commit{Prev: before.Position, End: after.Position, Node: after.Node}
+	_, msgs, err := wire.Pack(wire.Header{Dataset: after.Dataset, Writer: after.Node}, [][]byte{spoilt.AppendHeader(nil)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := openJetStream(t, nats.url).Publish(t.Context(), "ssdbjet._.main.log", msgs[0]); err != nil {
+		t.Fatal(err)
+	}
+	testkit.Eventually(t, func() string {
+		reply, err := standby.try("jet", "status")
+		return testkit.Unless(err == nil && strings.Contains(fmt.Sprint(reply.Values), `"role":"master"`), "the standby has not taken the lease")
+	})
+
+	c.restore(leader)
+	leader.start()
+	awaitLeader(leader).want("v", "get", "k")
+}

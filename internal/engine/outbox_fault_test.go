@@ -1,0 +1,84 @@
+package engine
+
+import (
+	"errors"
+	"math/rand/v2"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/syndtr/goleveldb/leveldb/storage"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/store"
+)
+
+// unreadableDisk fails every read of a table while failing is set.
+type unreadableDisk struct {
+	storage.Storage
+	failing  atomic.Bool
+	// failed is signalled after a read has failed.
+	failed chan struct{}
+}
+
+func (d *unreadableDisk) Open(file storage.FileDesc) (storage.Reader, error) {
+	reader, err := d.Storage.Open(file)
+	if err != nil || file.Type != storage.TypeTable {
+		return reader, err
+	}
+	return unreadableTable{reader, d}, nil
+}
+
+type unreadableTable struct {
+	storage.Reader
+	disk *unreadableDisk
+}
+
+func (t unreadableTable) ReadAt(p []byte, offset int64) (int, error) {
+	if t.disk.failing.Load() {
+		select {
+		case t.disk.failed <- struct{}{}:
+		default:
+		}
+		return 0, errors.New("input/output error")
+	}
+	return t.Reader.ReadAt(p, offset)
+}
+
+func TestPassingReadErrorKeepsTheOutbox(t *testing.T) {
+	const retention = 64 << 10
+	disk := &unreadableDisk{failed: make(chan struct{}, 1)}
+	wrap := func(files storage.Storage) storage.Storage {
+		disk.Storage = files
+		return disk
+	}
+	e := mustLead(t, Options{Retention: retention, Store: store.Options{Wrap: wrap}}, Lead{})
+	random := rand.NewChaCha8([32]byte{})
+	value := make([]byte, 10<<10)
+	write := func() {
+		_, _ = random.Read(value)
+		mustWrite(t, e, func(tx *Tx) { tx.Set(binlog.KVKey([]byte("k")), value) })
+	}
+	for range 5 {
+		write()
+	}
+	if err := e.Compact(); err != nil {
+		t.Fatal(err)
+	}
+	write() // brings the row back into memory, so that only the trim reads a table
+
+	disk.failing.Store(true)
+	unpublished := e.State().Position
+	write()
+	select {
+	case <-disk.failed:
+	case <-time.After(time.Minute):
+		t.Fatal("the trim has read nothing")
+	}
+	disk.failing.Store(false)
+
+	awaitState(t, e, func(s State) bool { return s.OutboxBytes <= retention })
+	if records, err := e.ReadLog(unpublished, 1); err != nil || len(records) != 1 {
+		t.Errorf("reading the newest commit gave %d records and %v", len(records), err)
+	}
+}
