@@ -7,6 +7,7 @@ import (
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/command"
+	"github.com/ssdbjet/ssdbjet/source"
 )
 
 // clientSide is the node as commands see it.
@@ -49,20 +50,16 @@ func (c clientSide) Acknowledge(ctx context.Context, p binlog.Position) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, c.config.AckTimeout)
 	defer cancel()
-	if d.source == nil || d.source.Confirm(ctx, p) != nil {
+	err := errChangingRole
+	if d.source != nil {
+		err = d.source.Confirm(ctx, p)
+	}
+	if errors.Is(err, source.ErrGap) {
+		return errors.New("the outcome of this write is unknown: this node has stored it, but the stream could not take it, so a failover may lose it; raise --retention, or the stream's max_bytes, well above the size of the largest write")
+	} else if err != nil {
 		return fmt.Errorf("the outcome of this write is unknown: JetStream did not acknowledge it within %v, or this node lost its feed; read the value before you write it again", c.config.AckTimeout)
 	}
 	return nil
-}
-
-// Catchup fails on a leader that may not be the leader any more, or not yet.
-func (c clientSide) Catchup(ctx context.Context) error {
-	if d := c.duty.Load(); d.role == RoleMaster && (d.admit != nil || !c.store.Leading()) {
-		if err := c.admitWrite(d); err != nil {
-			return err
-		}
-	}
-	return c.Node.Catchup(ctx)
 }
 
 func (c clientSide) Wait(ctx context.Context, p binlog.Position, replicas int) int {

@@ -5,19 +5,19 @@ import (
 	"errors"
 	"time"
 
-	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/codec"
 	"github.com/ssdbjet/ssdbjet/internal/feed"
 	"github.com/ssdbjet/ssdbjet/internal/lease"
-	"github.com/ssdbjet/ssdbjet/source"
 )
 
-// pollEvery is how often a standby looks at the lease.
-const pollEvery = 100 * time.Millisecond
-
-var (
-	errNoLease   = errors.New("this node has lost its lease, and takes no writes: look for the new leader")
-	errNeedsCopy = errors.New("the feed does not lead on from this node's data: it needs a COPY from a leader first")
+const (
+	// pollEvery is how often a standby looks at the lease.
+	pollEvery = 100 * time.Millisecond
+	// stallRest is how long a node that could not take the feed leaves it to the others.
+	stallRest = 3 * time.Second
 )
+
+var errNoLease = errors.New("this node has lost its lease, and takes no writes: look for the new leader")
 
 // failover is a replica until it wins the lease, and the master until it loses it.
 func (n *Node) failover(ctx context.Context) (roleFunc, error) {
@@ -32,12 +32,19 @@ func (n *Node) failover(ctx context.Context) (roleFunc, error) {
 	}
 	defer conn.Close()
 	l := lease.New(conn, n.advertised(), n.config.Lease, n.config.StreamReplicas)
+	c := &contender{Node: n, conn: conn, lease: l}
+	c.members = lease.NewMembers(conn, n.config.Lease, n.log, func() lease.Member { return c.describe(ctx.Err() != nil) })
+	announcing := startTask(func(ctx context.Context) error {
+		c.members.Run(ctx)
+		return nil
+	})
+	defer func() { _ = announcing.stop() }() // it returns nil
 	for rest := time.Duration(0); ctx.Err() == nil; {
 		following, err := n.follow(nil)
 		if err != nil {
 			return nil, err
 		}
-		won := feed.Pause(ctx, rest) && n.standBy(ctx, conn, l)
+		won := feed.Pause(ctx, rest) && c.standBy(ctx)
 		if err := following.stop(); err != nil {
 			n.log.Error("cannot follow the feed", "error", err)
 		}
@@ -47,7 +54,7 @@ func (n *Node) failover(ctx context.Context) (roleFunc, error) {
 		if n.config.StreamReplicas == 0 && conn.NATS.ConnectedClusterName() != "" {
 			n.log.Warn("a new feed and its lease have one copy each, and stop with the NATS server that holds them: give --stream-replicas 3")
 		}
-		err = n.holdOffice(ctx, l)
+		err = n.holdOffice(ctx, c)
 		if err != nil {
 			n.log.Warn("no longer the leader", "reason", err)
 			n.duty.Store(&duty{role: RoleReplica, admit: func() error { return errNoLease }})
@@ -64,7 +71,12 @@ func (n *Node) failover(ctx context.Context) (roleFunc, error) {
 		if err := l.Release(context.WithoutCancel(ctx)); err != nil {
 			n.log.Warn("cannot release the lease; it will run out instead", "error", err)
 		}
+		c.shutOut.Store(errors.Is(err, errStalled))
+		c.members.Announce()
 		rest = 3 * pollEvery // the others go first
+		if errors.Is(err, errStalled) {
+			rest = stallRest
+		}
 	}
 	n.resignBroker()
 	return nil, nil
@@ -79,23 +91,29 @@ func (n *Node) resignBroker() {
 }
 
 // standBy returns true once the node has taken the lease, or false if ctx ends.
-func (n *Node) standBy(ctx context.Context, conn *feed.Conn, l *lease.Lease) bool {
-	c := candidacy{headStart: n.config.Lease / 4}
+func (c *contender) standBy(ctx context.Context) bool {
+	turn := candidacy{headStart: c.config.Lease / 4}
 	var roamer feed.Roamer
 	for logged := ""; ; {
-		record, vacant, err := l.Look(ctx)
-		if roamer.Note(conn, err); vacant {
-			err = n.eligible(ctx, conn, record)
+		record, vacant, err := c.lease.Look(ctx)
+		roamer.Note(c.conn, err)
+		if vacant {
+			err = c.mayStand(ctx, record)
 		}
-		if vacant && err == nil && c.due(record, l.Mine(record), n.store.State().Dataset == 0, time.Now()) {
-			if err = l.Take(ctx, n.store.State().Dataset); err == nil {
+		c.shutOut.Store(errors.Is(err, errNeedsCopy) || errors.Is(err, codec.ErrVersion))
+		dataset := c.store.State().Dataset
+		if vacant && err == nil && turn.due(record, c.lease.Mine(record), dataset == 0, time.Now()) {
+			if err = c.lease.Take(ctx, dataset); err == nil {
 				return true
 			}
 		}
-		c.note(vacant, err, time.Now())
+		if errors.Is(err, errListening) || errors.Is(err, errHeld) {
+			err = nil // these pass by themselves
+		}
+		turn.note(vacant, err, time.Now())
 		if err != nil && !errors.Is(err, lease.ErrTaken) && err.Error() != logged && ctx.Err() == nil {
 			logged = err.Error()
-			n.log.Warn("cannot stand for the lease", "reason", err)
+			c.log.Warn("cannot stand for the lease", "reason", err)
 		}
 		if !feed.Pause(ctx, pollEvery) {
 			return false
@@ -135,45 +153,10 @@ func (c *candidacy) due(r lease.Record, mine, empty bool, now time.Time) bool {
 	return r.Token == "" || now.Sub(c.troubleAt) > c.headStart
 }
 
-// eligible returns why the node must not lead: it is half-copied, wiped or
-// diverged, or cannot tell. The source decides again when it takes the feed.
-func (n *Node) eligible(ctx context.Context, conn *feed.Conn, r lease.Record) error {
-	s := n.store.State()
-	if err := errors.Join(n.store.Failure(), s.CanLead(), n.flaw()); err != nil {
-		return err
-	} else if s.Dataset == 0 && r.Dataset != 0 {
-		return errNeedsCopy
-	}
-	ctx, cancel := context.WithTimeout(ctx, n.config.Lease/2)
-	defer cancel()
-	stream, err := conn.Open(ctx)
-	if errors.Is(err, feed.ErrNoStream) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	// A first leader that stopped between its first message and its own first
-	// write has left a dataset that no node holds.
-	if tail, ok, err := stream.Tail(ctx); err != nil || ok && s.Dataset == 0 && tail.Writer == s.Node && tail.Position.Seq == 0 {
-		return err
-	}
-	fit, err := succeeds(ctx, stream, s)
-	if err == nil && !fit {
-		err = errNeedsCopy
-	}
-	return err
-}
-
 // holdOffice leads for as long as the lease can be kept.
-func (n *Node) holdOffice(ctx context.Context, l *lease.Lease) error {
-	keeping := startTask(func(ctx context.Context) error {
-		return l.Keep(ctx, func() (binlog.DatasetID, error) {
-			if src := n.duty.Load().source; src != nil && src.Status().State == source.Refused {
-				return 0, errors.New(src.Status().Reason)
-			}
-			return n.store.State().Dataset, n.store.Failure()
-		})
-	})
+func (n *Node) holdOffice(ctx context.Context, c *contender) error {
+	l := c.lease
+	keeping := startTask(func(ctx context.Context) error { return l.Keep(ctx, c.keeper()) })
 	d := duty{role: RoleMaster, admit: func() error {
 		if !l.Held() {
 			return errNoLease
@@ -187,6 +170,9 @@ func (n *Node) holdOffice(ctx context.Context, l *lease.Lease) error {
 		}
 		select {
 		case <-keeping.done:
+			if errors.Is(keeping.err, errHandOver) {
+				return nil // as at a planned stop, the last writes are published first
+			}
 			lost = true
 			return keeping.err
 		case <-ctx.Done():

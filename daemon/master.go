@@ -17,6 +17,8 @@ type office struct {
 	// stale says that the override is from before a restart. Another node may have
 	// led for days since, so it gives way to a live master.
 	stale bool
+	// predecessor, if not nil, makes both give way to a node that got there first.
+	predecessor *source.Predecessor
 	// promoted stores the role as soon as the node leads.
 	promoted bool
 	// outcome, if not nil, hears once whether the node came to lead.
@@ -42,15 +44,18 @@ type leader struct {
 	office
 }
 
-func (l leader) Replay(commits []binlog.Commit) error { return l.store.Replay(commits) }
+func (l *leader) Replay(commits []binlog.Commit) error { return l.store.Replay(commits) }
 
-func (l leader) StepDown() { l.store.StepDown() }
+func (l *leader) StepDown() { l.store.StepDown() }
 
-func (l leader) Lead(t source.Term) error {
+func (l *leader) Lead(t source.Term) error {
 	if l.promoted {
-		if err := l.saveRole(RoleMaster, l.override); err != nil {
+		// A node that has seen the feed leads only once the feed has its term.
+		forced := l.override && !l.predecessor.Seen
+		if err := l.saveRole(RoleMaster, forced); err != nil {
 			return err
 		}
+		l.promoted = false // a later term must not store the force again
 	}
 	at, err := l.store.Lead(engine.Lead{
 		Mirrored: len(l.feeds.mirrors) > 0, KeepExpired: l.keepExpired, Dataset: t.Dataset, Epoch: t.Epoch,
@@ -66,9 +71,13 @@ func (l leader) Lead(t source.Term) error {
 // feed is lost. beside, if not nil, runs for as long, and may write to the store.
 func (n *Node) lead(ctx context.Context, o office, d duty, beside func(context.Context) error) error {
 	config := n.sourceConfig(n.home())
-	config.Leader, config.Upstream, config.Lease = leader{n, o}, o.upstream, o.lease
+	config.Leader, config.Upstream, config.Lease = &leader{n, o}, o.upstream, o.lease
 	config.Takeover, config.Mirrored = o.takeover, len(n.feeds.mirrors) > 0
 	config.Strict, config.Prompt = n.config.Failover || n.config.Ack == AckStream, n.config.Ack == AckStream
+	config.Predecessor = o.predecessor
+	if !config.Mirrored {
+		config.Flaw = n.flaw // mirrors mend each other, so they must go on comparing
+	}
 	src, err := source.New(config)
 	if err != nil {
 		return err
@@ -92,6 +101,9 @@ func (n *Node) lead(ctx context.Context, o office, d duty, beside func(context.C
 		return beside(ctx)
 	})
 	n.attend(ctx, o, src, publishing, work)
+	ending := d
+	ending.ending = true
+	n.duty.Store(&ending)
 	err = work.stop()
 	n.store.StepDown()
 	select {

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/engine"
 	"github.com/ssdbjet/ssdbjet/internal/feed"
 	"github.com/ssdbjet/ssdbjet/internal/wire"
+	"github.com/ssdbjet/ssdbjet/source"
 )
 
 const (
@@ -45,6 +47,8 @@ func (n *Node) Promote(ctx context.Context, o PromoteOptions) (Promotion, error)
 	switch {
 	case d.promote == nil && n.config.Failover:
 		return Promotion{}, errors.New("with --failover the lease picks the leader: stop the leader to make it hand over")
+	case d.ending, d.promote == nil && d.role != RoleMaster:
+		return Promotion{}, errChangingRole
 	case d.promote == nil:
 		return Promotion{}, errors.New("this node is the master already")
 	case flaw != nil && !o.Force:
@@ -69,13 +73,11 @@ func (n *Node) promoteReplica(ctx context.Context, force bool, to chan<- office,
 		return "", err
 	}
 	defer conn.Close()
-	o, loss, err := n.clearTheWay(ctx, conn, force)
+	t, err := n.clearTheWay(ctx, conn, force)
 	if err != nil {
 		return "", err
 	}
-	if !s.Complete() {
-		loss = halfHealed
-	}
+	o := t.office
 	outcome := make(chan error, 1)
 	o.promoted, o.outcome = true, outcome
 	select {
@@ -91,19 +93,40 @@ func (n *Node) promoteReplica(ctx context.Context, force bool, to chan<- office,
 	if err != nil {
 		return "", err
 	}
-	return fmt.Sprintf("this node is the master of %s from %v on; %s", conn.Address, n.store.State().Position, loss), nil
+	now := n.store.State()
+	switch {
+	case !s.Complete():
+		t.loss = halfHealed
+	case t.handedOver != binlog.Position{} && now.History.Contains(t.handedOver, now.Position):
+		t.loss = "the old master has handed over, and no write is lost"
+	}
+	return fmt.Sprintf("this node is the master of %s from %v on; %s", conn.Address, now.Position, t.loss), nil
 }
 
-// clearTheWay decides on what terms the replica may lead, and what that may lose.
-func (n *Node) clearTheWay(ctx context.Context, conn *feed.Conn, force bool) (o office, loss string, err error) {
-	overriding := func(cause error) (office, string, error) {
+// terms says how a replica may come to lead, and what that may lose.
+type terms struct {
+	office
+	loss string
+	// handedOver is the last position of a master that has stepped down, if one has.
+	handedOver binlog.Position
+}
+
+// clearTheWay decides on what terms the replica may lead.
+func (n *Node) clearTheWay(ctx context.Context, conn *feed.Conn, force bool) (terms, error) {
+	predecessor := &source.Predecessor{Decided: time.Now()}
+	overriding := func(cause error) (terms, error) {
 		loss := fmt.Sprintf("every write that the old master took after %v is lost here (it saves them to a file if it returns), and other sinks will copy again if they are ahead", n.store.State().Position)
 		if !force {
-			return o, "", fmt.Errorf("%w; with --force this node leads all the same, and %s", cause, loss)
+			return terms{}, fmt.Errorf("%w; with --force this node leads all the same, and %s", cause, loss)
 		}
-		return office{override: true}, loss, nil
+		return terms{office: office{override: true, takeover: predecessor.Seen, predecessor: predecessor}, loss: loss}, nil
 	}
 	stream, err := conn.Open(ctx)
+	if err != nil {
+		predecessor.Seen = errors.Is(err, feed.ErrNoStream)
+		return overriding(err)
+	}
+	tail, hasTail, err := stream.Tail(ctx)
 	if err != nil {
 		return overriding(err)
 	}
@@ -111,29 +134,38 @@ func (n *Node) clearTheWay(ctx context.Context, conn *feed.Conn, force bool) (o 
 	if err != nil {
 		return overriding(err)
 	}
-	loss = "writes that the old master had not published are lost here; it saves them to a file if it returns"
+	t := terms{
+		office: office{takeover: true, predecessor: predecessor},
+		loss:   "writes that the old master had not published are lost here; it saves them to a file if it returns",
+	}
+	predecessor.Epoch = tail.Position.Epoch
 	switch beat, err := findMaster(ctx, conn, stream); {
 	case ctx.Err() != nil:
-		return o, "", ctx.Err()
+		return terms{}, ctx.Err()
 	case errors.Is(err, feed.ErrNoSource):
 	case err != nil:
 		return overriding(err)
 	case !force:
-		return o, "", fmt.Errorf("the master at %s is alive: stop it first, or use --force to make it hand over", beat.Address)
+		return terms{}, fmt.Errorf("the master at %s is alive: stop it first, or use --force to make it hand over", beat.Address)
+	case hasTail && beat.Writer != tail.Writer:
+		return terms{}, fmt.Errorf("the node at %s has just become the master: promote again only if this node is to replace it", beat.Address)
 	default:
 		yield, cancel := context.WithTimeout(ctx, yieldTime)
 		defer cancel()
-		switch beat, err = conn.Ask(yield, stream.Subjects.Yield(), wire.Ask{}); {
-		case err == nil && !beat.Gone:
-			return o, "", fmt.Errorf("the feed's writer at %s is a relay, a sidecar or a --failover leader, and does not hand over: stop it first", beat.Address)
-		case err == nil && beat.Acked == beat.Newest:
-			loss = "the old master has handed over, and no write is lost"
+		last, err := conn.Ask(yield, stream.Subjects.Yield(), wire.Ask{})
+		if err == nil && !last.Gone {
+			return terms{}, fmt.Errorf("the feed's writer at %s does not hand over: stop it first if it is a relay, a sidecar or a --failover leader, or wait a few seconds if it has just been promoted", last.Address)
+		}
+		if err == nil {
+			predecessor.Epoch = last.Acked.Epoch
+			t.handedOver = last.Newest
 		}
 	}
+	predecessor.Seen = true
 	if !fit {
 		return overriding(errors.New("the feed does not lead on from this replica's data, so it cannot be drained"))
 	}
-	return office{takeover: true}, loss, nil
+	return t, nil
 }
 
 // findMaster asks for the feed's writer for the whole of askTime, since one that

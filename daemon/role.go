@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/ssdbjet/ssdbjet/internal/engine"
 	"github.com/ssdbjet/ssdbjet/internal/feed"
@@ -64,6 +65,8 @@ type duty struct {
 	role   Role
 	source *source.Source // nil unless the node writes its feed
 	links  []link
+	// ending says that the role is over, and that the next has yet to begin.
+	ending bool
 	// admit refuses clients' writes for a reason of the role's; it may be nil.
 	admit func() error
 	// readable, if not nil, can hold reads back from a store that leads.
@@ -92,6 +95,8 @@ type roleNote struct {
 	Feed string `json:"feed"`
 	// Forced says that the store is the truth, which the feed has yet to learn.
 	Forced bool `json:"forced,omitempty"`
+	// ForcedAt is when that was decided. The first release did not store it.
+	ForcedAt time.Time `json:"forced_at,omitzero"`
 }
 
 const roleNoteName = engine.LocalNotes + "role"
@@ -109,8 +114,12 @@ func (n *Node) homeName() string {
 }
 
 func (n *Node) saveRole(role Role, forced bool) error {
-	note, _ := json.Marshal(roleNote{noteVersion, role, n.homeName(), forced}) // it always encodes
-	_, err := n.store.Write(func(tx *engine.Tx) error { tx.SetNote(roleNoteName, note); return nil })
+	note := roleNote{Version: noteVersion, Role: role, Feed: n.homeName(), Forced: forced}
+	if forced {
+		note.ForcedAt = time.Now()
+	}
+	encoded, _ := json.Marshal(note) // it always encodes
+	_, err := n.store.Write(func(tx *engine.Tx) error { tx.SetNote(roleNoteName, encoded); return nil })
 	return err
 }
 
@@ -151,7 +160,12 @@ func (n *Node) firstRole() (roleFunc, error) {
 	if err := n.store.State().CanLead(); err != nil {
 		return nil, fmt.Errorf("%s: %w", n.config.Dir, err)
 	}
-	return n.master(office{override: note.Forced, stale: note.Forced && !rewound}), nil
+	o := office{override: note.Forced}
+	if note.Forced && !rewound {
+		o.stale = true
+		o.predecessor = &source.Predecessor{Decided: note.ForcedAt}
+	}
+	return n.master(o), nil
 }
 
 // printable returns a feed's URL without its credentials.

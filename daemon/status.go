@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"runtime/debug"
 	"time"
@@ -22,7 +21,8 @@ type Status struct {
 	Address string `json:"address"`
 	Leader  string `json:"leader"`
 	// Healthy says that a master takes writes, or that another node is in SYNC.
-	// If not, Reason says why.
+	// If not, Reason says why. A node that is between two roles is not healthy, nor
+	// is a master with AckStream whose stream has not answered for two seconds.
 	Healthy       bool             `json:"healthy"`
 	Reason        string           `json:"reason"`
 	UptimeSeconds float64          `json:"uptime_seconds"`
@@ -96,7 +96,7 @@ func (n *Node) Status() Status {
 		s.Publishing, s.Sinks = append(s.Publishing, src.Status()), append(s.Sinks, src.Sinks()...)
 	}
 	s.Sinks = append(s.Sinks, n.slaves()...)
-	trouble := cmp.Or(n.store.Damage(), n.store.Failure())
+	trouble := cmp.Or(n.store.Damage(), n.store.Failure(), n.unproven(d))
 	for _, l := range d.links {
 		status := n.linkStatus(l)
 		if s.Following = append(s.Following, status); d.role == RoleMaster {
@@ -110,9 +110,7 @@ func (n *Node) Status() Status {
 		}
 	}
 	if d.role == RoleMaster && trouble == nil {
-		if trouble = n.admitWrite(d); trouble == nil {
-			s.Leader = s.Address
-		}
+		s.Leader = s.Address
 	}
 	if d.unhealthy != nil && trouble == nil {
 		trouble = d.unhealthy()
@@ -126,17 +124,6 @@ func (n *Node) Status() Status {
 	s.Level = state.Level
 	s.Outbox = Outbox{state.Oldest, state.OutboxBytes, n.config.Retention}
 	return s
-}
-
-// Catchup returns once the node has all that its master, upstream or mirrors had
-// committed at the call.
-func (n *Node) Catchup(ctx context.Context) error {
-	for _, l := range n.duty.Load().links {
-		if err := l.Catchup(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // ResyncMode says what a resync may do.
