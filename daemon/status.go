@@ -102,7 +102,10 @@ func (n *Node) Status() Status {
 		if s.Following = append(s.Following, status); d.role == RoleMaster {
 			continue // a mirror that is cut off still does its job
 		}
-		if status.State != sink.Disconnected && status.Master != s.Address {
+		// A link that is stuck may have heard of its master long ago. The link's own
+		// state counts, since a flaw of the store hides it.
+		state := l.Status().State
+		if state != sink.Disconnected && state != sink.OutOfSync && status.Master != s.Address {
 			s.Leader = cmp.Or(status.Master, s.Leader)
 		}
 		if status.State != sink.Sync && trouble == nil {

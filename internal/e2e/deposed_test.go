@@ -1,8 +1,8 @@
 package e2e
 
 import (
+	"math/rand/v2"
 	"net/http"
-	"strings"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
@@ -50,9 +50,7 @@ func TestDeposedLeaderOnASilentLinkVouchesForNothing(t *testing.T) {
 	awaitLeader(heir).do("set", "k", "y")
 	testkit.Eventually(t, func() string {
 		old.mustNotVouch(web)
-		reply, err := old.try("jet", "status")
-		follows := err == nil && strings.Contains(reply.Values[0], `"kind":"replica"`) && strings.Contains(reply.Values[0], `"role":"replica"`)
-		return testkit.Unless(follows, "the old leader follows nothing yet: %v, %v", reply, err)
+		return testkit.Unless(old.hasRole(daemon.RoleReplica), "the old leader follows nothing yet")
 	})
 }
 
@@ -96,4 +94,21 @@ func TestCatchupFailsOverDataThatIsKnownToBeWrong(t *testing.T) {
 	replica.mustVerify("--repair", 0, `different: kv "k"`)
 	replica.await("its health", func(s daemon.Status) bool { return s.Healthy })
 	replica.do("catchup", "60000")
+}
+
+// Damage shows as OUT_OF_SYNC, which must not hide that the link is down.
+func TestDamagedReplicaNamesNoLeaderThatItCannotHear(t *testing.T) {
+	t.Parallel()
+	_, master, replica := trio(t)
+	value := noise(rand.New(rand.NewPCG(13, 13)), 20_000)
+	master.do("multi_set", "a block of its own", value[:8000], "k", value)
+	replica.awaitSync(master)
+	replica.do("compact")
+	damageBlock(t, replica.dir, value[10_000:10_016])
+	run(t, "verify", "--local", "--addr", replica.addr) // it reads every block
+	replica.awaitLink(sink.OutOfSync, "damaged")
+	replica.await("its master", func(s daemon.Status) bool { return s.Leader == master.addr })
+
+	master.stop()
+	replica.await("that it knows no leader", func(s daemon.Status) bool { return s.Leader == "" })
 }

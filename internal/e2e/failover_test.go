@@ -136,7 +136,7 @@ func TestLeaderKeepsItsWritesThroughABrokerOutage(t *testing.T) {
 	leader := c.settle()
 	nats.kill()
 	leader.do("set", "unpublished", "1")
-	leader.await("that it has stepped down", func(s daemon.Status) bool { return s.Role == daemon.RoleReplica })
+	leader.awaitRole(daemon.RoleReplica)
 	nats.start()
 	c.mustAgree().want("1", "get", "unpublished")
 }

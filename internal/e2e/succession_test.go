@@ -1,10 +1,9 @@
 package e2e
 
 import (
-	"fmt"
+	"encoding/json"
 	"math/rand/v2"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/syndtr/goleveldb/leveldb"
@@ -25,6 +24,22 @@ func startInTurn(nodes ...*node) {
 	}
 }
 
+// hasRole reports whether the node has taken a role up. A node that steps down
+// closes its clients' connections, so a failed request is only a no.
+func (n *node) hasRole(role daemon.Role) bool {
+	var s daemon.Status
+	reply, err := n.try("jet", "status")
+	if err != nil || json.Unmarshal([]byte(reply.Values[0]), &s) != nil {
+		return false
+	}
+	return s.Role == role && (role == daemon.RoleMaster || len(s.Following) > 0)
+}
+
+func (n *node) awaitRole(role daemon.Role) {
+	n.t.Helper()
+	testkit.Eventually(n.t, func() string { return testkit.Unless(n.hasRole(role), "%s is no %s", n.addr, role) })
+}
+
 func TestMostAdvancedMemberLeadsAfterNATSHasLostItsStore(t *testing.T) {
 	t.Parallel()
 	nats := startNATS(t, "")
@@ -37,7 +52,7 @@ func TestMostAdvancedMemberLeadsAfterNATSHasLostItsStore(t *testing.T) {
 
 	nats.kill()
 	removeAll(t, nats.dir)
-	leader.await("that it has stepped down", func(s daemon.Status) bool { return s.Role == daemon.RoleReplica })
+	leader.awaitRole(daemon.RoleReplica)
 	// The stale member reaches the new NATS first, and finds no lease there.
 	c.cut(leader)
 	c.cut(standby)
@@ -78,14 +93,9 @@ func TestDamagedLeaderHandsOverOnceAStandbyIsSound(t *testing.T) {
 	standby.awaitSync(leader)
 	standby.stop()
 	leader.do("compact")
-	// The outbox holds the value too, and the row's copy is the one to damage.
-	leader.signal(syscall.SIGSTOP)
 	damageBlock(t, leader.dir, value[10_000:10_016])
-	leader.signal(syscall.SIGCONT)
-	testkit.Eventually(t, func() string {
-		_, _, _ = run(t, "verify", "--local", "--addr", leader.addr) // it reads every block
-		return testkit.Unless(strings.Contains(leader.status().Reason, "damaged"), "the leader has not met the damage")
-	})
+	run(t, "verify", "--local", "--addr", leader.addr) // it reads every block
+	leader.await("the damage", func(s daemon.Status) bool { return strings.Contains(s.Reason, "damaged") })
 
 	// With no one to take over, it serves what it can.
 	leader.do("set", "late", "1")
@@ -135,12 +145,25 @@ func TestLeaseThatIsHeldWithoutLeadingIsGivenUp(t *testing.T) {
 	if _, err := openJetStream(t, nats.url).Publish(t.Context(), "ssdbjet._.main.log", msgs[0]); err != nil {
 		t.Fatal(err)
 	}
-	testkit.Eventually(t, func() string {
-		reply, err := standby.try("jet", "status")
-		return testkit.Unless(err == nil && strings.Contains(fmt.Sprint(reply.Values), `"role":"master"`), "the standby has not taken the lease")
-	})
+	standby.awaitRole(daemon.RoleMaster)
 
 	c.restore(leader)
 	leader.start()
 	awaitLeader(leader).want("v", "get", "k")
+}
+
+// This is the runbook's way from one master to a cluster of embedded brokers.
+func TestMasterBecomesAClusterOfEmbeddedBrokers(t *testing.T) {
+	t.Parallel()
+	c := newEmbeddedCluster(t)
+	first := c.nodes[0]
+	clustered := first.args
+	first.args = []string{"serve", "--dir", first.dir, "--listen", first.addr, "--nats-listen", first.natsAddr}
+	first.start()
+	first.do("set", "k", "v")
+	first.stop()
+
+	first.args = clustered
+	c.start()
+	c.mustAgree().want("v", "get", "k")
 }
