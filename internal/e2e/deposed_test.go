@@ -103,9 +103,7 @@ func TestDamagedReplicaNamesNoLeaderThatItCannotHear(t *testing.T) {
 	value := noise(rand.New(rand.NewPCG(13, 13)), 20_000)
 	master.do("multi_set", "a block of its own", value[:8000], "k", value)
 	replica.awaitSync(master)
-	replica.do("compact")
-	damageBlock(t, replica.dir, value[10_000:10_016])
-	run(t, "verify", "--local", "--addr", replica.addr) // it reads every block
+	replica.damageWhileRunning(value[10_000:10_016])
 	replica.awaitLink(sink.OutOfSync, "damaged")
 	replica.await("its master", func(s daemon.Status) bool { return s.Leader == master.addr })
 

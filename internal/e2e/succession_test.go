@@ -1,8 +1,13 @@
 package e2e
 
 import (
+	"bytes"
 	"encoding/json"
+	"errors"
+	"io"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -38,6 +43,31 @@ func (n *node) hasRole(role daemon.Role) bool {
 func (n *node) awaitRole(role daemon.Role) {
 	n.t.Helper()
 	testkit.Eventually(n.t, func() string { return testkit.Unless(n.hasRole(role), "%s is no %s", n.addr, role) })
+}
+
+// damageWhileRunning spoils the block that holds text, and makes the node read it.
+func (n *node) damageWhileRunning(text string) {
+	n.t.Helper()
+	n.do("compact")
+	// A table that the compaction has replaced may still be there, and come first.
+	tables, _ := filepath.Glob(filepath.Join(n.dir, "store", "*.ldb")) // the pattern is sound
+	for _, table := range tables {
+		file, err := os.OpenFile(table, os.O_RDWR, 0)
+		if err != nil {
+			continue
+		}
+		data, err := io.ReadAll(file)
+		if at := bytes.Index(data, []byte(text)); err == nil && at >= 0 {
+			_, err = file.WriteAt([]byte("????"), int64(at))
+		}
+		if err := errors.Join(err, file.Close()); err != nil {
+			n.t.Fatal(err)
+		}
+	}
+	run(n.t, "verify", "--local", "--addr", n.addr) // it reads every block
+	if s := n.status(); !strings.Contains(s.Reason, "damaged") {
+		n.t.Fatalf("the node has not met the damage: %+v", s)
+	}
 }
 
 func TestMostAdvancedMemberLeadsAfterNATSHasLostItsStore(t *testing.T) {
@@ -92,10 +122,7 @@ func TestDamagedLeaderHandsOverOnceAStandbyIsSound(t *testing.T) {
 	leader.do("multi_set", "a block of its own", value[:8000], "k", value)
 	standby.awaitSync(leader)
 	standby.stop()
-	leader.do("compact")
-	damageBlock(t, leader.dir, value[10_000:10_016])
-	run(t, "verify", "--local", "--addr", leader.addr) // it reads every block
-	leader.await("the damage", func(s daemon.Status) bool { return strings.Contains(s.Reason, "damaged") })
+	leader.damageWhileRunning(value[10_000:10_016])
 
 	// With no one to take over, it serves what it can.
 	leader.do("set", "late", "1")
