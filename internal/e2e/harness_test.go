@@ -197,15 +197,23 @@ type natsServer struct {
 	dir, addr, url string
 }
 
-// startNATS starts one, with config as its configuration file if that is not empty.
-func startNATS(t testing.TB, config string) *natsServer {
+// newNATS returns one that has not started, with config as its configuration file
+// if that is not empty.
+func newNATS(t testing.TB, addr, config string) *natsServer {
 	t.Helper()
-	s := &natsServer{dir: t.TempDir(), addr: testkit.FreeAddr(t)}
-	if s.url = "nats://" + s.addr; config != "" {
+	s := &natsServer{dir: t.TempDir(), addr: addr, url: "nats://" + addr}
+	if config != "" {
 		config = writeFile(t, "nats.conf", config)
 	}
 	s.path, s.args, s.env = os.Args[0], []string{"-test.run=NATS"}, []string{brokerRole + "=" + s.dir + "\n" + s.addr + "\n" + config}
 	s.own(t)
+	return s
+}
+
+// startNATS starts one on a free port.
+func startNATS(t testing.TB, config string) *natsServer {
+	t.Helper()
+	s := newNATS(t, testkit.FreeAddr(t), config)
 	s.start()
 	return s
 }

@@ -1,0 +1,65 @@
+package e2e
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+var (
+	helpCommand  = regexp.MustCompile(`^   ([a-z][a-z, -]*?)  `)
+	helpFlag     = regexp.MustCompile(`(?:^|, )(--?[a-z][a-z-]*)( [^-\[, ]+)?`)
+	helpVariable = regexp.MustCompile(`\$(SSDBJET_[A-Z_]+)`)
+	helpDefault  = regexp.MustCompile(`\(default: ([^)]+)\)`)
+)
+
+// observeHelp notes the subcommands and flags of a command, and of all below it.
+// Its help is made from the definitions that parse the command line.
+func (s *surface) observeHelp(command ...string) {
+	name := strings.Join(append([]string{"ssdbjet"}, command...), " ")
+	help := mustRunWith(s.t, s.program, append(slices.Clone(command), "--help")...)
+	section := ""
+	for line := range strings.Lines(help) {
+		if line != "\n" && !strings.HasPrefix(line, " ") {
+			section = strings.TrimSpace(line)
+		}
+		if strings.HasSuffix(section, "OPTIONS:") {
+			s.noteFlag(name, strings.TrimSpace(line))
+		}
+		match := helpCommand.FindStringSubmatch(line)
+		if section != "COMMANDS:" || match == nil {
+			continue
+		}
+		aliases := strings.Split(match[1], ", ")
+		for _, alias := range aliases {
+			s.note("cli %s %s", name, alias)
+		}
+		if aliases[0] != "help" {
+			s.observeHelp(append(slices.Clone(command), aliases[0])...)
+		}
+	}
+}
+
+// noteFlag notes what one line of a command's help says about a flag.
+func (s *surface) noteFlag(command, line string) {
+	syntax, about, _ := strings.Cut(line, "  ")
+	for _, match := range helpFlag.FindAllStringSubmatch(syntax, -1) {
+		flag := "cli " + command + " " + match[1]
+		if match[2] == "" {
+			s.note("%s is a switch", flag)
+		} else {
+			s.note("%s takes a value", flag)
+		}
+		if strings.Contains(syntax, "[") {
+			s.note("%s may be repeated", flag)
+		}
+		for _, variable := range helpVariable.FindAllStringSubmatch(about, -1) {
+			s.note("%s is also $%s", flag, variable[1])
+		}
+		// Other defaults are tuning, which a later release may improve.
+		isPromised := slices.Contains([]string{"--dir", "--listen", "--addr", "--nats", "--nats-listen", "--ack", "--from"}, match[1])
+		if value := helpDefault.FindStringSubmatch(about); value != nil && isPromised {
+			s.note("%s defaults to %s", flag, strings.Trim(value[1], `"`))
+		}
+	}
+}
