@@ -26,6 +26,9 @@ const (
 	// writeCopies is how many times a write's bytes are in memory on its way to
 	// LevelDB and the feed, apart from the request itself.
 	writeCopies = 8
+
+	// minIdle is the least of IdleLimit.
+	minIdle = 250 * time.Millisecond
 )
 
 // A Budget is the memory of all clients. Its methods may be called concurrently.
@@ -45,6 +48,8 @@ type Budget struct {
 	progress uint64 // counts the waits that ended well, and the large writes
 	waits    uint64
 	refusals uint64
+	drops    uint64 // in the present run of them
+	lastDrop time.Time
 }
 
 type waiter struct {
@@ -80,11 +85,26 @@ func (b *Budget) Stats() Stats {
 // It takes no lock.
 func (b *Budget) Scarce() bool { return b.scarce.Load() }
 
-// CountRefusal counts a client that was dropped to free its memory.
-func (b *Budget) CountRefusal() {
+// IdleLimit returns how long a client may idly hold memory that others want: a
+// twentieth of the patience. It halves with each client in a run of drops, so
+// that a crowd of stalled clients does not cost the full time for each.
+func (b *Budget) IdleLimit() time.Duration {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	full := b.patience / 20
+	if time.Since(b.lastDrop) > full {
+		b.drops = 0
+	}
+	return max(full>>b.drops, minIdle)
+}
+
+// CountDrop counts a client that was dropped to free its memory.
+func (b *Budget) CountDrop() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.refusals++
+	b.drops++
+	b.lastDrop = time.Now()
 }
 
 // BeginWrite waits until no other large write is in the engine, and counts what

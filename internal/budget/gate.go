@@ -26,9 +26,10 @@ type Gate struct {
 	free          atomic.Int64
 	waited, large atomic.Bool
 
-	mu      sync.Mutex
-	queue   []chan struct{}
-	wakeups int // places left for readers that have yet to queue; negative while places are owed
+	mu         sync.Mutex
+	queue      []chan struct{}
+	newestNext bool
+	wakeups    int // places left for readers that have yet to queue; negative while places are owed
 
 	width, calm, idle int // these belong to Tick
 }
@@ -71,8 +72,16 @@ func (g *Gate) Leave() {
 		g.wakeups++
 		return
 	}
-	close(g.queue[0])
-	g.queue = g.queue[1:]
+	// The oldest and the newest take turns. So none starves, and a small read need
+	// not wait for all of a burst of large ones that came before it.
+	g.newestNext = !g.newestNext
+	if last := len(g.queue) - 1; g.newestNext {
+		close(g.queue[last])
+		g.queue = g.queue[:last]
+	} else {
+		close(g.queue[0])
+		g.queue = g.queue[1:]
+	}
 }
 
 // Contended reports whether a long read should leave, to give others a turn.

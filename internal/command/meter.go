@@ -38,7 +38,8 @@ type readMeter struct {
 
 	inside bool  // it has a place in the Executor's gate
 	paid   int   // for the largest value of this command
-	work   int64 // since the last turn
+	work   int64 // since the last turn, which may have been in an earlier command
+	turns  int   // that have ended in this command
 	err    error // why this command was ended
 	gone   bool
 }
@@ -58,12 +59,13 @@ func (m *readMeter) Step() error {
 func (m *readMeter) endTurn() {
 	s := m.s
 	m.work = 0
+	m.turns++
 	if s.exec.gate.Contended() {
 		m.leave()
 	}
 	// Watching the client costs a goroutine, which a quick pipeline is spared.
 	if !m.gone && s.exec.ticks.Load()-s.firstTick > 1 {
-		m.gone = s.conn.Gone(func() { s.w.Probe(s.reading.firstByte()) })
+		m.gone = s.conn.Gone(m.probe)
 	}
 	switch {
 	case s.ctx.Err() != nil:
@@ -71,6 +73,16 @@ func (m *readMeter) endTurn() {
 	case m.gone:
 		m.err = errClientGone
 	}
+}
+
+// probe foretells the reply only after a whole turn of this command, by when it
+// is past the lookups that could end in a null.
+func (m *readMeter) probe() {
+	var first byte
+	if m.turns > 1 {
+		first = m.s.reading.firstByte()
+	}
+	m.s.w.Probe(first)
 }
 
 // Keep implements engine.Meter.
@@ -112,7 +124,7 @@ func (m *readMeter) finish() error {
 	m.leave()
 	m.s.account.Give(m.paid)
 	err := m.err
-	m.paid, m.err = 0, nil
+	m.paid, m.turns, m.err = 0, 0, nil
 	return err
 }
 

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"slices"
+
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/codec"
 )
@@ -31,6 +33,7 @@ type Removals struct {
 	chunks [][]byte // hold each row's key, and its state without the value
 	state  []byte
 	count  int64
+	bytes  int // about what the changes will take
 }
 
 // Add picks a row.
@@ -43,6 +46,7 @@ func (r *Removals) Add(row binlog.Row) {
 	last := &r.chunks[len(r.chunks)-1]
 	*last = codec.AppendBytes(codec.AppendBytes(*last, row.Key), r.state)
 	r.count++
+	r.bytes += 4 + len(row.Key) + len(r.state)
 }
 
 // Len returns the number of rows picked.
@@ -51,6 +55,8 @@ func (r *Removals) Len() int64 { return r.count }
 // RemoveAll is Remove for each of the rows, which must not have been written
 // since the scan.
 func (tx *Tx) RemoveAll(op binlog.Op, rows *Removals) {
+	tx.overlay.expect(int(rows.count))
+	tx.changes = slices.Grow(tx.changes, min(rows.bytes, maxJob))
 	for _, chunk := range rows.chunks {
 		for in := codec.NewReader(chunk); in.Len() > 0 && tx.err == nil; {
 			key := in.Bytes()

@@ -106,17 +106,29 @@ func (o *overlay) slot(key []byte) *int32 {
 	}
 }
 
+// fitSlots keeps the table at most half full with n keys.
+func (o *overlay) fitSlots(n int) {
+	if 2*n > len(o.slots) {
+		size := max(minSlots, 2<<bits.Len(uint(n)))
+		o.slots = slices.Grow(o.slots[:0], size)[:size]
+		clear(o.slots)
+		o.mapped = 0
+	}
+}
+
+// expect makes room for n more writes at once, which spares growing in stages.
+func (o *overlay) expect(n int) {
+	const closing = 8 // the box, the commit and the state
+	o.entries = slices.Grow(o.entries, n+closing)
+	o.fitSlots(len(o.entries) + n + closing)
+}
+
 // latest returns the index of the latest write to key, or -1.
 func (o *overlay) latest(key []byte) int {
 	if len(o.entries) == 0 {
 		return -1
 	}
-	if 2*len(o.entries) > len(o.slots) {
-		size := max(minSlots, 2<<bits.Len(uint(len(o.entries))))
-		o.slots = slices.Grow(o.slots[:0], size)[:size]
-		clear(o.slots)
-		o.mapped = 0
-	}
+	o.fitSlots(len(o.entries))
 	for ; o.mapped < len(o.entries); o.mapped++ {
 		e := &o.entries[o.mapped]
 		slot := o.slot(e.key)

@@ -16,9 +16,8 @@ const (
 	MinClientMemory = 128 << 20
 
 	// While others wait for memory, a client that holds some must move minSpeed
-	// bytes a second, and may fall behind that by maxIdle.
+	// bytes a second, and may fall behind that by the budget's IdleLimit.
 	minSpeed = 1 << 20
-	maxIdle  = 2 * time.Second
 )
 
 var errEvicted = fmt.Errorf("%w: this connection held some idly while others waited; send each request or transaction without pausing, or raise --client-memory", budget.ErrRefused)
@@ -44,8 +43,8 @@ func (c *conn) checkMemory() {
 		s.idle += watchEvery
 	}
 	s.idle = max(s.idle-time.Duration(moved)*time.Second/minSpeed, 0)
-	if s.idle >= maxIdle && !c.evicted.Swap(true) {
-		c.memory.CountRefusal()
+	if s.idle > 0 && s.idle >= c.memory.IdleLimit() && !c.evicted.Swap(true) {
+		c.memory.CountDrop()
 		c.opts.Logger.Warn("dropped a slow client that held memory which others waited for; if it is sound, raise --client-memory",
 			"client", c.peer, "bytes", c.account.Held())
 	}

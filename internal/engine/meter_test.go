@@ -1,0 +1,71 @@
+package engine
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+)
+
+// fickleMeter refuses values and suspends scans at random.
+type fickleMeter struct {
+	random *rand.Rand
+	view   *Metered
+}
+
+func (m fickleMeter) Step() error {
+	if m.random.IntN(4) == 0 {
+		m.view.Suspend()
+	}
+	return nil
+}
+
+func (m fickleMeter) Keep(int) bool { return m.random.IntN(4) > 0 }
+
+func (fickleMeter) Wait(int) error { return nil }
+
+func TestInterruptedScansSeeEachRowOnce(t *testing.T) {
+	e, err := Open(t.TempDir(), Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer e.Close()
+	if _, err := e.Lead(Lead{}); err != nil {
+		t.Fatal(err)
+	}
+	var want []string
+	_, err = e.Write(func(tx *Tx) error {
+		for i := range 500 {
+			field := fmt.Sprintf("%03d", i)
+			want = append(want, field+"=v"+field)
+			tx.Set(binlog.HashKey([]byte("h"), []byte(field)), []byte("v"+field))
+		}
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var metered Metered
+	metered.Meter = fickleMeter{rand.New(rand.NewPCG(1, 2)), &metered}
+	for _, reverse := range []bool{false, true} {
+		var got []string
+		err := e.Read(func(v *View) error {
+			metered.Attach(v)
+			defer metered.Detach(v)
+			v.ScanHash([]byte("h"), Range{Reverse: reverse}, func(row binlog.Row) bool {
+				v.Size(binlog.Hash, []byte("h")) // this may suspend the scan during the visit
+				got = append(got, string(row.Key.Field())+"="+string(row.Value))
+				return true
+			})
+			return nil
+		})
+		if reverse {
+			slices.Reverse(got)
+		}
+		if err != nil || !slices.Equal(got, want) {
+			t.Errorf("reverse %v: %v, with %d rows", reverse, err, len(got))
+		}
+	}
+}

@@ -1,0 +1,42 @@
+package engine
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"testing"
+)
+
+func TestOverlayFindsTheLatestWriteAfterRollbacks(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	var o overlay
+	want := map[string]string{}
+	for command := range 300 {
+		before, written := len(o.entries), map[string]string{}
+		o.merging, o.mergeFrom = true, before
+		for i := range random.IntN(200) {
+			key, value := fmt.Sprint(random.IntN(3000)), fmt.Sprint(command, i)
+			written[key] = value
+			if random.IntN(2) == 0 {
+				o.put([]byte(key), []byte(value))
+			} else {
+				o.update([]byte(key), []byte(value))
+			}
+		}
+		failed := random.IntN(3) == 0
+		if failed {
+			o.truncate(before)
+		}
+		for key, value := range written {
+			if !failed {
+				want[key] = value
+			}
+			got := ""
+			if e := o.find([]byte(key)); e != nil {
+				got = string(e.value)
+			}
+			if got != want[key] {
+				t.Fatalf("after command %d, key %s has %q, want %q", command, key, got, want[key])
+			}
+		}
+	}
+}
