@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/budget"
 	"github.com/ssdbjet/ssdbjet/internal/command"
 	"github.com/ssdbjet/ssdbjet/internal/engine"
 	"github.com/ssdbjet/ssdbjet/internal/proto"
@@ -28,6 +29,8 @@ type deafConn struct{ command.Conn }
 
 func (deafConn) Write(p []byte) (int, error) { return io.Discard.Write(p) }
 
+func (deafConn) Gone(func()) bool { return false }
+
 // client sends real commands to one store.
 type client struct {
 	*world
@@ -37,11 +40,12 @@ type client struct {
 }
 
 func (w *world) connect(store *engine.Engine) *client {
-	executor, err := command.NewExecutor(store, openNode{}, command.Options{Logger: slog.New(slog.DiscardHandler)})
+	memory := budget.New(1<<30, time.Minute)
+	executor, err := command.NewExecutor(store, openNode{}, command.Options{Memory: memory, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		w.t.Fatal(err)
 	}
-	session := executor.NewSession(w.t.Context(), deafConn{}, netip.MustParseAddrPort("127.0.0.1:1"))
+	session := executor.NewSession(w.t.Context(), deafConn{}, netip.MustParseAddrPort("127.0.0.1:1"), memory.Open())
 	w.t.Cleanup(session.Close)
 	return &client{world: w, store: store, session: session, began: w.time().Truncate(time.Second)}
 }
