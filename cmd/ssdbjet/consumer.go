@@ -32,7 +32,7 @@ var errDone = errors.New("done")
 func consumerFlags(own ...cli.Flag) []cli.Flag {
 	return slices.Concat(own, feedFlags(), logFlags(), []cli.Flag{
 		&cli.BoolFlag{Name: "until-synced", Usage: "stop once all that the master had at the start has arrived"},
-		&cli.DurationFlag{Name: "timeout", Value: 10 * time.Second, Usage: "with --until-synced, fail once DISCONNECTED or OUT_OF_SYNC for this long"},
+		&cli.DurationFlag{Name: "timeout", Value: 10 * time.Second, Usage: "with --until-synced, fail once DISCONNECTED, OUT_OF_SYNC or without the target for this long"},
 		&cli.BoolFlag{Name: "resync", Usage: "begin with a new COPY, whatever the checkpoint says"},
 		&cli.BoolFlag{Name: "replace", Usage: "if the feed holds another dataset than the checkpoint's, copy that one"},
 		&cli.StringFlag{Name: "name", Usage: "the `NAME` to show in the master's status (default: the host's)"},
@@ -65,6 +65,9 @@ func (k consumer) run(ctx context.Context, c *cli.Context) error {
 	s, err := sink.New(config)
 	if err != nil {
 		return err
+	}
+	if c.IsSet("timeout") && !c.Bool("until-synced") {
+		log.Warn("--timeout is ignored without --until-synced")
 	}
 	if c.Bool("resync") {
 		s.Resync(sink.ResyncOptions{})

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
@@ -26,7 +27,7 @@ func sinkCommand() *cli.Command {
 		Flags: consumerFlags(
 			&cli.StringFlag{Name: "to", Usage: "the target, as a redis:// or nats:// `URL`"},
 			&cli.StringFlag{Name: "to-file", Usage: "read --to from `FILE`, to keep a password off the command line"},
-			sizeFlag("", "retention", natssink.DefaultRetention, "the `SIZE` of a new stream of events"),
+			sizeFlag("", "retention", natssink.DefaultRetention, "the `SIZE` of a new stream of events; the default shrinks to fit the broker"),
 		),
 		Action: func(c *cli.Context) error {
 			address, err := feedArgument(c)
@@ -37,12 +38,20 @@ func sinkCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			target, kind, err := openTarget(url, address.Name, sizeOf(c, "retention"))
+			log, err := newLogger(c)
+			if err != nil {
+				return err
+			}
+			target, kind, err := openTarget(c, url, address.Name, log)
 			if err != nil {
 				return err
 			}
 			defer target.Close()
-			return consumer{feed: address, place: target.String(), config: sink.Config{Kind: kind, Target: target}}.run(c.Context, c)
+			awaited := &awaitedTarget{Prober: target, log: log}
+			if c.Bool("until-synced") {
+				awaited.timeout = new(c.Duration("timeout"))
+			}
+			return consumer{feed: address, place: target.String(), config: sink.Config{Kind: kind, Target: awaited}}.run(c.Context, c)
 		},
 	}
 }
@@ -54,17 +63,22 @@ type remoteTarget interface {
 	fmt.Stringer
 }
 
-func openTarget(url, feed string, retention int64) (target remoteTarget, kind string, err error) {
+func openTarget(c *cli.Context, url, feed string, log *slog.Logger) (target remoteTarget, kind string, err error) {
 	switch scheme, _, _ := strings.Cut(url, "://"); scheme {
 	case "redis", "rediss":
 		redis.SetLogger(unheard{})
-		target, err = redissink.New(redissink.Config{URL: url, Feed: feed})
+		target, err = redissink.New(redissink.Config{URL: url, Feed: feed, Logger: log})
 		return target, "redis", err
 	case "nats", "tls":
-		if retention < 1<<20 {
+		if sizeOf(c, "retention") < 1<<20 {
 			return nil, "", errors.New("--retention must be at least 1MiB: give it with a unit, as in 1GiB")
 		}
-		target, err = natssink.New(natssink.Config{URL: url, Feed: feed, Retention: retention})
+		// The target fits only its default to the broker's room.
+		var retention int64
+		if c.IsSet("retention") {
+			retention = sizeOf(c, "retention")
+		}
+		target, err = natssink.New(natssink.Config{URL: url, Feed: feed, Retention: retention, Logger: log})
 		return target, "nats", err
 	}
 	return nil, "", errors.New("give --to redis://HOST:PORT or --to nats://HOST:PORT/PREFIX")

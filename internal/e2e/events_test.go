@@ -250,7 +250,7 @@ func TestEventsExportsAndFilters(t *testing.T) {
 		"give --to":         {"sink"},
 		"subject prefix":    {"sink", "--to", "nats://u:hunter2@" + nowhere + "/a.*"},
 		"percent-encode":    {"sink", "--to", "redis://:hunter2/x@" + nowhere},
-		"that Redis runs":   {"sink", "--to", "redis://:hunter2@" + nowhere},
+		"that Redis runs":   {"sink", "--to", "redis://:hunter2@" + nowhere, "--until-synced", "--timeout", "1ms"},
 	} {
 		if log := mustFail(t, text, append(args, master.feed, "--log-level", "error")...); strings.Contains(log, "hunter2") {
 			t.Errorf("a password is printed: %s", log)

@@ -1,0 +1,53 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/feed"
+	"github.com/ssdbjet/ssdbjet/internal/outage"
+	"github.com/ssdbjet/ssdbjet/sink"
+)
+
+const (
+	askTargetEvery = 500 * time.Millisecond
+	remindEvery    = 30 * time.Second
+)
+
+// awaitedTarget is a target whose first Checkpoint waits for a server that is down.
+// A sink rides out every later failure by itself, but ends on that one.
+type awaitedTarget struct {
+	sink.Prober
+	log *slog.Logger
+	// timeout bounds the wait, unless it is nil.
+	timeout *time.Duration
+	reached bool
+}
+
+func (t *awaitedTarget) Checkpoint(ctx context.Context) (binlog.Checkpoint, error) {
+	if t.reached {
+		return t.Prober.Checkpoint(ctx)
+	}
+	began := time.Now()
+	var logged time.Time
+	for {
+		at, err := t.Prober.Checkpoint(ctx)
+		if !outage.Is(err) || ctx.Err() != nil {
+			t.reached = err == nil
+			return at, err
+		}
+		if t.timeout != nil && time.Since(began) > *t.timeout {
+			return at, fmt.Errorf("the target has not been ready for %v: %w", *t.timeout, err)
+		}
+		if time.Since(logged) >= remindEvery {
+			logged = time.Now()
+			t.log.Warn("waiting for the target", "reason", err)
+		}
+		if !feed.Pause(ctx, askTargetEvery) {
+			return at, err
+		}
+	}
+}
