@@ -43,7 +43,9 @@ func askNode(c *cli.Context, patience time.Duration, progress func(string) error
 		defer cancel()
 	}
 	client, err := proto.Dial(ctx, address, proto.DialOptions{Password: password, TLS: secure})
-	if err != nil {
+	if err != nil && strings.HasSuffix(err.Error(), "invalid password") {
+		return "", fmt.Errorf("the node at %s does not take this password: check --auth or --auth-file", address)
+	} else if err != nil {
 		return "", fmt.Errorf("cannot reach a node at %s (%w): check --addr, --auth and --tls, and that it runs", address, err)
 	}
 	defer client.Close()

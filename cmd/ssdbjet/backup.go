@@ -160,7 +160,10 @@ func runRestore(c *cli.Context) (err error) {
 	} else {
 		summary, err = backup.Restore(c.Context, in, c.String("dir"), c.Bool("rewind"))
 	}
-	if in.clear(); err != nil {
+	in.clear()
+	if err != nil && c.Bool("check") {
+		return fmt.Errorf("%s did not pass the check: %w", path, err)
+	} else if err != nil {
 		return fmt.Errorf("cannot restore %s: %w", path, err)
 	}
 	return printSummary(c, verb, summary)

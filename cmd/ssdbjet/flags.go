@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -16,12 +17,13 @@ import (
 	secrets "github.com/ssdbjet/ssdbjet/internal/secret"
 )
 
-// finish gives every flag its environment variable, and every command short errors.
+// finish gives every flag its environment variable, and every command short errors,
+// warnings about ignored settings, and its answer to SIGHUP.
 func finish(commands []*cli.Command) {
 	for _, command := range commands {
 		command.OnUsageError, command.HideHelpCommand = usageError, true
 		for _, flag := range command.Flags {
-			env := []string{"SSDBJET_" + strings.ToUpper(strings.ReplaceAll(flag.Names()[0], "-", "_"))}
+			env := []string{variableName(flag.Names()[0])}
 			switch f := flag.(type) {
 			case *cli.StringFlag:
 				f.EnvVars = env
@@ -37,7 +39,21 @@ func finish(commands []*cli.Command) {
 				f.EnvVars = env
 			}
 		}
+		if command.Action != nil {
+			command.Action = withCommonSteps(command.Action)
+		}
 		finish(command.Subcommands)
+	}
+}
+
+func withCommonSteps(action cli.ActionFunc) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		log, err := newLogger(c)
+		if err != nil {
+			return err
+		}
+		warnOfIgnoredSettings(c, log)
+		return runThroughHangups(c, log, action)
 	}
 }
 
@@ -85,6 +101,24 @@ func takesValue(command *cli.Command, name string) bool {
 	})
 }
 
+func repeatable(command *cli.Command, name string) bool {
+	return slices.ContainsFunc(command.Flags, func(flag cli.Flag) bool {
+		f, ok := flag.(*cli.StringSliceFlag)
+		return ok && f.Name == name
+	})
+}
+
+// nonEmptyValues returns what a flag of text holds, whether it may be repeated or not.
+func nonEmptyValues(c *cli.Context, name string) []string {
+	var values []string
+	if repeatable(c.Command, name) {
+		values = slices.Clone(c.StringSlice(name))
+	} else {
+		values = []string{c.String(name)}
+	}
+	return slices.DeleteFunc(values, func(value string) bool { return value == "" })
+}
+
 func noArguments(c *cli.Context) error {
 	if c.NArg() > 0 {
 		return fmt.Errorf("%s takes only flags: see `%s --help`", c.Command.Name, c.Command.HelpName)
@@ -117,18 +151,31 @@ func sizeFlag(category, name string, value int64, usage string) cli.Flag {
 
 func sizeOf(c *cli.Context, name string) int64 { return int64(*c.Generic(name).(*size)) }
 
-// secret returns the value of a flag, or the text of the file that the flag
-// NAME-file names.
+// allSecrets returns the texts of the files that the flag NAME-file names, or
+// without any the values of the flag itself.
+func allSecrets(c *cli.Context, name string) ([]string, error) {
+	paths := nonEmptyValues(c, name+"-file")
+	if len(paths) == 0 {
+		return nonEmptyValues(c, name), nil
+	}
+	var values []string
+	for _, path := range paths {
+		value, err := secrets.Read(path)
+		if err != nil {
+			return nil, fmt.Errorf("--%s-file: %w", name, err)
+		}
+		values = append(values, value)
+	}
+	return values, nil
+}
+
+// secret is allSecrets for a flag that takes one value.
 func secret(c *cli.Context, name string) (string, error) {
-	path := c.String(name + "-file")
-	if path == "" {
-		return c.String(name), nil
+	values, err := allSecrets(c, name)
+	if len(values) == 0 {
+		return "", err
 	}
-	value, err := secrets.Read(path)
-	if err != nil {
-		return "", fmt.Errorf("--%s-file: %w", name, err)
-	}
-	return value, nil
+	return values[0], nil
 }
 
 // feedFlags are for a command that takes a FEED, which feedArgument reads.
@@ -152,8 +199,9 @@ func logFlags() []cli.Flag {
 }
 
 func newLogger(c *cli.Context) (*slog.Logger, error) {
+	// A command without the flags for logs has the level info.
 	var level slog.Level
-	if level.UnmarshalText([]byte(c.String("log-level"))) != nil {
+	if level.UnmarshalText([]byte(cmp.Or(c.String("log-level"), "info"))) != nil {
 		return nil, errors.New("--log-level is debug, info, warn or error")
 	}
 	options := &slog.HandlerOptions{Level: level}

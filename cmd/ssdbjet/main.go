@@ -16,11 +16,7 @@ import (
 )
 
 func main() {
-	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
-	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
-		signals = append(signals, syscall.SIGHUP)
-	}
-	ctx, stop := signal.NotifyContext(context.Background(), signals...)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first signal stops in order; a second one is left to kill the process.
 	context.AfterFunc(ctx, stop)
 	app := newApp()
@@ -52,7 +48,7 @@ func newApp() *cli.App {
 			restoreCommand(),
 			completionCommand(),
 		},
-		DisableSliceFlagSeparator: true, // a feed's URL may hold commas
+		DisableSliceFlagSeparator: true, // a feed's URL or a password may hold commas
 		ExitErrHandler:            func(*cli.Context, error) {},
 		OnUsageError:              usageError,
 		Action: func(c *cli.Context) error {

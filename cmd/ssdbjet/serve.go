@@ -49,8 +49,8 @@ func serveCommand() *cli.Command {
 			&cli.DurationFlag{Category: role, Name: "max-clock-skew", DefaultText: "1m", Usage: "pause a mirror whose clock is ahead by more than this `TIME`"},
 			&cli.DurationFlag{Category: role, Name: "verify-every", DefaultText: "off", Usage: "verify gently in the background, with this `TIME` between runs"},
 
-			&cli.StringFlag{Category: clients, Name: "auth", Usage: "the `PASSWORD` that clients must give"},
-			&cli.StringFlag{Category: clients, Name: "auth-file", Usage: "read --auth from `FILE`"},
+			&cli.StringSliceFlag{Category: clients, Name: "auth", KeepSpace: true, Usage: "the `PASSWORD` that clients must give; may be repeated, and then any one will do"},
+			&cli.StringSliceFlag{Category: clients, Name: "auth-file", KeepSpace: true, Usage: "read --auth from `FILE`; may be repeated"},
 			&cli.StringSliceFlag{Category: clients, Name: "allow", Usage: "admit only clients at this `ADDRESS` or CIDR block; may be repeated"},
 			&cli.StringSliceFlag{Category: clients, Name: "deny", Usage: "refuse clients at this `ADDRESS` or CIDR block; may be repeated"},
 			&cli.BoolFlag{Category: clients, Name: "readonly", Usage: "refuse writes"},
@@ -87,11 +87,9 @@ func serveConfig(c *cli.Context) (config daemon.Config, err error) {
 	if c.IsSet("retention") {
 		config.Retention = sizeOf(c, "retention")
 	}
-	password, err := secret(c, "auth")
+	config.Passwords, err = allSecrets(c, "auth")
 	if err != nil {
 		return config, err
-	} else if password != "" {
-		config.Passwords = []string{password}
 	}
 	if err := readAccess(c, &config); err != nil {
 		return config, err

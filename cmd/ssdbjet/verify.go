@@ -54,8 +54,10 @@ func runVerify(c *cli.Context) error {
 		return err
 	case c.Bool("repair"):
 		return errors.New("differences are left that this node cannot mend by itself: see docs/verify.md")
+	case c.Bool("local"):
+		return errors.New("there are differences: mend them with --repair")
 	}
-	return errors.New("there are differences: mend them with --repair")
+	return errors.New("there are differences: if `verify --local` passes on the source, mend them with --repair")
 }
 
 func printVerdict(out io.Writer, v daemon.Verdict) error {

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -42,7 +43,12 @@ func TestBadStartsGetOneLineThatSaysWhatToDo(t *testing.T) {
 		{"ssdbjet serve --help", []string{"--no-such-flag"}},
 		{"takes only flags", []string{"stray"}},
 	} {
-		args := append([]string{"serve", "--listen", testkit.FreeAddr(t), "--nats-listen", testkit.FreeAddr(t)}, c.args...)
+		args := append([]string{"serve"}, c.args...)
+		for _, flag := range []string{"--listen", "--nats-listen"} {
+			if !slices.Contains(args, flag) {
+				args = append(args, flag, testkit.FreeAddr(t))
+			}
+		}
 		if line := mustFail(t, c.says, args...); strings.Contains(line, "s3cret") {
 			t.Errorf("a password shows in %q", line)
 		}

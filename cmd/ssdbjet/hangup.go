@@ -1,0 +1,56 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+
+	"github.com/urfave/cli/v2"
+)
+
+var errHangup = errors.New("stopped by SIGHUP")
+
+// isService reports whether a command is one that runs unattended, and so
+// outlives the terminal that it was started from.
+func isService(command *cli.Command) bool {
+	return command.Name == "serve" || command.Name == "sink"
+}
+
+// runThroughHangups runs a command's action. On SIGHUP a service goes on. Any other
+// command stops in order and fails, since a supervisor takes status 0 for work
+// that is done.
+func runThroughHangups(c *cli.Context, log *slog.Logger, action cli.ActionFunc) error {
+	if signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		return action(c)
+	}
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	ctx, stop := context.WithCancelCause(c.Context)
+	var watcher sync.WaitGroup
+	watcher.Go(func() {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-hangups:
+			}
+			if isService(c.Command) {
+				log.Warn("SIGHUP is ignored: restart the process to change its settings, or stop it with SIGTERM")
+			} else {
+				stop(errHangup)
+			}
+		}
+	})
+	c.Context = ctx
+	err := action(c)
+	stop(nil)
+	watcher.Wait()
+	if err == nil && errors.Is(context.Cause(ctx), errHangup) {
+		return errHangup
+	}
+	return err
+}
