@@ -187,14 +187,21 @@ func (n *Node) startRelay() (err error) {
 type relayed struct{ *Node }
 
 func (r relayed) master() string {
-	if d := r.duty.Load(); d.role == RoleReplica && len(d.links) > 0 {
+	switch d := r.duty.Load(); {
+	case r.unproven(d) != nil:
+		return ""
+	case d.role == RoleReplica:
 		return d.links[0].Status().Master
 	}
 	return r.advertised()
 }
 
 func (r relayed) Trouble() string {
-	for _, l := range r.duty.Load().links {
+	d := r.duty.Load()
+	if err := r.unproven(d); err != nil {
+		return fmt.Sprintf("relay %s says: %v", r.advertised(), err)
+	}
+	for _, l := range d.links {
 		if s := r.linkStatus(l); s.State != sink.Sync {
 			return fmt.Sprintf("relay %s is %s (%s)", r.advertised(), s.State, s.Reason)
 		}

@@ -145,7 +145,8 @@ func (r *roster) count(store State, p binlog.Position) (have int, changed <-chan
 	defer r.mu.Unlock()
 	for _, s := range r.sinks {
 		applied := p == binlog.Position{} || store.covers(s.Position, p)
-		if s.Kind == "replica" && s.Complete && applied && time.Since(s.at) <= sinkSilent {
+		sound := s.Complete && s.State != "OUT_OF_SYNC"
+		if s.Kind == "replica" && sound && applied && time.Since(s.at) <= sinkSilent {
 			have++
 		}
 	}

@@ -63,7 +63,6 @@ type Engine struct {
 	db      *store.DB
 	current atomic.Pointer[snapshot]
 	failure atomic.Pointer[error] // why writes fail until the store is reopened
-	damage  atomic.Pointer[error]
 
 	jobs     chan *job
 	closing  sync.RWMutex // held for writing to close jobs
@@ -96,7 +95,7 @@ func Open(dir string, o Options) (*Engine, error) {
 	}
 	e := &Engine{options: o, db: db, jobs: make(chan *job, 1024), finished: make(chan struct{})}
 	e.writer = newWriter(e)
-	if err := e.writer.start(); err != nil {
+	if err := e.writer.start(); err != nil && !e.writer.startForReading() {
 		_ = db.Close() // the failure to start says more
 		return nil, fmt.Errorf("cannot open the store in %s: %w", dir, err)
 	}

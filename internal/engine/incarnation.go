@@ -21,7 +21,7 @@ type Incarnation uint64
 // ErrNewIncarnation says that the store may have lost writes since the caller read it.
 var ErrNewIncarnation = errors.New("the store was reopened and may lack its latest writes: replication goes on by itself from what it holds")
 
-// newIncarnation begins an incarnation. It also draws a new author of stamps and
+// newIncarnation begins an incarnation. It also draws a new author of
 // tallies: a mirror may hold a later state of the old author's tally, and
 // counting on from an earlier state would replace those increments.
 func (s *State) newIncarnation() {

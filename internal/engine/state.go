@@ -41,7 +41,7 @@ type State struct {
 	// Deadlines counts the keys that have one.
 	Deadlines int64
 
-	// author is the node in stamps and tallies. Each incarnation has its own.
+	// author names the tallies and queue items of this incarnation.
 	author     binlog.NodeID
 	clock      int64
 	generation uint32 // of the outbox; older ones wait to be swept

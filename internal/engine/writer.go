@@ -102,6 +102,24 @@ func (w *writer) start() error {
 	})
 }
 
+// startForReading lets a store whose disk has failed start's write serve what it
+// holds, until the writer recovers. A new store holds nothing, not even its id.
+func (w *writer) startForReading() bool {
+	if w.engine.Failure() == nil {
+		return false
+	}
+	var stored State
+	err := w.engine.Read(func(v *View) error {
+		stored = v.state()
+		return nil
+	})
+	if err != nil || stored.Node == 0 {
+		return false
+	}
+	w.engine.announce(w.tx.state)
+	return true
+}
+
 // forget drops what the writer remembers about writes that were not stored.
 func (w *writer) forget() {
 	w.tx.expiries, w.tx.arrivals = timeIndex{prefix: prefixExpiry}, timeIndex{prefix: prefixArrival}
@@ -237,7 +255,7 @@ func (w *writer) transact(durable bool, fn func(*Tx) error) error {
 	if err != nil {
 		tx.state = before
 		w.forget()
-		return err
+		return e.noted(err)
 	}
 	if tx.count > 0 {
 		tx.commit(tx.state.Position.Epoch)
@@ -268,7 +286,7 @@ func (tx *Tx) reset() {
 }
 
 func (w *writer) failed(cause error) error {
-	refusal := fmt.Errorf("the store takes no writes: %w: free space or mend the disk, and it recovers by itself", cause)
+	refusal := fmt.Errorf("the store takes no writes: %w: %s", cause, store.Remedy(cause))
 	w.engine.failure.Store(&refusal)
 	w.engine.options.Logger.Error("a write to the store failed", "error", refusal)
 	return fmt.Errorf("the outcome of this write is unknown, and %w", refusal)
