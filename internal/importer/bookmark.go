@@ -22,6 +22,9 @@ type bookmark struct {
 	// Cursor is the input's first key that has not been read.
 	Cursor []byte `json:"cursor"`
 	Counts Counts `json:"counts"`
+	// Queue and Warnings are the source's, as of Cursor.
+	Queue    queueEnds `json:"queue"`
+	Warnings warnings  `json:"warnings"`
 }
 
 func (b bookmark) save(tx *engine.Tx) error {

@@ -36,6 +36,9 @@ type Counts struct {
 	Fields    int64 `json:"hash_fields"`
 	Members   int64 `json:"zset_members"`
 	Items     int64 `json:"queue_items"`
+	// Warnings name what the store does not hold, or clients cannot use, exactly as
+	// in the input. They are set once the import has finished.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // Rows returns the number of rows.
@@ -83,12 +86,12 @@ func Run(ctx context.Context, o Options) (_ Counts, err error) {
 	}
 	defer func() { err = errors.Join(err, eng.Close()) }()
 	at, finished, err := begin(eng, bookmark{Version: bookmarkVersion, Format: o.Format, Input: db.Fingerprint()})
-	if err != nil || finished {
+	if err != nil {
 		return at.Counts, err
 	}
-	src := newSource(db, o.Format, at.Cursor)
+	src := newSource(db, at)
 	defer src.close()
-	for last := false; !last; {
+	for last := finished; !last; {
 		if err := ctx.Err(); err != nil {
 			return at.Counts, fmt.Errorf("the import was interrupted; run it again to finish it: %w", err)
 		}
@@ -97,6 +100,8 @@ func Run(ctx context.Context, o Options) (_ Counts, err error) {
 			return at.Counts, fmt.Errorf("%s: %w", folder, err)
 		}
 		at.Cursor = bytes.Clone(src.cursor)
+		at.Queue = src.queue
+		at.Warnings = src.warnings
 		for _, row := range rows {
 			at.Counts.add(row)
 		}
@@ -116,7 +121,11 @@ func Run(ctx context.Context, o Options) (_ Counts, err error) {
 			o.Progress(at.Counts, src.done())
 		}
 	}
-	return at.Counts, nil
+	if o.Format == SSDB {
+		err = eng.Read(func(v *engine.View) error { return compareSizes(db, v, &at.Warnings) })
+	}
+	at.Counts.Warnings = at.Warnings.list()
+	return at.Counts, err
 }
 
 // locate returns the LevelDB folder that o means.

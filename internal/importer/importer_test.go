@@ -70,7 +70,7 @@ func TestRecordedSSDB(t *testing.T) {
 	for _, from := range []string{folder, filepath.Join(folder, "data")} {
 		o := Options{Format: SSDB, Folder: from, Dir: t.TempDir()}
 		for range 2 {
-			if counts, err := Run(t.Context(), o); err != nil || counts.Keys != int64(len(want.Keys)) || counts.Deadlines != 3 {
+			if counts, err := Run(t.Context(), o); err != nil || counts.Keys != int64(len(want.Keys)) || counts.Deadlines != 3 || len(counts.Warnings) > 0 {
 				t.Fatalf("got %+v, %v", counts, err)
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/command"
 	"github.com/ssdbjet/ssdbjet/internal/ldbread"
 	"github.com/ssdbjet/ssdbjet/internal/ssdbfmt"
 )
@@ -24,6 +25,10 @@ type source struct {
 	// SSDB sorts deadlines by the key's length first. One iterator for each
 	// length moves along with the keys, so no deadline needs a seek.
 	deadlines map[int]*deadlines
+	queue     queueEnds
+	warnings  warnings
+	// isSSDB says that the folder is certain to be SSDB's.
+	isSSDB bool
 }
 
 type deadlines struct {
@@ -31,10 +36,15 @@ type deadlines struct {
 	valid bool
 }
 
-func newSource(db *ldbread.DB, format Format, cursor []byte) *source {
-	s := &source{db: db, format: format, parts: ssdbParts, cursor: cursor, deadlines: map[int]*deadlines{}}
-	if format == LevelDB {
+func newSource(db *ldbread.DB, at bookmark) *source {
+	s := &source{
+		db: db, format: at.Format, parts: ssdbParts, cursor: at.Cursor,
+		deadlines: map[int]*deadlines{}, queue: at.Queue, warnings: at.Warnings,
+	}
+	if at.Format == LevelDB {
 		s.parts = [][2][]byte{{nil, nil}}
+	} else {
+		s.isSSDB = looksLikeSSDB(db)
 	}
 	return s
 }
@@ -66,6 +76,9 @@ func (s *source) step() (rows []binlog.Row, last bool, err error) {
 		row, err := s.row(s.keys.Key, s.keys.Value)
 		if err != nil {
 			return nil, false, err
+		}
+		if len(row.Value) > command.MaxValue {
+			s.warnings.add("%.100v has a value above %d MiB, so a client can read it but cannot send it whole", row.Key, command.MaxValue>>20)
 		}
 		if row.Key != nil {
 			row.Value = bytes.Clone(row.Value)
@@ -107,18 +120,45 @@ func (s *source) row(raw, value []byte) (binlog.Row, error) {
 		}
 		return binlog.Row{Key: binlog.KVKey(raw), Value: value}, nil
 	}
+	return s.ssdbRow(raw, value)
+}
+
+func (s *source) ssdbRow(raw, value []byte) (binlog.Row, error) {
 	key, kind, err := ssdbfmt.ParseKey(raw)
-	if err != nil {
+	switch {
+	case err != nil && len(raw) > 0 && raw[0] == 'k':
+		s.warnings.add("the key %.40q was left out: it has %d bytes, and a key may have %d", raw[1:], len(raw)-1, binlog.MaxName)
+	case err != nil && s.isSSDB:
+		s.warnings.add("%v, and was left out", err)
+	case err != nil:
 		return binlog.Row{}, fmt.Errorf("%w; if this is a plain LevelDB, use `ssdbjet import leveldb`", err)
+	case kind == ssdbfmt.Derived:
+		s.queue.see(raw, value)
+	case kind == ssdbfmt.Deadline:
+		s.score(key, value)
+	case key.Type() == binlog.Queue && s.queue.excludes(key):
+		if !s.queue.Warned {
+			s.warnings.add("queue %.100q has items beyond its ends, which were left out; to keep them, run qfix on it in SSDB and import again", key.Name())
+		}
+		s.queue.Warned = true
+	case key.Type() == binlog.ZSet:
+		return binlog.Row{Key: key, Value: s.score(key, value)}, nil
+	case key.Type() == binlog.KV && len(key.Field()) <= ssdbfmt.MaxName:
+		deadline, err := s.deadline(key.Field())
+		return binlog.Row{Key: key, Value: value, Deadline: deadline}, err
+	default:
+		return binlog.Row{Key: key, Value: value}, nil
 	}
-	if kind != ssdbfmt.Row {
-		return binlog.Row{}, nil
+	return binlog.Row{}, nil
+}
+
+// score returns a score or deadline as SSDB reads it, and warns if it was stored otherwise.
+func (s *source) score(key binlog.Key, value []byte) []byte {
+	score, changed := ssdbfmt.CleanScore(value)
+	if changed {
+		s.warnings.add("%.100v has the score or deadline %.40q, which was read as %s, as SSDB reads it", key, value, score)
 	}
-	row := binlog.Row{Key: key, Value: value}
-	if key.Type() == binlog.KV && len(key.Field()) <= ssdbfmt.MaxName {
-		row.Deadline, err = s.deadline(key.Field())
-	}
-	return row, err
+	return score
 }
 
 func (s *source) deadline(key []byte) (int64, error) {

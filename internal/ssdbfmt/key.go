@@ -77,6 +77,19 @@ func ParseKey(raw []byte) (binlog.Key, Kind, error) {
 	return nil, Derived, fmt.Errorf("%.60q is not a key of SSDB's", raw)
 }
 
+// ParsePointer reads the stored key of a queue's FrontPointer or BackPointer.
+func ParsePointer(raw []byte) (name []byte, pointer uint64, ok bool) {
+	if len(raw) == 0 || raw[0] != 'q' {
+		return nil, 0, false
+	}
+	name, rest, _ := cutSized(raw[1:])
+	if len(rest) != 8 {
+		return nil, 0, false
+	}
+	pointer = binary.BigEndian.Uint64(rest)
+	return name, pointer, pointer == FrontPointer || pointer == BackPointer
+}
+
 // ItemKey is the key under which the item with SSDB's number index is kept.
 func ItemKey(name []byte, index uint64) binlog.Key {
 	return binlog.QueueKey(name, index, binlog.Stamp{})
