@@ -33,6 +33,7 @@ func (s *Server) dump(out *sender, start, end, limit string) error {
 	if err != nil {
 		return errors.New("dump takes START END LIMIT, and LIMIT is a number")
 	}
+	incarnation := s.eng.State().Incarnation
 	return s.eng.Read(func(v *engine.View) error {
 		d := &dumper{v: v, out: out, start: []byte(start), end: []byte(end), limit: uint64(n)}
 		out.send([]byte("begin"))
@@ -48,6 +49,9 @@ func (s *Server) dump(out *sender, start, end, limit string) error {
 			if (start == "" || section.letter >= start[0]) && !section.dump(section.of) {
 				break
 			}
+		}
+		if d.err == nil && s.eng.State().Incarnation != incarnation {
+			return errors.New("the store was reopened or copied anew during the dump, and may lack rows that were sent: run the dump again")
 		}
 		if d.err == nil && v.Err() == nil {
 			out.send([]byte("end"), strconv.AppendUint(nil, d.count, 10))

@@ -17,6 +17,8 @@ import (
 const (
 	noopEvery = 3 * time.Second
 	logBytes  = 256 << 10
+	// nowhere is a seq that no log has. A slave that holds it cannot resume.
+	nowhere = 1 << 62
 )
 
 // A feeder sends one slave a snapshot, and then the log from there.
@@ -25,8 +27,11 @@ type feeder struct {
 	out  *sender
 	addr string
 	// own says that the slave is a sidecar, which takes our queue indexes.
-	own   bool
-	began binlog.Checkpoint
+	own bool
+	// began is the store's state in the incarnation that the slave is fed from.
+	began engine.State
+	// given is the latest epoch that fedLog knows the slave to have reached.
+	given binlog.Epoch
 
 	// at is where the log is read next. Changes up to seq have been sent.
 	at  binlog.Position
@@ -40,7 +45,7 @@ type feeder struct {
 }
 
 func (s *Server) feed(ctx context.Context, out *sender, addr, seq, cursor, kind, option string) error {
-	f := &feeder{Server: s, out: out, addr: addr, own: option == ssdbfmt.OwnIndexes, began: s.eng.State().Checkpoint, queues: newQueues()}
+	f := &feeder{Server: s, out: out, addr: addr, own: option == ssdbfmt.OwnIndexes, began: s.eng.State(), queues: newQueues()}
 	var err error
 	if f.seq, err = strconv.ParseUint(cmp.Or(seq, "0"), 10, 64); err != nil {
 		return errors.New("sync140 takes LAST_SEQ LAST_KEY sync, and LAST_SEQ is a number")
@@ -66,10 +71,14 @@ func (s *Server) feed(ctx context.Context, out *sender, addr, seq, cursor, kind,
 	s.log.Error("a slave is OUT_OF_SYNC: if it is an SSDB, stop it, empty its data and meta folders, and start it again", "slave", addr, "seq", f.seq)
 	f.show("OUT_OF_SYNC")
 	f.send(ssdbfmt.Record{Seq: f.seq, Type: ssdbfmt.Control, Key: []byte(ssdbfmt.OutOfSync)})
-	for out.flush() && wait(ctx, nil) {
-		f.send(ssdbfmt.Record{Seq: f.seq})
+	// An SSDB slave stores the seq of a noop. With its own seq it could resume at a
+	// later try, once this log has passed that number.
+	for {
+		f.send(ssdbfmt.Record{Seq: nowhere})
+		if !out.flush() || !wait(ctx, nil) {
+			return nil
+		}
 	}
-	return nil
 }
 
 // wait returns false if ctx ends before changed closes or a noop is due.
@@ -93,7 +102,7 @@ func (f *feeder) show(state string) {
 // slave that left then must not resume, and is told OUT_OF_SYNC.
 func (f *feeder) send(r ssdbfmt.Record) bool {
 	if len(f.queues.stale) > 0 {
-		r.Seq = 1 << 62
+		r.Seq = nowhere
 	}
 	if f.head = r.AppendHead(f.head[:0]); r.Command.HasValue() {
 		return f.out.send(f.head, r.Value)
@@ -114,6 +123,8 @@ func (f *feeder) attach(cursor []byte) (err error) {
 	fresh := f.seq == 0 && len(cursor) == 0
 	if f.deadlines = !fresh; fresh {
 		f.mark(ssdbfmt.Begin)
+	} else if !f.fed.mayHaveGiven(f.seq) {
+		return engine.ErrTrimmed
 	} else if f.at, err = f.eng.SeekLog(f.seq); err != nil {
 		return err
 	}
@@ -138,6 +149,7 @@ func (f *feeder) copy(v *engine.View, cursor []byte) (err error) {
 	}
 	f.at = v.State().Position
 	f.seq = f.at.Seq
+	f.fed.give(f.seq)
 	var name []byte
 	v.ScanRows(after, binlog.EndKey(), false, func(row binlog.Row) bool {
 		if err = fits(row.Key); err != nil {
@@ -192,10 +204,14 @@ func (f *feeder) resume(v *engine.View, cursor []byte) (binlog.Key, error) {
 func (f *feeder) follow(ctx context.Context) error {
 	for quiet := time.Now(); ; {
 		state, changed := f.eng.Watch()
+		if state.Incarnation != f.began.Incarnation {
+			if !continues(f.began, state, f.at) || f.seq > state.Position.Seq {
+				return engine.ErrTrimmed
+			}
+			f.began = state
+		}
 		var err error
 		switch {
-		case !state.Complete() || state.Dataset != f.began.Dataset || state.Gaps != f.began.Gaps:
-			return engine.ErrTrimmed // this node is a relay, and has been copied anew
 		case len(f.queues.stale) > 0:
 			err = f.eng.Read(f.catchUp)
 		case f.seq < state.Position.Seq:
@@ -244,6 +260,10 @@ func (f *feeder) sendLog(until binlog.Position) error {
 		for _, c := range commit.Changes {
 			if c.Seq <= f.seq {
 				continue
+			}
+			if f.given != commit.End.Epoch {
+				f.given = commit.End.Epoch
+				f.fed.give(c.Seq)
 			}
 			if f.cursor == nil || c.Row.Key.Compare(f.cursor) <= 0 {
 				if err := f.sendChange(c, commit.Mirrored); err != nil {

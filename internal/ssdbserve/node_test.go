@@ -13,6 +13,7 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/engine"
 	"github.com/ssdbjet/ssdbjet/internal/proto"
 	"github.com/ssdbjet/ssdbjet/internal/server"
+	"github.com/ssdbjet/ssdbjet/internal/store"
 	"github.com/ssdbjet/ssdbjet/internal/testkit"
 )
 
@@ -23,6 +24,9 @@ type node struct {
 	t      *testing.T
 	addr   string
 	client *proto.Client
+	dir    string
+	disk   *testkit.LossyJournal
+	stop   func()
 }
 
 func (*node) AdmitRead() error                                   { return nil }
@@ -56,13 +60,32 @@ func background(t *testing.T, run func(context.Context)) {
 }
 
 func startNode(t *testing.T, lead engine.Lead) *node {
-	ln, err := net.Listen("tcp", "127.0.0.1:0")
+	return startNodeIn(t, t.TempDir(), testkit.FreeAddr(t), lead)
+}
+
+func startNodeIn(t *testing.T, dir, addr string, lead engine.Lead) *node {
+	ln, err := net.Listen("tcp", addr)
+	check(t, err)
+	disk := new(testkit.LossyJournal)
+	eng, err := engine.Open(dir, engine.Options{Store: store.Options{Wrap: disk.Wrap}})
+	check(t, err)
+	t.Cleanup(func() { eng.Close() })
+	_, err = eng.Lead(lead)
 	check(t, err)
 	log := slog.New(slog.DiscardHandler)
-	n := &node{Server: New(leading(t, lead), 0, log), t: t, addr: ln.Addr().String()}
+	n := &node{Server: New(eng, 0, log), t: t, addr: addr, dir: dir, disk: disk}
 	srv, err := server.New(n.eng, n, server.Options{Logger: log, Grace: time.Millisecond})
 	check(t, err)
-	background(t, func(ctx context.Context) { _ = srv.Serve(ctx, ln) })
+	ctx, cancel := context.WithCancel(t.Context())
+	var wg sync.WaitGroup
+	wg.Go(func() { _ = srv.Serve(ctx, ln) })
+	wg.Go(func() { _ = n.Run(ctx) })
+	n.stop = func() {
+		cancel()
+		wg.Wait()
+		eng.Close()
+	}
+	t.Cleanup(n.stop)
 	n.client = n.dial()
 	return n
 }

@@ -31,6 +31,7 @@ type Server struct {
 	eng   *engine.Engine
 	log   *slog.Logger
 	speed *rate.Limiter
+	fed   *fedLog
 
 	mu     sync.Mutex
 	slaves map[*feeder]Slave
@@ -43,9 +44,9 @@ type Slave struct {
 }
 
 // New returns a Server. If speed is above 0, it bounds the bytes a second that
-// all slaves together are sent.
+// all slaves together are sent. Run must run beside Serve.
 func New(eng *engine.Engine, speed int64, log *slog.Logger) *Server {
-	s := &Server{eng: eng, log: log, slaves: map[*feeder]Slave{}}
+	s := &Server{eng: eng, log: log, fed: loadFedLog(eng, log), slaves: map[*feeder]Slave{}}
 	if speed > 0 {
 		s.speed = rate.NewLimiter(rate.Limit(speed), bufferSize)
 	}
