@@ -1,6 +1,7 @@
 package command
 
 import (
+	"fmt"
 	"math/bits"
 	"slices"
 
@@ -33,11 +34,26 @@ func mset(s *Session, args [][]byte) error {
 	return nil
 }
 
+// maxSSDBValue is the largest value that SSDB can hold, as its setbit makes it.
+const maxSSDBValue = 128<<20 + 1
+
+// mayGrow returns why a value cannot be changed in place to have so many bytes, or
+// nil. A value above MaxValue has come from SSDB, and keeps SSDB's limit.
+func mayGrow(old []byte, size int64) error {
+	switch {
+	case len(old) <= MaxValue && size > MaxValue:
+		return errLongValue
+	case size > max(maxSSDBValue, int64(len(old))):
+		return fmt.Errorf("a value from SSDB may grow to at most %d MiB", maxSSDBValue>>20)
+	}
+	return nil
+}
+
 func appendValue(s *Session, args [][]byte) error {
 	key := s.kv(args[0])
 	old, _ := s.v.Value(key)
-	if len(old)+len(args[1]) > MaxValue {
-		return errLongValue
+	if err := mayGrow(old, int64(len(old)+len(args[1]))); err != nil {
+		return err
 	}
 	s.tx.Set(key, slices.Concat(old, args[1]))
 	s.w.Int(int64(len(old) + len(args[1])))
@@ -103,34 +119,35 @@ func redisSet(s *Session, args [][]byte) error {
 	return nil
 }
 
-func (s *Session) bitOffset(arg []byte) (index int, mask byte, err error) {
+func (s *Session) bitOffset(arg []byte) (index int64, mask byte, err error) {
 	offset, err := s.integer(arg)
 	if err != nil || offset < 0 {
 		return 0, 0, misuse("bit offset is not an integer or out of range")
 	}
-	return int(min(offset/8, MaxValue)), 0x80 >> (offset % 8), nil
+	return offset / 8, 0x80 >> (offset % 8), nil
 }
 
 func getbit(s *Session, args [][]byte) error {
 	i, mask, err := s.bitOffset(args[1])
 	value, _ := s.v.Value(s.kv(args[0]))
-	s.w.Bool(i < len(value) && value[i]&mask != 0)
+	s.w.Bool(i < int64(len(value)) && value[i]&mask != 0)
 	return err
 }
 
 func setbit(s *Session, args [][]byte) error {
 	i, mask, err := s.bitOffset(args[1])
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case i >= MaxValue:
-		return misuse("bit offset is out of range: %v", errLongValue)
-	case !is(args[2], "0") && !is(args[2], "1"):
-		return misuse("bit is not an integer or out of range")
 	}
 	key := s.kv(args[0])
 	old, _ := s.v.Value(key)
-	value := make([]byte, max(len(old), i+1))
+	if err := mayGrow(old, i+1); err != nil {
+		return misuse("bit offset is out of range: %v", err)
+	}
+	if !is(args[2], "0") && !is(args[2], "1") {
+		return misuse("bit is not an integer or out of range")
+	}
+	value := make([]byte, max(int64(len(old)), i+1))
 	copy(value, old)
 	s.w.Bool(value[i]&mask != 0)
 	if value[i] &^= mask; is(args[2], "1") {
