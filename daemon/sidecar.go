@@ -25,9 +25,15 @@ func (n *Node) sidecarRole(assigned bool) (roleFunc, error) {
 	switch given := upstream.Addr != ""; {
 	case err != nil:
 		return nil, err
+	case n.config.Upstream != "" && progress.PromotedFrom != "" && progress.PromotedFrom != upstream.Addr:
+		// Whoever names another SSDB wants a sidecar, and must not get a master.
+		return nil, fmt.Errorf("%s was promoted when it followed %s, and --upstream cannot make it follow %s: remove --upstream to run it as the master; %s",
+			n.config.Dir, progress.PromotedFrom, upstream.Addr, followAgain)
 	case progress.Promoted && n.config.Upstream != "":
 		n.log.Warn("this node was promoted, and follows SSDB no more: remove --upstream, or slaveof from its config")
 	case progress.Promoted:
+	case n.config.Upstream != "" && n.listensAt(context.Background(), upstream.Addr):
+		return nil, fmt.Errorf("--upstream, or slaveof in the config file, names this node itself (%s): name the SSDB, or change --listen", upstream.Addr)
 	case given:
 		return n.sidecar(upstream), n.store.State().CanLead()
 	case progress.Begun() && !assigned:
@@ -43,7 +49,7 @@ func (n *Node) sidecar(upstream sidecar.Upstream) roleFunc {
 		if err != nil {
 			return nil, err
 		}
-		l := &sidecarLink{Follower: follower, upstream: upstream, outcome: make(chan error, 1)}
+		l := &sidecarLink{Follower: follower, upstream: upstream, bySlaveof: n.config.Upstream == "", outcome: make(chan error, 1)}
 		d := duty{
 			role: RoleSidecar, links: []link{l}, promote: l.promote, resync: l.resync,
 			admit: func() error {
@@ -110,6 +116,8 @@ type sidecarLink struct {
 	*sidecar.Follower
 	upstream   sidecar.Upstream
 	publishing atomic.Bool
+	// bySlaveof says that the command made the link, and can undo it.
+	bySlaveof bool
 	// outcome hears whether the node came to lead after a promotion.
 	outcome chan error
 }
@@ -158,6 +166,9 @@ func (l *sidecarLink) resync(mode ResyncMode) error {
 
 func (l *sidecarLink) promote(ctx context.Context, force bool) (string, error) {
 	if err := l.Promote(ctx, force); err != nil {
+		if l.bySlaveof && !l.Whole() {
+			err = fmt.Errorf("%w; the command `slaveof no one` gives the copy up, and makes this node an empty master", err)
+		}
 		return "", err
 	}
 	loss := "its log is drained, and no write is lost"

@@ -33,10 +33,13 @@ func (n *Node) upstream() (sidecar.Upstream, error) {
 // Slaveof makes an empty master a sidecar, or gives a sidecar another address or
 // password. A node never has more than one link.
 func (c clientSide) Slaveof(ctx context.Context, args []string) error {
+	if isNoOne(args) {
+		return c.undoSlaveof(ctx)
+	}
 	args = append(args, make([]string, 6)...)
 	upstream, err := sidecar.ParseUpstream(net.JoinHostPort(args[1], args[2]))
 	if upstream.Password = args[3]; err != nil || args[2] == "" {
-		return errors.New("slaveof takes ID HOST PORT [PASSWORD]; to end a link, run `ssdbjet promote`")
+		return errors.New("slaveof takes ID HOST PORT [PASSWORD], or `no one` to undo it")
 	}
 	if args[4] != "" && args[4] != "0" || args[5] != "" {
 		return errors.New("slaveof takes no LAST_SEQ or LAST_KEY here: a sidecar keeps its own place")
@@ -49,6 +52,9 @@ func (c clientSide) Slaveof(ctx context.Context, args []string) error {
 	}
 	if err := c.mayFollow(role); err != nil {
 		return err
+	}
+	if c.listensAt(ctx, upstream.Addr) || c.answersAt(ctx, upstream) {
+		return fmt.Errorf("%s is this node itself: name the SSDB that it is to follow", upstream.Addr)
 	}
 	note, _ := json.Marshal(slaveofNote{noteVersion, upstream}) // it always encodes
 	_, err = c.store.Write(func(tx *engine.Tx) error {
@@ -74,8 +80,14 @@ func (c clientSide) Slaveof(ctx context.Context, args []string) error {
 	}
 }
 
+// followAgain is the advice for a promoted sidecar that is to follow an SSDB.
+const followAgain = "to follow an SSDB again, start a sidecar in an empty --dir; " +
+	"or, to give up this node's data, restart it without --upstream and without slaveof in its config, and run flushdb and slaveof"
+
 func (n *Node) mayFollow(role Role) error {
 	switch c := n.config; {
+	case c.Upstream != "" && role != RoleSidecar:
+		return errors.New("this node was promoted, and --upstream has no effect on its folder any more: " + followAgain)
 	case c.Upstream != "":
 		return errors.New("--upstream, or slaveof in the config file, names this node's SSDB: change it there")
 	case role == RoleReplica || c.ReplicaOf != "" || c.Failover || len(c.Mirrors) > 0:
