@@ -109,6 +109,7 @@ func serve(c *cli.Context) error {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(50)
 	}
+	defer limitGarbage(c.Context, config)()
 	node, err := daemon.Start(c.Context, config)
 	if err != nil {
 		return err

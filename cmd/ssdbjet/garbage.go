@@ -1,0 +1,33 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"sync"
+
+	"github.com/ssdbjet/ssdbjet/daemon"
+	"github.com/ssdbjet/ssdbjet/internal/budget"
+	"github.com/ssdbjet/ssdbjet/internal/server"
+	"github.com/ssdbjet/ssdbjet/internal/store"
+)
+
+// limitGarbage keeps the process near the memory that config calls for, until
+// stop is called. An operator's own GOMEMLIMIT goes first.
+func limitGarbage(ctx context.Context, config daemon.Config) (stop func()) {
+	if os.Getenv("GOMEMLIMIT") != "" {
+		return func() {}
+	}
+	const rest = 352 << 20 // for the broker, the feed and compactions
+	cache := int64(cmp.Or(config.CacheSize, store.DefaultCache))
+	writeBuffer := int64(cmp.Or(config.WriteBufferSize, store.DefaultWriteBuffer))
+	target := 2*(cache+3*writeBuffer) + cmp.Or(config.ClientMemory, server.DefaultClientMemory) + rest
+
+	ctx, cancel := context.WithCancel(ctx)
+	var limiter sync.WaitGroup
+	limiter.Go(func() { budget.LimitGarbage(ctx, target) })
+	return func() {
+		cancel()
+		limiter.Wait()
+	}
+}
