@@ -158,11 +158,18 @@ func allSecrets(c *cli.Context, name string) ([]string, error) {
 	if len(paths) == 0 {
 		return nonEmptyValues(c, name), nil
 	}
+	log, err := newLogger(c)
+	if err != nil {
+		return nil, err
+	}
 	var values []string
 	for _, path := range paths {
 		value, err := secrets.Read(path)
 		if err != nil {
 			return nil, fmt.Errorf("--%s-file: %w", name, err)
+		}
+		if value != strings.TrimSpace(value) {
+			log.Warn("the text in this file begins or ends with a space, which counts as part of it", "file", path)
 		}
 		values = append(values, value)
 	}

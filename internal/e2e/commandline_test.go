@@ -53,8 +53,11 @@ func TestEveryPasswordThatIsGivenCounts(t *testing.T) {
 	flags.start()
 	wantPasswords(t, flags, []string{"first", odd}, []string{"overridden", "two", strings.TrimSpace(odd)})
 
-	files := startNode(t, "--auth-file", writeFile(t, "one, two", "first\n"), "--auth-file", writeFile(t, "other", odd+"\r\n"))
+	files := startNode(t, "--auth-file", writeFile(t, "one, two", "\r\nfirst\r\n  \r\n"), "--auth-file", writeFile(t, "other", odd+"\r\n"))
 	wantPasswords(t, files, []string{"first", odd}, nil)
+	if strings.Count(files.log.String(), "ends with a space") != 1 {
+		t.Error("the log should warn of the spaces in one file")
+	}
 
 	variable := newNode(t)
 	variable.env = []string{"SSDBJET_AUTH=" + odd}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -12,6 +13,11 @@ import (
 func Read(path string) (string, error) {
 	text, err := os.ReadFile(path)
 	value := strings.TrimRight(strings.TrimPrefix(string(text), "\ufeff"), "\r\n")
+	// Blank lines around the one line are no part of it.
+	lines := slices.DeleteFunc(strings.Split(value, "\n"), func(line string) bool { return strings.TrimSpace(line) == "" })
+	if len(lines) == 1 {
+		value = strings.TrimSuffix(lines[0], "\r")
+	}
 	switch {
 	case err != nil:
 		return "", err

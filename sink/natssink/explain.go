@@ -1,10 +1,10 @@
 package natssink
 
 import (
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -56,7 +56,11 @@ func (t *Target) advise(err error) error {
 	var advice string
 	switch errorCode(err) {
 	case 0:
-		return t.conn.Explain(err)
+		err = t.conn.Explain(err)
+		if errors.Is(err, nats.ErrPermissionViolation) {
+			return fmt.Errorf("%w, or for the target of a sink those in docs/events.md", err)
+		}
+		return err
 	case codeWrongLastSequence:
 		advice = "the stream does not end where this sink left it, so run one sink for each prefix"
 	case codeAccountFull:
@@ -91,8 +95,8 @@ func mayPass(err error) bool {
 	return answer.Code == http.StatusServiceUnavailable
 }
 
-// refusesClient reports whether an error lies with the login, the user's rights
-// or TLS.
+// refusesClient reports whether an error lies with the login, the user's rights,
+// TLS or the server's version.
 func refusesClient(err error) bool {
 	mistakes := []error{nats.ErrAuthorization, nats.ErrAuthExpired, nats.ErrAuthRevoked, nats.ErrPermissionViolation, nats.ErrSecureConnWanted}
 	for _, mistake := range mistakes {
@@ -100,6 +104,6 @@ func refusesClient(err error) bool {
 			return true
 		}
 	}
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	return untrusted
+	// These have no types of their own.
+	return strings.Contains(err.Error(), "tls: ") || strings.Contains(err.Error(), "is too old")
 }
