@@ -120,6 +120,11 @@ func (m samples) clients(s command.Stats) {
 	m.put("connections_accepted_total", "Client connections served.", float64(s.Accepted))
 	m.put("connections_refused_total", "Client connections turned away.", float64(s.Refused))
 	m.put("slow_commands_total", "Commands that reached the slow log.", float64(s.Slow))
+	m.put("client_memory_bytes", "Memory that clients hold of --client-memory, with a large write's copies.", float64(s.Memory.Used))
+	m.put("client_memory_limit_bytes", "The value of --client-memory.", float64(s.Memory.Limit))
+	m.put("client_memory_waiting", "Clients that wait for memory.", float64(s.Memory.Waiting))
+	m.put("client_memory_waits_total", "Times that a client had to wait for memory.", float64(s.Memory.Waits))
+	m.put("client_memory_refusals_total", "Requests refused, and idle clients dropped, for lack of memory.", float64(s.Memory.Refusals))
 	for _, c := range s.Commands {
 		m := m.with("command", c.Name, "access", map[bool]string{false: "read", true: "write"}[c.Write])
 		buckets, upTo := map[float64]uint64{}, uint64(0)

@@ -22,6 +22,7 @@ import (
 
 	"github.com/ssdbjet/ssdbjet/internal/broker"
 	"github.com/ssdbjet/ssdbjet/internal/engine"
+	"github.com/ssdbjet/ssdbjet/internal/openfiles"
 	"github.com/ssdbjet/ssdbjet/internal/mirror"
 	"github.com/ssdbjet/ssdbjet/internal/server"
 	"github.com/ssdbjet/ssdbjet/internal/ssdbserve"
@@ -70,6 +71,7 @@ type Node struct {
 // the start; the node runs until Close.
 func Start(ctx context.Context, c Config) (*Node, error) {
 	c = c.withDefaults()
+	c.MaxOpenFiles = openfiles.Tables(openfiles.Limit(), c.MaxOpenFiles)
 	if err := c.check(); err != nil {
 		return nil, err
 	}
@@ -108,7 +110,7 @@ func (n *Node) start(ctx context.Context) (err error) {
 	}
 	n.server, err = server.New(n.store, clientSide{n}, server.Options{
 		Passwords: c.Passwords, Allow: c.Allow, Deny: c.Deny, ReadOnly: c.ReadOnly,
-		SlowLog: c.SlowLog, MaxConnections: c.MaxConnections, ClientMemory: c.ClientMemory, Logger: n.log,
+		SlowLog: c.SlowLog, MaxConnections: c.MaxConnections, ClientMemory: c.ClientMemory, StoreFiles: c.MaxOpenFiles, Logger: n.log,
 	})
 	if err != nil {
 		return err
