@@ -1,14 +1,19 @@
 package e2e
 
 import (
+	"context"
+	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/syndtr/goleveldb/leveldb"
 
 	"github.com/ssdbjet/ssdbjet/daemon"
+	"github.com/ssdbjet/ssdbjet/internal/feed"
 	"github.com/ssdbjet/ssdbjet/internal/testkit"
 	"github.com/ssdbjet/ssdbjet/sink"
 )
@@ -109,4 +114,57 @@ func TestDamagedReplicaNamesNoLeaderThatItCannotHear(t *testing.T) {
 
 	master.stop()
 	replica.await("that it knows no leader", func(s daemon.Status) bool { return s.Leader == "" })
+}
+
+// A silent link keeps the relay's first connection waiting, so it has no link yet.
+func TestSinkOfAStartingRelayIsNotInSync(t *testing.T) {
+	t.Parallel()
+	master := startNode(t)
+	link := testkit.StartMuteLink(t, master.natsAddr)
+	relay := startNode(t, "--replica-of", "nats://"+link.Addr+"/main", "--feed", "main")
+	leaf := startNode(t, "--replica-of", relay.feed)
+	leaf.awaitSync(master)
+	relay.stop()
+	leaf.awaitLink(sink.Disconnected, "")
+	link.Mute()
+	master.do("set", "k", "unseen")
+
+	before := len(leaf.log.String())
+	client := leaf.client()
+	ctx, cancel := context.WithCancel(t.Context())
+	vouched := make(chan bool, 1)
+	go func() {
+		healthy := false
+		for !healthy && feed.Pause(ctx, 20*time.Millisecond) {
+			reply, err := client.Do(t.Context(), "jet", "status")
+			healthy = err == nil && strings.Contains(fmt.Sprint(reply.Values), `"healthy":true`)
+		}
+		vouched <- healthy
+	}()
+	defer cancel()
+	relay.start()
+	leaf.awaitLink(sink.Disconnected, "relay "+relay.addr)
+	cancel()
+	if <-vouched {
+		t.Errorf("the relay's sink was healthy without the master's last write:\n%s", leaf.log.String()[before:])
+	}
+}
+
+func TestWaitCountsNoReplicaWithWrongData(t *testing.T) {
+	t.Parallel()
+	master := startNode(t)
+	replica := startNode(t, "--replica-of", master.feed)
+	master.do("set", "k", "v")
+	replica.awaitSync(master)
+	replica.tamper(func(_ *leveldb.DB, b *leveldb.Batch) { b.Put(plainRow("k", "rot")) })
+	replica.mustVerify("", 1, `different: kv "k"`)
+
+	client := master.client()
+	testkit.Ask(t, client, "set", "waited", "1")
+	master.await("the replica with its finding, and the write", func(s daemon.Status) bool {
+		return len(s.Sinks) == 1 && s.Sinks[0].State == string(sink.OutOfSync) && s.Sinks[0].Position == s.Position
+	})
+	if got := testkit.Ask(t, client, "wait", "1", "100")[0]; got != "0" {
+		t.Errorf("wait counts %s replicas, although the only one cannot take over", got)
+	}
 }

@@ -82,3 +82,20 @@ func TestPassingReadErrorKeepsTheOutbox(t *testing.T) {
 		t.Errorf("reading the newest commit gave %d records and %v", len(records), err)
 	}
 }
+
+// The index of deadlines is derived, so the row has the last word.
+func TestStrayIndexEntryExpiresNoRow(t *testing.T) {
+	e := mustLead(t, Options{}, Lead{})
+	kept := binlog.KVKey([]byte("kept"))
+	mustWrite(t, e, func(tx *Tx) {
+		tx.Set(kept, []byte("v"))
+		tx.expiries.add(tx, 1, kept)
+		tx.SetExpiring(binlog.KVKey([]byte("due")), nil, 2)
+	})
+	awaitState(t, e, func(s State) bool { return s.Deadlines == 0 })
+	mustRead(t, e, func(v *View) {
+		if _, ok := v.Get(kept); !ok {
+			t.Error("a row without a deadline has expired")
+		}
+	})
+}
