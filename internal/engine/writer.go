@@ -267,7 +267,8 @@ func (w *writer) transact(durable bool, fn func(*Tx) error) error {
 	tx.overlay.put(stateKey, tx.scratch)
 	tx.overlay.fill(w.batch)
 	err = db.Write(w.batch, store.WriteOptions{Sync: durable || e.options.Fsync, Bulk: tx.loading || !tx.state.Complete()})
-	if w.batch.Reset(); len(tx.overlay.arena) > keepBytes {
+	w.batch.Reset()
+	if cap(w.batch.Dump()) > keepBytes {
 		w.batch = new(leveldb.Batch)
 	}
 	if err != nil {
