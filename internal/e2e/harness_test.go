@@ -267,7 +267,9 @@ func mustRunWith(t testing.TB, program string, args ...string) string {
 func mustFail(t testing.TB, text string, args ...string) string {
 	t.Helper()
 	_, stderr, status := run(t, args...)
-	if status == 0 || strings.Count(stderr, "\n") != 1 || !strings.Contains(stderr, text) {
+	// A test may override a flag that it always gives, which earns a warning.
+	lines := strings.Count(stderr, "\n") - strings.Count(stderr, "this flag takes one value")
+	if status == 0 || lines != 1 || !strings.Contains(stderr, text) {
 		t.Errorf("ssdbjet %q ended with status %d and %q; want a failure and one line with %q", args, status, stderr, text)
 	}
 	return stderr
