@@ -16,9 +16,10 @@ var errReadOnly = errors.New("the folder is open for reading only")
 
 // folder is a storage.Storage that cannot write, and shows no journals.
 type folder struct {
-	manifest    storage.FileDesc
-	paths       map[storage.FileDesc]string
-	fingerprint uint64
+	manifestFile storage.FileDesc
+	manifest     manifest
+	paths        map[storage.FileDesc]string
+	fingerprint  uint64
 }
 
 func readFolder(dir string) (*folder, error) {
@@ -30,7 +31,7 @@ func readFolder(dir string) (*folder, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &folder{paths: map[storage.FileDesc]string{}}
+	f := &folder{paths: map[storage.FileDesc]string{}, manifest: manifest{tableSizes: map[int64]uint64{}}}
 	hash := fnv.New64a()
 	for _, e := range entries {
 		fd, ok := parseName(e.Name())
@@ -45,8 +46,8 @@ func readFolder(dir string) (*folder, error) {
 		fmt.Fprintln(hash, e.Name(), info.Size(), info.ModTime().UnixNano())
 	}
 	f.fingerprint = hash.Sum64()
-	f.manifest, _ = parseName(strings.TrimSpace(string(current)))
-	if f.paths[f.manifest] == "" {
+	f.manifestFile, _ = parseName(strings.TrimSpace(string(current)))
+	if f.paths[f.manifestFile] == "" {
 		return nil, errors.New("the manifest that CURRENT names is missing; copy the whole folder")
 	}
 	return f, nil
@@ -86,10 +87,20 @@ func (f *folder) Open(fd storage.FileDesc) (storage.Reader, error) {
 	if f.paths[fd] == "" {
 		return nil, fmt.Errorf("%s is missing; copy the whole folder while its program is stopped", fd)
 	}
-	return os.Open(f.paths[fd])
+	file, err := os.Open(f.paths[fd])
+	if err != nil {
+		return nil, err
+	}
+	if fd.Type == storage.TypeTable {
+		if err := checkFooter(file, f.manifest.tableSizes[fd.Num]); err != nil {
+			file.Close()
+			return nil, fmt.Errorf("%s is damaged: %w", fd, err)
+		}
+	}
+	return file, nil
 }
 
-func (f *folder) GetMeta() (storage.FileDesc, error)            { return f.manifest, nil }
+func (f *folder) GetMeta() (storage.FileDesc, error)            { return f.manifestFile, nil }
 func (f *folder) Lock() (storage.Locker, error)                 { return f, nil }
 func (*folder) Unlock()                                         {}
 func (*folder) Log(string)                                      {}

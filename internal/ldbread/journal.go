@@ -7,7 +7,6 @@ import (
 	"io"
 	"slices"
 
-	"github.com/syndtr/goleveldb/leveldb"
 	"github.com/syndtr/goleveldb/leveldb/comparer"
 	"github.com/syndtr/goleveldb/leveldb/journal"
 	"github.com/syndtr/goleveldb/leveldb/memdb"
@@ -23,15 +22,30 @@ const batchHeader = 12
 // delete, and any other has one byte put before it.
 type overlay struct{ *memdb.DB }
 
-func (o overlay) Put(key, value []byte) { _ = o.DB.Put(key, append([]byte{1}, value...)) }
-func (o overlay) Delete(key []byte)     { _ = o.DB.Put(key, nil) }
+// replay applies one record of a journal.
+func (o overlay) replay(record []byte) error {
+	if len(record) < batchHeader {
+		return errors.New("a record is too short")
+	}
+	r := codec.NewReader(record[batchHeader:])
+	for r.Len() > 0 && r.Err() == nil {
+		isPut := r.Bool()
+		key := r.Bytes()
+		var value []byte
+		if isPut {
+			value = append([]byte{1}, r.Bytes()...)
+		}
+		_ = o.Put(key, value) // it never fails
+	}
+	return r.Err()
+}
 
 func (f *folder) replayJournals() (overlay, error) {
 	o := overlay{memdb.New(comparer.DefaultComparer, 0)}
-	var first uint64
-	if err := f.records(f.manifest, func(edit []byte) error { return readEdit(edit, &first) }); err != nil {
+	if err := f.records(f.manifestFile, f.manifest.readEdit); err != nil {
 		return o, err
 	}
+	first := f.manifest.journal
 	journals := f.list(storage.TypeJournal)
 	slices.SortFunc(journals, func(a, b storage.FileDesc) int { return cmp.Compare(a.Num, b.Num) })
 	if named := (storage.FileDesc{Type: storage.TypeJournal, Num: int64(first)}); first != 0 && f.paths[named] == "" {
@@ -41,40 +55,11 @@ func (f *folder) replayJournals() (overlay, error) {
 		if uint64(fd.Num) < first {
 			continue
 		}
-		err := f.records(fd, func(record []byte) error {
-			var batch leveldb.Batch
-			if len(record) < batchHeader {
-				return io.ErrUnexpectedEOF
-			}
-			if err := batch.Load(record[batchHeader:]); err != nil {
-				return err
-			}
-			return batch.Replay(o)
-		})
-		if err != nil {
+		if err := f.records(fd, o.replay); err != nil {
 			return o, err
 		}
 	}
 	return o, nil
-}
-
-// readEdit finds the number of the oldest live journal in a manifest's record.
-func readEdit(edit []byte, journal *uint64) error {
-	r := codec.NewReader(edit)
-	for r.Len() > 0 && r.Err() == nil {
-		tag := r.Uvarint()
-		// Each letter is a field: a number or bytes.
-		fields, ok := map[uint64]string{1: "b", 2: "n", 3: "n", 4: "n", 5: "nb", 6: "nn", 7: "nnnbb", 9: "n"}[tag]
-		r.Require(ok, "not LevelDB's format (is it RocksDB's?)")
-		for _, field := range fields {
-			if field == 'b' {
-				r.Bytes()
-			} else if n := r.Uvarint(); tag == 2 {
-				*journal = n
-			}
-		}
-	}
-	return r.Err()
 }
 
 // damage notes what a journal reader skipped.
