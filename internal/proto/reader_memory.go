@@ -30,15 +30,18 @@ func (r *Reader) Use(ctx context.Context, account *budget.Account) {
 }
 
 // Trim lets go of the memory that only speed calls for. Like Fill, it
-// invalidates all earlier requests.
+// invalidates all earlier requests. Between two large requests it frees the
+// buffer too, so that a client that sends one after another waits its turn.
 func (r *Reader) Trim() {
-	if r.Buffered() >= minBuffer {
-		return
+	held := r.Buffered()
+	if r.start == 0 && held >= minBuffer {
+		return // the buffer has grown for the unfinished request
 	}
+	size := min(len(r.buf), (held/minBuffer+1)*minBuffer)
 	r.full = false
 	r.dropArgs(idleArgs)
-	r.resize(minBuffer)
-	if unused := r.charged - r.cost(minBuffer); unused > 0 {
+	r.resize(size)
+	if unused := r.charged - r.cost(size); unused > 0 {
 		r.account.Give(unused)
 		r.charged -= unused
 	}

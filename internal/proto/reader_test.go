@@ -9,6 +9,9 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+	"time"
+
+	"github.com/ssdbjet/ssdbjet/internal/budget"
 )
 
 var testLimits = Limits{Arg: 100, Args: 5, Request: 200}
@@ -102,4 +105,21 @@ func FuzzReader(f *testing.F) {
 			t.Fatalf("whole: %v, %v\nbyte by byte: %v, %v", whole, wholeErr, cut, cutErr)
 		}
 	})
+}
+
+func TestTrimFreesTheBufferBetweenLargeRequests(t *testing.T) {
+	big := bytes.Repeat([]byte("v"), 3<<20)
+	r := NewReader(bytes.NewReader(bytes.Repeat(AppendPacket(nil, big), 3)), Limits{Arg: 8 << 20, Args: 5, Request: 9 << 20})
+	account := budget.New(64<<20, time.Minute).Open()
+	r.Use(t.Context(), account)
+	for range 3 {
+		if req, err := r.Read(); err != nil || !bytes.Equal(req.Args[0], big) || account.Held() < 2<<20 {
+			t.Fatalf("%v, with %d bytes paid for", err, account.Held())
+		}
+		r.Trim()
+		account.Trim()
+		if account.Held() > 0 {
+			t.Fatalf("%d bytes are held between requests", account.Held())
+		}
+	}
 }
