@@ -44,6 +44,9 @@ func runImport(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	for _, warning := range counts.Warnings {
+		fmt.Fprintln(c.App.ErrWriter, "warning:", warning)
+	}
 	if c.Bool("json") {
 		return json.NewEncoder(c.App.Writer).Encode(counts)
 	}
