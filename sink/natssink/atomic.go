@@ -9,6 +9,9 @@ import (
 )
 
 const (
+	// maxAtomicBatch is the most messages that NATS takes in one by default.
+	maxAtomicBatch = 1000
+
 	batchIDHeader       = "Nats-Batch-Id"
 	batchSequenceHeader = "Nats-Batch-Sequence"
 	batchCommitHeader   = "Nats-Batch-Commit"

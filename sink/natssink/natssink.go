@@ -102,7 +102,7 @@ func New(c Config) (*Target, error) {
 		prefix:      address.Name,
 		log:         log,
 		id:          rand.Text()[:8],
-		atomicLimit: windowMessages,
+		atomicLimit: maxAtomicBatch,
 		warned:      map[string]bool{},
 	}, nil
 }

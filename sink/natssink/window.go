@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// windowMessages is the size of the largest atomic batch that NATS takes by default.
-	windowMessages = 1000
+	// A window of messages goes out before an answer is waited for.
+	windowMessages = 2048
 	windowBytes    = 2 << 20
 	// sendingHeaders is room for the headers that a message gets as it is sent.
 	sendingHeaders = 140
