@@ -97,6 +97,7 @@ func (n *Node) start(ctx context.Context) (err error) {
 		return err
 	}
 	n.streams = ssdbserve.New(n.store, c.SyncSpeed, n.log)
+	n.spawn(n.streams.Run)
 	if n.clients, err = n.listen("--listen", c.Listen); err != nil {
 		return err
 	}
