@@ -4,7 +4,6 @@ package broker
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"fmt"
 	"log/slog"
 	"net"
@@ -58,10 +57,12 @@ func Start(o Options) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &Broker{options: options, log: o.Logger.With("part", "nats"), login: admitSelf(options)}
+	logins := admitSelf(options)
+	b := &Broker{options: options, log: o.Logger.With("part", "nats")}
 	if err := b.start(); err != nil {
 		return nil, err
 	}
+	b.login = logins[b.ownAccount(logins)]
 	address := b.current.Load().Addr().(*net.TCPAddr)
 	b.addr, options.Port = address.String(), address.Port
 	ctx, stop := context.WithCancel(context.Background())
@@ -151,22 +152,6 @@ func (o Options) serverOptions() (*server.Options, error) {
 		remote.Compression.Mode = cmp.Or(remote.Compression.Mode, server.CompressionOff)
 	}
 	return options, confine(options, o.Insecure)
-}
-
-// admitSelf returns the login by which this process's own connections get in.
-func admitSelf(options *server.Options) []nats.Option {
-	switch {
-	case options.Authorization != "":
-		return []nats.Option{nats.Token(options.Authorization)}
-	case options.Username != "":
-		options.Users = []*server.User{{Username: options.Username, Password: options.Password}}
-		options.Username, options.Password = "", ""
-	case len(options.Users) == 0 && len(options.Nkeys) == 0:
-		return nil
-	}
-	self := &server.User{Username: "ssdbjet-" + rand.Text(), Password: rand.Text()}
-	options.Users = append(options.Users, self)
-	return []nats.Option{nats.UserInfo(self.Username, self.Password)}
 }
 
 // Addr returns the HOST:PORT that the broker listens on.
