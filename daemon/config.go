@@ -46,7 +46,8 @@ type Config struct {
 	// it, a node that writes a feed runs a broker of its own, at NATSListen
 	// (127.0.0.1:4222 by default) and with the settings in the file NATSConfig.
 	NATS, NATSListen, NATSConfig string
-	// Retention bounds the stream and the outbox, each; 1 GiB by default.
+	// Retention bounds the stream and the outbox, each. The default is 1 GiB, and
+	// for the stream less if the broker has no room for that.
 	Retention int64
 	// StreamReplicas is the number of copies of the stream and the lease in a
 	// NATS cluster.
@@ -109,6 +110,9 @@ type Config struct {
 
 	// Logger is slog.Default() by default.
 	Logger *slog.Logger
+
+	// streamRetention is Retention as it was given, before its default.
+	streamRetention int64
 }
 
 const minRetention = 1 << 20
@@ -118,6 +122,7 @@ func (c Config) withDefaults() Config {
 	if c.ReplicaOf == "" {
 		c.Feed = cmp.Or(c.Feed, "main")
 	}
+	c.streamRetention = c.Retention
 	c.Retention, c.Ack = cmp.Or(c.Retention, engine.DefaultRetention), cmp.Or(c.Ack, AckLocal)
 	c.AckTimeout, c.Lease = cmp.Or(c.AckTimeout, 5*time.Second), cmp.Or(c.Lease, 4*time.Second)
 	c.TombstoneGrace, c.MaxClockSkew = cmp.Or(c.TombstoneGrace, engine.DefaultTombstoneGrace), cmp.Or(c.MaxClockSkew, time.Minute)
@@ -130,7 +135,8 @@ func (c Config) embedsBroker() bool {
 	return c.NATS == "" && (c.NATSConfig != "" || c.Feed != "" && !feed.IsURL(c.Feed))
 }
 
-// check finds what is wrong before anything is opened or made.
+// check finds what is wrong before anything is opened or made, and warns of what
+// has no effect.
 func (c Config) check() error {
 	roles := 0
 	for _, given := range []bool{c.ReplicaOf != "", len(c.Mirrors) > 0, c.Upstream != "", c.Failover} {
@@ -169,8 +175,16 @@ func (c Config) check() error {
 	if c.embedsBroker() {
 		broker = "nats://embedded"
 	}
-	_, err := c.feeds(broker)
-	return cmp.Or(err, c.checkAccess())
+	if _, err := c.feeds(broker); err != nil {
+		return err
+	}
+	if err := c.checkAccess(); err != nil {
+		return err
+	}
+	if c.NATSListen != "" && !c.embedsBroker() {
+		c.Logger.Warn("--nats-listen has no effect, because this node writes no feed on a broker of its own: to relay from here, add --feed NAME", "address", c.NATSListen)
+	}
+	return nil
 }
 
 // feeds is the URLs of a node's feeds. Those that it lacks are empty.

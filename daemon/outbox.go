@@ -17,7 +17,7 @@ const flushTime = 5 * time.Second
 func (n *Node) sourceConfig(url string) source.Config {
 	return source.Config{
 		Feed: url, NATS: n.natsOptions(url), Log: outbox{store: n.store}, Address: n.advertised(), Logger: n.log,
-		Retention: n.config.Retention, Replicas: n.config.StreamReplicas, CopySpeed: n.config.SyncSpeed,
+		Retention: n.config.streamRetention, Replicas: n.config.StreamReplicas, CopySpeed: n.config.SyncSpeed,
 		Peers: n.describePeers,
 	}
 }
@@ -61,6 +61,9 @@ func (o outbox) Read(after binlog.Position, limit int) ([][]byte, error) {
 }
 
 func (o outbox) Scan(after binlog.Key, visit func(binlog.Row) bool) (s source.State, err error) {
+	if err := o.store.Hole(); err != nil {
+		return s, err
+	}
 	err = o.store.Read(func(v *engine.View) error {
 		s = o.state(v.State())
 		v.ScanRows(after, binlog.EndKey(), true, visit)

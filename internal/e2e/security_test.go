@@ -11,11 +11,13 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/ssdbjet/ssdbjet/internal/testkit"
 	"github.com/ssdbjet/ssdbjet/sink"
@@ -44,7 +46,12 @@ func TestOpenPortsAreRefused(t *testing.T) {
 		{"--nats-config", writeFile(t, "c", `leafnodes { listen: "0.0.0.0:-1" }`)},
 		{"--nats-listen", "0.0.0.0:0", "--nats-config", writeFile(t, "c", "authorization { users = [{user: a, password: b}] }\nno_auth_user: a")},
 	} {
-		mustFail(t, "--insecure", append([]string{"serve", "--listen", "127.0.0.1:0", "--nats-listen", "127.0.0.1:0"}, args...)...)
+		for _, flag := range []string{"--listen", "--nats-listen"} {
+			if !slices.Contains(args, flag) {
+				args = append(args, flag, "127.0.0.1:0")
+			}
+		}
+		mustFail(t, "--insecure", append([]string{"serve"}, args...)...)
 	}
 }
 
@@ -81,6 +88,7 @@ func TestAReadOnlyConsumerOverTLSAndNoSecretShows(t *testing.T) {
 	_, config, _ := strings.Cut(string(manual), "```hcl\n")
 	config, _, _ = strings.Cut(config, "```")
 	cert, key := selfSigned(t)
+	config = strings.Replace(config, "users = [{", "users = [{user: operator, password: other}, {", 1)
 	config = strings.NewReplacer("server.pem", cert, "server.key", key, "PASSWORD", hidden).Replace(config)
 	password, web := writeFile(t, "password", "\ufeff"+hidden+"\r\n"), testkit.FreeAddr(t)
 	master := startNode(t, "--nats-config", writeFile(t, "nats.conf", config), "--auth", hidden, "--slowlog", "1ns", "--log-level", "debug")
@@ -94,10 +102,13 @@ func TestAReadOnlyConsumerOverTLSAndNoSecretShows(t *testing.T) {
 	master.do("set", "synced", "1")
 	replica.mustEqual(master)
 	replica.mustVerify("", 0)
+	// With allow_direct, which the nats tool sets by default, readers use another API.
+	operator := jetStreamAt(t, "tls://operator:other@"+master.natsAddr, nats.RootCAs(cert))
+	changeStream(t, operator, func(c *jetstream.StreamConfig) { c.AllowDirect = true })
+	shown := mustRun(t, "tail", feed("reader:"+hidden, ""), "--until-synced")
 	if log := master.log.String(); strings.Contains(log, "Violation") {
 		t.Errorf("the documented permissions are not enough:\n%s", log)
 	}
-	shown := mustRun(t, "tail", feed("reader:"+hidden, ""), "--until-synced")
 
 	denied := make(chan error, 16)
 	nc, err := nats.Connect("tls://"+master.natsAddr, nats.UserInfo("reader", hidden), nats.RootCAs(cert),

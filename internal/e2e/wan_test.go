@@ -82,7 +82,7 @@ func TestSitesMirrorOverALeafLinkThatIsCut(t *testing.T) {
 	wan.Cut()
 	write()
 	for _, n := range []*node{east, west, replica} {
-		n.awaitLink(sink.Disconnected, "")
+		n.awaitLink(sink.Disconnected, "the leaf link to it is down")
 	}
 	write()
 	wan.Restore()

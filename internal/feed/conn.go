@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -32,14 +34,22 @@ type Conn struct {
 	trouble atomic.Pointer[error]
 	denied  atomic.Pointer[error]
 	tail    atomic.Pointer[knownTail]
+
+	// These are for a connection that writes the stream.
+	wanted    atomic.Pointer[Limits]
+	overQuota atomic.Bool // an append has met a quota since the last Ensure
+	warned    sync.Map    // the warnings that have been logged
 }
 
 // Dial connects to a broker. One that cannot be reached yet is no error.
 func Dial(a Address, client string, extra []nats.Option) (*Conn, error) {
 	c := &Conn{Address: a}
+	noted := make(chan struct{})
+	markNoted := sync.OnceFunc(func() { close(noted) })
 	note := func(_ *nats.Conn, err error) {
 		if err != nil {
 			c.trouble.Store(&err)
+			markNoted()
 		}
 	}
 	servers, credentials := a.servers()
@@ -60,6 +70,14 @@ func Dial(a Address, client string, extra []nats.Option) (*Conn, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot set up the connection to %s: %w", a, err)
 	}
+	// The reason why the first attempt failed comes a moment later, to a handler.
+	// Without it the first message, which is the one that gets logged, would mislead.
+	if !nc.IsConnected() {
+		select {
+		case <-noted:
+		case <-time.After(time.Second):
+		}
+	}
 	if c.NATS = nc; a.Domain == "" {
 		c.JS, err = jetstream.New(nc)
 	} else {
@@ -75,9 +93,12 @@ func Dial(a Address, client string, extra []nats.Option) (*Conn, error) {
 // Close sends what is buffered, and closes the connection.
 func (c *Conn) Close() { c.NATS.Close() }
 
-// Down returns why the broker cannot be reached at present, or nil.
+// Down returns why the broker cannot be reached or used at present, or nil.
 func (c *Conn) Down() error {
 	if c.NATS.IsConnected() {
+		if err := checkVersion(c.NATS.ConnectedServerVersion()); err != nil {
+			return fmt.Errorf("cannot use the broker of %s: %w", c.Address, err)
+		}
 		return nil
 	}
 	cause := c.NATS.LastError()
@@ -87,14 +108,23 @@ func (c *Conn) Down() error {
 	if cause == nil {
 		cause = nats.ErrNoServers
 	}
-	return fmt.Errorf("cannot reach NATS for %s (%w): check the URL, the credentials, and that the broker runs", c.Address, cause)
+	advice := "check the URL, the credentials, and that the broker runs"
+	if failedOverTLS(cause) {
+		advice = "check that the broker and the URL agree on TLS, and the URL's ?ca=, ?cert= and ?key="
+	}
+	return fmt.Errorf("cannot reach NATS for %s (%w): %s", c.Address, cause, advice)
+}
+
+func failedOverTLS(err error) bool {
+	// An alert from the other side has no type of its own.
+	return errors.Is(err, nats.ErrTLS) || errors.Is(err, nats.ErrSecureConnWanted) || strings.Contains(err.Error(), "tls: ")
 }
 
 // Link numbers the connection to the broker; it changes with each reconnect.
 func (c *Conn) Link() uint64 { return c.NATS.Stats().Reconnects }
 
 // ErrNoStream says that the broker has no stream for the feed.
-var ErrNoStream = errors.New("check the feed's name, and that its master runs")
+var ErrNoStream = errors.New("a sidecar or relay opens its feed only after its own first COPY; otherwise check the feed's name, and that its master runs")
 
 // Explain turns an error from NATS into one that says what to do.
 func (c *Conn) Explain(err error) error {
@@ -107,11 +137,18 @@ func (c *Conn) Explain(err error) error {
 	if denied := c.denied.Swap(nil); denied != nil {
 		return fmt.Errorf("NATS refuses this user for %s (%w): grant the permissions in docs/security.md", c.Address, *denied)
 	}
+	absent := errors.Is(err, nats.ErrNoResponders) || errors.Is(err, jetstream.ErrJetStreamNotEnabled)
 	switch {
 	case errors.Is(err, jetstream.ErrStreamNotFound):
 		return fmt.Errorf("there is no feed at %s: %w", c.Address, ErrNoStream)
-	case errors.Is(err, nats.ErrNoResponders), errors.Is(err, jetstream.ErrJetStreamNotEnabled), errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount):
-		return fmt.Errorf("JetStream does not answer for %s: enable it on the broker, and check ?domain= and any leaf link", c.Address)
+	case errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount):
+		return fmt.Errorf("this user's NATS account has no JetStream, which %s needs: enable it for the account", c.Address)
+	case absent && c.Domain != "":
+		return fmt.Errorf("JetStream domain %s does not answer for %s: the leaf link to it is down, or ?domain= is wrong", c.Domain, c.Address)
+	case absent:
+		return fmt.Errorf("JetStream does not answer for %s: enable it on the broker, or give ?domain= if the feed is behind a leaf link", c.Address)
+	case errors.Is(err, jetstream.ErrMaximumConsumersLimit):
+		return fmt.Errorf("NATS allows no further reader of %s: raise max_consumers for the stream or the account", c.Address)
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, nats.ErrTimeout):
 		return fmt.Errorf("JetStream did not answer in time for %s: it may be electing a leader, or out of disk", c.Address)
 	}

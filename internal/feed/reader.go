@@ -15,6 +15,35 @@ import (
 // on a client that takes over ten seconds for what is queued.
 const window = 2 << 20
 
+// pullBatch is the most messages that a Reader asks for at once, and
+// idleConsumer how long the broker keeps the consumer of a Reader that is gone.
+const (
+	pullBatch    = 4096
+	idleConsumer = time.Minute
+)
+
+// atMost returns value, or limit if that is set and lower.
+func atMost[T int | time.Duration](value, limit T) T {
+	if limit > 0 {
+		return min(value, limit)
+	}
+	return value
+}
+
+// pullLimit sizes a Reader's requests to the limits that the server has put on
+// its consumer. A request beyond them is refused in a way that the client library
+// does not pass on, so the Reader would wait for ever.
+func pullLimit(c jetstream.ConsumerConfig) jetstream.PullMessagesOpt {
+	batch := atMost(pullBatch, c.MaxRequestBatch)
+	bytes := atMost(window, c.MaxRequestMaxBytes)
+	if batch <= bytes/wire.MaxMessage {
+		// A limit in bytes adds a status message to each batch, for which the
+		// library's buffer of so few messages has no room.
+		return jetstream.PullMaxMessages(batch)
+	}
+	return jetstream.PullMaxMessagesWithBytesLimit(batch, bytes)
+}
+
 // Reader reads a stream's runs in order. It mends nothing: after an error other
 // than damage or ErrSkipped, find the position again and open a new one.
 type Reader struct {
@@ -32,12 +61,13 @@ func (s *Stream) Read(ctx context.Context, seq uint64) (*Reader, error) {
 	defer cancel()
 	consumer, err := s.js.CreateConsumer(ctx, jetstream.ConsumerConfig{
 		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: max(seq, 1),
-		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: time.Minute,
+		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1,
+		InactiveThreshold: atMost(idleConsumer, s.config().ConsumerLimits.InactiveThreshold),
 	})
 	if err != nil {
 		return nil, s.conn.Explain(err)
 	}
-	messages, err := consumer.Messages(jetstream.PullMaxMessagesWithBytesLimit(4096, window), jetstream.PullHeartbeat(10*time.Second))
+	messages, err := consumer.Messages(pullLimit(consumer.CachedInfo().Config), jetstream.PullHeartbeat(10*time.Second))
 	if err != nil {
 		return nil, s.conn.Explain(err)
 	}

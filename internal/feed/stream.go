@@ -1,11 +1,9 @@
 package feed
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
 
@@ -54,10 +52,33 @@ type Stream struct {
 	unbroken bool
 	// brisk is how long a small request may take before it counts as dropped.
 	brisk time.Duration
+	// checkDue is when Append next looks at the stream's settings.
+	checkDue time.Time
 }
+
+// A writer looks at its stream's settings every checkEvery, or over a slow link
+// after up to maxCheckPause.
+const (
+	checkEvery    = time.Second
+	maxCheckPause = 30 * time.Second
+)
 
 // Open looks the feed's stream up.
 func (c *Conn) Open(ctx context.Context) (*Stream, error) {
+	s, err := c.open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.checkSettings(s.config()); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func (c *Conn) open(ctx context.Context) (*Stream, error) {
+	if err := c.checkServer(); err != nil {
+		return nil, err
+	}
 	if c.NATS.ConnectedClusterName() != "" {
 		if js, err := c.lookUp(ctx, handoverTime); !errors.Is(err, context.DeadlineExceeded) {
 			return c.wrap(js, err)
@@ -92,7 +113,7 @@ func (c *Conn) wrap(js jetstream.Stream, err error) (*Stream, error) {
 	}
 	s := &Stream{
 		Subjects: Subjects(prefix + "." + c.Name), First: info.State.FirstSeq, Last: info.State.LastSeq,
-		Created: info.Created, conn: c, js: js,
+		Created: info.Created, conn: c, js: js, checkDue: time.Now().Add(checkEvery),
 		end: streamEnd{info.State.LastSeq, info.State.LastTime.UnixNano()},
 	}
 	if info.State.Msgs == 0 {
@@ -104,57 +125,19 @@ func (c *Conn) wrap(js jetstream.Stream, err error) (*Stream, error) {
 	return s, nil
 }
 
-// Limits is what a source wants of its stream.
-type Limits struct {
-	Retention int64
-	// Replicas is 0 to leave the number alone.
-	Replicas int
-}
-
-// setRetention is the metadata key that holds the limit that a source last set.
-// A stream with any other limit has been set by an operator, and stays so.
-const setRetention = "ssdbjet.retention"
-
-// Ensure opens the feed's stream, and makes it if there is none.
-func (c *Conn) Ensure(ctx context.Context, want Limits) (*Stream, error) {
-	if limit := c.NATS.MaxPayload(); c.NATS.IsConnected() && limit < wire.MaxMessage+1024 {
-		return nil, fmt.Errorf("the broker of %s takes messages of %d bytes only: set its max_payload to 1MB", c.Address, limit)
-	}
-	s, err := c.Open(ctx)
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	retention := strconv.FormatInt(want.Retention, 10)
-	if errors.Is(err, ErrNoStream) {
-		account, err := c.JS.AccountInfo(ctx)
-		if err != nil {
-			return nil, c.Explain(err)
-		}
-		return c.wrap(c.JS.CreateStream(ctx, jetstream.StreamConfig{
-			Name: StreamName(c.Name), Description: "ssdbjet feed " + c.Name,
-			Subjects: []string{Subjects("ssdbjet." + cmp.Or(account.Domain, "_") + "." + c.Name).Log()},
-			MaxBytes: want.Retention, Replicas: want.Replicas, Storage: jetstream.FileStorage,
-			Metadata: map[string]string{setRetention: retention},
-		}))
-	} else if err != nil {
-		return nil, err
-	}
-	config := s.js.CachedInfo().Config
-	ours := config.Metadata[setRetention] == strconv.FormatInt(config.MaxBytes, 10)
-	if !ours || config.MaxBytes == want.Retention && (want.Replicas == 0 || want.Replicas == config.Replicas) {
-		return s, nil
-	}
-	config.MaxBytes, config.Replicas, config.Metadata[setRetention] = want.Retention, cmp.Or(want.Replicas, config.Replicas), retention
-	return c.wrap(c.JS.UpdateStream(ctx, config))
-}
+func (s *Stream) config() jetstream.StreamConfig { return s.js.CachedInfo().Config }
 
 // Append publishes one message, on the condition that the stream ends at Last.
 // After any error its fate is unknown, and the stream must be opened again.
 func (s *Stream) Append(ctx context.Context, msg []byte) error {
+	if err := s.recheck(ctx); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(ctx, s.brisk+(3*patience-s.brisk)*time.Duration(len(msg))/wire.MaxMessage)
 	defer cancel()
 	ack, err := s.conn.JS.Publish(ctx, s.Subjects.Log(), msg, jetstream.WithExpectLastSequence(s.Last), jetstream.WithRetryAttempts(0))
 	if err != nil {
-		return s.conn.Explain(err)
+		return s.explainAppend(err)
 	}
 	s.Last = ack.Sequence
 	return nil
