@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -11,7 +12,6 @@ import (
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/codec"
 	"github.com/ssdbjet/ssdbjet/internal/feed"
-	"github.com/ssdbjet/ssdbjet/internal/wire"
 )
 
 const (
@@ -25,6 +25,7 @@ type follower struct {
 	*Sink
 	machine machine
 	beats   *nats.Subscription
+	answers answers
 	roamer  feed.Roamer
 
 	replace  bool // the next COPY may be of another dataset
@@ -65,6 +66,10 @@ func (f *follower) load(ctx context.Context) error {
 }
 
 func (f *follower) run(ctx context.Context) {
+	f.answers = answers{inbox: f.conn.NATS.NewInbox() + ".", origin: time.Now()}
+	var monitor sync.WaitGroup
+	defer monitor.Wait()
+	monitor.Go(func() { f.monitor(ctx) })
 	for ctx.Err() == nil {
 		err := f.follow(ctx)
 		if ctx.Err() != nil {
@@ -207,8 +212,13 @@ func (f *follower) accept(ctx context.Context, dataset binlog.DatasetID) error {
 	return refusal{fmt.Errorf("the feed holds dataset %v, but this copy holds dataset %v and keeps it (was the master wiped, or is the URL wrong?): bring that master back, or give this data up with `resync --replace` (for tail and sink, the flag --replace)", dataset, held)}
 }
 
-// listen subscribes to the source's beats.
+// listen subscribes to the source's beats and answers.
 func (f *follower) listen(subjects feed.Subjects) (err error) {
+	if f.answers.subscription == nil {
+		if f.answers.subscription, err = f.conn.NATS.Subscribe(f.answers.inbox+"*", f.onAnswer); err != nil {
+			return err
+		}
+	}
 	if f.beats == nil || f.beats.Subject != subjects.Beat() {
 		if f.beats != nil {
 			_ = f.beats.Unsubscribe() // fails only once the connection is closed
@@ -219,20 +229,6 @@ func (f *follower) listen(subjects feed.Subjects) (err error) {
 		f.update(func(*gauge) { f.subjects = subjects })
 	}
 	return nil
-}
-
-func (s *Sink) onBeat(msg *nats.Msg) {
-	if beat, err := wire.Unmarshal[wire.Beat](msg.Data); err == nil {
-		s.hear(beat)
-	}
-}
-
-func (s *Sink) hear(beat wire.Beat) {
-	link := s.conn.Link()
-	s.update(func(g *gauge) { g.hear(beat, link, time.Now()) })
-	if beat.Eager {
-		s.report(false)
-	}
 }
 
 // refused notes a failure of the target, whose checkpoint must be read again.
@@ -247,7 +243,10 @@ func (f *follower) apply(ctx context.Context, b binlog.Batch) error {
 		f.unreadable = true
 		return f.refused(err)
 	}
-	if err := f.config.Target.Apply(ctx, b); err != nil {
+	f.setApplying(time.Now())
+	err := f.config.Target.Apply(ctx, b)
+	f.setApplying(time.Time{})
+	if err != nil {
 		return f.refused(err)
 	}
 	f.unreadable = false

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// silentAfter is how long a source may send no beat before SYNC says nothing
-	// about it any more.
+	// silentAfter is how old the source's last word may be before SYNC says
+	// nothing about it any more.
 	silentAfter = 4 * time.Second
 	eagerFor    = time.Second
 )
@@ -29,7 +29,7 @@ type gauge struct {
 	changes uint64
 
 	beat      wire.Beat
-	heard     time.Time
+	heard     time.Time // how recent beat is known to be, which may be long before it arrived
 	heardOn   uint64
 	refused   string // what a source that was turned away says
 	refusedAt time.Time
@@ -38,6 +38,8 @@ type gauge struct {
 	// While the sink is behind, its lag is delay plus the time since since.
 	delay time.Duration
 	since time.Time
+
+	evidence
 }
 
 func (g *gauge) lag() uint64 {
@@ -54,13 +56,20 @@ func (g *gauge) hear(beat wire.Beat, link uint64, now time.Time) {
 	if beat.Gone && beat.Writer != g.beat.Writer {
 		return
 	}
+	g.review(now)
+	made := g.latestMaking(now)
 	if g.lag() == 0 {
-		g.delay, g.since = 0, now
+		g.delay, g.since = 0, made
+		g.progressed = now
+		if g.congested(now) {
+			g.since = g.heard // the sink is only known to have been current then
+		}
 	}
 	if beat.Eager {
 		g.eagerTill = now.Add(eagerFor)
 	}
-	g.beat, g.heard, g.heardOn = beat, now, link
+	g.beat, g.heard, g.heardOn = beat, made, link
+	g.arrived = now
 }
 
 // vouches reports whether a live source has said that the stream ends where the
@@ -82,7 +91,9 @@ func (g *gauge) received(c chunk.Chunk) {
 
 // applied notes a stored batch, and reports whether the source wants to hear of it.
 func (g *gauge) applied(b binlog.Batch, now time.Time) (eager bool) {
-	g.at, g.since, g.delay = b.Checkpoint, now, 0
+	g.review(now)
+	g.progressed = now
+	g.at, g.since, g.delay = b.Checkpoint, g.latestMaking(now), 0
 	if b.Reset {
 		g.owed, g.tail = false, binlog.Position{}
 	}
@@ -102,9 +113,7 @@ func (g *gauge) status(now time.Time, link uint64, down error) Status {
 		State: g.state, Reason: g.reason, Dataset: g.at.Dataset, Position: g.at.Position,
 		LagChanges: g.lag(), OutOfSyncCount: g.at.Gaps, Changes: g.changes, Copy: g.copy, Source: g.beat.Address, Master: g.beat.Master,
 	}
-	if s.LagChanges > 0 && !g.since.IsZero() {
-		s.LagSeconds = (g.delay + now.Sub(g.since)).Seconds()
-	}
+	s.LagSeconds = g.lagTime(now).Seconds()
 	if s.Copy.Cursor = g.at.Cursor.String(); g.owed && s.Copy.Progress == 0 {
 		s.Copy.Cursor = binlog.Key{}.String()
 	} else if g.at.Complete() && !g.owed {
@@ -121,8 +130,12 @@ func (g *gauge) status(now time.Time, link uint64, down error) Status {
 	case g.state != Sync:
 	case g.link != link:
 		s.State, s.Reason = Init, "finding its place in the feed"
+	case heard && silent && !g.beat.Gone && g.congested(now):
+		s.State, s.Reason = Init, slowLink
+	case silent && !g.beat.Gone && g.beat.Trouble != "" && now.Sub(g.arrived) < silentAfter:
+		s.State, s.Reason = Disconnected, "the feed's source is not up to date: "+g.beat.Trouble
 	case !heard:
-		s.State, s.Reason = Disconnected, "the feed's source has not been heard yet: check that it runs and can reach NATS"
+		s.State, s.Reason = Disconnected, "the feed's source has not been heard yet: check that it runs and can reach NATS, and this user's permissions"
 	case g.beat.Gone:
 		s.State, s.Reason = Disconnected, "the feed's source has stopped"
 	case silent:
@@ -134,6 +147,10 @@ func (g *gauge) status(now time.Time, link uint64, down error) Status {
 		s.State, s.Reason = Init, "the feed's source has begun a new epoch, which this copy has yet to reach"
 	case g.beat.Trouble != "":
 		s.State, s.Reason = Disconnected, "the feed's source is not up to date: "+g.beat.Trouble
+	case g.stuck(now):
+		s.State, s.Reason = g.explainStuck(now)
+	case g.lapse != "":
+		s.State, s.Reason = Init, g.lapse
 	}
 	return s
 }

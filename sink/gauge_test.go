@@ -17,6 +17,7 @@ var (
 
 func syncedGauge() gauge {
 	g := gauge{state: Sync, at: binlog.Checkpoint{Dataset: 7, Position: here, Cursor: binlog.EndKey()}}
+	g.answered(noon)
 	g.hear(wire.Beat{Dataset: 7, Writer: 1, Newest: here, Acked: here}, 0, noon)
 	return g
 }
@@ -62,6 +63,7 @@ func TestLag(t *testing.T) {
 	}
 	// An hour without writes is no lag, also when the next write's beat comes first.
 	later, ahead := noon.Add(time.Hour), binlog.Position{Epoch: 1, Seq: 15}
+	g.answered(later)
 	g.hear(wire.Beat{Dataset: 7, Newest: ahead, NewestTime: int64(100 * time.Second)}, 0, later)
 	want(later.Add(time.Second), 5, 1)
 

@@ -69,12 +69,7 @@ type numberedRun struct {
 func newSession(ctx context.Context, f *follower, link uint64, subjects feed.Subjects) *session {
 	s := &session{follower: f, link: link, subjects: subjects, moved: time.Now()}
 	s.ctx, s.cancel = context.WithCancel(ctx)
-	// A beat asked for now is known to be no older than the session.
-	s.workers.Go(func() {
-		if beat, err := s.conn.Ask(s.ctx, subjects.Ask(), wire.Ask{}); err == nil {
-			s.hear(beat)
-		}
-	})
+	f.ask()
 	if after := f.machine.nextChunk(); !after.IsEnd() {
 		s.chunks = make(chan delivery[chunk.Chunk], 8)
 		scanner, _ := f.config.Target.(Scanner)
@@ -271,7 +266,13 @@ func (s *session) check() error {
 	}
 	s.mu.Lock()
 	idle := m.at.Complete() && s.gauge.vouches(time.Now())
+	delayed := s.gauge.answerOverdue(time.Now())
 	s.mu.Unlock()
+	// Beyond a leaf link no bytes show until a message is whole, but a look would
+	// queue where the source's answers do.
+	if delayed && time.Since(s.moved) < silentAfter {
+		return nil
+	}
 	if s.moved = time.Now(); idle {
 		return nil
 	}

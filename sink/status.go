@@ -16,12 +16,14 @@ type State string
 
 // The states of a sink.
 const (
-	// Init means that the sink is finding its place in the feed, and catching up.
+	// Init means that the sink is finding its place in the feed, or catching up
+	// after a stall or behind a slow link.
 	Init State = "INIT"
 	// Copy means that the target is being filled or mended.
 	Copy State = "COPY"
-	// Sync means that the target equals the source at the sink's position, and
-	// that the source is alive.
+	// Sync means that the target equals the source at the sink's position, that
+	// the source has answered within seconds, and that a sink which is behind has
+	// made progress within seconds.
 	Sync State = "SYNC"
 	// OutOfSync means that the feed does not lead on from the target, or that
 	// the target does not take it.
@@ -186,6 +188,12 @@ func (s *Sink) askNewest(ctx context.Context) (binlog.Position, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, silentAfter)
 	defer cancel()
+	asked := time.Now()
 	beat, err := s.conn.Ask(ctx, subjects.Ask(), wire.Ask{Fresh: true})
-	return beat.Newest, err
+	if err != nil {
+		return binlog.Position{}, err
+	}
+	// The status must be no older than the answer, which may tell of trouble.
+	s.hearAnswer(beat, asked)
+	return beat.Newest, nil
 }
