@@ -147,7 +147,24 @@ func (s *session) look() (*feed.Stream, feed.Tail, error) {
 	return stream, tail, err
 }
 
+// probe asks a Prober whether it still holds the last batch, at most once a second.
+func (s *session) probe() error {
+	prober, ok := s.config.Target.(Prober)
+	if !ok || s.machine.opening || time.Since(s.probed) < time.Second {
+		return nil
+	}
+	s.probed = time.Now()
+	if err := prober.Probe(s.ctx); err != nil {
+		return s.refused(err)
+	}
+	return nil
+}
+
 func (s *session) run() error {
+	// The checkpoint may have been read long ago, while the feed was away.
+	if err := s.probe(); err != nil {
+		return err
+	}
 	ticker := time.NewTicker(stallTime / 4)
 	defer ticker.Stop()
 	for m := &s.machine; ; {
@@ -250,11 +267,8 @@ func (s *session) check() error {
 	} else if s.conn.Link() != s.link {
 		return errAgain
 	}
-	if prober, ok := s.config.Target.(Prober); ok && !s.machine.opening && time.Since(s.probed) >= time.Second {
-		s.probed = time.Now()
-		if err := prober.Probe(s.ctx); err != nil {
-			return s.refused(err)
-		}
+	if err := s.probe(); err != nil {
+		return err
 	}
 	// On a slow link one run may take minutes, and a look would queue behind it.
 	if received := s.conn.Received(); received-s.received > busyBytes {
