@@ -22,8 +22,8 @@ import (
 
 	"github.com/ssdbjet/ssdbjet/internal/broker"
 	"github.com/ssdbjet/ssdbjet/internal/engine"
-	"github.com/ssdbjet/ssdbjet/internal/openfiles"
 	"github.com/ssdbjet/ssdbjet/internal/mirror"
+	"github.com/ssdbjet/ssdbjet/internal/openfiles"
 	"github.com/ssdbjet/ssdbjet/internal/server"
 	"github.com/ssdbjet/ssdbjet/internal/ssdbserve"
 	"github.com/ssdbjet/ssdbjet/source"

@@ -44,3 +44,22 @@ func TestUnknownContentStopsAReplicaWithoutACopy(t *testing.T) {
 	}
 	replica.want("known", "get", "k")
 }
+
+func TestAStandbyThatNeedsALaterReleaseDoesNotStand(t *testing.T) {
+	t.Parallel()
+	broker := startNATS(t, "")
+	nodes := newCluster(t, brokers{broker}).nodes
+	leader, standby := nodes[0], nodes[1]
+	startInTurn(leader, standby)
+	leader.do("set", "k", "known")
+	standby.awaitSync(leader)
+	last := leader.status()
+	leader.kill()
+	publishUnknownOperation(t, broker, last)
+
+	standby.logged(`msg="cannot stand for the lease" reason="message`)
+	link := standby.awaitLink(sink.OutOfSync, "needs a later release")
+	if link.OutOfSyncCount != 0 || strings.Contains(standby.log.String(), "msg=leading") {
+		t.Errorf("the standby has copied or led: %+v", link)
+	}
+}

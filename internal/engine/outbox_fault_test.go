@@ -16,7 +16,7 @@ import (
 // unreadableDisk fails every read of a table while failing is set.
 type unreadableDisk struct {
 	storage.Storage
-	failing  atomic.Bool
+	failing atomic.Bool
 	// failed is signalled after a read has failed.
 	failed chan struct{}
 }
