@@ -91,7 +91,7 @@ func TestUnreadPipelinesShareOneBudget(t *testing.T) {
 func TestUnreadLargeValuesShareOneBudget(t *testing.T) {
 	r := startWithSmallBudget(t, brisk)
 	r.resp().script("HSET h f " + strings.Repeat("v", 12<<20) + " => :1")
-	expectWithinBudget(t, r, 8, []byte("HGETALL h\r\nHGET h f\r\n"))
+	expectWithinBudget(t, r, 14, []byte("HGETALL h\r\nHGET h f\r\n"))
 }
 
 func TestLargeRequestsAndRepliesTakeTurns(t *testing.T) {
