@@ -25,7 +25,12 @@ type leadError struct{ error }
 // at the start and after any doubt.
 func (p *publisher) attach(ctx context.Context) error {
 	for {
-		stream, err := p.conn.Ensure(ctx, feed.Limits{Retention: p.config.Retention, Replicas: p.config.Replicas})
+		stream, err := p.conn.Ensure(ctx, feed.Limits{
+			Retention: p.config.Retention,
+			Replicas:  p.config.Replicas,
+			Durable:   p.config.Strict && p.config.Prompt,
+			Logger:    p.log,
+		})
 		if p.roamer.Note(p.conn, err); err != nil {
 			return err
 		}

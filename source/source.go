@@ -98,7 +98,8 @@ type Config struct {
 	// Leader is nil for a relay, whose store follows another feed.
 	Leader Leader
 
-	// Retention bounds the stream in bytes; the default is 1 GiB.
+	// Retention bounds the stream in bytes. The default is 1 GiB, or less if the
+	// broker has no room for that.
 	Retention int64
 	// Replicas is the stream's number of copies in a NATS cluster. With 0, a new
 	// stream gets one.
@@ -182,7 +183,6 @@ func New(c Config) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.Retention = cmp.Or(c.Retention, 1<<30)
 	s := &Source{
 		config: c, ready: make(chan struct{}), ended: make(chan struct{}), wake: make(chan struct{}, 1),
 		log:    cmp.Or(c.Logger, slog.New(slog.DiscardHandler)).With("feed", address.String()),
