@@ -11,6 +11,7 @@ import (
 
 	"github.com/ssdbjet/ssdbjet/daemon"
 	"github.com/ssdbjet/ssdbjet/internal/testkit"
+	"github.com/ssdbjet/ssdbjet/sink"
 )
 
 // storeFiles returns the paths of the files in a node's store that match a pattern.
@@ -120,8 +121,12 @@ func TestVerifyFindsAHoleThatRelease1Left(t *testing.T) {
 	master := newNode(t, "--write-buffer-size", "1MiB")
 	master.path = testkit.Release1(t)
 	master.start()
+	replica := startNode(t, "--replica-of", master.feed)
 	writeUntilFlushed(master, master) // this table, with the store's history, is kept
 	writeUntilFlushed(master, master)
+	replica.awaitSync(master)
+	want := replica.contents()
+	replica.stop()
 	master.kill()
 	cutManifest(t, master)
 	master.start()
@@ -133,6 +138,12 @@ func TestVerifyFindsAHoleThatRelease1Left(t *testing.T) {
 	master.start()
 	if s := master.status(); s.Healthy || !strings.Contains(s.Reason, "promote a replica") {
 		t.Errorf("the master shows %+v", s)
+	}
+	replica.start()
+	replica.awaitLink(sink.Sync, "")
+	mustFail(t, "writes from before its position are missing", "verify", "--repair", "--addr", replica.addr)
+	if diff := replica.contents().Diff(want); diff != "" {
+		t.Errorf("after the repair, %s", diff)
 	}
 }
 
