@@ -100,8 +100,12 @@ func (v *View) state() State {
 }
 
 // checkNew refuses a store that has keys but no state. Taken for a new one, it
-// would keep its rows through a COPY, whatever had become of their indexes.
+// would keep its rows through a COPY, whatever had become of their indexes. It also
+// refuses one that has a position but no history, which could not find its place in a feed.
 func (v *View) checkNew(s State) (err error) {
+	if s.Position.Epoch != 0 && len(s.History) == 0 {
+		return errors.New("it has lost the record of its history, and so other data too: restore a backup, or rebuild this node as a replica in an empty --dir")
+	}
 	if s.Node == 0 {
 		v.walk(util.Range{Limit: []byte{0xff}}, false, func(_, _ []byte) bool {
 			err = errors.New("it has data but no record of its state: restore a backup, or rebuild this node as a replica in an empty --dir")

@@ -27,3 +27,21 @@ func TestAStoreThatHasLostItsStateIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestAStoreThatHasLostItsHistoryIsRefused(t *testing.T) {
+	dir := t.TempDir()
+	e := mustOpen(t, dir, Options{})
+	_, err := e.Lead(Lead{})
+	if err == nil {
+		_, err = e.Write(func(tx *Tx) error {
+			tx.overlay.delete(historyKey)
+			return nil
+		})
+	}
+	if err := errors.Join(err, e.Close()); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := Open(dir, Options{}); err == nil || !strings.Contains(err.Error(), "record of its history") {
+		t.Fatalf("Open gave %v", err)
+	}
+}

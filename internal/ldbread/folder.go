@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/syndtr/goleveldb/leveldb/storage"
+
+	"github.com/ssdbjet/ssdbjet/internal/ldbfile"
 )
 
 var errReadOnly = errors.New("the folder is open for reading only")
@@ -17,7 +19,7 @@ var errReadOnly = errors.New("the folder is open for reading only")
 // folder is a storage.Storage that cannot write, and shows no journals.
 type folder struct {
 	manifestFile storage.FileDesc
-	manifest     manifest
+	manifest     ldbfile.Manifest
 	paths        map[storage.FileDesc]string
 	fingerprint  uint64
 }
@@ -31,7 +33,7 @@ func readFolder(dir string) (*folder, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &folder{paths: map[storage.FileDesc]string{}, manifest: manifest{tableSizes: map[int64]uint64{}}}
+	f := &folder{paths: map[storage.FileDesc]string{}}
 	hash := fnv.New64a()
 	for _, e := range entries {
 		fd, ok := parseName(e.Name())
@@ -92,7 +94,7 @@ func (f *folder) Open(fd storage.FileDesc) (storage.Reader, error) {
 		return nil, err
 	}
 	if fd.Type == storage.TypeTable {
-		if err := checkFooter(file, f.manifest.tableSizes[fd.Num]); err != nil {
+		if err := ldbfile.CheckFooter(file, f.manifest.Tables[fd.Num].Size); err != nil {
 			file.Close()
 			return nil, fmt.Errorf("%s is damaged: %w", fd, err)
 		}

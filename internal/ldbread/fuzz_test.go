@@ -13,6 +13,8 @@ import (
 	"github.com/syndtr/goleveldb/leveldb"
 	"github.com/syndtr/goleveldb/leveldb/journal"
 	"github.com/syndtr/goleveldb/leveldb/util"
+
+	"github.com/ssdbjet/ssdbjet/internal/ldbfile"
 )
 
 // A sample is a folder with one table and one journal, taken apart. Its edit and
@@ -123,12 +125,13 @@ func TestJournalOverridesTables(t *testing.T) {
 }
 
 func TestImpossibleNumbersAreDamage(t *testing.T) {
+	const tagSequence, tagDeletedTable, tagNewTable = 4, 6, 7
 	huge := binary.AppendUvarint(nil, 1<<63)
 	good := newSample(t)
 	for name, damage := range map[string]func(*sample){
 		"a block's length in a table's footer": func(s *sample) {
 			s.table = slices.Clone(s.table)
-			copy(s.table[len(s.table)-footerSize:], slices.Concat([]byte{0}, huge))
+			copy(s.table[len(s.table)-ldbfile.FooterSize:], slices.Concat([]byte{0}, huge))
 		},
 		"a key's length in a journal": func(s *sample) { s.batch = slices.Concat(s.batch, []byte{0}, huge) },
 		"a level in the manifest":     func(s *sample) { s.edit = slices.Concat(s.edit, []byte{tagDeletedTable}, huge, []byte{1}) },

@@ -42,10 +42,10 @@ func (o overlay) replay(record []byte) error {
 
 func (f *folder) replayJournals() (overlay, error) {
 	o := overlay{memdb.New(comparer.DefaultComparer, 0)}
-	if err := f.records(f.manifestFile, f.manifest.readEdit); err != nil {
+	if err := f.records(f.manifestFile, f.manifest.Apply); err != nil {
 		return o, err
 	}
-	first := f.manifest.journal
+	first := uint64(f.manifest.Journal)
 	journals := f.list(storage.TypeJournal)
 	slices.SortFunc(journals, func(a, b storage.FileDesc) int { return cmp.Compare(a.Num, b.Num) })
 	if named := (storage.FileDesc{Type: storage.TypeJournal, Num: int64(first)}); first != 0 && f.paths[named] == "" {

@@ -82,6 +82,9 @@ func (l *Lease) open(ctx context.Context) (err error) {
 	if l.stream, err = l.conn.JS.Stream(ctx, Stream(l.conn.Name)); err != nil {
 		return err
 	}
+	if _, err := feed.CheckSettings(l.stream.CachedInfo().Config, feed.Needs{LastOnly: true, Subjects: true}); err != nil {
+		return err
+	}
 	// The bucket's own Get goes to any copy, a frozen server's too. This handle
 	// asks the one that leads.
 	l.bucket, l.stream.CachedInfo().Config.AllowDirect = bucket, false

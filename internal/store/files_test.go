@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/ssdbjet/ssdbjet/internal/ldbfile"
 )
 
 // outcome is what becomes of a data folder at its next start.
@@ -61,6 +63,12 @@ func fileFaults(files, earlier image, name string) map[string]image {
 		faults["emptied"] = files.with(name, data[:0])
 		faults["cut in half"] = files.with(name, data[:size/2])
 		faults["cut by a byte"] = files.with(name, data[:size-1])
+		if strings.HasSuffix(name, ".ldb") {
+			// A footer has no checksum. This one gives its first block a huge length.
+			footer := slices.Clone(data)
+			copy(footer[size-ldbfile.FooterSize:], "\x00\xff\xff\xff\xff\xff\xff\xff\xff\x3f")
+			faults["with a wrong footer"] = files.with(name, footer)
+		}
 		faults["zeroed"] = zeroed(0, size)
 		faults["zeroed in the middle"] = zeroed(size/2, size/2+size/8+1)
 	}

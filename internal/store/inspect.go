@@ -57,7 +57,7 @@ func inspect(files storage.Storage) (*inspection, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := checkTables(files, i.manifest.tables); err != nil {
+	if err := checkTables(files, i.manifest.Tables); err != nil {
 		return nil, err
 	}
 	if err := i.readJournals(files); err != nil {
@@ -67,7 +67,7 @@ func inspect(files storage.Storage) (*inspection, error) {
 	// is empty. So while the named one is there, no table has been lost from the
 	// manifest, and an unlisted one is left over from an unfinished compaction.
 	var unlisted []unlistedTable
-	if len(i.journals) == 0 || i.journals[0].file.Num != i.manifest.journal {
+	if len(i.journals) == 0 || i.journals[0].file.Num != i.manifest.Journal {
 		unlisted, err = readUnlisted(files, i.manifest)
 		if err != nil {
 			return nil, err
@@ -109,7 +109,7 @@ func (i *inspection) readJournals(files storage.Storage) error {
 	}
 	slices.SortFunc(all, func(a, b storage.FileDesc) int { return cmp.Compare(a.Num, b.Num) })
 	for _, fd := range all {
-		if fd.Num < i.manifest.journal {
+		if fd.Num < i.manifest.Journal {
 			continue
 		}
 		batches, damage, err := readRecords(files, fd)
@@ -126,11 +126,11 @@ func (i *inspection) readJournals(files storage.Storage) error {
 func (i *inspection) join(unlisted []unlistedTable) error {
 	m := i.manifest
 	// Only the first record of a store that is being made names no journal.
-	if len(i.journals) == 0 && m.journal != 0 {
-		named := storage.FileDesc{Type: storage.TypeJournal, Num: m.journal}
+	if len(i.journals) == 0 && m.Journal != 0 {
+		named := storage.FileDesc{Type: storage.TypeJournal, Num: m.Journal}
 		return broken("the journal %v, which holds its latest writes, is missing", named)
 	}
-	writes := chain{next: m.sequence + 1, orOneLess: true}
+	writes := chain{next: m.Sequence + 1, orOneLess: true}
 	slices.SortFunc(unlisted, func(a, b unlistedTable) int {
 		return cmp.Or(cmp.Compare(a.oldest, b.oldest), cmp.Compare(b.newest, a.newest))
 	})
@@ -138,10 +138,10 @@ func (i *inspection) join(unlisted []unlistedTable) error {
 		if !table.unbroken() || !writes.extend(table.oldest, table.writes) {
 			continue
 		}
-		if err := m.adopt(table.tableEntry, table.newest); err != nil {
+		if err := m.adopt(table.Table, table.newest); err != nil {
 			return err
 		}
-		i.adopted = append(i.adopted, table.file())
+		i.adopted = append(i.adopted, tableFile(table.Table))
 		writes.adoptedThrough = table.newest
 	}
 	for n := range i.journals {
@@ -153,7 +153,7 @@ func (i *inspection) join(unlisted []unlistedTable) error {
 	}
 	for _, table := range unlisted {
 		if table.newest >= writes.next {
-			return broken("%v has lost its record of the table %v", i.manifestFile, table.file())
+			return broken("%v has lost its record of the table %v", i.manifestFile, tableFile(table.Table))
 		}
 	}
 	return nil

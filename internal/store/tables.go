@@ -12,18 +12,19 @@ import (
 	"github.com/syndtr/goleveldb/leveldb/storage"
 	"github.com/syndtr/goleveldb/leveldb/table"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/ssdbjet/ssdbjet/internal/codec"
+	"github.com/ssdbjet/ssdbjet/internal/ldbfile"
 )
 
 const (
 	// tablesAtOnce is how many tables are checked at the same time.
 	tablesAtOnce = 8
-	// keyTrailer is the size of the sequence number and kind that end an internal key.
-	keyTrailer = 8
 )
 
 // checkTables fails unless each table is the one that the manifest describes.
 // It reads only a table's index, and its first and last block.
-func checkTables(files storage.Storage, tables map[int64]tableEntry) error {
+func checkTables(files storage.Storage, tables map[int64]ldbfile.Table) error {
 	var checks errgroup.Group
 	checks.SetLimit(tablesAtOnce)
 	for _, want := range tables {
@@ -32,35 +33,40 @@ func checkTables(files storage.Storage, tables map[int64]tableEntry) error {
 	return checks.Wait()
 }
 
-func checkTable(files storage.Storage, want tableEntry) error {
-	got, err := readTable(files, want.file(), func(iterator.Iterator) {})
+func checkTable(files storage.Storage, want ldbfile.Table) error {
+	got, err := readTable(files, tableFile(want), func(iterator.Iterator) {})
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return broken("the table %v is missing, or the manifest has lost the record that replaced it", want.file())
+		return broken("the table %v is missing, or the manifest has lost the record that replaced it", tableFile(want))
 	case IsDamage(err):
-		return broken("the table %v is cut or overwritten: %w", want.file(), err)
+		return broken("the table %v is cut or overwritten: %w", tableFile(want), err)
 	case err != nil:
 		return err
-	case got.size != want.size || !bytes.Equal(got.first, want.first) || !bytes.Equal(got.last, want.last):
-		return broken("%v is another table than the manifest describes", want.file())
+	case got.Size != want.Size || !bytes.Equal(got.First, want.First) || !bytes.Equal(got.Last, want.Last):
+		return broken("%v is another table than the manifest describes", tableFile(want))
 	}
 	return nil
 }
 
 // readTable describes a table's file, and lets walk go through its keys.
-func readTable(files storage.Storage, fd storage.FileDesc, walk func(iterator.Iterator)) (tableEntry, error) {
-	entry := tableEntry{number: fd.Num}
+func readTable(files storage.Storage, fd storage.FileDesc, walk func(iterator.Iterator)) (ldbfile.Table, error) {
+	entry := ldbfile.Table{Number: fd.Num}
 	file, err := files.Open(fd)
 	if err != nil {
 		return entry, err
 	}
 	defer file.Close()
-	entry.size, err = file.Seek(0, io.SeekEnd)
+	entry.Size, err = file.Seek(0, io.SeekEnd)
 	if err != nil {
 		return entry, err
 	}
+	if err := ldbfile.CheckFooter(file, entry.Size); errors.Is(err, codec.ErrDamaged) {
+		return entry, broken("%w", err)
+	} else if err != nil {
+		return entry, err
+	}
 	// The section hides the file's Close, which the reader would call too.
-	reader, err := table.NewReader(io.NewSectionReader(file, 0, entry.size), entry.size, fd, nil, nil, nil)
+	reader, err := table.NewReader(io.NewSectionReader(file, 0, entry.Size), entry.Size, fd, nil, nil, nil)
 	if err != nil {
 		return entry, err
 	}
@@ -68,10 +74,10 @@ func readTable(files storage.Storage, fd storage.FileDesc, walk func(iterator.It
 	keys := reader.NewIterator(nil, nil)
 	defer keys.Release()
 	if keys.First() {
-		entry.first = bytes.Clone(keys.Key())
+		entry.First = bytes.Clone(keys.Key())
 	}
 	if keys.Last() {
-		entry.last = bytes.Clone(keys.Key())
+		entry.Last = bytes.Clone(keys.Key())
 	}
 	walk(keys)
 	return entry, keys.Error()
@@ -79,7 +85,7 @@ func readTable(files storage.Storage, fd storage.FileDesc, walk func(iterator.It
 
 // unlistedTable is a whole table that the manifest does not name.
 type unlistedTable struct {
-	tableEntry
+	ldbfile.Table
 	// oldest and newest are the sequence numbers of its writes.
 	oldest, newest uint64
 	writes         uint64
@@ -98,11 +104,11 @@ func readUnlisted(files storage.Storage, m *manifest) ([]unlistedTable, error) {
 	}
 	var found []unlistedTable
 	for _, fd := range all {
-		if _, listed := m.tables[fd.Num]; listed {
+		if _, listed := m.Tables[fd.Num]; listed {
 			continue
 		}
 		t := unlistedTable{oldest: math.MaxUint64}
-		t.tableEntry, err = readTable(files, fd, t.count)
+		t.Table, err = readTable(files, fd, t.count)
 		if err == nil && t.writes > 0 {
 			found = append(found, t)
 		} else if err != nil && !IsDamage(err) {
@@ -113,9 +119,9 @@ func readUnlisted(files storage.Storage, m *manifest) ([]unlistedTable, error) {
 }
 
 func (t *unlistedTable) count(keys iterator.Iterator) {
-	for more := keys.First(); more && len(keys.Key()) >= keyTrailer; more = keys.Next() {
+	for more := keys.First(); more && len(keys.Key()) >= ldbfile.KeyTrailer; more = keys.Next() {
 		key := keys.Key()
-		sequence := binary.LittleEndian.Uint64(key[len(key)-keyTrailer:]) >> 8
+		sequence := binary.LittleEndian.Uint64(key[len(key)-ldbfile.KeyTrailer:]) >> 8
 		t.oldest = min(t.oldest, sequence)
 		t.newest = max(t.newest, sequence)
 		t.writes++
