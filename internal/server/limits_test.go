@@ -97,10 +97,11 @@ func TestUnreadRepliesHoldNoMemory(t *testing.T) {
 	r.resp().send(append(words("multi_get"), many...))
 	r.resp().send(slices.Concat([][]string{words("MULTI")}, slices.Repeat([][]string{words("scan '' '' 1")}, 2000), [][]string{words("EXEC")})...)
 	r.resp().send(slices.Repeat([][]string{words("SET k x NX GET")}, 2000)...)
-	eventually(t, "all five are stuck", func() bool { return r.stalled() == 5 })
-	if grown := liveHeap() - before; grown > 10<<20 {
-		t.Errorf("they hold %d bytes", grown)
-	}
+	// A client that looks stuck goes on when the kernel enlarges its socket's buffer,
+	// and the heap then counts its garbage too. Queued replies would never go away.
+	eventually(t, "all five are stuck, and hold under 10 MiB", func() bool {
+		return r.stalled() == 5 && liveHeap()-before <= 10<<20
+	})
 	writer.script("set other 1 => ok 1")
 	r.server.each((*conn).cut)
 }
