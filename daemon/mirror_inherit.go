@@ -83,6 +83,9 @@ func (n *Node) askPeers(ctx context.Context) ([]wire.Peer, error) {
 func (n *Node) describePeers() []source.Peer {
 	var peers []mirror.Peer
 	d := n.duty.Load()
+	if d.unhealthy != nil && d.unhealthy() != nil {
+		return nil // its replicas keep what they know of the links that it lacks
+	}
 	if d.role == RoleReplica {
 		inherited := n.inherited.Load()
 		if inherited == nil {

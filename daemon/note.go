@@ -12,7 +12,7 @@ import (
 const noteVersion = 1
 
 // loadNote returns the note under name, and false if there is none.
-func loadNote[T roleNote | findingNote | slaveofNote](n *Node, name string) (note T, found bool, err error) {
+func loadNote[T roleNote | followedNote | findingNote | slaveofNote](n *Node, name string) (note T, found bool, err error) {
 	err = n.store.Peek(func(v *engine.View) error {
 		stored := v.Note(name)
 		var head struct{ Version int }

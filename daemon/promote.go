@@ -10,7 +10,6 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/engine"
 	"github.com/ssdbjet/ssdbjet/internal/feed"
 	"github.com/ssdbjet/ssdbjet/internal/wire"
-	"github.com/ssdbjet/ssdbjet/source"
 )
 
 const (
@@ -113,7 +112,10 @@ type terms struct {
 
 // clearTheWay decides on what terms the replica may lead.
 func (n *Node) clearTheWay(ctx context.Context, conn *feed.Conn, force bool) (terms, error) {
-	predecessor := &source.Predecessor{Decided: time.Now()}
+	predecessor, err := n.describePredecessor(time.Now())
+	if err != nil {
+		return terms{}, err
+	}
 	overriding := func(cause error) (terms, error) {
 		loss := fmt.Sprintf("every write that the old master took after %v is lost here (it saves them to a file if it returns), and other sinks will copy again if they are ahead", n.store.State().Position)
 		if !force {

@@ -47,6 +47,9 @@ func (n *Node) replica(ctx context.Context) (roleFunc, error) {
 				return nil
 			})
 		}
+		if err != nil {
+			o.tell(err)
+		}
 		return n.master(o), err
 	case <-following.done:
 	case <-ctx.Done():
@@ -125,6 +128,8 @@ func catchUp(ctx context.Context, s *sink.Sink, target sink.Prober) error {
 type replicaTarget struct {
 	*Node
 	begun bool
+	// master is the node that the store's note says it follows, once that is known.
+	master binlog.NodeID
 	// incarnation is the one in which the store had the checkpoint that the sink knows.
 	incarnation atomic.Uint64
 }
@@ -132,6 +137,7 @@ type replicaTarget struct {
 func (t *replicaTarget) Checkpoint(context.Context) (binlog.Checkpoint, error) {
 	state := t.store.State()
 	t.incarnation.Store(uint64(state.Incarnation))
+	t.master = 0
 	// The first failure would end the sink, which must outlast a full disk.
 	if !t.begun {
 		t.begun = true
@@ -152,6 +158,12 @@ func (t *replicaTarget) Apply(_ context.Context, b binlog.Batch) error {
 			return err
 		}
 	}
+	if master := masterOf(b); master != 0 && master != t.master {
+		if err := t.saveFollowed(master); err != nil {
+			return err
+		}
+		t.master = master
+	}
 	after, err := t.store.ApplyIn(engine.Incarnation(t.incarnation.Load()), b)
 	if err == nil {
 		t.incarnation.Store(uint64(after))
@@ -171,6 +183,7 @@ func (t *replicaTarget) Scan(_ context.Context, after binlog.Key, visit func(bin
 func (n *Node) startRelay() (err error) {
 	config := n.sourceConfig(n.feeds.own)
 	config.Log, config.Upstream, config.Master = outbox{n.store, true}, relayed{n}, relayed{n}.master
+	config.Flaw = n.flaw
 	if n.relay, err = source.New(config); err != nil {
 		return err
 	}

@@ -163,9 +163,9 @@ func (n *Node) firstRole() (roleFunc, error) {
 	o := office{override: note.Forced}
 	if note.Forced && !rewound {
 		o.stale = true
-		o.predecessor = &source.Predecessor{Decided: note.ForcedAt}
+		o.predecessor, err = n.describePredecessor(note.ForcedAt)
 	}
-	return n.master(o), nil
+	return n.master(o), err
 }
 
 // printable returns a feed's URL without its credentials.

@@ -50,7 +50,7 @@ func (i *inspection) compare(ctx context.Context, l link, differ func(binlog.Key
 	}
 	c := verify.Comparison{
 		Store: i.store, Pace: pace, Differ: differ,
-		Source: chunk.Copier{Conn: conn, Subject: stream.Subjects.Copy(), Sink: "verify " + i.store.State().Node.String()},
+		Source: chunk.Copier{Conn: conn, Subject: stream.Subjects.Copy(), Sink: chunk.VerifyPrefix + i.store.State().Node.String()},
 		Catchup: func(ctx context.Context) error {
 			err := i.catchup(ctx, l, "waiting")
 			if err == nil && l.Status().OutOfSyncCount != before.OutOfSyncCount {

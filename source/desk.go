@@ -22,8 +22,6 @@ const (
 	// holdTime is how long a source that has just taken the feed keeps it against a
 	// promote, which may have been given at the same time as its own.
 	holdTime = 3 * time.Second
-	// verifyPrefix begins the name of a sink that only compares.
-	verifyPrefix = "verify "
 )
 
 // desk answers the requests that come to a feed's source.
@@ -177,7 +175,7 @@ func (d *desk) onCopy(msg *nats.Msg) {
 		return
 	}
 	// A sound replica would be marked as wrong, and could then not take over.
-	if d.config.Flaw != nil && strings.HasPrefix(request.Sink, verifyPrefix) {
+	if d.config.Flaw != nil && strings.HasPrefix(request.Sink, chunk.VerifyPrefix) {
 		if flaw := d.config.Flaw(); flaw != nil {
 			reply(msg, chunk.Refusal("the source's own data is wrong, so a comparison proves nothing: mend the source or promote a replica; the source says: "+flaw.Error()))
 			return

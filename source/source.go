@@ -85,6 +85,9 @@ type Predecessor struct {
 	// Decided is for a feed that could not be read. A tail is then a later writer's
 	// if it was stored after this time, in an epoch that the store does not know.
 	Decided time.Time
+	// Writer is the master that the store last followed, or 0 if that is not known.
+	// It is never taken for a later writer.
+	Writer binlog.NodeID
 }
 
 // Config configures a Source.

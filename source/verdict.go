@@ -98,7 +98,9 @@ func (s situation) superseded() bool {
 	if s.predecessor.Seen {
 		return epoch != s.predecessor.Epoch
 	}
-	familiar := s.tail.Writer == s.store.Node || s.store.hasEpoch(epoch)
+	// The old master opens a new epoch if it restarts, but is no later master for that.
+	oldWriter := s.tail.Writer == s.predecessor.Writer || s.tail.Relayed
+	familiar := oldWriter || s.tail.Writer == s.store.Node || s.store.hasEpoch(epoch)
 	return !familiar && !s.tailTime.Before(s.predecessor.Decided)
 }
 

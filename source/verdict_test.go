@@ -59,6 +59,7 @@ func TestVerdictOnTheTail(t *testing.T) {
 		"forced, the master went on":   {situation{tail: tail(7, other, at(0xa, 11)), override: true, predecessor: unseen, tailTime: after}, overrule},
 		"forced, an earlier master":    {situation{tail: successor, override: true, predecessor: unseen, tailTime: before}, overrule},
 		"forced, a later master":       {situation{tail: successor, override: true, predecessor: unseen, tailTime: after}, fence},
+		"forced, the master restarted": {situation{tail: successor, override: true, predecessor: &Predecessor{Decided: before, Writer: successor.Writer}, tailTime: after}, overrule},
 		"forced by the first release":  {situation{tail: successor, override: true, predecessor: &Predecessor{}, tailTime: before}, fence},
 		"a relay on a live feed":       {situation{tail: successor, relay: true, rival: true}, refuse},
 	} {

@@ -21,6 +21,9 @@ type Digest struct {
 	Sum     uint64
 }
 
+// VerifyPrefix begins the Sink of a Request that only compares.
+const VerifyPrefix = "verify "
+
 // Request asks for the rows after a key, as far as its digests reach.
 type Request struct {
 	// Sink names the asker. Its new request ends the work on its old one.

@@ -137,6 +137,17 @@ func TestAPromotedReplicaOfAMirrorNamesItsMissingLinks(t *testing.T) {
 	}
 }
 
+func TestTheHeirOfAPromotedReplicaLacksTheLinksToo(t *testing.T) {
+	t.Parallel()
+	first, _ := promoteAMirrorsReplica(t, time.Minute)
+	second := startNode(t, first.args[slices.Index(first.args, "--nats"):]...)
+	second.awaitSync(first)
+	second.do("catchup")
+	first.stop()
+	mustRun(t, "promote", "--addr", second.addr)
+	second.await("missing links", func(s daemon.Status) bool { return strings.Contains(s.Reason, "restart it with --mirror") })
+}
+
 func TestAPromotedReplicaOfAMirrorCanLeadAlone(t *testing.T) {
 	t.Parallel()
 	promoted, _ := promoteAMirrorsReplica(t, time.Minute)

@@ -127,3 +127,25 @@ func TestForceWithoutABrokerOverrulesAnEarlierMaster(t *testing.T) {
 	master.start()
 	master.awaitReply("forced", "get", "k")
 }
+
+// The old master's broker comes back with it, so it publishes a new epoch before
+// the forced node can reach the feed.
+func TestForceWithoutABrokerOverrulesItsMasterAfterARestart(t *testing.T) {
+	t.Parallel()
+	master := startNode(t)
+	link := testkit.StartLink(t, master.natsAddr, 0)
+	forced := startNode(t, "--replica-of", "nats://"+link.Addr+"/main")
+	forced.awaitSync(master)
+	master.kill()
+	link.Cut()
+	forced.stop()
+	forced.start()
+	forced.promote("is lost here", "--force")
+	forced.do("set", "k", "forced")
+
+	master.start()
+	master.await("its new epoch in the feed", func(s daemon.Status) bool { return s.Publishing[0].Published == s.Position })
+	link.Restore()
+	master.awaitReply("forced", "get", "k")
+	forced.want("forced", "get", "k")
+}

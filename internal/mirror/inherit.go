@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
@@ -60,6 +61,7 @@ func (in Inheritance) save(tx *engine.Tx) {
 // Inherit stores a master's links on its replica, which must hold all that the
 // master had when it described them.
 func Inherit(tx *engine.Tx, peers []Peer) {
+	forgetLinks(tx)
 	var in Inheritance
 	for _, peer := range peers {
 		in.Feeds = append(in.Feeds, peer.Feed)
@@ -68,6 +70,20 @@ func Inherit(tx *engine.Tx, peers []Peer) {
 		}
 	}
 	in.save(tx)
+}
+
+// forgetLinks removes the places that the store reached when it was a master itself.
+// With the fresh times of its present master, they would pass the guard against old data.
+func forgetLinks(tx *engine.Tx) {
+	var names []string
+	tx.ScanNotes(func(name, _ []byte) {
+		if strings.HasPrefix(string(name), linkNote("")) {
+			names = append(names, string(name))
+		}
+	})
+	for _, name := range names {
+		tx.SetNote(name, nil)
+	}
 }
 
 // InheritUnknown is for a replica that is about to be promoted. If its master

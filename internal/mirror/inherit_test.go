@@ -17,3 +17,14 @@ func TestTheGraceGuardHoldsWithoutTheOldMastersLinks(t *testing.T) {
 	promoted.pass(grace / 2)
 	promoted.refuses(peer, "resync --merge")
 }
+
+func TestAFormerMasterDoesNotResumeAnOldPlaceWithInheritedTimes(t *testing.T) {
+	a, b, _ := three(t)
+	peer := a.links[b.id].Peer()
+	a.write(func(tx *engine.Tx) { mirror.Inherit(tx, []mirror.Peer{peer}) })
+	a.restart(false)
+	a.pull(b)
+	if copies := a.links[b.id].copies; copies != 1 {
+		t.Errorf("the link began with %d COPYs, want 1", copies)
+	}
+}
