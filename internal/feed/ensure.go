@@ -98,7 +98,7 @@ func (c *Conn) create(ctx context.Context, want Limits) (*Stream, error) {
 		case err == nil && size != want.size():
 			c.warnOnce(fmt.Sprintf("the broker has no room for the default --retention, so stream %s keeps %s", config.Name, inBytes(size)))
 			return s, nil
-		case !lacksRoom(err):
+		case !LacksRoom(err):
 			return s, err
 		case want.Retention != 0 || size/2 < minBytes:
 			return nil, fmt.Errorf("the broker has no room for a stream of %s (%w): lower --retention, or raise max_file for the server or the account", inBytes(size), err)
@@ -183,12 +183,12 @@ func (s *Stream) recheck(ctx context.Context) error {
 func (s *Stream) explainAppend(err error) error {
 	name := StreamName(s.conn.Name)
 	switch {
-	case lacksRoom(err):
+	case LacksRoom(err):
 		s.conn.overQuota.Store(true)
 		return fmt.Errorf("the broker has no room for more of stream %s (%w): lower --retention, or raise max_file for the server or the account", name, err)
-	case errorCode(err) == codeMessageTooLarge:
+	case ErrorCode(err) == codeMessageTooLarge:
 		return fmt.Errorf("stream %s refuses a large write (%w): set its max_msg_size to at least %d", name, err, maxStored)
-	case errorCode(err) == codeStoreFailed && s.config().Discard == jetstream.DiscardNew:
+	case ErrorCode(err) == codeStoreFailed && s.config().Discard == jetstream.DiscardNew:
 		return fmt.Errorf("stream %s takes no more messages (%w): set its discard policy to old", name, err)
 	}
 	return s.conn.Explain(err)

@@ -82,16 +82,17 @@ const (
 	codeStreamTooLarge   = 10122
 )
 
-func errorCode(err error) jetstream.ErrorCode {
-	if refusal := new(jetstream.APIError); errors.As(err, &refusal) {
+// ErrorCode returns the code of an error that JetStream answered with, or else 0.
+func ErrorCode(err error) jetstream.ErrorCode {
+	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
 		return refusal.ErrorCode
 	}
 	return 0
 }
 
-// lacksRoom reports whether an error comes from a quota of a server or account.
-func lacksRoom(err error) bool {
-	switch errorCode(err) {
+// LacksRoom reports whether an error comes from a quota of a server or account.
+func LacksRoom(err error) bool {
+	switch ErrorCode(err) {
 	case codeAccountResources, codeServerResources, codeStorageResources, codeStreamTooLarge:
 		return true
 	case codeNoPeers:

@@ -66,6 +66,7 @@ type check struct {
 
 	suspects     map[string]struct{} // SSDB's stored keys
 	suspectBytes int
+	longKeys     [][]byte // keys of SSDB that are too long for our store
 	report       Report
 	observer     Observer
 	untold       []Difference

@@ -65,6 +65,24 @@ func (c *check) markRepaired(name string) error {
 	})
 }
 
+// storeLongKeys makes flaws of the long keys that a page has met. The stream
+// names only those that SSDB has logged.
+func (c *check) storeLongKeys() error {
+	keys := c.longKeys
+	if len(keys) == 0 {
+		return nil
+	}
+	c.longKeys = nil
+	return c.f.locked(func() error {
+		return c.f.store(func(*engine.Tx) error {
+			for _, key := range keys {
+				c.f.r.setLongKey(key, true)
+			}
+			return nil
+		})
+	})
+}
+
 // reportFlaws adds the flaws to the differences that a check has found.
 func (c *check) reportFlaws() {
 	c.f.mu.Lock()

@@ -99,7 +99,8 @@ func (c *check) compare(p *page, answer [][]byte) bool {
 	for ; len(answer) >= 2; answer = answer[2:] {
 		field, value := answer[0], answer[1]
 		if len(field) > binlog.MaxName {
-			continue // the stream has made it a flaw
+			c.longKeys = append(c.longKeys, slices.Clone(field))
+			continue
 		}
 		for ; len(ours) > 0 && ours[0].field < string(field); ours = ours[1:] {
 			c.suspect(p.key(ours[0].field), 0)
@@ -138,6 +139,9 @@ func (c *check) keys() error {
 		})
 		if err == nil {
 			err = c.present(ssdbfmt.ExpirySet, expiring)
+		}
+		if err == nil {
+			err = c.storeLongKeys()
 		}
 		if err != nil {
 			return err

@@ -65,11 +65,16 @@ func (r *replica) skip(rec ssdbfmt.Record, why error) {
 		r.warn("passed over a stored key that SSDB's own commands cannot read", "reason", why)
 		return
 	}
+	r.setLongKey(rec.Key[1:], rec.Command == ssdbfmt.Set)
+}
+
+// setLongKey records whether SSDB has a plain key that is too long for our store.
+func (r *replica) setLongKey(key []byte, present bool) {
 	var text string
-	if key := rec.Key[1:]; rec.Command == ssdbfmt.Set {
+	if present {
 		text = fmt.Sprintf("key %.40q (it has %d bytes, and a key here may have %d)", key, len(key), binlog.MaxName)
 	}
-	id := sha256.Sum256(rec.Key)
+	id := sha256.Sum256(key)
 	r.setFlaw(r.odds.LongKeys, hex.EncodeToString(id[:]), text)
 }
 

@@ -182,6 +182,16 @@ func TestKeyThatIsTooLongIsNamed(t *testing.T) {
 	r.inSync()
 }
 
+func TestKeyThatIsTooLongIsFoundAfterABreak(t *testing.T) {
+	f := fakeWith(t, "set a 1")
+	r := follow(t, f.addr)
+	r.inSync()
+	r.stop()
+	f.with(func() { f.unlogged("set " + strings.Repeat("x", binlog.MaxName+1) + " v") })
+	r.start()
+	r.wantFlaw("xxxx")
+}
+
 // SSDB takes the empty name for a queue, but leaves it out of qlist.
 func TestQueueWithTheEmptyNameIsChecked(t *testing.T) {
 	f := fakeWith(t, "set a 1")

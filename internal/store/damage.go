@@ -56,6 +56,10 @@ func (d *damageLog) note(err error) error {
 
 func (d *damageLog) record(cause error) {
 	advice := fmt.Errorf("the disk has damaged this store (%w): %s", cause, rebuild)
+	// An error of the system, unlike a wrong checksum, may pass and leave the data sound.
+	if _, ok := errors.AsType[syscall.Errno](cause); ok {
+		advice = fmt.Errorf("the disk may have damaged this store (%w): restart the node and run `ssdbjet verify --local`; if either fails, %s", cause, rebuild)
+	}
 	if d.first.CompareAndSwap(nil, &advice) {
 		d.log.Error("damage", "error", advice)
 	}

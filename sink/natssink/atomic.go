@@ -6,6 +6,8 @@ import (
 	"strconv"
 
 	"github.com/nats-io/nats.go"
+
+	"github.com/ssdbjet/ssdbjet/internal/feed"
 )
 
 const (
@@ -23,7 +25,7 @@ func (t *Target) sendAtomic(ctx context.Context, messages []*nats.Msg) error {
 	for len(messages) > 0 {
 		batch := messages[:min(len(messages), t.atomicLimit)]
 		err := t.commitAtomic(ctx, batch)
-		switch errorCode(err) {
+		switch feed.ErrorCode(err) {
 		case codeBatchTooLarge:
 			if len(batch) > 1 {
 				t.atomicLimit = len(batch) / 2

@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/ssdbjet/ssdbjet/internal/feed"
 	"github.com/ssdbjet/ssdbjet/internal/outage"
 )
 
@@ -20,24 +21,14 @@ const (
 	codeUnknownSetting     jetstream.ErrorCode = 10025
 	codeTooManyStreams     jetstream.ErrorCode = 10027
 	codeNotForAccount      jetstream.ErrorCode = 10039
-	codeNoStorage          jetstream.ErrorCode = 10047
 	codeWrongLastSequence  jetstream.ErrorCode = 10071
 	codeStoreFailed        jetstream.ErrorCode = 10077
 	codeMaxBytesRequired   jetstream.ErrorCode = 10113
 	codeStreamOffline      jetstream.ErrorCode = 10118
-	codeStreamTooLarge     jetstream.ErrorCode = 10122
 	codeBatchIncomplete    jetstream.ErrorCode = 10176
 	codeUnsupportedInBatch jetstream.ErrorCode = 10177
 	codeBatchTooLarge      jetstream.ErrorCode = 10199
 )
-
-// errorCode returns the code of an error that JetStream answered with, or else 0.
-func errorCode(err error) jetstream.ErrorCode {
-	if answer, ok := errors.AsType[*jetstream.APIError](err); ok {
-		return answer.ErrorCode
-	}
-	return 0
-}
 
 // explain turns an error from NATS into one that says what to do, and marks it if
 // waiting can mend it.
@@ -54,7 +45,7 @@ func (t *Target) advise(err error) error {
 		return fmt.Errorf("no stream takes the events for %s: it is gone and will be made again, or it has no leader", t)
 	}
 	var advice string
-	switch errorCode(err) {
+	switch feed.ErrorCode(err) {
 	case 0:
 		err = t.conn.Explain(err)
 		if errors.Is(err, nats.ErrPermissionViolation) {

@@ -4,9 +4,10 @@ import (
 	"context"
 	"math"
 	"strconv"
-	"strings"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/ssdbjet/ssdbjet/internal/feed"
 )
 
 // minSize is the smallest size that the Target chooses for a stream or a bucket.
@@ -78,19 +79,8 @@ func createFitting(size int64, create func(size int64) error) error {
 	for {
 		err := create(size)
 		size /= 2
-		if !lacksRoom(err) || size < minSize {
+		if !feed.LacksRoom(err) || size < minSize {
 			return err
 		}
 	}
-}
-
-// lacksRoom reports whether NATS has refused a new stream for its size.
-func lacksRoom(err error) bool {
-	switch errorCode(err) {
-	case codeNoStorage, codeStreamTooLarge:
-		return true
-	case codeNoPeers:
-		return strings.Contains(err.Error(), "insufficient storage")
-	}
-	return false
 }

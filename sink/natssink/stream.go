@@ -10,6 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/ssdbjet/ssdbjet/internal/feed"
 	"github.com/ssdbjet/ssdbjet/internal/outage"
 )
 
@@ -67,7 +68,7 @@ func (t *Target) create(ctx context.Context) (jetstream.Stream, error) {
 			AllowBatchPublish: true,
 		}
 		stream, err = t.conn.JS.CreateStream(ctx, config)
-		if errorCode(err) == codeUnknownSetting {
+		if feed.ErrorCode(err) == codeUnknownSetting {
 			config.AllowBatchPublish = false
 			stream, err = t.conn.JS.CreateStream(ctx, config)
 		}
@@ -83,7 +84,7 @@ func (t *Target) create(ctx context.Context) (jetstream.Stream, error) {
 		err = create(chosen)
 	}
 	switch {
-	case lacksRoom(err):
+	case feed.LacksRoom(err):
 		return nil, fmt.Errorf("NATS has no room for the stream of %s (%w): lower --retention, or raise max_file on the server or the account", t, err)
 	case errors.Is(err, jetstream.ErrStreamNameAlreadyInUse):
 		return nil, fmt.Errorf("stream %s exists, and does not take %s.>: choose another prefix", t.name(), t.prefix)

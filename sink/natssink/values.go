@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/ssdbjet/ssdbjet/internal/feed"
 )
 
 // valueLife is how long a new bucket keeps a large value.
@@ -29,11 +31,11 @@ func (t *Target) store(ctx context.Context, seq uint64, value []byte) (string, e
 		options := &jetstream.ObjectMetaOptions{ChunkSize: uint32(min(128<<10, t.conn.NATS.MaxPayload()/2))}
 		_, err = bucket.Put(ctx, jetstream.ObjectMeta{Name: name, Opts: options}, bytes.NewReader(value))
 	}
-	code := errorCode(err)
+	code := feed.ErrorCode(err)
 	switch {
 	case err == nil:
 		return t.name() + "/" + name, nil
-	case lacksRoom(err), code == codeStoreFailed, code == codeAccountFull, code == codeTooManyStreams:
+	case feed.LacksRoom(err), code == codeStoreFailed, code == codeTooManyStreams:
 		return "", fmt.Errorf("%w: give the object store %s more room, within the account's quota, or raise the broker's max_payload", err, t.name())
 	}
 	return "", t.explain(err)
@@ -50,7 +52,7 @@ func (t *Target) createBucket(ctx context.Context) (jetstream.ObjectStore, error
 		Placement:   t.info.Config.Placement,
 	}
 	bucket, err := t.conn.JS.CreateObjectStore(ctx, config)
-	if errorCode(err) != codeMaxBytesRequired {
+	if feed.ErrorCode(err) != codeMaxBytesRequired {
 		return bucket, err
 	}
 	quota := t.quotaIfKnown(ctx, config.Replicas)
