@@ -75,6 +75,7 @@ func (n *Node) lead(ctx context.Context, o office, d duty, beside func(context.C
 	config.Takeover, config.Mirrored = o.takeover, len(n.feeds.mirrors) > 0
 	config.Strict, config.Prompt = n.config.Failover || n.config.Ack == AckStream, n.config.Ack == AckStream
 	config.Predecessor = o.predecessor
+	config.Trouble = d.incomplete
 	if !config.Mirrored {
 		config.Flaw = n.flaw // mirrors mend each other, so they must go on comparing
 	}

@@ -59,7 +59,7 @@ func (n *Node) inherit(ctx context.Context, master link) error {
 		return err
 	}
 	if first := n.inherited.Swap(&peers) == nil; first && len(peers) > 0 {
-		n.log.Info("the master merges other feeds: if this node is promoted, restart it with --mirror for each", "links", len(peers))
+		n.log.Info("the master merges other feeds: if this node is promoted, restart it with --feed and a --mirror for each", "links", len(peers))
 	}
 	return nil
 }
@@ -108,7 +108,7 @@ func (n *Node) describePeers() []source.Peer {
 // missingLinks returns why a master with no link of its own is not doing the job of
 // the mirror that it has replaced, or nil.
 func missingLinks(in mirror.Inheritance) error {
-	const advice = "restart it with --mirror for each, or run `ssdbjet promote --force` to lead without them"
+	const advice = "restart it with --mirror for each and --feed in place of --replica-of, or run `ssdbjet promote --force` to lead without them"
 	switch {
 	case in.Unknown:
 		return errors.New("this node replaced a mirror, but merges none of that one's peers: " + advice)

@@ -78,6 +78,7 @@ func (m *mirrors) masterDuty() duty {
 	if len(m.peers) > 0 {
 		d.admit = m.checkFilled
 		d.readable = func() bool { return m.checkFilled() == nil }
+		d.incomplete = m.checkFilled
 		d.started = m.searched
 	}
 	if m.checkLinks() != nil {

@@ -23,6 +23,16 @@ const halfHealed = "the rows past its cursor stay as they were before its last g
 
 const flawed = "its data is the truth as it is: run `verify --local --repair` on it; all that follow it copy again"
 
+const damaged = "its damaged rows stay unreadable and it stays unhealthy, so do that only if no other copy is left"
+
+// costOfFlaw says what follows if a node with a flaw is forced to lead.
+func (n *Node) costOfFlaw() string {
+	if n.store.Damage() != nil {
+		return damaged
+	}
+	return flawed
+}
+
 // PromoteOptions say how to promote a node.
 type PromoteOptions struct {
 	// Force makes a live master hand over, and accepts the loss of writes.
@@ -51,11 +61,11 @@ func (n *Node) Promote(ctx context.Context, o PromoteOptions) (Promotion, error)
 	case d.promote == nil:
 		return Promotion{}, errors.New("this node is the master already")
 	case flaw != nil && !o.Force:
-		return Promotion{}, fmt.Errorf("%w, or promote another; with --force this node leads all the same, and %s", flaw, flawed)
+		return Promotion{}, fmt.Errorf("%w, or promote another; with --force this node leads all the same, and %s", flaw, n.costOfFlaw())
 	}
 	summary, err := d.promote(ctx, o.Force)
 	if err == nil && flaw != nil {
-		summary += "; " + flawed
+		summary += "; " + n.costOfFlaw()
 	}
 	return Promotion{Summary: summary}, err
 }
@@ -149,6 +159,8 @@ func (n *Node) clearTheWay(ctx context.Context, conn *feed.Conn, force bool) (te
 		return overriding(err)
 	case !force:
 		return terms{}, fmt.Errorf("the master at %s is alive: stop it first, or use --force to make it hand over", beat.Address)
+	case n.store.Damage() != nil:
+		return terms{}, fmt.Errorf("the master at %s is alive, and this node's store is damaged: promote another replica", beat.Address)
 	case hasTail && beat.Writer != tail.Writer:
 		return terms{}, fmt.Errorf("the node at %s has just become the master: promote again only if this node is to replace it", beat.Address)
 	default:

@@ -71,6 +71,8 @@ type duty struct {
 	admit func() error
 	// readable, if not nil, can hold reads back from a store that leads.
 	readable func() bool
+	// incomplete, if not nil, tells sinks why a store that leads lacks data.
+	incomplete func() error
 	// unhealthy, if not nil, says why a master that takes writes does not do its job.
 	unhealthy func() error
 	// started, if not nil, is closed once the role knows whether it takes clients.

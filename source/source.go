@@ -137,6 +137,9 @@ type Config struct {
 	Address string
 	// Master, if not nil, says where writes go instead, or "" if that is unknown.
 	Master func() string
+	// Trouble, if not nil, says why a store that follows no Upstream lacks data at
+	// present. While it does, no sink of the feed is in SYNC.
+	Trouble func() error
 	// Peers, if not nil, lists the feeds that the master of a mirrored dataset
 	// merges. It returns nil if they are not known.
 	Peers func() []Peer

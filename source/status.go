@@ -101,6 +101,11 @@ func (s *Source) currentBeat() wire.Beat {
 		// Each relay of a chain adds to the text.
 		beat.Trouble = fmt.Sprintf("%.600s", s.config.Upstream.Trouble())
 	}
+	if beat.Trouble == "" && s.config.Trouble != nil {
+		if err := s.config.Trouble(); err != nil {
+			beat.Trouble = err.Error()
+		}
+	}
 	if store.Mirrored {
 		beat.Peers = s.peers()
 	}

@@ -64,6 +64,8 @@ func TestAWipedMirrorRefusesClientsUntilItIsFilled(t *testing.T) {
 	a.start()
 	a.await("some rows", func(s daemon.Status) bool { return s.Position.Seq > 0 })
 	mustRefuse()
+	replica := startNode(t, "--replica-of", a.feed)
+	replica.awaitLink(sink.Disconnected, "first COPY")
 
 	// The store is not empty any more, and its peer cannot be reached.
 	b.stop()
@@ -77,6 +79,7 @@ func TestAWipedMirrorRefusesClientsUntilItIsFilled(t *testing.T) {
 	a.do("del", "zz")
 	converge(a, b)
 	b.want("0", "exists", "zz")
+	replica.mustEqual(a)
 }
 
 func TestANewMirrorTakesClientsWithoutItsPeers(t *testing.T) {

@@ -190,7 +190,20 @@ func TestMasterBecomesAClusterOfEmbeddedBrokers(t *testing.T) {
 	first.do("set", "k", "v")
 	first.stop()
 
+	removeAll(t, filepath.Join(first.dir, "nats"))
 	first.args = clustered
 	c.start()
 	c.mustAgree().want("v", "get", "k")
+}
+
+func TestDamagedReplicaIsNotForcedOverALiveMaster(t *testing.T) {
+	t.Parallel()
+	_, master, replica := trio(t)
+	value := noise(rand.New(rand.NewPCG(14, 14)), 20_000)
+	master.do("multi_set", "a block of its own", value[:8000], "k", value)
+	replica.awaitSync(master)
+	replica.damageWhileRunning(value[10_000:10_016])
+	mustFail(t, "only if no other copy is left", "promote", "--addr", replica.addr)
+	mustFail(t, "promote another replica", "promote", "--force", "--addr", replica.addr)
+	master.do("set", "k", "still the master")
 }

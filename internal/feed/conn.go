@@ -142,7 +142,7 @@ func (c *Conn) Explain(err error) error {
 	case errors.Is(err, jetstream.ErrStreamNotFound):
 		return fmt.Errorf("there is no feed at %s: %w", c.Address, ErrNoStream)
 	case errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount):
-		return fmt.Errorf("this user's NATS account has no JetStream, which %s needs: enable it for the account", c.Address)
+		return fmt.Errorf("this user's NATS account has no JetStream, which %s needs: enable it for the account; if an embedded broker has several accounts with JetStream, name the one for the feed SSDBJET", c.Address)
 	case absent && c.Domain != "":
 		return fmt.Errorf("JetStream domain %s does not answer for %s: the leaf link to it is down, or ?domain= is wrong", c.Domain, c.Address)
 	case absent:

@@ -39,7 +39,7 @@ func (l *Link) noteFilling(tx *engine.Tx, b binlog.Batch) bool {
 	case b.Checkpoint.Complete():
 		filling = false
 	case b.Reset:
-		filling = l.anyFilling(&tx.View) || IsEmpty(&tx.View)
+		filling = l.anyFilling(&tx.View) || IsEmpty(&tx.View) || mayBeHalfFilled(&tx.View)
 	}
 	switch {
 	case filling && !was:
@@ -48,6 +48,13 @@ func (l *Link) noteFilling(tx *engine.Tx, b binlog.Batch) bool {
 		tx.SetNote(fillingNote(l.name), nil)
 	}
 	return filling
+}
+
+// mayBeHalfFilled reports whether the store is a promoted replica that never learnt
+// its master's links. It learns them only in SYNC, so that master may have been filling.
+func mayBeHalfFilled(v *engine.View) bool {
+	in, _, _ := ReadInheritance(v) // the node checks this note when it starts to lead
+	return in.Unknown
 }
 
 func (l *Link) anyFilling(v *engine.View) bool {

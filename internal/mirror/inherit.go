@@ -29,6 +29,8 @@ func (l *Link) Peer() Peer { return *l.peer.Load() }
 // replica needs it to say which links it lacks, and for the guard against old data.
 type Inheritance struct {
 	Version int `json:"version"`
+	// Dataset is the master's.
+	Dataset binlog.DatasetID `json:"dataset"`
 	// Feeds are those that the master merged.
 	Feeds []string `json:"feeds"`
 	// Unknown says that the master never told, as release 1 does not.
@@ -54,6 +56,7 @@ func ReadInheritance(v *engine.View) (in Inheritance, found bool, err error) {
 
 func (in Inheritance) save(tx *engine.Tx) {
 	in.Version = noteVersion
+	in.Dataset = tx.State().Dataset
 	note, _ := json.Marshal(in) // it always encodes
 	tx.SetNote(inheritanceNote, note)
 }
@@ -91,7 +94,8 @@ func forgetLinks(tx *engine.Tx) {
 // at which it can have merged anything.
 func InheritUnknown(tx *engine.Tx) {
 	state := tx.State()
-	if state.Mirrored && tx.Note(inheritanceNote) == nil {
+	in, _, _ := ReadInheritance(&tx.View) // a note that cannot be read tells nothing
+	if state.Mirrored && in.Dataset != state.Dataset {
 		Inheritance{Unknown: true, Since: time.Unix(0, state.CommitTime).UnixMilli()}.save(tx)
 	}
 }

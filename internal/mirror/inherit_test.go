@@ -1,6 +1,7 @@
 package mirror_test
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/ssdbjet/ssdbjet/internal/engine"
@@ -16,6 +17,27 @@ func TestTheGraceGuardHoldsWithoutTheOldMastersLinks(t *testing.T) {
 	promoted.write(func(tx *engine.Tx) { mirror.InheritUnknown(tx) })
 	promoted.pass(grace / 2)
 	promoted.refuses(peer, "resync --merge")
+}
+
+func TestAReplicaThatNeverLearntItsLinksIsFilledFirst(t *testing.T) {
+	t.Parallel()
+	masters := newWorld(t, 2).masters
+	promoted, peer := masters[0], masters[1]
+	promoted.set("0", "v")
+	for i := range 2 * chunkRows {
+		peer.set(fmt.Sprint(i), "v")
+	}
+	promoted.write(func(tx *engine.Tx) { mirror.InheritUnknown(tx) })
+	link := promoted.links[peer.id]
+	_, err := link.step()
+	promoted.must(err)
+	if !link.Filling() {
+		t.Error("the link is not filling the store during its first COPY")
+	}
+	promoted.pull(peer)
+	if link.Filling() {
+		t.Error("the link is still filling the store after its COPY")
+	}
 }
 
 func TestAFormerMasterDoesNotResumeAnOldPlaceWithInheritedTimes(t *testing.T) {

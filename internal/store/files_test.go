@@ -163,6 +163,19 @@ func TestTablesThatTheManifestHasLostAreTakenBack(t *testing.T) {
 }
 
 // goleveldb then removes the journal that the manifest names, and writes no record.
+func TestOlderFilesCopiedOverAStoreLoseNoTable(t *testing.T) {
+	t.Parallel()
+	l := leadFolder(t, t.TempDir())
+	l.fill(t, 40)
+	earlier := l.killed(t)
+	l.fill(t, 120)
+	files := l.killed(t)
+	maps.Copy(files, earlier)
+	if got := start(t, files, 160); got != whole && got != refused {
+		t.Errorf("the store is %s", got)
+	}
+}
+
 func TestStoreOpensAfterCompactingAnEmptyWriteBuffer(t *testing.T) {
 	t.Parallel()
 	l := leadFolder(t, t.TempDir())

@@ -29,6 +29,8 @@ func claimFolder(dir string) error {
 	switch {
 	case err == nil && (found == format || found == raisedFormat):
 		return nil
+	case err == nil && !strings.HasPrefix(found, "ssdbjet "):
+		return fmt.Errorf("the file %s in %s is damaged, or another program's: copy it from another node of this dataset, or choose another --dir", formatFile, dir)
 	case err == nil:
 		return fmt.Errorf("%s holds format %.40q, and this ssdbjet knows %q: use the release that wrote it, or a later one", dir, found, raisedFormat)
 	case !errors.Is(err, fs.ErrNotExist):

@@ -66,8 +66,10 @@ func inspect(files storage.Storage) (*inspection, error) {
 	// A journal is removed only after the record that names its successor, or if it
 	// is empty. So while the named one is there, no table has been lost from the
 	// manifest, and an unlisted one is left over from an unfinished compaction.
+	// That does not hold if older files were copied over the folder, which leaves a
+	// gap before the newest journal.
 	var unlisted []unlistedTable
-	if len(i.journals) == 0 || i.journals[0].file.Num != i.manifest.Journal {
+	if len(i.journals) == 0 || i.journals[0].file.Num != i.manifest.Journal || i.hasGap() {
 		unlisted, err = readUnlisted(files, i.manifest)
 		if err != nil {
 			return nil, err
@@ -119,6 +121,12 @@ func (i *inspection) readJournals(files storage.Storage) error {
 		i.journals = append(i.journals, journalContents{file: fd, batches: batches, torn: damage != undamaged})
 	}
 	return nil
+}
+
+// hasGap reports whether a journal does not go on from the one before it.
+func (i *inspection) hasGap() bool {
+	writes := chain{next: i.manifest.Sequence + 1, orOneLess: true}
+	return slices.ContainsFunc(i.journals, func(journal journalContents) bool { return !writes.follow(&journal) })
 }
 
 // join follows the sequence numbers from the manifest, through the unlisted tables
