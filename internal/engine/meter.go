@@ -7,12 +7,15 @@ import (
 	"github.com/syndtr/goleveldb/leveldb/iterator"
 	"github.com/syndtr/goleveldb/leveldb/opt"
 	"github.com/syndtr/goleveldb/leveldb/util"
+
+	"github.com/ssdbjet/ssdbjet/internal/store"
 )
 
 // A Meter decides how much time and memory a View's reads may take. An error
 // from it fails the View.
 type Meter interface {
-	// Step is called before each lookup, and each step of a scan.
+	// Step is called before each lookup that the cache does not answer, and each
+	// step of a scan.
 	Step() error
 	// Keep is told the size of each value that was read, and reports whether the
 	// View may keep it in memory. If not, the View drops the value, calls Wait, and
@@ -27,6 +30,7 @@ type Metered struct {
 	Meter Meter
 
 	db    leveldb.Reader
+	cache *store.Handle // nil but in a Peek
 	scans []*meteredScan
 }
 
@@ -34,12 +38,15 @@ type Metered struct {
 func (m *Metered) Attach(v *View) {
 	m.db = v.db
 	v.db = m
+	if v.tx == nil {
+		m.cache, _ = m.db.(*store.Handle)
+	}
 }
 
 // Detach undoes Attach.
 func (m *Metered) Detach(v *View) {
 	v.db = m.db
-	m.db = nil
+	m.db, m.cache = nil, nil
 }
 
 // Suspend frees the blocks that open scans hold, each of which can be as large
@@ -53,6 +60,15 @@ func (m *Metered) Suspend() {
 
 // Get implements leveldb.Reader.
 func (m *Metered) Get(key []byte, o *opt.ReadOptions) ([]byte, error) {
+	if m.cache != nil {
+		value, exists, known := m.cache.Cached(key)
+		if known && !exists {
+			return nil, leveldb.ErrNotFound
+		}
+		if known && m.Meter.Keep(len(value)) {
+			return value, nil
+		}
+	}
 	for {
 		if err := m.Meter.Step(); err != nil {
 			return nil, err

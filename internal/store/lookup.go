@@ -59,6 +59,26 @@ func (h *Handle) Get(key []byte, o *opt.ReadOptions) ([]byte, error) {
 	return value, nil
 }
 
+// Cached is Get as far as that needs no search through LevelDB. If known is false,
+// Get has to be asked. A known key without a value does not exist. Values are
+// at most a few KiB.
+func (h *Handle) Cached(key []byte) (value []byte, exists, known bool) {
+	s := h.shortcuts
+	if !s.covers(key) {
+		return nil, false, false
+	}
+	hash, turn := xxhash.Sum64(key), s.turn.Load()
+	if s.census.lacks(hash) {
+		return nil, false, true
+	} else if turn%2 == 1 {
+		return nil, false, false
+	}
+	shard := s.recent.lock(hash)
+	value, exists = shard.get(hash, key)
+	shard.Unlock()
+	return value, exists, exists
+}
+
 // WriteOptions say how to store a batch.
 type WriteOptions struct {
 	// Sync makes the batch durable.
