@@ -25,18 +25,19 @@ const writePiece = 256 << 10
 type stall struct {
 	mu      sync.Mutex
 	session *command.Session
-	allowed bool          // reading ahead is
-	writing bool          // a write is under way
-	ticks   int           // how often the watcher has seen that write
-	reading bool          // the connection waits for a request
-	waiting bool          // a command waits for something else, perhaps for ever
-	woken   bool          // the watcher has interrupted that wait
-	idle    time.Duration // see checkMemory
+	allowed bool  // reading ahead is
+	writing bool  // a write is under way
+	ticks   int   // how often the watcher has seen that write
+	reading bool  // the connection waits for a request
+	waiting bool  // a command waits for something else, perhaps for ever
+	woken   bool  // the watcher has interrupted that wait
+	written int64 // bytes since the start
+	pace    pace
 	ahead   chan struct{} // closed when the goroutine that reads ahead has ended
 
 	stopAhead context.CancelFunc // ends that goroutine's wait for memory
 	backlog   backlog            // belongs to that goroutine while there is one
-	moved     atomic.Int64       // bytes read and written since the watcher last looked
+	received  atomic.Int64       // bytes read since the watcher last looked
 	drained   atomic.Bool        // the client will send no more
 	watching  bool               // Gone has started that goroutine
 }
@@ -64,7 +65,7 @@ func (c *conn) Read(p []byte) (int, error) {
 	s.mu.Unlock()
 
 	n, err := c.Conn.Read(p)
-	s.moved.Add(int64(n))
+	s.received.Add(int64(n))
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -87,9 +88,9 @@ func (c *conn) Write(p []byte) (written int, err error) {
 		var n int
 		n, err = c.Conn.Write(p[written:min(len(p), written+writePiece)])
 		written += n
-		s.moved.Add(int64(n))
 
 		s.mu.Lock()
+		s.written += int64(n)
 		s.writing = false
 		started := s.ahead != nil && !watching
 		s.mu.Unlock()
@@ -172,7 +173,7 @@ func (c *conn) readAhead(hungUp func()) {
 		defer close(done)
 		for s.backlog.makeRoom(ctx, c.account) {
 			n, err := s.backlog.fill(c.Conn)
-			s.moved.Add(int64(n))
+			s.received.Add(int64(n))
 			if err == nil {
 				continue
 			}
