@@ -81,6 +81,9 @@ func (b *Budget) Stats() Stats {
 	return Stats{Limit: b.limit, Used: b.used + b.writing, Waiting: len(b.queue), Waits: b.waits, Refusals: b.refusals}
 }
 
+// Limit returns the size of the Budget in bytes.
+func (b *Budget) Limit() int64 { return b.limit }
+
 // Scarce reports whether clients should give back what they can do without.
 // It takes no lock.
 func (b *Budget) Scarce() bool { return b.scarce.Load() }

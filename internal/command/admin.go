@@ -3,7 +3,6 @@ package command
 import (
 	"context"
 	"math"
-	"net"
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
@@ -71,38 +70,6 @@ func slaveof(s *Session, args [][]byte) error {
 		s.w.OK()
 	}
 	return err
-}
-
-// usedConn notes whether anything was written.
-type usedConn struct {
-	net.Conn
-	used bool
-}
-
-func (c *usedConn) Write(p []byte) (int, error) {
-	c.used = true
-	return c.Conn.Write(p)
-}
-
-// stream lets the node answer by itself.
-func stream(name string) handler {
-	return func(s *Session, args [][]byte) error {
-		if s.w.Dialect != proto.Native {
-			return misuse("%s answers only in SSDB's native protocol", name)
-		}
-		if err := s.exec.node.AdmitRead(); err != nil {
-			return refuseRead(err)
-		}
-		return s.conn.Lend(func(ctx context.Context, conn net.Conn) error {
-			lent := &usedConn{Conn: conn}
-			err := s.exec.node.Stream(ctx, lent, append([][]byte{[]byte(name)}, args...))
-			if s.quit = err != nil; s.quit && lent.used {
-				s.exec.opts.Logger.Debug("a stream to a client ended", "command", name, "client", s.peer, "error", err)
-				return nil
-			}
-			return err
-		})
-	}
 }
 
 func compact(s *Session, _ [][]byte) error {

@@ -42,6 +42,7 @@ type readMeter struct {
 	turns  int   // that have ended in this command
 	err    error // why this command was ended
 	gone   bool
+	lent   bool // the connection carries a Stream, which no probe may disturb
 }
 
 // Step implements engine.Meter.
@@ -64,7 +65,7 @@ func (m *readMeter) endTurn() {
 		m.leave()
 	}
 	// Watching the client costs a goroutine, which a quick pipeline is spared.
-	if !m.gone && s.exec.ticks.Load()-s.firstTick > 1 {
+	if !m.gone && !m.lent && s.exec.ticks.Load()-s.firstTick > 1 {
 		m.gone = s.conn.Gone(m.probe)
 	}
 	switch {

@@ -33,7 +33,7 @@ type Node interface {
 	Slaveof(ctx context.Context, args []string) error
 	// Stream answers `dump` and `sync140`, whose lower-case name is args[0], by
 	// writing to conn. After a nil return the connection serves commands again.
-	// An error closes it, and is the reply if nothing was written.
+	// An error closes it, and is the reply if nothing was written. conn is a *Stream.
 	Stream(ctx context.Context, conn net.Conn, args [][]byte) error
 }
 

@@ -62,14 +62,32 @@ func (tx *Tx) dropOutbox() {
 // ReadLog returns the encoded commits that follow after: none if there are none
 // yet, and otherwise at least one, up to about limit bytes.
 func (e *Engine) ReadLog(after binlog.Position, limit int) (records [][]byte, err error) {
+	return e.ReadLogMetered(after, limit, nil)
+}
+
+// ReadLogMetered is ReadLog under a Meter, which may be nil. Before a record is
+// expanded, the Meter is asked for all that the records take once they are parsed.
+func (e *Engine) ReadLogMetered(after binlog.Position, limit int, meter Meter) (records [][]byte, err error) {
 	s := e.State()
 	err = e.Peek(func(v *View) error {
+		if meter != nil {
+			(&Metered{Meter: meter}).Attach(v)
+		}
+		held := 0
 		for after != s.Position && limit > 0 {
 			stored, ok := v.get(logKey(s.generation, after))
 			if !ok && len(records) == 0 {
 				return ErrTrimmed
 			} else if !ok {
 				return nil
+			}
+			if meter != nil {
+				held += parsedSize(stored)
+				if need := held + len(stored); !meter.Keep(need) {
+					if err := meter.Wait(need); err != nil {
+						return err
+					}
+				}
 			}
 			c, record, err := expand(stored)
 			if err != nil {
@@ -87,6 +105,18 @@ func (e *Engine) ReadLog(after binlog.Position, limit int) (records [][]byte, er
 		return records, nil
 	}
 	return records, err
+}
+
+// parsedSize estimates the memory of a stored record once it is expanded and
+// parsed. It leaves damage for expand to report.
+func parsedSize(stored []byte) int {
+	const changeBytes = 176 // of a binlog.Change
+	c, err := binlog.ParseHeader(stored)
+	if err != nil {
+		return 0
+	}
+	size, _ := s2.DecodedLen(stored[headerSize:])
+	return size + changeBytes*int(min(c.End.Seq-c.Prev.Seq, uint64(size)))
 }
 
 func expand(stored []byte) (binlog.Commit, []byte, error) {

@@ -188,7 +188,10 @@ func (c *conn) Lend(use func(context.Context, net.Conn) error) error {
 	c.stall.allowReadAhead(false) // the borrower may read
 	defer c.stall.allowReadAhead(true)
 	defer func() { _ = c.SetDeadline(time.Time{}) }()
-	c.stall.setWaiting(true)
+	// The borrower may rest for long, which is harmless unless the request itself
+	// holds memory.
+	c.account.Trim()
+	c.stall.setWaiting(c.account.Held() > 0)
 	defer c.stall.setWaiting(false)
 	return use(c.waits, c)
 }

@@ -34,7 +34,7 @@ func (s *Server) dump(out *sender, start, end, limit string) error {
 		return errors.New("dump takes START END LIMIT, and LIMIT is a number")
 	}
 	incarnation := s.eng.State().Incarnation
-	return s.eng.Read(func(v *engine.View) error {
+	return out.client.View(func(v *engine.View) error {
 		d := &dumper{v: v, out: out, start: []byte(start), end: []byte(end), limit: uint64(n)}
 		out.send([]byte("begin"))
 		for _, section := range []struct {
@@ -130,20 +130,38 @@ func (d *dumper) deadlines() bool {
 		deadline int64
 	}
 	order := func(a, b entry) int { return cmp.Or(len(a.key)-len(b.key), cmp.Compare(a.key, b.key)) }
+	const entryBytes = 48 // with the room by which the list grows
+	defer d.out.client.Reserve(bufferSize)
 	for after := (entry{}); ; {
 		var next []entry
+		held, reserved := 0, 0
 		cut := func() {
 			slices.SortFunc(next, order)
 			next = next[:min(len(next), sortedAtOnce)]
+			clear(next[len(next):cap(next)])
+			held = 0
+			for _, e := range next {
+				held += entryBytes + len(e.key)
+			}
 		}
 		d.v.ScanDeadlines(func(key []byte, deadline int64) bool {
 			if e := (entry{string(key), deadline}); order(e, after) > 0 {
+				held += entryBytes + len(key)
 				if next = append(next, e); len(next) == 2*sortedAtOnce {
 					cut()
 				}
 			}
-			return true
+			if held > reserved {
+				reserved = held + bufferSize
+				if !d.out.client.Reserve(bufferSize + reserved) {
+					d.err = errNoMemory
+				}
+			}
+			return d.err == nil
 		})
+		if d.err != nil {
+			return false
+		}
 		cut()
 		for _, after = range next {
 			key := []byte(after.key)

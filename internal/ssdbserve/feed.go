@@ -75,7 +75,7 @@ func (s *Server) feed(ctx context.Context, out *sender, addr, seq, cursor, kind,
 	// later try, once this log has passed that number.
 	for {
 		f.send(ssdbfmt.Record{Seq: nowhere})
-		if !out.flush() || !wait(ctx, nil) {
+		if !out.rest(ctx, nil) {
 			return nil
 		}
 	}
@@ -130,7 +130,7 @@ func (f *feeder) attach(cursor []byte) (err error) {
 	}
 	if fresh || len(cursor) > 0 {
 		f.show("COPY")
-		if err := f.eng.Read(func(v *engine.View) error { return f.copy(v, cursor) }); err != nil {
+		if err := f.out.client.View(func(v *engine.View) error { return f.copy(v, cursor) }); err != nil {
 			return err
 		}
 	}
@@ -213,7 +213,7 @@ func (f *feeder) follow(ctx context.Context) error {
 		var err error
 		switch {
 		case len(f.queues.stale) > 0:
-			err = f.eng.Read(f.catchUp)
+			err = f.out.client.View(f.catchUp)
 		case f.seq < state.Position.Seq:
 			err, quiet = f.sendLog(state.Position), time.Now()
 		default:
@@ -221,7 +221,7 @@ func (f *feeder) follow(ctx context.Context) error {
 				f.send(ssdbfmt.Record{Seq: f.seq})
 				quiet = time.Now()
 			}
-			if f.show("SYNC"); !f.out.flush() || !wait(ctx, changed) {
+			if f.show("SYNC"); !f.out.rest(ctx, changed) {
 				return nil
 			}
 		}
@@ -245,10 +245,10 @@ func (f *feeder) catchUp(v *engine.View) error {
 
 // sendLog sends some of the commits that come next, and none past until.
 func (f *feeder) sendLog(until binlog.Position) error {
-	records, err := f.eng.ReadLog(f.at, logBytes)
-	if err != nil {
-		return err
-	}
+	return f.out.client.ReadLog(f.at, logBytes, func(records [][]byte) error { return f.sendCommits(records, until) })
+}
+
+func (f *feeder) sendCommits(records [][]byte, until binlog.Position) error {
 	for _, record := range records {
 		commit, err := binlog.ParseCommit(record)
 		if err != nil {

@@ -26,6 +26,7 @@ type node struct {
 	client *proto.Client
 	dir    string
 	disk   *testkit.LossyJournal
+	port   *server.Server
 	stop   func()
 }
 
@@ -74,8 +75,9 @@ func startNodeIn(t *testing.T, dir, addr string, lead engine.Lead) *node {
 	check(t, err)
 	log := slog.New(slog.DiscardHandler)
 	n := &node{Server: New(eng, 0, log), t: t, addr: addr, dir: dir, disk: disk}
-	srv, err := server.New(n.eng, n, server.Options{Logger: log, Grace: time.Millisecond})
+	srv, err := server.New(n.eng, n, server.Options{Logger: log, Grace: time.Millisecond, ClientMemory: server.MinClientMemory, StallTimeout: 20 * time.Second})
 	check(t, err)
+	n.port = srv
 	ctx, cancel := context.WithCancel(t.Context())
 	var wg sync.WaitGroup
 	wg.Go(func() { _ = srv.Serve(ctx, ln) })

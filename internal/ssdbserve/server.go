@@ -7,15 +7,19 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
 
+	"github.com/ssdbjet/ssdbjet/internal/budget"
+	"github.com/ssdbjet/ssdbjet/internal/command"
 	"github.com/ssdbjet/ssdbjet/internal/engine"
 	"github.com/ssdbjet/ssdbjet/internal/proto"
 )
@@ -25,6 +29,8 @@ const (
 	// stallTimeout ends a peer that reads nothing, which would pin a snapshot.
 	stallTimeout = 2 * time.Minute
 )
+
+var errNoMemory = fmt.Errorf("%w: try again, or raise --client-memory", budget.ErrRefused)
 
 // A Server streams one engine.
 type Server struct {
@@ -66,7 +72,15 @@ func (s *Server) Slaves() (slaves []Slave) {
 
 // Serve answers the request args, a dump or a sync140, until it is over or ctx
 // ends. It tells the peer of an error too, after which the caller closes conn.
+// conn is the one that command.Node's Stream was handed.
 func (s *Server) Serve(ctx context.Context, conn net.Conn, args [][]byte) (err error) {
+	client, ok := conn.(*command.Stream)
+	if !ok {
+		return errors.New("only the client port can serve a dump or a slave")
+	}
+	if !client.Reserve(bufferSize) {
+		return errNoMemory
+	}
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 	arg := func(i int) string {
 		if i < len(args) {
@@ -75,8 +89,8 @@ func (s *Server) Serve(ctx context.Context, conn net.Conn, args [][]byte) (err e
 		return ""
 	}
 	defer conn.SetWriteDeadline(time.Time{}) //nolint:errcheck // fails only on a closed connection
-	w := &wire{ctx: ctx, conn: conn}
-	out := &sender{Writer: bufio.NewWriterSize(w, bufferSize)}
+	w := &wire{ctx: ctx, conn: client}
+	out := &sender{Writer: bufio.NewWriterSize(w, bufferSize), client: client, wire: w}
 	switch state := s.eng.State(); {
 	case !state.Complete():
 		err = errors.New("this node's own COPY has not ended: try again later")
@@ -99,13 +113,14 @@ func (s *Server) Serve(ctx context.Context, conn net.Conn, args [][]byte) (err e
 
 type wire struct {
 	ctx   context.Context
-	conn  net.Conn
+	conn  *command.Stream
 	speed *rate.Limiter
 }
 
 func (w *wire) Write(p []byte) (n int, err error) {
 	for part := range slices.Chunk(p, bufferSize) {
 		if w.speed != nil {
+			w.conn.Pause()
 			if err := w.speed.WaitN(w.ctx, len(part)); err != nil {
 				return n, err
 			}
@@ -122,12 +137,43 @@ func (w *wire) Write(p []byte) (n int, err error) {
 // A sender writes packets. Its first failure sticks.
 type sender struct {
 	*bufio.Writer
-	err error
+	client *command.Stream
+	wire   *wire
+	err    error
 }
 
+// send makes no copy of a large block. The Writer keeps the error of any part.
 func (s *sender) send(blocks ...[]byte) bool {
-	_, s.err = s.Write(proto.AppendPacket(s.AvailableBuffer(), blocks...))
+	for _, block := range blocks {
+		_, _ = s.Write(strconv.AppendInt(s.AvailableBuffer(), int64(len(block)), 10))
+		_ = s.WriteByte('\n')
+		_, _ = s.Write(block)
+		_ = s.WriteByte('\n')
+	}
+	s.err = s.WriteByte('\n')
 	return s.err == nil
+}
+
+// rest flushes, and then is wait. While memory is scarce it does without its
+// buffer, so that a slave with nothing to receive holds none.
+func (s *sender) rest(ctx context.Context, changed <-chan struct{}) bool {
+	if !s.flush() {
+		return false
+	}
+	if !s.client.Scarce() {
+		return wait(ctx, changed)
+	}
+	s.Writer = bufio.NewWriterSize(s.wire, 1)
+	s.client.Trim()
+	if !wait(ctx, changed) {
+		return false
+	}
+	if !s.client.Reserve(bufferSize) {
+		s.err = errNoMemory
+		return false
+	}
+	s.Writer = bufio.NewWriterSize(s.wire, bufferSize)
+	return true
 }
 
 func (s *sender) flush() bool {
