@@ -109,16 +109,26 @@ func (s *Session) makeRoom(c *call) bool {
 }
 
 // write runs fn on the engine's writer, and returns once the replies that fn
-// wrote are true. After an error they must be taken back. bytes is fn's cost.
+// wrote are true. After an error they must be taken back. bytes is fn's cost, as
+// far as the request shows it. fn must call limitLog, and may be run twice.
 func (s *Session) write(bytes int, fn func(*engine.Tx) error) error {
-	if err := s.submit(bytes, fn); err != nil {
+	mark, progress := s.w.Mark(), s.sweep
+	err := s.submit(bytes, fn)
+	if large, ok := errors.AsType[*engine.LogLimitError](err); ok {
+		// A small request has turned out to be a large write, and has been undone.
+		s.w.Rewind(mark)
+		s.sweep = progress
+		err = s.submit(large.Bytes, fn)
+	}
+	if err != nil {
 		return err
 	}
 	return s.exec.node.Acknowledge(s.ctx, s.written)
 }
 
 func (s *Session) submit(bytes int, fn func(*engine.Tx) error) error {
-	if bytes >= largeWrite {
+	s.hasTurn = bytes >= largeWrite
+	if s.hasTurn {
 		if s.exec.opts.Memory.BeginWrite(s.ctx, bytes) != nil {
 			return engine.ErrClosed
 		}
@@ -143,6 +153,13 @@ func (s *Session) submit(bytes int, fn func(*engine.Tx) error) error {
 	return err
 }
 
+// limitLog keeps what follows from being a large write, unless that has its turn.
+func (s *Session) limitLog() {
+	if !s.hasTurn {
+		s.tx.LimitLog(largeWrite)
+	}
+}
+
 func (s *Session) runWrites(tx *engine.Tx) error {
 	s.v, s.tx = &tx.View, tx
 	b := &s.batch
@@ -150,6 +167,8 @@ func (s *Session) runWrites(tx *engine.Tx) error {
 	for b.to = b.from; b.to < len(b.calls); {
 		c := &b.calls[b.to]
 		b.to++
+		c.failed = false // it may be running again
+		s.limitLog()
 		err := s.attempt(c)
 		b.noRoom = errors.Is(err, proto.ErrNoRoom)
 		b.unfinished = b.noRoom || errors.Is(err, errUnfinished)

@@ -125,6 +125,7 @@ func (t *transaction) write(s *Session) error {
 	for {
 		err := s.write(cost(t.calls), func(tx *engine.Tx) error {
 			s.v, s.tx = &tx.View, tx
+			s.limitLog()
 			s.writeMeter = newWriteMeter(tx)
 			metered := engine.Metered{Meter: s.writeMeter}
 			metered.Attach(s.v)

@@ -159,6 +159,9 @@ func (e end) qtrim(s *Session, args [][]byte) (err error) {
 	return s.finish(s.trim(args[0], bool(e)))
 }
 
+// popBytes is the least that a pop logs, apart from the name of its queue.
+const popBytes = 24
+
 // ltrim takes no steps: between two of them, another client's push, pop or trim
 // would make its indexes mean other items.
 func ltrim(s *Session, args [][]byte) error {
@@ -171,20 +174,29 @@ func ltrim(s *Session, args [][]byte) error {
 	if size-keep.count > MaxArgs {
 		return errTrimMany
 	}
+	if !s.tx.MayLog(int(size-keep.count) * (popBytes + len(args[0]))) {
+		return s.tx.Err()
+	}
 	// Both scans come first, since a scan after many writes has to sort those.
-	before := front.pick(s, args[0], keep.offset)
-	after := back.pick(s, args[0], size-keep.offset-keep.count)
+	before := front.pick(s, args[0], keep.offset, size)
+	after := back.pick(s, args[0], size-keep.offset-keep.count, size)
 	s.tx.RemoveAll(binlog.OpQPopFront, before)
 	s.tx.RemoveAll(binlog.OpQPopBack, after)
 	s.w.OK()
 	return nil
 }
 
-// pick returns the count items at this end of a queue.
-func (e end) pick(s *Session, name []byte, count int64) *engine.Removals {
+// pick returns the count items at this end of a queue of this size.
+func (e end) pick(s *Session, name []byte, count, size int64) *engine.Removals {
 	rows := new(engine.Removals)
+	offset, reverse := int64(0), bool(e)
+	if e == back && count > size/2 {
+		// LevelDB scans forwards about three times as fast as backwards.
+		offset, reverse = size-count, false
+		rows.Reverse()
+	}
 	if count > 0 {
-		s.v.ScanQueue(name, 0, bool(e), func(row binlog.Row) bool {
+		s.v.ScanQueue(name, offset, reverse, func(row binlog.Row) bool {
 			rows.Add(row)
 			return rows.Len() < count
 		})

@@ -60,8 +60,9 @@ type Session struct {
 	multi          *transaction
 	listener       listener
 
-	batch batch
-	clock time.Duration // when the last command ended, if it was in this pipeline
+	batch   batch
+	hasTurn bool          // the write under way is the one large write
+	clock   time.Duration // when the last command ended, if it was in this pipeline
 
 	// What a handler works with. tx is nil for a read.
 	v       *engine.View

@@ -147,7 +147,11 @@ func setbit(s *Session, args [][]byte) error {
 	if !is(args[2], "0") && !is(args[2], "1") {
 		return misuse("bit is not an integer or out of range")
 	}
-	value := make([]byte, max(int64(len(old)), i+1))
+	size := max(len(old), int(i)+1)
+	if !s.tx.MayLog(size) {
+		return s.tx.Err()
+	}
+	value := make([]byte, size)
 	copy(value, old)
 	s.w.Bool(value[i]&mask != 0)
 	if value[i] &^= mask; is(args[2], "1") {

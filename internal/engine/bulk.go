@@ -34,6 +34,8 @@ type Removals struct {
 	state  []byte
 	count  int64
 	bytes  int // about what the changes will take
+
+	reversed bool
 }
 
 // Add picks a row.
@@ -41,7 +43,8 @@ func (r *Removals) Add(row binlog.Row) {
 	row.Value = nil
 	r.state = row.AppendState(r.state[:0])
 	if len(r.chunks) == 0 || len(r.chunks[len(r.chunks)-1]) >= chunkBytes {
-		r.chunks = append(r.chunks, nil)
+		// Only a long list is worth a whole chunk at once.
+		r.chunks = append(r.chunks, make([]byte, 0, min(r.bytes, chunkBytes+chunkBytes/16)))
 	}
 	last := &r.chunks[len(r.chunks)-1]
 	*last = codec.AppendBytes(codec.AppendBytes(*last, row.Key), r.state)
@@ -49,21 +52,56 @@ func (r *Removals) Add(row binlog.Row) {
 	r.bytes += 4 + len(row.Key) + len(r.state)
 }
 
+// Reverse has the rows removed from the last that was picked to the first.
+func (r *Removals) Reverse() { r.reversed = true }
+
+// each visits the rows in the order of their removal, until visit returns false.
+func (r *Removals) each(visit func(key, state []byte) bool) {
+	type picked struct{ key, state []byte }
+	var rows []picked
+	for i := range r.chunks {
+		if r.reversed {
+			i = len(r.chunks) - 1 - i
+		}
+		rows = rows[:0]
+		for in := codec.NewReader(r.chunks[i]); in.Len() > 0; {
+			rows = append(rows, picked{key: in.Bytes(), state: in.Bytes()})
+		}
+		if r.reversed {
+			slices.Reverse(rows)
+		}
+		for _, row := range rows {
+			if !visit(row.key, row.state) {
+				return
+			}
+		}
+	}
+}
+
 // Len returns the number of rows picked.
 func (r *Removals) Len() int64 { return r.count }
 
-// RemoveAll is Remove for each of the rows, which must not have been written
-// since the scan.
+// RemoveAll is Remove for each of the rows, which must be of one container and
+// must not have been written since the scan. It looks nothing up for a row, and
+// stores the container's box once.
 func (tx *Tx) RemoveAll(op binlog.Op, rows *Removals) {
+	if rows.count == 0 {
+		return
+	}
+	head := codec.NewReader(rows.chunks[0])
+	first := binlog.Key(head.Bytes())
+	b := tx.storedBox(first.Type(), first.Name())
+	tx.shrinking = &b
 	tx.overlay.expect(int(rows.count))
 	tx.changes = slices.Grow(tx.changes, min(rows.bytes, maxJob))
-	for _, chunk := range rows.chunks {
-		for in := codec.NewReader(chunk); in.Len() > 0 && tx.err == nil; {
-			key := in.Bytes()
-			tx.lastRead = entry{key: append(tx.lastRead.key[:0], key...), value: in.Bytes()}
-			tx.Remove(op, key)
-		}
-	}
-	// That row lacks its value, and a Rollback would bring it to light again.
-	tx.lastRead = entry{key: tx.lastRead.key[:0]}
+	rows.each(func(key, state []byte) bool {
+		tx.remove(op, tx.parse(key, state))
+		return tx.err == nil
+	})
+	tx.shrinking = nil
+	// Merging with an earlier write of the box would first index all those rows.
+	merging := tx.overlay.merging
+	tx.overlay.merging = false
+	tx.putBox(first.Type(), first.Name(), b)
+	tx.overlay.merging = merging
 }

@@ -112,8 +112,17 @@ func (tx *Tx) moveScore(old, row binlog.Row) {
 
 // resize accounts for a hash field or queue item that has come or gone.
 func (tx *Tx) resize(key binlog.Key, added bool) {
+	if tx.shrinking != nil {
+		tx.resizeBox(tx.shrinking, key, added)
+		return
+	}
+	b := tx.storedBox(key.Type(), key.Name())
+	tx.resizeBox(&b, key, added)
+	tx.putBox(key.Type(), key.Name(), b)
+}
+
+func (tx *Tx) resizeBox(b *box, key binlog.Key, added bool) {
 	t, name, mark := key.Type(), key.Name(), key.Field()
-	b := tx.storedBox(t, name)
 	twin := false
 	if t == binlog.Queue {
 		mark = mark[:8]
@@ -135,7 +144,6 @@ func (tx *Tx) resize(key binlog.Key, added bool) {
 	default:
 		b.remove(t, mark)
 	}
-	tx.putBox(t, name, b)
 }
 
 // tombstone returns the tombstone at key, and when it came to this node.

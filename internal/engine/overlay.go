@@ -120,7 +120,6 @@ func (o *overlay) fitSlots(n int) {
 func (o *overlay) expect(n int) {
 	const closing = 8 // the box, the commit and the state
 	o.entries = slices.Grow(o.entries, n+closing)
-	o.fitSlots(len(o.entries) + n + closing)
 }
 
 // latest returns the index of the latest write to key, or -1.
@@ -222,8 +221,14 @@ func (o *overlay) fill(batch *leveldb.Batch) {
 		}
 		return cmp.Compare(a, b)
 	})
-	for n, i := range o.order {
-		switch e := &o.entries[i]; {
+	// A long run of new keys goes in faster still from its high end, since the
+	// search for each place then passes none of the run.
+	descending := len(o.order) > keepEntries
+	for n := range o.order {
+		if descending {
+			n = len(o.order) - 1 - n
+		}
+		switch e := &o.entries[o.order[n]]; {
 		case n+1 < len(o.order) && bytes.Equal(e.key, o.entries[o.order[n+1]].key):
 		case e.deleted:
 			batch.Delete(e.key)

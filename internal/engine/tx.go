@@ -17,13 +17,14 @@ const maxJob = 192 << 20
 // View, a failure sticks, and fails the whole Write.
 type Tx struct {
 	View
-	state   State
-	overlay overlay
-	nanos   int64 // the wall clock for this group
-	changes []byte
-	count   uint64 // of changes
-	jobFrom int    // where this job's changes begin
-	loading bool   // writes get the lowest stamp, and no place in the binlog
+	state    State
+	overlay  overlay
+	nanos    int64 // the wall clock for this group
+	changes  []byte
+	count    uint64 // of changes
+	jobFrom  int    // where this job's changes begin
+	logLimit int    // of Written, or 0; see LimitLog
+	loading  bool   // writes get the lowest stamp, and no place in the binlog
 
 	// grace is Options.TombstoneGrace.
 	grace time.Duration
@@ -40,6 +41,8 @@ type Tx struct {
 	// lastRead is what LevelDB last answered. A command often looks at a row
 	// before it writes it, and a lookup costs more than the rest of it.
 	lastRead entry
+	// shrinking is the box of the container that RemoveAll is working on, or nil.
+	shrinking *box
 }
 
 // Savepoint is a moment in a Tx.
@@ -85,7 +88,7 @@ func (tx *Tx) record(old binlog.Row, c binlog.Change) {
 		tx.replace(old, c.Row)
 	case !tx.state.Leading:
 		tx.refuse(ErrNotLeading)
-	default:
+	case tx.MayLog(len(c.Row.Key) + len(c.Row.Value)):
 		if tx.state.Mirrored && c.Row.Stamp != old.Stamp {
 			c.Replaced = old.Stamp
 		}
@@ -187,9 +190,10 @@ func (tx *Tx) Delete(key binlog.Key) bool { return tx.Remove(absent(key).Op(), k
 // Remove is Delete, logged as op. With the key of a queue's item it is a pop.
 func (tx *Tx) Remove(op binlog.Op, key binlog.Key) bool {
 	old, ok := tx.Stored(key)
-	if !ok {
-		return false
-	}
+	return ok && tx.remove(op, old)
+}
+
+func (tx *Tx) remove(op binlog.Op, old binlog.Row) bool {
 	row := deleted(old, tx.stamp())
 	if tx.state.Mirrored && !tx.live(old) {
 		// Here the deadline has ended by its expiry, and not by this delete.

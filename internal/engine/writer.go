@@ -216,6 +216,7 @@ func (tx *Tx) runJob(fn func(*Tx) error) error {
 	before := tx.Save()
 	tx.jobFrom = len(tx.changes)
 	err := fn(tx)
+	tx.logLimit = 0
 	if err = cmp.Or(tx.err, err); err != nil {
 		tx.Rollback(before)
 		tx.err = nil

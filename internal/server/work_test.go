@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
 )
 
 func allocatedBy(work func()) uint64 {
@@ -27,6 +29,22 @@ func TestLongTrimAllocatesLittleForEachItem(t *testing.T) {
 		t.Errorf("it allocated %d bytes for each item", each)
 	}
 	p.script(`LRANGE q 0 -1 => ["5" "6"]`)
+}
+
+func TestLongTrimLogsItsPopsFromTheBack(t *testing.T) {
+	const items = 70_000
+	r := start(t)
+	r.native().fill("qpush q", items, single)
+	before := r.store.State().Position
+	r.resp().script("LTRIM q 0 1 => +OK\n" + `LRANGE q 0 -1 => ["0" "1"]`)
+	records, err := r.store.ReadLog(before, 1)
+	must(t, err)
+	commit, err := binlog.ParseCommit(records[0])
+	must(t, err)
+	fromTheBack := slices.IsSortedFunc(commit.Changes, func(a, b binlog.Change) int { return b.Row.Key.Compare(a.Row.Key) })
+	if len(commit.Changes) != items-2 || !fromTheBack {
+		t.Errorf("%d changes, from the back: %v", len(commit.Changes), fromTheBack)
+	}
 }
 
 func TestDeletingManyNamesGoesInSteps(t *testing.T) {
