@@ -16,6 +16,7 @@ import (
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/codec"
 	"github.com/ssdbjet/ssdbjet/internal/engine"
+	"github.com/ssdbjet/ssdbjet/internal/testkit"
 )
 
 func must(t testing.TB, err error) {
@@ -109,17 +110,23 @@ func TestAnOpenBackupIsOneMomentAndDoesNotDoubleTheDisk(t *testing.T) {
 		return total
 	}
 	write(1, "")
-	before, at, during := size(), store.State().Position, int64(0)
+	before, at, written := size(), store.State().Position, false
 	s, err := Write(io.Discard, store, func(binlog.Key) error {
-		if during == 0 {
-			write(100, "new") // touches every table
-			during = size()
+		if written {
+			return nil
 		}
+		written = true
+		write(100, "new") // touches every table
+		// goleveldb removes the tables of a compaction a moment after it has returned.
+		testkit.Eventually(t, func() string {
+			during := size()
+			return testkit.Unless(during <= before*3/2, "the folder grew from %d to %d bytes", before, during)
+		})
 		return nil
 	})
 	must(t, err)
-	if s.Rows != rows || s.Position != at || during > before*3/2 {
-		t.Errorf("the backup has %d rows at %v, and the folder grew from %d to %d bytes", s.Rows, s.Position, before, during)
+	if s.Rows != rows || s.Position != at || !written {
+		t.Errorf("the backup has %d rows at %v", s.Rows, s.Position)
 	}
 }
 
