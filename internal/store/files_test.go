@@ -227,10 +227,12 @@ func TestOlderStoreFolderOpensAsItWas(t *testing.T) {
 	l = leadFolder(t, l.dir)
 	l.fill(t, 50)
 	mixed := l.stopped(t)
+	if got := start(t, earlier, 50); got != whole {
+		t.Errorf("put back in place of the newer one, the store is %s", got)
+	}
+	// Opening this mix as the older store would delete the newer one's tables.
 	maps.Copy(mixed, earlier)
-	for name, files := range map[string]image{"in place of": earlier, "on top of": mixed} {
-		if got := start(t, files, 50); got != whole {
-			t.Errorf("put back %s the newer one, the store is %s", name, got)
-		}
+	if got := start(t, mixed, 100); got != whole && got != refused {
+		t.Errorf("put back on top of the newer one, the store is %s", got)
 	}
 }
