@@ -3,10 +3,13 @@ package e2e
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/ssdbjet/ssdbjet/daemon"
@@ -120,7 +123,15 @@ func (n *node) awaitReply(want string, args ...string) {
 
 func (n *node) status() (s daemon.Status) {
 	n.t.Helper()
-	if err := json.Unmarshal([]byte(n.do("jet", "status")), &s); err != nil {
+	reply, err := n.try("jet", "status")
+	// A node that steps down closes its clients' connections, and goes on serving.
+	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) {
+		reply, err = n.try("jet", "status")
+	}
+	if err != nil {
+		n.t.Fatalf("the status of %s: %v", n.addr, err)
+	}
+	if err := json.Unmarshal([]byte(reply.Values[0]), &s); err != nil {
 		n.t.Fatal(err)
 	}
 	return s

@@ -7,7 +7,10 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/store"
 )
 
-func isDamage(err error) bool { return errors.Is(err, codec.ErrDamaged) || store.IsDamage(err) }
+// isDamage reports whether what a read has failed on is lost for good.
+func isDamage(err error) bool {
+	return errors.Is(err, codec.ErrDamaged) || store.IsDamage(err) && !store.MayPass(err)
+}
 
 // noted remembers a read that met a damaged file, and returns err.
 func (e *Engine) noted(err error) error { return e.db.Note(err) }

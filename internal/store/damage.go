@@ -21,6 +21,15 @@ const rebuild = "stop the node, promote a replica if it is the master, and start
 // ErrBroken says that the files of a store do not form one unbroken state.
 var ErrBroken = errors.New("the store is damaged")
 
+// unreadable is an error of the system under a read. It may pass, and the data be sound.
+type unreadable struct{ error }
+
+func (u unreadable) Unwrap() error { return u.error }
+
+// MayPass reports whether damage may be only a passing failure to read. Nothing
+// may be given up because of it.
+func MayPass(err error) bool { return errors.As(err, new(unreadable)) }
+
 func broken(format string, args ...any) error {
 	return fmt.Errorf("%w: %w", ErrBroken, fmt.Errorf(format, args...))
 }
@@ -56,8 +65,7 @@ func (d *damageLog) note(err error) error {
 
 func (d *damageLog) record(cause error) {
 	advice := fmt.Errorf("the disk has damaged this store (%w): %s", cause, rebuild)
-	// An error of the system, unlike a wrong checksum, may pass and leave the data sound.
-	if _, ok := errors.AsType[syscall.Errno](cause); ok {
+	if MayPass(cause) {
 		advice = fmt.Errorf("the disk may have damaged this store (%w): restart the node and run `ssdbjet verify --local`; if either fails, %s", cause, rebuild)
 	}
 	if d.first.CompareAndSwap(nil, &advice) {
@@ -92,8 +100,10 @@ func (m *monitor) Open(fd storage.FileDesc) (storage.Reader, error) {
 	switch {
 	case fd.Type != storage.TypeTable:
 		return file, err
-	case errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EIO):
+	case errors.Is(err, fs.ErrNotExist):
 		return nil, m.damage.note(broken("cannot open the table %v: %w", fd, err))
+	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EIO):
+		return nil, m.damage.note(broken("cannot open the table %v: %w", fd, unreadable{err}))
 	case err != nil:
 		return nil, err
 	}
@@ -113,5 +123,5 @@ func (t monitoredTable) ReadAt(p []byte, offset int64) (int, error) {
 	if err == nil || errors.Is(err, io.EOF) || errors.Is(err, fs.ErrClosed) {
 		return n, err
 	}
-	return n, t.damage.note(broken("cannot read the table %v: %w", t.fd, err))
+	return n, t.damage.note(broken("cannot read the table %v: %w", t.fd, unreadable{err}))
 }
