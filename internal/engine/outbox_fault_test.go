@@ -11,7 +11,6 @@ import (
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/store"
-	"github.com/ssdbjet/ssdbjet/internal/testkit"
 )
 
 // unreadableDisk fails every read of a table while failing is set.
@@ -69,10 +68,9 @@ func TestPassingReadErrorKeepsTheOutbox(t *testing.T) {
 	write() // brings the row back into memory, so that only the trim reads a table
 
 	// The filter of keys with a deadline reads tables too, until it is filled.
-	testkit.Eventually(t, func() string {
-		filled := false
-		mustWrite(t, e, func(tx *Tx) { filled = tx.mortals.whole })
-		return testkit.Unless(filled, "the filter is not filled")
+	mustWrite(t, e, func(tx *Tx) {
+		for tx.mortals.fill(tx) {
+		}
 	})
 
 	disk.failing.Store(true)
