@@ -63,6 +63,11 @@ func inspect(files storage.Storage) (*inspection, error) {
 	if err := i.readJournals(files); err != nil {
 		return nil, err
 	}
+	if i.hasGap() {
+		if err := i.checkNoLaterManifest(files); err != nil {
+			return nil, err
+		}
+	}
 	// A journal is removed only after the record that names its successor, or if it
 	// is empty. So while the named one is there, no table has been lost from the
 	// manifest, and an unlisted one is left over from an unfinished compaction.
@@ -121,6 +126,19 @@ func (i *inspection) readJournals(files storage.Storage) error {
 		i.journals = append(i.journals, journalContents{file: fd, batches: batches, torn: damage != undamaged})
 	}
 	return nil
+}
+
+// checkNoLaterManifest is for files with a gap between their journals. A start
+// empties the journals behind such a gap before it makes its manifest, so a later
+// manifest shows that they belong to a later start.
+func (i *inspection) checkNoLaterManifest(files storage.Storage) error {
+	manifests, err := files.List(storage.TypeManifest)
+	for _, later := range manifests {
+		if later.Num > i.manifestFile.Num {
+			return broken("CURRENT names %v, but %v and its journals are newer, as if older files had been copied over them", i.manifestFile, later)
+		}
+	}
+	return err
 }
 
 // hasGap reports whether a journal does not go on from the one before it.
