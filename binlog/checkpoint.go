@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 
-	"github.com/ssdbjet/ssdbjet/internal/codec"
+	"github.com/ssdbjet/ssdbjet/internal/base/codec"
 )
 
 // AppendBinary appends the checkpoint in a versioned form. It never fails.

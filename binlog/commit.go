@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 
-	"github.com/ssdbjet/ssdbjet/internal/codec"
+	"github.com/ssdbjet/ssdbjet/internal/base/codec"
 )
 
 // Op says what a change was, in SSDB's words.

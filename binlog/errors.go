@@ -1,6 +1,6 @@
 package binlog
 
-import "github.com/ssdbjet/ssdbjet/internal/codec"
+import "github.com/ssdbjet/ssdbjet/internal/base/codec"
 
 // Every error of a function that reads bytes wraps one of these.
 var (

@@ -6,7 +6,7 @@ import (
 	"math"
 	"strconv"
 
-	"github.com/ssdbjet/ssdbjet/internal/codec"
+	"github.com/ssdbjet/ssdbjet/internal/base/codec"
 )
 
 // Level says which kinds of rows and operations a dataset may hold. The first

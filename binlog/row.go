@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/ssdbjet/ssdbjet/internal/codec"
+	"github.com/ssdbjet/ssdbjet/internal/base/codec"
 )
 
 // Row is the whole state of one plain key, hash field, sorted-set member or

@@ -9,8 +9,8 @@ import (
 	"net"
 	"net/http"
 
-	"github.com/ssdbjet/ssdbjet/internal/broker"
-	"github.com/ssdbjet/ssdbjet/internal/certs"
+	"github.com/ssdbjet/ssdbjet/internal/base/certs"
+	"github.com/ssdbjet/ssdbjet/internal/feed/broker"
 )
 
 // checkAccess refuses a port that anyone on the network could use.

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"time"
 
-	"github.com/ssdbjet/ssdbjet/internal/feed"
-	"github.com/ssdbjet/ssdbjet/internal/sidecar"
+	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/ssdb/sidecar"
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 

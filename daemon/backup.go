@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/backup"
-	"github.com/ssdbjet/ssdbjet/internal/engine"
+	"github.com/ssdbjet/ssdbjet/internal/storage/backup"
+	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
 // packets sends bytes as progress packets that begin with "data ".

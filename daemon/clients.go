@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/command"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/command"
 	"github.com/ssdbjet/ssdbjet/source"
 )
 

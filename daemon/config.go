@@ -7,10 +7,10 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/ssdbjet/ssdbjet/internal/engine"
-	"github.com/ssdbjet/ssdbjet/internal/feed"
-	"github.com/ssdbjet/ssdbjet/internal/sidecar"
-	"github.com/ssdbjet/ssdbjet/internal/store"
+	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/ssdb/sidecar"
+	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
+	store "github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
 // Ack says what a write's reply waits for.

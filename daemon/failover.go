@@ -5,9 +5,9 @@ import (
 	"errors"
 	"time"
 
-	"github.com/ssdbjet/ssdbjet/internal/codec"
-	"github.com/ssdbjet/ssdbjet/internal/feed"
-	"github.com/ssdbjet/ssdbjet/internal/lease"
+	"github.com/ssdbjet/ssdbjet/internal/base/codec"
+	"github.com/ssdbjet/ssdbjet/internal/feed/lease"
+	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
 const (

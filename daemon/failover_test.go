@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ssdbjet/ssdbjet/internal/lease"
+	"github.com/ssdbjet/ssdbjet/internal/feed/lease"
 )
 
 func TestNodesWithMoreDataStandFirst(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ssdbjet/ssdbjet/internal/lease"
+	"github.com/ssdbjet/ssdbjet/internal/feed/lease"
 )
 
 // stallTime is how long a node may hold the lease without leading, and without

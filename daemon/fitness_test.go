@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/lease"
+	"github.com/ssdbjet/ssdbjet/internal/feed/lease"
 )
 
 // fitMember returns a member at seq in the last of its epochs.

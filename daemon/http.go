@@ -9,8 +9,8 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/ssdbjet/ssdbjet/internal/openfiles"
-	"github.com/ssdbjet/ssdbjet/internal/page"
+	"github.com/ssdbjet/ssdbjet/internal/base/openfiles"
+	page "github.com/ssdbjet/ssdbjet/internal/frontend/statuspage"
 )
 
 func (n *Node) serveHTTP(ctx context.Context) error {

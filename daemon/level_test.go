@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/engine"
-	"github.com/ssdbjet/ssdbjet/internal/testkit"
+	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 	"github.com/ssdbjet/ssdbjet/sink"
 	"github.com/ssdbjet/ssdbjet/source"
 )

@@ -10,8 +10,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/ssdbjet/ssdbjet/internal/command"
-	"github.com/ssdbjet/ssdbjet/internal/disk"
+	disk "github.com/ssdbjet/ssdbjet/internal/base/diskspace"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/command"
 	"github.com/ssdbjet/ssdbjet/sink"
 	"github.com/ssdbjet/ssdbjet/source"
 )

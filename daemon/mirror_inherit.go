@@ -7,10 +7,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ssdbjet/ssdbjet/internal/engine"
-	"github.com/ssdbjet/ssdbjet/internal/feed"
-	"github.com/ssdbjet/ssdbjet/internal/mirror"
-	"github.com/ssdbjet/ssdbjet/internal/wire"
+	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/wire"
+	"github.com/ssdbjet/ssdbjet/internal/replication/mirror"
+	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 	"github.com/ssdbjet/ssdbjet/source"
 )
 

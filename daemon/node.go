@@ -20,12 +20,12 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/ssdbjet/ssdbjet/internal/broker"
-	"github.com/ssdbjet/ssdbjet/internal/engine"
-	"github.com/ssdbjet/ssdbjet/internal/mirror"
-	"github.com/ssdbjet/ssdbjet/internal/openfiles"
-	"github.com/ssdbjet/ssdbjet/internal/server"
-	"github.com/ssdbjet/ssdbjet/internal/ssdbserve"
+	"github.com/ssdbjet/ssdbjet/internal/base/openfiles"
+	"github.com/ssdbjet/ssdbjet/internal/feed/broker"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/server"
+	"github.com/ssdbjet/ssdbjet/internal/replication/mirror"
+	ssdbserve "github.com/ssdbjet/ssdbjet/internal/ssdb/syncserver"
+	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 	"github.com/ssdbjet/ssdbjet/source"
 )
 

@@ -4,8 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/ssdbjet/ssdbjet/internal/codec"
-	"github.com/ssdbjet/ssdbjet/internal/engine"
+	"github.com/ssdbjet/ssdbjet/internal/base/codec"
+	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
 // noteVersion is the version of each of the daemon's notes in the store.

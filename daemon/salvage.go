@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/event"
+	"github.com/ssdbjet/ssdbjet/internal/feed/event"
 )
 
 // salvage saves, as JSON lines, the writes that this node took as a master and

@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/ssdbjet/ssdbjet/internal/proto"
-	"github.com/ssdbjet/ssdbjet/internal/sidecar"
+	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/ssdb/sidecar"
 )
 
 // identifyTime bounds each attempt to learn whose address an upstream is.

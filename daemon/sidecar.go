@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/engine"
-	"github.com/ssdbjet/ssdbjet/internal/sidecar"
+	"github.com/ssdbjet/ssdbjet/internal/ssdb/sidecar"
+	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 	"github.com/ssdbjet/ssdbjet/sink"
 	"github.com/ssdbjet/ssdbjet/source"
 )

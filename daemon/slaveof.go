@@ -5,8 +5,8 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/ssdbjet/ssdbjet/internal/engine"
-	"github.com/ssdbjet/ssdbjet/internal/sidecar"
+	"github.com/ssdbjet/ssdbjet/internal/ssdb/sidecar"
+	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
 var errWholeCopy = errors.New("this node holds a whole copy of its SSDB: `ssdbjet promote` ends the link and keeps the data, and needs --force if SSDB is away")

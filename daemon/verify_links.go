@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/chunk"
-	"github.com/ssdbjet/ssdbjet/internal/feed"
-	"github.com/ssdbjet/ssdbjet/internal/verify"
+	"github.com/ssdbjet/ssdbjet/internal/feed/chunk"
+	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/replication/verify"
 	"github.com/ssdbjet/ssdbjet/sink"
 	"github.com/ssdbjet/ssdbjet/source"
 )

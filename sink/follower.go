@@ -10,8 +10,8 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/codec"
-	"github.com/ssdbjet/ssdbjet/internal/feed"
+	"github.com/ssdbjet/ssdbjet/internal/base/codec"
+	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/chunk"
-	"github.com/ssdbjet/ssdbjet/internal/wire"
+	"github.com/ssdbjet/ssdbjet/internal/feed/chunk"
+	"github.com/ssdbjet/ssdbjet/internal/feed/wire"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/chunk"
-	"github.com/ssdbjet/ssdbjet/internal/wire"
+	"github.com/ssdbjet/ssdbjet/internal/feed/chunk"
+	"github.com/ssdbjet/ssdbjet/internal/feed/wire"
 )
 
 // machine decides what a target is given. It does no I/O: chunks and runs go in,

@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/chunk"
-	"github.com/ssdbjet/ssdbjet/internal/codec"
-	"github.com/ssdbjet/ssdbjet/internal/feed"
-	"github.com/ssdbjet/ssdbjet/internal/wire"
+	"github.com/ssdbjet/ssdbjet/internal/base/codec"
+	"github.com/ssdbjet/ssdbjet/internal/feed/chunk"
+	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/wire"
 )
 
 const (

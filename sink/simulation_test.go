@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/chunk"
-	"github.com/ssdbjet/ssdbjet/internal/wire"
+	"github.com/ssdbjet/ssdbjet/internal/feed/chunk"
+	"github.com/ssdbjet/ssdbjet/internal/feed/wire"
 )
 
 // rows is a store in the model.

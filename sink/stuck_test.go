@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/wire"
+	"github.com/ssdbjet/ssdbjet/internal/feed/wire"
 )
 
 // beatAt returns the beat of a source that has made one change a second since noon.

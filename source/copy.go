@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/chunk"
-	"github.com/ssdbjet/ssdbjet/internal/feed"
+	"github.com/ssdbjet/ssdbjet/internal/feed/chunk"
+	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
 const (

@@ -9,9 +9,9 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/ssdbjet/ssdbjet/internal/chunk"
-	"github.com/ssdbjet/ssdbjet/internal/feed"
-	"github.com/ssdbjet/ssdbjet/internal/wire"
+	"github.com/ssdbjet/ssdbjet/internal/feed/chunk"
+	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/wire"
 )
 
 const (

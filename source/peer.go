@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/wire"
+	"github.com/ssdbjet/ssdbjet/internal/feed/wire"
 )
 
 // Peer is a feed that a mirrored master merges. Its replicas keep this, so that

@@ -17,7 +17,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/feed"
+	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
 // State is what a source needs to know of its store at one moment.

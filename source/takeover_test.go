@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/testkit"
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
 // emptyStore panics if it is read or made to lead.

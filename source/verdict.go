@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/feed"
+	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
 // verdict is what a source does about the tail that it finds.

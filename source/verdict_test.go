@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/feed"
+	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
 func at(epoch binlog.Epoch, seq uint64) binlog.Position {

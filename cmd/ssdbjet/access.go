@@ -7,7 +7,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/ssdbjet/ssdbjet/daemon"
-	"github.com/ssdbjet/ssdbjet/internal/certs"
+	"github.com/ssdbjet/ssdbjet/internal/base/certs"
 )
 
 // accessFlags are those of serve that keep people out, beside --auth.

@@ -12,7 +12,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/ssdbjet/ssdbjet/daemon"
-	"github.com/ssdbjet/ssdbjet/internal/proto"
+	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 )
 
 // nodeFlags are for a command that talks to a running node, through askNode.

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/feed"
-	"github.com/ssdbjet/ssdbjet/internal/outage"
+	outage "github.com/ssdbjet/ssdbjet/internal/base/retryable"
+	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 

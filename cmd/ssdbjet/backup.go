@@ -14,7 +14,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v2"
 
-	"github.com/ssdbjet/ssdbjet/internal/backup"
+	"github.com/ssdbjet/ssdbjet/internal/storage/backup"
 )
 
 func oneFile(c *cli.Context) error {

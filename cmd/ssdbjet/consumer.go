@@ -15,7 +15,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/feed"
+	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 

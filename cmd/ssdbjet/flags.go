@@ -12,9 +12,9 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v2"
 
-	"github.com/ssdbjet/ssdbjet/internal/broker"
-	"github.com/ssdbjet/ssdbjet/internal/feed"
-	secrets "github.com/ssdbjet/ssdbjet/internal/secret"
+	secrets "github.com/ssdbjet/ssdbjet/internal/base/secret"
+	"github.com/ssdbjet/ssdbjet/internal/feed/broker"
+	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
 // finish gives every flag its environment variable, and every command short errors,

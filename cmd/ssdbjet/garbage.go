@@ -7,9 +7,9 @@ import (
 	"sync"
 
 	"github.com/ssdbjet/ssdbjet/daemon"
-	"github.com/ssdbjet/ssdbjet/internal/budget"
-	"github.com/ssdbjet/ssdbjet/internal/server"
-	"github.com/ssdbjet/ssdbjet/internal/store"
+	"github.com/ssdbjet/ssdbjet/internal/base/budget"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/server"
+	store "github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
 // limitGarbage keeps the process near the memory that config calls for, until

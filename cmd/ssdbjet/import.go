@@ -9,7 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v2"
 
-	"github.com/ssdbjet/ssdbjet/internal/importer"
+	"github.com/ssdbjet/ssdbjet/internal/ssdb/importer"
 )
 
 func importCommand() *cli.Command {

@@ -12,7 +12,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/ssdbjet/ssdbjet/daemon"
-	secrets "github.com/ssdbjet/ssdbjet/internal/secret"
+	secrets "github.com/ssdbjet/ssdbjet/internal/base/secret"
 )
 
 func main() {

@@ -9,10 +9,10 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/ssdbjet/ssdbjet/daemon"
-	"github.com/ssdbjet/ssdbjet/internal/broker"
-	"github.com/ssdbjet/ssdbjet/internal/engine"
-	"github.com/ssdbjet/ssdbjet/internal/server"
-	"github.com/ssdbjet/ssdbjet/internal/store"
+	"github.com/ssdbjet/ssdbjet/internal/feed/broker"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/server"
+	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
+	store "github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
 func serveCommand() *cli.Command {

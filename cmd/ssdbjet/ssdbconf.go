@@ -7,7 +7,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/ssdbjet/ssdbjet/daemon"
-	"github.com/ssdbjet/ssdbjet/internal/ssdbconf"
+	ssdbconf "github.com/ssdbjet/ssdbjet/internal/ssdb/config"
 )
 
 // applyConfigFile fills in from --config what no flag or variable has set.

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/ssdbjet/ssdbjet/examples/internal/demo"
-	"github.com/ssdbjet/ssdbjet/internal/testkit"
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
 func TestTheMastersEndEqual(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/event"
-	"github.com/ssdbjet/ssdbjet/internal/glob"
+	"github.com/ssdbjet/ssdbjet/internal/base/glob"
+	"github.com/ssdbjet/ssdbjet/internal/feed/event"
 )
 
 // Config configures a Target.

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/eventtest"
+	"github.com/ssdbjet/ssdbjet/internal/test/eventtest"
 	"github.com/ssdbjet/ssdbjet/sink"
 	"github.com/ssdbjet/ssdbjet/sink/sinktest"
 )

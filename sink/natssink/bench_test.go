@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/ssdbjet/ssdbjet/internal/eventtest"
+	"github.com/ssdbjet/ssdbjet/internal/test/eventtest"
 )
 
 // BenchmarkApply publishes batches of several sizes to a stream of one copy.

@@ -14,8 +14,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/eventtest"
-	"github.com/ssdbjet/ssdbjet/internal/testkit"
+	"github.com/ssdbjet/ssdbjet/internal/test/eventtest"
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
 // cluster is three NATS servers with an events stream of three copies, which an

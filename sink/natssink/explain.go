@@ -9,8 +9,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/ssdbjet/ssdbjet/internal/feed"
-	"github.com/ssdbjet/ssdbjet/internal/outage"
+	outage "github.com/ssdbjet/ssdbjet/internal/base/retryable"
+	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
 // These are the codes of JetStream's errors that the Target tells apart.

@@ -9,7 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/ssdbjet/ssdbjet/internal/outage"
+	outage "github.com/ssdbjet/ssdbjet/internal/base/retryable"
 )
 
 // lastPlace returns the place in the stream's last message, or the zero place if

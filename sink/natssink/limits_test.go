@@ -8,8 +8,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/ssdbjet/ssdbjet/internal/eventtest"
-	"github.com/ssdbjet/ssdbjet/internal/testkit"
+	"github.com/ssdbjet/ssdbjet/internal/test/eventtest"
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
 // leafRig returns a rig on a hub whose targets connect through a leaf node.

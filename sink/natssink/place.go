@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/event"
+	"github.com/ssdbjet/ssdbjet/internal/feed/event"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/event"
+	"github.com/ssdbjet/ssdbjet/internal/feed/event"
 )
 
 // Apply publishes a batch's events. A batch without any leaves no trace, so the

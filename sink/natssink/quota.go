@@ -7,7 +7,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/ssdbjet/ssdbjet/internal/feed"
+	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
 // minSize is the smallest size that the Target chooses for a stream or a bucket.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/ssdbjet/ssdbjet/internal/eventtest"
+	"github.com/ssdbjet/ssdbjet/internal/test/eventtest"
 )
 
 func TestSettingsThatWouldGiveWrongEventsAreRefused(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/ssdbjet/ssdbjet/internal/feed"
-	"github.com/ssdbjet/ssdbjet/internal/outage"
+	outage "github.com/ssdbjet/ssdbjet/internal/base/retryable"
+	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
 // ownDescription begins the description of a stream that a Target made.

@@ -7,8 +7,8 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/ssdbjet/ssdbjet/internal/eventtest"
-	"github.com/ssdbjet/ssdbjet/internal/testkit"
+	"github.com/ssdbjet/ssdbjet/internal/test/eventtest"
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
 // waysToSend are the settings of a stream on NATS 2.14, on 2.12, and before that.

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/ssdbjet/ssdbjet/internal/outage"
+	outage "github.com/ssdbjet/ssdbjet/internal/base/retryable"
 )
 
 // lookPatience is how long Redis may take to say how it is. A copy that cannot be

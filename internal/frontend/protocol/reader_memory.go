@@ -1,0 +1,112 @@
+package proto
+
+import (
+	"context"
+
+	"github.com/ssdbjet/ssdbjet/internal/base/budget"
+)
+
+const (
+	minBuffer  = 4 << 10
+	busyBuffer = 64 << 10 // a buffer grows to this under load, and beyond only for one request
+	// A buffer for a long argument grows to firstLeap, and then by leapFactor. So
+	// there is little copying, and yet a client must send bytes to be given memory.
+	firstLeap  = 1 << 20
+	leapFactor = 16
+	// maxRead bounds one read, and so the arguments that are parsed before they
+	// are paid for.
+	maxRead  = 256 << 10
+	keptArgs = 8 << 10
+	idleArgs = 64
+
+	spanBytes = 16
+	argBytes  = 24
+)
+
+// Use makes the Reader pay for its memory from account, and wait for it until
+// ctx ends. Call it before the first read.
+func (r *Reader) Use(ctx context.Context, account *budget.Account) {
+	r.ctx, r.account = ctx, account
+}
+
+// Trim lets go of the memory that only speed calls for. Like Fill, it
+// invalidates all earlier requests. Between two large requests it frees the
+// buffer too, so that a client that sends one after another waits its turn.
+func (r *Reader) Trim() {
+	held := r.Buffered()
+	if r.start == 0 && held >= minBuffer {
+		return // the buffer has grown for the unfinished request
+	}
+	size := min(len(r.buf), (held/minBuffer+1)*minBuffer)
+	r.full = false
+	r.dropArgs(idleArgs)
+	r.resize(size)
+	if unused := r.charged - r.cost(size); unused > 0 {
+		r.account.Give(unused)
+		r.charged -= unused
+	}
+}
+
+// makeRoom moves the unfinished request to the front of a buffer with room to read.
+func (r *Reader) makeRoom() error {
+	r.dropArgs(keptArgs)
+	size := r.neededSize()
+	if r.full && size == len(r.buf) && size < min(busyBuffer, r.Limits.Request) && r.account.TryTake(size) {
+		r.charged += size
+		size *= 2
+	}
+	cost := r.cost(size)
+	if cost > r.charged {
+		if err := r.account.Take(r.ctx, cost-r.charged); err != nil {
+			return err
+		}
+	} else {
+		r.account.Give(r.charged - cost)
+	}
+	r.charged = cost
+	r.resize(size)
+	return nil
+}
+
+// neededSize returns the size of buffer that the unfinished request calls for.
+func (r *Reader) neededSize() int {
+	held, size := r.Buffered(), len(r.buf)
+	switch {
+	case size == 0:
+		return minBuffer
+	case held == size:
+		leap := min(r.need+minBuffer, max(leapFactor*size, firstLeap))
+		return min(max(size+size/2, leap), max(r.Limits.Request, size)+minBuffer)
+	case size > busyBuffer && r.start > 0 && max(held, r.need) < size/2:
+		return max(busyBuffer, held+minBuffer) // the large request is done
+	}
+	return size
+}
+
+// cost returns the memory of a buffer of this size, and of the lists of arguments.
+func (r *Reader) cost(size int) int {
+	return size + spanBytes*cap(r.spans) + argBytes*max(cap(r.args), len(r.spans))
+}
+
+// dropArgs forgets the earlier requests, and frees lists of over most arguments.
+func (r *Reader) dropArgs(most int) {
+	r.args = r.args[:0]
+	if cap(r.args) > 4*most {
+		r.args = nil
+	}
+	if cap(r.spans) > most && len(r.spans) <= most/2 {
+		r.spans = append([]span(nil), r.spans...)
+	}
+}
+
+func (r *Reader) resize(size int) {
+	held := r.Buffered()
+	if size != len(r.buf) {
+		buf := make([]byte, size)
+		copy(buf, r.buf[r.start:r.end])
+		r.buf, r.args = buf, nil
+	} else if r.start > 0 {
+		copy(r.buf, r.buf[r.start:r.end])
+	}
+	r.start, r.end = 0, held
+}

@@ -1,0 +1,69 @@
+package server
+
+import (
+	"context"
+	"io"
+
+	"github.com/ssdbjet/ssdbjet/internal/base/budget"
+)
+
+const (
+	// maxBacklog bounds the requests that are kept for a client while it is
+	// not taking its replies.
+	maxBacklog = 64 << 20
+	minChunk   = 1 << 10
+	maxChunk   = 1 << 20
+)
+
+// A backlog is the input that has been read ahead. It is kept in chunks, so
+// that it takes little more memory than its bytes.
+type backlog struct {
+	chunks [][]byte
+	taken  int // bytes of the first chunk that read has returned
+	size   int
+}
+
+// makeRoom waits for room to fill, and reports whether there is any.
+func (b *backlog) makeRoom(ctx context.Context, account *budget.Account) bool {
+	if n := len(b.chunks); n > 0 && len(b.chunks[n-1]) < cap(b.chunks[n-1]) {
+		return true
+	}
+	size := min(max(b.size, minChunk), maxChunk)
+	if b.size >= maxBacklog || account.Take(ctx, size) != nil {
+		return false
+	}
+	b.chunks = append(b.chunks, make([]byte, 0, size))
+	return true
+}
+
+// fill reads once from src. It follows makeRoom.
+func (b *backlog) fill(src io.Reader) (int, error) {
+	last := &b.chunks[len(b.chunks)-1]
+	n, err := src.Read((*last)[len(*last):cap(*last)])
+	*last = (*last)[:len(*last)+n]
+	b.size += n
+	return n, err
+}
+
+// trim frees the last chunk if nothing has come for it.
+func (b *backlog) trim(account *budget.Account) {
+	if n := len(b.chunks); n > 0 && len(b.chunks[n-1]) == 0 {
+		account.Give(cap(b.chunks[n-1]))
+		b.chunks[n-1] = nil
+		b.chunks = b.chunks[:n-1]
+	}
+}
+
+// read moves the oldest input to p. The backlog must not be empty.
+func (b *backlog) read(p []byte, account *budget.Account) int {
+	first := b.chunks[0]
+	n := copy(p, first[b.taken:])
+	b.taken += n
+	b.size -= n
+	if b.taken == len(first) {
+		account.Give(cap(first))
+		b.chunks[0] = nil
+		b.chunks, b.taken = b.chunks[1:], 0
+	}
+	return n
+}

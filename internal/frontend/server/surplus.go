@@ -1,0 +1,118 @@
+package server
+
+import (
+	"bytes"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/ssdbjet/ssdbjet/internal/base/openfiles"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/command"
+	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+)
+
+// surplusWait is how long a connection beyond the limit may take over a request.
+const surplusWait = 2 * time.Second
+
+// surplus holds the connections beyond the limit. They may run the command
+// line's requests, and are otherwise told why they are refused.
+type surplus struct {
+	mu      sync.Mutex
+	waiting []*conn // the oldest first
+	admins  int
+}
+
+// add makes room for c by closing the connection that has waited longest, so
+// that idle connections cannot keep an operator out.
+func (s *surplus) add(c *conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.waiting)+s.admins >= openfiles.Surplus {
+		s.waiting[0].cut()
+		s.waiting = slices.Delete(s.waiting, 0, 1)
+	}
+	s.waiting = append(s.waiting, c)
+}
+
+// promote keeps c from being closed for newer ones, if few enough are kept.
+func (s *surplus) promote(c *conn) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	i := slices.Index(s.waiting, c)
+	if i < 0 || s.admins >= openfiles.Surplus/2 {
+		return false
+	}
+	s.waiting = slices.Delete(s.waiting, i, i+1)
+	s.admins++
+	return true
+}
+
+// demote undoes promote.
+func (s *surplus) demote(c *conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.admins--
+	s.waiting = append(s.waiting, c)
+}
+
+func (s *surplus) remove(c *conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.waiting = slices.DeleteFunc(s.waiting, func(other *conn) bool { return other == c })
+}
+
+// serveSurplus serves what the command line sends, which is a native auth if
+// there is a password, and then one jet. It reports whether it ran that jet.
+func (s *Server) serveSurplus(c *conn) bool {
+	r := proto.NewReader(c, strangerLimits)
+	var session *command.Session
+	for range 2 {
+		_ = c.SetDeadline(time.Now().Add(surplusWait))
+		req, err := r.Read()
+		if err != nil {
+			refuse(c, r.RESP())
+			return false
+		}
+		isJet := bytes.EqualFold(req.Args[0], []byte("jet"))
+		isAuth := bytes.EqualFold(req.Args[0], []byte("auth")) && !req.RESP
+		if !isJet && (!isAuth || session != nil) {
+			refuse(c, req.RESP)
+			return false
+		}
+		if session == nil {
+			session = c.newSession(s.exec)
+			defer session.Close()
+		}
+		if isJet && session.Authenticated() {
+			return s.runAdmin(c, session, req)
+		}
+		session.Handle(req)
+		if session.Flush() != nil {
+			return false
+		}
+	}
+	return false
+}
+
+func (s *Server) runAdmin(c *conn, session *command.Session, req proto.Request) bool {
+	if !s.surplus.promote(c) {
+		refuse(c, req.RESP)
+		return false
+	}
+	defer s.surplus.demote(c)
+	_ = c.SetDeadline(time.Time{})
+	session.Handle(req)
+	_ = session.Flush() // the connection closes anyway
+	return true
+}
+
+// refuse tells a surplus client why it is not served.
+func refuse(c *conn, resp bool) {
+	_ = c.SetDeadline(time.Now().Add(surplusWait))
+	w := proto.NewWriter(c.Conn)
+	if resp {
+		w.Dialect = proto.Redis
+	}
+	w.Error(proto.StatusError, "ERR", "max number of clients reached")
+	_ = w.Flush()
+}

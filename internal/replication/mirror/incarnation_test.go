@@ -1,0 +1,74 @@
+package mirror_test
+
+import (
+	"os"
+	"testing"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
+)
+
+// snapshotForCopy returns a function that takes the master back to the present, in the
+// way of a COPY from a replica that was cut off now and promoted later.
+func (m *master) snapshotForCopy() (copyBack func()) {
+	state := m.store.State()
+	rows := m.rows(nil, true, 1000)
+	return func() {
+		m.store.StepDown()
+		m.must(m.store.Apply(binlog.Batch{
+			Reset: true, Synced: true, History: state.History, Checkpoint: state.Checkpoint,
+			Spans: []binlog.Span{{Through: binlog.EndKey(), Rows: rows}},
+		}))
+		_, err := m.store.Lead(engine.Lead{Mirrored: true})
+		m.must(err)
+	}
+}
+
+func TestACounterSurvivesACopyBackInTime(t *testing.T) {
+	a, b, _ := three(t)
+	a.incr(kv("n"), 5)
+	copyBack := a.snapshotForCopy()
+	a.incr(kv("n"), 2)
+	b.pull(a)
+	b.want(kv("n"), "7")
+
+	copyBack()
+	a.incr(kv("n"), 1)
+	b.pull(a)
+	b.want(kv("n"), "8")
+}
+
+func TestACounterSurvivesAFolderPutBackFromASnapshot(t *testing.T) {
+	t.Parallel()
+	// count opens a folder, adds to the counter, and closes the folder cleanly.
+	count := func(dir string, by int64) (row binlog.Row) {
+		store, err := engine.Open(dir, engine.Options{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer store.Close()
+		if _, err := store.Lead(engine.Lead{Mirrored: true}); err != nil {
+			t.Fatal(err)
+		}
+		_, err = store.Write(func(tx *engine.Tx) error {
+			_, err := tx.Incr(kv("n"), by)
+			stored, _ := tx.Stored(kv("n"))
+			row = stored.Clone()
+			return err
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return row
+	}
+	folder, snapshot := t.TempDir(), t.TempDir()
+	count(folder, 5)
+	if err := os.CopyFS(snapshot, os.DirFS(folder)); err != nil {
+		t.Fatal(err)
+	}
+	onPeer := count(folder, 2)
+	merged := binlog.Merge(onPeer, count(snapshot, 1))
+	if got := string(merged.Visible()); got != "8" {
+		t.Errorf("the peer counts %s, want 8", got)
+	}
+}

@@ -1,0 +1,52 @@
+package mirror_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/ssdbjet/ssdbjet/internal/replication/mirror"
+	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
+)
+
+// A master of release 1 tells its replicas nothing of its links.
+func TestTheGraceGuardHoldsWithoutTheOldMastersLinks(t *testing.T) {
+	t.Parallel()
+	masters := newWorld(t, 2).masters
+	promoted, peer := masters[0], masters[1]
+	promoted.set("k", "v")
+	promoted.write(func(tx *engine.Tx) { mirror.InheritUnknown(tx) })
+	promoted.pass(grace / 2)
+	promoted.refuses(peer, "resync --merge")
+}
+
+func TestAReplicaThatNeverLearntItsLinksIsFilledFirst(t *testing.T) {
+	t.Parallel()
+	masters := newWorld(t, 2).masters
+	promoted, peer := masters[0], masters[1]
+	promoted.set("0", "v")
+	for i := range 2 * chunkRows {
+		peer.set(fmt.Sprint(i), "v")
+	}
+	promoted.write(func(tx *engine.Tx) { mirror.InheritUnknown(tx) })
+	link := promoted.links[peer.id]
+	_, err := link.step()
+	promoted.must(err)
+	if !link.Filling() {
+		t.Error("the link is not filling the store during its first COPY")
+	}
+	promoted.pull(peer)
+	if link.Filling() {
+		t.Error("the link is still filling the store after its COPY")
+	}
+}
+
+func TestAFormerMasterDoesNotResumeAnOldPlaceWithInheritedTimes(t *testing.T) {
+	a, b, _ := three(t)
+	peer := a.links[b.id].Peer()
+	a.write(func(tx *engine.Tx) { mirror.Inherit(tx, []mirror.Peer{peer}) })
+	a.restart(false)
+	a.pull(b)
+	if copies := a.links[b.id].copies; copies != 1 {
+		t.Errorf("the link began with %d COPYs, want 1", copies)
+	}
+}

@@ -1,0 +1,140 @@
+package mirror_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/netip"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/base/budget"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/command"
+	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
+)
+
+// openNode lets every command through. The commands of these tests ask it nothing else.
+type openNode struct{ command.Node }
+
+func (openNode) AdmitRead() error                                   { return nil }
+func (openNode) AdmitWrite() error                                  { return nil }
+func (openNode) Acknowledge(context.Context, binlog.Position) error { return nil }
+
+// deafConn drops the replies: the tests look at what is stored.
+type deafConn struct{ command.Conn }
+
+func (deafConn) Write(p []byte) (int, error) { return io.Discard.Write(p) }
+
+func (deafConn) Gone(func()) bool { return false }
+
+// client sends real commands to one store.
+type client struct {
+	*world
+	store   *engine.Engine
+	session *command.Session
+	began   time.Time
+}
+
+func (w *world) connect(store *engine.Engine) *client {
+	memory := budget.New(1<<30, time.Minute)
+	executor, err := command.NewExecutor(store, openNode{}, command.Options{Memory: memory, Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		w.t.Fatal(err)
+	}
+	session := executor.NewSession(w.t.Context(), deafConn{}, netip.MustParseAddrPort("127.0.0.1:1"), memory.Open())
+	w.t.Cleanup(session.Close)
+	return &client{world: w, store: store, session: session, began: w.time().Truncate(time.Second)}
+}
+
+func (w *world) time() time.Time { return time.Unix(0, w.nanos.Load()) }
+
+// singleServer returns a store that is not mirrored, on the world's clock.
+func (w *world) singleServer() *engine.Engine {
+	store, err := engine.Open(w.t.TempDir(), engine.Options{Now: w.time})
+	if err != nil {
+		w.t.Fatal(err)
+	}
+	w.t.Cleanup(func() { store.Close() })
+	if _, err := store.Lead(engine.Lead{}); err != nil {
+		w.t.Fatal(err)
+	}
+	return store
+}
+
+// send adds commands, parted by semicolons, to the client's pipeline. A name in
+// capitals is Redis's command, and any other SSDB's. The word K stands for name.
+// The word @N stands for the seconds that are left until second N of the test, so
+// that a command means the same deadline whenever it is sent.
+func (c *client) send(commands, name string) {
+	for line := range strings.SplitSeq(commands, ";") {
+		words := strings.Fields(line)
+		if len(words) == 0 {
+			continue
+		}
+		request := proto.Request{RESP: words[0] == strings.ToUpper(words[0])}
+		for _, word := range words {
+			request.Args = append(request.Args, []byte(c.expand(word, name)))
+		}
+		if !c.session.Handle(request) {
+			c.t.Fatalf("%q ended the connection", line)
+		}
+	}
+}
+
+func (c *client) expand(word, name string) string {
+	if word == "K" {
+		return name
+	}
+	number, isDeadline := strings.CutPrefix(word, "@")
+	if !isDeadline {
+		return word
+	}
+	second, err := strconv.Atoi(number)
+	if err != nil {
+		c.t.Fatal(err)
+	}
+	return strconv.Itoa(second - int(c.time().Sub(c.began).Seconds()))
+}
+
+func (c *client) flush() {
+	if err := c.session.Flush(); err != nil {
+		c.t.Fatal(err)
+	}
+}
+
+// An outcome is all that a client can learn of a row, now or later.
+type outcome struct {
+	exists bool
+	value  string
+	// deadline is a second of the test, or 0.
+	deadline int64
+}
+
+func (o outcome) String() string {
+	switch {
+	case !o.exists:
+		return "nothing"
+	case o.deadline == 0:
+		return fmt.Sprintf("%q for ever", o.value)
+	}
+	return fmt.Sprintf("%q until %d", o.value, o.deadline)
+}
+
+func (c *client) outcome(key binlog.Key) (o outcome) {
+	err := c.store.Peek(func(v *engine.View) error {
+		row, exists := v.Get(key)
+		o = outcome{exists: exists, value: string(row.Visible())}
+		if row.Deadline != 0 {
+			o.deadline = row.Deadline/1000 - c.began.Unix()
+		}
+		return nil
+	})
+	if err != nil {
+		c.t.Fatal(err)
+	}
+	return o
+}

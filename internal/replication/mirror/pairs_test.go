@@ -1,0 +1,263 @@
+package mirror_test
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+)
+
+// A row is prepared at second 0. One master gets the first command at second 10,
+// and the other, unaware of it, the second command at second 20. So the deadlines
+// @5, @15 and @100 pass before, between and after the commands.
+const (
+	firstSecond  = 10
+	secondSecond = 20
+)
+
+// A start is the state of a row before a pair of commands. It is made by shared,
+// which both masters see, and then by onA and onB, which cross.
+type start struct{ shared, onA, onB string }
+
+// A move is one command. In it V stands for a number and T for a text, and @L for
+// a late deadline. All three differ between the two masters.
+type move struct {
+	command string
+	// becomes is set for a command that decides what to write from what it reads.
+	// It is the plain write that has the same effect, with R for the value written.
+	becomes string
+}
+
+// A rowType lists the starts and moves of one type of row.
+type rowType struct {
+	key    func(name string) binlog.Key
+	starts []start
+	moves  []move
+}
+
+var nearlyLargest = strconv.Itoa(math.MaxInt64 - 300)
+
+var rowTypes = []rowType{{
+	key: kv,
+	starts: []start{
+		{},
+		{shared: "set K 5; del K"},
+		{shared: "incr K 5; del K"},
+		{shared: "set K 5", onA: "del K", onB: "expire K @5"},
+		{shared: "set K 5", onA: "del K", onB: "expire K @15"},
+		{shared: "set K 5", onA: "del K", onB: "expire K @100"},
+		{shared: "set K 5"},
+		{shared: "set K " + nearlyLargest},
+		{shared: "set K text"},
+		{onA: "incr K 2", onB: "incr K 3"},
+		{onA: "incr K 2", onB: "set K text"},
+		{shared: "setx K 5 @5"},
+		{shared: "setx K 5 @15"},
+		{shared: "setx K 5 @100"},
+		{shared: "setx K text @5"},
+		{shared: "setx K text @15"},
+		{shared: "incr K 2; expire K @5", onB: "incr K 3"},
+		{shared: "incr K 2; expire K @15", onB: "incr K 3"},
+		{shared: "incr K 2; expire K @100", onB: "incr K 3"},
+	},
+	moves: []move{
+		{command: "set K V"}, {command: "set K T"}, {command: "SET K V"}, {command: "SET K V KEEPTTL"},
+		{command: "getset K V"}, {command: "GETSET K V"},
+		{command: "setx K V @15"}, {command: "setx K V @L"}, {command: "SET K T EX @L"},
+		{command: "del K"}, {command: "expire K @15"}, {command: "expire K @L"}, {command: "PERSIST K"},
+		{command: "incr K V"},
+		{"setnx K V", "set K R"}, {"SET K V NX EX @L", "SET K R EX @L"}, {"SET K V XX", "SET K R"},
+		{"setbit K 12 1", "set K R"}, {"APPEND K T", "set K R"},
+	},
+}, {
+	key: func(name string) binlog.Key { return binlog.HashKey([]byte(name), []byte("f")) },
+	starts: []start{
+		{},
+		{shared: "hincr K f 5; hdel K f"},
+		{shared: "hset K f 5"},
+		{shared: "hset K f " + nearlyLargest},
+		{shared: "hset K f text"},
+		{onA: "hincr K f 2", onB: "hincr K f 3"},
+		{onA: "hincr K f 2", onB: "hset K f text"},
+	},
+	moves: []move{
+		{command: "hset K f V"}, {command: "hset K f T"}, {command: "hdel K f"}, {command: "hclear K"},
+		{command: "hincr K f V"}, {"HSETNX K f V", "hset K f R"},
+	},
+}, {
+	key: func(name string) binlog.Key { return binlog.ZSetKey([]byte(name), []byte("m")) },
+	starts: []start{
+		{},
+		{shared: "zincr K m 5; zdel K m"},
+		{shared: "zset K m 5"},
+		{shared: "zset K m " + nearlyLargest},
+		{onA: "zincr K m 2", onB: "zincr K m 3"},
+	},
+	moves: []move{
+		{command: "zset K m V"}, {command: "zdel K m"}, {command: "zclear K"}, {command: "zincr K m V"},
+		{"ZADD K NX V m", "zset K m R"}, {"ZADD K GT V m", "zset K m R"},
+	},
+}}
+
+// with fills in a master's own number, text and late deadline.
+func (m move) with(number, text, late string) move {
+	fill := strings.NewReplacer(" V", " "+number, " T", " "+text, "@L", late)
+	return move{fill.Replace(m.command), fill.Replace(m.becomes)}
+}
+
+// A pair is one case, on rows of its own.
+type pair struct {
+	name          string
+	key           func(name string) binlog.Key
+	start         start
+	first, second move
+
+	// These are filled in as the case runs: what each master showed before its
+	// command, the plain writes that the commands became, and the end.
+	firstSaw, secondSaw       outcome
+	firstBecame, secondBecame string
+	merged                    outcome
+	orders, ordersOfWrites    []outcome
+}
+
+func allPairs() (pairs []*pair) {
+	for _, kind := range rowTypes {
+		for _, from := range kind.starts {
+			for _, first := range kind.moves {
+				for _, second := range kind.moves {
+					pairs = append(pairs, &pair{
+						name: strconv.Itoa(len(pairs)), key: kind.key, start: from,
+						first: first.with("200", "a", "@200"), second: second.with("210", "b", "@210"),
+					})
+				}
+			}
+		}
+	}
+	return pairs
+}
+
+func (p *pair) String() string {
+	return fmt.Sprintf("after %q, %q and then %q end as %v, but their orders as %v",
+		p.start, p.first.command, p.second.command, p.merged, p.orders)
+}
+
+// An exception is a row of the manual's table.
+type exception struct {
+	// applies picks the pairs that end as neither of their orders.
+	applies func(p *pair) bool
+	// holds says whether such a pair ends as the manual says instead.
+	holds func(p *pair) bool
+}
+
+var exceptions = map[string]exception{
+	"A sum passes 64 bits": {
+		applies: func(p *pair) bool {
+			return strings.HasSuffix(p.start.shared, nearlyLargest) &&
+				strings.Contains(p.first.command, "incr") && strings.Contains(p.second.command, "incr")
+		},
+		holds: func(p *pair) bool { return strings.HasPrefix(p.merged.value, "-") },
+	},
+	"A renewal comes too late": {
+		applies: func(p *pair) bool {
+			renews := p.second.command == "expire K @210" || p.second.command == "PERSIST K" && p.secondSaw.deadline != 0
+			return strings.HasSuffix(p.first.command, "@15") && p.secondSaw.exists && renews && p.merged.exists
+		},
+		holds: func(p *pair) bool { return p.merged.deadline == 210 || p.second.command == "PERSIST K" },
+	},
+	"A write depends on a read": {
+		applies: func(p *pair) bool {
+			return p.first.becomes+p.second.becomes != "" && !slices.Contains(p.orders, p.merged)
+		},
+		holds: func(p *pair) bool { return slices.Contains(p.ordersOfWrites, p.merged) },
+	},
+}
+
+// documentedExceptions returns the first column of the manual's table.
+func documentedExceptions(t *testing.T) (names []string) {
+	manual, err := os.ReadFile("../../../docs/mirrors.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, table, _ := strings.Cut(string(manual), "\n| exception |")
+	table, _, _ = strings.Cut(table, "\n\n")
+	for i, line := range strings.Split(table, "\n") {
+		if i >= 2 {
+			names = append(names, strings.TrimSpace(strings.Split(line, "|")[1]))
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+func TestTheManualListsExactlyTheExceptions(t *testing.T) {
+	got, want := documentedExceptions(t), slices.Sorted(maps.Keys(exceptions))
+	if !slices.Equal(got, want) {
+		t.Errorf("the manual lists %q, want %q", got, want)
+	}
+}
+
+func TestConcurrentCommandsEndAsOneOfTheirOrders(t *testing.T) {
+	for _, s := range []schedule{{false, false}, {false, true}, {true, false}, {true, true}} {
+		t.Run(fmt.Sprintf("%+v", s), func(t *testing.T) {
+			t.Parallel()
+			pairs := allPairs()
+			s.run(t, pairs)
+			used, wrong := map[string]int{}, 0
+			for _, p := range pairs {
+				if fault := p.judge(used); fault != "" {
+					wrong++
+					t.Errorf("%v: %s", p, fault)
+				}
+			}
+			t.Logf("%d of %d pairs are wrong; exceptions: %v", wrong, len(pairs), used)
+			if !s.firstStampedLater && len(used) != len(exceptions) {
+				t.Errorf("only these exceptions occur: %v", used)
+			}
+		})
+	}
+}
+
+// judge returns what is wrong with the end of a pair, or "". It counts an
+// exception in used.
+func (p *pair) judge(used map[string]int) string {
+	if p.outlivesItsDeadline() {
+		return "nobody told the key to persist"
+	}
+	ordered := slices.Contains(p.orders, p.merged)
+	for name, e := range exceptions {
+		if !e.applies(p) {
+			continue
+		}
+		used[name]++
+		if ordered || !e.holds(p) {
+			return fmt.Sprintf("the manual says otherwise under %q", name)
+		}
+		return ""
+	}
+	if !ordered {
+		return "the manual has no such exception"
+	}
+	return ""
+}
+
+// outlivesItsDeadline reports whether a key lives for ever although one of the
+// commands gave it a deadline, and the other was not one that removes deadlines.
+func (p *pair) outlivesItsDeadline() bool {
+	gives := func(write string, saw outcome) bool {
+		return strings.Contains(write, "@") && (saw.exists || !strings.HasPrefix(write, "expire"))
+	}
+	removes := func(write string) bool {
+		name, _, _ := strings.Cut(write, " ")
+		return slices.Contains([]string{"SET", "GETSET", "PERSIST"}, name) && !strings.HasSuffix(write, "KEEPTTL")
+	}
+	// At the second command's time, a deadline of @15 is a delete.
+	secondGives := gives(p.secondBecame, p.secondSaw) && !strings.HasSuffix(p.secondBecame, "@15")
+	given := gives(p.firstBecame, p.firstSaw) && !removes(p.secondBecame) || secondGives && !removes(p.firstBecame)
+	return given && p.merged.exists && p.merged.deadline == 0
+}

@@ -1,0 +1,191 @@
+package importer
+
+import (
+	"archive/tar"
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/syndtr/goleveldb/leveldb"
+	"github.com/syndtr/goleveldb/leveldb/util"
+
+	"github.com/ssdbjet/ssdbjet/internal/ssdb/ldbread"
+	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
+)
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+// recorded unpacks a real SSDB's work folder, whose newest writes are only in
+// its journal.
+func recorded(t *testing.T) string {
+	dir, file := t.TempDir(), must(os.Open("testdata/datadir.tar.gz"))
+	defer file.Close()
+	archive := tar.NewReader(must(gzip.NewReader(file)))
+	for h, err := archive.Next(); err == nil; h, err = archive.Next() {
+		if path := filepath.Join(dir, h.Name); h.FileInfo().IsDir() {
+			must(0, os.Mkdir(path, 0o700))
+		} else {
+			must(0, os.WriteFile(path, must(io.ReadAll(archive)), 0o600))
+		}
+	}
+	return dir
+}
+
+func files(dir string) map[string]string {
+	all := map[string]string{}
+	must(0, filepath.WalkDir(dir, func(path string, d fs.DirEntry, err error) error {
+		data, _ := os.ReadFile(path)
+		all[path] = fmt.Sprint(must(d.Info()).ModTime(), string(data))
+		return err
+	}))
+	return all
+}
+
+func imported(t *testing.T, dir string) testkit.Contents {
+	eng := must(engine.Open(dir, engine.Options{}))
+	defer eng.Close()
+	if err := eng.State().CanLead(); err != nil {
+		t.Fatal(err)
+	}
+	return testkit.EngineContents(t, eng)
+}
+
+func TestRecordedSSDB(t *testing.T) {
+	folder, want := recorded(t), testkit.RecordedContents(t, "testdata/datadir.json")
+	before := files(folder)
+	for _, from := range []string{folder, filepath.Join(folder, "data")} {
+		o := Options{Format: SSDB, Folder: from, Dir: t.TempDir()}
+		for range 2 {
+			if counts, err := Run(t.Context(), o); err != nil || counts.Keys != int64(len(want.Keys)) || counts.Deadlines != 3 || len(counts.Warnings) > 0 {
+				t.Fatalf("got %+v, %v", counts, err)
+			}
+		}
+		if diff := imported(t, o.Dir).Diff(want); diff != "" {
+			t.Fatal(diff)
+		}
+	}
+	if !maps.Equal(files(folder), before) {
+		t.Fatal("the import changed its input")
+	}
+}
+
+func plainLevelDB(t *testing.T, prefix string, n int) (string, testkit.Contents) {
+	dir, want := t.TempDir(), testkit.Contents{Keys: map[string]string{}}
+	db := must(leveldb.OpenFile(dir, nil))
+	defer db.Close()
+	for i := range n {
+		key := fmt.Sprint(prefix, i)
+		must(0, db.Put([]byte(key), []byte(key), nil))
+		want.Keys[key] = key
+	}
+	// What follows stays in the journal, and overrides the tables.
+	must(0, db.CompactRange(util.Range{}))
+	must(0, db.Delete([]byte(prefix+"0"), nil))
+	delete(want.Keys, prefix+"0")
+	for _, key := range []string{"", "\xff", prefix + "1"} {
+		must(0, db.Put([]byte(key), nil, nil))
+		want.Keys[key] = ""
+	}
+	return dir, want
+}
+
+func TestInterruptedImport(t *testing.T) {
+	first, want := plainLevelDB(t, "a", 2*stepRows)
+	other, wantOther := plainLevelDB(t, "b", 5)
+	for folder, want := range map[string]testkit.Contents{first: want, other: wantOther} {
+		dir := t.TempDir()
+		ctx, cancel := context.WithCancel(t.Context())
+		_, err := Run(ctx, Options{LevelDB, first, dir, func(Counts, float64) { cancel() }})
+		cancel()
+		eng := must(engine.Open(dir, engine.Options{}))
+		if !errors.Is(err, context.Canceled) || eng.State().CanLead() == nil {
+			t.Fatalf("half an import could be served: %v", err)
+		}
+		eng.Close()
+		if counts, err := Run(t.Context(), Options{LevelDB, folder, dir, nil}); err != nil || counts.Keys != int64(len(want.Keys)) {
+			t.Fatalf("got %+v, %v", counts, err)
+		}
+		if diff := imported(t, dir).Diff(want); diff != "" {
+			t.Fatal(diff)
+		}
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	ssdb, full := recorded(t), t.TempDir()
+	plain, _ := plainLevelDB(t, "user:", 3)
+	busy, _ := plainLevelDB(t, "", 3)
+	defer must(leveldb.OpenFile(busy, nil)).Close()
+	must(Run(t.Context(), Options{LevelDB, plain, full, nil}))
+	damaged := func(name string, change func([]byte) []byte) string {
+		dir := recorded(t)
+		path := filepath.Join(dir, "data", name)
+		if change == nil {
+			must(0, os.Remove(path))
+		} else {
+			must(0, os.WriteFile(path, change(must(os.ReadFile(path))), 0o600))
+		}
+		return dir
+	}
+	flip := func(data []byte) []byte {
+		data[len(data)*3/4] ^= 1
+		return data
+	}
+	for want, o := range map[string]Options{
+		"is in use":                  {LevelDB, busy, t.TempDir(), nil},
+		"ssdbjet import leveldb":     {SSDB, plain, t.TempDir(), nil},
+		"ssdbjet import ssdb":        {LevelDB, ssdb, t.TempDir(), nil},
+		"has no data/CURRENT":        {SSDB, t.TempDir(), t.TempDir(), nil},
+		"unpack an archive":          {SSDB, "testdata/datadir.tar.gz", t.TempDir(), nil},
+		"name a folder outside it":   {SSDB, ssdb, filepath.Join(ssdb, "new", "dir"), nil},
+		"holds a store already":      {SSDB, ssdb, full, nil},
+		"newest writes, is missing":  {SSDB, damaged("000006.log", nil), t.TempDir(), nil},
+		"000006.log is damaged":      {SSDB, damaged("000006.log", flip), t.TempDir(), nil},
+		"missing":                    {SSDB, damaged("000008.ldb", nil), t.TempDir(), nil},
+		"corruption on data-block":   {SSDB, damaged("000008.ldb", flip), t.TempDir(), nil},
+		"MANIFEST-000002 is damaged": {SSDB, damaged("MANIFEST-000002", flip), t.TempDir(), nil},
+	} {
+		if _, err := Run(t.Context(), o); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+	// A write that a crash cut short was never acknowledged.
+	torn := damaged("000006.log", func(data []byte) []byte { return append(data, data[:20]...) })
+	dir := t.TempDir()
+	must(Run(t.Context(), Options{SSDB, torn, dir, nil}))
+	if diff := imported(t, dir).Diff(testkit.RecordedContents(t, "testdata/datadir.json")); diff != "" {
+		t.Fatal(diff)
+	}
+}
+
+func TestRealSSDB(t *testing.T) {
+	ssdb := testkit.StartSSDB(t, testkit.SSDBOptions{})
+	client := ssdb.Client()
+	testkit.Fill(t, client, 60000)
+	for i := range 300 {
+		testkit.Ask(t, client, "setx", strings.Repeat("\xff", i%255)+"t", "v", "1000")
+	}
+	want, o := testkit.ServedContents(t, client), Options{SSDB, ssdb.Dir, t.TempDir(), nil}
+	if _, err := Run(t.Context(), o); !errors.Is(err, ldbread.ErrInUse) {
+		t.Fatalf("import from a running SSDB: %v", err)
+	}
+	ssdb.Kill()
+	must(Run(t.Context(), o))
+	if diff := imported(t, o.Dir).Diff(want); diff != "" {
+		t.Fatal(diff)
+	}
+}

@@ -1,0 +1,113 @@
+package ldbread
+
+import (
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/syndtr/goleveldb/leveldb/storage"
+
+	"github.com/ssdbjet/ssdbjet/internal/storage/ldbfile"
+)
+
+var errReadOnly = errors.New("the folder is open for reading only")
+
+// folder is a storage.Storage that cannot write, and shows no journals.
+type folder struct {
+	manifestFile storage.FileDesc
+	manifest     ldbfile.Manifest
+	paths        map[storage.FileDesc]string
+	fingerprint  uint64
+}
+
+func readFolder(dir string) (*folder, error) {
+	current, err := os.ReadFile(filepath.Join(dir, "CURRENT"))
+	if err != nil {
+		return nil, err
+	}
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	f := &folder{paths: map[storage.FileDesc]string{}}
+	hash := fnv.New64a()
+	for _, e := range entries {
+		fd, ok := parseName(e.Name())
+		if !ok {
+			continue
+		}
+		f.paths[fd] = filepath.Join(dir, e.Name())
+		info, err := os.Stat(f.paths[fd])
+		if err != nil {
+			return nil, err
+		}
+		fmt.Fprintln(hash, e.Name(), info.Size(), info.ModTime().UnixNano())
+	}
+	f.fingerprint = hash.Sum64()
+	f.manifestFile, _ = parseName(strings.TrimSpace(string(current)))
+	if f.paths[f.manifestFile] == "" {
+		return nil, errors.New("the manifest that CURRENT names is missing; copy the whole folder")
+	}
+	return f, nil
+}
+
+func parseName(name string) (fd storage.FileDesc, ok bool) {
+	number, ext, _ := strings.Cut(name, ".")
+	switch ext {
+	case "log":
+		fd.Type = storage.TypeJournal
+	case "ldb", "sst":
+		fd.Type = storage.TypeTable
+	case "":
+		if number, ok = strings.CutPrefix(name, "MANIFEST-"); ok {
+			fd.Type = storage.TypeManifest
+		}
+	}
+	var err error
+	fd.Num, err = strconv.ParseInt(number, 10, 64)
+	return fd, err == nil && fd.Type != 0
+}
+
+func (f *folder) List(types storage.FileType) ([]storage.FileDesc, error) {
+	return f.list(types &^ storage.TypeJournal), nil
+}
+
+func (f *folder) list(types storage.FileType) (fds []storage.FileDesc) {
+	for fd := range f.paths {
+		if fd.Type&types != 0 {
+			fds = append(fds, fd)
+		}
+	}
+	return fds
+}
+
+func (f *folder) Open(fd storage.FileDesc) (storage.Reader, error) {
+	if f.paths[fd] == "" {
+		return nil, fmt.Errorf("%s is missing; copy the whole folder while its program is stopped", fd)
+	}
+	file, err := os.Open(f.paths[fd])
+	if err != nil {
+		return nil, err
+	}
+	if fd.Type == storage.TypeTable {
+		if err := ldbfile.CheckFooter(file, f.manifest.Tables[fd.Num].Size); err != nil {
+			file.Close()
+			return nil, fmt.Errorf("%s is damaged: %w", fd, err)
+		}
+	}
+	return file, nil
+}
+
+func (f *folder) GetMeta() (storage.FileDesc, error)            { return f.manifestFile, nil }
+func (f *folder) Lock() (storage.Locker, error)                 { return f, nil }
+func (*folder) Unlock()                                         {}
+func (*folder) Log(string)                                      {}
+func (*folder) Close() error                                    { return nil }
+func (*folder) SetMeta(storage.FileDesc) error                  { return errReadOnly }
+func (*folder) Create(storage.FileDesc) (storage.Writer, error) { return nil, errReadOnly }
+func (*folder) Remove(storage.FileDesc) error                   { return errReadOnly }
+func (*folder) Rename(_, _ storage.FileDesc) error              { return errReadOnly }

@@ -1,0 +1,97 @@
+package sidecar
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	ssdbfmt "github.com/ssdbjet/ssdbjet/internal/ssdb/format"
+	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
+)
+
+const (
+	// Broken queues are read again after inspectEvery, or after inspectRest times as
+	// long as the last reading took if that is longer.
+	inspectEvery = time.Second
+	inspectRest  = 20
+)
+
+// awaitRepairs reads the broken queues again from time to time, until the link ends.
+func (f *Follower) awaitRepairs(l *link) error {
+	for pause := inspectEvery; sleep(l.ctx, pause); {
+		f.mu.Lock()
+		due := len(f.r.odds.Broken) > 0 && f.r.Checked && l.sampled
+		f.mu.Unlock()
+		if !due {
+			continue
+		}
+		began := time.Now()
+		// Any other failure leaves the queues marked, and the next turn tries again.
+		if err := f.check(l.ctx, l, (*check).inspectBroken); errors.Is(err, errCopyAgain) {
+			return err
+		}
+		pause = max(inspectEvery, inspectRest*time.Since(began))
+	}
+	return nil
+}
+
+func (c *check) inspectBroken() error {
+	c.f.mu.Lock()
+	for _, name := range c.f.r.brokenNames() {
+		c.f.r.probes[name] = newProbe(name, span{}, -1, false)
+	}
+	c.f.mu.Unlock()
+	return c.runProbes()
+}
+
+// markBroken gives up on a queue. The change is stored at the end of the round.
+func (c *check) markBroken(name string, why brokenQueue) {
+	delete(c.f.r.probes, name)
+	c.f.r.setBroken(name, string(why))
+}
+
+// markRepaired has a queue mended that is sound in SSDB again.
+func (c *check) markRepaired(name string) error {
+	r := c.f.r
+	c.f.log.Info("a broken queue has been repaired in SSDB", "queue", name)
+	return c.f.store(func(tx *engine.Tx) error {
+		ours, size := ends(&tx.View, []byte(name))
+		r.probes[name] = newProbe(name, ours, size, true)
+		r.Checked = false
+		r.setBroken(name, "")
+		return nil
+	})
+}
+
+// storeLongKeys makes flaws of the long keys that a page has met. The stream
+// names only those that SSDB has logged.
+func (c *check) storeLongKeys() error {
+	keys := c.longKeys
+	if len(keys) == 0 {
+		return nil
+	}
+	c.longKeys = nil
+	return c.f.locked(func() error {
+		return c.f.store(func(*engine.Tx) error {
+			for _, key := range keys {
+				c.f.r.setLongKey(key, true)
+			}
+			return nil
+		})
+	})
+}
+
+// reportFlaws adds the flaws to the differences that a check has found.
+func (c *check) reportFlaws() {
+	c.f.mu.Lock()
+	for _, name := range c.f.r.brokenNames() {
+		c.differs(ssdbfmt.ItemKey([]byte(name), ssdbfmt.FirstIndex), "the queue is broken in SSDB")
+	}
+	for _, text := range slices.Sorted(maps.Values(c.f.r.odds.LongKeys)) {
+		c.differs(binlog.KVKey(nil), "missing here: "+text)
+	}
+	c.f.mu.Unlock()
+	c.tell()
+}

@@ -1,0 +1,252 @@
+package sidecar
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	ssdbfmt "github.com/ssdbjet/ssdbjet/internal/ssdb/format"
+	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
+)
+
+const (
+	pageItems = 1024
+	// A round of probes ends at about this many reads or bytes.
+	roundReads = 8192
+	roundBytes = 16 << 20
+	// coarseReads share one window in a probe's first round, which is all that
+	// a quiet queue needs.
+	coarseReads = 128
+)
+
+func (c *check) queues() error {
+	f := c.f
+	f.mu.Lock()
+	var after string
+	if c.mends {
+		after = f.r.trusted
+	}
+	f.mu.Unlock()
+	for {
+		// These are left from a check that failed, or did not fit the stream.
+		if err := c.runProbes(); err != nil || after == lastName {
+			return err
+		}
+		names, through, err := c.theirNames("qlist", after)
+		if err != nil {
+			return err
+		}
+		if after == "" && !c.native {
+			// SSDB takes the empty name for a queue, but leaves it out of qlist.
+			names = append(names, "")
+		}
+		// A queue in this range that we lack at this moment is empty in SSDB too,
+		// so it may take pops from here on.
+		err = f.locked(func() (err error) {
+			if names, after, err = c.withOurNames(binlog.Queue, names, after, through); err != nil {
+				return err
+			}
+			return c.startProbes(names, after)
+		})
+		if err != nil {
+			return err
+		}
+		if c.sample {
+			after = lastName
+		}
+	}
+}
+
+func (c *check) startProbes(names []string, through string) error {
+	r := c.f.r
+	err := c.f.eng.Peek(func(v *engine.View) error {
+		for _, name := range names {
+			if ours, size := ends(v, []byte(name)); r.probes[name] == nil && !r.isBroken([]byte(name)) {
+				r.probes[name] = newProbe(name, ours, size, c.mends)
+			}
+		}
+		return nil
+	})
+	if c.mends && err == nil {
+		r.trusted = through
+	}
+	return err
+}
+
+func itemsOf(v *engine.View, name string) itemReader {
+	return func(within span, each func(int64, []byte) bool) error {
+		ours, _ := ends(v, []byte(name))
+		if within = within.and(ours); within.len() > 0 {
+			after, through := ssdbfmt.ItemKey([]byte(name), uint64(within.first-1)), ssdbfmt.ItemKey([]byte(name), uint64(within.last))
+			v.ScanRows(after, through, false, func(row binlog.Row) bool { return each(int64(row.Key.Index()), row.Value) })
+		}
+		return v.Err()
+	}
+}
+
+type plan struct {
+	probe *probe
+	// reads are the probe's own, and all has those of its inspection too.
+	reads, all []*read
+}
+
+// runProbes runs rounds until no probe is left.
+func (c *check) runProbes() error {
+	for {
+		plans, err := c.planRound()
+		if err != nil || len(plans) == 0 {
+			return err
+		}
+		if err := c.readRound(plans); err != nil {
+			return err
+		}
+		if err := c.catchUp(); err != nil {
+			return err
+		}
+		if err := c.f.locked(func() error { return c.judgeRound(plans) }); err != nil {
+			return err
+		}
+	}
+}
+
+func (c *check) planRound() (plans []plan, err error) {
+	c.f.mu.Lock()
+	defer c.f.mu.Unlock()
+	c.link.doing = checking
+	err = c.f.eng.Read(func(v *engine.View) error {
+		var reads, size int64
+		for name, p := range c.f.r.probes {
+			if reads >= roundReads || size >= roundBytes {
+				break
+			}
+			from := int64(0)
+			if len(p.todo) > 0 {
+				from = p.todo[0].first
+			}
+			// Our own items tell how many fit in a page.
+			var items, total int64
+			err := itemsOf(v, name)(span{from, maxIndex}, func(_ int64, value []byte) bool {
+				items, total = items+1, total+int64(len(value))+16
+				return items < pageItems && total < stepBytes/4
+			})
+			if err != nil {
+				return err
+			}
+			average := total/max(items, 1) + 1
+			width := min(max(stepBytes/4/average, 1), pageItems)
+			own := p.plan(width)
+			all := slices.Concat(own, p.inspection.plan(own, width))
+			plans = append(plans, plan{p, own, all})
+			for _, r := range all {
+				reads, size = reads+1, size+min(r.count, max(p.shape.size, p.inspection.size, 1))*average
+			}
+			if p.rounds > 2 {
+				c.link.doing = fmt.Sprintf("checking the queue %q against SSDB", name)
+			}
+		}
+		return nil
+	})
+	return plans, err
+}
+
+// readRound sends the reads with info between them, which gives their windows.
+func (c *check) readRound(plans []plan) error {
+	requests, reads, shared := [][]string{infoRequest}, []*read{nil}, 0
+	for _, plan := range plans {
+		for _, r := range plan.all {
+			request := []string{"qsize", plan.probe.name}
+			if r.count > 0 {
+				request = []string{"qslice", plan.probe.name, strconv.FormatInt(r.offset, 10), strconv.FormatInt(r.offset+r.count-1, 10)}
+			}
+			requests, reads = append(requests, request), append(reads, r)
+			if shared++; plan.probe.rounds > 0 || shared == coarseReads {
+				requests, reads, shared = append(requests, infoRequest), append(reads, nil), 0
+			}
+		}
+	}
+	requests, reads = append(requests, infoRequest), append(reads, nil)
+	var from uint64
+	var open []*read
+	return c.m.ask(requests, func(i int, answer [][]byte) (err error) {
+		r := reads[i]
+		switch {
+		case r == nil:
+			to, ok := maxSeq(answer)
+			if !ok {
+				return errNoSeq
+			}
+			for _, r := range open {
+				r.at = window{from, to}
+			}
+			from, open = to, open[:0]
+			return nil
+		case r.count > 0:
+			for _, item := range answer {
+				r.items = append(r.items, string(item))
+			}
+		case len(answer) == 1:
+			r.size, err = strconv.ParseInt(string(answer[0]), 10, 64)
+		default:
+			err = errors.New("SSDB answered qsize without a size")
+		}
+		open = append(open, r)
+		return err
+	})
+}
+
+// judgeRound runs under f.mu, so the moves and the store stand still.
+func (c *check) judgeRound(plans []plan) error {
+	r := c.f.r
+	for _, plan := range plans {
+		p := plan.probe
+		if r.probes[p.name] != p {
+			continue
+		}
+		err := c.judgePlan(plan)
+		if why, broken := errors.AsType[brokenQueue](err); broken {
+			c.markBroken(p.name, why)
+		} else if err != nil {
+			return err
+		}
+	}
+	if !r.oddsChanged {
+		return nil
+	}
+	return c.f.store(func(*engine.Tx) error { return nil })
+}
+
+func (c *check) judgePlan(plan plan) error {
+	r, p := c.f.r, plan.probe
+	swept := p.inspection.sweeping
+	if err := p.inspect(plan.all); err != nil {
+		return err
+	}
+	if swept {
+		if !p.inspection.sweeping && r.isBroken([]byte(p.name)) {
+			return c.markRepaired(p.name)
+		}
+		return nil
+	}
+	err := c.f.eng.Read(func(v *engine.View) error { return p.judge(plan.reads, itemsOf(v, p.name)) })
+	gaveUp := !p.mends && errors.Is(err, errCopyAgain)
+	if err != nil && !gaveUp {
+		// What it has learnt is void, and its pops must stay held.
+		r.probes[p.name] = newProbe(p.name, span{}, -1, p.mends)
+		return err
+	}
+	if err := c.mendQueue(p); err != nil {
+		return err
+	}
+	if gaveUp {
+		p.wrong++
+	}
+	if p.done() || gaveUp || c.sample && !p.mends && p.sized {
+		delete(r.probes, p.name)
+		if c.report.Rows += max(p.shape.size, 0); p.mends == c.mends && p.wrong > 0 {
+			c.differs(ssdbfmt.ItemKey([]byte(p.name), uint64(p.shape.span().first)), fmt.Sprintf("%d of the queue's items differ", p.wrong))
+		}
+	}
+	return nil
+}

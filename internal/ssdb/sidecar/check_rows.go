@@ -1,0 +1,317 @@
+package sidecar
+
+import (
+	"bytes"
+	"hash/maphash"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	ssdbfmt "github.com/ssdbjet/ssdbjet/internal/ssdb/format"
+	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
+)
+
+// Keys, hashes and sorted sets are checked in two steps. Pages are compared
+// with no regard for the stream, and a row that differs is only a suspect. Then
+// each suspect is read again while the stream is watched: if no record names it,
+// the difference is real.
+
+// pageSlack rows are asked for beyond those that we expect.
+const pageSlack = 64
+
+func (c *check) suspect(key binlog.Key, size int) {
+	c.suspects[string(ssdbfmt.AppendKey(nil, key))] = struct{}{}
+	c.suspectBytes += size
+}
+
+func (c *check) suspectDeadline(key []byte) {
+	c.suspects[string(ssdbfmt.AppendMemberKey(nil, []byte(ssdbfmt.ExpirySet), key))] = struct{}{}
+}
+
+func (c *check) judgeIfMany() error {
+	if len(c.suspects) < 4*stepRows && c.suspectBytes < 16*stepBytes {
+		return nil
+	}
+	return c.judgeSuspects()
+}
+
+// A page is our rows in a range of the plain keys or of one hash.
+type page struct {
+	hash, after string // hash is empty for plain keys
+	// through is the last field, or empty if the range is open.
+	through string
+	rows    []pageRow
+}
+
+type pageRow struct {
+	field    string
+	sum      uint64
+	size     int
+	deadline int64
+}
+
+var seed = maphash.MakeSeed()
+
+func (p *page) key(field string) binlog.Key {
+	if p.hash == "" {
+		return binlog.KVKey([]byte(field))
+	}
+	return binlog.HashKey([]byte(p.hash), []byte(field))
+}
+
+// fill reads our rows. Their sizes set the page's, which keeps answers small.
+func (p *page) fill(v *engine.View) {
+	size := 0
+	visit := func(row binlog.Row) bool {
+		if row.Key.Type() != binlog.KV && p.hash == "" {
+			return false
+		}
+		field := string(row.Key.Field())
+		p.rows = append(p.rows, pageRow{field, maphash.Bytes(seed, row.Value), len(row.Value), row.Deadline})
+		if size += len(row.Value); size >= stepBytes || len(p.rows) == stepRows {
+			p.through = field
+		}
+		return p.through == ""
+	}
+	if p.rows, p.through = p.rows[:0], ""; p.hash == "" {
+		v.ScanRows(p.key(p.after[:min(len(p.after), binlog.MaxName)]), binlog.EndKey(), false, visit)
+	} else {
+		v.ScanHash([]byte(p.hash), engine.Range{From: engine.Above([]byte(p.after))}, visit)
+	}
+}
+
+func (p *page) request() []string {
+	limit := strconv.Itoa(len(p.rows) + pageSlack)
+	if p.hash == "" {
+		return []string{"scan", p.after, p.through, limit}
+	}
+	return []string{"hscan", p.hash, p.after, p.through, limit}
+}
+
+// compare takes SSDB's answer, and moves the page on. It reports whether there
+// is more.
+func (c *check) compare(p *page, answer [][]byte) bool {
+	ours, cut := p.rows, len(answer)/2 >= len(p.rows)+pageSlack
+	if p.after = p.through; cut {
+		p.after = string(answer[len(answer)-2])
+	}
+	for ; len(answer) >= 2; answer = answer[2:] {
+		field, value := answer[0], answer[1]
+		if len(field) > binlog.MaxName {
+			c.longKeys = append(c.longKeys, slices.Clone(field))
+			continue
+		}
+		for ; len(ours) > 0 && ours[0].field < string(field); ours = ours[1:] {
+			c.suspect(p.key(ours[0].field), 0)
+		}
+		found := len(ours) > 0 && ours[0].field == string(field)
+		if !found || ours[0].sum != maphash.Bytes(seed, value) {
+			c.suspect(p.key(string(field)), len(value))
+		}
+		if c.report.Rows++; found {
+			ours = ours[1:]
+		}
+	}
+	for _, row := range ours {
+		if !cut {
+			c.suspect(p.key(row.field), 0)
+		}
+	}
+	return p.after != "" && !c.sample
+}
+
+func (c *check) keys() error {
+	p := &page{}
+	for more := true; more; {
+		if err := c.f.eng.Read(func(v *engine.View) error { p.fill(v); return nil }); err != nil {
+			return err
+		}
+		var expiring []string
+		for _, row := range p.rows {
+			if row.deadline != 0 && !c.native {
+				expiring = append(expiring, row.field)
+			}
+		}
+		err := c.m.ask([][]string{p.request()}, func(_ int, answer [][]byte) error {
+			more = c.compare(p, answer)
+			return nil
+		})
+		if err == nil {
+			err = c.present(ssdbfmt.ExpirySet, expiring)
+		}
+		if err == nil {
+			err = c.storeLongKeys()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *check) hashes() error {
+	return c.eachName(binlog.Hash, "hlist", func(names []string) error {
+		var todo []*page
+		for _, name := range names {
+			todo = append(todo, &page{hash: name})
+		}
+		for len(todo) > 0 {
+			var requests [][]string
+			err := c.f.eng.Read(func(v *engine.View) error {
+				for size := 0; len(requests) < len(todo) && size < stepBytes; {
+					p := todo[len(requests)]
+					p.fill(v)
+					for _, row := range p.rows {
+						size += row.size + len(row.field) + 32
+					}
+					requests = append(requests, p.request())
+				}
+				return nil
+			})
+			if err != nil {
+				return err
+			}
+			var again []*page
+			err = c.m.ask(requests, func(i int, answer [][]byte) error {
+				if c.compare(todo[i], answer) {
+					again = append(again, todo[i])
+				}
+				todo[i].rows = nil
+				return nil
+			})
+			if err == nil {
+				err = c.judgeIfMany()
+			}
+			if todo = append(again, todo[len(requests):]...); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// present makes suspects of the members that SSDB's sorted set lacks.
+func (c *check) present(name string, members []string) error {
+	if len(members) == 0 {
+		return c.judgeIfMany()
+	}
+	err := c.m.ask([][]string{append([]string{"multi_zget", name}, members...)}, func(_ int, answer [][]byte) error {
+		for _, member := range members {
+			if len(answer) >= 2 && string(answer[0]) == member {
+				answer = answer[2:]
+			} else {
+				c.suspects[string(ssdbfmt.AppendMemberKey(nil, []byte(name), []byte(member)))] = struct{}{}
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return c.judgeIfMany()
+}
+
+// A question is SSDB's stored key for a suspect, and what SSDB then answered.
+type question struct {
+	raw   string
+	key   binlog.Key
+	kind  ssdbfmt.Kind
+	value []byte
+	found bool
+}
+
+func (q question) request() []string {
+	switch {
+	case q.kind == ssdbfmt.Deadline:
+		return []string{"zget", ssdbfmt.ExpirySet, string(q.key.Field())}
+	case q.key.Type() == binlog.KV:
+		return []string{"get", string(q.key.Field())}
+	case q.key.Type() == binlog.Hash:
+		return []string{"hget", string(q.key.Name()), string(q.key.Field())}
+	}
+	return []string{"zget", string(q.key.Name()), string(q.key.Field())}
+}
+
+func (c *check) judgeSuspects() error {
+	// In this order a key is mended before its deadline.
+	raws := slices.Sorted(maps.Keys(c.suspects))
+	clear(c.suspects)
+	if c.suspectBytes = 0; len(raws) == 0 {
+		return nil
+	}
+	f, touched := c.f, map[string]bool{}
+	questions, requests := make([]question, len(raws)), make([][]string, len(raws))
+	for i, raw := range raws {
+		key, kind, err := ssdbfmt.ParseKey([]byte(raw))
+		if err != nil {
+			return err
+		}
+		touched[raw], questions[i] = false, question{raw: raw, key: key, kind: kind}
+		requests[i] = questions[i].request()
+	}
+	f.mu.Lock()
+	f.r.touched = touched
+	f.mu.Unlock()
+	err := c.m.ask(requests, func(i int, answer [][]byte) error {
+		if len(answer) > 0 {
+			questions[i].value, questions[i].found = bytes.Clone(answer[0]), true
+		}
+		return nil
+	})
+	if err == nil {
+		err = c.catchUp()
+	}
+	if err != nil {
+		return err
+	}
+	return f.locked(func() (err error) {
+		f.r.touched = nil
+		for len(questions) > 0 && err == nil {
+			err = f.store(func(tx *engine.Tx) error {
+				for ; len(questions) > 0 && tx.Written() < stepBytes; questions = questions[1:] {
+					if !touched[questions[0].raw] {
+						c.judge(tx, questions[0])
+					}
+				}
+				return nil
+			})
+		}
+		return err
+	})
+}
+
+func (c *check) judge(tx *engine.Tx, q question) {
+	r := c.f.r
+	ours, exists := tx.Stored(q.key)
+	if q.kind == ssdbfmt.Deadline {
+		var deadline int64
+		if q.found {
+			deadline = ssdbfmt.ParseDeadline(q.value)
+		}
+		if exists && deadline != ours.Deadline {
+			c.differs(q.key, "deadline differs")
+		}
+		if c.mends {
+			r.expire(tx, q.key, deadline)
+		}
+		return
+	}
+	if q.found && q.key.Type() == binlog.ZSet {
+		q.value, _ = ssdbfmt.CleanScore(q.value)
+	}
+	if exists == q.found && bytes.Equal(ours.Value, q.value) || !q.found && ours.Expired(tx.Now()) && !c.mends {
+		return
+	}
+	how := "value differs"
+	if !exists {
+		how = "missing here"
+	} else if !q.found {
+		how = "not in SSDB"
+	}
+	if c.differs(q.key, how); c.mends && q.found {
+		r.put(tx, binlog.Row{Key: q.key}.Op(), q.key, q.value)
+	} else if c.mends {
+		tx.Delete(q.key)
+	}
+}

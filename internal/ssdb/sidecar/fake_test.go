@@ -1,0 +1,262 @@
+package sidecar
+
+import (
+	"fmt"
+	"maps"
+	"net"
+	"sort"
+	"sync"
+	"testing"
+	"time"
+
+	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	ssdbfmt "github.com/ssdbjet/ssdbjet/internal/ssdb/format"
+)
+
+// A fake serves a model on a socket. Its sync140 has SSDB's faults, and lets a
+// test act at an exact place in COPY.
+type fake struct {
+	addr string
+
+	mu sync.Mutex
+	*model
+	password string
+	// copying is called under mu after each row of COPY.
+	copying func(key string)
+	// reading is called under mu before each ordinary request.
+	reading func(request []string)
+	// recording, if set, is sent in place of the stream.
+	recording []byte
+	conns     map[net.Conn]bool
+	attached  int
+	// streamConn is the newest sync140 connection, and silent has those on which
+	// nothing arrives any more.
+	streamConn net.Conn
+	silent     map[net.Conn]bool
+	noNoops    bool
+	// calls counts each command, as one process does. A connection stays with the
+	// counts that it began with.
+	calls map[string]int
+}
+
+func startFake(t testing.TB) *fake {
+	ln, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	f := &fake{addr: ln.Addr().String(), model: newModel(), conns: map[net.Conn]bool{}, calls: map[string]int{}}
+	var accept, serve sync.WaitGroup
+	accept.Go(func() {
+		for {
+			conn, err := ln.Accept()
+			if err != nil {
+				return
+			}
+			f.with(func() { f.conns[conn] = true })
+			serve.Go(func() { f.serve(conn) })
+		}
+	})
+	t.Cleanup(func() {
+		ln.Close()
+		accept.Wait()
+		f.with(f.hangUp)
+		serve.Wait()
+	})
+	return f
+}
+
+func (f *fake) with(fn func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	fn()
+}
+
+func (f *fake) hangUp() {
+	for conn := range f.conns {
+		conn.Close()
+	}
+	clear(f.conns)
+}
+
+func (f *fake) cutStream() {
+	f.streamConn.Close()
+	delete(f.conns, f.streamConn)
+}
+
+func (f *fake) silenceConnections() { f.silent = maps.Clone(f.conns) }
+
+func (f *fake) timesAttached() (n int) {
+	f.with(func() { n = f.attached })
+	return n
+}
+
+// unlogged runs requests that leave no record in the log.
+func (f *fake) unlogged(lines ...string) {
+	f.noLog = true
+	f.run(words(lines...)...)
+	f.noLog = false
+}
+
+// callBlocks returns the blocks of info that count calls.
+func callBlocks(calls map[string]int) (blocks []string) {
+	total := 0
+	for name, n := range calls {
+		total += n
+		blocks = append(blocks, "cmd."+name, fmt.Sprintf("calls: %d\ttime_wait: 0\ttime_proc: 0", n))
+	}
+	return append(blocks, "total_calls", fmt.Sprint(total))
+}
+
+func (f *fake) run(requests ...[]string) {
+	for _, r := range requests {
+		f.do(r)
+	}
+}
+
+func (f *fake) serve(conn net.Conn) {
+	defer conn.Close()
+	in, known := proto.NewClient(conn), false
+	var calls map[string]int
+	f.with(func() { calls = f.calls })
+	for {
+		packet, err := in.ReceiveReply()
+		if err != nil {
+			return
+		}
+		request := append([]string{packet.Status}, packet.Values...)
+		if request[0] == "sync140" {
+			f.stream(conn, uint64(number(request[1])), request[2])
+			return
+		}
+		f.with(func() {
+			switch {
+			case f.silent[conn]:
+			case request[0] == "auth":
+				known = request[1] == f.password
+				in.Send(map[bool]string{true: "ok", false: "error"}[known])
+			case f.password != "" && !known:
+				in.Send("noauth", "authentication required.")
+			default:
+				if f.reading != nil {
+					f.reading(request)
+				}
+				reply := f.do(request)
+				if request[0] == "info" {
+					reply = append(reply, callBlocks(calls)...)
+				}
+				calls[request[0]]++
+				in.Send(reply...)
+			}
+		})
+		if in.Flush() != nil {
+			return
+		}
+	}
+}
+
+type fakeSlave struct {
+	*fake
+	seq            uint64
+	cursor         string
+	inCopy, broken bool
+	out            []byte
+}
+
+func (s *fakeSlave) send(t ssdbfmt.RecordType, c ssdbfmt.Command, key, value string) {
+	head := ssdbfmt.Record{Seq: s.seq, Type: t, Command: c, Key: []byte(key)}.AppendHead(nil)
+	s.out = proto.AppendPacket(s.out, string(head), value)
+}
+
+func (f *fake) stream(conn net.Conn, seq uint64, cursor string) {
+	s := &fakeSlave{fake: f, seq: seq, cursor: cursor, inCopy: seq == 0 || cursor != ""}
+	f.with(func() {
+		f.streamConn = conn
+		switch f.attached++; {
+		case f.recording != nil:
+			s.out, s.inCopy, s.broken = f.recording, false, true
+			s.seq = f.maxSeq
+		case seq > f.maxSeq || seq != 0 && len(f.log) > 0 && seq < f.log[0].Seq:
+			s.outOfSync()
+		case !s.inCopy:
+			s.send(ssdbfmt.Copy, ssdbfmt.End, "", "copy_end")
+		case cursor == "":
+			s.send(ssdbfmt.Copy, ssdbfmt.Begin, "", "copy_begin")
+		}
+	})
+	for idle := 0; ; s.out = nil {
+		open, noops := false, true
+		f.with(func() {
+			noops = !f.noNoops
+			for range 20 {
+				if open = f.conns[conn]; open && !s.broken {
+					s.sync()
+					s.copy()
+				}
+			}
+		})
+		if len(s.out) == 0 {
+			if idle++; noops && idle%50 == 0 {
+				s.send(ssdbfmt.Noop, ssdbfmt.None, "", "noop")
+			}
+			time.Sleep(2 * time.Millisecond)
+		}
+		if _, err := conn.Write(s.out); err != nil || !open {
+			return
+		}
+	}
+}
+
+func (s *fakeSlave) outOfSync() {
+	s.send(ssdbfmt.Control, ssdbfmt.None, ssdbfmt.OutOfSync, "")
+	s.broken, s.inCopy = true, false
+}
+
+// sync sends at most one record. During COPY it drops those whose key is past
+// the cursor, a pop's bare name too, and does so before it looks for a gap.
+func (s *fakeSlave) sync() {
+	for _, r := range s.log[sort.Search(len(s.log), func(i int) bool { return s.log[i].Seq > s.seq }):] {
+		if s.inCopy && string(r.Key) > s.cursor {
+			s.seq = r.Seq
+			continue
+		}
+		if r.Seq != s.seq+1 {
+			s.outOfSync()
+			return
+		}
+		s.seq = r.Seq
+		if value, ok := s.rows[string(r.Key)]; ok || !r.Command.HasValue() || r.Key[0] == 'q' {
+			s.send(r.Type, r.Command, string(r.Key), value)
+		}
+		return
+	}
+}
+
+func (s *fakeSlave) copy() {
+	if !s.inCopy {
+		return
+	}
+	keys := s.after("", s.cursor, 1)
+	if len(keys) == 0 {
+		s.inCopy = false
+		s.send(ssdbfmt.Copy, ssdbfmt.End, "", "copy_end")
+		return
+	}
+	s.cursor = keys[0]
+	command := map[byte]ssdbfmt.Command{'h': ssdbfmt.HSet, 'k': ssdbfmt.Set, 'q': ssdbfmt.QPushBack, 's': ssdbfmt.ZSet}[s.cursor[0]]
+	s.send(ssdbfmt.Copy, command, s.cursor, s.rows[s.cursor])
+	if s.copying != nil {
+		s.copying(s.cursor)
+	}
+}
+
+// onceAt calls fn when COPY has first sent key.
+func (f *fake) onceAt(key string, fn func()) {
+	f.with(func() {
+		f.copying = func(copied string) {
+			if copied == key {
+				f.copying = nil
+				fn()
+			}
+		}
+	})
+}

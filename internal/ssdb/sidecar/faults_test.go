@@ -1,0 +1,344 @@
+package sidecar
+
+import (
+	"bytes"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	ssdbfmt "github.com/ssdbjet/ssdbjet/internal/ssdb/format"
+	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
+)
+
+func fakeWith(t *testing.T, lines ...string) *fake {
+	t.Parallel()
+	f := startFake(t)
+	f.with(func() { f.run(words(lines...)...) })
+	return f
+}
+
+const expire = "zset " + ssdbfmt.ExpirySet
+
+func TestRecordedStream(t *testing.T) {
+	f := fakeWith(t)
+	recording, err := os.ReadFile("testdata/sync140.bin")
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := testkit.RecordedContents(t, "testdata/sync140.json")
+
+	// By itself, with nothing to check against, the stream gives the contents.
+	bare := newRig(t, Upstream{})
+	r, _ := loadReplica(bare.eng, slog.New(slog.DiscardHandler))
+	for in := proto.NewReader(bytes.NewReader(recording), proto.Limits{Arg: 1 << 20, Args: 2, Request: 1 << 20}); ; {
+		packet, err := in.Read()
+		if err != nil {
+			break
+		}
+		record, err := ssdbfmt.ParseRecord(packet.Args)
+		if err == nil {
+			_, err = bare.eng.Write(func(tx *engine.Tx) error { _, err := r.apply(tx, []ssdbfmt.Record{record}); return err })
+		}
+		if r.unchecked = !r.Copied; err != nil {
+			t.Fatal(err)
+		}
+	}
+	if diff := testkit.EngineContents(t, bare.eng).Diff(want); diff != "" || len(r.probes) > 0 {
+		t.Fatal(diff, r.probes)
+	}
+
+	f.with(func() { f.hold(want); f.recording, f.maxSeq = recording, r.Seq })
+	follow(t, f.addr).inSync()
+}
+
+// Each case acts when COPY has just sent a key, and again once all is in SYNC.
+func TestFaultsOfCopy(t *testing.T) {
+	const end = "s\x01z\x01m"
+	second := func(name string) string { return itemKey(name, ssdbfmt.FirstIndex+1) }
+	for name, c := range map[string]struct {
+		at            string
+		during, after []string
+		copies        uint64
+	}{
+		"pops of a copied queue are dropped":  {at: end, during: []string{"qpop_front zz", "qpop_back zz"}, after: []string{"qset zz 0 X", "qpop_front zz"}},
+		"pops of an uncopied queue are sent":  {at: "ka", during: []string{"qpop_front aa", "qpop_back aa"}, after: []string{"qpop_back aa"}},
+		"both ends move in mid queue":         {at: second("aa"), during: []string{"qpush_front aa y z", "qpop_back aa", "qpush_back aa w"}, after: []string{"qset aa 1 X"}},
+		"a queue runs empty and starts again": {at: second("zz"), during: append(slices.Repeat([]string{"qpop_back zz"}, 4), "qpush_front zz p q r"), after: []string{"qpop_back zz"}},
+		"a queue runs empty":                  {at: end, during: slices.Repeat([]string{"qpop_front zz"}, 4), after: []string{"qpush_back zz n"}},
+		"like items, then a push":             {at: end, during: []string{"qpop_front xx"}, after: []string{"qpush_back xx y", "qpop_front xx"}},
+		"like items, then a qset":             {at: end, during: []string{"qpop_front xx"}, after: []string{"qset xx 0 y"}, copies: 1},
+		"the log loses changes to copied rows": {
+			at: "s\x01y\x01m",
+			during: []string{
+				"set a new", "del b", "set c 3", "hdel h f", "hset g f 1", "zset y m 9", "zset y l 1", "qset aa 1 X", "qpush_back zz e", "qpush_back fresh 1",
+				"clear_binlog", "zset z n 1",
+			},
+			after: []string{"qpop_front aa"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := fakeWith(t, "set a 1", "set b 2", "hset h f v", "zset y m 1", "zset z m 1", "qpush_back aa a b c d", "qpush_back zz a b c d", "qpush_back xx x x x")
+			f.onceAt(c.at, func() { f.run(words(c.during...)...) })
+			r := follow(t, f.addr)
+			r.reaches(Sync, "")
+			r.inSync()
+			r.do(c.after...)
+			r.inSync()
+			r.copiedAgain(c.copies)
+		})
+	}
+}
+
+// TestRandomWrites puts seeded writes between any two steps of the master: the
+// rows of COPY, and the reads of the check. It also drops connections.
+func TestRandomWrites(t *testing.T) {
+	for seed := range map[bool]int{false: 9, true: 3}[testing.Short()] {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			f, rng, size := fakeWith(t), rand.New(rand.NewPCG(uint64(seed), 0)), 20<<(seed%9)
+			r := newRig(t, Upstream{Addr: f.addr})
+			testkit.Fill(t, r.client(), size)
+			write := func() {
+				for range rng.IntN(2 + seed%4) {
+					f.do(testkit.RandomWrite(rng, size))
+				}
+			}
+			cutAt := rng.IntN(2 * size)
+			f.with(func() {
+				f.reading = func([]string) {
+					if f.late = rng.IntN(8) == 0; !f.late {
+						write()
+					}
+				}
+				f.copying = func(string) {
+					if cutAt--; rng.IntN(4) == 0 {
+						write()
+					}
+					if cutAt == 0 {
+						f.hangUp()
+					}
+				}
+			})
+			r.start().reaches(Sync, "")
+			r.stop()
+			r.start().reaches(Sync, "")
+			if report, err := r.Verify(r.ctx, Observer{}); err != nil || report.Different != 0 || report.Rows < int64(size) {
+				t.Fatalf("verify under load: %+v, %v", report, err)
+			}
+			f.with(func() { f.reading, f.late = nil, false })
+			r.inSync()
+			r.copiedAgain(0)
+		})
+	}
+}
+
+func TestOutOfSyncCopiesAgainAndPublishesOnlyWhatChanged(t *testing.T) {
+	f := fakeWith(t, "multi_set same 1 gone 2 other 3 lasting 4", "hset h f v", "qpush_back q a b c", "zset z m 1",
+		expire+" same 4000000000000", expire+" lasting 4000000000000")
+	r := follow(t, f.addr)
+	r.inSync()
+	r.stop()
+	before := r.eng.State().Position
+	r.do("del gone", "set other 4", "zdel z m", "qpop_front q", "zdel "+ssdbfmt.ExpirySet+" lasting", "clear_binlog", "hset h g w")
+	r.start().inSync()
+	r.copiedAgain(1)
+	want := []string{"hset g", "del gone", "set other", "qpop_front q", "zdel m", "persist lasting"}
+	if got := r.changesSince(before); !slices.Equal(got, want) {
+		t.Fatalf("published %q, want %q", got, want)
+	}
+}
+
+func TestClearedLogWithNoLaterWrite(t *testing.T) {
+	f := fakeWith(t, "set a 1")
+	r := follow(t, f.addr)
+	r.inSync()
+	f.with(func() { f.run(words("set a 2", "clear_binlog")...) })
+	r.until("a second COPY", func(s Status) bool { return s.OutOfSync == 1 })
+	r.inSync()
+}
+
+func TestDeadlines(t *testing.T) {
+	f := fakeWith(t, "multi_set past 1 old 2 kept 3", expire+" past 1600000000000", expire+" old 1999999999", expire+" kept 4000000000000")
+	r := follow(t, f.addr)
+	r.reaches(Sync, "")
+	if got := testkit.EngineContents(t, r.eng).Deadlines["old"]; got != 1999999999000 {
+		t.Fatalf("a deadline in seconds became %d", got)
+	}
+	// A key that has expired here may yet be renewed there. A deadline outlives
+	// its key in SSDB, and may come before it.
+	r.do("del old", "zdel "+ssdbfmt.ExpirySet+" old", "set old 5", expire+" past 4000000000001", "del kept", expire+" early 4000000000002")
+	seq := f.Seq()
+	r.until("those writes", func(s Status) bool { return s.Seq == seq })
+	r.stop()
+	r.start().do("set kept 4", "set early 5")
+	r.inSync()
+}
+
+func (f *fake) Seq() (seq uint64) {
+	f.with(func() { seq = f.maxSeq })
+	return seq
+}
+
+func TestRestoredMaster(t *testing.T) {
+	for name, c := range map[string]struct {
+		key    string
+		buried int
+	}{
+		"among the first rows": {"a", recentChanges},
+		"among the newest":     {"z", 0},
+		"beyond any sample":    {"z", recentChanges},
+	} {
+		key := c.key
+		t.Run(name, func(t *testing.T) {
+			f := fakeWith(t)
+			r := newRig(t, Upstream{Addr: f.addr})
+			testkit.Fill(t, r.client(), stepRows+pageSlack)
+			var backup *model
+			f.with(func() { backup = f.clone() })
+			bury := func() {
+				for i := range c.buried {
+					f.do([]string{"set", fmt.Sprint("later", i), "v"})
+				}
+			}
+			r.start().reaches(Sync, "")
+			r.do("set " + key + " lost")
+			f.with(bury)
+			r.inSync()
+			f.with(func() {
+				f.model = backup
+				bury()
+				f.run(words("set key0000001 x", "set key0000002 y")...)
+				f.rows["kkey0000001"] = fmt.Sprintf("%0100d", 1)
+				f.hangUp()
+			})
+			r.reaches(Disconnected, "")
+			r.reaches(OutOfSync, "")
+			report, err := r.Verify(r.ctx, Observer{})
+			if err != nil || report.Different != 1 || string(report.First.Key.Field()) != key {
+				t.Fatalf("verify: %+v, %v", report, err)
+			}
+			r.stop()
+			r.start().reaches(OutOfSync, "ssdbjet resync")
+			if err := r.Promote(r.ctx, false); err == nil {
+				t.Fatal("promoted a copy that is known to be wrong")
+			}
+			before := r.eng.State().Position
+			if err := r.Resync(false); err != nil {
+				t.Fatal(err)
+			}
+			r.inSync()
+			if got := r.changesSince(before); !slices.Equal(got, []string{"del " + key}) {
+				t.Fatalf("resync published %q", got)
+			}
+		})
+	}
+}
+
+func TestVerifyFindsEveryKindOfDifference(t *testing.T) {
+	f := fakeWith(t, "multi_set a 1 b 2 c 3", "hset h f v", "zset z m 1", "qpush_back q a b c", "qpush_back r a b", expire+" c 4000000000000")
+	r := follow(t, f.addr)
+	r.inSync()
+	f.with(func() {
+		f.noLog = true
+		f.run(words("set a 9", "set new 1", "hdel h f", "hset g f v", "zset z m 2", "zset y m 1", "qset q 1 X", "qpop_back r", "qpush_back s a",
+			expire+" b 4000000000000", "zdel "+ssdbfmt.ExpirySet+" c")...)
+	})
+	before := r.eng.State().Position
+	if report, err := r.Verify(r.ctx, Observer{}); err != nil || report.Different != 11 || r.Status().State != OutOfSync || r.eng.State().Position != before {
+		t.Fatalf("verify: %+v, %v", report, err)
+	}
+	if err := r.Resync(false); err != nil {
+		t.Fatal(err)
+	}
+	r.inSync()
+}
+
+func TestRefusalsNameTheCause(t *testing.T) {
+	f := fakeWith(t)
+	f.with(func() { f.password, f.noLog = "right", true; f.do([]string{"set", "a", "1"}) })
+	web := httptest.NewServer(http.NotFoundHandler())
+	defer web.Close()
+	for want, upstream := range map[string]Upstream{
+		"needs a password":     {Addr: f.addr},
+		"refuses the password": {f.addr, "wrong"},
+		"`binlog: no`":         {f.addr, "right"},
+		"is not an SSDB":       {Addr: web.Listener.Addr().String()},
+	} {
+		newRig(t, upstream).start().reaches(Disconnected, want)
+	}
+}
+
+func TestEmptyMasterWithoutBinlogIsNoticedAtItsFirstWrite(t *testing.T) {
+	f := fakeWith(t)
+	f.with(func() { f.noLog = true })
+	r := follow(t, f.addr)
+	r.inSync()
+	r.do("set a 1")
+	r.reaches(Disconnected, "`binlog: no`")
+}
+
+func TestDataAreNotReplacedUnasked(t *testing.T) {
+	f := fakeWith(t, "set theirs 1")
+	r := newRig(t, Upstream{Addr: f.addr})
+	if _, err := r.eng.Write(func(tx *engine.Tx) error { tx.Set(binlog.KVKey([]byte("ours")), nil); return nil }); err != nil {
+		t.Fatal(err)
+	}
+	r.start()
+	for _, reason := range []string{"did not come from SSDB", "came back empty"} {
+		r.reaches(OutOfSync, reason)
+		if err := r.Resync(false); err == nil || len(testkit.EngineContents(t, r.eng).Keys) != 1 {
+			t.Fatal("resync went ahead without --replace")
+		}
+		if err := r.Resync(true); err != nil {
+			t.Fatal(err)
+		}
+		r.inSync()
+		f.with(func() { f.model = newModel(); f.hangUp() })
+	}
+}
+
+func TestPromote(t *testing.T) {
+	f := fakeWith(t, "set a 1")
+	r := follow(t, f.addr)
+	r.inSync()
+	f.with(func() { f.reading = func([]string) { f.do([]string{"qpush_back", "q", "x"}) } })
+	if err := r.Promote(r.ctx, false); err == nil || !strings.Contains(err.Error(), "still takes writes") {
+		t.Fatalf("promote under writes: %v", err)
+	}
+	f.with(func() { f.reading = nil })
+	r.do("set last 1")
+	if err := r.Promote(r.ctx, false); err != nil {
+		t.Fatal(err)
+	}
+	if diff := testkit.EngineContents(t, r.eng).Diff(testkit.ServedContents(t, r.client())); diff != "" {
+		t.Fatal(diff)
+	}
+	r.stop()
+	again, _ := New(r.eng, r.upstream, r.log)
+	again.Run(r.ctx)
+	f.with(func() {
+		if r.ctx.Err() != nil || f.attached != 1 {
+			t.Fatalf("attached %d times", f.attached)
+		}
+	})
+}
+
+func TestParseUpstream(t *testing.T) {
+	for text, want := range map[string]Upstream{
+		"ssdb://db:1": {Addr: "db:1"}, "db": {Addr: "db:8888"}, "ssdb://:p%2Fw@[::1]:2/": {"[::1]:2", "p/w"}, "ssdb://pw@db": {"db:8888", "pw"},
+		"": {}, "redis://db:1": {}, "nats://db/main": {}, "ssdb://db:0": {}, "ssdb://:secret/x@db:1": {}, "ssdb://:secret@db:x": {},
+	} {
+		got, err := ParseUpstream(text)
+		if got != want || (err != nil) != (want == Upstream{}) || strings.Contains(fmt.Sprintf("%v %#v %v", got, got, err), "secret") {
+			t.Errorf("%q: got %v, %v", text, got, err)
+		}
+	}
+}

@@ -1,0 +1,280 @@
+package sidecar
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	ssdbfmt "github.com/ssdbjet/ssdbjet/internal/ssdb/format"
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
+)
+
+// A model keeps data and a log as SSDB does, and answers its commands.
+type model struct {
+	rows   map[string]string // by stored key
+	sorted []string          // the keys of rows, and some that are gone
+	queues map[string]span
+	log    []ssdbfmt.Record // without values
+	maxSeq uint64
+	noLog  bool
+	// late makes the next info miss the newest record, if none has shown it.
+	late  bool
+	shown uint64
+}
+
+func newModel() *model { return &model{rows: map[string]string{}, queues: map[string]span{}} }
+
+func (m *model) clone() *model {
+	return &model{maps.Clone(m.rows), slices.Clone(m.sorted), maps.Clone(m.queues), slices.Clone(m.log), m.maxSeq, m.noLog, false, 0}
+}
+
+func (m *model) write(c ssdbfmt.Command, key, value string) {
+	if c.HasValue() {
+		m.put(key, value)
+	} else if !c.IsPop() {
+		delete(m.rows, key)
+	}
+	if !m.noLog {
+		m.maxSeq++
+		m.log = append(m.log, ssdbfmt.Record{Seq: m.maxSeq, Type: ssdbfmt.Sync, Command: c, Key: []byte(key)})
+	}
+}
+
+func (m *model) put(key, value string) {
+	if i, found := slices.BinarySearch(m.sorted, key); !found {
+		m.sorted = slices.Insert(m.sorted, i, key)
+	}
+	m.rows[key] = value
+}
+
+// after returns up to n stored keys above key that begin with prefix.
+func (m *model) after(prefix, key string, n int) (keys []string) {
+	i, _ := slices.BinarySearch(m.sorted, key+"\x00")
+	for _, key := range m.sorted[i:] {
+		if len(keys) == n || !strings.HasPrefix(key, prefix) {
+			break
+		}
+		if _, ok := m.rows[key]; ok {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+func itemKey(name string, index int64) string {
+	return string(ssdbfmt.AppendItemKey(nil, []byte(name), uint64(index)))
+}
+
+func memberKey(name, member string) string {
+	return string(ssdbfmt.AppendMemberKey(nil, []byte(name), []byte(member)))
+}
+
+func fieldKey(name, field string) string {
+	return string(ssdbfmt.AppendKey(nil, binlog.HashKey([]byte(name), []byte(field))))
+}
+
+func (m *model) setEnds(name string, s span) {
+	for pointer, index := range map[int64]int64{ssdbfmt.FrontPointer: s.first, ssdbfmt.BackPointer: s.last} {
+		if m.put(itemKey(name, pointer), string(ssdbfmt.AppendNumber(nil, uint64(index)))); s.len() == 0 {
+			delete(m.rows, itemKey(name, pointer))
+		}
+	}
+	if m.queues[name] = s; s.len() == 0 {
+		delete(m.queues, name)
+	}
+}
+
+func (m *model) push(name, value string, c ssdbfmt.Command) {
+	s, ok := m.queues[name]
+	index := int64(ssdbfmt.FirstIndex)
+	switch {
+	case !ok:
+		s = span{index, index}
+	case c == ssdbfmt.QPushBack:
+		s.last++
+		index = s.last
+	default:
+		s.first--
+		index = s.first
+	}
+	m.setEnds(name, s)
+	m.write(c, itemKey(name, index), value)
+}
+
+func (m *model) pop(name string, c ssdbfmt.Command) {
+	s, ok := m.queues[name]
+	if !ok {
+		return
+	}
+	if c == ssdbfmt.QPopBack {
+		delete(m.rows, itemKey(name, s.last))
+		s.last--
+	} else {
+		delete(m.rows, itemKey(name, s.first))
+		s.first++
+	}
+	m.setEnds(name, s)
+	m.write(c, name, "")
+}
+
+func number(text string) int64 {
+	var n int64
+	_, _ = fmt.Sscanf(text, "%d", &n) // like SSDB, it stops at the first byte that is no digit
+	return n
+}
+
+func (m *model) index(name, offset string) int64 {
+	if n := number(offset); n < 0 {
+		return m.queues[name].last + 1 + n
+	}
+	return m.queues[name].first + number(offset)
+}
+
+func (m *model) do(a []string) []string {
+	pairs := func(c ssdbfmt.Command, args []string, key func(string) string) {
+		for pair := range slices.Chunk(args, 2) {
+			m.write(c, key(pair[0]), pair[1])
+		}
+	}
+	switch a[0] {
+	case "set", "multi_set":
+		pairs(ssdbfmt.Set, a[1:], func(key string) string { return "k" + key })
+	case "hset", "multi_hset":
+		pairs(ssdbfmt.HSet, a[2:], func(field string) string { return fieldKey(a[1], field) })
+	case "zset", "multi_zset":
+		pairs(ssdbfmt.ZSet, a[2:], func(member string) string { return memberKey(a[1], member) })
+	case "del":
+		m.write(ssdbfmt.Del, "k"+a[1], "")
+	case "hdel":
+		m.write(ssdbfmt.HDel, fieldKey(a[1], a[2]), "")
+	case "zdel":
+		m.write(ssdbfmt.ZDel, memberKey(a[1], a[2]), "")
+	case "qpush_back", "qpush_front":
+		for _, value := range a[2:] {
+			m.push(a[1], value, map[bool]ssdbfmt.Command{true: ssdbfmt.QPushBack, false: ssdbfmt.QPushFront}[a[0] == "qpush_back"])
+		}
+	case "qpop_back":
+		m.pop(a[1], ssdbfmt.QPopBack)
+	case "qpop_front":
+		m.pop(a[1], ssdbfmt.QPopFront)
+	case "qset":
+		if s, ok := m.queues[a[1]]; ok && s.has(m.index(a[1], a[2])) {
+			m.write(ssdbfmt.QSet, itemKey(a[1], m.index(a[1], a[2])), a[3])
+		}
+	case "clear_binlog":
+		m.log = nil
+	default:
+		return m.read(a)
+	}
+	return []string{"ok"}
+}
+
+func (m *model) read(a []string) []string {
+	out := []string{"ok"}
+	get := func(key string) []string {
+		if value, ok := m.rows[key]; ok {
+			return append(out, value)
+		}
+		return []string{"not_found"}
+	}
+	scan := func(prefix, after, through, limit string) {
+		for _, key := range m.after(prefix, prefix+after, int(number(limit))) {
+			if through == "" || key <= prefix+through {
+				out = append(out, key[len(prefix):], m.rows[key])
+			}
+		}
+	}
+	switch a[0] {
+	case "ignore_key_range":
+	case "info":
+		if m.late && m.shown < m.maxSeq {
+			m.shown = m.maxSeq - 1
+		} else {
+			m.shown = m.maxSeq
+		}
+		return append(out, "ssdb-server", "binlogs", fmt.Sprintf("    capacity : 1\n    min_seq  : 0\n    max_seq  : %d", m.shown))
+	case "get":
+		return get("k" + a[1])
+	case "hget":
+		return get(fieldKey(a[1], a[2]))
+	case "zget":
+		return get(memberKey(a[1], a[2]))
+	case "multi_zget":
+		for _, member := range a[2:] {
+			if score, ok := m.rows[memberKey(a[1], member)]; ok {
+				out = append(out, member, score)
+			}
+		}
+	case "scan", "keys":
+		scan("k", a[1], a[2], a[3])
+	case "hscan":
+		scan(fieldKey(a[1], ""), a[2], a[3], a[4])
+	case "hgetall":
+		scan(fieldKey(a[1], ""), "", "", "-1")
+	case "zscan":
+		return append(out, m.zscan(a[1], a[2], a[3], int(number(a[5])))...)
+	case "hlist", "qlist", "zlist":
+		letter := strings.Replace(a[0][:1], "z", "s", 1)
+		names := map[string]bool{}
+		for _, key := range m.after(letter, letter, -1) {
+			if name := key[2 : 2+key[1]]; name > a[1] {
+				names[name] = true
+			}
+		}
+		return append(out, slices.Sorted(maps.Keys(names))[:min(len(names), int(number(a[3])))]...)
+	case "qsize":
+		s, ok := m.queues[a[1]]
+		return append(out, map[bool]string{true: strconv.FormatInt(s.len(), 10), false: "0"}[ok])
+	case "qslice":
+		_, ok := m.queues[a[1]]
+		for i := m.index(a[1], a[2]); ok && i <= m.index(a[1], a[3]); i++ {
+			var item string
+			if item, ok = m.rows[itemKey(a[1], i)]; ok {
+				out = append(out, item)
+			}
+		}
+	default:
+		return []string{"client_error", "Unknown Command: " + a[0]}
+	}
+	return out
+}
+
+func (m *model) zscan(name, member, score string, limit int) (out []string) {
+	prefix := memberKey(name, "")
+	prefix = prefix[:len(prefix)-1]
+	place := func(member, score string) string { return fmt.Sprintf("%020d%s", uint64(number(score))^1<<63, member) }
+	var places []string
+	for _, key := range m.after(prefix, prefix, -1) {
+		if p := place(key[len(prefix)+1:], m.rows[key]); score == "" || p > place(member, score) {
+			places = append(places, p)
+		}
+	}
+	slices.Sort(places)
+	for _, p := range places[:min(len(places), limit)] {
+		out = append(out, p[20:], strconv.FormatInt(number(m.rows[memberKey(name, p[20:])]), 10))
+	}
+	return out
+}
+
+// hold makes the model answer reads as a server with these contents would.
+func (m *model) hold(c testkit.Contents) {
+	for key, value := range c.Keys {
+		m.do([]string{"set", key, value})
+	}
+	for key, deadline := range c.Deadlines {
+		m.do([]string{"zset", ssdbfmt.ExpirySet, key, strconv.FormatInt(deadline, 10)})
+	}
+	for command, containers := range map[string]map[string]map[string]string{"hset": c.Hashes, "zset": c.ZSets} {
+		for name, rows := range containers {
+			for field, value := range rows {
+				m.do([]string{command, name, field, value})
+			}
+		}
+	}
+	for name, items := range c.Queues {
+		m.do(append([]string{"qpush_back", name}, items...))
+	}
+}

@@ -1,0 +1,88 @@
+package sidecar
+
+import (
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
+)
+
+// Each load runs from before COPY until after SYNC, as fast as one client can.
+func TestRealSSDBUnderLoad(t *testing.T) {
+	const size = 20000
+	rng, n := rand.New(rand.NewPCG(1, 2)), 0
+	count := func() string { n++; return strconv.Itoa(n) }
+	for name, next := range map[string]func() []string{
+		"random": func() []string { return testkit.RandomWrite(rng, size) },
+		"work queue": func() []string {
+			return [][]string{{"qpush_back", "zz", count()}, {"qpop_front", "zz"}}[n%2]
+		},
+		"growing queue": func() []string { return []string{"qpush_back", "zz", count()} },
+		"expiring keys": func() []string { return []string{"setx", "t" + strconv.Itoa(rng.IntN(size)), count(), "1000"} },
+	} {
+		t.Run(name, func(t *testing.T) {
+			ssdb := testkit.StartSSDB(t, testkit.SSDBOptions{Password: strings.Repeat("pw", 16)})
+			testkit.Fill(t, ssdb.Client(), size)
+			stop := testkit.Churn(t, ssdb.Client(), next)
+			r := newRig(t, Upstream{ssdb.Addr, ssdb.Password}).start()
+			r.reaches(Sync, "")
+			if report, err := r.Verify(r.ctx, Observer{}); err != nil || report.Different != 0 {
+				t.Fatalf("verify under load: %+v, %v", report, err)
+			}
+			t.Log(stop(), "writes")
+			r.inSync()
+			r.copiedAgain(0)
+		})
+	}
+}
+
+func TestRealSSDBOutOfSync(t *testing.T) {
+	ssdb := testkit.StartSSDB(t, testkit.SSDBOptions{})
+	r := newRig(t, Upstream{Addr: ssdb.Addr})
+	r.do("multi_set a 1 b 2", "setx t v 1000", "qpush_back q a b c")
+	r.start().inSync()
+	r.stop()
+	r.do("del a", "del t", "set t w", "qpop_front q", "clear_binlog", "set c 3")
+	r.start().inSync()
+	r.copiedAgain(1)
+}
+
+func TestRealSSDBRefusals(t *testing.T) {
+	ssdb := testkit.StartSSDB(t, testkit.SSDBOptions{NoBinlog: true, Password: strings.Repeat("pw", 16)})
+	testkit.Ask(t, ssdb.Client(), "hset", "h", "f", "v")
+	for want, password := range map[string]string{"needs a password": "", "refuses the password": "wrong", "`binlog: no`": ssdb.Password} {
+		newRig(t, Upstream{ssdb.Addr, password}).start().reaches(Disconnected, want)
+	}
+}
+
+func TestRealSSDBRestoredPastOurSeq(t *testing.T) {
+	ssdb, backup := testkit.StartSSDB(t, testkit.SSDBOptions{}), t.TempDir()
+	testkit.Fill(t, ssdb.Client(), 5000)
+	ssdb.Kill()
+	if err := os.CopyFS(backup, os.DirFS(ssdb.Dir)); err != nil {
+		t.Fatal(err)
+	}
+	ssdb.Start()
+	r := follow(t, ssdb.Addr)
+	r.do("set lost 1")
+	r.inSync()
+	r.stop()
+	ssdb.Kill()
+	ssdb.Dir = backup
+	ssdb.Start()
+	r.do("multi_set new1 1 new2 2")
+	r.start().until("the new write", func(s Status) bool { return s.State != Init })
+	var found []string
+	_, err := r.Verify(r.ctx, Observer{Differ: func(d Difference) { found = append(found, d.Key.String()+": "+d.How) }})
+	if want := []string{`kv "lost": not in SSDB`, `kv "new1": missing here`}; err != nil || !slices.Equal(found, want) {
+		t.Fatalf("verify found %q, %v", found, err)
+	}
+	if err := r.Resync(false); err != nil {
+		t.Fatal(err)
+	}
+	r.inSync()
+}

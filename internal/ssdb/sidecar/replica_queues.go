@@ -1,0 +1,74 @@
+package sidecar
+
+import (
+	"encoding/hex"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	ssdbfmt "github.com/ssdbjet/ssdbjet/internal/ssdb/format"
+	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
+)
+
+func ends(v *engine.View, name []byte) (span, int64) {
+	first, last, size := v.QueueEnds(name)
+	if size == 0 {
+		return span{ssdbfmt.FirstIndex, ssdbfmt.FirstIndex - 1}, 0
+	}
+	return span{int64(first), int64(last)}, size
+}
+
+func (r *replica) applyMove(tx *engine.Tx, name []byte, m move, value []byte) error {
+	p := r.probes[string(name)]
+	broken := r.isBroken(name)
+	if m.command == ssdbfmt.QSet && !broken && (r.isGuessed(name) || p != nil && p.guessed) {
+		return errUnplaced(string(name))
+	}
+	held := r.unchecked && (r.trusted == "" || string(name) > r.trusted) || p != nil && p.mends
+	ours, _ := ends(&tx.View, name)
+	switch {
+	case broken:
+		// No probe will find this queue's ends, so it takes each move as well as it can.
+		held = ours.len() == 0
+	case held:
+	case !ours.fits(m):
+		// The queue is not what we took it for. Hold its pops, and probe it.
+		p = newProbe(string(name), span{}, -1, true)
+		r.probes[p.name], r.Checked, held = p, false, true
+		if !r.isGuessed(name) {
+			r.Addr = "" // this log is not the one we followed, so any row may differ
+		}
+	case m.isPush():
+		r.setGuessed(name, false)
+	}
+	if p != nil {
+		p.moves = append(p.moves, m)
+	}
+	switch {
+	case m.command.HasValue():
+		r.put(tx, m.command.Op(), ssdbfmt.ItemKey(name, uint64(m.index)), value)
+	case held:
+	case m.command == ssdbfmt.QPopFront:
+		tx.Remove(binlog.OpQPopFront, ssdbfmt.ItemKey(name, uint64(ours.first)))
+	default:
+		tx.Remove(binlog.OpQPopBack, ssdbfmt.ItemKey(name, uint64(ours.last)))
+	}
+	return nil
+}
+
+func (r *replica) isGuessed(name []byte) bool {
+	return len(r.odds.Guessed) > 0 && (r.odds.Guessed[""] || r.odds.Guessed[hex.EncodeToString(name)])
+}
+
+func (r *replica) setGuessed(name []byte, guessed bool) {
+	if r.isGuessed(name) == guessed || r.odds.Guessed[""] {
+		return
+	}
+	r.oddsChanged = true
+	switch id := hex.EncodeToString(name); {
+	case !guessed:
+		delete(r.odds.Guessed, id)
+	case len(r.odds.Guessed) < maxOdds:
+		r.odds.Guessed[id] = true
+	default:
+		r.odds.Guessed = map[string]bool{"": true}
+	}
+}

@@ -1,0 +1,142 @@
+package sidecar
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
+)
+
+// answerTime is how long an answer from SSDB counts as evidence for SYNC.
+const answerTime = 5 * time.Second
+
+// State is where a Follower stands, in the words of SSDB's info.
+type State string
+
+// The states.
+const (
+	Disconnected State = "DISCONNECTED"
+	Init         State = "INIT"
+	Copy         State = "COPY"
+	Sync         State = "SYNC"
+	OutOfSync    State = "OUT_OF_SYNC"
+)
+
+// Status is what a Follower shows of itself.
+type Status struct {
+	State  State
+	Reason string
+	// Seq is SSDB's last record that has been applied, and MaxSeq its newest.
+	Seq, MaxSeq uint64
+	// BehindSince is when the copy last had all that SSDB had; zero if it has now.
+	BehindSince time.Time
+	OutOfSync   uint64
+	// Copied and Changes count the records on this connection. Cursor is the
+	// last row of an unfinished COPY.
+	Copied, Changes uint64
+	Cursor          binlog.Key
+	// Whole says that the store has been equal to SSDB at some time.
+	Whole bool
+	// Mixed says that a COPY, or the check after it, has yet to end.
+	Mixed bool
+
+	// flawed says that only flaws keep the state from SYNC.
+	flawed bool
+	// incarnation and askedAt are as in the replica and the link.
+	incarnation engine.Incarnation
+	askedAt     time.Time
+}
+
+// Lag returns the records that SSDB has logged and the copy has not reached.
+func (s Status) Lag() uint64 { return max(s.MaxSeq, s.Seq) - s.Seq }
+
+// Status returns the present status. It never waits for a write.
+func (f *Follower) Status() Status { return f.confirm(*f.shown.Load()) }
+
+// Whole is Status().Whole, cheap enough for every command.
+func (f *Follower) Whole() bool { return f.shown.Load().Whole }
+
+// AwaitWhole returns once the store has been equal to SSDB.
+func (f *Follower) AwaitWhole(ctx context.Context) error {
+	return f.await(ctx, func() bool { return f.r.Whole && f.r.spoilt == nil })
+}
+
+// status is Status for a caller that holds f.mu.
+func (f *Follower) status() Status { return f.confirm(f.recorded()) }
+
+// confirm takes back a SYNC whose evidence has lapsed since it was recorded.
+func (f *Follower) confirm(s Status) Status {
+	if s.State != Sync && !s.flawed {
+		return s
+	}
+	trouble := cmp.Or(f.eng.Failure(), f.eng.State().RequireIncarnation(s.incarnation))
+	switch quiet := time.Since(s.askedAt); {
+	case trouble != nil:
+		s.State, s.Reason = OutOfSync, trouble.Error()
+	case quiet > answerTime:
+		s.State, s.Reason = Disconnected, fmt.Sprintf("there has been no answer from SSDB for %v", quiet.Round(time.Second))
+	default:
+		return s
+	}
+	s.flawed = false
+	return s
+}
+
+// recorded returns the status as of the latest event.
+func (f *Follower) recorded() Status {
+	r := f.r
+	s := Status{Seq: r.Seq, MaxSeq: max(f.maxSeq, r.Seq), OutOfSync: r.OutOfSync, Copied: r.copied, Changes: r.writes, Whole: r.Whole, Mixed: !r.Checked}
+	s.incarnation = r.incarnation
+	if f.link != nil {
+		s.askedAt = f.link.askedAt
+	}
+	if !r.Copied {
+		s.Cursor = r.swept
+	}
+	if len(f.marks) > 0 {
+		s.BehindSince = f.marks[0].at
+	}
+	_, waits := errors.AsType[standstill](f.down)
+	switch {
+	case r.Promoted:
+		s.State, s.Reason = Disconnected, errPromoted.Error()
+	case r.spoilt != nil:
+		s.State, s.Reason = OutOfSync, r.spoilt.Error()
+	case f.link == nil && f.down == nil:
+		s.State = Init
+	case f.link == nil && (waits || errors.Is(f.down, errCopyAgain)):
+		s.State, s.Reason = OutOfSync, f.down.Error()
+	case f.link == nil:
+		s.State, s.Reason = Disconnected, f.down.Error()
+	case !r.Copied:
+		s.State = Copy
+	case !r.Checked:
+		s.State, s.Reason = Copy, f.link.doing
+	case r.Diverged != "":
+		s.State, s.Reason = OutOfSync, r.Diverged
+	case !f.link.sampled:
+		s.State, s.Reason = Init, f.link.doing
+	case r.flaws != "":
+		s.State, s.Reason = OutOfSync, r.flawReason()
+		s.flawed = true
+	default:
+		s.State = Sync
+	}
+	return s
+}
+
+// A standstill is why a COPY waits for a person's word.
+type standstill string
+
+func (s standstill) Error() string { return string(s) }
+
+func (s Status) refusal(action string) error {
+	if s.Reason != "" {
+		return fmt.Errorf("cannot %s in state %s: %s", action, s.State, s.Reason)
+	}
+	return fmt.Errorf("cannot %s in state %s: wait for SYNC", action, s.State)
+}

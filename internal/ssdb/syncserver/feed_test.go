@@ -1,0 +1,204 @@
+package ssdbserve
+
+import (
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	ssdbfmt "github.com/ssdbjet/ssdbjet/internal/ssdb/format"
+	"github.com/ssdbjet/ssdbjet/internal/ssdb/sidecar"
+	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
+)
+
+// A slave does with records what SSDB's does: it numbers queue items by itself,
+// and applies a qset by the number in the record.
+type slave struct {
+	testkit.Contents
+	fronts       map[string]uint64
+	seq          uint64
+	cursor       string
+	synced, lost bool
+	records      int
+	conn         *proto.Client
+}
+
+func newSlave() *slave {
+	return &slave{fronts: map[string]uint64{}, Contents: testkit.Contents{
+		Keys: map[string]string{}, Deadlines: map[string]int64{}, Queues: map[string][]string{},
+		Hashes: map[string]map[string]string{}, ZSets: map[string]map[string]string{},
+	}}
+}
+
+func (s *slave) attach(n *node) {
+	if s.conn != nil {
+		s.conn.Close()
+	}
+	s.conn, s.synced = n.dial(), false
+	s.conn.Send("sync140", strconv.FormatUint(s.seq, 10), s.cursor, "sync")
+	check(n.t, s.conn.Flush())
+}
+
+// read applies up to limit records, or all that there are.
+func (s *slave) read(n *node, limit int) {
+	for end := n.eng.State().Position.Seq; limit != 0 && !s.lost && (!s.synced || s.seq != end); limit-- {
+		packet, err := s.conn.Receive()
+		check(n.t, err)
+		r, err := ssdbfmt.ParseRecord(packet)
+		check(n.t, err)
+		switch s.records++; {
+		case r.Type == ssdbfmt.Control:
+			s.lost = true
+		case r.Command == ssdbfmt.End:
+			s.synced, s.cursor = true, ""
+		case r.Command != ssdbfmt.Begin:
+			if s.seq = r.Seq; r.Type == ssdbfmt.Copy {
+				s.cursor = string(r.Key)
+			}
+			s.apply(r)
+		}
+	}
+}
+
+func (s *slave) apply(r ssdbfmt.Record) {
+	if name, q := string(r.Key), s.Queues[string(r.Key)]; r.Command == ssdbfmt.QPopFront && len(q) > 0 {
+		s.Queues[name], s.fronts[name] = q[1:], s.fronts[name]+1
+	} else if r.Command == ssdbfmt.QPopBack && len(q) > 0 {
+		s.Queues[name] = q[:len(q)-1]
+	}
+	if r.Command.IsPop() || r.Type == ssdbfmt.Noop {
+		return
+	}
+	key, kind, _ := ssdbfmt.ParseKey(r.Key)
+	name, field, value, rows := string(key.Name()), string(key.Field()), string(r.Value), s.Keys
+	switch q := s.Queues[name]; {
+	case kind == ssdbfmt.Deadline:
+		if s.Deadlines[field], _ = strconv.ParseInt(value, 10, 64); r.Command == ssdbfmt.ZDel {
+			delete(s.Deadlines, field)
+		}
+	case r.Command == ssdbfmt.QSet:
+		if i := key.Index() - s.fronts[name]; i < uint64(len(q)) {
+			q[i] = value
+		}
+	case key.Type() == binlog.Queue && len(q) == 0:
+		s.Queues[name], s.fronts[name] = []string{value}, ssdbfmt.FirstIndex
+	case r.Command == ssdbfmt.QPushBack:
+		s.Queues[name] = append(q, value)
+	case r.Command == ssdbfmt.QPushFront:
+		s.Queues[name], s.fronts[name] = slices.Insert(q, 0, value), s.fronts[name]-1
+	default:
+		if all := map[binlog.Type]map[string]map[string]string{binlog.Hash: s.Hashes, binlog.ZSet: s.ZSets}[key.Type()]; all != nil {
+			if all[name] == nil {
+				all[name] = map[string]string{}
+			}
+			rows = all[name]
+		}
+		if rows[field] = value; !r.Command.HasValue() {
+			delete(rows, field)
+		}
+	}
+}
+
+func (n *node) writeRandomly(rng *rand.Rand, size, writes int) {
+	for range writes {
+		if n.do(testkit.RandomWrite(rng, size)...); rng.IntN(10) == 0 {
+			n.do("expire", fmt.Sprintf("key%07d", rng.IntN(size)), "1000")
+		}
+	}
+}
+
+// A slave leaves at random places, in COPY and after, while writes go on.
+func TestSlaveResumesAnywhere(t *testing.T) {
+	const size = 24
+	for seed := range map[bool]uint64{false: 16, true: 4}[testing.Short()] {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			n, rng, s := startNode(t, engine.Lead{Mirrored: seed%4 == 3}), rand.New(rand.NewPCG(seed, 0)), newSlave()
+			n.fill(size)
+			s.attach(n)
+			for range 20 {
+				n.writeRandomly(rng, size, rng.IntN(8))
+				s.read(n, rng.IntN(size))
+				// Only a slave that left in the middle of a rebuild may be lost.
+				if rebuilding := s.seq == 1<<62; rng.IntN(2) == 0 && (!rebuilding || seed%2 == 0) {
+					if s.attach(n); rebuilding {
+						if s.read(n, 1); !s.lost {
+							t.Fatal("resumed with half a queue")
+						}
+						s = newSlave()
+						s.attach(n)
+					}
+				}
+			}
+			s.read(n, -1)
+			n.equals(s.Contents)
+		})
+	}
+}
+
+func TestQsetCostsOneRecord(t *testing.T) {
+	n, s := startNode(t, engine.Lead{}), newSlave()
+	n.fill(400)
+	s.attach(n)
+	s.read(n, -1)
+	n.do("qpop_front", "zz")
+	n.do("qset", "zz", "0", "X")
+	s.records = 0
+	s.read(n, -1)
+	if n.equals(s.Contents); s.records > 4 {
+		t.Fatalf("%d records", s.records)
+	}
+}
+
+func TestSlaveOfAnotherLogOrMirror(t *testing.T) {
+	n, s := startNode(t, engine.Lead{}), newSlave()
+	s.seq = 5
+	s.attach(n)
+	if s.read(n, 1); !s.lost {
+		t.Error("a slave ahead of the log was not told OUT_OF_SYNC")
+	}
+	reply, err := n.dial().Do(t.Context(), "sync140", "0", "", "mirror")
+	if err != nil || reply.Err() == nil || !strings.Contains(reply.Values[0], "--mirror") {
+		t.Errorf("mirror: got %v, %v", reply, err)
+	}
+}
+
+func TestSidecarFollowsUs(t *testing.T) {
+	n, eng, rng := startNode(t, engine.Lead{}), leading(t, engine.Lead{KeepExpired: true}), rand.New(rand.NewPCG(1, 0))
+	n.fill(2000)
+	f, err := sidecar.New(eng, sidecar.Upstream{Addr: n.addr}, slog.New(slog.NewTextHandler(t.Output(), nil)))
+	check(t, err)
+	background(t, f.Run)
+	for range 2 {
+		n.writeRandomly(rng, 2000, 1000)
+		eventually(t, "SYNC", func() bool { s := f.Status(); return s.State == sidecar.Sync && s.Seq == n.eng.State().Position.Seq })
+		n.equals(testkit.EngineContents(t, eng))
+		check(t, f.Resync(false))
+	}
+	check(t, f.Catchup(t.Context()))
+	if report, err := f.Verify(t.Context(), sidecar.Observer{}); err != nil || report.Different != 0 || f.Status().OutOfSync != 0 {
+		t.Fatalf("%+v, %v, %+v", report, err, f.Status())
+	}
+}
+
+func TestRealSSDBIsOurSlave(t *testing.T) {
+	const size = 5000
+	testkit.SSDBServer(t)
+	n, rng := startNode(t, engine.Lead{}), rand.New(rand.NewPCG(1, 0))
+	n.fill(size)
+	ssdb := testkit.StartSSDB(t, testkit.SSDBOptions{SlaveOf: n.addr})
+	for range 2 {
+		n.writeRandomly(rng, size, 2000)
+		c, want := ssdb.Client(), fmt.Sprintf("status     : SYNC\n    last_seq   : %d\n", n.eng.State().Position.Seq)
+		eventually(t, "the slave", func() bool { return strings.Contains(strings.Join(testkit.Ask(t, c, "info"), ""), want) })
+		n.equals(testkit.ServedContents(t, c))
+		ssdb.Kill()
+		n.writeRandomly(rng, size, 200)
+		ssdb.Start()
+	}
+}

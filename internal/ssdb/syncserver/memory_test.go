@@ -1,0 +1,87 @@
+package ssdbserve
+
+import (
+	"net"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/server"
+	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
+)
+
+func liveHeap() int64 {
+	runtime.GC()
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+func TestUnreadStreamsShareTheClientsBudget(t *testing.T) {
+	const size = 12 << 20
+	for name, request := range map[string][]string{
+		"dump": {"dump", "", "", "1000"},
+		"copy": {"sync140", "0", "", "sync"},
+		"log":  {"sync140", "1", "", "sync"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := startNode(t, engine.Lead{})
+			n.do("set", "a", "1")
+			slave := n.dial()
+			slave.Send("sync140", "0", "", "sync")
+			check(t, slave.Flush())
+			eventually(t, "the slave's COPY", func() bool { return len(n.Slaves()) == 1 && n.Slaves()[0].State == "SYNC" })
+			expectValue := func(size int) {
+				t.Helper()
+				for {
+					blocks, err := slave.Receive()
+					check(t, err)
+					if len(blocks) == 2 && len(blocks[1]) == size {
+						return
+					}
+				}
+			}
+			n.do("set", "large", strings.Repeat("v", size))
+			expectValue(size)
+
+			before := liveHeap()
+			for range 16 {
+				conn, err := net.Dial("tcp", n.addr)
+				check(t, err)
+				defer conn.Close()
+				_, err = conn.Write(proto.AppendPacket(nil, request...))
+				check(t, err)
+			}
+			eventually(t, "the clients to be served or dropped", func() bool {
+				time.Sleep(200 * time.Millisecond) // a collection in every round would take all the time
+				if grown := liveHeap() - before; grown > server.MinClientMemory {
+					t.Fatalf("the clients hold %d MiB", grown>>20)
+				}
+				return n.port.Stats().Memory.Refusals >= 3
+			})
+			n.do("set", "after", "12345")
+			expectValue(5)
+		})
+	}
+}
+
+func TestStreamPaysForALargeValueOnlyWhileItSendsIt(t *testing.T) {
+	n := startNode(t, engine.Lead{})
+	n.do("set", "a", strings.Repeat("v", 4<<20))
+	for i := range 200 {
+		n.do("set", "b"+strings.Repeat("b", i), strings.Repeat("v", 100_000))
+	}
+	c := n.dial()
+	c.Send("dump", "", "", "-1")
+	check(t, c.Flush())
+	for range 3 {
+		_, err := c.Receive()
+		check(t, err)
+	}
+	eventually(t, "the dump to hold only a small value", func() bool {
+		used := n.port.Stats().Memory.Used
+		return used > 0 && used < 2<<20
+	})
+}

@@ -1,0 +1,133 @@
+package ssdbserve
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/command"
+	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/server"
+	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
+	store "github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
+)
+
+// A node is an engine with the client port, and no feed.
+type node struct {
+	command.Node
+	*Server
+	t      *testing.T
+	addr   string
+	client *proto.Client
+	dir    string
+	disk   *testkit.LossyJournal
+	port   *server.Server
+	stop   func()
+}
+
+func (*node) AdmitRead() error                                   { return nil }
+func (*node) AdmitWrite() error                                  { return nil }
+func (*node) Acknowledge(context.Context, binlog.Position) error { return nil }
+func (n *node) Info() command.Info                               { return command.Info{MaxSeq: n.eng.State().Position.Seq} }
+func (n *node) Stream(ctx context.Context, conn net.Conn, args [][]byte) error {
+	return n.Serve(ctx, conn, args)
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func leading(t *testing.T, lead engine.Lead) *engine.Engine {
+	eng, err := engine.Open(t.TempDir(), engine.Options{})
+	check(t, err)
+	t.Cleanup(func() { eng.Close() })
+	_, err = eng.Lead(lead)
+	check(t, err)
+	return eng
+}
+
+func background(t *testing.T, run func(context.Context)) {
+	var wg sync.WaitGroup
+	wg.Go(func() { run(t.Context()) })
+	t.Cleanup(wg.Wait)
+}
+
+func startNode(t *testing.T, lead engine.Lead) *node {
+	return startNodeIn(t, t.TempDir(), testkit.FreeAddr(t), lead)
+}
+
+func startNodeIn(t *testing.T, dir, addr string, lead engine.Lead) *node {
+	ln, err := net.Listen("tcp", addr)
+	check(t, err)
+	disk := new(testkit.LossyJournal)
+	eng, err := engine.Open(dir, engine.Options{Store: store.Options{Wrap: disk.Wrap}})
+	check(t, err)
+	t.Cleanup(func() { eng.Close() })
+	_, err = eng.Lead(lead)
+	check(t, err)
+	log := slog.New(slog.DiscardHandler)
+	n := &node{Server: New(eng, 0, log), t: t, addr: addr, dir: dir, disk: disk}
+	srv, err := server.New(n.eng, n, server.Options{Logger: log, Grace: time.Millisecond, ClientMemory: server.MinClientMemory, StallTimeout: 20 * time.Second})
+	check(t, err)
+	n.port = srv
+	ctx, cancel := context.WithCancel(t.Context())
+	var wg sync.WaitGroup
+	wg.Go(func() { _ = srv.Serve(ctx, ln) })
+	wg.Go(func() { _ = n.Run(ctx) })
+	n.stop = func() {
+		cancel()
+		wg.Wait()
+		eng.Close()
+	}
+	t.Cleanup(n.stop)
+	n.client = n.dial()
+	return n
+}
+
+func (n *node) dial() *proto.Client {
+	c, err := proto.Dial(n.t.Context(), n.addr, proto.DialOptions{})
+	check(n.t, err)
+	check(n.t, c.SetDeadline(time.Now().Add(2*time.Minute)))
+	n.t.Cleanup(func() { c.Close() })
+	return c
+}
+
+func (n *node) do(args ...string) {
+	n.t.Helper()
+	_, err := n.client.Do(n.t.Context(), args...)
+	check(n.t, err)
+}
+
+// fill adds what sorts around SSDB's set of deadlines to the usual rows.
+func (n *node) fill(size int) {
+	testkit.Fill(n.t, n.client, size)
+	n.do("setx", "bb", "1", "1000")
+	n.do("setx", "c", "2", "2000")
+	n.do("zset", "a name longer than the set of deadlines", "m", "-5")
+	n.do("zset", "\xff\xff\xff\xff\xff\xff", "m", "5")
+	n.do("qpop_front", "aa")
+}
+
+func (n *node) equals(got testkit.Contents) {
+	n.t.Helper()
+	if diff := got.Diff(testkit.EngineContents(n.t, n.eng)); diff != "" {
+		n.t.Fatal(diff)
+	}
+}
+
+func eventually(t *testing.T, what string, ok func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !ok(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("timed out waiting for ", what)
+		}
+	}
+}

@@ -1,0 +1,20 @@
+package engine
+
+import (
+	"errors"
+
+	"github.com/ssdbjet/ssdbjet/internal/base/codec"
+	store "github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
+)
+
+// isDamage reports whether what a read has failed on is lost for good.
+func isDamage(err error) bool {
+	return errors.Is(err, codec.ErrDamaged) || store.IsDamage(err) && !store.MayPass(err)
+}
+
+// noted remembers a read that met a damaged file, and returns err.
+func (e *Engine) noted(err error) error { return e.db.Note(err) }
+
+// Damage returns what to do about a damaged file that a read or a compaction has
+// met since the store was opened, or nil.
+func (e *Engine) Damage() error { return e.db.Damage() }

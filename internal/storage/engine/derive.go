@@ -1,0 +1,178 @@
+package engine
+
+import (
+	"bytes"
+	"fmt"
+	"strconv"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/base/codec"
+)
+
+func absent(key binlog.Key) binlog.Row { return binlog.Row{Key: key, Deleted: true} }
+
+// isTombstone tells the record of a delete from a row that was never there.
+func isTombstone(row binlog.Row) bool { return !row.Exists() && !row.Equal(absent(row.Key)) }
+
+// current returns the row or tombstone at key.
+func (tx *Tx) current(key binlog.Key) binlog.Row {
+	row, ok := tx.Stored(key)
+	if !ok && tx.state.Mirrored {
+		row, _, _ = tx.tombstone(key)
+	}
+	return row
+}
+
+// outgoing is current for a row that is about to be overwritten. It spares the
+// read when nothing can depend on it, which is so for most plain keys.
+func (tx *Tx) outgoing(key binlog.Key) binlog.Row {
+	if key.Type() == binlog.KV && !tx.state.Mirrored && (tx.state.Deadlines == 0 || !tx.mortals.mayHold(key)) {
+		return absent(key)
+	}
+	return tx.current(key)
+}
+
+// replace stores row in place of old, and brings all that is derived from rows
+// in line. Every write to a row, on any kind of node, ends here.
+func (tx *Tx) replace(old, row binlog.Row) {
+	existed, exists := old.Exists(), row.Exists()
+	tx.state.clock = max(tx.state.clock, row.Newest())
+	if exists {
+		tx.scratch = row.AppendState(tx.scratch[:0])
+		tx.overlay.put(row.Key, tx.scratch)
+	} else {
+		tx.overlay.delete(row.Key)
+	}
+	if isTombstone(old) {
+		tx.forgetTombstone(old.Key)
+	}
+	if tx.state.Mirrored && isTombstone(row) {
+		tx.bury(row)
+	}
+	switch t := row.Key.Type(); {
+	case t == binlog.KV:
+		tx.moveDeadline(row.Key, liveDeadline(old), liveDeadline(row))
+	case t == binlog.ZSet:
+		tx.moveScore(old, row)
+	case existed != exists:
+		tx.resize(row.Key, exists)
+	}
+}
+
+func liveDeadline(row binlog.Row) int64 {
+	if !row.Exists() {
+		return 0
+	}
+	return row.Deadline
+}
+
+func (tx *Tx) moveDeadline(key binlog.Key, from, to int64) {
+	if from == to {
+		return
+	}
+	if from != 0 {
+		tx.overlay.delete(timedKey(prefixExpiry, from, key))
+		tx.state.Deadlines--
+	}
+	if to != 0 {
+		tx.expiries.add(tx, to, key)
+		tx.mortals.add(key)
+		tx.state.Deadlines++
+	}
+}
+
+func (tx *Tx) scoreMark(row binlog.Row) []byte {
+	if !row.Exists() {
+		return nil
+	}
+	score, err := strconv.ParseInt(string(row.Visible()), 10, 64)
+	if err != nil {
+		tx.refuse(fmt.Errorf("%v: its score %w", row.Key, ErrNotInteger))
+	}
+	return sortable(score, row.Key.Field())
+}
+
+func (tx *Tx) moveScore(old, row binlog.Row) {
+	from, to := tx.scoreMark(old), tx.scoreMark(row)
+	if bytes.Equal(from, to) {
+		return
+	}
+	name := row.Key.Name()
+	b, prefix := tx.storedBox(binlog.ZSet, name), orderPrefix(binlog.ZSet, name)
+	if from != nil {
+		tx.overlay.delete(append(prefix, from...))
+		b.remove(binlog.ZSet, from)
+	}
+	if to != nil {
+		tx.overlay.put(append(prefix, to...), nil)
+		b.add(to)
+	}
+	tx.putBox(binlog.ZSet, name, b)
+}
+
+// resize accounts for a hash field or queue item that has come or gone.
+func (tx *Tx) resize(key binlog.Key, added bool) {
+	if tx.shrinking != nil {
+		tx.resizeBox(tx.shrinking, key, added)
+		return
+	}
+	b := tx.storedBox(key.Type(), key.Name())
+	tx.resizeBox(&b, key, added)
+	tx.putBox(key.Type(), key.Name(), b)
+}
+
+func (tx *Tx) resizeBox(b *box, key binlog.Key, added bool) {
+	t, name, mark := key.Type(), key.Name(), key.Field()
+	twin := false
+	if t == binlog.Queue {
+		mark = mark[:8]
+		inside := b.size > 0 && bytes.Compare(mark, b.low) >= 0 && bytes.Compare(mark, b.high) <= 0
+		if inside && (added || b.twins > 0) {
+			tx.itemsAt(name, key.Index(), func(item binlog.Row) bool {
+				twin = !bytes.Equal(item.Key, key)
+				return !twin
+			})
+		}
+	}
+	switch {
+	case twin && added:
+		b.size, b.twins = b.size+1, b.twins+1
+	case twin:
+		b.size, b.twins = b.size-1, b.twins-1
+	case added:
+		b.add(mark)
+	default:
+		b.remove(t, mark)
+	}
+}
+
+// tombstone returns the tombstone at key, and when it came to this node.
+func (v *View) tombstone(key binlog.Key) (row binlog.Row, arrived int64, ok bool) {
+	stored, ok := v.get(under(prefixTombstone, key))
+	if !ok {
+		return absent(key), 0, false
+	}
+	row, arrived = v.parseTombstone(key, stored)
+	return row, arrived, true
+}
+
+func (v *View) parseTombstone(key, stored []byte) (row binlog.Row, arrived int64) {
+	if len(stored) < 8 {
+		v.fail(codec.ErrDamaged)
+		return absent(key), 0
+	}
+	arrived, state := cutSortable(stored)
+	return v.parse(key, state), arrived
+}
+
+func (tx *Tx) bury(row binlog.Row) {
+	tx.overlay.put(under(prefixTombstone, row.Key), row.AppendState(sortable(tx.now, nil)))
+	tx.arrivals.add(tx, tx.now, row.Key)
+}
+
+func (tx *Tx) forgetTombstone(key binlog.Key) {
+	if _, arrived, ok := tx.tombstone(key); ok {
+		tx.overlay.delete(under(prefixTombstone, key))
+		tx.overlay.delete(timedKey(prefixArrival, arrived, key))
+	}
+}

@@ -1,0 +1,107 @@
+package engine
+
+import (
+	"errors"
+	"math/rand/v2"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/syndtr/goleveldb/leveldb/storage"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	store "github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
+)
+
+// unreadableDisk fails every read of a table while failing is set.
+type unreadableDisk struct {
+	storage.Storage
+	failing atomic.Bool
+	// failed is signalled after a read has failed.
+	failed chan struct{}
+}
+
+func (d *unreadableDisk) Open(file storage.FileDesc) (storage.Reader, error) {
+	reader, err := d.Storage.Open(file)
+	if err != nil || file.Type != storage.TypeTable {
+		return reader, err
+	}
+	return unreadableTable{reader, d}, nil
+}
+
+type unreadableTable struct {
+	storage.Reader
+	disk *unreadableDisk
+}
+
+func (t unreadableTable) ReadAt(p []byte, offset int64) (int, error) {
+	if t.disk.failing.Load() {
+		select {
+		case t.disk.failed <- struct{}{}:
+		default:
+		}
+		return 0, errors.New("input/output error")
+	}
+	return t.Reader.ReadAt(p, offset)
+}
+
+func TestPassingReadErrorKeepsTheOutbox(t *testing.T) {
+	const retention = 64 << 10
+	disk := &unreadableDisk{failed: make(chan struct{}, 1)}
+	wrap := func(files storage.Storage) storage.Storage {
+		disk.Storage = files
+		return disk
+	}
+	e := mustLead(t, Options{Retention: retention, Store: store.Options{Wrap: wrap}}, Lead{})
+	random := rand.NewChaCha8([32]byte{})
+	value := make([]byte, 10<<10)
+	write := func() {
+		_, _ = random.Read(value)
+		mustWrite(t, e, func(tx *Tx) { tx.Set(binlog.KVKey([]byte("k")), value) })
+	}
+	for range 5 {
+		write()
+	}
+	if err := e.Compact(); err != nil {
+		t.Fatal(err)
+	}
+	write() // brings the row back into memory, so that only the trim reads a table
+
+	// The filter of keys with a deadline reads tables too, until it is filled.
+	mustWrite(t, e, func(tx *Tx) {
+		for tx.mortals.fill(tx) {
+		}
+	})
+
+	disk.failing.Store(true)
+	unpublished := e.State().Position
+	write()
+	select {
+	case <-disk.failed:
+	case <-time.After(time.Minute):
+		t.Fatal("the trim has read nothing")
+	}
+	disk.failing.Store(false)
+
+	awaitState(t, e, func(s State) bool { return s.OutboxBytes <= retention })
+	if records, err := e.ReadLog(unpublished, 1); err != nil || len(records) != 1 {
+		t.Errorf("reading the newest commit gave %d records and %v", len(records), err)
+	}
+}
+
+// The index of deadlines is derived, so the row has the last word.
+func TestStrayIndexEntryExpiresNoRow(t *testing.T) {
+	e := mustLead(t, Options{}, Lead{})
+	kept := binlog.KVKey([]byte("kept"))
+	mustWrite(t, e, func(tx *Tx) {
+		tx.Set(kept, []byte("v"))
+		tx.expiries.add(tx, 1, kept)
+		tx.SetExpiring(binlog.KVKey([]byte("due")), nil, 2)
+	})
+	awaitState(t, e, func(s State) bool { return s.Deadlines == 0 })
+	mustRead(t, e, func(v *View) {
+		if _, ok := v.Get(kept); !ok {
+			t.Error("a row without a deadline has expired")
+		}
+	})
+}

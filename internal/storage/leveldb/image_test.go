@@ -1,0 +1,150 @@
+package store_test
+
+import (
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/syndtr/goleveldb/leveldb/storage"
+
+	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
+	store "github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
+)
+
+// image is the files of a data folder, by their paths in it.
+type image map[string][]byte
+
+func readImage(t *testing.T, dir string) image {
+	t.Helper()
+	files, folder := image{}, os.DirFS(dir)
+	err := fs.WalkDir(folder, ".", func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			files[path], err = fs.ReadFile(folder, path)
+		}
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return files
+}
+
+// write puts the files in a new folder, and returns its path.
+func (files image) write(t *testing.T) string {
+	t.Helper()
+	dir := t.TempDir()
+	for name, data := range files {
+		path := filepath.Join(dir, name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, data, 0o600)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return dir
+}
+
+// names returns the paths that match a pattern, in order.
+func (files image) names(pattern string) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(files)), func(name string) bool {
+		matches, _ := filepath.Match(pattern, name) // the patterns are sound
+		return !matches
+	})
+}
+
+// with returns a copy in which one file holds data, or is missing if that is nil.
+func (files image) with(name string, data []byte) image {
+	changed := maps.Clone(files)
+	changed[name] = data
+	if data == nil {
+		delete(changed, name)
+	}
+	return changed
+}
+
+// gate is a real folder whose changes a test can hold up, in order to copy it as
+// kill -9 would leave it.
+type gate struct {
+	storage.Storage
+	mu sync.RWMutex
+}
+
+func (g *gate) wrap(files storage.Storage) storage.Storage {
+	g.Storage = files
+	return g
+}
+
+func (g *gate) Create(fd storage.FileDesc) (storage.Writer, error) {
+	g.mu.RLock()
+	defer g.mu.RUnlock()
+	file, err := g.Storage.Create(fd)
+	return gatedFile{file, g}, err
+}
+
+func (g *gate) Remove(fd storage.FileDesc) error {
+	g.mu.RLock()
+	defer g.mu.RUnlock()
+	return g.Storage.Remove(fd)
+}
+
+type gatedFile struct {
+	storage.Writer
+	gate *gate
+}
+
+func (f gatedFile) Write(p []byte) (int, error) {
+	f.gate.mu.RLock()
+	defer f.gate.mu.RUnlock()
+	return f.Writer.Write(p)
+}
+
+// folderLedger is a ledger in a real folder.
+type folderLedger struct {
+	ledger
+	dir  string
+	gate gate
+}
+
+func openFolder(t *testing.T, dir string) (*folderLedger, error) {
+	l := &folderLedger{dir: dir}
+	options := store.Options{Wrap: l.gate.wrap, WriteBuffer: 64 << 10, CacheSize: 4 << 10, MaxOpenFiles: 1}
+	e, err := engine.Open(dir, engine.Options{Store: options})
+	if err != nil {
+		return nil, err
+	}
+	t.Cleanup(func() { e.Close() })
+	l.Engine = e
+	return l, nil
+}
+
+func leadFolder(t *testing.T, dir string) *folderLedger {
+	t.Helper()
+	l, err := openFolder(t, dir)
+	if err == nil {
+		_, err = l.Lead(engine.Lead{})
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return l
+}
+
+// killed returns what kill -9 would leave at this moment.
+func (l *folderLedger) killed(t *testing.T) image {
+	t.Helper()
+	l.gate.mu.Lock()
+	defer l.gate.mu.Unlock()
+	return readImage(t, l.dir)
+}
+
+// stopped closes the store, and returns what that leaves.
+func (l *folderLedger) stopped(t *testing.T) image {
+	t.Helper()
+	if err := l.Close(); err != nil {
+		t.Fatal(err)
+	}
+	return readImage(t, l.dir)
+}

@@ -1,0 +1,174 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
+	"github.com/ssdbjet/ssdbjet/sink"
+)
+
+// refuses fails unless the request gets an error that holds text.
+func (n *node) refuses(text string, args ...string) {
+	n.t.Helper()
+	if reply, err := n.try(args...); err == nil || !strings.Contains(err.Error(), text) {
+		n.t.Fatalf("%q on %s = %v, %v; want an error with %q", args, n.addr, reply, err, text)
+	}
+}
+
+func TestAckModesSurviveAKill(t *testing.T) {
+	t.Parallel()
+	mustFail(t, "--ack is local, fsync or stream", "serve", "--ack", "quorum")
+	for _, mode := range []string{"local", "fsync", "stream"} {
+		n := startNode(t, "--ack", mode)
+		for i := range 20 {
+			n.want(fmt.Sprint(i+1), "incr", "n")
+			if s := n.status(); mode == "stream" && s.Publishing[0].Published != s.Position {
+				t.Fatalf("a reply came at %v, with the stream at %v", s.Position, s.Publishing[0].Published)
+			}
+		}
+		n.kill()
+		n.start()
+		n.want("21", "incr", "n")
+		n.kill()
+	}
+}
+
+func TestAckStreamWithoutABroker(t *testing.T) {
+	t.Parallel()
+	nats := startNATS(t, "")
+	n := startNode(t, "--nats", nats.url, "--ack", "stream", "--ack-timeout", "1500ms")
+	n.want("1", "incr", "n")
+	nats.kill()
+	n.refuses("outcome of this write is unknown: JetStream did not acknowledge it within 1.5s", "incr", "n")
+	// Its reply would show the write before it.
+	n.refuses("outcome of this write is unknown", "setnx", "n", "0")
+
+	n.kill()
+	n.start()
+	n.refuses("takes no writes yet: cannot reach NATS", "incr", "n")
+	nats.start()
+	n.awaitReply("1", "set", "k", "v")
+	n.want("3", "incr", "n")
+}
+
+// A power cut takes the writes that LevelDB had not synced. An older copy of the
+// folder is the same to the node.
+func TestAckStreamSurvivesAPowerCut(t *testing.T) {
+	t.Parallel()
+	nats := startNATS(t, "")
+	n := startNode(t, "--nats", nats.url, "--ack", "stream")
+	// The first loss is fetched message by message, the second by a consumer.
+	total := 0
+	for _, lost := range []int{10, scaled(600)} {
+		n.signal(syscall.SIGSTOP)
+		disk := t.TempDir()
+		if err := os.CopyFS(disk, os.DirFS(n.dir)); err != nil {
+			t.Fatal(err)
+		}
+		n.signal(syscall.SIGCONT)
+		client := n.client()
+		for range lost {
+			testkit.Ask(t, client, "incr", "n")
+		}
+		n.kill()
+		if err := os.RemoveAll(n.dir); err != nil {
+			t.Fatal(err)
+		}
+		if err := os.Rename(disk, n.dir); err != nil {
+			t.Fatal(err)
+		}
+		n.start()
+		total += lost
+		n.awaitReply(fmt.Sprint(total), "incr", "n", "0")
+	}
+}
+
+func TestWaitAndCatchupMakeAQuorum(t *testing.T) {
+	t.Parallel()
+	master := startNode(t)
+	link := testkit.StartLink(t, master.natsAddr, 40*time.Millisecond)
+	near, far := startNode(t, "--replica-of", master.feed), startNode(t, "--replica-of", "nats://"+link.Addr+"/main")
+	near.awaitSync(master)
+	far.awaitSync(master)
+	client := master.client()
+	wait := func(want, replicas, millis string) {
+		t.Helper()
+		if got := testkit.Ask(t, client, "wait", replicas, millis)[0]; got != want {
+			t.Fatalf("wait %s %s = %s, want %s", replicas, millis, got, want)
+		}
+	}
+	for i := range 5 {
+		testkit.Ask(t, client, "set", "waited", fmt.Sprint(i))
+		wait("2", "2", "60000")
+		far.want(fmt.Sprint(i), "get", "waited")
+
+		master.do("set", "caught", fmt.Sprint(i))
+		far.do("catchup", "60000")
+		far.want(fmt.Sprint(i), "get", "caught")
+	}
+	wait("2", "3", "100")
+
+	link.Cut()
+	far.awaitLink(sink.Disconnected, "")
+	testkit.Ask(t, client, "set", "waited", "alone")
+	wait("1", "1", "60000")
+	wait("1", "2", "200")
+	far.refuses("not caught up", "catchup", "200")
+	link.Restore()
+	wait("2", "2", "60000")
+	far.want("alone", "get", "waited")
+}
+
+// BenchmarkAck gives each mode's throughput and latency for writes of 100 bytes
+// with no pipeline. The broker is embedded, or for "stream-x3" a cluster of
+// three processes.
+func BenchmarkAck(b *testing.B) {
+	for _, mode := range []string{"local", "fsync", "stream", "stream-x3"} {
+		b.Run(mode, func(b *testing.B) {
+			args := []string{"--ack", mode}
+			if mode == "stream-x3" {
+				args = []string{"--ack", "stream", "--nats", startBrokers(b).url(), "--stream-replicas", "3"}
+			}
+			n := startNode(b, args...)
+			n.awaitReply("1", "set", "k", "v")
+			for _, clients := range []int{1, 50} {
+				b.Run(fmt.Sprint("clients=", clients), func(b *testing.B) { timeWrites(b, n, clients) })
+			}
+		})
+	}
+}
+
+func timeWrites(b *testing.B, n *node, clients int) {
+	value, times := strings.Repeat("v", 100), make([]time.Duration, b.N)
+	var next atomic.Int64
+	var all sync.WaitGroup
+	for range clients {
+		client := n.client()
+		all.Go(func() {
+			defer client.Close()
+			for i := next.Add(1) - 1; i < int64(len(times)); i = next.Add(1) - 1 {
+				began := time.Now()
+				reply, err := client.Do(b.Context(), "set", strconv.FormatInt(i*7919%1_000_003, 10), value)
+				if times[i] = time.Since(began); err != nil || reply.Err() != nil {
+					b.Error(err, reply.Err())
+					return
+				}
+			}
+		})
+	}
+	all.Wait()
+	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "writes/s")
+	slices.Sort(times)
+	b.ReportMetric(float64(times[b.N/2].Microseconds()), "p50-µs")
+	b.ReportMetric(float64(times[b.N*99/100].Microseconds()), "p99-µs")
+	b.ReportMetric(0, "ns/op")
+}

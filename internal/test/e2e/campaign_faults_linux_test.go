@@ -1,0 +1,143 @@
+package e2e
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"os"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sys/unix"
+
+	"github.com/ssdbjet/ssdbjet/daemon"
+	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+)
+
+// mishap is one thing that can go wrong. A victim has one fault at a time.
+type mishap struct {
+	kind, victim string
+	// strike returns how to end the fault, or nil if it cannot happen just now.
+	strike func() (heal func())
+}
+
+func (c *ordeal) must(err error) {
+	c.t.Helper()
+	if err != nil {
+		c.t.Fatal(err)
+	}
+}
+
+func (c *ordeal) faults() (all []mishap) {
+	add := func(kind, victim string, strike func() func()) { all = append(all, mishap{kind, victim, strike}) }
+	ofProcess := func(name string, p *process, start func()) {
+		add("kill -9", name, func() func() { p.kill(); return start })
+		add("pause", name, func() func() {
+			p.signal(syscall.SIGSTOP)
+			return func() { p.signal(syscall.SIGCONT) }
+		})
+	}
+	for _, m := range c.members {
+		ofProcess(m.name, &m.process, m.start)
+		add("stop", m.name, func() func() { m.stop(); return m.start })
+		add("failing disk", m.name, func() func() {
+			limit := func(bytes uint64) {
+				c.must(unix.Prlimit(m.cmd.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: bytes, Max: unix.RLIM_INFINITY}, nil))
+			}
+			limit(0)
+			return func() { limit(unix.RLIM_INFINITY) }
+		})
+		if m.own == nil {
+			add("wiped folder", m.name, func() func() { m.kill(); c.must(os.RemoveAll(m.dir)); return m.start })
+		}
+		if m.follows != nil {
+			add("resync", m.name, func() func() { m.do("jet", "resync"); return func() {} })
+		}
+	}
+	ofProcess("tail", &c.tail, c.startTail)
+	for name, link := range c.links {
+		add("cut link", name+"'s link", func() func() { link.Cut(); return link.Restore })
+	}
+
+	b := c.broker
+	ofProcess("broker", &b.process, b.start)
+	add("wiped folder", "broker", func() func() { b.kill(); c.must(os.RemoveAll(b.dir)); return b.start })
+	add("rewound broker", "broker", func() func() {
+		earlier := c.t.TempDir()
+		b.kill()
+		c.must(os.CopyFS(earlier, os.DirFS(b.dir)))
+		b.start()
+		return func() {
+			b.kill()
+			c.must(errors.Join(os.RemoveAll(b.dir), os.CopyFS(b.dir, os.DirFS(earlier))))
+			b.start()
+		}
+	})
+	for _, f := range c.feeds {
+		ofStream := func(kind string, harm func(context.Context, jetstream.JetStream, jetstream.Stream) error) {
+			add(kind, "feed "+f.name, func() func() {
+				if c.active[f.host] != nil || c.harm(f, harm) != nil {
+					return nil
+				}
+				return func() {}
+			})
+		}
+		ofStream("trimmed stream", func(ctx context.Context, _ jetstream.JetStream, s jetstream.Stream) error {
+			return s.Purge(ctx, jetstream.WithPurgeKeep(uint64(c.rng.IntN(3))))
+		})
+		ofStream("deleted message", deleteLast)
+		ofStream("deleted stream", func(ctx context.Context, js jetstream.JetStream, _ jetstream.Stream) error {
+			return js.DeleteStream(ctx, feed.StreamName(f.name))
+		})
+	}
+	return all
+}
+
+// hostedFeed is a feed, and the process whose broker has its stream.
+type hostedFeed struct{ name, host, addr string }
+
+func (c *ordeal) harm(f hostedFeed, harm func(context.Context, jetstream.JetStream, jetstream.Stream) error) error {
+	ctx, cancel := context.WithTimeout(c.t.Context(), 5*time.Second)
+	defer cancel()
+	conn, err := nats.Connect("nats://" + f.addr)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	js, err := jetstream.New(conn)
+	if err != nil {
+		return err
+	}
+	stream, err := js.Stream(ctx, feed.StreamName(f.name))
+	if err != nil {
+		return err
+	}
+	return harm(ctx, js, stream)
+}
+
+// The commit's first part is in the stream, so the replica's position is too.
+func TestSinkHealsOverACommitThatLacksItsLastPart(t *testing.T) {
+	t.Parallel()
+	master := startNode(t)
+	replica := startNode(t, "--replica-of", master.feed)
+	publish := func(key string, size int) {
+		master.do("set", key, noise(rand.New(rand.NewPCG(1, 1)), size))
+		master.await("an empty outbox", func(s daemon.Status) bool { return s.Publishing[0].Unpublished == 0 })
+	}
+	replica.mustEqual(master)
+	replica.kill()
+	publish("a", 1)
+	publish("b", 600<<10)
+	c := ordeal{t: t}
+	c.must(c.harm(hostedFeed{name: "main", addr: master.natsAddr}, deleteLast))
+	publish("c", 1)
+	replica.start()
+	replica.mustEqual(master)
+}
+
+func deleteLast(ctx context.Context, _ jetstream.JetStream, s jetstream.Stream) error {
+	return s.DeleteMsg(ctx, s.CachedInfo().State.LastSeq)
+}

@@ -1,0 +1,297 @@
+package e2e
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/ssdbjet/ssdbjet/daemon"
+	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
+	"github.com/ssdbjet/ssdbjet/sink"
+)
+
+// ordeal is a set of processes that take writes and faults:
+//
+//	mirror <-> master -> relay -> leaf
+//	                  -> replica
+//	                  -> tail
+//
+// docs/faults.md says what it checks.
+type ordeal struct {
+	t   *testing.T
+	rng *rand.Rand
+
+	broker  *natsServer
+	members []*member
+	links   map[string]*testkit.Link
+	feeds   []hostedFeed
+	tail    process
+	folder  *folder
+
+	writing sync.RWMutex // held for writing to hold the scripts up
+	active  map[string]*activeFault
+	marks   []mark
+	audits  int
+}
+
+type activeFault struct {
+	kind string
+	heal func()
+}
+
+// member is a node, with the script that it is given and the one that its link
+// brings. Either may be nil.
+type member struct {
+	*node
+	name         string
+	redis        *redis.Client
+	own, follows *model
+}
+
+// mark says that whoever has a master's seq has at least so many of its writes.
+type mark struct {
+	script *script
+	seq    uint64
+	count  int64
+}
+
+func envNumber(t *testing.T, name string, otherwise int) int {
+	n, err := strconv.Atoi(cmp.Or(os.Getenv(name), strconv.Itoa(otherwise)))
+	if err != nil {
+		t.Fatalf("%s: %v", name, err)
+	}
+	return n
+}
+
+func TestFaultCampaign(t *testing.T) {
+	t.Parallel()
+	faults, seed := envNumber(t, "CAMPAIGN_FAULTS", map[bool]int{false: 12, true: 4}[testing.Short()]), envNumber(t, "CAMPAIGN_SEED", 1)
+	for i, name := range []string{"mirrored", "plain"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			newOrdeal(t, uint64(2*seed+i), name == "mirrored").run(faults)
+		})
+	}
+}
+
+func newOrdeal(t *testing.T, seed uint64, mirrored bool) *ordeal {
+	c := &ordeal{t: t, rng: rand.New(rand.NewPCG(seed, 0)), broker: startNATS(t, ""), links: map[string]*testkit.Link{}, active: map[string]*activeFault{}}
+	via := func(name, addr string) string {
+		c.links[name] = testkit.StartLink(t, addr, 0)
+		return "nats://" + c.links[name].Addr
+	}
+	join := func(name string, own, follows *script, args ...string) *member {
+		// So little is kept, and COPY is so slow, that faults meet gaps and COPYs.
+		m := &member{name: name, node: startNode(t, append(args, "--retention", "1MiB", "--sync-speed", "2MiB", "--write-buffer-size", "1MiB")...)}
+		if m.redis = redisClient(t, m.addr); own != nil {
+			m.own = &model{script: own}
+		}
+		if follows != nil {
+			m.follows = &model{script: follows}
+		}
+		c.members = append(c.members, m)
+		return m
+	}
+	a, hub := &script{prefix: "a:", seed: seed << 8}, c.broker.addr
+	c.feeds = []hostedFeed{{"a", "broker", hub}, {"relay", "broker", hub}}
+	if mirrored {
+		b := &script{prefix: "b:", seed: seed<<8 + 1}
+		mirror := join("mirror", b, a, "--mirror", via("mirror", hub)+"/a")
+		join("master", a, b, "--nats", via("master", hub), "--feed", "a", "--mirror", via("master's mirror", mirror.natsAddr)+"/main")
+		c.feeds = append(c.feeds, hostedFeed{"main", "mirror", mirror.natsAddr})
+	} else {
+		join("master", a, nil, "--nats", via("master", hub), "--feed", "a")
+	}
+	join("replica", nil, a, "--nats", via("replica", hub), "--replica-of", "a")
+	join("relay", nil, a, "--nats", via("relay", hub), "--replica-of", "a", "--feed", "relay")
+	join("leaf", nil, a, "--nats", via("leaf", hub), "--replica-of", "relay")
+	c.folder = &folder{model: model{script: a}, t: t}
+	c.tail.args = []string{"tail", via("tail", hub) + "/a", "--checkpoint", filepath.Join(t.TempDir(), "place")}
+	c.tail.own(t)
+	c.startTail()
+	return c
+}
+
+func (c *ordeal) startTail() {
+	c.folder.partial = nil // a kill may have cut a line short
+	cmd, done := exec.Command(binary, c.tail.args...), make(chan struct{})
+	cmd.Stdout, cmd.Stderr = c.folder, &c.tail.log
+	c.must(cmd.Start())
+	c.tail.cmd, c.tail.done = cmd, done
+	go func() {
+		_ = cmd.Wait() // audit notices an end that no fault has caused
+		close(done)
+	}()
+}
+
+func (c *ordeal) run(faults int) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var writers sync.WaitGroup
+	defer func() {
+		cancel()
+		for _, m := range c.members {
+			m.kill() // it may be paused, with a write waiting
+		}
+		writers.Wait()
+	}()
+	for _, m := range c.members {
+		if m.own != nil {
+			writers.Go(func() {
+				for feed.Pause(ctx, 4*time.Millisecond) {
+					c.writing.RLock()
+					m.own.play(c.t, m.redis)
+					c.writing.RUnlock()
+				}
+			})
+		}
+	}
+	all, struck, began := c.faults(), map[string]int{}, time.Now()
+	slices.SortFunc(all, func(a, b mishap) int { return cmp.Or(cmp.Compare(a.victim, b.victim), cmp.Compare(a.kind, b.kind)) })
+	c.watch(time.Second)
+	for n := 1; n <= faults; {
+		f := all[c.rng.IntN(len(all))]
+		if c.active[f.victim] != nil {
+			continue
+		}
+		heal := f.strike()
+		if heal == nil {
+			continue
+		}
+		c.t.Logf("%s fault %d: %s, %s", time.Now().Format("15:04:05.000"), n, f.victim, f.kind)
+		c.active[f.victim] = &activeFault{f.kind, heal}
+		struck[f.kind]++
+		c.watch(time.Duration(100+c.rng.IntN(1400)) * time.Millisecond)
+		for _, victim := range slices.Sorted(maps.Keys(c.active)) {
+			if c.rng.IntN(2) == 0 {
+				c.heal(victim)
+			}
+		}
+		if n%10 == 0 && n+5 < faults || n == faults {
+			c.converge()
+		}
+		n++
+	}
+	var writes int64
+	copies := strings.Count(c.tail.log.String(), "msg=OUT_OF_SYNC")
+	for _, m := range c.members {
+		if copies += strings.Count(m.log.String(), "msg=OUT_OF_SYNC"); m.own != nil {
+			writes += m.own.acknowledged.Load()
+		}
+	}
+	c.t.Logf("%d faults in %v: %v", faults, time.Since(began).Round(time.Second), struck)
+	c.tail.kill()
+	c.t.Logf("%d writes acknowledged, OUT_OF_SYNC logged %d times, %d snapshots in SYNC and %d states of tail checked", writes, copies, c.audits, c.folder.verdict)
+	if c.audits == 0 || c.folder.verdict == 0 {
+		c.t.Error("nothing was checked under writes")
+	}
+}
+
+func (c *ordeal) heal(victim string) {
+	c.t.Logf("%s   over: %s", time.Now().Format("15:04:05.000"), victim)
+	c.active[victim].heal()
+	delete(c.active, victim)
+}
+
+// watch audits every node for a time.
+func (c *ordeal) watch(d time.Duration) {
+	for end := time.Now().Add(d); time.Now().Before(end); time.Sleep(min(250*time.Millisecond, time.Until(end))) {
+		for _, m := range c.members {
+			if f := c.active[m.name]; f == nil || f.kind == "failing disk" || f.kind == "resync" {
+				c.audit(m)
+			}
+		}
+		if c.active["tail"] == nil && !c.tail.running() {
+			c.t.Error("tail has ended by itself")
+		}
+		if c.t.Failed() {
+			c.t.FailNow()
+		}
+	}
+}
+
+func inSync(s daemon.Status) bool { return len(s.Following) > 0 && s.Following[0].State == sink.Sync }
+
+// audit fails if a node says SYNC, and holds anything but what its master held
+// after some write at or beyond the node's position.
+func (c *ordeal) audit(m *member) {
+	if m.own != nil {
+		count := m.own.acknowledged.Load()
+		c.marks = append(c.marks, mark{m.own.script, m.status().Position.Seq, count})
+	}
+	before := m.status()
+	if !inSync(before) {
+		return
+	}
+	rows, err := m.follows.snapshot(m.redis)
+	if after := m.status(); err != nil || !inSync(after) || after.Following[0].OutOfSyncCount != before.Following[0].OutOfSyncCount {
+		return
+	}
+	count, link := m.follows.count(rows), before.Following[0]
+	if diff := m.follows.judge(rows); diff != "" {
+		c.t.Fatalf("%s says SYNC after write %d, but %s\n%+v", m.name, count, diff, link)
+	}
+	for _, k := range c.marks {
+		if k.script == m.follows.script && k.seq <= link.Position.Seq && count < k.count {
+			c.t.Fatalf("%s says SYNC at %v with %d writes, but its master had %d by seq %d", m.name, link.Position, count, k.count, k.seq)
+		}
+	}
+	c.audits++
+}
+
+// converge ends all faults and holds the writes up. Without any help, each node
+// must then come to hold exactly the acknowledged writes.
+func (c *ordeal) converge() {
+	for _, victim := range slices.Sorted(maps.Keys(c.active)) {
+		c.heal(victim)
+	}
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	want, total := emptyContents(), int64(0)
+	for _, m := range c.members {
+		if m.own == nil {
+			continue
+		}
+		// One more write settles the fate of the last that had no reply.
+		known := m.own.acknowledged.Load()
+		testkit.Eventually(c.t, func() string {
+			m.own.play(c.t, m.redis)
+			return testkit.Unless(m.own.acknowledged.Load() > known+1, "%s takes no writes: %+v", m.name, m.status())
+		})
+		total += m.own.acknowledged.Load()
+		rows := m.own.at(m.own.acknowledged.Load())
+		maps.Copy(want.Keys, rows.Keys)
+		maps.Copy(want.Hashes, rows.Hashes)
+		maps.Copy(want.ZSets, rows.ZSets)
+		maps.Copy(want.Queues, rows.Queues)
+	}
+	want.Keys[sharedCounter] = fmt.Sprint(total)
+	began := time.Now()
+	for _, m := range c.members {
+		client := m.client()
+		testkit.Eventually(c.t, func() string {
+			if s := m.status(); !s.Healthy || m.follows != nil && !inSync(s) {
+				return fmt.Sprintf("%s does not heal: %+v", m.name, s)
+			}
+			diff := testkit.ServedContents(c.t, client).Diff(want)
+			return testkit.Unless(diff == "", "%s says SYNC, but %s", m.name, diff)
+		})
+		client.Close()
+		m.contents() // for its check of the sizes
+	}
+	testkit.Eventually(c.t, c.folder.lacks)
+	c.t.Logf("all equal the model after %v", time.Since(began).Round(time.Millisecond))
+}

@@ -1,0 +1,272 @@
+package e2e
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
+
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
+)
+
+// script is the writes that one master is given. Write n is a transaction that
+// follows from the seed and n, and ends by setting the key "count" to n. So a
+// node's count says exactly what else it must hold.
+type script struct {
+	prefix string
+	seed   uint64
+	// acknowledged is the last write known to be stored.
+	acknowledged atomic.Int64
+}
+
+const (
+	scriptKeys = 400
+	// sharedCounter is incremented by every write of every script.
+	sharedCounter = "shared"
+)
+
+func (s *script) key(i int) string { return fmt.Sprintf("%sk%03d", s.prefix, i) }
+
+func (s *script) write(n int64) (commands [][]string) {
+	rng := rand.New(rand.NewPCG(s.seed, uint64(n)))
+	for range 1 + rng.IntN(4) {
+		key, member, number := s.key(rng.IntN(scriptKeys)), strconv.Itoa(rng.IntN(50)), strconv.Itoa(rng.IntN(1e6))
+		size := rng.IntN(4000)
+		if rng.IntN(3000) == 0 {
+			size = 600 << 10 // more than one message
+		}
+		hash, zset, queue := s.prefix+"hash", s.prefix+"zset", s.prefix+"queue"
+		options := [][]string{
+			{"del", key}, {"hset", hash, member, number}, {"hdel", hash, member}, {"hincrby", hash, "sum" + member, number},
+			{"zadd", zset, number, member}, {"zrem", zset, member},
+			{"rpush", queue, number}, {"lpush", queue, number}, {"lpop", queue}, {"rpop", queue},
+		}
+		if pick := rng.IntN(len(options) + 4); pick < len(options) {
+			commands = append(commands, options[pick])
+		} else {
+			commands = append(commands, []string{"set", key, base64.StdEncoding.EncodeToString([]byte(noise(rng, size)))})
+		}
+	}
+	return append(commands, []string{"incr", sharedCounter}, []string{"set", s.prefix + "count", strconv.FormatInt(n, 10)})
+}
+
+func init() { logging.Disable() } // go-redis would report each dial to a killed node
+
+func redisClient(t testing.TB, addr string) *redis.Client {
+	c := redis.NewClient(&redis.Options{Addr: addr, Protocol: 2, MaxRetries: -1, DialerRetries: 1, ReadTimeout: testkit.Patience, WriteTimeout: testkit.Patience})
+	t.Cleanup(func() { c.Close() })
+	return c
+}
+
+// play sends the next write. It first learns the fate of one that had no reply.
+func (s *script) play(t testing.TB, c *redis.Client) {
+	ctx, known := context.Background(), s.acknowledged.Load()
+	count, err := c.Get(ctx, s.prefix+"count").Int64()
+	if err != nil && !errors.Is(err, redis.Nil) {
+		return
+	} else if count != known && count != known+1 {
+		t.Errorf("the master of %s has %d writes, but had acknowledged %d", s.prefix, count, known)
+	}
+	s.acknowledged.Store(count)
+	tx := c.TxPipeline()
+	for _, command := range s.write(count + 1) {
+		args := make([]any, len(command))
+		for i, arg := range command {
+			args[i] = arg
+		}
+		tx.Do(ctx, args...)
+	}
+	if replies, _ := tx.Exec(ctx); replies[len(replies)-1].Err() == nil { // a pop may give redis.Nil
+		s.acknowledged.Store(count + 1)
+	}
+}
+
+func emptyContents() testkit.Contents {
+	return testkit.Contents{Keys: map[string]string{}, Hashes: map[string]map[string]string{}, ZSets: map[string]map[string]string{}, Queues: map[string][]string{}}
+}
+
+func (s *script) emptyContents() testkit.Contents {
+	c := emptyContents()
+	c.Hashes[s.prefix+"hash"], c.ZSets[s.prefix+"zset"] = map[string]string{}, map[string]string{}
+	return c
+}
+
+// snapshot reads the script's rows from a node, at one moment.
+func (s *script) snapshot(c *redis.Client) (testkit.Contents, error) {
+	ctx, got, keys := context.Background(), s.emptyContents(), []string{s.prefix + "count"}
+	for i := range scriptKeys {
+		keys = append(keys, s.key(i))
+	}
+	tx := c.TxPipeline()
+	values, hash := tx.MGet(ctx, keys...), tx.HGetAll(ctx, s.prefix+"hash")
+	zset, queue := tx.ZRangeWithScores(ctx, s.prefix+"zset", 0, -1), tx.LRange(ctx, s.prefix+"queue", 0, -1)
+	_, err := tx.Exec(ctx)
+	for i, value := range values.Val() {
+		if text, ok := value.(string); ok {
+			got.Keys[keys[i]] = text
+		}
+	}
+	for _, z := range zset.Val() {
+		got.ZSets[s.prefix+"zset"][fmt.Sprint(z.Member)] = strconv.Itoa(int(z.Score))
+	}
+	got.Hashes[s.prefix+"hash"], got.Queues[s.prefix+"queue"] = hash.Val(), queue.Val()
+	return got, err
+}
+
+func (s *script) count(c testkit.Contents) int64 {
+	count, _ := strconv.ParseInt(c.Keys[s.prefix+"count"], 10, 64) // 0 if there is none
+	return count
+}
+
+// model is a script's rows after its first n writes.
+type model struct {
+	*script
+	n    int64
+	rows testkit.Contents
+}
+
+func (m *model) at(n int64) testkit.Contents {
+	if n < m.n || m.n == 0 {
+		m.n, m.rows = 0, m.emptyContents()
+	}
+	for ; m.n < n; m.n++ {
+		for _, c := range m.write(m.n + 1) {
+			hash, zset, queue := m.rows.Hashes[c[1]], m.rows.ZSets[c[1]], m.rows.Queues[c[1]]
+			switch c[0] {
+			case "set":
+				m.rows.Keys[c[1]] = c[2]
+			case "del":
+				delete(m.rows.Keys, c[1])
+			case "hset":
+				hash[c[2]] = c[3]
+			case "hdel":
+				delete(hash, c[2])
+			case "hincrby":
+				old, _ := strconv.Atoi(hash[c[2]]) // 0 if there is none
+				by, _ := strconv.Atoi(c[3])
+				hash[c[2]] = strconv.Itoa(old + by)
+			case "zadd":
+				zset[c[3]] = c[2]
+			case "zrem":
+				delete(zset, c[2])
+			case "rpush":
+				m.rows.Queues[c[1]] = append(queue, c[2])
+			case "lpush":
+				m.rows.Queues[c[1]] = slices.Insert(queue, 0, c[2])
+			case "lpop":
+				m.rows.Queues[c[1]] = queue[min(1, len(queue)):]
+			case "rpop":
+				m.rows.Queues[c[1]] = queue[:max(0, len(queue)-1)]
+			}
+		}
+	}
+	return m.rows
+}
+
+// judge says how rows differ from what their own count calls for, or returns "".
+func (m *model) judge(rows testkit.Contents) string { return rows.Diff(m.at(m.count(rows))) }
+
+// folder is a program behind `tail`: it folds one script's events into rows.
+type folder struct {
+	model
+	t testing.TB
+
+	mu      sync.Mutex
+	partial []byte
+	held    map[[3]string]string // by type, name and key
+	synced  bool
+	// newest is the highest count seen. After a kill, events up to it come again.
+	newest  int64
+	judged  time.Time
+	verdict int
+}
+
+func (f *folder) Write(p []byte) (int, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.partial = append(f.partial, p...)
+	end := bytes.LastIndexByte(f.partial, '\n') + 1
+	for line := range bytes.Lines(f.partial[:end]) {
+		f.take(line)
+	}
+	f.partial = slices.Delete(f.partial, 0, end)
+	return len(p), nil
+}
+
+func (f *folder) take(line []byte) {
+	var e struct {
+		Op, Type, Name, Key string
+		Value               *string
+	}
+	if err := json.Unmarshal(line, &e); err != nil {
+		f.t.Errorf("tail printed %.200q: %v", line, err)
+	}
+	switch id := [3]string{e.Type, e.Name, e.Key}; {
+	case e.Op == "reset":
+		f.held, f.synced, f.newest = map[[3]string]string{}, false, 0
+	case e.Op == "synced":
+		f.synced, f.judged = true, time.Time{}
+	case !strings.HasPrefix(e.Name+e.Key, f.prefix):
+	case e.Value == nil:
+		delete(f.held, id)
+	default:
+		f.held[id] = *e.Value
+	}
+	if e.Op != "synced" && e.Key != f.prefix+"count" {
+		return
+	}
+	count, _ := strconv.ParseInt(f.held[[3]string{"kv", "", f.prefix + "count"}], 10, 64) // 0 if there is none
+	// The write after the newest may have been printed in part, too.
+	if f.synced && count > f.newest && time.Since(f.judged) > 200*time.Millisecond {
+		if diff := f.judge(f.contents()); diff != "" && !f.t.Failed() {
+			f.t.Errorf("after synced, tail's events up to write %d add up wrongly: %s", count, diff)
+		}
+		f.judged, f.verdict = time.Now(), f.verdict+1
+	}
+	f.newest = max(f.newest, count)
+}
+
+func (f *folder) contents() testkit.Contents {
+	c := f.emptyContents()
+	for _, id := range slices.SortedFunc(maps.Keys(f.held), func(a, b [3]string) int { return strings.Compare(a[2], b[2]) }) {
+		switch kind, name, key, value := id[0], id[1], id[2], f.held[id]; kind {
+		case "kv":
+			c.Keys[key] = value
+		case "hash":
+			c.Hashes[name][key] = value
+		case "zset":
+			c.ZSets[name][key] = value
+		case "queue":
+			c.Queues[name] = append(c.Queues[name], value)
+		}
+	}
+	return c
+}
+
+// lacks says how the folded rows differ from all acknowledged writes.
+func (f *folder) lacks() string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if !f.synced {
+		return "tail has not printed synced"
+	}
+	rows := f.contents()
+	if have, want := f.count(rows), f.acknowledged.Load(); have != want {
+		return fmt.Sprintf("tail has printed %d of %d writes", have, want)
+	}
+	return f.judge(rows)
+}

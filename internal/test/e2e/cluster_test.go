@@ -1,0 +1,193 @@
+package e2e
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/ssdbjet/ssdbjet/daemon"
+	"github.com/ssdbjet/ssdbjet/internal/feed/lease"
+	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
+)
+
+// clusterConfigs returns the configurations of three NATS servers, named 0 to 2.
+// They do not advertise each other, so that a client cannot get round a cut link.
+func clusterConfigs(t testing.TB) (configs []string) {
+	routes := []string{testkit.FreeAddr(t), testkit.FreeAddr(t), testkit.FreeAddr(t)}
+	for i, route := range routes {
+		configs = append(configs, fmt.Sprintf("server_name: \"%d\"\ncluster {name: test, listen: %q, no_advertise: true, routes: [\"nats://%s\"]}\n",
+			i, route, strings.Join(routes, `", "nats://`)))
+	}
+	return configs
+}
+
+// brokers is one NATS server, or a cluster.
+type brokers []*natsServer
+
+func startBrokers(t testing.TB) (b brokers) {
+	for _, config := range clusterConfigs(t) {
+		b = append(b, startNATS(t, config))
+	}
+	return b
+}
+
+func (b brokers) addrs() (addrs []string) {
+	for _, s := range b {
+		addrs = append(addrs, s.addr)
+	}
+	return addrs
+}
+
+func (b brokers) url() string { return "nats://" + strings.Join(b.addrs(), ",") }
+
+// cluster is three nodes with --failover.
+type cluster struct {
+	t       testing.TB
+	nodes   []*node
+	brokers brokers // nil if they are embedded
+	links   map[*node][]*testkit.Link
+	// natsAddrs reach the NATS servers directly.
+	natsAddrs []string
+}
+
+// newCluster returns nodes that have not started, each with links of its own to
+// the brokers.
+func newCluster(t testing.TB, b brokers, args ...string) *cluster {
+	c := &cluster{t: t, brokers: b, links: map[*node][]*testkit.Link{}, natsAddrs: b.addrs()}
+	for range 3 {
+		var links []*testkit.Link
+		var addrs []string
+		for _, s := range b {
+			link := testkit.StartLink(t, s.addr, 0)
+			links, addrs = append(links, link), append(addrs, link.Addr)
+		}
+		n := newNode(t, append([]string{"--failover", "--nats", "nats://" + strings.Join(addrs, ","), "--stream-replicas", fmt.Sprint(len(b))}, args...)...)
+		c.nodes, c.links[n] = append(c.nodes, n), links
+	}
+	return c
+}
+
+// newEmbeddedCluster returns nodes that have not started, whose own brokers form
+// a cluster.
+func newEmbeddedCluster(t testing.TB, args ...string) *cluster {
+	c := &cluster{t: t}
+	for _, config := range clusterConfigs(t) {
+		n := newNode(t, append([]string{"--failover", "--nats-config", writeFile(t, "nats.conf", config), "--stream-replicas", "3"}, args...)...)
+		c.nodes, c.natsAddrs = append(c.nodes, n), append(c.natsAddrs, n.natsAddr)
+	}
+	return c
+}
+
+func (c *cluster) start() *cluster {
+	c.t.Helper()
+	for _, n := range c.nodes {
+		n.start()
+	}
+	return c
+}
+
+func (c *cluster) but(n *node) []*node {
+	return slices.DeleteFunc(slices.Clone(c.nodes), func(other *node) bool { return other == n })
+}
+
+func (c *cluster) cut(n *node) {
+	for _, link := range c.links[n] {
+		link.Cut()
+	}
+}
+
+func (c *cluster) restore(n *node) {
+	for _, link := range c.links[n] {
+		link.Restore()
+	}
+}
+
+// leads reports whether the node says that it takes writes. It may be dead or paused.
+func (n *node) leads() bool {
+	ctx, cancel := context.WithTimeout(n.t.Context(), 300*time.Millisecond)
+	defer cancel()
+	client, err := n.dial(ctx)
+	if err != nil {
+		return false
+	}
+	defer client.Close()
+	var s daemon.Status
+	reply, err := client.Do(ctx, "jet", "status")
+	return err == nil && len(reply.Values) == 1 && json.Unmarshal([]byte(reply.Values[0]), &s) == nil && s.Role == daemon.RoleMaster && s.Healthy
+}
+
+// awaitLeader returns the one of nodes that takes writes.
+func awaitLeader(nodes ...*node) (leader *node) {
+	nodes[0].t.Helper()
+	testkit.Eventually(nodes[0].t, func() string {
+		i := slices.IndexFunc(nodes, (*node).leads)
+		leader = nodes[max(i, 0)]
+		return testkit.Unless(i >= 0, "no node leads")
+	})
+	return leader
+}
+
+// settle waits until one node leads, the others are in SYNC with it, and every
+// NATS server has caught up. It returns the leader.
+func (c *cluster) settle() (leader *node) {
+	c.t.Helper()
+	if len(c.natsAddrs) > 1 {
+		c.natsLeader(feed.StreamName("main"))
+		c.natsLeader(lease.Stream("main"))
+	}
+	testkit.Eventually(c.t, func() string {
+		leader = awaitLeader(c.nodes...)
+		for _, n := range c.but(leader) {
+			if s := n.status(); !s.Healthy || s.Leader != leader.addr {
+				return fmt.Sprintf("%s does not follow %s: %+v", n.addr, leader.addr, s)
+			}
+		}
+		return ""
+	})
+	return leader
+}
+
+// natsLeader waits until a stream has three current copies, and returns the
+// number of the NATS server that leads it.
+func (c *cluster) natsLeader(stream string) (server int) {
+	c.t.Helper()
+	address, err := feed.Parse("nats://" + strings.Join(c.natsAddrs, ",") + "/main")
+	if err != nil {
+		c.t.Fatal(err)
+	}
+	conn, err := feed.Dial(address, "test", nil)
+	if err != nil {
+		c.t.Fatal(err)
+	}
+	defer conn.Close()
+	testkit.Eventually(c.t, func() string {
+		ctx, cancel := context.WithTimeout(c.t.Context(), time.Second)
+		defer cancel()
+		s, err := conn.JS.Stream(ctx, stream)
+		if err != nil {
+			return stream + ": " + err.Error()
+		}
+		group := s.CachedInfo().Cluster
+		_, err = fmt.Sscan(group.Leader, &server)
+		behind := slices.ContainsFunc(group.Replicas, func(p *jetstream.PeerInfo) bool { return !p.Current || p.Offline || p.Active > 2*time.Second })
+		return testkit.Unless(err == nil && len(group.Replicas) == 2 && !behind, "%s has no three current copies: %+v", stream, group)
+	})
+	return server
+}
+
+// mustAgree fails unless all nodes, which take no more writes, end equal.
+func (c *cluster) mustAgree() (leader *node) {
+	c.t.Helper()
+	leader = c.settle()
+	for _, n := range c.but(leader) {
+		n.mustEqual(leader)
+	}
+	return leader
+}

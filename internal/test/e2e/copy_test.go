@@ -1,0 +1,260 @@
+package e2e
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ssdbjet/ssdbjet/daemon"
+	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
+	"github.com/ssdbjet/ssdbjet/sink"
+)
+
+// noise returns n bytes that do not compress.
+func noise(rng *rand.Rand, n int) string {
+	b := make([]byte, n)
+	for i := range b {
+		b[i] = byte(rng.Uint32())
+	}
+	return string(b)
+}
+
+// setNoise writes count keys, which key names, with values of size random bytes.
+func setNoise(t testing.TB, c *proto.Client, rng *rand.Rand, count, size int, key func(i int) string) {
+	t.Helper()
+	for i := 0; i < count; {
+		args := []string{"multi_set"}
+		for end := min(count, i+max(1, 50_000/size)); i < end; i++ {
+			args = append(args, key(i), noise(rng, size))
+		}
+		testkit.Ask(t, c, args...)
+	}
+}
+
+func numbered(prefix string) func(int) string {
+	return func(i int) string { return fmt.Sprintf("%s%07d", prefix, i) }
+}
+
+// overrun writes far past a retention of 1 MiB, to keys that sort after all others.
+func overrun(master *node) {
+	setNoise(master.t, master.client(), rand.New(rand.NewPCG(1, 1)), 200, 16<<10, func(int) string { return "~filler" })
+	master.do("del", "~filler")
+	master.await("an empty outbox", func(s daemon.Status) bool { return s.Publishing[0].Unpublished == 0 })
+}
+
+// awaitCopy waits until a replica's COPY has brought so many rows.
+func (n *node) awaitCopy(rows int) daemon.Link {
+	n.t.Helper()
+	link := n.await("COPY under way", func(s daemon.Status) bool { return s.Following[0].Copy.Rows >= uint64(rows) }).Following[0]
+	if link.Copy.Cursor == "end" {
+		n.t.Fatalf("COPY is over already: %+v", link)
+	}
+	return link
+}
+
+func TestCopyUnderWritesResumesAfterKills(t *testing.T) {
+	t.Parallel()
+	keys := scaled(140_000)
+	rows := keys * 9 / 4
+	master := startNode(t, "--sync-speed", strconv.Itoa(rows*4))
+	testkit.Fill(t, master.client(), keys)
+	rng := rand.New(rand.NewPCG(2, 2))
+	stopWrites := testkit.Churn(t, master.client(), func() []string { return testkit.RandomWrite(rng, keys) })
+
+	replica := startNode(t, "--replica-of", master.feed)
+	for range 2 {
+		replica.awaitCopy(rows / 4)
+		if _, err := replica.try("get", "key0000001"); err == nil || !strings.Contains(err.Error(), "COPY") {
+			t.Fatalf("a read during the first COPY gave %v", err)
+		}
+		replica.kill()
+		replica.start()
+	}
+	replica.awaitLink(sink.Sync, "")
+	if writes := stopWrites(); writes < 100 {
+		t.Fatalf("only %d writes met the COPY", writes)
+	}
+	link := replica.mustEqual(master)
+	if link.Copy.Rows > uint64(rows)*7/10 || link.OutOfSyncCount != 0 {
+		t.Errorf("the last run copied %d of %d rows and met %d gaps: it did not resume at its cursor", link.Copy.Rows, rows, link.OutOfSyncCount)
+	}
+	if _, err := replica.try("set", "k", "v"); err == nil || !strings.Contains(err.Error(), master.addr) {
+		t.Errorf("a write to the replica gave %v, which does not name the master", err)
+	}
+}
+
+var healValues = flag.Int("heal-values", 100, "the size of the values in TestSleeperHealsByDigests")
+
+func TestSleeperHealsByDigests(t *testing.T) {
+	t.Parallel()
+	rows, size, rng := 200_000, *healValues, rand.New(rand.NewPCG(3, 3))
+	if testing.Short() {
+		t.Skip("the share that a heal moves depends on the store's size")
+	}
+	master := startNode(t, "--retention", "4MiB")
+	c, key := master.client(), numbered("key")
+	setNoise(t, c, rng, rows, size, key)
+	wire := testkit.StartLink(t, master.natsAddr, 0)
+	replica := startNode(t, "--replica-of", "nats://"+wire.Addr+"/main")
+	replica.awaitSync(master)
+	replica.stop()
+	first := wire.Bytes()
+
+	picks := rng.Perm(rows)
+	deleted, hot := picks[:rows/2000], picks[rows/2000:][:rows/200]
+	for _, i := range deleted {
+		testkit.Ask(t, c, "del", key(i))
+	}
+	setNoise(t, c, rng, 6<<20/size, size, func(i int) string { return key(hot[i%len(hot)]) })
+	master.await("an empty outbox", func(s daemon.Status) bool { return s.Publishing[0].Unpublished == 0 })
+
+	replica.start()
+	link := replica.awaitSync(master)
+	healed := wire.Bytes() - first
+	t.Logf("the first COPY moved %d bytes and the heal %d: %.1f%%", first, healed, 100*float64(healed)/float64(first))
+	if link.OutOfSyncCount != 1 || healed > first*15/100 {
+		t.Errorf("%d gaps, and the heal moved %d bytes after a first COPY of %d", link.OutOfSyncCount, healed, first)
+	}
+	replica.logged("OUT_OF_SYNC")
+	replica.mustEqual(master)
+}
+
+// The changes that the stream loses are of two kinds: to copied rows, and to
+// rows beyond the cursor, which the sink would drop anyway.
+func TestGapUnderAStalledCopyIsSeen(t *testing.T) {
+	t.Parallel()
+	master := startNode(t, "--retention", "1MiB", "--sync-speed", "1MiB")
+	setNoise(t, master.client(), rand.New(rand.NewPCG(4, 4)), 3000, 1000, numbered("key"))
+	replica := startNode(t, "--replica-of", master.feed)
+	replica.awaitCopy(300)
+	replica.kill()
+	master.do("set", "key0000001", "changed")
+	master.do("del", "key0000002")
+	overrun(master)
+	replica.start()
+	if link := replica.mustEqual(master); link.OutOfSyncCount != 1 {
+		t.Errorf("%d gaps were counted, want 1", link.OutOfSyncCount)
+	}
+	replica.want("changed", "get", "key0000001")
+	replica.want("0", "exists", "key0000002")
+}
+
+func TestSecondCopyRemovesKeysAndDoublesNoQueue(t *testing.T) {
+	t.Parallel()
+	master := startNode(t, "--retention", "1MiB")
+	master.do("set", "gone", "1")
+	master.do("qpush", "q", "a", "b")
+	master.do("zset", "z", "m", "1")
+	replica := startNode(t, "--replica-of", master.feed)
+	replica.awaitSync(master)
+	replica.stop()
+	master.do("del", "gone")
+	master.do("zset", "z", "m", "2")
+	overrun(master)
+	replica.start()
+	replica.mustEqual(master)
+	replica.want("0", "exists", "gone")
+	replica.want("a,b", "qslice", "q", "0", "-1")
+	replica.want("m,2", "zscan", "z", "", "", "", "10")
+
+	mustRun(t, "resync", "--addr", replica.addr)
+	if link := replica.mustEqual(master); link.Copy.Rows != 0 {
+		t.Errorf("a resync of an equal replica moved %d rows", link.Copy.Rows)
+	}
+}
+
+func TestPopFromACopiedQueueDuringCopy(t *testing.T) {
+	t.Parallel()
+	master := startNode(t, "--sync-speed", "256KiB")
+	master.do("qpush", "zz", "a", "b", "c")
+	rng, members := rand.New(rand.NewPCG(5, 5)), []string{"multi_zset", "late"}
+	for range 4000 { // sorted sets come after queues
+		members = append(members, noise(rng, 200), "1")
+	}
+	master.do(members...)
+	replica := startNode(t, "--replica-of", master.feed)
+	replica.await("a cursor past the queue", func(s daemon.Status) bool { return strings.HasPrefix(s.Following[0].Copy.Cursor, "zset") })
+	master.want("a", "qpop", "zz")
+	replica.mustEqual(master)
+	replica.want("b,c", "qslice", "zz", "0", "-1")
+}
+
+func TestQsetAfterPopAndCopy(t *testing.T) {
+	t.Parallel()
+	master := startNode(t)
+	master.do("qpush", "q", "a", "b", "c", "d")
+	master.do("qpop", "q")
+	replica := startNode(t, "--replica-of", master.feed)
+	replica.awaitSync(master)
+	master.do("qset", "q", "0", "X")
+	replica.mustEqual(master)
+	replica.want("X,c,d", "qslice", "q", "0", "-1")
+}
+
+// A busy machine can only make COPY slower, so only the lower bound is tested.
+func TestSyncSpeedLimitsCopy(t *testing.T) {
+	t.Parallel()
+	size := scaled(16 << 20)
+	master := startNode(t, "--sync-speed", "1MiB")
+	setNoise(t, master.client(), rand.New(rand.NewPCG(6, 6)), size>>12, 4<<10, numbered("key"))
+	began := time.Now()
+	replica := startNode(t, "--replica-of", master.feed)
+	replica.awaitLink(sink.Sync, "")
+	took, least := time.Since(began), time.Duration(size)*time.Second>>20*9/10
+	if t.Logf("%d bytes took %v", size, took); took < least {
+		t.Errorf("COPY took %v, but cannot take less than %v", took, least)
+	}
+}
+
+// This chunk takes longer than a sink waits for any one message.
+func TestSlowChunkIsWaitedFor(t *testing.T) {
+	t.Parallel()
+	master := startNode(t, "--sync-speed", "32KiB")
+	size := scaled(400 << 10)
+	master.do("set", "big", noise(rand.New(rand.NewPCG(7, 7)), size))
+	wire := testkit.StartLink(t, master.natsAddr, 0)
+	replica := startNode(t, "--replica-of", "nats://"+wire.Addr+"/main")
+	replica.awaitSync(master)
+	// The value passes once as the stream's tail, in base64, and once in the chunk.
+	if moved := wire.Bytes(); moved > int64(size)*5/2+30_000 || strings.Contains(replica.log.String(), "DISCONNECTED") {
+		t.Errorf("COPY of %d bytes moved %d, or was broken off", size, moved)
+	}
+	replica.mustEqual(master)
+}
+
+func TestRelayServesFurtherReplicas(t *testing.T) {
+	t.Parallel()
+	master := startNode(t, "--retention", "1MiB")
+	testkit.Fill(t, master.client(), 2000)
+	relay := newNode(t, "--replica-of", master.feed, "--feed", "main")
+	leaf := startNode(t, "--replica-of", relay.feed)
+	leaf.awaitLink(sink.Disconnected, "cannot reach NATS")
+	relay.start()
+	leaf.mustEqual(master)
+
+	master.do("set", "k", "through the relay")
+	leaf.do("catchup")
+	leaf.want("through the relay", "get", "k")
+	if link := leaf.mustEqual(master); link.OutOfSyncCount != 0 {
+		t.Errorf("the leaf met %d gaps", link.OutOfSyncCount)
+	}
+
+	// The relay heals by COPY, so its own log has a gap, which the leaf must see.
+	relay.stop()
+	master.do("del", "k")
+	overrun(master)
+	relay.start()
+	if link := leaf.mustEqual(master); link.OutOfSyncCount == 0 {
+		t.Error("the leaf saw no gap")
+	}
+	if _, err := leaf.try("set", "k", "v"); err == nil || !strings.Contains(err.Error(), master.addr) {
+		t.Errorf("a write to the leaf gave %v, which does not name the master", err)
+	}
+	master.stop()
+	leaf.awaitLink(sink.Disconnected, "relay")
+}

@@ -1,0 +1,170 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/syndtr/goleveldb/leveldb"
+
+	"github.com/ssdbjet/ssdbjet/daemon"
+	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
+	"github.com/ssdbjet/ssdbjet/sink"
+)
+
+// mustNotVouch fails if the node, whose --http is web, says in any way that its
+// data is current.
+func (n *node) mustNotVouch(web string) {
+	n.t.Helper()
+	response, err := http.Get("http://" + web + "/healthz")
+	if err != nil {
+		n.t.Fatal(err)
+	}
+	response.Body.Close()
+	if response.StatusCode != http.StatusServiceUnavailable {
+		n.t.Fatalf("/healthz on the deposed node gave %s", response.Status)
+	}
+	if _, err := n.try("catchup", "20"); err == nil {
+		n.t.Fatal("catchup succeeded on the deposed node")
+	}
+	sentinel := redis.NewSentinelClient(&redis.Options{Addr: n.addr, MaxRetries: -1})
+	defer sentinel.Close()
+	if leader, err := sentinel.GetMasterAddrByName(n.t.Context(), "main").Result(); err == nil {
+		n.t.Fatalf("the deposed node names %q as the leader", leader)
+	}
+}
+
+func TestDeposedLeaderOnASilentLinkVouchesForNothing(t *testing.T) {
+	t.Parallel()
+	nats := startNATS(t, "")
+	link := testkit.StartMuteLink(t, nats.addr)
+	web := testkit.FreeAddr(t)
+	old := startNode(t, "--failover", "--ack", "stream", "--nats", "nats://"+link.Addr, "--http", web)
+	awaitLeader(old).do("set", "k", "1")
+	heir := startNode(t, "--failover", "--ack", "stream", "--nats", nats.url)
+	heir.awaitSync(old)
+
+	link.Mute()
+	old.refuses("", "set", "k", "x")
+	awaitLeader(heir).do("set", "k", "y")
+	testkit.Eventually(t, func() string {
+		old.mustNotVouch(web)
+		return testkit.Unless(old.hasRole(daemon.RoleReplica), "the old leader follows nothing yet")
+	})
+}
+
+func TestDeposedMasterOnASilentLinkVouchesForNothing(t *testing.T) {
+	t.Parallel()
+	for _, ack := range []string{"stream", "local"} {
+		t.Run(ack, func(t *testing.T) {
+			t.Parallel()
+			nats := startNATS(t, "")
+			link := testkit.StartMuteLink(t, nats.addr)
+			web := testkit.FreeAddr(t)
+			old := startNode(t, "--ack", ack, "--nats", "nats://"+link.Addr, "--http", web)
+			heir := startNode(t, "--replica-of", "main", "--nats", nats.url)
+			old.awaitReply("1", "set", "k", "x")
+			old.do("catchup", "60000")
+			heir.awaitSync(old)
+
+			link.Mute()
+			heir.promote("this node is the master")
+			heir.do("set", "k", "y")
+			old.refuses("not caught up", "catchup", "100")
+			// With --ack local a master takes writes without NATS, and says so.
+			if ack == "stream" {
+				old.mustNotVouch(web)
+			}
+		})
+	}
+}
+
+func TestCatchupFailsOverDataThatIsKnownToBeWrong(t *testing.T) {
+	t.Parallel()
+	master := startNode(t)
+	replica := startNode(t, "--replica-of", master.feed)
+	master.do("set", "k", "v")
+	replica.awaitSync(master)
+	replica.tamper(func(_ *leveldb.DB, b *leveldb.Batch) { b.Put(plainRow("k", "rot")) })
+	replica.mustVerify("", 1, `different: kv "k"`)
+	replica.awaitLink(sink.OutOfSync, "verify")
+	replica.refuses("verify has found", "catchup", "60000")
+
+	replica.mustVerify("--repair", 0, `different: kv "k"`)
+	replica.await("its health", func(s daemon.Status) bool { return s.Healthy })
+	replica.do("catchup", "60000")
+}
+
+// Damage shows as OUT_OF_SYNC, which must not hide that the link is down.
+func TestDamagedReplicaNamesNoLeaderThatItCannotHear(t *testing.T) {
+	t.Parallel()
+	_, master, replica := trio(t)
+	value := noise(rand.New(rand.NewPCG(13, 13)), 20_000)
+	master.do("multi_set", "a block of its own", value[:8000], "k", value)
+	replica.awaitSync(master)
+	replica.damageWhileRunning(value[10_000:10_016])
+	replica.awaitLink(sink.OutOfSync, "damaged")
+	replica.await("its master", func(s daemon.Status) bool { return s.Leader == master.addr })
+
+	master.stop()
+	replica.await("that it knows no leader", func(s daemon.Status) bool { return s.Leader == "" })
+}
+
+// A silent link keeps the relay's first connection waiting, so it has no link yet.
+func TestSinkOfAStartingRelayIsNotInSync(t *testing.T) {
+	t.Parallel()
+	master := startNode(t)
+	link := testkit.StartMuteLink(t, master.natsAddr)
+	relay := startNode(t, "--replica-of", "nats://"+link.Addr+"/main", "--feed", "main")
+	leaf := startNode(t, "--replica-of", relay.feed)
+	leaf.awaitSync(master)
+	relay.stop()
+	leaf.awaitLink(sink.Disconnected, "")
+	link.Mute()
+	master.do("set", "k", "unseen")
+
+	before := len(leaf.log.String())
+	client := leaf.client()
+	ctx, cancel := context.WithCancel(t.Context())
+	vouched := make(chan bool, 1)
+	go func() {
+		healthy := false
+		for !healthy && feed.Pause(ctx, 20*time.Millisecond) {
+			reply, err := client.Do(t.Context(), "jet", "status")
+			healthy = err == nil && strings.Contains(fmt.Sprint(reply.Values), `"healthy":true`)
+		}
+		vouched <- healthy
+	}()
+	defer cancel()
+	relay.start()
+	leaf.awaitLink(sink.Disconnected, "relay "+relay.addr)
+	cancel()
+	if <-vouched {
+		t.Errorf("the relay's sink was healthy without the master's last write:\n%s", leaf.log.String()[before:])
+	}
+}
+
+func TestWaitCountsNoReplicaWithWrongData(t *testing.T) {
+	t.Parallel()
+	master := startNode(t)
+	replica := startNode(t, "--replica-of", master.feed)
+	master.do("set", "k", "v")
+	replica.awaitSync(master)
+	replica.tamper(func(_ *leveldb.DB, b *leveldb.Batch) { b.Put(plainRow("k", "rot")) })
+	replica.mustVerify("", 1, `different: kv "k"`)
+
+	client := master.client()
+	testkit.Ask(t, client, "set", "waited", "1")
+	master.await("the replica with its finding, and the write", func(s daemon.Status) bool {
+		return len(s.Sinks) == 1 && s.Sinks[0].State == string(sink.OutOfSync) && s.Sinks[0].Position == s.Position
+	})
+	if got := testkit.Ask(t, client, "wait", "1", "100")[0]; got != "0" {
+		t.Errorf("wait counts %s replicas, although the only one cannot take over", got)
+	}
+}

@@ -1,0 +1,233 @@
+package e2e
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ssdbjet/ssdbjet/daemon"
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
+	"github.com/ssdbjet/ssdbjet/sink"
+	"github.com/ssdbjet/ssdbjet/source"
+)
+
+// diskFault starts a node, and returns how to make the disk under one of its
+// folders fail, and work again.
+type diskFault func(t *testing.T, n *node, folder string) (fail, mend func())
+
+// fullDisk gives the folder a small file system, which only the node can see.
+func fullDisk(t *testing.T, n *node, folder string) (fail, mend func()) {
+	script := []string{"-rm", "sh", "-c", `mkdir -p "$0" && mount -t tmpfs -o size=32m tmpfs "$0" && exec "$@"`, folder}
+	if out, err := exec.Command("unshare", append(script, "true")...).CombinedOutput(); err != nil {
+		t.Skipf("cannot mount a small file system: %v: %s", err, out)
+	}
+	n.path, n.args = "unshare", append(append(script, n.path), n.args...)
+	n.start()
+	ballast := fmt.Sprintf("/proc/%d/root%s/ballast", n.cmd.Process.Pid, folder)
+	return func() {
+			if err := os.WriteFile(ballast, make([]byte, 32<<20), 0o600); err == nil || !strings.Contains(err.Error(), "no space") {
+				t.Fatalf("the disk is not full: %v", err)
+			}
+		}, func() {
+			if err := os.Remove(ballast); err != nil {
+				t.Fatal(err)
+			}
+		}
+}
+
+// failingDisk makes every write to a file fail, with another error than a full
+// disk's.
+func failingDisk(t *testing.T, n *node, _ string) (fail, mend func()) {
+	n.start()
+	limit := func(bytes uint64) {
+		if err := unix.Prlimit(n.cmd.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: bytes, Max: unix.RLIM_INFINITY}, nil); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return func() { limit(0) }, func() { limit(unix.RLIM_INFINITY) }
+}
+
+func forEachDiskFault(t *testing.T, test func(*testing.T, diskFault)) {
+	t.Parallel()
+	for name, fault := range map[string]diskFault{"full": fullDisk, "failing": failingDisk} {
+		t.Run(name, func(t *testing.T) { t.Parallel(); test(t, fault) })
+	}
+}
+
+// writeUntilRefused returns the writes that were acknowledged, and the refusal.
+func writeUntilRefused(n *node) (map[string]string, error) {
+	written, rng := map[string]string{}, rand.New(rand.NewPCG(4, 4))
+	for i := range 100 {
+		key, value := numbered("late")(i), noise(rng, 3000)
+		if _, err := n.try("set", key, value); err != nil {
+			return written, err
+		}
+		written[key] = value
+	}
+	n.t.Fatal("no write was refused")
+	return nil, nil
+}
+
+func (n *node) awaitWrites() {
+	n.t.Helper()
+	n.awaitReply("1", "set", "after", "the fault")
+}
+
+func TestMasterSurvivesItsDisk(t *testing.T) {
+	forEachDiskFault(t, func(t *testing.T, fault diskFault) {
+		master := newNode(t, "--write-buffer-size", "1MiB")
+		fail, mend := fault(t, master, master.dir)
+		replica := startNode(t, "--replica-of", master.feed)
+		testkit.Fill(t, master.client(), 2000)
+		for range 2 {
+			replica.mustEqual(master)
+			before := master.contents()
+			fail()
+			written, err := writeUntilRefused(master)
+			if !strings.Contains(err.Error(), "free space or mend the disk") {
+				t.Errorf("the refusal is %q", err)
+			}
+			if s := master.status(); s.Healthy || !strings.Contains(s.Reason, "the store takes no writes") {
+				t.Errorf("the status is %+v", s)
+			}
+			for key, value := range written {
+				before.Keys[key] = value
+			}
+			if diff := master.contents().Diff(before); diff != "" {
+				t.Errorf("during the fault, %s", diff)
+			}
+			mend()
+			master.awaitWrites()
+			for key, value := range before.Keys {
+				if strings.HasPrefix(key, "late") {
+					master.want(value, "get", key)
+				}
+			}
+		}
+		replica.mustEqual(master)
+		master.stop()
+	})
+}
+
+func TestReplicaSurvivesItsDisk(t *testing.T) {
+	forEachDiskFault(t, func(t *testing.T, fault diskFault) {
+		master := startNode(t)
+		replica := newNode(t, "--replica-of", master.feed, "--write-buffer-size", "1MiB")
+		fail, mend := fault(t, replica, replica.dir)
+		master.do("set", "k", "v")
+		replica.mustEqual(master)
+		fail()
+		testkit.Fill(t, master.client(), 2000)
+		if link := replica.awaitLink(sink.OutOfSync, "free space"); link.Position == master.status().Position {
+			t.Errorf("the position has moved past the failed write: %+v", link)
+		}
+		replica.want("v", "get", "k")
+		mend()
+		if link := replica.mustEqual(master); link.OutOfSyncCount != 0 {
+			t.Errorf("it needed a COPY: %+v", link)
+		}
+	})
+}
+
+func TestLeaderWhoseDiskFailsFollowsItsSuccessor(t *testing.T) {
+	t.Parallel()
+	nodes := newCluster(t, brokers{startNATS(t, "")}).nodes
+	leader, standby := nodes[0], nodes[1]
+	fail, mend := failingDisk(t, leader, "")
+	awaitLeader(leader).do("set", "k", "v")
+	standby.start()
+	standby.awaitSync(leader)
+	fail()
+	_, _ = writeUntilRefused(leader) // the refusal is tested above
+	awaitLeader(standby).awaitWrites()
+	mend()
+	leader.mustEqual(standby)
+}
+
+func TestEmbeddedBrokerSurvivesAFullDisk(t *testing.T) {
+	t.Parallel()
+	for _, ack := range []string{"local", "stream"} {
+		t.Run(ack, func(t *testing.T) {
+			t.Parallel()
+			master := newNode(t, "--ack", ack, "--ack-timeout", "1s")
+			fail, mend := fullDisk(t, master, filepath.Join(master.dir, "nats"))
+			replica := startNode(t, "--replica-of", master.feed)
+			master.do("set", "k", "v")
+			replica.mustEqual(master)
+			fail()
+			if ack == "local" {
+				testkit.Fill(t, master.client(), 2000)
+			} else if _, err := writeUntilRefused(master); !strings.Contains(err.Error(), "JetStream did not acknowledge") {
+				t.Errorf("the refusal is %q", err)
+			}
+			master.logged("the embedded broker cannot store messages")
+			master.await("DISCONNECTED", func(s daemon.Status) bool { return s.Publishing[0].State == source.Disconnected })
+			replica.awaitLink(sink.Disconnected, "")
+			master.want("v", "get", "k")
+			mend()
+			master.awaitWrites()
+			if link := replica.mustEqual(master); link.OutOfSyncCount != 0 {
+				t.Errorf("it needed a COPY: %+v", link)
+			}
+			master.stop()
+		})
+	}
+}
+
+// memory returns a line of /proc/PID/status, in bytes.
+func (p *process) memory(field string) int {
+	p.t.Helper()
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
+	found := regexp.MustCompile(field + `:\s*(\d+) kB`).FindSubmatch(text)
+	if found == nil {
+		p.t.Fatalf("no %s: %v", field, err)
+	}
+	kB, _ := strconv.Atoi(string(found[1])) // it is digits
+	return kB << 10
+}
+
+func TestReadingFarMoreThanTheCacheKeepsMemoryBounded(t *testing.T) {
+	if testing.Short() {
+		t.Skip("the race detector has memory of its own")
+	}
+	t.Parallel()
+	const cache, buffer, keys, size = 4 << 20, 4 << 20, 40_000, 4 << 10
+	n := startNode(t, "--cache-size", strconv.Itoa(cache), "--write-buffer-size", strconv.Itoa(buffer), "--retention", "1MiB")
+	setNoise(t, n.client(), rand.New(rand.NewPCG(5, 5)), keys, size, numbered("k"))
+	c := n.client()
+	for i := 0; i < keys; i += 100 {
+		args := []string{"multi_get"}
+		for j := range 100 {
+			args = append(args, numbered("k")((i+j)*7919%keys))
+		}
+		scanned := testkit.Ask(t, c, "scan", numbered("k")(i), "", "99")
+		if got := testkit.Ask(t, c, args...); len(got) != 200 || len(scanned) != 198 {
+			t.Fatalf("%d and %d values at key %d", len(got), len(scanned), i)
+		}
+	}
+	// This is the bound in docs/monitoring.md.
+	peak, bound := n.memory("VmHWM"), 2*(cache+3*buffer)+96<<20
+	if t.Logf("%d MiB of data, a peak of %d MiB", keys*size>>20, peak>>20); peak > bound {
+		t.Errorf("the bound is %d MiB", bound>>20)
+	}
+}
+
+func TestKilledNodeStartsAgain(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	for i := range 3 {
+		n.want(strconv.Itoa(i+1), "incr", "starts")
+		mustFail(t, "in use by another ssdbjet", "serve", "--dir", n.dir, "--listen", "127.0.0.1:0", "--nats-listen", "127.0.0.1:0")
+		n.kill()
+		n.start()
+	}
+	n.want("3", "get", "starts")
+}

@@ -1,0 +1,288 @@
+package e2e
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/daemon"
+	"github.com/ssdbjet/ssdbjet/internal/test/eventtest"
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
+	"github.com/ssdbjet/ssdbjet/sink/sinktest"
+	"github.com/ssdbjet/ssdbjet/source"
+)
+
+// startConsumer starts a tail or a sink under a name. out may be nil.
+func startConsumer(t testing.TB, out *os.File, name string, args ...string) *process {
+	t.Helper()
+	p := &process{path: binary, args: append(slices.Clone(args), "--name", name), done: make(chan struct{})}
+	p.own(t)
+	p.cmd = exec.Command(p.path, p.args...)
+	if p.cmd.Stderr = &p.log; out != nil {
+		p.cmd.Stdout = out
+	}
+	if err := p.cmd.Start(); err != nil {
+		close(p.done)
+		t.Fatal(err)
+	}
+	go func() {
+		_ = p.cmd.Wait() // stop reads the exit status
+		close(p.done)
+	}()
+	return p
+}
+
+func (n *node) awaitConsumer(name string, ok func(source.SinkStatus) bool) {
+	n.t.Helper()
+	n.await("the consumer "+name+" as wanted", func(s daemon.Status) bool {
+		return slices.ContainsFunc(s.Sinks, func(k source.SinkStatus) bool { return k.Name == name && ok(k) })
+	})
+}
+
+func (n *node) awaitConsumerSync(name string) {
+	n.t.Helper()
+	at := n.status().Position
+	n.awaitConsumer(name, func(k source.SinkStatus) bool { return k.State == "SYNC" && k.Position.Seq >= at.Seq })
+}
+
+func eventsPipe(t testing.TB) (r, w *os.File) {
+	r, w, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { r.Close(); w.Close() })
+	return r, w
+}
+
+// survivesKills runs a consumer under writes, with kills in COPY and in SYNC and
+// then a gap, and compares what rows returns with the master.
+func survivesKills(t *testing.T, out *os.File, rows func() []sinktest.Row, command string, flags ...string) *node {
+	keys := max(scaled(4000), 1000)
+	master := startNode(t, "--sync-speed", strconv.Itoa(keys*10), "--retention", "1MiB")
+	testkit.Fill(t, master.client(), keys)
+	master.do("hset", "\xff\x00", "\xfe\n", "\x80\r\n")
+	master.do("setx", "timed\xff", "\x00\xff", "10000")
+	rng, sent := rand.New(rand.NewPCG(6, 6)), 0
+	stopWrites := testkit.Churn(t, master.client(), func() []string {
+		if sent++; sent > 2*keys {
+			return []string{"qfront", "aa"} // more would make the test slow on a fast machine
+		}
+		return testkit.RandomWrite(rng, keys)
+	})
+	args := append([]string{command, master.feed}, flags...)
+	for i, state := range []string{"COPY", "COPY", "SYNC"} {
+		name := fmt.Sprint("run", i)
+		p := startConsumer(t, out, name, args...)
+		master.awaitConsumer(name, func(k source.SinkStatus) bool { return k.State == state || k.State == "SYNC" })
+		p.kill()
+	}
+	equal := func(name string) {
+		p := startConsumer(t, out, name, args...)
+		stopWrites()
+		master.awaitConsumerSync(name)
+		p.stop()
+		got := rows()
+		if diff := eventtest.RowContents(got).Diff(master.contents()); diff != "" {
+			t.Fatalf("%s: %s", name, diff)
+		}
+		if !slices.ContainsFunc(got, func(r sinktest.Row) bool { return r.Key == "timed\xff" && r.Deadline > 0 }) {
+			t.Error("a deadline is lost")
+		}
+	}
+	equal("after kills")
+	master.do("hclear", "hash")
+	master.do("qclear", "aa")
+	master.do("zclear", "aa")
+	master.do("qpop_front", "zz")
+	overrun(master)
+	equal("after a gap")
+	if sinks := master.status().Sinks; len(sinks) > 1 {
+		t.Errorf("one consumer has %d lines in the status", len(sinks))
+	}
+	return master
+}
+
+func wantResets(t *testing.T, events []eventtest.Event) {
+	if n := strings.Count(fmt.Sprint(events), "reset "); n < 2 {
+		t.Errorf("%d resets: the gap did not open a COPY", n)
+	}
+}
+
+func TestEventsOfTailFoldToTheMaster(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	out, err := os.OpenFile(filepath.Join(dir, "events"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer out.Close()
+	var events []eventtest.Event
+	survivesKills(t, out, func() []sinktest.Row {
+		lines, _ := os.ReadFile(out.Name())
+		events = eventtest.ParseEvents(t, lines)
+		return eventtest.Fold(events)
+	}, "tail", "--checkpoint", filepath.Join(dir, "place"))
+	wantResets(t, events)
+}
+
+func TestEventsOnNATSComeOnceAndInOrder(t *testing.T) {
+	t.Parallel()
+	broker := startNATS(t, "")
+	nc, err := nats.Connect(broker.url)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer nc.Close()
+	js, _ := jetstream.New(nc)
+	var events []eventtest.Event
+	survivesKills(t, nil, func() []sinktest.Row {
+		reader, err := js.CreateOrUpdateConsumer(t.Context(), "EVENTS_shop", jetstream.ConsumerConfig{Durable: "test", AckPolicy: jetstream.AckNonePolicy})
+		if err != nil {
+			t.Fatal(err)
+		}
+		for goal := len(events) + int(reader.CachedInfo().NumPending); len(events) < goal; {
+			batch, err := reader.Fetch(min(2000, goal-len(events)), jetstream.FetchMaxWait(testkit.Patience))
+			if err != nil {
+				t.Fatal(err)
+			}
+			for msg := range batch.Messages() {
+				events = append(events, eventtest.ParseEvents(t, msg.Data())...)
+			}
+		}
+		return eventtest.Fold(events)
+	}, "sink", "--to", broker.url+"/shop")
+	wantResets(t, events)
+	seq := uint64(0)
+	for _, e := range events {
+		if e.Phase == "sync" && e.Seq <= seq {
+			t.Fatalf("change %d comes after %d", e.Seq, seq)
+		}
+		seq = e.Seq
+	}
+}
+
+func TestEventsKeepRedisEqual(t *testing.T) {
+	t.Parallel()
+	client := redis.NewClient(&redis.Options{Addr: testkit.StartRedis(t), ReadTimeout: testkit.Patience})
+	defer client.Close()
+	client.Set(t.Context(), "theirs", "v", 0)
+	to := "redis://" + client.Options().Addr + "?typed=true"
+	master := survivesKills(t, nil, func() []sinktest.Row {
+		return eventtest.RedisRows(t, client, func(key string) (string, bool) {
+			kind, name, typed := strings.Cut(key, ":")
+			return name, typed && kind != "ssdbjet"
+		})
+	}, "sink", "--to", to)
+	if client.Get(t.Context(), "theirs").Val() != "v" {
+		t.Error("a foreign key is gone")
+	}
+
+	startConsumer(t, nil, "idle", "sink", master.feed, "--to", to)
+	master.awaitConsumerSync("idle")
+	client.FlushAll(t.Context())
+	testkit.Eventually(t, func() string {
+		return testkit.Unless(client.Exists(t.Context(), "kv:timed\xff").Val() == 1, "an emptied Redis is not filled again")
+	})
+	master.awaitConsumerSync("idle")
+	master.do("zset", "z", "m", "9007199254740993")
+	master.awaitConsumer("idle", func(k source.SinkStatus) bool {
+		return k.State == "OUT_OF_SYNC" && strings.Contains(k.Reason, `zset "z" "m"`)
+	})
+}
+
+func TestEventsExportsAndFilters(t *testing.T) {
+	t.Parallel()
+	master, place := startNode(t), filepath.Join(t.TempDir(), "place")
+	export := func(want string, flags ...string) []eventtest.Event {
+		t.Helper()
+		events := eventtest.ParseEvents(t, []byte(mustRun(t, append([]string{"tail", master.feed, "--until-synced"}, flags...)...)))
+		if got := fmt.Sprint(events); got != want {
+			t.Errorf("tail %q printed %s, want %s", flags, got, want)
+		}
+		return events
+	}
+	master.do("set", "user:1", "a")
+	master.do("hset", "user:2", "f", "b")
+	master.do("hset", "other", "user:3", "c")
+	export("[reset hset user:2 f=b set user:1=a synced]", "--match", "user:*")
+	export("[reset set user:1=a synced]", "--type", "kv,queue")
+	export("[]", "--from", "now", "--checkpoint", place)
+	for _, value := range []string{"1", "2", "3"} {
+		master.do("set", "k", value)
+	}
+	master.do("qpush", "q", "item")
+	master.do("qpop", "q")
+	events := export("[set k=1 set k=2 set k=3 qpush_back q=item qpop_front q]", "--checkpoint", place)
+	s := master.status()
+	if e := events[4]; e.Key != events[3].Key || e.Seq != s.Position.Seq || e.Epoch != s.Position.Epoch.String() || e.Origin != s.Node.String() || e.Feed != "main" {
+		t.Errorf("the last event is %#v at %v", e, s.Position)
+	}
+	if e := export("[reset set k=3 synced]", "--match", "k")[1]; e.Origin != s.Node.String() || e.Origin == binlog.NodeID(0).String() {
+		t.Errorf("a copied row is from %s", e.Origin)
+	}
+
+	master = startNode(t)
+	if _, log, status := run(t, "tail", master.feed, "--checkpoint", place, "--until-synced", "--timeout", "1s"); status == 0 || !strings.Contains(log, "--replace") {
+		t.Errorf("another dataset gave status %d and %s", status, log)
+	}
+	export("[reset synced]", "--checkpoint", place, "--replace")
+	export("[reset synced]", "--checkpoint", place, "--resync")
+
+	nowhere := testkit.FreeAddr(t)
+	for text, args := range map[string][]string{
+		"--type is":         {"tail", "--type", "list"},
+		"--from is":         {"tail", "--from", "start"},
+		"was made with":     {"tail", "--checkpoint", place, "--type", "kv"},
+		"folder must exist": {"tail", "--checkpoint", filepath.Join(t.TempDir(), "no", "place")},
+		"give --to":         {"sink"},
+		"subject prefix":    {"sink", "--to", "nats://u:hunter2@" + nowhere + "/a.*"},
+		"percent-encode":    {"sink", "--to", "redis://:hunter2/x@" + nowhere},
+		"that Redis runs":   {"sink", "--to", "redis://:hunter2@" + nowhere, "--until-synced", "--timeout", "1ms"},
+	} {
+		if log := mustFail(t, text, append(args, master.feed, "--log-level", "error")...); strings.Contains(log, "hunter2") {
+			t.Errorf("a password is printed: %s", log)
+		}
+	}
+}
+
+func TestEventsStalledReaderSlowsNobody(t *testing.T) {
+	t.Parallel()
+	master := startNode(t)
+	_, full := eventsPipe(t)
+	r, w := eventsPipe(t)
+	stalled := startConsumer(t, full, "stalled", "tail", master.feed)
+	brief := startConsumer(t, w, "brief", "tail", master.feed, "--log-level", "warn")
+	place := filepath.Join(t.TempDir(), "place")
+	startConsumer(t, nil, "quick", "tail", master.feed, "--checkpoint", place)
+	master.awaitConsumerSync("quick")
+	mustFail(t, "another tail is using", "tail", master.feed, "--checkpoint", place, "--until-synced")
+	master.awaitConsumerSync("stalled")
+	master.awaitConsumerSync("brief")
+
+	if line, _ := bufio.NewReader(r).ReadBytes('\n'); !bytes.Contains(line, []byte(`"reset"`)) {
+		t.Errorf("the first line is %s", line)
+	}
+	r.Close()
+	testkit.Eventually(t, func() string { return testkit.Unless(!brief.running(), "tail outlives its reader") })
+	if brief.cmd.ProcessState.ExitCode() != 0 || brief.log.String() != "" {
+		t.Errorf("a closed pipe gave %v and %q", brief.cmd.ProcessState, brief.log.String())
+	}
+
+	testkit.Fill(t, master.client(), 10_000)
+	master.awaitConsumerSync("quick")
+	master.awaitConsumer("stalled", func(k source.SinkStatus) bool { return k.Kind == "tail" && k.LagChanges > 10_000 && k.LagSeconds > 0 })
+	stalled.stop()
+}

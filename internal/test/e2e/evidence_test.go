@@ -1,0 +1,88 @@
+package e2e
+
+import (
+	"context"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
+	"github.com/ssdbjet/ssdbjet/sink"
+)
+
+// hangingTarget keeps nothing, and takes no batch while it hangs.
+type hangingTarget struct{ hangs atomic.Bool }
+
+func (*hangingTarget) Checkpoint(context.Context) (binlog.Checkpoint, error) {
+	return binlog.Checkpoint{}, nil
+}
+
+func (h *hangingTarget) Apply(ctx context.Context, _ binlog.Batch) error {
+	for h.hangs.Load() && ctx.Err() == nil {
+		time.Sleep(10 * time.Millisecond)
+	}
+	return ctx.Err()
+}
+
+func TestASinkWhoseTargetHangsLeavesSync(t *testing.T) {
+	t.Parallel()
+	master := startNode(t)
+	target := &hangingTarget{}
+	s, err := sink.New(sink.Config{Feed: master.feed, Target: target})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var running sync.WaitGroup
+	t.Cleanup(running.Wait)
+	running.Go(func() {
+		if err := s.Run(t.Context()); err != nil {
+			t.Error(err)
+		}
+	})
+	await := func(state sink.State, reason string) {
+		t.Helper()
+		testkit.Eventually(t, func() string {
+			status := s.Status()
+			return testkit.Unless(status.State == state && strings.Contains(status.Reason, reason), "the status is %+v", status)
+		})
+	}
+	await(sink.Sync, "")
+	target.hangs.Store(true)
+	master.do("set", "k", "v")
+	await(sink.OutOfSync, "the target has not finished a write")
+	target.hangs.Store(false)
+	await(sink.Sync, "")
+}
+
+func TestBehindASlowLinkTheLagGrowsAndTheLinkIsBlamed(t *testing.T) {
+	t.Parallel()
+	master := startNode(t)
+	link := testkit.StartLink(t, master.natsAddr, 0)
+	replica := startNode(t, "--replica-of", "nats://"+link.Addr+"/main")
+	replica.awaitSync(master)
+
+	link.Limit(300 << 10)
+	began := time.Now()
+	blamed := false
+	for time.Since(began) < 14*time.Second || !blamed && time.Since(began) < testkit.Patience {
+		master.do("set", "k", incompressible(100<<10))
+		time.Sleep(100 * time.Millisecond) // this sets the rate of writes
+		status := replica.status().Following[0]
+		if blamed && status.State == sink.Sync {
+			t.Fatalf("after %v the state went back to SYNC: %+v", time.Since(began), status)
+		}
+		if blamed && status.LagSeconds < 2 {
+			t.Fatalf("after %v the lag has all but gone: %+v", time.Since(began), status)
+		}
+		blamed = blamed || strings.Contains(status.Reason, "link to the feed's source is too slow")
+	}
+	if !blamed {
+		t.Fatalf("the link was never blamed: %+v", replica.status().Following[0])
+	}
+	replica.logged("link to the feed's source is too slow")
+	link.Limit(0)
+	replica.mustEqual(master)
+}

@@ -1,0 +1,220 @@
+package e2e
+
+import (
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/ssdbjet/ssdbjet/daemon"
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
+	"github.com/ssdbjet/ssdbjet/sink"
+)
+
+func TestClientsFindTheLeader(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, brokers{startNATS(t, "")}, "--ack", "stream", "--auth", "secret")
+	web := map[*node]string{}
+	var sentinels []string
+	for _, n := range c.nodes {
+		web[n], sentinels = testkit.FreeAddr(t), append(sentinels, n.addr)
+		n.args = append(n.args, "--http", web[n])
+	}
+	c.start()
+	client := redis.NewFailoverClient(&redis.FailoverOptions{MasterName: "main", SentinelAddrs: sentinels, Password: "secret", SentinelPassword: "secret"})
+	defer client.Close()
+
+	var old *node
+	for i, end := range []func(*node){(*node).stop, (*node).kill, c.cut, func(*node) {}} {
+		leader := c.settle()
+		if leader == old {
+			t.Fatalf("%s still leads", old.addr)
+		}
+		for _, n := range c.nodes {
+			response, err := http.Get("http://" + web[n] + "/healthz?role=master")
+			if err != nil {
+				t.Fatal(err)
+			}
+			if response.Body.Close(); (response.StatusCode == http.StatusOK) != (n == leader) {
+				t.Errorf("/healthz?role=master on %s gave %s, and %s leads", n.addr, response.Status, leader.addr)
+			}
+			if n != leader {
+				n.refuses("send writes to "+leader.addr, "set", "k", "v")
+			}
+		}
+		testkit.Eventually(t, func() string {
+			err := client.HSet(t.Context(), "leaders", i, leader.addr).Err()
+			return testkit.Unless(err == nil, "go-redis does not find the leader: %v", err)
+		})
+		if old = leader; i < 3 {
+			end(old)
+			awaitLeader(c.but(old)...)
+			if c.restore(old); !old.running() {
+				old.start()
+			}
+		}
+	}
+	c.mustAgree().want("4", "hsize", "leaders")
+}
+
+func TestRefusalNamesTheAdvertisedAddress(t *testing.T) {
+	t.Parallel()
+	nats := startNATS(t, "")
+	leader := awaitLeader(startNode(t, "--failover", "--nats", nats.url, "--advertise", "db1.example:8888"))
+	standby := startNode(t, "--failover", "--nats", nats.url)
+	outsider := startNode(t, "--replica-of", "main", "--nats", nats.url)
+	standby.awaitSync(leader)
+	outsider.awaitSync(leader)
+	standby.refuses("send writes to db1.example:8888", "set", "k", "v")
+	mustFail(t, "the lease picks the leader", "promote", "--addr", standby.addr)
+	mustFail(t, "does not hand over", "promote", "--force", "--addr", outsider.addr)
+	mustFail(t, "needs a broker that outlives this node", "serve", "--failover")
+	leader.do("set", "k", "v")
+}
+
+// The lease is far longer than the test's patience, so only a handover explains
+// a new leader.
+func TestPlannedStopHandsOver(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, brokers{startNATS(t, "")}, "--lease", "1h")
+	// A node with no data would give the others a quarter of that to go first.
+	first := c.nodes[0]
+	args := first.args
+	first.args = slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return arg == "--failover" })
+	first.start()
+	first.want("1", "incr", "n")
+	first.stop()
+	first.args = args
+	c.start()
+	for _, want := range []string{"2", "3", "4"} {
+		leader := c.settle()
+		leader.want(want, "incr", "n")
+		leader.stop()
+		awaitLeader(c.but(leader)...).want(want, "get", "n")
+		leader.start()
+	}
+	for _, n := range c.but(c.mustAgree()) {
+		if l := n.status().Following[0]; l.OutOfSyncCount != 0 {
+			t.Errorf("%s copied again: %+v", n.addr, l)
+		}
+	}
+}
+
+func TestCutLeaderStopsBeforeAnotherStarts(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, brokers{startNATS(t, "")}).start()
+	old := c.settle()
+	old.do("set", "kept", "1")
+	c.mustAgree()
+	c.cut(old)
+	old.do("set", "lost", "2")
+	var heir *node
+	testkit.Eventually(t, func() string {
+		i := slices.IndexFunc(c.but(old), (*node).leads)
+		if _, err := old.try("del", "absent"); i >= 0 && err == nil {
+			t.Fatal("two nodes take writes")
+		}
+		heir = c.but(old)[max(i, 0)]
+		return testkit.Unless(i >= 0, "no other node leads")
+	})
+	old.refuses("not caught up", "catchup", "100")
+	heir.do("set", "new", "3")
+	c.restore(old)
+	c.mustAgree().want("kept,1,new,3", "scan", "", "", "10")
+	if saved := old.unpublished(); len(saved) == 0 || saved[0] != "set lost 2" {
+		t.Errorf("the old leader saved %q", saved)
+	}
+}
+
+func TestLeaderKeepsItsWritesThroughABrokerOutage(t *testing.T) {
+	t.Parallel()
+	nats := startNATS(t, "")
+	c := newCluster(t, brokers{nats}).start()
+	leader := c.settle()
+	nats.kill()
+	leader.do("set", "unpublished", "1")
+	leader.awaitRole(daemon.RoleReplica)
+	nats.start()
+	c.mustAgree().want("1", "get", "unpublished")
+}
+
+func TestWipedOrHalfCopiedNodeNeverLeads(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, brokers{startNATS(t, "")}, "--ack", "stream")
+	full, half, wiped := c.nodes[0], c.nodes[1], c.nodes[2]
+	wiped.start()
+	awaitLeader(wiped).fillSlowly()
+	full.args = append(full.args, "--sync-speed", "8KiB")
+	full.start()
+	full.awaitSync(wiped)
+	wiped.stop()
+	awaitLeader(full)
+	half.start()
+	half.awaitHalfCopied()
+	full.stop()
+	if err := os.RemoveAll(wiped.dir); err != nil {
+		t.Fatal(err)
+	}
+	wiped.start()
+
+	half.logged("unfinished COPY")
+	wiped.logged("needs a COPY from a leader first")
+	// An empty node would have stood by now.
+	wiped.await("its uptime", func(s daemon.Status) bool { return s.UptimeSeconds > 2 })
+	if strings.Contains(half.log.String(), "msg=leading") || strings.Count(wiped.log.String(), "msg=leading") != 1 {
+		t.Fatal("a node without the data has led")
+	}
+	wiped.refuses("replica", "set", "k", "v")
+	wiped.refuses("no whole copy", "get", "bulk1")
+
+	full.args = full.args[:len(full.args)-2]
+	full.start()
+	half.awaitLink(sink.Sync, "")
+	if keys := strings.Count(c.mustAgree().do("keys", "", "", "1000"), "bulk"); keys != 128 {
+		t.Errorf("%d keys are left of 128", keys)
+	}
+}
+
+func TestDivergedNodeLeadsOnlyByForce(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, brokers{startNATS(t, "")})
+	old, gone, fresh := c.nodes[0], c.nodes[1], c.nodes[2]
+	old.start()
+	awaitLeader(old)
+	gone.start()
+	gone.awaitSync(old)
+	c.cut(old)
+	old.do("set", "unpublished", "1")
+	awaitLeader(gone).kill()
+	old.stop()
+	c.restore(old)
+	old.start()
+	fresh.start()
+	old.logged("needs a COPY from a leader first")
+
+	old.stop()
+	args := old.args
+	old.args = append(slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return arg == "--failover" }), "--replica-of", "main")
+	old.start()
+	old.promote("is lost here", "--force")
+	awaitLeader(fresh).want("1", "get", "unpublished")
+	old.stop()
+	old.args = args
+	old.start()
+	old.mustEqual(fresh)
+}
+
+func TestStreamReplicasCanBeRaised(t *testing.T) {
+	t.Parallel()
+	b := startBrokers(t)
+	n := awaitLeader(startNode(t, "--failover", "--nats", b.url()))
+	n.logged("give --stream-replicas 3")
+	n.stop()
+	n.args = append(n.args, "--stream-replicas", "3")
+	n.start()
+	c := cluster{t: t, nodes: []*node{n}, natsAddrs: b.addrs()}
+	c.settle().do("set", "k", "v") // settle waits for three copies of the stream and the lease
+}

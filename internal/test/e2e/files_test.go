@@ -1,0 +1,204 @@
+package e2e
+
+import (
+	"bytes"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/ssdbjet/ssdbjet/daemon"
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
+	"github.com/ssdbjet/ssdbjet/sink"
+)
+
+// storeFiles returns the paths of the files in a node's store that match a pattern.
+func (n *node) storeFiles(pattern string) []string {
+	paths, _ := filepath.Glob(filepath.Join(n.dir, "store", pattern)) // the patterns are sound
+	return paths
+}
+
+// writeUntilFlushed writes to a master until each node has one more table, and
+// no journal that waits to become one. Then it writes a little more.
+func writeUntilFlushed(master *node, nodes ...*node) {
+	master.t.Helper()
+	rng, written := rand.New(rand.NewPCG(6, 6)), 0
+	write := func() {
+		master.do("set", numbered("row")(written), noise(rng, 10_000))
+		written++
+	}
+	tables := map[*node]int{}
+	for _, n := range nodes {
+		tables[n] = len(n.storeFiles("*.ldb"))
+	}
+	for range 50 { // almost a write buffer of 1 MiB
+		write()
+	}
+	for _, n := range nodes {
+		// goleveldb may put a flush off until the next buffer is full.
+		testkit.Eventually(n.t, func() string {
+			write()
+			flushed := len(n.storeFiles("*.ldb")) > tables[n] && len(n.storeFiles("*.log")) == 1
+			return testkit.Unless(flushed, "%s has flushed no table", n.addr)
+		})
+	}
+	write()
+}
+
+func cutManifest(t *testing.T, n *node) {
+	t.Helper()
+	path := n.storeFiles("MANIFEST-*")[0]
+	info, err := os.Stat(path)
+	if err == nil {
+		err = os.Truncate(path, info.Size()-1)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestCutManifestLosesNoRows(t *testing.T) {
+	t.Parallel()
+	a, b := newNode(t, "--write-buffer-size", "1MiB"), newNode(t, "--write-buffer-size", "1MiB")
+	a.args = append(a.args, "--mirror", b.feed)
+	b.args = append(b.args, "--mirror", a.feed)
+	a.start()
+	b.start()
+	replica := startNode(t, "--replica-of", a.feed, "--write-buffer-size", "1MiB")
+	a.awaitWrites()
+	writeUntilFlushed(a, a, b, replica)
+	a.do("set", "last", "row")
+	b.awaitReply("row", "get", "last")
+	replica.awaitSync(a)
+	want := a.contents()
+	for name, n := range map[string]*node{"master": a, "mirror": b, "replica": replica} {
+		n.kill()
+		cutManifest(t, n)
+		n.start()
+		n.await("health", func(s daemon.Status) bool { return s.Healthy })
+		if diff := n.contents().Diff(want); diff != "" {
+			t.Errorf("the %s is healthy, but %s", name, diff)
+		}
+	}
+}
+
+func TestNodeDoesNotStartWithoutATable(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	n.do("set", "k", "v")
+	n.do("compact")
+	n.stop()
+	for _, table := range n.storeFiles("*.ldb") {
+		if err := os.Remove(table); err != nil {
+			t.Fatal(err)
+		}
+	}
+	mustFail(t, "is missing", n.args...)
+}
+
+func TestFolderOpensAfterARollbackToRelease1(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, "--write-buffer-size", "1MiB")
+	var want testkit.Contents
+	for round, path := range []string{binary, testkit.Release1(t), binary} {
+		n.path = path
+		n.start()
+		if diff := n.contents().Diff(want); round > 0 && diff != "" {
+			t.Fatalf("at start %d, %s", round+1, diff)
+		}
+		n.awaitWrites()
+		writeUntilFlushed(n, n)
+		want = n.contents()
+		n.kill()
+	}
+}
+
+// Release 1 opened a cut manifest, and left a store whose files are all sound.
+func TestVerifyFindsAHoleThatRelease1Left(t *testing.T) {
+	t.Parallel()
+	master := newNode(t, "--write-buffer-size", "1MiB")
+	master.path = testkit.Release1(t)
+	master.start()
+	replica := startNode(t, "--replica-of", master.feed)
+	writeUntilFlushed(master, master) // this table, with the store's history, is kept
+	writeUntilFlushed(master, master)
+	replica.awaitSync(master)
+	want := replica.contents()
+	replica.stop()
+	master.kill()
+	cutManifest(t, master)
+	master.start()
+	master.stop()
+	master.path = binary
+	master.start()
+	mustFail(t, "writes from before its position are missing", "verify", "--local", "--addr", master.addr)
+	master.stop()
+	master.start()
+	if s := master.status(); s.Healthy || !strings.Contains(s.Reason, "promote a replica") {
+		t.Errorf("the master shows %+v", s)
+	}
+	replica.start()
+	replica.awaitLink(sink.Sync, "")
+	mustFail(t, "writes from before its position are missing", "verify", "--repair", "--addr", replica.addr)
+	if diff := replica.contents().Diff(want); diff != "" {
+		t.Errorf("after the repair, %s", diff)
+	}
+}
+
+func TestReplicaEndsEqualWhateverBefallsTheBrokersFiles(t *testing.T) {
+	t.Parallel()
+	for name, spoil := range map[string]func(data []byte) []byte{
+		"cut":     func(data []byte) []byte { return data[:len(data)/2] },
+		"zeroed":  func(data []byte) []byte { return bytes.Repeat([]byte{0}, len(data)) },
+		"removed": func([]byte) []byte { return nil },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			master := startNode(t)
+			replica := startNode(t, "--replica-of", master.feed)
+			for round, pattern := range []string{"*.blk", "index.db", "meta.inf", "meta.sum"} {
+				replica.mustEqual(master)
+				replica.stop()
+				for i := range 5 {
+					master.do("set", numbered(pattern)(i), "v")
+				}
+				if round == 0 {
+					master.kill()
+				} else {
+					master.stop()
+				}
+				spoilFiles(t, filepath.Join(master.dir, "nats"), pattern, spoil)
+				master.start()
+				replica.start()
+				master.awaitWrites()
+			}
+			replica.mustEqual(master)
+		})
+	}
+}
+
+// spoilFiles rewrites the files below dir whose names match, or removes them if
+// spoil returns nil.
+func spoilFiles(t *testing.T, dir, pattern string, spoil func([]byte) []byte) {
+	t.Helper()
+	found := false
+	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if matches, _ := filepath.Match(pattern, filepath.Base(path)); err != nil || !matches || entry.IsDir() {
+			return err
+		}
+		found = true
+		data, err := os.ReadFile(path)
+		if err != nil {
+			return err
+		}
+		if data = spoil(data); data == nil {
+			return os.Remove(path)
+		}
+		return os.WriteFile(path, data, 0o600)
+	})
+	if err != nil || !found {
+		t.Fatalf("no %s in %s: %v", pattern, dir, err)
+	}
+}

@@ -1,0 +1,169 @@
+package e2e
+
+import (
+	"archive/zip"
+	"encoding/json"
+	"errors"
+	"flag"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/daemon"
+	"github.com/ssdbjet/ssdbjet/internal/feed/chunk"
+	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/wire"
+	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
+	"github.com/ssdbjet/ssdbjet/sink"
+)
+
+// A sample, once released, is never written again: a new format gets a new one.
+var freeze = flag.String("freeze", "", "write a sample of the present formats to this new folder")
+
+// frozenContents is what the writes of TestFreeze leave, on a mirrored dataset.
+var frozenContents = testkit.Contents{
+	Keys:   map[string]string{"plain": "value", "counter": "12", "mortal": "soon", "\x00\xff": "\xfe\n"},
+	Hashes: map[string]map[string]string{"h": {"a": "1", "c": "3"}},
+	ZSets:  map[string]map[string]string{"z": {"low": "-5", "high": "10"}},
+	Queues: map[string][]string{"q": {"front", "B", "c"}},
+}
+
+type frozenFeed struct {
+	Position binlog.Position
+	Log      [][]byte
+	Request  []byte
+	Chunk    []byte
+	Beat     []byte
+}
+
+func TestFreeze(t *testing.T) {
+	if *freeze == "" {
+		t.Skip("give -freeze FOLDER to write a sample")
+	}
+	must := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	must(os.Mkdir(*freeze, 0o755)) // it fails on a sample that exists
+	master := startNode(t)
+	master.do("multi_set", "plain", "value", "counter", "10", "gone", "1", "\x00\xff", "\xfe\n")
+	master.do("multi_hset", "h", "a", "1", "b", "2", "c", "3")
+	master.do("multi_zset", "z", "low", "-5", "high", "7")
+	master.do("qpush", "q", "a", "b", "c")
+	master.do("compact")
+	master.stop()
+	master.args = append(master.args, "--mirror", "nats://"+testkit.FreeAddr(t)+"/peer")
+	master.start()
+	for _, write := range [][]string{
+		{"incr", "counter", "2"}, {"del", "gone"}, {"hdel", "h", "b"}, {"zincr", "z", "high", "3"}, {"qpop", "q"},
+		{"qpush_front", "q", "front"}, {"qset", "q", "1", "B"}, {"set", "mortal", "soon"}, {"expire", "mortal", "2000000000"},
+	} {
+		master.do(write...)
+	}
+	sample := frozenFeed{Position: master.await("all published", func(s daemon.Status) bool { return s.Publishing[0].Published == s.Position }).Position}
+	stream, err := openJetStream(t, "nats://"+master.natsAddr).Stream(t.Context(), feed.StreamName("main"))
+	must(err)
+	for seq := range stream.CachedInfo().State.LastSeq {
+		msg, err := stream.GetMsg(t.Context(), seq+1)
+		must(err)
+		sample.Log = append(sample.Log, msg.Data)
+	}
+	nc, err := nats.Connect(master.natsAddr)
+	must(err)
+	defer nc.Close()
+	sample.Request = chunk.Request{Sink: "sample", Budget: 1 << 20, Digests: new(chunk.Summary).Digests()}.Marshal()
+	answer, err := nc.Request("ssdbjet._.main.copy", sample.Request, time.Minute)
+	must(err)
+	beat, err := nc.Request("ssdbjet._.main.ask", wire.Marshal(wire.Ask{}), time.Minute)
+	must(err)
+	sample.Chunk, sample.Beat = answer.Data, beat.Data
+	master.stop()
+
+	must(os.Remove(filepath.Join(master.dir, "store", "LOG")))
+	file, err := os.Create(filepath.Join(*freeze, "data.zip"))
+	must(err)
+	archive := zip.NewWriter(file)
+	must(errors.Join(archive.AddFS(os.DirFS(master.dir)), archive.Close(), file.Close()))
+	text, err := json.MarshalIndent(sample, "", " ")
+	must(errors.Join(err, os.WriteFile(filepath.Join(*freeze, "feed.json"), text, 0o644)))
+}
+
+func readFrozenFeed(t *testing.T) (sample frozenFeed) {
+	text, err := os.ReadFile("testdata/format1/feed.json")
+	if err := errors.Join(err, json.Unmarshal(text, &sample)); err != nil {
+		t.Fatal(err)
+	}
+	return sample
+}
+
+func TestFrozenFolderOpensWhole(t *testing.T) {
+	t.Parallel()
+	archive, err := zip.OpenReader("testdata/format1/data.zip")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer archive.Close()
+	master := newNode(t)
+	if err := os.CopyFS(master.dir, archive); err != nil {
+		t.Fatal(err)
+	}
+	master.start()
+	if diff := master.contents().Diff(frozenContents); diff != "" {
+		t.Error(diff)
+	}
+	ttl, _ := strconv.Atoi(master.do("ttl", "mortal"))
+	if s := master.status(); s.Position.Seq != readFrozenFeed(t).Position.Seq || !s.Mirrored || s.Outbox.Oldest.Seq != 0 || ttl < 1e9 {
+		t.Errorf("a key has %d s left, and the status is %+v", ttl, s)
+	}
+	master.want("13", "incr", "counter")
+	replica := startNode(t, "--replica-of", master.feed)
+	replica.awaitLink(sink.Sync, "")
+	replica.mustEqual(master)
+}
+
+// The log alone, and the chunk alone, must each give the folder's rows.
+func TestFrozenMessagesAreRead(t *testing.T) {
+	t.Parallel()
+	sample := readFrozenFeed(t)
+	var fromLog binlog.Batch
+	var unpacker wire.Unpacker
+	for _, msg := range sample.Log {
+		run, _, err := unpacker.Add(msg)
+		if err != nil {
+			t.Fatal(err)
+		}
+		fromLog.Commits = append(fromLog.Commits, run.Commits...)
+	}
+	c, _, chunkErr := new(chunk.Receiver).Add(sample.Chunk)
+	request, requestErr := chunk.ParseRequest(sample.Request)
+	beat, beatErr := wire.Unmarshal[wire.Beat](sample.Beat)
+	if err := errors.Join(chunkErr, requestErr, beatErr); err != nil || c.Position != sample.Position || beat.Acked != sample.Position ||
+		len(c.History) != 2 || !reflect.DeepEqual(request.Digests, new(chunk.Summary).Digests()) {
+		t.Fatalf("read %+v, %+v, %+v: %v", c.Origin, request, beat, err)
+	}
+	for name, b := range map[string]binlog.Batch{"log": fromLog, "chunk": {Reset: true, Spans: c.Spans}} {
+		store, err := engine.Open(t.TempDir(), engine.Options{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer store.Close()
+		b.Checkpoint = binlog.Checkpoint{Position: sample.Position, Mirrored: true}
+		if err := store.Apply(b); err != nil {
+			t.Fatal(err)
+		}
+		got := testkit.EngineContents(t, store)
+		deadline := got.Deadlines["mortal"]
+		if delete(got.Deadlines, "mortal"); got.Diff(frozenContents) != "" || time.UnixMilli(deadline).Year() != 2090 {
+			t.Errorf("from the %s, a deadline is %d and %s", name, deadline, got.Diff(frozenContents))
+		}
+	}
+}

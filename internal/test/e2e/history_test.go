@@ -1,0 +1,208 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/anishathalye/porcupine"
+
+	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
+)
+
+// keyOp is a command on one key, and opResult its reply.
+type (
+	keyOp    struct{ command, key, value string }
+	opResult struct {
+		value   string
+		unknown bool
+	}
+)
+
+// apply returns a key's next value, and the reply. An absent key is "".
+func (op keyOp) apply(old string) (next, reply string) {
+	switch op.command {
+	case "incr":
+		n, _ := strconv.Atoi(old) // absent is 0
+		return strconv.Itoa(n + 1), strconv.Itoa(n + 1)
+	case "getset":
+		return op.value, old
+	case "setnx":
+		if old == "" {
+			return op.value, "1"
+		}
+		return old, "0"
+	case "del":
+		return "", "1"
+	}
+	return old, old
+}
+
+// keysModel is keys that do not affect each other. A write whose outcome is
+// unknown never returns, so it may take effect at any time or after all others.
+var keysModel = porcupine.Model{
+	Partition: func(history []porcupine.Operation) [][]porcupine.Operation {
+		byKey := map[string][]porcupine.Operation{}
+		for _, op := range history {
+			key := op.Input.(keyOp).key
+			byKey[key] = append(byKey[key], op)
+		}
+		return slices.Collect(maps.Values(byKey))
+	},
+	Init: func() any { return "" },
+	Step: func(state, input, output any) (bool, any) {
+		next, reply := input.(keyOp).apply(state.(string))
+		result := output.(opResult)
+		return result.unknown || result.value == reply, next
+	},
+}
+
+// writers is clients that write to whichever node leads, and their history.
+type writers struct {
+	t     *testing.T
+	nodes []*node
+	began time.Time
+	stop  func()
+
+	mu      sync.Mutex
+	history []porcupine.Operation
+}
+
+const historyKeys = 12
+
+func startWriters(t *testing.T, nodes []*node, pause time.Duration) *writers {
+	ctx, cancel := context.WithCancel(t.Context())
+	var all sync.WaitGroup
+	w := &writers{t: t, nodes: nodes, began: time.Now(), stop: func() { cancel(); all.Wait() }}
+	t.Cleanup(w.stop)
+	// The patient ones are still there when a paused leader wakes up.
+	for id, patience := range []time.Duration{2 * time.Second, 2 * time.Second, 2 * time.Second, time.Minute, time.Minute} {
+		all.Go(func() {
+			random := rand.New(rand.NewPCG(7, uint64(id)))
+			for feed.Pause(ctx, 20*time.Millisecond) {
+				if n := nodes[random.IntN(len(nodes))]; n.leads() {
+					w.write(ctx, n, random, pause, patience)
+				}
+			}
+		})
+	}
+	return w
+}
+
+// write writes to one node until that fails.
+func (w *writers) write(ctx context.Context, n *node, random *rand.Rand, pause, patience time.Duration) {
+	client, err := n.dial(ctx)
+	if err != nil {
+		return
+	}
+	defer client.Close()
+	for feed.Pause(ctx, time.Duration(random.Int64N(int64(2*pause)))) {
+		command := []string{"incr", "incr", "incr", "getset", "getset", "setnx", "setnx", "del"}[random.IntN(8)]
+		op := keyOp{command, fmt.Sprint("value", random.IntN(historyKeys)), fmt.Sprint(random.Uint64())}
+		args := []string{command, op.key, op.value}
+		switch command {
+		case "incr":
+			op.key = fmt.Sprint("counter", random.IntN(historyKeys))
+			args = []string{command, op.key}
+		case "del":
+			args = args[:2]
+		}
+		wait, cancel := context.WithTimeout(w.t.Context(), patience)
+		called := time.Now()
+		reply, err := client.Do(wait, args...)
+		if cancel(); err == nil && reply.Status == proto.StatusClientError {
+			return // a refusal promises that nothing was written
+		}
+		result := opResult{strings.Join(reply.Values, ""), err != nil || reply.Err() != nil}
+		if w.record(op, result, called); result.unknown {
+			return
+		}
+	}
+}
+
+func (w *writers) record(op keyOp, result opResult, called time.Time) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	returned := int64(time.Since(w.began))
+	if result.unknown {
+		returned = math.MaxInt64
+	}
+	w.history = append(w.history, porcupine.Operation{Input: op, Output: result, Call: int64(called.Sub(w.began)), Return: returned})
+}
+
+// ackedSince returns when the writes that began after since were acknowledged.
+func (w *writers) ackedSince(since time.Time) (times []time.Time) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, op := range w.history {
+		if op.Call > int64(since.Sub(w.began)) && op.Return != math.MaxInt64 {
+			times = append(times, w.began.Add(time.Duration(op.Return)))
+		}
+	}
+	return times
+}
+
+func (w *writers) awaitProgress() {
+	w.t.Helper()
+	since := time.Now()
+	testkit.Eventually(w.t, func() string { return testkit.Unless(len(w.ackedSince(since)) >= 20, "writes do not resume") })
+}
+
+func (w *writers) longestGap(since time.Time) (gap time.Duration) {
+	for _, at := range w.ackedSince(since) {
+		gap, since = max(gap, at.Sub(since)), at
+	}
+	return gap
+}
+
+// check ends the history with a read of every key, so that it is linearizable
+// only if no acknowledged write is lost and none was applied twice.
+func (w *writers) check(leader *node) {
+	w.t.Helper()
+	acked, unknown := map[string]int{}, map[string]int{}
+	for _, op := range w.history {
+		if key := op.Input.(keyOp).key; op.Output.(opResult).unknown {
+			unknown[key]++
+		} else {
+			acked[key]++
+		}
+	}
+	good := len(w.ackedSince(w.began))
+	w.t.Logf("%d writes were acknowledged, and %d have an unknown outcome", good, len(w.history)-good)
+	for i := range historyKeys {
+		for _, key := range []string{fmt.Sprint("counter", i), fmt.Sprint("value", i)} {
+			called, value := time.Now(), leader.do("get", key)
+			w.record(keyOp{"get", key, ""}, opResult{value: value}, called)
+			if n, _ := strconv.Atoi(value); strings.HasPrefix(key, "counter") && (n < acked[key] || n > acked[key]+unknown[key]) {
+				w.t.Errorf("%s is %d after %d acknowledged increments and %d unknown", key, n, acked[key], unknown[key])
+			}
+		}
+	}
+	if verdict := porcupine.CheckOperationsTimeout(keysModel, w.history, 5*time.Minute); verdict != porcupine.Ok {
+		w.t.Errorf("the history's check for linearizability says %s", verdict)
+	}
+}
+
+func TestKeysModelFindsLostAndDoubledWrites(t *testing.T) {
+	incr, get := keyOp{"incr", "n", ""}, keyOp{"get", "n", ""}
+	for final, want := range map[string]bool{"": false, "1": true, "2": true, "3": false} {
+		got := porcupine.CheckOperations(keysModel, []porcupine.Operation{
+			{Input: incr, Output: opResult{value: "1"}, Call: 1, Return: 2},
+			{Input: incr, Output: opResult{unknown: true}, Call: 3, Return: math.MaxInt64},
+			{Input: get, Output: opResult{value: final}, Call: 4, Return: 5},
+		})
+		if got != want {
+			t.Errorf("a counter that ends at %q passes: %v, want %v", final, got, want)
+		}
+	}
+}

@@ -1,0 +1,86 @@
+package e2e
+
+import (
+	"errors"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
+)
+
+var foldedCounter = binlog.KVKey([]byte("n"))
+
+// countAMonthAgo adds 1 to the counter of a stopped master, in a tally of its own.
+func countAMonthAgo(n *node) {
+	n.t.Helper()
+	store, err := engine.Open(n.dir, engine.Options{Now: func() time.Time { return time.Now().AddDate(0, -1, 0) }})
+	if err != nil {
+		n.t.Fatal(err)
+	}
+	_, err = store.Lead(engine.Lead{Mirrored: true})
+	if err == nil {
+		_, err = store.Write(func(tx *engine.Tx) error {
+			_, err := tx.Incr(foldedCounter, 1)
+			return err
+		})
+	}
+	if err = errors.Join(err, store.Close()); err != nil {
+		n.t.Fatal(err)
+	}
+}
+
+// storedCounter returns the counter's row in the folder of a stopped node.
+func storedCounter(n *node) (row binlog.Row) {
+	n.t.Helper()
+	store, err := engine.Open(n.dir, engine.Options{})
+	if err != nil {
+		n.t.Fatal(err)
+	}
+	err = store.Read(func(v *engine.View) error {
+		stored, _ := v.Stored(foldedCounter)
+		row = stored.Clone()
+		return nil
+	})
+	if err = errors.Join(err, store.Close()); err != nil {
+		n.t.Fatal(err)
+	}
+	return row
+}
+
+func TestAMirrorFoldsOldTalliesBesideRelease1(t *testing.T) {
+	t.Parallel()
+	m := newMesh(t, 2)
+	current, old := m.nodes[0], m.nodes[1]
+	old.path = testkit.Release1(t)
+	for range 3 {
+		countAMonthAgo(current)
+	}
+	current.start()
+	old.start()
+	converge(current, old)
+
+	// The replica lets the test look at the row while both masters run.
+	replica := newNode(t, "--replica-of", current.feed)
+	count := 3
+	testkit.Eventually(t, func() string {
+		current.do("incr", "n")
+		old.do("incr", "n")
+		count += 2
+		replica.start()
+		replica.awaitReply(strconv.Itoa(count), "get", "n")
+		replica.stop()
+		row := storedCounter(replica)
+		return testkit.Unless(string(row.Value) == "3", "the old tallies are not folded: %+v", row)
+	})
+	converge(current, old)
+	old.want(strconv.Itoa(count), "get", "n")
+
+	current.stop()
+	old.stop()
+	if here, there := storedCounter(current), storedCounter(old); !here.Equal(there) {
+		t.Errorf("the mirror holds %+v, and release 1 %+v", here, there)
+	}
+}

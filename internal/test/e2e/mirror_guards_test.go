@@ -1,0 +1,125 @@
+package e2e
+
+import (
+	encoding "encoding/binary"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/daemon"
+	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
+	"github.com/ssdbjet/ssdbjet/sink"
+)
+
+func TestAMirrorWithAFastClockIsPaused(t *testing.T) {
+	t.Parallel()
+	m := newMesh(t, 2)
+	a, fast := m.nodes[0], m.nodes[1]
+	store, err := engine.Open(fast.dir, engine.Options{Now: func() time.Time { return time.Now().Add(time.Hour) }})
+	if err == nil {
+		_, err = store.Lead(engine.Lead{Mirrored: true})
+	}
+	if err == nil {
+		_, err = store.Write(func(tx *engine.Tx) error { tx.Set(binlog.KVKey([]byte("k")), []byte("future")); return nil })
+	}
+	if err != nil || store.Close() != nil {
+		t.Fatal(err)
+	}
+	a.start()
+	a.do("setx", "k", "honest", "600")
+	fast.start()
+	a.awaitLink(sink.OutOfSync, "ahead of this node's clock")
+	a.want("honest", "get", "k")
+
+	fast.stop()
+	removeAll(t, fast.dir)
+	fast.start()
+	converge(a, fast)
+	fast.want("honest", "get", "k")
+}
+
+// backdateLinks restarts a master, whose links were then last caught up so long
+// ago. A grace short enough to wait out would also run out on a busy machine.
+func backdateLinks(n *node, ago time.Duration) {
+	n.t.Helper()
+	peer := n.status().Following[0]
+	n.stop()
+	store, err := engine.Open(n.dir, engine.Options{})
+	if err != nil {
+		n.t.Fatal(err)
+	}
+	_, err = store.Write(func(tx *engine.Tx) error {
+		tx.SetNote("mirror/peer/"+peer.Dataset.String(), encoding.BigEndian.AppendUint64(nil, uint64(time.Now().Add(-ago).UnixMilli())))
+		return nil
+	})
+	if err = errors.Join(err, store.Close()); err != nil {
+		n.t.Fatal(err)
+	}
+	n.start()
+}
+
+func TestALinkGrowsStaleOnlyWhenCut(t *testing.T) {
+	t.Parallel()
+	m := newMesh(t, 2, "--tombstone-grace", "20s")
+	a, b := m.nodes[0], m.nodes[1]
+	a.start()
+	b.start()
+	b.awaitLink(sink.Sync, "")
+	a.awaitLink(sink.Sync, "")
+	m.links[[2]*node{a, b}].Cut()
+	a.awaitLink(sink.OutOfSync, "--tombstone-grace")
+	b.awaitLink(sink.Sync, "")
+}
+
+func TestMirrorsThatWereApartTooLongWaitForResync(t *testing.T) {
+	t.Parallel()
+	for _, mode := range []string{"--merge", "--replace"} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			m := startMesh(t, 2, "--tombstone-grace", "1h")
+			a, away := m.nodes[0], m.nodes[1]
+			replica := startNode(t, "--replica-of", away.feed)
+			m.cut(a, away)
+			for _, n := range m.nodes {
+				backdateLinks(n, time.Hour)
+			}
+			a.do("set", "stayed", "v")
+			away.do("set", "away", "v")
+			for _, n := range m.nodes {
+				n.awaitLink(sink.OutOfSync, "--tombstone-grace")
+			}
+			m.heal()
+			for _, n := range m.nodes {
+				n.logged("not merging: this link was last caught up")
+			}
+			a.want("0", "exists", "away")
+			mustFail(t, "resync --merge", "resync", "--addr", a.addr)
+
+			mustRun(t, "resync", mode, "--addr", away.addr)
+			away.awaitReply("v", "get", "stayed")
+			mustRun(t, "resync", "--merge", "--addr", a.addr)
+			a.await("a finished COPY", func(s daemon.Status) bool { return s.Following[0].Position == away.status().Position })
+			replica.mustEqual(away)
+			for _, n := range m.nodes {
+				n.want(map[string]string{"--merge": "1", "--replace": "0"}[mode], "exists", "away")
+			}
+		})
+	}
+}
+
+func TestAWipedMirrorTakesItsFeedBackOnASharedBroker(t *testing.T) {
+	t.Parallel()
+	broker := startNATS(t, "")
+	a := startNode(t, "--nats", broker.url, "--feed", "a", "--mirror", "b")
+	b := startNode(t, "--nats", broker.url, "--feed", "b", "--mirror", "a")
+	a.do("incr", "n", "5")
+	converge(a, b)
+	a.kill()
+	removeAll(t, a.dir)
+	a.start()
+	a.awaitReply("5", "get", "n")
+	a.do("incr", "n", "1")
+	converge(a, b)
+	b.want("6", "get", "n")
+}

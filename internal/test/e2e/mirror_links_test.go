@@ -1,0 +1,172 @@
+package e2e
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ssdbjet/ssdbjet/daemon"
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
+	"github.com/ssdbjet/ssdbjet/sink"
+)
+
+// withoutFlag returns args without a flag and its value.
+func withoutFlag(args []string, flag string) []string {
+	at := slices.Index(args, flag)
+	return slices.Concat(args[:at], args[at+2:])
+}
+
+func TestARewindOfMirrorsIsNotUndoneByThePeersLog(t *testing.T) {
+	t.Parallel()
+	m := startMesh(t, 2)
+	a, b := m.nodes[0], m.nodes[1]
+	a.do("set", "k", "v")
+	converge(a, b)
+	file := a.backUp()
+	a.do("del", "k")
+	converge(a, b)
+
+	mirroring := a.args
+	a.args = withoutFlag(a.args, "--mirror")
+	a.restoreFrom(file, "--rewind")
+	b.awaitLink(sink.Sync, "")
+	mustRun(t, "resync", "--replace", "--addr", b.addr)
+	b.awaitReply("v", "get", "k")
+
+	a.stop()
+	a.args = mirroring
+	a.start()
+	converge(a, b)
+	a.want("v", "get", "k")
+}
+
+func TestAWipedMirrorRefusesClientsUntilItIsFilled(t *testing.T) {
+	t.Parallel()
+	m := startMesh(t, 2, "--sync-speed", "4KiB")
+	a, b := m.nodes[0], m.nodes[1]
+	testkit.Fill(t, b.client(), 10000)
+	b.do("set", "zz", "last")
+	a.kill()
+	removeAll(t, a.dir)
+
+	mustRefuse := func() {
+		t.Helper()
+		for _, request := range [][]string{{"get", "zz"}, {"del", "zz"}} {
+			if reply, err := a.try(request...); err == nil || !strings.Contains(err.Error(), "first COPY") {
+				t.Fatalf("%q during the first COPY gave %v, %v", request, reply, err)
+			}
+		}
+		if s := a.status(); s.Healthy {
+			t.Fatalf("healthy during the first COPY: %+v", s)
+		}
+	}
+	a.start()
+	a.await("some rows", func(s daemon.Status) bool { return s.Position.Seq > 0 })
+	mustRefuse()
+	replica := startNode(t, "--replica-of", a.feed)
+	replica.awaitLink(sink.Disconnected, "first COPY")
+
+	// The store is not empty any more, and its peer cannot be reached.
+	b.stop()
+	a.kill()
+	a.start()
+	mustRefuse()
+
+	b.args = withoutFlag(b.args, "--sync-speed")
+	b.start()
+	a.awaitReply("last", "get", "zz")
+	a.do("del", "zz")
+	converge(a, b)
+	b.want("0", "exists", "zz")
+	replica.mustEqual(a)
+}
+
+func TestANewMirrorTakesClientsWithoutItsPeers(t *testing.T) {
+	t.Parallel()
+	m := newMesh(t, 2)
+	for _, n := range m.nodes {
+		n.start()
+		n.awaitReply("1", "set", n.addr, "v")
+	}
+	converge(m.nodes...)
+}
+
+// promoteAMirrorsReplica returns a node that has replaced the mirror "a", and that
+// mirror's peer "b". The link from b was last caught up so long ago.
+func promoteAMirrorsReplica(t *testing.T, ago time.Duration) (promoted, b *node) {
+	t.Helper()
+	broker := startNATS(t, "")
+	a := startNode(t, "--nats", broker.url, "--feed", "a", "--mirror", "b")
+	b = startNode(t, "--nats", broker.url, "--feed", "b", "--mirror", "a")
+	a.awaitReply("1", "set", "k", "v")
+	converge(a, b)
+	b.stop()
+	backdateLinks(a, ago)
+
+	promoted = startNode(t, "--nats", broker.url, "--replica-of", "a")
+	promoted.logged("the master merges other feeds")
+	a.stop()
+	mustRun(t, "promote", "--addr", promoted.addr)
+	b.start()
+	return promoted, b
+}
+
+func awaitMissingLink(n *node) {
+	n.t.Helper()
+	n.await("the missing link", func(s daemon.Status) bool {
+		return s.Role == daemon.RoleMaster && !s.Healthy && strings.Contains(s.Reason, "/b: restart it with --mirror")
+	})
+}
+
+func restartAsMirror(n *node) {
+	n.t.Helper()
+	n.stop()
+	n.args = append(withoutFlag(n.args, "--replica-of"), "--feed", "a", "--mirror", "b")
+	n.start()
+}
+
+func TestAPromotedReplicaOfAMirrorNamesItsMissingLinks(t *testing.T) {
+	t.Parallel()
+	promoted, b := promoteAMirrorsReplica(t, time.Minute)
+	awaitMissingLink(promoted)
+	b.do("set", "from the peer", "v")
+
+	restartAsMirror(promoted)
+	converge(promoted, b)
+	promoted.want("v", "get", "from the peer")
+	if s := promoted.status(); !s.Healthy {
+		t.Errorf("not healthy with its link: %s", s.Reason)
+	}
+}
+
+func TestTheHeirOfAPromotedReplicaLacksTheLinksToo(t *testing.T) {
+	t.Parallel()
+	first, _ := promoteAMirrorsReplica(t, time.Minute)
+	second := startNode(t, first.args[slices.Index(first.args, "--nats"):]...)
+	second.awaitSync(first)
+	second.do("catchup")
+	first.stop()
+	mustRun(t, "promote", "--addr", second.addr)
+	second.await("missing links", func(s daemon.Status) bool { return strings.Contains(s.Reason, "restart it with --mirror") })
+}
+
+func TestAPromotedReplicaOfAMirrorCanLeadAlone(t *testing.T) {
+	t.Parallel()
+	promoted, _ := promoteAMirrorsReplica(t, time.Minute)
+	promoted.stop()
+	promoted.start()
+	awaitMissingLink(promoted)
+	mustFail(t, "does not merge", "promote", "--addr", promoted.addr)
+	mustRun(t, "promote", "--force", "--addr", promoted.addr)
+	promoted.stop()
+	promoted.start()
+	promoted.await("health", func(s daemon.Status) bool { return s.Healthy })
+}
+
+func TestAPromotedReplicaOfAMirrorKeepsTheGraceGuard(t *testing.T) {
+	t.Parallel()
+	promoted, _ := promoteAMirrorsReplica(t, 100*time.Hour)
+	restartAsMirror(promoted)
+	promoted.awaitLink(sink.OutOfSync, "--tombstone-grace")
+}

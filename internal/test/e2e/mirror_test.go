@@ -1,0 +1,300 @@
+package e2e
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/ssdbjet/ssdbjet/daemon"
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
+	"github.com/ssdbjet/ssdbjet/sink"
+)
+
+// mesh is masters that each run a broker, and mirror all the others through
+// links that can be cut.
+type mesh struct {
+	nodes []*node
+	links map[[2]*node]*testkit.Link // the first follows the second
+}
+
+// newMesh returns masters that have not started.
+func newMesh(t testing.TB, size int, args ...string) *mesh {
+	m := &mesh{links: map[[2]*node]*testkit.Link{}}
+	for range size {
+		m.nodes = append(m.nodes, newNode(t, args...))
+	}
+	for _, n := range m.nodes {
+		for _, peer := range m.nodes {
+			if peer != n {
+				link := testkit.StartLink(t, peer.natsAddr, 0)
+				m.links[[2]*node{n, peer}], n.args = link, append(n.args, "--mirror", "nats://"+link.Addr+"/main")
+			}
+		}
+	}
+	return m
+}
+
+func startMesh(t testing.TB, size int, args ...string) *mesh {
+	m := newMesh(t, size, args...)
+	for _, n := range m.nodes {
+		n.start()
+	}
+	converge(m.nodes...)
+	return m
+}
+
+// cut parts the given masters from one another.
+func (m *mesh) cut(nodes ...*node) {
+	for ends, link := range m.links {
+		if slices.Contains(nodes, ends[0]) && slices.Contains(nodes, ends[1]) {
+			link.Cut()
+		}
+	}
+}
+
+func (m *mesh) heal() {
+	for _, link := range m.links {
+		link.Restore()
+	}
+}
+
+// converge waits until every link of the masters is in SYNC at the position of
+// one of them, and fails if they then differ. It returns their statuses.
+func converge(masters ...*node) (all []daemon.Status) {
+	t := masters[0].t
+	t.Helper()
+	testkit.Eventually(t, func() string {
+		all = all[:0]
+		for _, n := range masters {
+			all = append(all, n.status())
+		}
+		for i, s := range all {
+			for _, l := range s.Following {
+				if l.State != sink.Sync || !slices.ContainsFunc(all, func(peer daemon.Status) bool { return peer.Position == l.Position }) {
+					return fmt.Sprintf("%s is not in SYNC: %+v", s.Address, l)
+				}
+			}
+			if masters[i].status().Position != s.Position {
+				return s.Address + " still writes to its feed"
+			}
+		}
+		return ""
+	})
+	first := masters[0].contents()
+	for _, n := range masters[1:] {
+		if diff := n.contents().Diff(first); diff != "" {
+			t.Fatalf("%s says SYNC, but %s", n.addr, diff)
+		}
+	}
+	return all
+}
+
+func TestThreeMirrorsConvergeThroughAPartition(t *testing.T) {
+	t.Parallel()
+	m := startMesh(t, 3)
+	replica := startNode(t, "--replica-of", m.nodes[2].feed)
+	rng := rand.New(rand.NewPCG(3, 3))
+	write := func(phase string) {
+		t.Helper()
+		var waits []func()
+		for who, n := range m.nodes {
+			c := n.client()
+			for i := range 200 {
+				row, score := fmt.Sprint("row", rng.IntN(20)), fmt.Sprint(rng.IntN(100))
+				c.Send("incr", "counter", "1")
+				c.Send("qpush", "queue", fmt.Sprint(phase, who, "-", i))
+				others := [][]string{
+					{"set", row, score}, {"setx", row, score, "1000"}, {"incr", row, score}, {"del", row},
+					{"hset", "hash", row, score}, {"hincr", "hash", row, score}, {"hdel", "hash", row},
+					{"zset", "zset", row, score}, {"zincr", "zset", row, score}, {"zdel", "zset", row},
+					{"qpush_front", "work", score}, {"qpush_back", "work", score}, {"qpop", "work"},
+				}
+				c.Send(others[rng.IntN(len(others))]...)
+			}
+			if err := c.Flush(); err != nil {
+				t.Fatal(err)
+			}
+			waits = append(waits, func() {
+				for range 3 * 200 {
+					if reply, err := c.ReceiveReply(); err != nil || reply.Err() != nil {
+						t.Fatal(reply, err)
+					}
+				}
+			})
+		}
+		for _, wait := range waits {
+			wait()
+		}
+	}
+	write("before")
+	m.cut(m.nodes...)
+	write("during")
+	m.heal()
+	write("after")
+
+	quiet := converge(m.nodes...)
+	for _, n := range m.nodes {
+		n.want("1800", "get", "counter")
+		n.want("1800", "qsize", "queue")
+	}
+	replica.mustEqual(m.nodes[2])
+	if items := strings.Split(replica.do("qrange", "queue", "0", "9999"), ","); len(slices.Compact(slices.Sorted(slices.Values(items)))) != 1800 {
+		t.Error("the queue's 1800 items are not all different")
+	}
+	// A write is logged once on each master, and an echo of it never.
+	m.nodes[0].do("set", "last", "v")
+	for i, s := range converge(m.nodes...) {
+		if s.Position.Seq != quiet[i].Position.Seq+1 {
+			t.Errorf("one write took master %d from %v to %v", i, quiet[i].Position, s.Position)
+		}
+	}
+}
+
+func TestMirrorsSettleWhatWasWrittenApart(t *testing.T) {
+	t.Parallel()
+	m := startMesh(t, 2)
+	a, b := m.nodes[0], m.nodes[1]
+	m.cut(a, b)
+	a.do("set", "k", "first")
+	b.do("set", "k", "second")
+	a.want("5", "incr", "n", "5")
+	b.want("3", "incr", "n", "3")
+	m.heal()
+	for i, s := range converge(a, b) {
+		m.nodes[i].want("second", "get", "k")
+		m.nodes[i].want("8", "get", "n")
+		if l := s.Following[0]; l.Conflicts != 1 || l.OutOfSyncCount != 0 {
+			t.Errorf("want one conflict and no gap: %+v", l)
+		}
+	}
+}
+
+func TestAnEmptyOrWipedMirrorJoins(t *testing.T) {
+	t.Parallel()
+	m := newMesh(t, 2)
+	a, b := m.nodes[0], m.nodes[1]
+	a.start()
+	a.do("qpush", "q", "1", "2", "3")
+	a.do("incr", "n", "5")
+	b.start()
+	converge(a, b)
+	a.want("1,2,3", "qrange", "q", "0", "9")
+
+	a.kill()
+	removeAll(t, a.dir)
+	a.start()
+	a.do("incr", "n", "1")
+	b.do("qpush", "q", "4")
+	converge(a, b)
+	a.want("1,2,3,4", "qrange", "q", "0", "9")
+	b.want("6", "get", "n")
+}
+
+func TestAWriteOutlivesItsMasterThroughAThird(t *testing.T) {
+	t.Parallel()
+	m := startMesh(t, 3)
+	a, b, c := m.nodes[0], m.nodes[1], m.nodes[2]
+	m.cut(a, c)
+	m.cut(b, c)
+	a.do("set", "k", "v")
+	b.awaitReply("v", "get", "k")
+	a.stop()
+	m.links[[2]*node{c, b}].Restore()
+	c.awaitReply("v", "get", "k")
+}
+
+func TestMirrorsHealAGapInBothDirections(t *testing.T) {
+	t.Parallel()
+	m := startMesh(t, 2, "--retention", "1MiB")
+	a, b := m.nodes[0], m.nodes[1]
+	const rows = 5000
+	setNoise(t, a.client(), rand.New(rand.NewPCG(1, 2)), rows, 20, numbered("shared"))
+	a.do("set", "deleted", "v")
+	converge(a, b)
+	m.cut(a, b)
+	b.stop()
+	a.do("del", "deleted")
+	b.start()
+	for _, n := range m.nodes {
+		n.do("hset", "written", n.addr, "v")
+		n.do("incr", "n", "1")
+		overrun(n)
+	}
+	m.heal()
+	for i, s := range converge(a, b) {
+		m.nodes[i].want("0", "exists", "deleted")
+		m.nodes[i].want("2", "hsize", "written")
+		m.nodes[i].want("2", "get", "n")
+		if l := s.Following[0]; l.OutOfSyncCount == 0 || l.Copy.Rows > rows/20 {
+			t.Errorf("want a gap, healed by few rows: %+v", l)
+		}
+	}
+}
+
+func TestMastersThatBothHoldDataJoin(t *testing.T) {
+	t.Parallel()
+	a, b := startNode(t), startNode(t)
+	for _, n := range []*node{a, b} {
+		n.do("set", "k", n.addr)
+		n.do("hset", "h", n.addr, "v")
+		n.do("qpush", "q", n.addr)
+	}
+	mirror := func(n, peer *node) {
+		n.stop()
+		n.args = append(n.args, "--mirror", peer.feed)
+		n.start()
+	}
+	mirror(a, b)
+	a.awaitLink(sink.OutOfSync, "start its master with --mirror too")
+	mirror(b, a)
+	converge(a, b)
+	a.want(b.addr, "get", "k")
+	a.want("2", "hsize", "h")
+	b.want(a.addr+","+b.addr, "qrange", "q", "0", "9")
+}
+
+func TestAMirrorRefusesItsOwnFeed(t *testing.T) {
+	t.Parallel()
+	n := newNode(t)
+	n.args = append(n.args, "--mirror", "nats://"+testkit.StartLink(t, n.natsAddr, 0).Addr+"/main")
+	n.start()
+	n.awaitLink(sink.OutOfSync, "mend the --mirror URL")
+}
+
+func TestAReplicaExpiresKeysWithoutItsMaster(t *testing.T) {
+	t.Parallel()
+	master := startNode(t)
+	replica := startNode(t, "--replica-of", master.feed)
+	replica.awaitSync(master)
+	master.do("setx", "k", "v", "3")
+	replica.awaitSync(master)
+	master.kill()
+	replica.awaitReply("0", "exists", "k")
+}
+
+func TestARenewedKeyLivesOnMirrorAndReplica(t *testing.T) {
+	t.Parallel()
+	m := startMesh(t, 2)
+	a, b := m.nodes[0], m.nodes[1]
+	link := testkit.StartLink(t, a.natsAddr, 0)
+	replica := startNode(t, "--replica-of", "nats://"+link.Addr+"/main")
+	replica.awaitSync(a)
+	a.do("setx", "k", "v", "4")
+	b.awaitReply("v", "get", "k")
+	replica.awaitReply("v", "get", "k")
+	m.cut(a, b)
+	link.Cut()
+	a.want("1", "expire", "k", "1000")
+	for _, n := range []*node{b, replica} {
+		n.stop()
+		n.start()
+		n.awaitReply("0", "exists", "k")
+	}
+	m.heal()
+	link.Restore()
+	converge(a, b)
+	replica.mustEqual(a)
+	a.want("v", "get", "k")
+}

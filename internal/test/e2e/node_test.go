@@ -1,0 +1,199 @@
+package e2e
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/ssdbjet/ssdbjet/daemon"
+	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
+	"github.com/ssdbjet/ssdbjet/sink"
+)
+
+// node is an `ssdbjet serve`.
+type node struct {
+	process
+	dir, addr string
+	// natsAddr is where its embedded broker listens, and feed the URL of the
+	// feed "main" there.
+	natsAddr, feed string
+	password       string
+}
+
+// newNode returns a node that has not started. Unless args has --nats it is
+// given an address for a broker of its own.
+func newNode(t testing.TB, args ...string) *node {
+	t.Helper()
+	n := &node{dir: filepath.Join(t.TempDir(), "data"), addr: testkit.FreeAddr(t)}
+	n.path, n.args = binary, append([]string{"serve", "--dir", n.dir, "--listen", n.addr}, args...)
+	if !slices.Contains(args, "--nats") {
+		n.natsAddr = testkit.FreeAddr(t)
+		n.feed, n.args = "nats://"+n.natsAddr+"/main", append(n.args, "--nats-listen", n.natsAddr)
+	}
+	if i := slices.Index(args, "--auth"); i >= 0 {
+		n.password = args[i+1]
+	}
+	n.own(t)
+	return n
+}
+
+func startNode(t testing.TB, args ...string) *node {
+	t.Helper()
+	n := newNode(t, args...)
+	n.start()
+	return n
+}
+
+// startNodeWith is startNode with another build of ssdbjet.
+func startNodeWith(t testing.TB, program string, args ...string) *node {
+	t.Helper()
+	n := newNode(t, args...)
+	n.path = program
+	n.start()
+	return n
+}
+
+func (n *node) dial(ctx context.Context) (*proto.Client, error) {
+	return proto.Dial(ctx, n.addr, proto.DialOptions{Password: n.password})
+}
+
+// client returns a new connection, which is closed when the test ends.
+func (n *node) client() *proto.Client {
+	n.t.Helper()
+	c, err := n.dial(n.t.Context())
+	if err != nil {
+		n.t.Fatal(err)
+	}
+	n.t.Cleanup(func() { c.Close() })
+	return c
+}
+
+// try sends one request on a connection of its own.
+func (n *node) try(args ...string) (proto.Reply, error) {
+	ctx, cancel := context.WithTimeout(n.t.Context(), testkit.Patience)
+	defer cancel()
+	c, err := n.dial(ctx)
+	if err != nil {
+		return proto.Reply{}, err
+	}
+	defer c.Close()
+	reply, err := c.Do(ctx, args...)
+	if err == nil {
+		err = reply.Err()
+	}
+	return reply, err
+}
+
+// do sends one request that must succeed, and returns the reply's values,
+// joined by commas.
+func (n *node) do(args ...string) string {
+	n.t.Helper()
+	reply, err := n.try(args...)
+	if err != nil {
+		n.t.Fatalf("%.200q: %v", args, err)
+	}
+	return strings.Join(reply.Values, ",")
+}
+
+// want fails unless the request's reply is as given, in the form of do.
+func (n *node) want(reply string, args ...string) {
+	n.t.Helper()
+	if got := n.do(args...); got != reply {
+		n.t.Fatalf("%q on %s = %.200q, want %.200q", args, n.addr, got, reply)
+	}
+}
+
+// awaitReply waits until the request's reply is as given, in the form of do.
+func (n *node) awaitReply(want string, args ...string) {
+	n.t.Helper()
+	testkit.Eventually(n.t, func() string {
+		reply, err := n.try(args...)
+		got := strings.Join(reply.Values, ",")
+		return testkit.Unless(err == nil && got == want, "%q on %s = %.200q, %v; want %.200q", args, n.addr, got, err, want)
+	})
+}
+
+func (n *node) status() (s daemon.Status) {
+	n.t.Helper()
+	reply, err := n.try("jet", "status")
+	// A node that steps down closes its clients' connections, and goes on serving.
+	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) {
+		reply, err = n.try("jet", "status")
+	}
+	if err != nil {
+		n.t.Fatalf("the status of %s: %v", n.addr, err)
+	}
+	if err := json.Unmarshal([]byte(reply.Values[0]), &s); err != nil {
+		n.t.Fatal(err)
+	}
+	return s
+}
+
+// await waits until the node's status satisfies ok, and returns that status.
+func (n *node) await(what string, ok func(daemon.Status) bool) (s daemon.Status) {
+	n.t.Helper()
+	testkit.Eventually(n.t, func() string {
+		s = n.status()
+		return testkit.Unless(ok(s), "%s never showed %s: %+v", n.addr, what, s)
+	})
+	return s
+}
+
+// awaitLink waits until the first thing that the node follows is in a state, for
+// a reason that holds the given text.
+func (n *node) awaitLink(state sink.State, reason string) daemon.Link {
+	n.t.Helper()
+	return n.await(string(state)+" "+reason, func(s daemon.Status) bool {
+		return len(s.Following) > 0 && s.Following[0].State == state && strings.Contains(s.Following[0].Reason, reason)
+	}).Following[0]
+}
+
+// awaitSync waits until a replica is in SYNC at its master's position.
+func (n *node) awaitSync(master *node) daemon.Link {
+	n.t.Helper()
+	return n.await("SYNC with "+master.addr, func(s daemon.Status) bool {
+		return len(s.Following) > 0 && s.Following[0].State == sink.Sync && s.Position == master.status().Position
+	}).Following[0]
+}
+
+// contents reads all that a node serves, and checks its sizes against its rows.
+func (n *node) contents() testkit.Contents {
+	n.t.Helper()
+	client := n.client()
+	defer client.Close()
+	c := testkit.ServedContents(n.t, client)
+	check := func(command, name string, rows int) {
+		if size := testkit.Ask(n.t, client, command, name)[0]; size != fmt.Sprint(rows) {
+			n.t.Errorf("%s %q on %s = %s, but it has %d rows", command, name, n.addr, size, rows)
+		}
+	}
+	for name, rows := range c.Hashes {
+		check("hsize", name, len(rows))
+	}
+	for name, rows := range c.ZSets {
+		check("zsize", name, len(rows))
+	}
+	for name, items := range c.Queues {
+		check("qsize", name, len(items))
+	}
+	return c
+}
+
+// mustEqual waits for SYNC with a master that takes no writes, and fails if the
+// replica then differs from it.
+func (n *node) mustEqual(master *node) daemon.Link {
+	n.t.Helper()
+	link := n.awaitSync(master)
+	if diff := n.contents().Diff(master.contents()); diff != "" {
+		n.t.Fatalf("%s says SYNC, but %s", n.addr, diff)
+	}
+	return link
+}

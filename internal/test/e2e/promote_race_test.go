@@ -1,0 +1,151 @@
+package e2e
+
+import (
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/ssdbjet/ssdbjet/daemon"
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
+)
+
+// promoteAtOnce promotes both nodes together, and fails unless exactly one succeeds.
+func promoteAtOnce(t *testing.T, nodes [2]*node, flags ...string) (winner, loser *node) {
+	t.Helper()
+	var said [2]string
+	var status [2]int
+	var both sync.WaitGroup
+	for i, n := range nodes {
+		both.Go(func() {
+			stdout, stderr, code := run(t, append([]string{"promote", "--addr", n.addr}, flags...)...)
+			said[i] = stdout + stderr
+			status[i] = code
+		})
+	}
+	both.Wait()
+	if (status[0] == 0) == (status[1] == 0) {
+		t.Fatalf("the two promotions ended with %v, and said %q", status, said)
+	}
+	if status[0] == 0 {
+		return nodes[0], nodes[1]
+	}
+	return nodes[1], nodes[0]
+}
+
+func TestOneOfTwoPromotionsSucceeds(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		flags      string
+		alive, gap bool
+	}{
+		"dead master":         {},
+		"dead master, forced": {flags: "--force"},
+		"live master, forced": {flags: "--force", alive: true},
+		"gap, forced":         {flags: "--force", gap: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			nats, master, first := trio(t, "--retention", "1MiB")
+			replicas := [2]*node{first, startNode(t, "--nats", nats.url, "--replica-of", "main")}
+			master.do("set", "k", "v")
+			for _, n := range replicas {
+				n.awaitSync(master)
+			}
+			if c.gap {
+				replicas[0].stop()
+				replicas[1].stop()
+				overrun(master)
+			}
+			if !c.alive {
+				master.stop()
+			}
+			if c.gap {
+				replicas[0].start()
+				replicas[1].start()
+			}
+			winner, loser := promoteAtOnce(t, replicas, strings.Fields(c.flags)...)
+			winner.do("set", "k", "won")
+			loser.awaitReply("won", "get", "k")
+			loser.refuses("replica", "set", "k", "lost")
+		})
+	}
+}
+
+func TestForceWithoutABrokerGivesWayToALaterMaster(t *testing.T) {
+	t.Parallel()
+	for _, restart := range []bool{true, false} {
+		t.Run(map[bool]string{true: "stored", false: "running"}[restart], func(t *testing.T) {
+			t.Parallel()
+			nats, master, later := trio(t)
+			link := testkit.StartLink(t, nats.addr, 0)
+			forced := startNode(t, "--nats", "nats://"+link.Addr, "--replica-of", "main")
+			forced.awaitSync(master)
+			later.awaitSync(master)
+			master.stop()
+			link.Cut()
+			forced.promote("is lost here", "--force")
+			forced.do("set", "k", "forced")
+			if restart {
+				forced.kill()
+			}
+			later.promote("this node is the master")
+			later.do("set", "k", "later")
+			later.stop()
+
+			link.Restore()
+			if restart {
+				forced.start()
+			}
+			forced.logged("fenced")
+			later.start()
+			forced.awaitReply("later", "get", "k")
+			later.want("later", "get", "k")
+			forced.mustHaveSaved("set k forced")
+		})
+	}
+}
+
+// The master's restart opens an epoch that the forced node has never seen.
+func TestForceWithoutABrokerOverrulesAnEarlierMaster(t *testing.T) {
+	t.Parallel()
+	nats, master, forced := trio(t)
+	forced.awaitSync(master)
+	forced.stop()
+	master.stop()
+	master.start()
+	master.do("set", "k", "earlier")
+	master.stop()
+	nats.stop()
+	forced.start()
+	forced.promote("is lost here", "--force")
+	forced.do("set", "k", "forced")
+	forced.kill()
+
+	nats.start()
+	forced.start()
+	forced.await("its feed", func(s daemon.Status) bool { return len(s.Publishing) == 1 && s.Publishing[0].Published == s.Position })
+	master.start()
+	master.awaitReply("forced", "get", "k")
+}
+
+// The old master's broker comes back with it, so it publishes a new epoch before
+// the forced node can reach the feed.
+func TestForceWithoutABrokerOverrulesItsMasterAfterARestart(t *testing.T) {
+	t.Parallel()
+	master := startNode(t)
+	link := testkit.StartLink(t, master.natsAddr, 0)
+	forced := startNode(t, "--replica-of", "nats://"+link.Addr+"/main")
+	forced.awaitSync(master)
+	master.kill()
+	link.Cut()
+	forced.stop()
+	forced.start()
+	forced.promote("is lost here", "--force")
+	forced.do("set", "k", "forced")
+
+	master.start()
+	master.await("its new epoch in the feed", func(s daemon.Status) bool { return s.Publishing[0].Published == s.Position })
+	link.Restore()
+	master.awaitReply("forced", "get", "k")
+	forced.want("forced", "get", "k")
+}

@@ -1,0 +1,268 @@
+package e2e
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/ssdbjet/ssdbjet/daemon"
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
+	"github.com/ssdbjet/ssdbjet/sink"
+)
+
+func (n *node) promote(says string, flags ...string) {
+	n.t.Helper()
+	if out := mustRun(n.t, append([]string{"promote", "--addr", n.addr}, flags...)...); !strings.Contains(out, says) {
+		n.t.Fatalf("promote said %q, want %q", out, says)
+	}
+}
+
+// unpublished returns the changes that the node has saved, as "op key value".
+func (n *node) unpublished() (changes []string) {
+	n.t.Helper()
+	files, _ := filepath.Glob(filepath.Join(n.dir, "unpublished-*.jsonl")) // the pattern is sound
+	for _, file := range files {
+		text, err := os.ReadFile(file)
+		if err != nil {
+			n.t.Fatal(err)
+		}
+		for line := range strings.Lines(string(text)) {
+			var event struct{ Op, Key, Value string }
+			if err := json.Unmarshal([]byte(line), &event); err != nil {
+				n.t.Fatal(err)
+			}
+			changes = append(changes, strings.TrimSpace(event.Op+" "+event.Key+" "+event.Value))
+		}
+	}
+	return changes
+}
+
+func (n *node) mustHaveSaved(want ...string) {
+	n.t.Helper()
+	if got := n.unpublished(); !slices.Equal(got, want) {
+		n.t.Fatalf("%s saved %q, want %q", n.addr, got, want)
+	}
+}
+
+// fillSlowly writes 256 KiB that do not compress, for a COPY under --sync-speed.
+func (n *node) fillSlowly() {
+	n.t.Helper()
+	client, value := n.client(), make([]byte, 2048)
+	for i := range 128 {
+		_, _ = rand.Read(value) // it never fails
+		testkit.Ask(n.t, client, "set", fmt.Sprint("bulk", i), string(value))
+	}
+}
+
+func (n *node) awaitHalfCopied() {
+	n.t.Helper()
+	n.await("a COPY under way", func(s daemon.Status) bool {
+		return s.Dataset != 0 && s.Following[0].State == sink.Copy
+	})
+}
+
+func TestPromoteAfterACrash(t *testing.T) {
+	t.Parallel()
+	nats := startNATS(t, "")
+	link := testkit.StartLink(t, nats.addr, 0)
+	old := startNode(t, "--nats", "nats://"+link.Addr)
+	heir, other := startNode(t, "--nats", nats.url, "--replica-of", "main"), startNode(t, "--nats", nats.url, "--replica-of", "main")
+	old.do("set", "kept", "1")
+	heir.awaitSync(old)
+	copied := other.awaitSync(old).Copy
+	heir.refuses(old.addr, "set", "k", "v")
+	mustFail(t, "the master at "+old.addr+" is alive", "promote", "--addr", heir.addr)
+	mustFail(t, "the master already", "promote", "--addr", old.addr)
+
+	heir.stop()
+	old.do("set", "drained", "2")
+	other.awaitSync(old)
+	link.Cut()
+	old.do("set", "lost", "3")
+	old.do("del", "kept")
+	old.kill()
+	heir.start()
+	heir.promote("this node is the master")
+	heir.want("3", "incr", "drained")
+	if l := other.mustEqual(heir); l.OutOfSyncCount != 0 || l.Copy != copied {
+		t.Errorf("the other replica copied again: %+v", l)
+	}
+	other.refuses(heir.addr, "set", "k", "v")
+
+	heir.kill()
+	heir.start()
+	heir.want("4", "incr", "drained")
+
+	link.Restore()
+	old.start()
+	old.mustEqual(heir)
+	old.want("1", "get", "kept")
+	old.mustHaveSaved("set lost 3", "del kept")
+	old.refuses(heir.addr, "set", "k", "v")
+
+	// With the new master away, the old one still knows its place.
+	heir.stop()
+	old.stop()
+	old.start()
+	old.refuses("replica", "set", "k", "v")
+	old.promote("this node is the master")
+	heir.start()
+	old.want("5", "incr", "drained")
+	heir.mustEqual(old)
+	heir.mustHaveSaved()
+}
+
+func TestPromoteRefusesAnUnfinishedCopy(t *testing.T) {
+	t.Parallel()
+	nats := startNATS(t, "")
+	master := startNode(t, "--nats", nats.url, "--sync-speed", "8KiB")
+	master.fillSlowly()
+	replica := startNode(t, "--nats", nats.url, "--replica-of", "main")
+	replica.awaitHalfCopied()
+	master.kill()
+	mustFail(t, "COPY is not finished", "promote", "--addr", replica.addr)
+	mustFail(t, "COPY is not finished", "promote", "--force", "--addr", replica.addr)
+}
+
+func TestPromoteTakesOverFromALiveMaster(t *testing.T) {
+	t.Parallel()
+	old := startNode(t)
+	heir := startNode(t, "--replica-of", old.feed)
+	heir.awaitSync(old)
+	client, acked := old.client(), make(chan int)
+	go func() {
+		for n := 0; ; n++ {
+			if reply, err := client.Do(t.Context(), "incr", "n"); err != nil || reply.Err() != nil {
+				acked <- n
+				return
+			}
+		}
+	}()
+	heir.await("writes", func(s daemon.Status) bool { return s.Position.Seq > 0 })
+	heir.promote("no write is lost", "--force")
+	// The last write may have lost its reply.
+	if n, got := <-acked, heir.do("incr", "n", "0"); got != fmt.Sprint(n) && got != fmt.Sprint(n+1) {
+		t.Errorf("the new master counts %s of %d acknowledged increments", got, n)
+	}
+	if l := old.mustEqual(heir); l.OutOfSyncCount != 0 {
+		t.Errorf("the old master copied again: %+v", l)
+	}
+	old.mustHaveSaved()
+}
+
+func TestPromoteWithoutTheBroker(t *testing.T) {
+	t.Parallel()
+	nats := startNATS(t, "")
+	old, heir := startNode(t, "--nats", nats.url), startNode(t, "--nats", nats.url, "--replica-of", "main")
+	old.do("set", "kept", "1")
+	heir.awaitSync(old)
+	heir.stop()
+	old.do("set", "published", "2")
+	old.stop()
+	nats.stop()
+	heir.start()
+	mustFail(t, "with --force this node leads all the same", "promote", "--addr", heir.addr)
+	heir.promote("is lost here", "--force")
+	heir.do("set", "new", "3")
+	if s := heir.status(); s.Publishing[0].Unpublished != 1 {
+		t.Errorf("one write is unpublished, but the status says %+v", s.Publishing[0])
+	}
+
+	heir.kill()
+	nats.start()
+	heir.start()
+	heir.await("its feed", func(s daemon.Status) bool { return s.Healthy && s.Publishing[0].Published == s.Position })
+	old.start()
+	old.mustEqual(heir)
+	old.want("kept,1,new,3", "scan", "", "", "10")
+	old.mustHaveSaved("set published 2")
+}
+
+func TestStaleForceGivesWayToALiveMaster(t *testing.T) {
+	t.Parallel()
+	nats := startNATS(t, "")
+	link := testkit.StartLink(t, nats.addr, 0)
+	master, forced := startNode(t, "--nats", nats.url), startNode(t, "--nats", "nats://"+link.Addr, "--replica-of", "main")
+	forced.awaitSync(master)
+	link.Cut()
+	forced.promote("is lost here", "--force")
+	forced.do("set", "k", "forced")
+	forced.kill()
+	master.do("set", "k", "kept")
+
+	link.Restore()
+	forced.start()
+	forced.logged("took the feed while this node was away")
+	forced.mustEqual(master)
+	master.want("kept", "get", "k")
+	forced.mustHaveSaved("set k forced")
+}
+
+func TestFailoverNodeLeadsOnlyByItsLease(t *testing.T) {
+	t.Parallel()
+	nats := startNATS(t, "")
+	leader := startNode(t, "--nats", nats.url, "--failover")
+	awaitLeader(leader).do("set", "k", "1")
+	other := startNode(t, "--nats", nats.url, "--failover")
+	other.awaitSync(leader)
+	other.stop()
+	other.args = slices.DeleteFunc(other.args, func(arg string) bool { return arg == "--failover" })
+	leader.stop()
+	other.start()
+	other.refuses("replica", "set", "k", "2")
+}
+
+func TestForceWithAGapStillAsksTheWriter(t *testing.T) {
+	t.Parallel()
+	nats := startNATS(t, "")
+	leader, stranger := startNode(t, "--nats", nats.url, "--failover"), startNode(t)
+	awaitLeader(leader).do("set", "k", "1")
+	stranger.do("set", "k", "another dataset")
+	stranger.stop()
+	replica := newNode(t, "--nats", nats.url, "--replica-of", "main")
+	replica.args[slices.Index(replica.args, replica.dir)] = stranger.dir
+	replica.start()
+	mustFail(t, "is alive", "promote", "--addr", replica.addr)
+	mustFail(t, "does not hand over", "promote", "--force", "--addr", replica.addr)
+}
+
+func TestPausedMasterIsFenced(t *testing.T) {
+	t.Parallel()
+	// One write changes the old master's store, and one does not.
+	for _, late := range [][]string{{"set", "k", "late"}, {"del", "k"}} {
+		t.Run(late[0], func(t *testing.T) {
+			t.Parallel()
+			nats := startNATS(t, "")
+			old := startNode(t, "--nats", nats.url, "--ack", "stream")
+			heir := startNode(t, "--nats", nats.url, "--ack", "stream", "--replica-of", "main")
+			client := old.client()
+			testkit.Ask(t, client, "set", "kept", "1")
+			heir.awaitSync(old)
+			old.signal(syscall.SIGSTOP)
+			heir.promote("this node is the master")
+			heir.do("set", "k", "new")
+
+			ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
+			defer cancel()
+			defer context.AfterFunc(ctx, func() { client.Close() })()
+			client.Send(late...)
+			if err := client.Flush(); err != nil {
+				t.Fatal(err)
+			}
+			old.signal(syscall.SIGCONT)
+			if reply, err := client.Receive(); err == nil && string(reply[0]) == "ok" {
+				t.Errorf("the deposed master acknowledged %q", late)
+			}
+			old.awaitLink(sink.Sync, "")
+			old.mustEqual(heir)
+			heir.want("new", "get", "k")
+		})
+	}
+}

@@ -1,0 +1,198 @@
+package e2e
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/tidwall/redcon"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/test/eventtest"
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
+	"github.com/ssdbjet/ssdbjet/sink"
+)
+
+// sampleTails gives the filter of each sample of tail. A checkpoint stores it.
+var sampleTails = map[string][]string{
+	"tail":          nil,
+	"tail-filtered": {"--type", "kv,queue", "--match", "*/q*"},
+}
+
+// startSampleMaster starts the master that the samples of checkpoints belong to,
+// and waits until its feed has the changes that they lack.
+func startSampleMaster(s samples) *node {
+	s.t.Helper()
+	master := s.start("master.zip")
+	master.awaitAllPublished()
+	return master
+}
+
+func TestReleasedTailCheckpointsResume(t *testing.T) {
+	withEachReleasesSamples(t, func(t *testing.T, s samples) {
+		master := startSampleMaster(s)
+		for name, filter := range sampleTails {
+			args := slices.Concat([]string{"tail", master.feed, "--until-synced"}, filter)
+			want := eventtest.Fold(eventtest.ParseEvents(t, []byte(mustRun(t, args...))))
+			rest := mustRun(t, append(args, "--checkpoint", s.copyOf(name+".checkpoint"))...)
+			if rest == "" {
+				t.Errorf("%s printed none of the later changes", name)
+			}
+			mustFoldWithOneCopy(t, string(s.read(name+".jsonl"))+rest, eventtest.RowContents(want))
+		}
+	})
+}
+
+func TestReleasedNATSTargetResumes(t *testing.T) {
+	withEachReleasesSamples(t, func(t *testing.T, s samples) {
+		master := startSampleMaster(s)
+		natsURL := "nats://" + master.natsAddr
+		before := storedEvents(t, natsURL, "shop")
+		mustFoldWithOneCopy(t, before, eventtest.RowContents(s.rows("tail.jsonl")))
+		mustRun(t, "sink", master.feed, "--until-synced", "--to", natsURL+"/shop")
+		after := storedEvents(t, natsURL, "shop")
+		if !strings.HasPrefix(after, before) {
+			t.Error("the events that the release stored have changed")
+		}
+		mustFoldWithOneCopy(t, after, master.contents())
+	})
+}
+
+func TestReleasedRedisTargetResumes(t *testing.T) {
+	withEachReleasesSamples(t, func(t *testing.T, s samples) {
+		addr := testkit.StartRedis(t)
+		loadRedis(t, addr, s.read("redis.resp"))
+		master := startSampleMaster(s)
+		// These need the target's stored lists of keys and of queue items.
+		master.do("del", "early/plain")
+		master.do("qset", "early/queue", "1", "changed")
+		master.do("qpop_front", "early/queue")
+		mustRun(t, "sink", master.feed, "--until-synced", "--to", "redis://"+addr+"?typed=true")
+		if diff := typedRedisContents(t, addr).Diff(master.contents()); diff != "" {
+			t.Errorf("in Redis, %s", diff)
+		}
+		if copies := redisCopies(t, addr); copies != "1" {
+			t.Errorf("Redis has had %q COPYs, want only the first", copies)
+		}
+	})
+}
+
+// countingTarget is a user's target that has stored a checkpoint's bytes.
+type countingTarget struct {
+	stored  []byte
+	changes uint64
+	copied  bool
+}
+
+func (c *countingTarget) Checkpoint(context.Context) (at binlog.Checkpoint, err error) {
+	err = at.UnmarshalBinary(c.stored)
+	return at, err
+}
+
+func (c *countingTarget) Apply(_ context.Context, b binlog.Batch) (err error) {
+	c.copied = c.copied || b.Reset || len(b.Spans) > 0
+	for _, commit := range b.Commits {
+		c.changes += uint64(len(commit.Changes))
+	}
+	c.stored, err = b.Checkpoint.MarshalBinary()
+	return err
+}
+
+func TestReleasedCheckpointBytesResume(t *testing.T) {
+	withEachReleasesSamples(t, func(t *testing.T, s samples) {
+		// The file of tail holds what Checkpoint.MarshalBinary gave in the release.
+		var file struct{ Checkpoint []byte }
+		mustSucceed(t, json.Unmarshal(s.read("tail.checkpoint"), &file))
+		target := &countingTarget{stored: file.Checkpoint}
+		at, err := target.Checkpoint(t.Context())
+		if then := s.status("followed-status.json"); err != nil || at.Dataset != then.Dataset || at.Position != then.Position || !at.Complete() {
+			t.Fatalf("the checkpoint is %+v, want %v of %v: %v", at, then.Position, then.Dataset, err)
+		}
+
+		master := startSampleMaster(s)
+		follower, err := sink.New(sink.Config{Feed: master.feed, Target: target})
+		mustSucceed(t, err)
+		ctx, stop := context.WithTimeout(t.Context(), testkit.Patience)
+		var running sync.WaitGroup
+		var runErr error
+		running.Go(func() { runErr = follower.Run(ctx) })
+		err = follower.Catchup(ctx)
+		stop()
+		running.Wait()
+		mustSucceed(t, errors.Join(err, runErr))
+		if missed := master.status().Position.Seq - at.Position.Seq; target.copied || target.changes != missed || missed == 0 {
+			t.Errorf("the target got %d of %d changes, and a COPY: %v", target.changes, missed, target.copied)
+		}
+	})
+}
+
+// dumpRedis returns the commands that fill an empty Redis like the one at addr.
+// Unlike a snapshot, they suit every version of Redis.
+func dumpRedis(t *testing.T, addr string) []byte {
+	ctx := t.Context()
+	client := redisClient(t, addr)
+	var dump []byte
+	add := func(command ...string) {
+		dump = redcon.AppendArray(dump, len(command))
+		for _, arg := range command {
+			dump = redcon.AppendBulkString(dump, arg)
+		}
+	}
+	read := func(command ...any) []string {
+		values, err := client.Do(ctx, command...).StringSlice()
+		mustSucceed(t, err)
+		return values
+	}
+	for _, key := range slices.Sorted(slices.Values(read("KEYS", "*"))) {
+		switch kind := client.Type(ctx, key).Val(); kind {
+		case "string":
+			add("SET", key, read("MGET", key)[0])
+		case "hash":
+			add(append([]string{"HSET", key}, read("HGETALL", key)...)...)
+		case "list":
+			add(append([]string{"RPUSH", key}, read("LRANGE", key, 0, -1)...)...)
+		case "zset":
+			for pair := range slices.Chunk(read("ZRANGE", key, 0, -1, "WITHSCORES"), 2) {
+				add("ZADD", key, pair[1], pair[0])
+			}
+		default:
+			t.Fatalf("cannot save %q, which is a %s", key, kind)
+		}
+		deadline, err := client.Do(ctx, "PEXPIRETIME", key).Int64()
+		mustSucceed(t, err)
+		if deadline > 0 {
+			add("PEXPIREAT", key, strconv.FormatInt(deadline, 10))
+		}
+	}
+	return dump
+}
+
+// loadRedis sends what dumpRedis returned.
+func loadRedis(t *testing.T, addr string, dump []byte) {
+	_, err := redisClient(t, addr).Pipelined(t.Context(), func(pipeline redis.Pipeliner) error {
+		reader := redcon.NewReader(bytes.NewReader(dump))
+		for {
+			command, err := reader.ReadCommand()
+			if errors.Is(err, io.EOF) {
+				return nil
+			}
+			if err != nil {
+				return err
+			}
+			var args []any
+			for _, arg := range command.Args {
+				args = append(args, string(arg))
+			}
+			pipeline.Do(t.Context(), args...)
+		}
+	})
+	mustSucceed(t, err)
+}

@@ -1,0 +1,233 @@
+package e2e
+
+import (
+	"archive/zip"
+	"bytes"
+	"flag"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/syndtr/goleveldb/leveldb"
+
+	"github.com/ssdbjet/ssdbjet/daemon"
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
+	"github.com/ssdbjet/ssdbjet/sink"
+)
+
+var freezeRelease = flag.String("freeze-release", "", "write the samples of the release with this name to its new folder in testdata")
+
+// TestFreezeRelease has a release's own binary write its samples. They are
+// written once, and never changed.
+func TestFreezeRelease(t *testing.T) {
+	if *freezeRelease == "" {
+		t.Skip("give -freeze-release NAME to write the samples of a release")
+	}
+	i := slices.IndexFunc(testkit.Releases, func(r testkit.Release) bool { return r.Name == *freezeRelease })
+	if i < 0 {
+		t.Fatalf("add %s to testkit.Releases first", *freezeRelease)
+	}
+	release := testkit.Releases[i]
+	folder := filepath.Join("testdata", release.Name)
+	// This fails if the release has samples already.
+	mustSucceed(t, os.Mkdir(folder, 0o755))
+
+	f := freezer{t: t, program: release.Binary(t), folder: folder}
+	f.masterAndFollowers()
+	f.mirrors()
+	f.sidecar()
+	f.messages()
+	freezeSurface(t, release, folder)
+	if !t.Failed() {
+		appendChecksums(t, folder)
+	}
+}
+
+func mustSucceed(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func writeSample(t *testing.T, folder, name string, data []byte) {
+	t.Helper()
+	mustSucceed(t, os.WriteFile(filepath.Join(folder, name), data, 0o644))
+}
+
+// freezer writes the samples of one release.
+type freezer struct {
+	t *testing.T
+	// program is the release's binary, and folder takes its samples.
+	program, folder string
+}
+
+func (f freezer) run(args ...string) string {
+	f.t.Helper()
+	return mustRunWith(f.t, f.program, args...)
+}
+
+// saveStatus saves a master's status, once it has published all.
+func (f freezer) saveStatus(name string, master *node) {
+	f.t.Helper()
+	master.awaitAllPublished()
+	writeSample(f.t, f.folder, name, []byte(f.run("status", "--json", "--addr", master.addr)))
+}
+
+// saveFolder saves the folder of a server that has ended.
+func (f freezer) saveFolder(name, dir string) {
+	f.t.Helper()
+	mustSucceed(f.t, os.RemoveAll(filepath.Join(dir, "store", "LOG")))
+	var zipped bytes.Buffer
+	archive := zip.NewWriter(&zipped)
+	mustSucceed(f.t, archive.AddFS(os.DirFS(dir)))
+	mustSucceed(f.t, archive.Close())
+	writeSample(f.t, f.folder, name, zipped.Bytes())
+}
+
+// saveRows saves all rows of a feed, as the release's own tail prints them.
+func (f freezer) saveRows(name, feed string) {
+	f.t.Helper()
+	writeSample(f.t, f.folder, name, []byte(f.run("tail", feed, "--until-synced", "--name", "sample")))
+}
+
+func (n *node) awaitAllPublished() daemon.Status {
+	n.t.Helper()
+	return n.await("all published", func(s daemon.Status) bool { return s.Publishing[0].Published == s.Position })
+}
+
+// masterAndFollowers saves a master that was killed with unpublished changes, and
+// all that followed it until before those.
+func (f freezer) masterAndFollowers() {
+	master := startNodeWith(f.t, f.program, sampleFlags...)
+	writeEveryOp(master, "early")
+	// A COPY takes several chunks for these.
+	setNoise(f.t, master.client(), rand.New(rand.NewPCG(1, 1)), 30, 300, numbered("filler"))
+	// The sample is to have both tables and a journal.
+	master.do("compact")
+	master.do("set", "spoilt", "value")
+	f.saveStatus("followed-status.json", master)
+
+	follow := func() *node {
+		return startNodeWith(f.t, f.program, slices.Concat(sampleFlags, []string{"--replica-of", master.feed})...)
+	}
+	replica := follow()
+	replica.awaitSync(master)
+	replica.stop()
+	f.saveFolder("replica.zip", replica.dir)
+	replica.start()
+	replica.tamper(func(_ *leveldb.DB, b *leveldb.Batch) { b.Put(plainRow("spoilt", "rot")) })
+	replica.awaitLink(sink.Sync, "")
+	runWith(f.t, f.program, "verify", "--addr", replica.addr)
+	replica.awaitLink(sink.OutOfSync, "verify")
+	replica.stop()
+	f.saveFolder("replica-with-finding.zip", replica.dir)
+
+	writeSample(f.t, f.folder, "backup.sjb", []byte(f.run("backup", "-", "--addr", master.addr)))
+	f.consumers(master)
+
+	master.stop()
+	ownBroker := slices.Clone(master.args)
+	master.args = append(master.args, "--sync-speed", "1KiB")
+	master.start()
+	copying := follow()
+	copying.awaitCopy(1)
+	copying.kill()
+	f.saveFolder("replica-in-copy.zip", copying.dir)
+	master.stop()
+
+	// With a broker that is down, the master's writes stay in its outbox.
+	down := startNATS(f.t, "")
+	down.stop()
+	master.args = slices.Concat([]string{"serve", "--dir", master.dir, "--listen", master.addr, "--nats", down.url}, sampleFlags)
+	master.start()
+	writeEveryOp(master, "unpublished")
+	master.do("multi_del", "filler0000000", "filler0000029")
+	master.kill()
+	f.saveFolder("master.zip", master.dir)
+
+	master.args = ownBroker
+	master.start()
+	f.saveRows("master.jsonl", master.feed)
+}
+
+// consumers saves each kind of checkpoint. That of the NATS target stays in the
+// master's embedded broker.
+func (f freezer) consumers(master *node) {
+	for name, filter := range sampleTails {
+		file := filepath.Join(f.t.TempDir(), "checkpoint")
+		lines := f.run(slices.Concat([]string{"tail", master.feed, "--until-synced", "--checkpoint", file}, filter)...)
+		writeSample(f.t, f.folder, name+".jsonl", []byte(lines))
+		checkpoint, err := os.ReadFile(file)
+		mustSucceed(f.t, err)
+		writeSample(f.t, f.folder, name+".checkpoint", checkpoint)
+	}
+	f.run("sink", master.feed, "--until-synced", "--to", "nats://"+master.natsAddr+"/shop", "--retention", "16MiB")
+
+	addr := testkit.StartRedis(f.t)
+	f.run("sink", master.feed, "--until-synced", "--to", "redis://"+addr+"?typed=true")
+	writeSample(f.t, f.folder, "redis.resp", dumpRedis(f.t, addr))
+}
+
+// mirrors saves two mirrors that each took writes while the other was down, and
+// their broker.
+func (f freezer) mirrors() {
+	broker, east, west := newSampleMirrors(f.t)
+	broker.start()
+	for _, n := range []*node{east, west} {
+		n.path = f.program
+		n.start()
+	}
+	converge(east, west)
+	writeEveryOp(east, "east")
+	writeEveryOp(west, "west")
+	east.do("multi_set", "deleted", "1", "revived", "1")
+	east.do("incr", "counter", "1")
+	west.do("incr", "counter", "10")
+	converge(east, west)
+
+	east.stop()
+	west.do("set", "deleted", "older than the delete")
+	west.do("del", "revived")
+	west.do("incr", "counter", "100")
+	west.awaitAllPublished()
+	west.stop()
+	// East must not hear of those writes yet, so it starts without the broker.
+	broker.stop()
+	east.start()
+	east.do("del", "deleted")
+	east.do("set", "revived", "newer than the delete")
+	east.do("incr", "counter", "1000")
+	east.stop()
+	f.saveFolder("mirror-east.zip", east.dir)
+	f.saveFolder("mirror-west.zip", west.dir)
+	f.saveFolder("mirror-broker.zip", broker.dir)
+
+	broker.start()
+	east.start()
+	west.start()
+	converge(east, west)
+	f.saveRows("mirrors.jsonl", broker.url+"/east")
+}
+
+// sidecar saves a sidecar, and an upstream that has taken more writes since.
+func (f freezer) sidecar() {
+	upstream, sidecar := newSampleSidecar(f.t)
+	upstream.path = f.program
+	sidecar.path = f.program
+	upstream.start()
+	writeEveryOp(upstream, "copied")
+	sidecar.start()
+	sidecar.awaitLink(sink.Sync, "")
+	writeEveryOp(upstream, "followed")
+	sidecar.do("catchup", "0")
+	sidecar.awaitAllPublished()
+	sidecar.stop()
+	writeEveryOp(upstream, "missed")
+	upstream.awaitAllPublished()
+	upstream.stop()
+	f.saveFolder("sidecar.zip", sidecar.dir)
+	f.saveFolder("sidecar-upstream.zip", upstream.dir)
+}

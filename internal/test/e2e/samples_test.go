@@ -1,0 +1,228 @@
+package e2e
+
+import (
+	"archive/zip"
+	"encoding/json"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/ssdbjet/ssdbjet/daemon"
+	"github.com/ssdbjet/ssdbjet/internal/test/eventtest"
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
+	"github.com/ssdbjet/ssdbjet/sink"
+	"github.com/ssdbjet/ssdbjet/sink/sinktest"
+)
+
+// sampleFlags are for each node that writes or opens a sample. With the two
+// times of a century, it does not matter how old a sample is.
+var sampleFlags = []string{"--retention", "16MiB", "--tombstone-grace", "876000h", "--max-clock-skew", "876000h"}
+
+// A mirror and a sidecar store their place under the address of what they
+// follow, so their samples need the same addresses in every run.
+const (
+	sampleBrokerAddr   = "127.0.0.1:9761"
+	sampleUpstreamAddr = "127.0.0.1:9762"
+)
+
+// awaitFreeAddr waits in case another run of these tests uses a fixed address.
+func awaitFreeAddr(t *testing.T, addr string) {
+	t.Helper()
+	testkit.Eventually(t, func() string {
+		listener, err := net.Listen("tcp", addr)
+		if err != nil {
+			return "a sample needs this address: " + err.Error()
+		}
+		listener.Close()
+		return ""
+	})
+}
+
+// newSampleMirrors returns two mirrors and their broker. None has started.
+func newSampleMirrors(t *testing.T) (broker *natsServer, east, west *node) {
+	awaitFreeAddr(t, sampleBrokerAddr)
+	broker = newNATS(t, sampleBrokerAddr, "")
+	east = newNode(t, slices.Concat(sampleFlags, []string{"--nats", broker.url, "--feed", "east", "--mirror", "west"})...)
+	west = newNode(t, slices.Concat(sampleFlags, []string{"--nats", broker.url, "--feed", "west", "--mirror", "east"})...)
+	return broker, east, west
+}
+
+// newSampleSidecar returns a sidecar, and a master that stands in for its SSDB.
+// Neither has started.
+func newSampleSidecar(t *testing.T) (upstream, sidecar *node) {
+	awaitFreeAddr(t, sampleUpstreamAddr)
+	upstream = newNode(t, sampleFlags...)
+	upstream.args[slices.Index(upstream.args, upstream.addr)] = sampleUpstreamAddr
+	upstream.addr = sampleUpstreamAddr
+	sidecar = newNode(t, slices.Concat(sampleFlags, []string{"--upstream", "ssdb://" + upstream.addr})...)
+	return upstream, sidecar
+}
+
+// samples reads what one release has written.
+type samples struct {
+	t      *testing.T
+	folder string
+}
+
+// withEachReleasesSamples runs a test once for each release. It needs no history.
+func withEachReleasesSamples(t *testing.T, test func(t *testing.T, s samples)) {
+	t.Parallel()
+	for _, release := range testkit.Releases {
+		t.Run(release.Name, func(t *testing.T) {
+			test(t, samples{t: t, folder: filepath.Join("testdata", release.Name)})
+		})
+	}
+}
+
+func (s samples) read(name string) []byte {
+	s.t.Helper()
+	data, err := os.ReadFile(filepath.Join(s.folder, name))
+	mustSucceed(s.t, err)
+	return data
+}
+
+// copyOf returns the path of a copy of a sample, which a test may change.
+func (s samples) copyOf(name string) string {
+	s.t.Helper()
+	return writeFile(s.t, name, string(s.read(name)))
+}
+
+func (s samples) unzip(name, dir string) {
+	s.t.Helper()
+	archive, err := zip.OpenReader(filepath.Join(s.folder, name))
+	mustSucceed(s.t, err)
+	defer archive.Close()
+	mustSucceed(s.t, os.CopyFS(dir, archive))
+}
+
+// rows returns what a sample of events adds up to.
+func (s samples) rows(name string) []sinktest.Row {
+	s.t.Helper()
+	return eventtest.Fold(eventtest.ParseEvents(s.t, s.read(name)))
+}
+
+// status returns a master's status at the time when other samples were made.
+func (s samples) status(name string) (status daemon.Status) {
+	s.t.Helper()
+	mustSucceed(s.t, json.Unmarshal(s.read(name), &status))
+	return status
+}
+
+// start starts today's build on a sample of a data folder.
+func (s samples) start(name string, flags ...string) *node {
+	s.t.Helper()
+	n := newNode(s.t, slices.Concat(sampleFlags, flags)...)
+	s.unzip(name, n.dir)
+	n.start()
+	return n
+}
+
+// mustServe fails unless a node serves exactly the given rows.
+func mustServe(n *node, rows []sinktest.Row) {
+	n.t.Helper()
+	if diff := n.contents().Diff(eventtest.RowContents(rows)); diff != "" {
+		n.t.Fatalf("on %s, %s", n.addr, diff)
+	}
+}
+
+// mustHaveResumed fails if a link has met a gap, or made a COPY.
+func mustHaveResumed(t *testing.T, link daemon.Link) {
+	t.Helper()
+	if link.OutOfSyncCount != 0 || link.Copy.Bytes != 0 {
+		t.Errorf("it did not go on from its stored place: %+v", link)
+	}
+}
+
+func TestReleasedMasterAndReplicasOpenWhole(t *testing.T) {
+	withEachReleasesSamples(t, func(t *testing.T, s samples) {
+		rows := s.rows("master.jsonl")
+		master := s.start("master.zip")
+		mustServe(master, rows)
+		mustHoldEveryOp(master, "unpublished")
+		if status := master.awaitAllPublished(); status.Dataset != s.status("followed-status.json").Dataset || len(master.unpublished()) > 0 {
+			t.Errorf("the master has changed its dataset or given up writes: %+v", status)
+		}
+		mustHaveSameRows(t, exportedRows(t, master.feed), rows)
+		master.mustVerify("--local", 0)
+
+		replica := s.start("replica.zip", "--replica-of", master.feed)
+		mustHaveResumed(t, replica.mustEqual(master))
+		replica.mustVerify("", 0)
+
+		copying := s.start("replica-in-copy.zip", "--replica-of", master.feed)
+		link := copying.mustEqual(master)
+		// The rows that it had are neither sent again nor compared by a new COPY.
+		if link.OutOfSyncCount != 0 || link.Copy.Rows == 0 || link.Copy.Rows > uint64(len(rows)-10) {
+			t.Errorf("it did not go on from its cursor, with %d rows in all: %+v", len(rows), link)
+		}
+		copying.mustVerify("", 0)
+
+		spoilt := s.start("replica-with-finding.zip", "--replica-of", master.feed)
+		spoilt.awaitReply("yes", "get", "unpublished/done")
+		mustHaveResumed(t, spoilt.awaitLink(sink.OutOfSync, "verify"))
+		spoilt.mustVerify("--repair", 0, `different: kv "spoilt"`)
+		spoilt.mustEqual(master)
+	})
+}
+
+func TestReleasedBackupRestoresWhole(t *testing.T) {
+	withEachReleasesSamples(t, func(t *testing.T, s samples) {
+		file := s.copyOf("backup.sjb")
+		alone := newNode(t, sampleFlags...)
+		mustRun(t, "restore", file, "--dir", alone.dir, "--rewind")
+		alone.start()
+		mustHaveSameRows(t, exportedRows(t, alone.feed), s.rows("tail.jsonl"))
+
+		master := s.start("master.zip")
+		replica := newNode(t, "--replica-of", master.feed)
+		mustRun(t, "restore", file, "--dir", replica.dir)
+		replica.start()
+		replica.awaitReply("yes", "get", "unpublished/done")
+		mustHaveResumed(t, replica.mustEqual(master))
+	})
+}
+
+func TestReleasedMirrorsOpenWholeAndMerge(t *testing.T) {
+	withEachReleasesSamples(t, func(t *testing.T, s samples) {
+		broker, east, west := newSampleMirrors(t)
+		s.unzip("mirror-broker.zip", broker.dir)
+		s.unzip("mirror-east.zip", east.dir)
+		s.unzip("mirror-west.zip", west.dir)
+		broker.start()
+		east.start()
+		west.start()
+		for _, status := range converge(east, west) {
+			mustHaveResumed(t, status.Following[0])
+		}
+		// Only a stored tombstone beats the older write, and only stored tallies add up.
+		east.want("0", "exists", "deleted")
+		east.want("newer than the delete", "get", "revived")
+		east.want("1111", "get", "counter")
+		for _, feed := range []string{"/east", "/west"} {
+			mustHaveSameRows(t, exportedRows(t, broker.url+feed), s.rows("mirrors.jsonl"))
+		}
+
+		east.do("incr", "counter", "2")
+		west.do("incr", "counter", "20")
+		converge(east, west)
+		east.want("1133", "get", "counter")
+		east.mustVerify("", 0)
+	})
+}
+
+func TestReleasedSidecarOpensWholeAndResumes(t *testing.T) {
+	withEachReleasesSamples(t, func(t *testing.T, s samples) {
+		upstream, sidecar := newSampleSidecar(t)
+		s.unzip("sidecar-upstream.zip", upstream.dir)
+		s.unzip("sidecar.zip", sidecar.dir)
+		upstream.start()
+		sidecar.start()
+		mustHaveResumed(t, sidecar.mustMatchUpstream(upstream.client()))
+		for _, prefix := range []string{"copied", "followed", "missed"} {
+			mustHoldEveryOp(sidecar, prefix)
+		}
+		sidecar.mustVerify("", 0)
+	})
+}

@@ -1,0 +1,71 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
+	"github.com/ssdbjet/ssdbjet/sink"
+)
+
+// BenchmarkSidecarCopy times a real slave and a sidecar from their start to
+// SYNC, which for the sidecar includes its check of every row.
+func BenchmarkSidecarCopy(b *testing.B) {
+	for _, keys := range []int{100_000, 500_000, 1_000_000} {
+		b.Run(fmt.Sprint("keys=", keys), func(b *testing.B) {
+			master := testkit.StartSSDB(b, testkit.SSDBOptions{})
+			testkit.Fill(b, master.Client(), keys)
+			rows := float64(keys + 5*(keys/4))
+			for b.Loop() {
+				began := time.Now()
+				slave := testkit.StartSSDB(b, testkit.SSDBOptions{SlaveOf: master.Addr})
+				for c := slave.Client(); ssdbInfo(b, c, "status") != "SYNC"; {
+					time.Sleep(20 * time.Millisecond)
+				}
+				theirs := time.Since(began)
+				slave.Kill()
+
+				began = time.Now()
+				sidecar := startNode(b, "--upstream", "ssdb://"+master.Addr)
+				for sidecar.status().Following[0].State != sink.Sync {
+					time.Sleep(20 * time.Millisecond)
+				}
+				ours := time.Since(began)
+				b.ReportMetric(rows/theirs.Seconds(), "slave-rows/s")
+				b.ReportMetric(rows/ours.Seconds(), "sidecar-rows/s")
+				b.ReportMetric(theirs.Seconds()/ours.Seconds(), "times-as-fast")
+				reportSidecarPeak(b, sidecar)
+				sidecar.kill()
+			}
+		})
+	}
+}
+
+// BenchmarkSidecarMemory gives the sidecar buffers that the smallest store
+// already fills, so that whatever grows with the store would show.
+func BenchmarkSidecarMemory(b *testing.B) {
+	for _, keys := range []int{100_000, 300_000, 1_000_000} {
+		b.Run(fmt.Sprint("keys=", keys), func(b *testing.B) {
+			master := testkit.StartSSDB(b, testkit.SSDBOptions{})
+			testkit.Fill(b, master.Client(), keys)
+			for b.Loop() {
+				sidecar := startNode(b, "--upstream", "ssdb://"+master.Addr, "--cache-size", "4MiB", "--write-buffer-size", "4MiB")
+				sidecar.awaitLink(sink.Sync, "")
+				reportSidecarPeak(b, sidecar)
+				sidecar.kill()
+			}
+		})
+	}
+}
+
+func reportSidecarPeak(b *testing.B, sidecar *node) {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", sidecar.cmd.Process.Pid))
+	if peak := regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status); peak != nil {
+		kib, _ := strconv.ParseFloat(string(peak[1]), 64)
+		b.ReportMetric(kib/1024, "sidecar-peak-MiB")
+	}
+}

@@ -1,0 +1,221 @@
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/ssdbjet/ssdbjet/daemon"
+	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
+	"github.com/ssdbjet/ssdbjet/sink"
+)
+
+// ssdbInfo returns a figure or word of a server's info.
+func ssdbInfo(t testing.TB, c *proto.Client, name string) string {
+	t.Helper()
+	match := regexp.MustCompile(name + `\s*: (\S+)`).FindStringSubmatch(strings.Join(testkit.Ask(t, c, "info", "binlogs"), "\n"))
+	if match == nil {
+		return ""
+	}
+	return match[1]
+}
+
+// mustMatchUpstream waits for SYNC with an upstream that takes no writes, and
+// fails if the sidecar then differs from it.
+func (n *node) mustMatchUpstream(upstream *proto.Client) daemon.Link {
+	n.t.Helper()
+	seq := ssdbInfo(n.t, upstream, "max_seq")
+	link := n.await("SYNC at seq "+seq, func(s daemon.Status) bool {
+		return len(s.Following) == 1 && s.Following[0].State == sink.Sync && strconv.FormatUint(s.Following[0].Position.Seq, 10) == seq
+	}).Following[0]
+	if diff := n.contents().Diff(testkit.ServedContents(n.t, upstream)); diff != "" {
+		n.t.Fatalf("the sidecar says SYNC, but %s", diff)
+	}
+	return link
+}
+
+// cutOver takes a sidecar from its first COPY to a master, under constant writes
+// to its upstream, with a kill in COPY and one in SYNC, and a replica behind it.
+func cutOver(t *testing.T, addr string, connect func() *proto.Client, keys int) *node {
+	upstream, rng := connect(), rand.New(rand.NewPCG(4, 4))
+	testkit.Fill(t, upstream, keys)
+	stop := testkit.Churn(t, connect(), func() []string { return testkit.RandomWrite(rng, keys) })
+	sidecar := startNode(t, "--upstream", "ssdb://"+addr)
+	replica := startNode(t, "--replica-of", sidecar.feed)
+	t.Log("killed at: ", sidecar.await("rows of COPY", func(s daemon.Status) bool {
+		return s.Following[0].Copy.Rows > uint64(keys) || s.Following[0].State == sink.Sync
+	}).Following[0].Reason)
+	sidecar.kill()
+	sidecar.start()
+	sidecar.awaitLink(sink.Sync, "")
+	replica.awaitLink(sink.Sync, "")
+	sidecar.kill()
+	sidecar.start()
+	sidecar.awaitLink(sink.Sync, "")
+	if _, err := sidecar.try("set", "k", "v"); err == nil || !strings.Contains(err.Error(), addr) {
+		t.Fatalf("a write to the sidecar: %v", err)
+	}
+	mustFail(t, "still takes writes", "promote", "--addr", sidecar.addr)
+	t.Log(stop(), " writes")
+	if link := sidecar.mustMatchUpstream(upstream); link.OutOfSyncCount != 0 || link.LagChanges != 0 {
+		t.Fatalf("%+v", link)
+	}
+	before := replica.mustEqual(sidecar)
+
+	testkit.Ask(t, upstream, "setx", "last", "write", "1000")
+	mustRun(t, "promote", "--addr", sidecar.addr)
+	sidecar.want("write", "get", "last")
+	if ttl, _ := strconv.Atoi(sidecar.do("ttl", "last")); ttl < 900 {
+		t.Fatalf("the key has %d s left", ttl)
+	}
+	testkit.Ask(t, upstream, "set", "last", "too late")
+	sidecar.do("qpush_back", "zz", "ours")
+	sidecar.stop()
+	sidecar.start()
+	sidecar.logged("was promoted")
+	sidecar.do("qpop_front", "zz")
+	sidecar.want("write", "get", "last")
+	if after := replica.mustEqual(sidecar); after.OutOfSyncCount != before.OutOfSyncCount || after.Copy.Rows != before.Copy.Rows {
+		t.Fatalf("the replica copied again: %+v, and before %+v", after, before)
+	}
+	return sidecar
+}
+
+func TestSidecarOfRealSSDBThereAndBack(t *testing.T) {
+	t.Parallel()
+	ssdb := testkit.StartSSDB(t, testkit.SSDBOptions{})
+	mustFail(t, "does not answer as an ssdbjet node", "status", "--addr", ssdb.Addr)
+	master := cutOver(t, ssdb.Addr, ssdb.Client, scaled(100_000))
+
+	master.do("del", "last")
+	slave := testkit.StartSSDB(t, testkit.SSDBOptions{SlaveOf: master.addr}).Client()
+	master.await("the slave", func(s daemon.Status) bool { return s.Sinks[len(s.Sinks)-1].Kind == "ssdb" })
+	master.do("qset", "aa", "1", "X")
+	testkit.Eventually(t, func() string {
+		state := ssdbInfo(t, slave, "status") + " " + ssdbInfo(t, slave, "last_seq")
+		return testkit.Unless(state == fmt.Sprint("SYNC ", master.status().Position.Seq), "the slave is at %s", state)
+	})
+	if diff := testkit.ServedContents(t, slave).Diff(master.contents()); diff != "" {
+		t.Fatal(diff)
+	}
+}
+
+func TestSidecarOfOurOwnSync140(t *testing.T) {
+	t.Parallel()
+	upstream := startNode(t, "--sync-speed", "2MiB")
+	cutOver(t, upstream.addr, upstream.client, 4000)
+}
+
+func TestSidecarAfterRealSSDBIsRestored(t *testing.T) {
+	t.Parallel()
+	ssdb, backup := testkit.StartSSDB(t, testkit.SSDBOptions{}), t.TempDir()
+	testkit.Fill(t, ssdb.Client(), 5000)
+	ssdb.Kill()
+	if err := os.CopyFS(backup, os.DirFS(ssdb.Dir)); err != nil {
+		t.Fatal(err)
+	}
+	ssdb.Start()
+	testkit.Ask(t, ssdb.Client(), "set", "lost", "1")
+	sidecar := startNode(t, "--upstream", "ssdb://"+ssdb.Addr)
+	sidecar.mustMatchUpstream(ssdb.Client())
+	sidecar.stop()
+	ssdb.Kill()
+	ssdb.Dir = backup
+	ssdb.Start()
+	testkit.Ask(t, ssdb.Client(), "multi_set", "new1", "1", "new2", "2")
+	sidecar.start()
+	sidecar.awaitReply("2", "get", "new2")
+	if stdout, stderr, status := run(t, "verify", "--addr", sidecar.addr); status == 0 || !strings.Contains(stdout, `"lost"`) || !strings.Contains(stdout, `"new1"`) {
+		t.Fatalf("verify ended with %d: %s%s", status, stdout, stderr)
+	}
+	sidecar.awaitLink(sink.OutOfSync, "resync")
+	mustRun(t, "resync", "--addr", sidecar.addr)
+	sidecar.mustMatchUpstream(ssdb.Client())
+	mustRun(t, "verify", "--addr", sidecar.addr)
+}
+
+func TestSlaveofTwiceMakesOneLinkThatLasts(t *testing.T) {
+	t.Parallel()
+	const password = "an upstream's password"
+	upstream, n := startNode(t, "--auth", password), startNode(t)
+	upstream.do("qpush_back", "q", "a", "b")
+	host, port, _ := strings.Cut(upstream.addr, ":")
+	n.do("set", "mine", "1")
+	if _, err := n.try("slaveof", "id", host, port); err == nil || !strings.Contains(err.Error(), "holds data") {
+		t.Fatalf("slaveof on a node with data: %v", err)
+	}
+	n.do("del", "mine")
+	n.do("slaveof", "id", host, port, "wrong")
+	n.awaitLink(sink.Disconnected, "refuses the password")
+	if _, err := n.try("qsize", "q"); err == nil {
+		t.Fatal("a read was served before the first COPY")
+	}
+	mustFail(t, "unfinished copy", "promote", "--force", "--addr", n.addr)
+	for range 2 {
+		n.do("slaveof", "id", host, port, password)
+	}
+	n.mustMatchUpstream(upstream.client())
+	n.kill()
+	upstream.do("qpush_back", "q", "c")
+	n.start()
+	if n.mustMatchUpstream(upstream.client()); n.status().Role != daemon.RoleSidecar || strings.Contains(n.log.String()+n.do("jet", "status")+n.do("info"), password) {
+		t.Fatalf("no sidecar, or the password is shown: %+v", n.status())
+	}
+
+	upstream.kill()
+	n.awaitLink(sink.Disconnected, "")
+	mustFail(t, "--force", "promote", "--addr", n.addr)
+	mustRun(t, "promote", "--force", "--addr", n.addr)
+	n.do("setx", "brief", "v", "1")
+	at := n.status().Position.Seq
+	n.await("the key's expiry", func(s daemon.Status) bool { return s.Position.Seq > at })
+	n.want("a,b,c", "qslice", "q", "0", "-1")
+}
+
+func TestSidecarFolderIsNoMasterUntilPromoted(t *testing.T) {
+	t.Parallel()
+	upstream := startNode(t)
+	upstream.do("set", "k", "v")
+	n := startNode(t, "--upstream", "ssdb://"+upstream.addr)
+	n.mustMatchUpstream(upstream.client())
+	n.stop()
+	mustFail(t, "ssdbjet promote", "serve", "--dir", n.dir, "--listen", n.addr, "--nats-listen", n.natsAddr)
+}
+
+// After a power cut the feed gives the store its last writes back, but not its
+// place in SSDB's log. The pops among them must not be applied again.
+func TestSidecarThatLostItsLastWrites(t *testing.T) {
+	t.Parallel()
+	upstream := startNode(t)
+	// These queues fill the sample that a sidecar compares when it reconnects.
+	c := upstream.client()
+	for i := range 1100 {
+		testkit.Ask(t, c, "qpush_back", fmt.Sprint("q", i), "x")
+	}
+	upstream.do("qpush_back", "zz", "a", "b", "c")
+	n, earlier := startNode(t, "--upstream", "ssdb://"+upstream.addr), t.TempDir()
+	n.mustMatchUpstream(c)
+	n.stop()
+	store := filepath.Join(n.dir, "store")
+	if err := os.CopyFS(earlier, os.DirFS(store)); err != nil {
+		t.Fatal(err)
+	}
+	n.start()
+	upstream.do("qpop_front", "zz")
+	n.mustMatchUpstream(c)
+	n.stop()
+	if err := errors.Join(os.RemoveAll(store), os.CopyFS(store, os.DirFS(earlier))); err != nil {
+		t.Fatal(err)
+	}
+	n.start()
+	if link := n.mustMatchUpstream(c); link.OutOfSyncCount != 1 {
+		t.Fatalf("it did not copy again: %+v", link)
+	}
+}

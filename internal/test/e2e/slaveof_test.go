@@ -1,0 +1,106 @@
+package e2e
+
+import (
+	"net"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/ssdbjet/ssdbjet/daemon"
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
+	"github.com/ssdbjet/ssdbjet/sink"
+)
+
+// slaveofRequest returns the request that names the server at addr.
+func slaveofRequest(addr string) []string {
+	host, port, _ := net.SplitHostPort(addr)
+	return []string{"slaveof", "id", host, port}
+}
+
+func (n *node) mustRefuseSlaveof(text string, request ...string) {
+	n.t.Helper()
+	if _, err := n.try(request...); err == nil || !strings.Contains(err.Error(), text) {
+		n.t.Fatalf("%q: got %v, want an error with %q", request, err, text)
+	}
+}
+
+func TestSlaveofItselfIsRefused(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	_, port, _ := net.SplitHostPort(n.addr)
+	relay := testkit.StartLink(t, n.addr, 0)
+	for _, addr := range []string{n.addr, "localhost:" + port, "[::ffff:127.0.0.1]:" + port, "127.0.0.1:0" + port, relay.Addr} {
+		n.mustRefuseSlaveof("this node itself", slaveofRequest(addr)...)
+	}
+	n.do("set", "k", "v")
+
+	other := newNode(t)
+	mustFail(t, "this node itself", append(other.args, "--upstream", "ssdb://"+other.addr)...)
+}
+
+func TestSlaveofItselfIsRefusedWithoutItsPassword(t *testing.T) {
+	t.Parallel()
+	n := startNode(t, "--auth", "a password")
+	_, port, _ := net.SplitHostPort(n.addr)
+	n.mustRefuseSlaveof("this node itself", "slaveof", "id", "localhost", port)
+}
+
+func TestSlaveofAHostThatNeverAnswersIsUndone(t *testing.T) {
+	t.Parallel()
+	mute, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer mute.Close()
+	n := startNode(t)
+	n.do(slaveofRequest(mute.Addr().String())...)
+	n.kill()
+	n.start()
+	mustFail(t, "slaveof no one", "promote", "--force", "--addr", n.addr)
+	n.do("slaveof", "no", "one")
+	n.do("set", "k", "v")
+	n.do("slaveof", "NO", "ONE")
+	n.kill()
+	n.start()
+	n.want("v", "get", "k")
+	n.do("set", "k", "w")
+}
+
+func TestSlaveofIsUndoneInTheMiddleOfItsCopy(t *testing.T) {
+	t.Parallel()
+	upstream, n := startNode(t, "--sync-speed", "32KiB"), startNode(t)
+	testkit.Fill(t, upstream.client(), 5000)
+	replica := startNode(t, "--replica-of", n.feed)
+	replica.awaitSync(n)
+	n.do(slaveofRequest(upstream.addr)...)
+	n.await("rows of COPY", func(s daemon.Status) bool { return len(s.Following) > 0 && s.Following[0].Copy.Rows > 0 })
+	n.do("slaveof", "no", "one")
+	n.do("set", "k", "v")
+	if diff := n.contents().Diff(testkit.Contents{Keys: map[string]string{"k": "v"}}); diff != "" {
+		t.Fatal(diff)
+	}
+	replica.mustEqual(n)
+}
+
+func TestPromotedSidecarGivesAdviceThatWorks(t *testing.T) {
+	t.Parallel()
+	first, second := startNode(t), startNode(t)
+	first.do("set", "k", "first")
+	second.do("set", "k", "second")
+	n := newNode(t)
+	plain := slices.Clone(n.args)
+	n.args = append(n.args, "--upstream", "ssdb://"+first.addr)
+	n.start()
+	n.awaitLink(sink.Sync, "")
+	mustRun(t, "promote", "--addr", n.addr)
+	n.mustRefuseSlaveof("restart it without", slaveofRequest(second.addr)...)
+	n.stop()
+	mustFail(t, "was promoted", append(slices.Clone(plain), "--upstream", "ssdb://"+second.addr)...)
+
+	n.args = plain
+	n.start()
+	n.do("flushdb")
+	n.do(slaveofRequest(second.addr)...)
+	n.mustMatchUpstream(second.client())
+	n.mustRefuseSlaveof("ssdbjet promote", "slaveof", "no", "one")
+}

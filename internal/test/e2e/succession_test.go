@@ -1,0 +1,209 @@
+package e2e
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/syndtr/goleveldb/leveldb"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/daemon"
+	"github.com/ssdbjet/ssdbjet/internal/feed/wire"
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
+)
+
+// startInTurn starts the nodes so that the first leads, and the others follow it.
+func startInTurn(nodes ...*node) {
+	nodes[0].start()
+	awaitLeader(nodes[0])
+	for _, n := range nodes[1:] {
+		n.start()
+		n.awaitSync(nodes[0])
+	}
+}
+
+// hasRole reports whether the node has taken a role up. A node that steps down
+// closes its clients' connections, so a failed request is only a no.
+func (n *node) hasRole(role daemon.Role) bool {
+	var s daemon.Status
+	reply, err := n.try("jet", "status")
+	if err != nil || json.Unmarshal([]byte(reply.Values[0]), &s) != nil {
+		return false
+	}
+	return s.Role == role && (role == daemon.RoleMaster || len(s.Following) > 0)
+}
+
+func (n *node) awaitRole(role daemon.Role) {
+	n.t.Helper()
+	testkit.Eventually(n.t, func() string { return testkit.Unless(n.hasRole(role), "%s is no %s", n.addr, role) })
+}
+
+// damageWhileRunning spoils the block that holds text, and makes the node read it.
+func (n *node) damageWhileRunning(text string) {
+	n.t.Helper()
+	n.do("compact")
+	// A table that the compaction has replaced may still be there, and come first.
+	tables, _ := filepath.Glob(filepath.Join(n.dir, "store", "*.ldb")) // the pattern is sound
+	for _, table := range tables {
+		file, err := os.OpenFile(table, os.O_RDWR, 0)
+		if err != nil {
+			continue
+		}
+		data, err := io.ReadAll(file)
+		if at := bytes.Index(data, []byte(text)); err == nil && at >= 0 {
+			_, err = file.WriteAt([]byte("????"), int64(at))
+		}
+		if err := errors.Join(err, file.Close()); err != nil {
+			n.t.Fatal(err)
+		}
+	}
+	run(n.t, "verify", "--local", "--addr", n.addr) // it reads every block
+	if s := n.status(); !strings.Contains(s.Reason, "damaged") {
+		n.t.Fatalf("the node has not met the damage: %+v", s)
+	}
+}
+
+func TestMostAdvancedMemberLeadsAfterNATSHasLostItsStore(t *testing.T) {
+	t.Parallel()
+	nats := startNATS(t, "")
+	c := newCluster(t, brokers{nats}, "--ack", "stream")
+	leader, stale, standby := c.nodes[0], c.nodes[1], c.nodes[2]
+	startInTurn(c.nodes...)
+	stale.stop()
+	setNoise(t, leader.client(), rand.New(rand.NewPCG(1, 2)), 1000, 8, numbered("k"))
+	standby.awaitSync(leader)
+
+	nats.kill()
+	removeAll(t, nats.dir)
+	leader.awaitRole(daemon.RoleReplica)
+	// The stale member reaches the new NATS first, and finds no lease there.
+	c.cut(leader)
+	c.cut(standby)
+	stale.start()
+	nats.start()
+	js := openJetStream(t, nats.url)
+	testkit.Eventually(t, func() string {
+		_, err := js.KeyValue(t.Context(), "SSDBJET_main_lease")
+		return testkit.Unless(err == nil, "the stale member has not looked for the lease: %v", err)
+	})
+	c.restore(leader)
+	c.restore(standby)
+
+	if got := len(c.mustAgree().contents().Keys); got != 1000 {
+		t.Errorf("%d keys are left of 1000", got)
+	}
+}
+
+// A deployment may have granted only the subjects that it has seen in use.
+func TestMemberThatMayNotAnnounceItselfStillLeads(t *testing.T) {
+	t.Parallel()
+	nats := startNATS(t, `authorization { users = [{user: node, password: secret, permissions {
+		publish { deny: "ssdbjet._.main.members" }
+		subscribe { deny: "ssdbjet._.main.members" }
+	}}]}`)
+	n := startNode(t, "--failover", "--nats", "nats://node:secret@"+nats.addr)
+	awaitLeader(n).do("set", "k", "v")
+	n.logged("ssdbjet._.main.members")
+}
+
+func TestDamagedLeaderHandsOverOnceAStandbyIsSound(t *testing.T) {
+	t.Parallel()
+	nodes := newCluster(t, brokers{startNATS(t, "")}).nodes
+	leader, standby := nodes[0], nodes[1]
+	startInTurn(leader, standby)
+	value := noise(rand.New(rand.NewPCG(13, 13)), 20_000)
+	leader.do("multi_set", "a block of its own", value[:8000], "k", value)
+	standby.awaitSync(leader)
+	standby.stop()
+	leader.damageWhileRunning(value[10_000:10_016])
+
+	// With no one to take over, it serves what it can.
+	leader.do("set", "late", "1")
+	standby.start()
+	awaitLeader(standby).want(value, "get", "k")
+	standby.want("1", "get", "late")
+	leader.refuses("replica", "set", "k", "v")
+}
+
+func TestMasterWithAFindingMarksNoReplica(t *testing.T) {
+	t.Parallel()
+	_, master, replica := trio(t)
+	master.do("multi_hset", "h", "a", "1", "b", "2")
+	replica.awaitSync(master)
+	master.tamper(func(_ *leveldb.DB, b *leveldb.Batch) { b.Delete(binlog.HashKey([]byte("h"), []byte("a"))) })
+	if _, _, status := run(t, "verify", "--local", "--addr", master.addr); status == 0 {
+		t.Fatal("verify finds nothing on the master")
+	}
+	replica.awaitSync(master)
+
+	if _, stderr, _ := run(t, "verify", "--repair", "--addr", replica.addr); !strings.Contains(stderr, "the source's own data") {
+		t.Errorf("verify against a master with wrong data said %q", stderr)
+	}
+	master.stop()
+	replica.promote("this node is the master")
+	replica.want("1", "hget", "h", "a")
+}
+
+func TestLeaseThatIsHeldWithoutLeadingIsGivenUp(t *testing.T) {
+	t.Parallel()
+	nats := startNATS(t, "")
+	c := newCluster(t, brokers{nats})
+	leader, standby := c.nodes[0], c.nodes[1]
+	startInTurn(leader, standby)
+	before := leader.status()
+	c.cut(leader)
+	leader.do("set", "k", "v")
+	after := leader.status()
+	leader.kill()
+
+	// The stream gets that commit with a sound header, and without its change.
+	spoilt := binlog.Commit{Prev: before.Position, End: after.Position, Node: after.Node}
+	_, msgs, err := wire.Pack(wire.Header{Dataset: after.Dataset, Writer: after.Node}, [][]byte{spoilt.AppendHeader(nil)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := openJetStream(t, nats.url).Publish(t.Context(), "ssdbjet._.main.log", msgs[0]); err != nil {
+		t.Fatal(err)
+	}
+	standby.awaitRole(daemon.RoleMaster)
+
+	c.restore(leader)
+	leader.start()
+	awaitLeader(leader).want("v", "get", "k")
+}
+
+// This is the runbook's way from one master to a cluster of embedded brokers.
+func TestMasterBecomesAClusterOfEmbeddedBrokers(t *testing.T) {
+	t.Parallel()
+	c := newEmbeddedCluster(t)
+	first := c.nodes[0]
+	clustered := first.args
+	first.args = []string{"serve", "--dir", first.dir, "--listen", first.addr, "--nats-listen", first.natsAddr}
+	first.start()
+	first.do("set", "k", "v")
+	first.stop()
+
+	removeAll(t, filepath.Join(first.dir, "nats"))
+	first.args = clustered
+	c.start()
+	c.mustAgree().want("v", "get", "k")
+}
+
+func TestDamagedReplicaIsNotForcedOverALiveMaster(t *testing.T) {
+	t.Parallel()
+	_, master, replica := trio(t)
+	value := noise(rand.New(rand.NewPCG(14, 14)), 20_000)
+	master.do("multi_set", "a block of its own", value[:8000], "k", value)
+	replica.awaitSync(master)
+	replica.damageWhileRunning(value[10_000:10_016])
+	mustFail(t, "only if no other copy is left", "promote", "--addr", replica.addr)
+	mustFail(t, "promote another replica", "promote", "--force", "--addr", replica.addr)
+	master.do("set", "k", "still the master")
+}

@@ -1,0 +1,175 @@
+package e2e
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"testing"
+
+	"github.com/ssdbjet/ssdbjet/internal/test/eventtest"
+	"github.com/ssdbjet/ssdbjet/sink/sinktest"
+)
+
+// exportedRows returns the rows of a feed, with their deadlines.
+func exportedRows(t *testing.T, feed string) []sinktest.Row {
+	t.Helper()
+	lines := mustRun(t, "tail", feed, "--until-synced", "--timeout", "1m")
+	return eventtest.Fold(eventtest.ParseEvents(t, []byte(lines)))
+}
+
+// mustHaveSameRows fails unless got and want have the same values and deadlines.
+func mustHaveSameRows(t *testing.T, got, want []sinktest.Row) {
+	t.Helper()
+	if reflect.DeepEqual(got, want) {
+		return
+	}
+	for _, row := range got {
+		if !slices.Contains(want, row) {
+			t.Errorf("unexpected row: %.200s", fmt.Sprintf("%+v", row))
+		}
+	}
+	for _, row := range want {
+		if !slices.Contains(got, row) {
+			t.Errorf("missing row: %.200s", fmt.Sprintf("%+v", row))
+		}
+	}
+	t.FailNow()
+}
+
+// redisWrite is a Redis command without its key.
+type redisWrite struct {
+	name    string
+	command string
+	args    []string
+}
+
+var (
+	// mixedStarts are the states of a key before two mirrors part.
+	mixedStarts = []redisWrite{
+		{"absent", "exists", nil},
+		{"plain", "set", []string{"10"}},
+		{"counted", "incrby", []string{"10"}},
+		{"mortal", "set", []string{"10", "ex", "50000"}},
+	}
+	// mixedWrites are what each mirror may do to it. The brief deadlines pass
+	// while the mirrors are apart.
+	mixedWrites = []redisWrite{
+		{"set", "set", []string{"100"}},
+		{"keepttl", "set", []string{"200", "keepttl"}},
+		{"setex", "set", []string{"300", "ex", "60000"}},
+		{"brief", "set", []string{"400", "px", "1"}},
+		{"del", "del", nil},
+		{"expire", "expire", []string{"70000"}},
+		{"lapse", "pexpire", []string{"1"}},
+		{"persist", "persist", nil},
+		{"incr", "incr", nil},
+	}
+)
+
+// send sends the write for each of the keys, in one pipeline.
+func (w redisWrite) send(n *node, keys []string) {
+	n.t.Helper()
+	client := redisClient(n.t, n.addr)
+	defer client.Close()
+	pipeline := client.Pipeline()
+	for _, key := range keys {
+		request := []any{w.command, key}
+		for _, arg := range w.args {
+			request = append(request, arg)
+		}
+		pipeline.Do(n.t.Context(), request...)
+	}
+	if _, err := pipeline.Exec(n.t.Context()); err != nil {
+		n.t.Fatalf("%s on %s: %v", w.name, n.addr, err)
+	}
+}
+
+// writeConflicts parts two mirrors, and has them make every pair of writes to a
+// key in every state. The first mirror's write is the earlier one.
+func writeConflicts(m *mesh, prefix string, first, second *node) {
+	first.t.Helper()
+	byStart := map[string][]string{}
+	byFirst := map[string][]string{}
+	bySecond := map[string][]string{}
+	for _, start := range mixedStarts {
+		for _, x := range mixedWrites {
+			for _, y := range mixedWrites {
+				key := fmt.Sprintf("%s/%s/%s/%s", prefix, start.name, x.name, y.name)
+				byStart[start.name] = append(byStart[start.name], key)
+				byFirst[x.name] = append(byFirst[x.name], key)
+				bySecond[y.name] = append(bySecond[y.name], key)
+			}
+		}
+	}
+	for _, start := range mixedStarts {
+		start.send(first, byStart[start.name])
+	}
+	converge(first, second)
+	m.cut(first, second)
+	for _, w := range mixedWrites {
+		w.send(first, byFirst[w.name])
+	}
+	for _, w := range mixedWrites {
+		w.send(second, bySecond[w.name])
+	}
+	m.heal()
+}
+
+func TestMixedMirrorsConvergeAfterEveryConflict(t *testing.T) {
+	withEachRelease(t, func(t *testing.T, released string) {
+		m := newMesh(t, 2)
+		old, present := m.nodes[0], m.nodes[1]
+		old.path = released
+		old.start()
+		present.start()
+		converge(old, present)
+		writeConflicts(m, "old first", old, present)
+		writeConflicts(m, "new first", present, old)
+		converge(old, present)
+		mustHaveSameRows(t, exportedRows(t, old.feed), exportedRows(t, present.feed))
+		for _, n := range m.nodes {
+			n.want("12", "get", "old first/counted/incr/incr")
+			n.want("12", "get", "new first/counted/incr/incr")
+			n.mustVerify("", 0)
+		}
+	})
+}
+
+func TestMirrorsUpgradeAndRollBack(t *testing.T) {
+	withEachRelease(t, func(t *testing.T, released string) {
+		u := newRollingUpgrade(t)
+		m := newMesh(t, 2)
+		for _, n := range m.nodes {
+			n.path = released
+			n.start()
+		}
+		a, b := m.nodes[0], m.nodes[1]
+		u.add(a, b)
+		// Both clients increment one counter in each of their writes.
+		u.keepWriting("a", a)
+		u.keepWriting("b", b)
+		u.exercise("all old", a)
+
+		u.restart(a, binary)
+		u.exercise("from new to old", a)
+		u.exercise("from old to new", b)
+		u.restart(b, binary)
+		u.exercise("all new", b)
+		// An unclean start gives a mirror new tallies, which the release must take.
+		a.kill()
+		u.startAgain(a, binary)
+		u.exercise("after a crash", a)
+		u.restart(a, released)
+		u.exercise("one rolled back", a)
+		u.restart(b, released)
+		u.exercise("both rolled back", b)
+		u.restart(a, binary)
+		u.exercise("upgraded again", a)
+
+		u.mustHaveLostNothing()
+		converge(a, b)
+		mustHaveSameRows(t, exportedRows(t, a.feed), exportedRows(t, b.feed))
+		a.mustVerify("", 0)
+		b.mustVerify("", 0)
+	})
+}

@@ -1,0 +1,275 @@
+package e2e
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/ssdbjet/ssdbjet/daemon"
+	"github.com/ssdbjet/ssdbjet/internal/test/eventtest"
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
+	"github.com/ssdbjet/ssdbjet/source"
+)
+
+// mustFoldWithOneCopy fails unless events hold one COPY, and add up to want.
+func mustFoldWithOneCopy(t *testing.T, lines string, want testkit.Contents) {
+	t.Helper()
+	events := eventtest.ParseEvents(t, []byte(lines))
+	if resets := strings.Count(lines, `"op":"reset"`); resets != 1 {
+		t.Errorf("the events hold %d COPYs, want only the first", resets)
+	}
+	if diff := eventtest.RowContents(eventtest.Fold(events)).Diff(want); diff != "" {
+		t.Errorf("the events add up wrongly: %s", diff)
+	}
+}
+
+// storedEvents returns the events in the stream of a NATS target, as JSON lines.
+func storedEvents(t *testing.T, natsURL, prefix string) string {
+	t.Helper()
+	stream, err := openJetStream(t, natsURL).Stream(t.Context(), "EVENTS_"+prefix)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var lines strings.Builder
+	state := stream.CachedInfo().State
+	for seq := state.FirstSeq; seq <= state.LastSeq; seq++ {
+		msg, err := stream.GetMsg(t.Context(), seq)
+		if err != nil {
+			t.Fatal(err)
+		}
+		fmt.Fprintf(&lines, "%s\n", msg.Data)
+	}
+	return lines.String()
+}
+
+// typedRedisContents reads the Redis of a target that has the option typed=true.
+func typedRedisContents(t *testing.T, addr string) testkit.Contents {
+	t.Helper()
+	rows := eventtest.RedisRows(t, redisClient(t, addr), func(key string) (string, bool) {
+		kind, name, typed := strings.Cut(key, ":")
+		return name, typed && kind != "ssdbjet"
+	})
+	return eventtest.RowContents(rows)
+}
+
+func TestMasterAndReplicaUpgradeAndRollBack(t *testing.T) {
+	withEachRelease(t, func(t *testing.T, released string) {
+		u := newRollingUpgrade(t)
+		master := startNodeWith(t, released)
+		u.keepWriting("w", master)
+		replica := startNodeWith(t, released, "--replica-of", master.feed)
+		var events output
+		tail := launchConsumerWith(t, released, &events, "tail", "tail", master.feed, "--checkpoint", filepath.Join(t.TempDir(), "place"))
+		u.add(master, replica)
+		u.exercise("all old", master)
+		master.awaitConsumerSync("tail")
+
+		u.restart(replica, binary)
+		master.do("set", "large", severalMessages)
+		u.add(startNode(t, "--replica-of", master.feed))
+		u.exercise("old master with new replicas", master)
+		mustAdminister(t, binary, replica)
+		mustAdminister(t, released, replica)
+
+		u.restart(master, binary)
+		u.restart(replica, released)
+		master.do("set", "large", severalMessages[1:])
+		u.add(startNodeWith(t, released, "--replica-of", master.feed))
+		u.exercise("new master with old replicas", master)
+		mustAdminister(t, binary, replica)
+		master.want("3", "wait", "3", "0")
+		master.awaitConsumerSync("tail")
+
+		u.restartConsumer(tail, binary)
+		u.restart(master, released)
+		u.exercise("master rolled back", master)
+		master.awaitConsumerSync("tail")
+		u.restartConsumer(tail, released)
+		u.exercise("tail rolled back", master)
+
+		u.mustHaveLostNothing()
+		for _, n := range u.nodes[1:] {
+			n.mustEqual(master)
+		}
+		master.awaitConsumerSync("tail")
+		tail.stop()
+		mustFoldWithOneCopy(t, events.String(), master.contents())
+	})
+}
+
+// mustAdminister runs one build's commands against a replica of any build.
+func mustAdminister(t *testing.T, program string, replica *node) {
+	t.Helper()
+	if status := mustRunWith(t, program, "status", "--addr", replica.addr); !strings.Contains(status, "replica at "+replica.addr) {
+		t.Errorf("status printed %s", status)
+	}
+	mustRunWith(t, program, "verify", "--addr", replica.addr)
+	mustRunWith(t, program, "backup", filepath.Join(t.TempDir(), "backup"), "--addr", replica.addr)
+}
+
+func TestKilledNodesUpgradeAndRollBack(t *testing.T) {
+	withEachRelease(t, func(t *testing.T, released string) {
+		u := newRollingUpgrade(t)
+		broker := startNATS(t, "")
+		master := startNodeWith(t, released, "--nats", broker.url)
+		replica := startNodeWith(t, released, "--nats", broker.url, "--replica-of", "main")
+		u.add(master, replica)
+		u.keepWriting("w", master)
+		u.exercise("all old", master)
+		for i, program := range []string{binary, released, binary} {
+			for j, n := range []*node{replica, master} {
+				n.kill()
+				u.startAgain(n, program)
+				u.exercise(fmt.Sprint("kill ", 2*i+j), master)
+			}
+		}
+		u.mustHaveLostNothing()
+		replica.mustEqual(master)
+	})
+}
+
+func TestTargetsUpgradeAndRollBack(t *testing.T) {
+	withEachRelease(t, func(t *testing.T, released string) {
+		redisAddr := testkit.StartRedis(t)
+		u := newRollingUpgrade(t)
+		broker := startNATS(t, "")
+		master := startNodeWith(t, released, "--nats", broker.url)
+		u.add(master)
+		u.keepWriting("w", master)
+		feed := broker.url + "/main"
+		sinks := map[string]*process{
+			"nats":  launchConsumerWith(t, released, new(output), "nats", "sink", feed, "--to", broker.url+"/shop"),
+			"redis": launchConsumerWith(t, released, new(output), "redis", "sink", feed, "--to", "redis://"+redisAddr+"?typed=true"),
+		}
+		exercise := func(stage string) {
+			u.exercise(stage, master)
+			for name := range sinks {
+				master.awaitConsumerSync(name)
+			}
+		}
+		exercise("all old")
+		for _, p := range sinks {
+			u.restartConsumer(p, binary)
+		}
+		exercise("old master with new sinks")
+		u.restart(master, binary)
+		for _, p := range sinks {
+			u.restartConsumer(p, released)
+		}
+		exercise("new master with old sinks")
+
+		u.mustHaveLostNothing()
+		for name := range sinks {
+			master.awaitConsumerSync(name)
+			master.awaitConsumer(name, func(s source.SinkStatus) bool { return s.OutOfSyncCount == 0 })
+		}
+		mustFoldWithOneCopy(t, storedEvents(t, broker.url, "shop"), master.contents())
+		if diff := typedRedisContents(t, redisAddr).Diff(master.contents()); diff != "" {
+			t.Errorf("in Redis, %s", diff)
+		}
+		if copies := redisCopies(t, redisAddr); copies != "1" {
+			t.Errorf("Redis has had %q COPYs, want only the first", copies)
+		}
+	})
+}
+
+// redisCopies returns how many COPYs a Redis target has counted.
+func redisCopies(t *testing.T, addr string) string {
+	t.Helper()
+	client := redisClient(t, addr)
+	keys, err := client.Keys(t.Context(), "ssdbjet:*state").Result()
+	if err != nil || len(keys) != 1 {
+		t.Fatalf("the target's state is in %q: %v", keys, err)
+	}
+	return client.HGet(t.Context(), keys[0], "copy").Val()
+}
+
+func TestSidecarAndRelayUpgradeAndRollBack(t *testing.T) {
+	withEachRelease(t, func(t *testing.T, released string) {
+		u := newRollingUpgrade(t)
+		// A master speaks SSDB's replication protocol, so it can stand in for SSDB.
+		upstream := startNodeWith(t, released)
+		upstream.do("set", "first", "1")
+		broker := startNATS(t, "")
+		sidecar := startNodeWith(t, released, "--nats", broker.url, "--upstream", "ssdb://"+upstream.addr)
+		relay := startNodeWith(t, released, "--nats", broker.url, "--replica-of", "main", "--feed", "relayed")
+		leaf := startNodeWith(t, released, "--nats", broker.url, "--replica-of", "relayed")
+		u.add(sidecar, relay, leaf)
+		u.keepWriting("w", upstream)
+		for i, program := range []string{binary, released} {
+			for j, n := range []*node{relay, sidecar} {
+				u.restart(n, program)
+				u.exercise(fmt.Sprint("restart ", 2*i+j), upstream)
+			}
+		}
+		u.mustHaveLostNothing()
+
+		// A promotion is stored, and outweighs the flags in either build.
+		mustRunWith(t, released, "promote", "--addr", sidecar.addr)
+		for i, program := range []string{binary, released} {
+			u.restart(sidecar, program)
+			sidecar.want(fmt.Sprint(i+1), "incr", "promoted")
+			leaf.awaitReply(fmt.Sprint(i+1), "get", "promoted")
+			u.mustNotHaveCopied(relay)
+			u.mustNotHaveCopied(leaf)
+		}
+	})
+}
+
+func TestMixedFailoverGroupHandsOverBothWays(t *testing.T) {
+	withEachRelease(t, func(t *testing.T, released string) {
+		u := newRollingUpgrade(t)
+		broker := startNATS(t, "")
+		flags := []string{"--failover", "--ack", "stream", "--nats", broker.url}
+		// With two members, each handover has a known heir.
+		a := awaitLeader(startNodeWith(t, released, flags...))
+		b := startNodeWith(t, released, flags...)
+		u.add(a, b)
+		u.keepWriting("w", a, b)
+		u.exercise("all old", a)
+		u.restart(b, binary)
+		u.exercise("old leader with new standby", awaitLeader(a, b))
+
+		handOver := func(stage string, end func(*node), program string) {
+			t.Helper()
+			leader := awaitLeader(a, b)
+			heir := slices.DeleteFunc([]*node{a, b}, func(n *node) bool { return n == leader })[0]
+			end(leader)
+			awaitLeader(heir)
+			u.startAgain(leader, program)
+			u.exercise(stage, awaitLeader(a, b))
+		}
+		handOver("handover from old to new", (*node).stop, released)
+		handOver("handover from new to old", (*node).stop, binary)
+
+		// A write that a crash leaves unpublished makes its node copy again, in any
+		// release. So the crashes come between writes.
+		crash := func(leader *node) {
+			u.attempts.Lock()
+			defer u.attempts.Unlock()
+			leader.kill()
+		}
+		handOver("crash of the old leader", crash, released)
+		handOver("crash of the new leader", crash, binary)
+		handOver("all new", (*node).stop, binary)
+		u.mustHaveLostNothing()
+	})
+}
+
+func TestNewBackupRestoresInEveryRelease(t *testing.T) {
+	withEachRelease(t, func(t *testing.T, released string) {
+		master := startNode(t)
+		writeEveryOp(master, "saved")
+		master.await("all published", func(s daemon.Status) bool { return s.Publishing[0].Unpublished == 0 })
+		restored := newNode(t, "--replica-of", master.feed)
+		restored.path = released
+		mustRunWith(t, released, "restore", master.backUp(), "--dir", restored.dir)
+		writeEveryOp(master, "later")
+		restored.start()
+		restored.mustEqual(master)
+		mustHoldEveryOp(restored, "saved")
+		newRollingUpgrade(t).mustNotHaveCopied(restored)
+	})
+}

@@ -1,0 +1,96 @@
+package e2e
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
+	"github.com/ssdbjet/ssdbjet/sink"
+)
+
+const longLink = 100 * time.Millisecond
+
+// BenchmarkWANLag writes keys of 100 random bytes on one site at a steady rate.
+// It reports how long they take to be readable on the other, and the bytes on
+// the leaf link in both directions, echoes, beats and TLS included.
+func BenchmarkWANLag(b *testing.B) {
+	east, west, wan := startSites(b, longLink, "")
+	writer, reader, rng := east.client(), west.client(), rand.New(rand.NewPCG(1, 1))
+	for _, perTick := range []int{1, 50} {
+		const tick, ticks = 10 * time.Millisecond, 400
+		b.Run(fmt.Sprint(perTick*int(time.Second/tick), "_per_second"), func(b *testing.B) {
+			type probe struct {
+				key  string
+				sent time.Time
+			}
+			var lags []time.Duration
+			before := wan.Bytes()
+			for b.Loop() {
+				probes, read := make(chan probe, ticks), make(chan error, 1)
+				go func() {
+					defer close(read)
+					for p := range probes {
+						for ; ; time.Sleep(500 * time.Microsecond) {
+							if reply, err := reader.Do(b.Context(), "exists", p.key); err != nil {
+								read <- err
+								return
+							} else if reply.Values[0] == "1" {
+								break
+							}
+						}
+						lags = append(lags, time.Since(p.sent))
+					}
+				}()
+				for i, pace := 0, time.Tick(tick); i < ticks; i++ {
+					<-pace
+					args := []string{"multi_set"}
+					for range perTick {
+						args = append(args, fmt.Sprintf("key%013d", rng.Int64N(1e13)), noise(rng, 100))
+					}
+					sent := time.Now()
+					testkit.Ask(b, writer, args...)
+					probes <- probe{args[1], sent}
+				}
+				close(probes)
+				if err := <-read; err != nil {
+					b.Fatal(err)
+				}
+			}
+			converge(east, west)
+			slices.Sort(lags)
+			for unit, i := range map[string]int{"p50-ms": len(lags) / 2, "p99-ms": len(lags) * 99 / 100, "max-ms": len(lags) - 1} {
+				b.ReportMetric(lags[i].Seconds()*1000, unit)
+			}
+			b.ReportMetric(float64(wan.Bytes()-before)/float64(len(lags)*perTick), "link-B/change")
+		})
+	}
+}
+
+// BenchmarkWANCopy times a new replica from its start to SYNC, through a leaf
+// link without delay and through a long one.
+func BenchmarkWANCopy(b *testing.B) {
+	const rows, size = 600_000, 200
+	copyTime := func(roundTrip time.Duration) time.Duration {
+		eastConfig, westConfig, _ := leafConfigs(b, roundTrip)
+		master, west := startNode(b, "--nats-config", writeFile(b, "east.conf", eastConfig)), startNATS(b, westConfig)
+		setNoise(b, master.client(), rand.New(rand.NewPCG(1, 1)), rows, size, numbered("key"))
+		master.do("compact")
+		began := time.Now()
+		replica := startNode(b, "--replica-of", west.url+"/main?domain=east")
+		for replica.status().Following[0].State != sink.Sync {
+			time.Sleep(20 * time.Millisecond)
+		}
+		defer func() { replica.kill(); master.kill(); west.kill() }()
+		return time.Since(began)
+	}
+	var near, far time.Duration
+	for b.Loop() {
+		near, far = near+copyTime(0), far+copyTime(longLink)
+	}
+	b.ReportMetric(float64(b.N*rows)/near.Seconds(), "near-rows/s")
+	b.ReportMetric(float64(b.N*rows)/far.Seconds(), "far-rows/s")
+	b.ReportMetric(near.Seconds()/far.Seconds(), "far/near")
+}

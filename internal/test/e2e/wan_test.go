@@ -1,0 +1,193 @@
+package e2e
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	cryptorand "crypto/rand"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/jwt/v2"
+	"github.com/nats-io/nkeys"
+
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
+	"github.com/ssdbjet/ssdbjet/sink"
+)
+
+// siteCertificate writes a self-signed certificate for both ends of a loopback
+// connection, and its key.
+func siteCertificate(t testing.TB) (cert, key string) {
+	t.Helper()
+	private, err := ecdsa.GenerateKey(elliptic.P256(), cryptorand.Reader)
+	if err != nil {
+		t.Fatal(err)
+	}
+	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
+	signed, err := x509.CreateCertificate(cryptorand.Reader, template, template, private.Public(), private)
+	if err != nil {
+		t.Fatal(err)
+	}
+	encoded, _ := x509.MarshalECPrivateKey(private) // its curve is a known one
+	return writeFile(t, "cert.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed}))),
+		writeFile(t, "key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: encoded})))
+}
+
+// leafConfigs returns the configurations of two brokers, in the domains east and
+// west, and the link over which west dials east with TLS and a password.
+func leafConfigs(t testing.TB, roundTrip time.Duration) (east, west string, wan *testkit.Link) {
+	cert, key := siteCertificate(t)
+	tls, port := fmt.Sprintf("cert_file: %q, key_file: %q, ca_file: %[1]q", cert, key), testkit.FreeAddr(t)
+	wan = testkit.StartLink(t, port, roundTrip)
+	east = fmt.Sprintf(`server_name: east
+jetstream { domain: east }
+leafnodes {
+  listen: %q, no_advertise: true
+  tls { %s, verify: true, timeout: 30 }
+  authorization { user: west, password: leafsecret, timeout: 30 }
+}`, port, tls)
+	west = fmt.Sprintf(`server_name: west
+jetstream { domain: west }
+leafnodes { remotes: [{ url: "tls://west:leafsecret@%s", tls { %s, timeout: 30 } }] }`, wan.Addr, tls)
+	return east, west, wan
+}
+
+// startSites starts two masters that mirror each other's feed "main" over a leaf link.
+func startSites(t testing.TB, roundTrip time.Duration, logins string) (east, west *node, wan *testkit.Link) {
+	eastConfig, westConfig, wan := leafConfigs(t, roundTrip)
+	east = startNode(t, "--nats-config", writeFile(t, "east.conf", eastConfig+logins), "--mirror", "main?domain=west")
+	west = startNode(t, "--nats-config", writeFile(t, "west.conf", westConfig+logins), "--mirror", "main?domain=east")
+	converge(east, west)
+	return east, west, wan
+}
+
+func TestSitesMirrorOverALeafLinkThatIsCut(t *testing.T) {
+	t.Parallel()
+	east, west, wan := startSites(t, 20*time.Millisecond, "\nauthorization { user: site, password: sitesecret }")
+	replica := startNode(t, "--replica-of", "nats://site:sitesecret@"+west.natsAddr+"/main?domain=east")
+	write := func() {
+		for _, n := range []*node{east, west} {
+			n.do("incr", "n", "1")
+			n.do("qpush", "q", n.addr)
+			n.do("set", "k", n.addr)
+		}
+	}
+	write()
+	replica.awaitLink(sink.Sync, "")
+	wan.Cut()
+	write()
+	for _, n := range []*node{east, west, replica} {
+		n.awaitLink(sink.Disconnected, "the leaf link to it is down")
+	}
+	write()
+	wan.Restore()
+	for _, s := range converge(east, west) {
+		if !s.Healthy || s.Following[0].OutOfSyncCount != 0 {
+			t.Errorf("a cut link was more than a pause: %+v", s)
+		}
+	}
+	replica.mustEqual(east)
+	replica.want("6", "get", "n")
+	replica.want("6", "qsize", "q")
+	if events := mustRun(t, "tail", "nats://site:sitesecret@"+west.natsAddr+"/main?domain=east", "--until-synced"); !strings.Contains(events, `"value":"6"`) {
+		t.Errorf("tail over the link printed %s", events)
+	}
+	for _, n := range []*node{east, west, replica} {
+		if strings.Contains(n.log.String()+n.do("jet", "status"), "secret") {
+			t.Errorf("%s shows a password", n.addr)
+		}
+	}
+}
+
+func TestAMirrorFollowsARemoteBrokerWithTLSAndAPassword(t *testing.T) {
+	t.Parallel()
+	cert, key := siteCertificate(t)
+	config := writeFile(t, "nats.conf", fmt.Sprintf(
+		"tls { cert_file: %q, key_file: %q, ca_file: %[1]q, verify: true, timeout: 30 }\nauthorization { user: peer, password: peersecret, timeout: 30 }", cert, key))
+	a, b := newNode(t, "--nats-config", config), newNode(t, "--nats-config", config)
+	url := func(n *node, password string) string {
+		return fmt.Sprintf("tls://peer:%s@%s/main?ca=%s&cert=%[3]s&key=%s", password, n.natsAddr, cert, key)
+	}
+	a.args, b.args = append(a.args, "--mirror", url(b, "peersecret")), append(b.args, "--mirror", url(a, "wrongsecret"))
+	a.start()
+	b.start()
+	a.do("incr", "n", "1")
+	b.do("incr", "n", "2")
+	a.awaitReply("3", "get", "n")
+	b.awaitLink(sink.Disconnected, "credentials")
+	b.want("2", "get", "n")
+
+	b.stop()
+	b.args[len(b.args)-1] = url(a, "peersecret")
+	b.start()
+	converge(a, b)
+	if strings.Contains(a.log.String()+b.log.String(), "secret") {
+		t.Error("a log shows a password")
+	}
+}
+
+func TestMirrorsLogInWithACredentialsFile(t *testing.T) {
+	t.Parallel()
+	check := func(text string, err error) string {
+		if err != nil {
+			t.Fatal(err)
+		}
+		return text
+	}
+	identity := func(kind nkeys.PrefixByte) (nkeys.KeyPair, string) {
+		pair, err := nkeys.CreatePair(kind)
+		check("", err)
+		return pair, check(pair.PublicKey())
+	}
+	operator, operatorID := identity(nkeys.PrefixByteOperator)
+	account, accountID := identity(nkeys.PrefixByteAccount)
+	_, systemID := identity(nkeys.PrefixByteAccount)
+	user, userID := identity(nkeys.PrefixByteUser)
+	claims := jwt.NewAccountClaims(accountID)
+	claims.Limits.DiskStorage, claims.Limits.MemoryStorage = jwt.NoLimit, jwt.NoLimit
+	broker := startNATS(t, fmt.Sprintf("operator: %q\nsystem_account: %s\nresolver: MEMORY\nresolver_preload { %[2]s: %q, %s: %q }",
+		check(jwt.NewOperatorClaims(operatorID).Encode(operator)),
+		systemID, check(jwt.NewAccountClaims(systemID).Encode(operator)), accountID, check(claims.Encode(operator))))
+	seed, _ := user.Seed() // a pair that was just made has one
+	creds, err := jwt.FormatUserConfig(check(jwt.NewUserClaims(userID).Encode(account)), seed)
+	url := broker.url + "?creds=" + writeFile(t, "user.creds", check(string(creds), err))
+
+	a := startNode(t, "--nats", url, "--feed", "a", "--mirror", "b")
+	b := startNode(t, "--nats", url, "--feed", "b", "--mirror", "a")
+	a.do("incr", "n", "1")
+	b.do("incr", "n", "2")
+	converge(a, b)
+	a.want("3", "get", "n")
+}
+
+func TestARelayBehindAMirrorCrossesTheWANOnce(t *testing.T) {
+	t.Parallel()
+	m := startMesh(t, 2)
+	a, b := m.nodes[0], m.nodes[1]
+	wan := testkit.StartLink(t, a.natsAddr, 0)
+	const rows, size = 1000, 1000
+	rng := rand.New(rand.NewPCG(7, 7))
+	setNoise(t, b.client(), rng, rows/2, size, numbered("copied"))
+	converge(a, b)
+	relay := startNode(t, "--replica-of", "nats://"+wan.Addr+"/main", "--feed", "main")
+	replicas := []*node{startNode(t, "--replica-of", relay.feed), startNode(t, "--replica-of", relay.feed)}
+	for _, n := range replicas {
+		n.awaitSync(a)
+	}
+	setNoise(t, b.client(), rng, rows/2, size, numbered("followed"))
+	a.do("incr", "n", "1")
+	b.do("incr", "n", "2")
+	b.do("del", "copied0000001")
+	converge(a, b)
+	for _, n := range append(replicas, relay) {
+		n.mustEqual(a)
+	}
+	if bytes := wan.Bytes(); bytes < rows*size || bytes > 3*rows*size/2 {
+		t.Errorf("%d bytes crossed the link for %d of data", bytes, rows*size)
+	}
+}
