@@ -6,7 +6,7 @@ import (
 	"errors"
 	"time"
 
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 	"github.com/ssdbjet/ssdbjet/internal/ssdb/sidecar"
 	"github.com/ssdbjet/ssdbjet/sink"
 )
@@ -37,7 +37,7 @@ func (n *Node) awaitStore(ctx context.Context) (roleFunc, error) {
 	n.duty.Store(d)
 	n.settled()
 	for n.store.Failure() != nil {
-		if !feed.Pause(ctx, storePoll) {
+		if !transport.Pause(ctx, storePoll) {
 			return nil, nil
 		}
 	}

@@ -7,10 +7,10 @@ import (
 	"log/slog"
 	"time"
 
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 	"github.com/ssdbjet/ssdbjet/internal/ssdb/sidecar"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
-	store "github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
+	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
 // Ack says what a write's reply waits for.
@@ -132,7 +132,7 @@ func (c Config) withDefaults() Config {
 
 // embedsBroker reports whether the node runs a NATS server of its own.
 func (c Config) embedsBroker() bool {
-	return c.NATS == "" && (c.NATSConfig != "" || c.Feed != "" && !feed.IsURL(c.Feed))
+	return c.NATS == "" && (c.NATSConfig != "" || c.Feed != "" && !transport.IsURL(c.Feed))
 }
 
 // check finds what is wrong before anything is opened or made, and warns of what
@@ -200,11 +200,11 @@ func (c Config) feeds(broker string) (f feeds, err error) {
 		if name == "" || err != nil {
 			return ""
 		}
-		if broker == "" && !feed.IsURL(name) {
+		if broker == "" && !transport.IsURL(name) {
 			err = fmt.Errorf("%s needs a whole URL, such as nats://127.0.0.1:4222/main, or a name together with --nats", flag)
 			return ""
 		}
-		address, cause := feed.Resolve(name, broker)
+		address, cause := transport.Resolve(name, broker)
 		if cause != nil {
 			err = fmt.Errorf("%s: %w", flag, cause)
 		} else if seen[address.String()] {
@@ -214,7 +214,7 @@ func (c Config) feeds(broker string) (f feeds, err error) {
 		return address.URL()
 	}
 	if c.NATS != "" {
-		if _, err := feed.Resolve("main", c.NATS); err != nil {
+		if _, err := transport.Resolve("main", c.NATS); err != nil {
 			return f, fmt.Errorf("--nats: %w", err)
 		}
 	}
@@ -230,7 +230,7 @@ func (c Config) feeds(broker string) (f feeds, err error) {
 
 func (c Config) engineOptions() engine.Options {
 	return engine.Options{
-		Store: store.Options{
+		Store: leveldb.Options{
 			CacheSize: c.CacheSize, WriteBuffer: c.WriteBufferSize, BlockSize: c.BlockSize,
 			MaxOpenFiles: c.MaxOpenFiles, NoCompression: c.NoCompression, CompactionSpeed: c.CompactionSpeed,
 		},

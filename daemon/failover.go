@@ -7,7 +7,7 @@ import (
 
 	"github.com/ssdbjet/ssdbjet/internal/base/codec"
 	"github.com/ssdbjet/ssdbjet/internal/feed/lease"
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
 const (
@@ -44,7 +44,7 @@ func (n *Node) failover(ctx context.Context) (roleFunc, error) {
 		if err != nil {
 			return nil, err
 		}
-		won := feed.Pause(ctx, rest) && c.standBy(ctx)
+		won := transport.Pause(ctx, rest) && c.standBy(ctx)
 		if err := following.stop(); err != nil {
 			n.log.Error("cannot follow the feed", "error", err)
 		}
@@ -86,14 +86,14 @@ func (n *Node) failover(ctx context.Context) (roleFunc, error) {
 // to stop.
 func (n *Node) resignBroker() {
 	if name := feedName(n.home()); n.broker != nil {
-		n.broker.Resign(feed.StreamName(name), lease.Stream(name))
+		n.broker.Resign(transport.StreamName(name), lease.Stream(name))
 	}
 }
 
 // standBy returns true once the node has taken the lease, or false if ctx ends.
 func (c *contender) standBy(ctx context.Context) bool {
 	turn := candidacy{headStart: c.config.Lease / 4}
-	var roamer feed.Roamer
+	var roamer transport.Roamer
 	for logged := ""; ; {
 		record, vacant, err := c.lease.Look(ctx)
 		roamer.Note(c.conn, err)
@@ -115,7 +115,7 @@ func (c *contender) standBy(ctx context.Context) bool {
 			logged = err.Error()
 			c.log.Warn("cannot stand for the lease", "reason", err)
 		}
-		if !feed.Pause(ctx, pollEvery) {
+		if !transport.Pause(ctx, pollEvery) {
 			return false
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/internal/base/openfiles"
-	page "github.com/ssdbjet/ssdbjet/internal/frontend/statuspage"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/statuspage"
 )
 
 func (n *Node) serveHTTP(ctx context.Context) error {
@@ -18,7 +18,7 @@ func (n *Node) serveHTTP(ctx context.Context) error {
 	mux.HandleFunc("GET /status", n.getStatus)
 	mux.HandleFunc("GET /healthz", n.getHealth)
 	mux.Handle("GET /metrics", n.metricsHandler())
-	mux.Handle("GET /", page.Handler())
+	mux.Handle("GET /", statuspage.Handler())
 	limit := &httpLimit{most: openfiles.HTTP(openfiles.Limit())}
 	web := &http.Server{
 		ConnState: limit.track,

@@ -10,7 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	disk "github.com/ssdbjet/ssdbjet/internal/base/diskspace"
+	"github.com/ssdbjet/ssdbjet/internal/base/diskspace"
 	"github.com/ssdbjet/ssdbjet/internal/frontend/command"
 	"github.com/ssdbjet/ssdbjet/sink"
 	"github.com/ssdbjet/ssdbjet/source"
@@ -140,7 +140,7 @@ func (m samples) clients(s command.Stats) {
 func (m samples) store(n *Node) {
 	m.flag("store_writable", "Whether the disk takes the store's writes.", n.store.Failure() == nil)
 	m.flag("store_damaged", "Whether a read or a compaction has met damage in the store.", n.store.Damage() != nil)
-	if free, ok := disk.Free(n.config.Dir); ok {
+	if free, ok := diskspace.Free(n.config.Dir); ok {
 		m.put("disk_free_bytes", "Free space under the data folder.", float64(free))
 	}
 	s, err := n.store.Stats()

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 	"github.com/ssdbjet/ssdbjet/internal/feed/wire"
 	"github.com/ssdbjet/ssdbjet/internal/replication/mirror"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
@@ -22,7 +22,7 @@ func (c Config) linkNotePeriod() time.Duration { return min(c.TombstoneGrace/40,
 
 // keepInheriting keeps a replica's record of its master's links up to date.
 func (n *Node) keepInheriting(ctx context.Context, master link) error {
-	for wait := time.Duration(0); feed.Pause(ctx, wait); {
+	for wait := time.Duration(0); transport.Pause(ctx, wait); {
 		wait = 2 * pollEvery
 		if n.store.State().Mirrored && n.inherit(ctx, master) == nil {
 			wait = n.config.linkNotePeriod()

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 	"github.com/ssdbjet/ssdbjet/internal/replication/mirror"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 	"github.com/ssdbjet/ssdbjet/sink"
@@ -52,7 +52,7 @@ func (m *mirrors) searchPeers(ctx context.Context) {
 	began := time.Now()
 	for _, p := range m.peers {
 		for !searchIsOver(p.target.HasBegun(), p.Sink.Status().State, time.Since(began)) {
-			if !feed.Pause(ctx, 10*time.Millisecond) {
+			if !transport.Pause(ctx, 10*time.Millisecond) {
 				return
 			}
 		}

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 	"github.com/ssdbjet/ssdbjet/internal/replication/mirror"
 	"github.com/ssdbjet/ssdbjet/sink"
 )
@@ -144,7 +144,7 @@ func (m *mirrors) keepTime(ctx context.Context, p peer) {
 				_ = m.forgetInheritance()
 			}
 		}
-		if !feed.Pause(ctx, m.config.linkNotePeriod()) {
+		if !transport.Pause(ctx, m.config.linkNotePeriod()) {
 			return
 		}
 	}

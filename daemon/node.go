@@ -24,7 +24,7 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/feed/broker"
 	"github.com/ssdbjet/ssdbjet/internal/frontend/server"
 	"github.com/ssdbjet/ssdbjet/internal/replication/mirror"
-	ssdbserve "github.com/ssdbjet/ssdbjet/internal/ssdb/syncserver"
+	"github.com/ssdbjet/ssdbjet/internal/ssdb/syncserver"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 	"github.com/ssdbjet/ssdbjet/source"
 )
@@ -47,7 +47,7 @@ type Node struct {
 	web     net.Listener   // nil without Config.HTTP
 	relay   *source.Source // nil unless this is a replica with a feed
 
-	streams *ssdbserve.Server
+	streams *syncserver.Server
 
 	roles     recasting
 	duty      atomic.Pointer[duty]
@@ -96,7 +96,7 @@ func (n *Node) start(ctx context.Context) (err error) {
 	if err := n.loadFinding(); err != nil {
 		return err
 	}
-	n.streams = ssdbserve.New(n.store, c.SyncSpeed, n.log)
+	n.streams = syncserver.New(n.store, c.SyncSpeed, n.log)
 	n.spawn(n.streams.Run)
 	if n.clients, err = n.listen("--listen", c.Listen); err != nil {
 		return err

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 	"github.com/ssdbjet/ssdbjet/internal/feed/wire"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
@@ -121,7 +121,7 @@ type terms struct {
 }
 
 // clearTheWay decides on what terms the replica may lead.
-func (n *Node) clearTheWay(ctx context.Context, conn *feed.Conn, force bool) (terms, error) {
+func (n *Node) clearTheWay(ctx context.Context, conn *transport.Conn, force bool) (terms, error) {
 	predecessor, err := n.describePredecessor(time.Now())
 	if err != nil {
 		return terms{}, err
@@ -135,7 +135,7 @@ func (n *Node) clearTheWay(ctx context.Context, conn *feed.Conn, force bool) (te
 	}
 	stream, err := conn.Open(ctx)
 	if err != nil {
-		predecessor.Seen = errors.Is(err, feed.ErrNoStream)
+		predecessor.Seen = errors.Is(err, transport.ErrNoStream)
 		return overriding(err)
 	}
 	tail, hasTail, err := stream.Tail(ctx)
@@ -154,7 +154,7 @@ func (n *Node) clearTheWay(ctx context.Context, conn *feed.Conn, force bool) (te
 	switch beat, err := findMaster(ctx, conn, stream); {
 	case ctx.Err() != nil:
 		return terms{}, ctx.Err()
-	case errors.Is(err, feed.ErrNoSource):
+	case errors.Is(err, transport.ErrNoSource):
 	case err != nil:
 		return overriding(err)
 	case !force:
@@ -184,11 +184,11 @@ func (n *Node) clearTheWay(ctx context.Context, conn *feed.Conn, force bool) (te
 
 // findMaster asks for the feed's writer for the whole of askTime, since one that
 // is reconnecting to the broker is alive too.
-func findMaster(ctx context.Context, conn *feed.Conn, stream *feed.Stream) (wire.Beat, error) {
+func findMaster(ctx context.Context, conn *transport.Conn, stream *transport.Stream) (wire.Beat, error) {
 	asking, cancel := context.WithTimeout(ctx, askTime)
 	defer cancel()
-	for again := true; again; again = feed.Pause(asking, pollEvery) {
-		if beat, err := conn.Ask(asking, stream.Subjects.Ask(), wire.Ask{}); !errors.Is(err, feed.ErrNoSource) {
+	for again := true; again; again = transport.Pause(asking, pollEvery) {
+		if beat, err := conn.Ask(asking, stream.Subjects.Ask(), wire.Ask{}); !errors.Is(err, transport.ErrNoSource) {
 			return beat, err
 		}
 	}
@@ -218,7 +218,7 @@ func (n *Node) liveMaster(ctx context.Context) (address string, alive bool) {
 
 // succeeds reports whether a store can carry a feed on without a gap: it has all
 // that the feed has, or can take the rest from it.
-func succeeds(ctx context.Context, stream *feed.Stream, s engine.State) (bool, error) {
+func succeeds(ctx context.Context, stream *transport.Stream, s engine.State) (bool, error) {
 	tail, ok, err := stream.Tail(ctx)
 	switch {
 	case err != nil || s.CanLead() != nil:

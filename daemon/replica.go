@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 	"github.com/ssdbjet/ssdbjet/internal/replication/mirror"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 	"github.com/ssdbjet/ssdbjet/sink"
@@ -118,7 +118,7 @@ func catchUp(ctx context.Context, s *sink.Sink, target sink.Prober) error {
 			return err
 		}
 		err := cmp.Or(before, target.Probe(ctx))
-		if err == nil || !feed.Pause(ctx, pollEvery) {
+		if err == nil || !transport.Pause(ctx, pollEvery) {
 			return err
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 	"github.com/ssdbjet/ssdbjet/source"
 )
@@ -172,22 +172,22 @@ func (n *Node) firstRole() (roleFunc, error) {
 
 // printable returns a feed's URL without its credentials.
 func printable(url string) string {
-	if address, err := feed.Parse(url); err == nil {
+	if address, err := transport.Parse(url); err == nil {
 		return address.String()
 	}
 	return ""
 }
 
 func feedName(url string) string {
-	address, _ := feed.Parse(url) // Config.check has passed it
+	address, _ := transport.Parse(url) // Config.check has passed it
 	return address.Name
 }
 
 // dial opens a connection of the node's own to its home feed.
-func (n *Node) dial(purpose string) (*feed.Conn, error) {
-	address, err := feed.Parse(n.home())
+func (n *Node) dial(purpose string) (*transport.Conn, error) {
+	address, err := transport.Parse(n.home())
 	if err != nil {
 		return nil, err
 	}
-	return feed.Dial(address, purpose, n.natsOptions(n.home()))
+	return transport.Dial(address, purpose, n.natsOptions(n.home()))
 }

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"time"
 
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 	"github.com/ssdbjet/ssdbjet/internal/ssdb/sidecar"
 )
 
@@ -47,7 +47,7 @@ func reaches(ip, listener net.IP, interfaces []net.Addr) bool {
 func (n *Node) answersAt(ctx context.Context, upstream sidecar.Upstream) bool {
 	ctx, cancel := context.WithTimeout(ctx, identifyTime)
 	defer cancel()
-	client, err := proto.Dial(ctx, upstream.Addr, proto.DialOptions{Password: upstream.Password})
+	client, err := protocol.Dial(ctx, upstream.Addr, protocol.DialOptions{Password: upstream.Password})
 	if err != nil {
 		return false
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/base/codec"
 	"github.com/ssdbjet/ssdbjet/internal/feed/lease"
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 	"github.com/ssdbjet/ssdbjet/sink"
 	"github.com/ssdbjet/ssdbjet/source"
@@ -24,7 +24,7 @@ const announcedEpochs = 32
 // fitness decides on.
 type contender struct {
 	*Node
-	conn    *feed.Conn
+	conn    *transport.Conn
 	lease   *lease.Lease
 	members *lease.Members
 	// shutOut says that the last look at the feed found a lasting reason not to lead.
@@ -89,7 +89,7 @@ func (c *contender) reach(ctx context.Context, r lease.Record) (lease.Member, er
 	ctx, cancel := context.WithTimeout(ctx, c.config.Lease/2)
 	defer cancel()
 	stream, err := c.conn.Open(ctx)
-	if errors.Is(err, feed.ErrNoStream) {
+	if errors.Is(err, transport.ErrNoStream) {
 		return self, nil
 	} else if err != nil {
 		return self, err

@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 	"github.com/ssdbjet/ssdbjet/sink"
 )
@@ -29,7 +29,7 @@ func (v *verifier) begin(ctx context.Context, gentle bool) (done func(), err err
 		defer v.waiting.Add(-1)
 	}
 	for !v.running.TryLock() {
-		if !feed.Pause(ctx, 20*time.Millisecond) {
+		if !transport.Pause(ctx, 20*time.Millisecond) {
 			return nil, ctx.Err()
 		}
 	}
@@ -110,7 +110,7 @@ func (n *Node) linkStatus(l link) Link {
 
 // keepVerifying runs Config.VerifyEvery.
 func (n *Node) keepVerifying(ctx context.Context) error {
-	for feed.Pause(ctx, n.config.VerifyEvery) {
+	for transport.Pause(ctx, n.config.VerifyEvery) {
 		verdict, err := n.Verify(ctx, VerifyOptions{Local: len(n.duty.Load().links) == 0, gentle: true})
 		switch {
 		case ctx.Err() != nil:

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 	"github.com/ssdbjet/ssdbjet/internal/replication/verify"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
@@ -123,7 +123,7 @@ func (i *inspection) pace(ctx context.Context, stage string, done float64) error
 		i.options.Progress(stage, done)
 	}
 	if i.options.gentle && !i.verifier.awaited() {
-		feed.Pause(ctx, min(gentleRest*time.Since(i.rested), time.Second))
+		transport.Pause(ctx, min(gentleRest*time.Since(i.rested), time.Second))
 		i.rested = time.Now()
 	}
 	return ctx.Err()

@@ -9,7 +9,7 @@ import (
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/feed/chunk"
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 	"github.com/ssdbjet/ssdbjet/internal/replication/verify"
 	"github.com/ssdbjet/ssdbjet/sink"
 	"github.com/ssdbjet/ssdbjet/source"
@@ -35,11 +35,11 @@ func (i *inspection) compare(ctx context.Context, l link, differ func(binlog.Key
 	if at := slices.Index(i.duty.links, l); before.Kind == "mirror" {
 		url = i.feeds.mirrors[at]
 	}
-	address, err := feed.Parse(url)
+	address, err := transport.Parse(url)
 	if err != nil {
 		return err
 	}
-	conn, err := feed.Dial(address, "verify", i.natsOptions(url))
+	conn, err := transport.Dial(address, "verify", i.natsOptions(url))
 	if err != nil {
 		return err
 	}
@@ -83,7 +83,7 @@ func (i *inspection) catchup(ctx context.Context, l link, stage string) error {
 		if i.Node.duty.Load().role != i.duty.role || s.State == sink.Disconnected || time.Since(moved) > standstillTime {
 			return fmt.Errorf("cannot compare with %s, whose link is %s (%s): verify again once it is in SYNC", s.Feed, s.State, s.Reason)
 		}
-		if !feed.Pause(ctx, 50*time.Millisecond) || i.pace(ctx, stage, s.Copy.Progress) != nil {
+		if !transport.Pause(ctx, 50*time.Millisecond) || i.pace(ctx, stage, s.Copy.Progress) != nil {
 			return ctx.Err()
 		}
 	}
@@ -93,7 +93,7 @@ func (i *inspection) catchup(ctx context.Context, l link, stage string) error {
 func (i *inspection) deliver(ctx context.Context, address string) error {
 	goal, began := i.store.State().Position, time.Now()
 	var seen binlog.Position
-	for moved := began; feed.Pause(ctx, 20*time.Millisecond); {
+	for moved := began; transport.Pause(ctx, 20*time.Millisecond); {
 		sinks := i.duty.source.Sinks()
 		at := slices.IndexFunc(sinks, func(s source.SinkStatus) bool { return s.Kind == "mirror" && s.Name == address })
 		if at < 0 {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/base/codec"
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
 const (
@@ -26,7 +26,7 @@ type follower struct {
 	machine machine
 	beats   *nats.Subscription
 	answers answers
-	roamer  feed.Roamer
+	roamer  transport.Roamer
 
 	replace  bool // the next COPY may be of another dataset
 	stale    bool // Apply has failed, so the machine may be ahead of the target
@@ -106,7 +106,7 @@ func (f *follower) recover(err error) time.Duration {
 	switch {
 	case errors.Is(err, errAgain):
 		return 0
-	case errors.Is(err, feed.ErrSkipped):
+	case errors.Is(err, transport.ErrSkipped):
 		f.skipped = f.machine.tip()
 		return 0
 	case errors.As(err, &broken):
@@ -182,7 +182,7 @@ func (f *follower) follow(ctx context.Context) error {
 }
 
 // begin checks that the feed is the target's, or may become so.
-func (f *follower) begin(ctx context.Context, tail feed.Tail) error {
+func (f *follower) begin(ctx context.Context, tail transport.Tail) error {
 	m := &f.machine
 	if m.at.Dataset == 0 && f.config.FromNow {
 		now := binlog.Checkpoint{Dataset: tail.Dataset, Edition: tail.Edition, Position: tail.Position, Cursor: binlog.EndKey(), StreamSeq: tail.Next - 1}
@@ -213,7 +213,7 @@ func (f *follower) accept(ctx context.Context, dataset binlog.DatasetID) error {
 }
 
 // listen subscribes to the source's beats and answers.
-func (f *follower) listen(subjects feed.Subjects) (err error) {
+func (f *follower) listen(subjects transport.Subjects) (err error) {
 	if f.answers.subscription == nil {
 		if f.answers.subscription, err = f.conn.NATS.Subscribe(f.answers.inbox+"*", f.onAnswer); err != nil {
 			return err

@@ -8,7 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 	"github.com/ssdbjet/ssdbjet/internal/feed/wire"
 )
 
@@ -28,7 +28,7 @@ type answers struct {
 func (f *follower) monitor(ctx context.Context) {
 	var received uint64
 	warned := map[string]time.Time{}
-	for feed.Pause(ctx, askEvery) {
+	for transport.Pause(ctx, askEvery) {
 		f.ask()
 		now := time.Now()
 		before := received

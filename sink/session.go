@@ -9,7 +9,7 @@ import (
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/base/codec"
 	"github.com/ssdbjet/ssdbjet/internal/feed/chunk"
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 	"github.com/ssdbjet/ssdbjet/internal/feed/wire"
 )
 
@@ -32,13 +32,13 @@ type session struct {
 	cancel   context.CancelFunc
 	workers  sync.WaitGroup
 	link     uint64
-	subjects feed.Subjects
+	subjects transport.Subjects
 
 	runs   chan delivery[numberedRun] // nil until the feed is needed
 	chunks chan delivery[chunk.Chunk] // nil if COPY is over
 	// goal is the stream's tail when reading began. Short of it, the target may
 	// be on a branch that the source has left.
-	goal    feed.Tail
+	goal    transport.Tail
 	arrived bool
 	moved   time.Time
 	probed  time.Time
@@ -66,7 +66,7 @@ type numberedRun struct {
 	seq uint64
 }
 
-func newSession(ctx context.Context, f *follower, link uint64, subjects feed.Subjects) *session {
+func newSession(ctx context.Context, f *follower, link uint64, subjects transport.Subjects) *session {
 	s := &session{follower: f, link: link, subjects: subjects, moved: time.Now()}
 	s.ctx, s.cancel = context.WithCancel(ctx)
 	f.ask()
@@ -93,7 +93,7 @@ func (s *session) close() {
 }
 
 // read finds the target's position in the stream, and reads on from there.
-func (s *session) read(stream *feed.Stream, tail feed.Tail) error {
+func (s *session) read(stream *transport.Stream, tail transport.Tail) error {
 	if s.machine.leftBehind(tail.Edition, tail.Base) {
 		return errAfresh
 	}
@@ -120,7 +120,7 @@ func (s *session) read(stream *feed.Stream, tail feed.Tail) error {
 		defer reader.Close()
 		for {
 			run, seq, err := reader.Next(s.ctx)
-			if again && errors.Is(err, feed.ErrSkipped) {
+			if again && errors.Is(err, transport.ErrSkipped) {
 				continue
 			}
 			if again = again && (err != nil || run.End == at.Position); errors.Is(err, codec.ErrDamaged) {
@@ -135,10 +135,10 @@ func (s *session) read(stream *feed.Stream, tail feed.Tail) error {
 }
 
 // look reads the stream's tail as it is now.
-func (s *session) look() (*feed.Stream, feed.Tail, error) {
+func (s *session) look() (*transport.Stream, transport.Tail, error) {
 	stream, err := s.conn.Open(s.ctx)
 	if err != nil {
-		return nil, feed.Tail{}, err
+		return nil, transport.Tail{}, err
 	}
 	tail, ok, err := stream.Tail(s.ctx)
 	if err == nil && (!ok || tail.Dataset != s.machine.at.Dataset) {

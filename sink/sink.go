@@ -16,7 +16,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
 // Target is where a sink puts a feed. Calls of Checkpoint and Apply never overlap.
@@ -91,7 +91,7 @@ type Config struct {
 // Sink follows one feed. Its methods may be called concurrently.
 type Sink struct {
 	config Config
-	conn   *feed.Conn
+	conn   *transport.Conn
 	log    *slog.Logger
 	// wake makes the follower look at the latest beat and at orders.
 	wake chan struct{}
@@ -99,7 +99,7 @@ type Sink struct {
 	mu       sync.Mutex
 	gauge    gauge
 	changed  chan struct{}
-	subjects feed.Subjects
+	subjects transport.Subjects
 	order    *order
 }
 
@@ -109,7 +109,7 @@ type order struct{ replace bool }
 // New connects to the feed's broker; one that is away is no error. The Sink
 // does nothing until Run, which must be called, since it closes the connection.
 func New(c Config) (*Sink, error) {
-	address, err := feed.Parse(c.Feed)
+	address, err := transport.Parse(c.Feed)
 	if err != nil {
 		return nil, err
 	}
@@ -119,7 +119,7 @@ func New(c Config) (*Sink, error) {
 		config: c, wake: make(chan struct{}, 1), changed: make(chan struct{}), gauge: gauge{state: Init},
 		log: cmp.Or(c.Logger, slog.New(slog.DiscardHandler)).With("feed", address.String()),
 	}
-	s.conn, err = feed.Dial(address, c.Kind, c.NATS)
+	s.conn, err = transport.Dial(address, c.Kind, c.NATS)
 	return s, err
 }
 
@@ -133,7 +133,7 @@ func (s *Sink) Run(ctx context.Context) error {
 	}
 	var reports sync.WaitGroup
 	reports.Go(func() {
-		for feed.Pause(ctx, reportEvery) {
+		for transport.Pause(ctx, reportEvery) {
 			s.report(false)
 		}
 	})

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 	"github.com/ssdbjet/ssdbjet/internal/feed/wire"
 )
 
@@ -184,7 +184,7 @@ func (s *Sink) askNewest(ctx context.Context) (binlog.Position, error) {
 	subjects := s.subjects
 	s.mu.Unlock()
 	if subjects == "" {
-		return binlog.Position{}, feed.ErrNoSource
+		return binlog.Position{}, transport.ErrNoSource
 	}
 	ctx, cancel := context.WithTimeout(ctx, silentAfter)
 	defer cancel()

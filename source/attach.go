@@ -11,7 +11,7 @@ import (
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/base/codec"
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 	"github.com/ssdbjet/ssdbjet/internal/feed/wire"
 )
 
@@ -25,7 +25,7 @@ type leadError struct{ error }
 // at the start and after any doubt.
 func (p *publisher) attach(ctx context.Context) error {
 	for {
-		stream, err := p.conn.Ensure(ctx, feed.Limits{
+		stream, err := p.conn.Ensure(ctx, transport.Limits{
 			Retention: p.config.Retention,
 			Replicas:  p.config.Replicas,
 			Durable:   p.config.Strict && p.config.Prompt,
@@ -85,13 +85,13 @@ func (p *publisher) attach(ctx context.Context) error {
 
 // beginAfresh goes on from the store's position, and makes every sink that has
 // read the stream so far copy again.
-func (p *publisher) beginAfresh(stream *feed.Stream, store State) {
+func (p *publisher) beginAfresh(stream *transport.Stream, store State) {
 	p.at, p.marked, p.base = store.Position, false, stream.Last+1
 	p.acks.reset()
 }
 
 // survey gathers what a verdict needs, and the message to replay from.
-func (p *publisher) survey(ctx context.Context, stream *feed.Stream) (s situation, from uint64, err error) {
+func (p *publisher) survey(ctx context.Context, stream *transport.Stream) (s situation, from uint64, err error) {
 	c := p.config
 	s = situation{leading: p.leading, wrote: p.wrote, relay: c.Leader == nil, strict: c.Strict, takeover: c.Takeover && !p.wrote, mirrored: c.Mirrored}
 	s.predecessor = c.Predecessor
@@ -128,7 +128,7 @@ func (p *publisher) survey(ctx context.Context, stream *feed.Stream) (s situatio
 const fetchMost = 512
 
 // replay gives the store the commits between its position and the tail.
-func (p *publisher) replay(ctx context.Context, stream *feed.Stream, from uint64, s situation) error {
+func (p *publisher) replay(ctx context.Context, stream *transport.Stream, from uint64, s situation) error {
 	p.log.Info("taking the commits that the feed has beyond this store", "from", s.store.Position, "to", s.tail.Position)
 	next := stream.Fetch(from).Next
 	if stream.Last > from+fetchMost {

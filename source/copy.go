@@ -9,7 +9,7 @@ import (
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/feed/chunk"
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
 const (
@@ -31,7 +31,7 @@ func (s *Source) answer(ctx context.Context, r chunk.Request, send func([]byte) 
 	defer keepAlive.Wait()
 	defer cancel()
 	keepAlive.Go(func() {
-		for feed.Pause(ctx, time.Second) && send(chunk.Working()) == nil {
+		for transport.Pause(ctx, time.Second) && send(chunk.Working()) == nil {
 		}
 	})
 

@@ -10,7 +10,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/ssdbjet/ssdbjet/internal/feed/chunk"
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 	"github.com/ssdbjet/ssdbjet/internal/feed/wire"
 )
 
@@ -28,7 +28,7 @@ const (
 type desk struct {
 	*Source
 	ctx      context.Context
-	subjects feed.Subjects
+	subjects transport.Subjects
 	subs     []*nats.Subscription // these two belong to the publisher's goroutine
 
 	workMu  sync.Mutex
@@ -44,7 +44,7 @@ func newDesk(ctx context.Context, s *Source) *desk {
 
 func (d *desk) isOpen() bool { return d.subs != nil }
 
-func (d *desk) open(subjects feed.Subjects) error {
+func (d *desk) open(subjects transport.Subjects) error {
 	if d.isOpen() && d.subjects == subjects {
 		return nil
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
 // ErrGap says that a commit is in the store, and that the stream has gone on
@@ -107,7 +107,7 @@ func (p *publisher) fits(ctx context.Context, msgs [][]byte) (bool, error) {
 func (p *publisher) streamInfo(ctx context.Context) (*jetstream.StreamInfo, error) {
 	ctx, cancel := context.WithTimeout(ctx, lookUpTime)
 	defer cancel()
-	stream, err := p.conn.JS.Stream(ctx, feed.StreamName(p.conn.Name))
+	stream, err := p.conn.JS.Stream(ctx, transport.StreamName(p.conn.Name))
 	if err != nil {
 		return nil, p.conn.Explain(err)
 	}

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 	"github.com/ssdbjet/ssdbjet/internal/feed/wire"
 )
 
@@ -36,9 +36,9 @@ var errDoubt = errors.New("the stream has changed")
 type publisher struct {
 	*Source
 	desk   *desk
-	roamer feed.Roamer
+	roamer transport.Roamer
 
-	stream  *feed.Stream
+	stream  *transport.Stream
 	dataset binlog.DatasetID
 	edition binlog.Edition
 	at      binlog.Position // where the next commit to send begins
@@ -109,7 +109,7 @@ func (p *publisher) run(ctx context.Context) error {
 			return &FencedError{"the takeover is given up: " + err.Error()}
 		}
 		p.settled()
-		if !feed.Pause(ctx, retryEvery) {
+		if !transport.Pause(ctx, retryEvery) {
 			return nil
 		}
 	}
@@ -309,7 +309,7 @@ func (p *publisher) prove(began time.Time) {
 func (p *publisher) check(ctx context.Context, link uint64) error {
 	began := time.Now()
 	now, err := p.conn.Open(ctx)
-	if err != nil && !errors.Is(err, feed.ErrNoStream) {
+	if err != nil && !errors.Is(err, transport.ErrNoStream) {
 		return err
 	}
 	if err != nil || p.conn.Link() != link || now.Last != p.stream.Last || now.First > now.Last || !now.Created.Equal(p.stream.Created) {

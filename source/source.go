@@ -17,7 +17,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
 // State is what a source needs to know of its store at one moment.
@@ -159,7 +159,7 @@ type Upstream interface {
 // Source writes one feed. Its methods may be called concurrently.
 type Source struct {
 	config  Config
-	conn    *feed.Conn
+	conn    *transport.Conn
 	log     *slog.Logger
 	limiter *rate.Limiter
 
@@ -175,7 +175,7 @@ type Source struct {
 	mu         sync.Mutex
 	status     Status
 	phaseSince time.Time // when status.State last changed
-	subjects   feed.Subjects
+	subjects   transport.Subjects
 	override   bool
 	yielding   bool
 	// promotedAt is when the source took the feed from another writer.
@@ -185,7 +185,7 @@ type Source struct {
 // New connects to the feed's broker; one that is away is no error. The Source
 // does nothing until Run, which must be called, since it closes the connection.
 func New(c Config) (*Source, error) {
-	address, err := feed.Parse(c.Feed)
+	address, err := transport.Parse(c.Feed)
 	if err != nil {
 		return nil, err
 	}
@@ -197,7 +197,7 @@ func New(c Config) (*Source, error) {
 	if c.CopySpeed > 0 {
 		s.limiter = rate.NewLimiter(rate.Limit(c.CopySpeed), int(c.CopySpeed/10+1))
 	}
-	s.conn, err = feed.Dial(address, "source", c.NATS)
+	s.conn, err = transport.Dial(address, "source", c.NATS)
 	return s, err
 }
 

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 	"github.com/ssdbjet/ssdbjet/internal/feed/wire"
 )
 
@@ -84,7 +84,7 @@ func (s *Source) setState(phase Phase, cause error) {
 const beatEvery = 500 * time.Millisecond
 
 func (s *Source) beat(ctx context.Context) {
-	for feed.Pause(ctx, beatEvery) {
+	for transport.Pause(ctx, beatEvery) {
 		s.sendBeat(false)
 	}
 }

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
 // verdict is what a source does about the tail that it finds.
@@ -27,7 +27,7 @@ const (
 // situation is all that a verdict depends on.
 type situation struct {
 	store   State
-	tail    feed.Tail
+	tail    transport.Tail
 	hasTail bool
 	// continues says that the stream holds the store's position.
 	continues bool

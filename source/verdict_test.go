@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
 func at(epoch binlog.Epoch, seq uint64) binlog.Position {
@@ -21,8 +21,8 @@ var store = State{
 }
 
 func TestVerdictOnTheTail(t *testing.T) {
-	tail := func(dataset binlog.DatasetID, writer binlog.NodeID, p binlog.Position) feed.Tail {
-		return feed.Tail{Dataset: dataset, Writer: writer, Position: p}
+	tail := func(dataset binlog.DatasetID, writer binlog.NodeID, p binlog.Position) transport.Tail {
+		return transport.Tail{Dataset: dataset, Writer: writer, Position: p}
 	}
 	ahead, branch, successor := tail(7, self, at(0xb, 25)), tail(7, self, at(0xc, 25)), tail(7, other, at(0xc, 25))
 	seen := func(epoch binlog.Epoch) *Predecessor { return &Predecessor{Seen: true, Epoch: epoch} }
@@ -77,7 +77,7 @@ func TestAnotherEditionBeginsTheStreamAfresh(t *testing.T) {
 	}{
 		"no tail":                    {situation{}, false},
 		"the store's edition":        {situation{hasTail: true}, false},
-		"another edition":            {situation{hasTail: true, tail: feed.Tail{Edition: 5}}, true},
+		"another edition":            {situation{hasTail: true, tail: transport.Tail{Edition: 5}}, true},
 		"revised, the tail aged out": {situation{revised: true}, true},
 	} {
 		if got := c.newEdition(); got != c.want {

@@ -12,7 +12,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/ssdbjet/ssdbjet/daemon"
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 )
 
 // nodeFlags are for a command that talks to a running node, through askNode.
@@ -42,7 +42,7 @@ func askNode(c *cli.Context, patience time.Duration, progress func(string) error
 		ctx, cancel = context.WithTimeout(ctx, patience)
 		defer cancel()
 	}
-	client, err := proto.Dial(ctx, address, proto.DialOptions{Password: password, TLS: secure})
+	client, err := protocol.Dial(ctx, address, protocol.DialOptions{Password: password, TLS: secure})
 	if err != nil && strings.HasSuffix(err.Error(), "invalid password") {
 		return "", fmt.Errorf("the node at %s does not take this password: check --auth or --auth-file", address)
 	} else if err != nil {

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	outage "github.com/ssdbjet/ssdbjet/internal/base/retryable"
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/base/retryable"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
@@ -35,7 +35,7 @@ func (t *awaitedTarget) Checkpoint(ctx context.Context) (binlog.Checkpoint, erro
 	var logged time.Time
 	for {
 		at, err := t.Prober.Checkpoint(ctx)
-		if !outage.Is(err) || ctx.Err() != nil {
+		if !retryable.Is(err) || ctx.Err() != nil {
 			t.reached = err == nil
 			return at, err
 		}
@@ -46,7 +46,7 @@ func (t *awaitedTarget) Checkpoint(ctx context.Context) (binlog.Checkpoint, erro
 			logged = time.Now()
 			t.log.Warn("waiting for the target", "reason", err)
 		}
-		if !feed.Pause(ctx, askTargetEvery) {
+		if !transport.Pause(ctx, askTargetEvery) {
 			return at, err
 		}
 	}

@@ -13,7 +13,7 @@ import (
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/base/codec"
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 	"github.com/ssdbjet/ssdbjet/internal/feed/wire"
 )
 
@@ -31,7 +31,7 @@ func binlogCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			conn, err := feed.Dial(address, "binlog", nil)
+			conn, err := transport.Dial(address, "binlog", nil)
 			if err != nil {
 				return err
 			}
@@ -45,7 +45,7 @@ func binlogCommand() *cli.Command {
 	}
 }
 
-func dumpFeed(ctx context.Context, conn *feed.Conn, d *dump, follow bool) error {
+func dumpFeed(ctx context.Context, conn *transport.Conn, d *dump, follow bool) error {
 	stream, err := conn.Open(ctx)
 	if err != nil {
 		return err
@@ -73,7 +73,7 @@ func dumpFeed(ctx context.Context, conn *feed.Conn, d *dump, follow bool) error 
 			d.run(run, seq)
 		case errors.Is(err, codec.ErrDamaged):
 			fmt.Fprintf(d.out, "DAMAGED %v\n", err)
-		case errors.Is(err, feed.ErrSkipped): // the next run shows the gap
+		case errors.Is(err, transport.ErrSkipped): // the next run shows the gap
 		case over:
 			return nil
 		default:

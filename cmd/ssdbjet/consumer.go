@@ -15,7 +15,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
@@ -41,7 +41,7 @@ func consumerFlags(own ...cli.Flag) []cli.Flag {
 
 // consumer is a tail or a sink, as a command runs it.
 type consumer struct {
-	feed   feed.Address
+	feed   transport.Address
 	config sink.Config
 	// place is where the checkpoint is kept, if anywhere. A consumer that comes
 	// back to it takes its own line in the master's status again.
@@ -113,7 +113,7 @@ func (k consumer) run(ctx context.Context, c *cli.Context) error {
 }
 
 func logProgress(ctx context.Context, s *sink.Sink, log *slog.Logger) {
-	for feed.Pause(ctx, progressEvery) {
+	for transport.Pause(ctx, progressEvery) {
 		if status := s.Status(); status.State == sink.Copy {
 			log.Info("copying", "rows", status.Copy.Rows, "percent", int(100*status.Copy.Progress), "cursor", status.Copy.Cursor)
 		} else if status.LagSeconds >= progressEvery.Seconds() {
@@ -125,7 +125,7 @@ func logProgress(ctx context.Context, s *sink.Sink, log *slog.Logger) {
 // watchTrouble returns an error once the sink has got nowhere for too long.
 func watchTrouble(ctx context.Context, s *sink.Sink, timeout time.Duration) error {
 	last, since := s.Status(), time.Now()
-	for feed.Pause(ctx, 100*time.Millisecond) {
+	for transport.Pause(ctx, 100*time.Millisecond) {
 		status := s.Status()
 		troubled := status.State == sink.Disconnected || status.State == sink.OutOfSync
 		if !troubled || status.Position != last.Position {

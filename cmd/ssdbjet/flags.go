@@ -14,7 +14,7 @@ import (
 
 	secrets "github.com/ssdbjet/ssdbjet/internal/base/secret"
 	"github.com/ssdbjet/ssdbjet/internal/feed/broker"
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
 // finish gives every flag its environment variable, and every command short errors,
@@ -190,11 +190,11 @@ func feedFlags() []cli.Flag {
 	return []cli.Flag{&cli.StringFlag{Name: "nats", Value: "nats://" + broker.DefaultListen, DefaultText: "nats://" + broker.DefaultListen, Usage: "the broker of a FEED that is a bare name, as a `URL`"}}
 }
 
-func feedArgument(c *cli.Context) (feed.Address, error) {
+func feedArgument(c *cli.Context) (transport.Address, error) {
 	if c.NArg() != 1 {
-		return feed.Address{}, fmt.Errorf("%s takes one FEED, such as nats://%s/main", c.Command.Name, broker.DefaultListen)
+		return transport.Address{}, fmt.Errorf("%s takes one FEED, such as nats://%s/main", c.Command.Name, broker.DefaultListen)
 	}
-	return feed.Resolve(c.Args().First(), c.String("nats"))
+	return transport.Resolve(c.Args().First(), c.String("nats"))
 }
 
 // logFlags are for a command that logs, through the logger that newLogger makes.

@@ -9,7 +9,7 @@ import (
 	"github.com/ssdbjet/ssdbjet/daemon"
 	"github.com/ssdbjet/ssdbjet/internal/base/budget"
 	"github.com/ssdbjet/ssdbjet/internal/frontend/server"
-	store "github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
+	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
 // limitGarbage keeps the process near the memory that config calls for, until
@@ -19,8 +19,8 @@ func limitGarbage(ctx context.Context, config daemon.Config) (stop func()) {
 		return func() {}
 	}
 	const rest = 352 << 20 // for the broker, the feed and compactions
-	cache := int64(cmp.Or(config.CacheSize, store.DefaultCache))
-	writeBuffer := int64(cmp.Or(config.WriteBufferSize, store.DefaultWriteBuffer))
+	cache := int64(cmp.Or(config.CacheSize, leveldb.DefaultCache))
+	writeBuffer := int64(cmp.Or(config.WriteBufferSize, leveldb.DefaultWriteBuffer))
 	target := 2*(cache+3*writeBuffer) + cmp.Or(config.ClientMemory, server.DefaultClientMemory) + rest
 
 	ctx, cancel := context.WithCancel(ctx)

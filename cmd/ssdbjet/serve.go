@@ -12,7 +12,7 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/feed/broker"
 	"github.com/ssdbjet/ssdbjet/internal/frontend/server"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
-	store "github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
+	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
 func serveCommand() *cli.Command {
@@ -58,8 +58,8 @@ func serveCommand() *cli.Command {
 			&cli.IntFlag{Category: clients, Name: "max-connections", DefaultText: "10000", Usage: "serve at most `N` clients"},
 			sizeFlag(clients, "client-memory", server.DefaultClientMemory, "the `SIZE` of memory that all clients' requests and replies may hold together"),
 
-			sizeFlag(storage, "cache-size", store.DefaultCache, "the `SIZE` of the caches for reads"),
-			sizeFlag(storage, "write-buffer-size", store.DefaultWriteBuffer, "the `SIZE` of LevelDB's write buffer"),
+			sizeFlag(storage, "cache-size", leveldb.DefaultCache, "the `SIZE` of the caches for reads"),
+			sizeFlag(storage, "write-buffer-size", leveldb.DefaultWriteBuffer, "the `SIZE` of LevelDB's write buffer"),
 			sizeFlag(storage, "compaction-speed", 0, "limit compactions to this `SIZE` a second"),
 		}, accessFlags(clients), logFlags()),
 	}

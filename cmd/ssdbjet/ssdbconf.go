@@ -7,39 +7,39 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/ssdbjet/ssdbjet/daemon"
-	ssdbconf "github.com/ssdbjet/ssdbjet/internal/ssdb/config"
+	"github.com/ssdbjet/ssdbjet/internal/ssdb/config"
 )
 
 // applyConfigFile fills in from --config what no flag or variable has set.
-func applyConfigFile(c *cli.Context, config *daemon.Config) error {
+func applyConfigFile(c *cli.Context, target *daemon.Config) error {
 	path := c.String("config")
 	if path == "" {
 		return nil
 	}
-	file, err := ssdbconf.Load(path)
+	file, err := config.Load(path)
 	if err != nil {
 		return err
 	}
-	unlessSet(c, "dir", &config.Dir, file.WorkDir)
-	unlessSet(c, "listen", &config.Listen, file.Listen)
-	unlessSet(c, "readonly", &config.ReadOnly, file.ReadOnly)
-	unlessSet(c, "slowlog", &config.SlowLog, file.SlowLog)
-	unlessSet(c, "sync-speed", &config.SyncSpeed, file.SyncSpeed)
-	unlessSet(c, "compaction-speed", &config.CompactionSpeed, file.CompactionSpeed)
-	unlessSet(c, "cache-size", &config.CacheSize, int(file.CacheSize))
-	unlessSet(c, "write-buffer-size", &config.WriteBufferSize, int(file.WriteBufferSize))
-	config.BlockSize, config.MaxOpenFiles, config.NoCompression = int(file.BlockSize), int(file.MaxOpenFiles), file.NoCompression
-	if len(config.Passwords) == 0 {
-		config.Passwords = file.Passwords
+	unlessSet(c, "dir", &target.Dir, file.WorkDir)
+	unlessSet(c, "listen", &target.Listen, file.Listen)
+	unlessSet(c, "readonly", &target.ReadOnly, file.ReadOnly)
+	unlessSet(c, "slowlog", &target.SlowLog, file.SlowLog)
+	unlessSet(c, "sync-speed", &target.SyncSpeed, file.SyncSpeed)
+	unlessSet(c, "compaction-speed", &target.CompactionSpeed, file.CompactionSpeed)
+	unlessSet(c, "cache-size", &target.CacheSize, int(file.CacheSize))
+	unlessSet(c, "write-buffer-size", &target.WriteBufferSize, int(file.WriteBufferSize))
+	target.BlockSize, target.MaxOpenFiles, target.NoCompression = int(file.BlockSize), int(file.MaxOpenFiles), file.NoCompression
+	if len(target.Passwords) == 0 {
+		target.Passwords = file.Passwords
 	}
 	if !c.IsSet("allow") {
-		config.Allow = file.Allow
+		target.Allow = file.Allow
 	}
 	if !c.IsSet("deny") {
-		config.Deny = file.Deny
+		target.Deny = file.Deny
 	}
-	if m := file.Master; m != nil && config.Upstream+config.ReplicaOf == "" && len(config.Mirrors) == 0 && !config.Failover {
-		config.Upstream = (&url.URL{Scheme: "ssdb", Host: m.Addr, User: url.UserPassword("", m.Password)}).String()
+	if m := file.Master; m != nil && target.Upstream+target.ReplicaOf == "" && len(target.Mirrors) == 0 && !target.Failover {
+		target.Upstream = (&url.URL{Scheme: "ssdb", Host: m.Addr, User: url.UserPassword("", m.Password)}).String()
 	}
 	if !c.IsSet("log-level") {
 		if err := c.Set("log-level", cmp.Or(file.LogLevel, "info")); err != nil {
@@ -48,9 +48,9 @@ func applyConfigFile(c *cli.Context, config *daemon.Config) error {
 	}
 	// The warnings come from a logger that the file's level cannot silence.
 	for _, warning := range file.Warnings {
-		config.Logger.Warn(warning, "file", path)
+		target.Logger.Warn(warning, "file", path)
 	}
-	config.Logger, err = newLogger(c)
+	target.Logger, err = newLogger(c)
 	return err
 }
 

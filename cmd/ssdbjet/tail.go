@@ -16,7 +16,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 	"github.com/ssdbjet/ssdbjet/sink"
 	"github.com/ssdbjet/ssdbjet/sink/jsonlsink"
 )
@@ -72,7 +72,7 @@ func tail(c *cli.Context) error {
 	defer watcher.Wait()
 	defer stop(nil)
 	watcher.Go(func() {
-		for feed.Pause(ctx, 200*time.Millisecond) {
+		for transport.Pause(ctx, 200*time.Millisecond) {
 			if readerGone(os.Stdout) {
 				stop(syscall.EPIPE)
 			}

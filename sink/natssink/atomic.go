@@ -7,7 +7,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
 const (
@@ -25,7 +25,7 @@ func (t *Target) sendAtomic(ctx context.Context, messages []*nats.Msg) error {
 	for len(messages) > 0 {
 		batch := messages[:min(len(messages), t.atomicLimit)]
 		err := t.commitAtomic(ctx, batch)
-		switch feed.ErrorCode(err) {
+		switch transport.ErrorCode(err) {
 		case codeBatchTooLarge:
 			if len(batch) > 1 {
 				t.atomicLimit = len(batch) / 2

@@ -9,8 +9,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	outage "github.com/ssdbjet/ssdbjet/internal/base/retryable"
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/base/retryable"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
 // These are the codes of JetStream's errors that the Target tells apart.
@@ -35,7 +35,7 @@ const (
 func (t *Target) explain(err error) error {
 	explained := t.advise(err)
 	if mayPass(err) && !refusesClient(explained) {
-		return outage.Mark(explained)
+		return retryable.Mark(explained)
 	}
 	return explained
 }
@@ -45,7 +45,7 @@ func (t *Target) advise(err error) error {
 		return fmt.Errorf("no stream takes the events for %s: it is gone and will be made again, or it has no leader", t)
 	}
 	var advice string
-	switch feed.ErrorCode(err) {
+	switch transport.ErrorCode(err) {
 	case 0:
 		err = t.conn.Explain(err)
 		if errors.Is(err, nats.ErrPermissionViolation) {

@@ -9,7 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	outage "github.com/ssdbjet/ssdbjet/internal/base/retryable"
+	"github.com/ssdbjet/ssdbjet/internal/base/retryable"
 )
 
 // lastPlace returns the place in the stream's last message, or the zero place if
@@ -25,7 +25,7 @@ func (t *Target) lastPlace(ctx context.Context, stream jetstream.Stream) (place,
 			return place{}, nil
 		}
 		// With allow_direct, a copy that is behind may have answered.
-		return place{}, outage.Mark(fmt.Errorf("the last message of stream %s cannot be read yet", info.Config.Name))
+		return place{}, retryable.Mark(fmt.Errorf("the last message of stream %s cannot be read yet", info.Config.Name))
 	} else if err != nil {
 		return place{}, t.explain(err)
 	}

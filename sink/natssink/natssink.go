@@ -20,7 +20,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
 // DefaultRetention bounds a new stream, unless Config says otherwise or the
@@ -54,7 +54,7 @@ type Config struct {
 // Target publishes events.
 type Target struct {
 	config Config
-	conn   *feed.Conn
+	conn   *transport.Conn
 	prefix string
 	log    *slog.Logger
 
@@ -78,20 +78,20 @@ type Target struct {
 
 // New connects to the broker; one that is away is no error.
 func New(c Config) (*Target, error) {
-	address, err := feed.ParseBroker(c.URL)
+	address, err := transport.ParseBroker(c.URL)
 	if err != nil {
 		return nil, err
 	}
 	tokens := strings.Split(address.Name, ".")
 	for _, token := range tokens {
-		if feed.CheckName(token) != nil {
+		if transport.CheckName(token) != nil {
 			return nil, errors.New("the NATS URL must end in a subject prefix of letters, digits, _, - and dots, as in nats://HOST:PORT/events.main")
 		}
 	}
 	if tokens[0] == "ssdbjet" {
 		return nil, errors.New("subjects that begin with ssdbjet belong to feeds: choose another prefix, such as events")
 	}
-	conn, err := feed.Dial(address, "events", c.NATS)
+	conn, err := transport.Dial(address, "events", c.NATS)
 	if err != nil {
 		return nil, err
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
 // minSize is the smallest size that the Target chooses for a stream or a bucket.
@@ -79,7 +79,7 @@ func createFitting(size int64, create func(size int64) error) error {
 	for {
 		err := create(size)
 		size /= 2
-		if !feed.LacksRoom(err) || size < minSize {
+		if !transport.LacksRoom(err) || size < minSize {
 			return err
 		}
 	}

@@ -10,8 +10,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/nats-io/nats.go/jetstream"
 
-	outage "github.com/ssdbjet/ssdbjet/internal/base/retryable"
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/base/retryable"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
 // ownDescription begins the description of a stream that a Target made.
@@ -68,7 +68,7 @@ func (t *Target) create(ctx context.Context) (jetstream.Stream, error) {
 			AllowBatchPublish: true,
 		}
 		stream, err = t.conn.JS.CreateStream(ctx, config)
-		if feed.ErrorCode(err) == codeUnknownSetting {
+		if transport.ErrorCode(err) == codeUnknownSetting {
 			config.AllowBatchPublish = false
 			stream, err = t.conn.JS.CreateStream(ctx, config)
 		}
@@ -84,7 +84,7 @@ func (t *Target) create(ctx context.Context) (jetstream.Stream, error) {
 		err = create(chosen)
 	}
 	switch {
-	case feed.LacksRoom(err):
+	case transport.LacksRoom(err):
 		return nil, fmt.Errorf("NATS has no room for the stream of %s (%w): lower --retention, or raise max_file on the server or the account", t, err)
 	case errors.Is(err, jetstream.ErrStreamNameAlreadyInUse):
 		return nil, fmt.Errorf("stream %s exists, and does not take %s.>: choose another prefix", t.name(), t.prefix)
@@ -102,7 +102,7 @@ func (t *Target) create(ctx context.Context) (jetstream.Stream, error) {
 func (t *Target) check(info *jetstream.StreamInfo) error {
 	// A copy of a replicated stream answers while there is no leader, and may be behind.
 	if info.Cluster != nil && info.Cluster.Leader == "" {
-		return outage.Mark(fmt.Errorf("stream %s has no leader: a majority of its NATS servers must run", info.Config.Name))
+		return retryable.Mark(fmt.Errorf("stream %s has no leader: a majority of its NATS servers must run", info.Config.Name))
 	}
 	if err := checkSettings(&info.Config, t.prefix); err != nil {
 		return err
@@ -136,7 +136,7 @@ func (t *Target) adapt(ctx context.Context, stream jetstream.Stream) (jetstream.
 	updated, err := t.conn.JS.UpdateStream(ctx, config)
 	if err != nil {
 		err = t.explain(err)
-		if outage.Is(err) {
+		if retryable.Is(err) {
 			return nil, err
 		}
 		t.mayNotUpdate = true

@@ -10,7 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
 // valueLife is how long a new bucket keeps a large value.
@@ -31,11 +31,11 @@ func (t *Target) store(ctx context.Context, seq uint64, value []byte) (string, e
 		options := &jetstream.ObjectMetaOptions{ChunkSize: uint32(min(128<<10, t.conn.NATS.MaxPayload()/2))}
 		_, err = bucket.Put(ctx, jetstream.ObjectMeta{Name: name, Opts: options}, bytes.NewReader(value))
 	}
-	code := feed.ErrorCode(err)
+	code := transport.ErrorCode(err)
 	switch {
 	case err == nil:
 		return t.name() + "/" + name, nil
-	case feed.LacksRoom(err), code == codeStoreFailed, code == codeTooManyStreams:
+	case transport.LacksRoom(err), code == codeStoreFailed, code == codeTooManyStreams:
 		return "", fmt.Errorf("%w: give the object store %s more room, within the account's quota, or raise the broker's max_payload", err, t.name())
 	}
 	return "", t.explain(err)
@@ -52,7 +52,7 @@ func (t *Target) createBucket(ctx context.Context) (jetstream.ObjectStore, error
 		Placement:   t.info.Config.Placement,
 	}
 	bucket, err := t.conn.JS.CreateObjectStore(ctx, config)
-	if feed.ErrorCode(err) != codeMaxBytesRequired {
+	if transport.ErrorCode(err) != codeMaxBytesRequired {
 		return bucket, err
 	}
 	quota := t.quotaIfKnown(ctx, config.Replicas)

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	outage "github.com/ssdbjet/ssdbjet/internal/base/retryable"
+	"github.com/ssdbjet/ssdbjet/internal/base/retryable"
 )
 
 // rights are the commands that the Target and its scripts run.
@@ -45,7 +45,7 @@ func (t *Target) explain(err error) error {
 	advice, mayPass := advise(err, t.layout.books)
 	explained := fmt.Errorf("%s: %w: %s", t, err, advice)
 	if mayPass {
-		return outage.Mark(explained)
+		return retryable.Mark(explained)
 	}
 	return explained
 }

@@ -21,7 +21,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	outage "github.com/ssdbjet/ssdbjet/internal/base/retryable"
+	"github.com/ssdbjet/ssdbjet/internal/base/retryable"
 )
 
 // stateVersion is that of the keys in which a Target keeps its books.
@@ -133,7 +133,7 @@ func (t *Target) Checkpoint(ctx context.Context) (at binlog.Checkpoint, err erro
 	}
 	if refused, ok := errors.AsType[refusal](err); ok {
 		if !refused.lostKeys() {
-			return at, outage.Mark(err)
+			return at, retryable.Mark(err)
 		}
 		t.log.Warn(refused.Error())
 		return anew, nil

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	outage "github.com/ssdbjet/ssdbjet/internal/base/retryable"
+	"github.com/ssdbjet/ssdbjet/internal/base/retryable"
 )
 
 // lookPatience is how long Redis may take to say how it is. A copy that cannot be
@@ -54,7 +54,7 @@ func (t *Target) look(ctx context.Context) (history, error) {
 		return history{}, fmt.Errorf("%s may drop keys without a word (maxmemory-policy is %s): set it to noeviction", t, policy)
 	case info.Item("Replication", "slave_read_only") == "1":
 		// A failover may yet make it the master.
-		return history{}, outage.Mark(fmt.Errorf("%s is a read-only replica: name its master", t))
+		return history{}, retryable.Mark(fmt.Errorf("%s is a read-only replica: name its master", t))
 	}
 	// A count that a server does not give stays 0.
 	seen := history{runID: info.Item("Server", "run_id")}

@@ -1,5 +1,5 @@
-// Package disk tells whether a folder can take writes again.
-package disk
+// Package diskspace tells whether a folder can take writes again.
+package diskspace
 
 import (
 	"errors"

@@ -1,6 +1,6 @@
 //go:build linux || darwin || freebsd
 
-package disk
+package diskspace
 
 import "syscall"
 

@@ -1,6 +1,6 @@
-// Package outage tells the errors that waiting can mend, such as those of a
+// Package retryable tells the errors that waiting can mend, such as those of a
 // server that is down or starting, from mistakes that need a person.
-package outage
+package retryable
 
 import "errors"
 

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	disk "github.com/ssdbjet/ssdbjet/internal/base/diskspace"
+	"github.com/ssdbjet/ssdbjet/internal/base/diskspace"
 )
 
 const (
@@ -29,7 +29,7 @@ func (b *Broker) revive(ctx context.Context) {
 		if s.JetStreamEnabled() && !s.log.stuck.Load() || time.Since(restarted) < pause {
 			continue
 		}
-		if err := disk.Probe(b.options.StoreDir, room); err != nil {
+		if err := diskspace.Probe(b.options.StoreDir, room); err != nil {
 			if !told {
 				b.log.Error("the embedded broker cannot store messages: free space or mend the disk, and it recovers by itself", "error", err)
 			}

@@ -10,7 +10,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 
 // Copier asks a feed's source for chunks.
 type Copier struct {
-	Conn    *feed.Conn
+	Conn    *transport.Conn
 	Subject string
 	Sink    string
 	// Scan reads the rows that the sink has; nil means none.

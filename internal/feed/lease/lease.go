@@ -18,7 +18,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
 const (
@@ -38,7 +38,7 @@ type Record struct {
 
 // Lease is one node's view of the lease. Only Held and Spread may be called concurrently.
 type Lease struct {
-	conn     *feed.Conn
+	conn     *transport.Conn
 	replicas int
 	duration time.Duration
 	mine     Record
@@ -53,12 +53,12 @@ type Lease struct {
 
 // New returns a view of the lease on conn's feed, for a node whose clients
 // connect at address.
-func New(conn *feed.Conn, address string, duration time.Duration, replicas int) *Lease {
+func New(conn *transport.Conn, address string, duration time.Duration, replicas int) *Lease {
 	return &Lease{conn: conn, replicas: replicas, duration: duration, mine: Record{version, rand.Text(), address, 0, duration.Milliseconds()}}
 }
 
 // Bucket returns the name of a feed's bucket.
-func Bucket(name string) string { return feed.StreamName(name) + "_lease" }
+func Bucket(name string) string { return transport.StreamName(name) + "_lease" }
 
 // Stream returns the name of the stream that holds a feed's bucket.
 func Stream(name string) string { return "KV_" + Bucket(name) }
@@ -82,7 +82,7 @@ func (l *Lease) open(ctx context.Context) (err error) {
 	if l.stream, err = l.conn.JS.Stream(ctx, Stream(l.conn.Name)); err != nil {
 		return err
 	}
-	if _, err := feed.CheckSettings(l.stream.CachedInfo().Config, feed.Needs{LastOnly: true, Subjects: true}); err != nil {
+	if _, err := transport.CheckSettings(l.stream.CachedInfo().Config, transport.Needs{LastOnly: true, Subjects: true}); err != nil {
 		return err
 	}
 	// The bucket's own Get goes to any copy, a frozen server's too. This handle
@@ -194,7 +194,7 @@ var ErrLapsed = errors.New("the lease could not be renewed")
 // Keep renews the lease until ctx ends, or returns why it is lost. check is
 // asked before each renewal for the node's dataset, or a reason to give up.
 func (l *Lease) Keep(ctx context.Context, check func() (binlog.DatasetID, error)) error {
-	for wait := l.duration / 8; feed.Pause(ctx, wait); {
+	for wait := l.duration / 8; transport.Pause(ctx, wait); {
 		dataset, err := check()
 		if err != nil {
 			return err
@@ -219,7 +219,7 @@ func (l *Lease) Keep(ctx context.Context, check func() (binlog.DatasetID, error)
 func (l *Lease) Release(ctx context.Context) (err error) {
 	l.until.Store(nil)
 	// A renewal that was under way may have moved the revision.
-	for deadline := time.Now().Add(l.duration / 4); time.Now().Before(deadline); feed.Pause(ctx, 10*time.Millisecond) {
+	for deadline := time.Now().Add(l.duration / 4); time.Now().Before(deadline); transport.Pause(ctx, 10*time.Millisecond) {
 		if l.seen.Token != l.mine.Token {
 			return nil
 		}

@@ -16,7 +16,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
 const (
@@ -51,7 +51,7 @@ type Member struct {
 // NATS, which works when JetStream has lost the feed and the lease. Nodes of the
 // first release do not take part. Its methods may be called concurrently.
 type Members struct {
-	conn     *feed.Conn
+	conn     *transport.Conn
 	log      *slog.Logger
 	id       string
 	describe func() Member
@@ -77,7 +77,7 @@ type sighting struct {
 
 // NewMembers returns a node's view of the members of conn's feed, whose lease
 // lasts for duration. describe gives the node's own state, and is called concurrently.
-func NewMembers(conn *feed.Conn, duration time.Duration, log *slog.Logger, describe func() Member) *Members {
+func NewMembers(conn *transport.Conn, duration time.Duration, log *slog.Logger, describe func() Member) *Members {
 	return &Members{
 		conn: conn, log: log, id: rand.Text(), describe: describe,
 		silence: min(duration*3/4, maxSilence), heard: map[string]sighting{},
@@ -89,11 +89,11 @@ func NewMembers(conn *feed.Conn, duration time.Duration, log *slog.Logger, descr
 func (m *Members) Run(ctx context.Context) {
 	// The lease's own requests report why NATS does not answer.
 	for m.subscribe(ctx) != nil {
-		if !feed.Pause(ctx, 100*time.Millisecond) {
+		if !transport.Pause(ctx, 100*time.Millisecond) {
 			return
 		}
 	}
-	for again := true; again; again = feed.Pause(ctx, m.silence/12) {
+	for again := true; again; again = transport.Pause(ctx, m.silence/12) {
 		m.Announce()
 	}
 	m.Announce()
@@ -117,7 +117,7 @@ func (m *Members) subscribe(ctx context.Context) error {
 }
 
 // subjects returns the feed's subjects, or those that a new stream would get.
-func (m *Members) subjects(ctx context.Context) (feed.Subjects, error) {
+func (m *Members) subjects(ctx context.Context) (transport.Subjects, error) {
 	ctx, cancel := context.WithTimeout(ctx, listenTime)
 	defer cancel()
 	stream, err := m.conn.Open(ctx)
@@ -128,7 +128,7 @@ func (m *Members) subjects(ctx context.Context) (feed.Subjects, error) {
 	if err != nil {
 		return "", err
 	}
-	return feed.Subjects(fmt.Sprintf("ssdbjet.%s.%s", cmp.Or(account.Domain, "_"), m.conn.Name)), nil
+	return transport.Subjects(fmt.Sprintf("ssdbjet.%s.%s", cmp.Or(account.Domain, "_"), m.conn.Name)), nil
 }
 
 // Announce tells the others of the node's state now, without waiting for its turn.

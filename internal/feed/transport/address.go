@@ -1,6 +1,6 @@
-// Package feed knows where a feed lives in NATS: its address, its stream and
+// Package transport knows where a feed lives in NATS: its address, its stream and
 // subjects, and how to connect, find a position and read on from there.
-package feed
+package transport
 
 import (
 	"cmp"

@@ -1,4 +1,4 @@
-package feed
+package transport
 
 import (
 	"log/slog"

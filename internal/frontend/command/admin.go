@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 )
 
 // defaultCatchup is the timeout of a catchup that names none, in milliseconds.
@@ -51,7 +51,7 @@ func catchup(s *Session, args [][]byte) error {
 
 func jet(s *Session, args [][]byte) (err error) {
 	emit := func(progress []byte) error {
-		if s.w.Dialect == proto.Native {
+		if s.w.Dialect == protocol.Native {
 			s.w.More(progress)
 		}
 		return s.w.Flush()

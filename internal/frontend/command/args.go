@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 )
 
 const unlimited = math.MaxInt64
@@ -33,7 +33,7 @@ func canonicalInt(b []byte) (int64, bool) {
 
 // integer reads a number as the request's protocol spells them.
 func (s *Session) integer(arg []byte) (int64, error) {
-	if s.w.Dialect == proto.Redis {
+	if s.w.Dialect == protocol.Redis {
 		if n, ok := canonicalInt(arg); ok {
 			return n, nil
 		}
@@ -89,7 +89,7 @@ func (s *Session) score(arg []byte) (int64, error) {
 	if err == nil {
 		return n, nil
 	}
-	if _, ok := parseFloat(arg); !ok && s.w.Dialect == proto.Redis {
+	if _, ok := parseFloat(arg); !ok && s.w.Dialect == protocol.Redis {
 		return 0, errFloat
 	}
 	// A float64 would round the fraction of a large number away unnoticed.

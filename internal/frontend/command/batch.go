@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
@@ -170,7 +170,7 @@ func (s *Session) runWrites(tx *engine.Tx) error {
 		c.failed = false // it may be running again
 		s.limitLog()
 		err := s.attempt(c)
-		b.noRoom = errors.Is(err, proto.ErrNoRoom)
+		b.noRoom = errors.Is(err, protocol.ErrNoRoom)
 		b.unfinished = b.noRoom || errors.Is(err, errUnfinished)
 		if err != nil && !b.unfinished {
 			c.failed = true

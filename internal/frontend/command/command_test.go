@@ -15,7 +15,7 @@ import (
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/base/budget"
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
@@ -68,7 +68,7 @@ func answer(e *Executor, peer string, resp bool, lines string) string {
 	s := e.NewSession(context.Background(), &conn, netip.MustParseAddrPort(peer), e.opts.Memory.Open())
 	defer s.Close()
 	for line := range strings.SplitSeq(lines, "\n") {
-		s.Handle(proto.Request{Args: bytes.Split([]byte(line), []byte(" ")), RESP: resp})
+		s.Handle(protocol.Request{Args: bytes.Split([]byte(line), []byte(" ")), RESP: resp})
 	}
 	_ = s.Flush()
 	return conn.String()
@@ -146,7 +146,7 @@ func FuzzCommands(f *testing.F) {
 	e := newExecutor(f, Options{SlowLog: 1})
 	f.Fuzz(func(t *testing.T, lines string) {
 		answer(e, local, true, lines)
-		r := proto.NewReader(strings.NewReader(answer(e, local, false, lines)), proto.Limits{Arg: MaxValue, Args: MaxArgs, Request: 1 << 30})
+		r := protocol.NewReader(strings.NewReader(answer(e, local, false, lines)), protocol.Limits{Arg: MaxValue, Args: MaxArgs, Request: 1 << 30})
 		for line := range strings.SplitSeq(lines, "\n") {
 			if reply, err := r.Read(); err != nil || reply.RESP {
 				t.Fatalf("%q: %v", line, err)

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/internal/base/glob"
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 )
 
 // redisVersion is the Redis whose commands RESP follows. Clients choose features by it.
@@ -194,7 +194,7 @@ func (c ipCommand) run(s *Session, use func(*ipFilter, *ipList) error) error {
 	f := s.exec.filter
 	switch {
 	case !s.peer.Addr().Unmap().IsLoopback():
-		return &refusal{proto.StatusNoAuth, "NOPERM", "this command is only available from localhost"}
+		return &refusal{protocol.StatusNoAuth, "NOPERM", "this command is only available from localhost"}
 	case c == allowList:
 		return use(f, &f.allow)
 	}

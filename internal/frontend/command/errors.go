@@ -6,7 +6,7 @@ import (
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/base/budget"
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
@@ -18,15 +18,17 @@ func (r *refusal) Error() string { return r.text }
 
 // misuse is the error for a request that is wrong whatever the store holds.
 func misuse(format string, args ...any) error {
-	return &refusal{proto.StatusClientError, "ERR", fmt.Sprintf(format, args...)}
+	return &refusal{protocol.StatusClientError, "ERR", fmt.Sprintf(format, args...)}
 }
 
-func refuseWrite(why error) error { return &refusal{proto.StatusClientError, "READONLY", why.Error()} }
+func refuseWrite(why error) error {
+	return &refusal{protocol.StatusClientError, "READONLY", why.Error()}
+}
 
-func refuseRead(why error) error { return &refusal{proto.StatusError, "LOADING", why.Error()} }
+func refuseRead(why error) error { return &refusal{protocol.StatusError, "LOADING", why.Error()} }
 
 var (
-	errNoAuth     = &refusal{proto.StatusNoAuth, "NOAUTH", "Authentication required."}
+	errNoAuth     = &refusal{protocol.StatusNoAuth, "NOAUTH", "Authentication required."}
 	errOutOfRange = &refusal{"out_of_range", "ERR", "the key is outside this server's key range; see get_kv_range"}
 	errSyntax     = misuse("syntax error")
 	errInteger    = misuse("value is not an integer or out of range")
@@ -55,11 +57,11 @@ func (s *Session) fail(err error) {
 	if errors.Is(err, engine.ErrNotLeading) {
 		err = refuseWrite(err)
 	} else if errors.Is(err, budget.ErrRefused) {
-		err = &refusal{proto.StatusError, "OOM", err.Error()}
+		err = &refusal{protocol.StatusError, "OOM", err.Error()}
 	}
 	if r, ok := errors.AsType[*refusal](err); ok {
 		s.w.Error(r.status, r.code, r.text)
 	} else {
-		s.w.Error(proto.StatusError, "ERR", err.Error())
+		s.w.Error(protocol.StatusError, "ERR", err.Error())
 	}
 }

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"math"
 
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 )
 
 // An expiry is a way to state a deadline.
@@ -121,7 +121,7 @@ func (e expiry) expire(command string) handler {
 		}
 		key := s.kv(args[0])
 		row, ok := s.v.Get(key)
-		if !ok && s.w.Dialect == proto.Redis {
+		if !ok && s.w.Dialect == protocol.Redis {
 			if t, found := s.container(args[0]); found {
 				return fmt.Errorf("only strings can expire here, and this key is a %s", redisType(t))
 			}

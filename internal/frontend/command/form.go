@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 )
 
 // A handler gets the arguments after the command's name, in a number that fits
@@ -165,14 +165,14 @@ func (c *command) writes() bool {
 
 // pick returns the meaning of a request and the dialect of its reply. The
 // variant is nil if the name has no meaning in that protocol.
-func (c *command) pick(args [][]byte, resp bool) (*variant, proto.Dialect) {
+func (c *command) pick(args [][]byte, resp bool) (*variant, protocol.Dialect) {
 	switch {
 	case !resp:
-		return c.ssdb, proto.Native
+		return c.ssdb, protocol.Native
 	case c.ssdb != nil && (c.redis == nil || c.ssdb.fits(len(args)) && isSSDBScan(c.name, args)):
-		return c.ssdb, proto.Passthrough
+		return c.ssdb, protocol.Passthrough
 	}
-	return c.redis, proto.Redis
+	return c.redis, protocol.Redis
 }
 
 // isSSDBScan recognises the scans that programs written for SSDB send over RESP

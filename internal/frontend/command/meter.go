@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
@@ -135,9 +135,9 @@ func (c *call) firstByte() byte {
 	switch {
 	case c.cmd == nil || !c.is(modeSnapshot):
 		return 0
-	case c.dialect == proto.Native:
+	case c.dialect == protocol.Native:
 		return '2'
-	case c.dialect == proto.Passthrough:
+	case c.dialect == protocol.Passthrough:
 		return '*'
 	}
 	switch c.cmd.name {

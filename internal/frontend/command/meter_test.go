@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 )
 
 // halfClosedConn is a client that has stopped sending, and still reads.
@@ -45,7 +45,7 @@ func TestProbeLeavesEveryReplyAsItIs(t *testing.T) {
 			// The pipeline has been running for a while, and a turn is about to end.
 			s.clock, s.firstTick, s.meter.work = 1, -10, turnWork
 			for line := range strings.SplitSeq(lines, "\n") {
-				s.Handle(proto.Request{Args: bytes.Split([]byte(line), []byte(" ")), RESP: resp})
+				s.Handle(protocol.Request{Args: bytes.Split([]byte(line), []byte(" ")), RESP: resp})
 			}
 			err := s.Flush()
 			if want := answer(e, "127.0.0.1:1", resp, lines); err != nil || conn.String() != want {

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"errors"
 
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
@@ -71,7 +71,7 @@ func (s *Session) enqueue(c *call, refused error) {
 	}
 	switch {
 	case refused != nil:
-	case c.is(modeAlone) || c.dialect == proto.Native:
+	case c.is(modeAlone) || c.dialect == protocol.Native:
 		refused = misuse("Command not allowed inside a transaction")
 	case t.args > MaxArgs || t.bytes > MaxRequest:
 		refused = misuse("a transaction may have at most %d arguments and %d MiB; split it", MaxArgs, MaxRequest>>20)
@@ -137,7 +137,7 @@ func (t *transaction) write(s *Session) error {
 		if errors.Is(err, errLongWrite) {
 			return errLongWrite // without the engine's words about a failed read
 		}
-		if !errors.Is(err, proto.ErrNoRoom) {
+		if !errors.Is(err, protocol.ErrNoRoom) {
 			return err
 		}
 		s.w.Rewind(mark)
@@ -158,7 +158,7 @@ func (t *transaction) run(s *Session) error {
 			err = s.attempt(c)
 		}
 		s.sweep = sweep{}
-		if s.v.Err() != nil || errors.Is(err, proto.ErrReplyTooLarge) || errors.Is(err, proto.ErrNoRoom) {
+		if s.v.Err() != nil || errors.Is(err, protocol.ErrReplyTooLarge) || errors.Is(err, protocol.ErrNoRoom) {
 			return err
 		}
 		if s.writeMeter != nil && s.writeMeter.check() != nil {

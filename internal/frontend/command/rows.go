@@ -6,7 +6,7 @@ import (
 	"strconv"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
@@ -178,7 +178,7 @@ func (sp space) add(s *Session, args [][]byte, sign int64) error {
 	if sign < 0 && by == math.MinInt64 {
 		return errors.New("decrement would overflow")
 	}
-	if s.w.Dialect == proto.Redis {
+	if s.w.Dialect == protocol.Redis {
 		// The engine counts as SSDB does, for which "", "+1" and "01" are numbers.
 		if value, ok := s.v.Value(key); ok {
 			if _, ok := canonicalInt(value); !ok && sp == fields {

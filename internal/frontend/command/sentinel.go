@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 )
 
 const (
@@ -122,7 +122,7 @@ func (s *Session) AnnounceLeader() {
 	}
 	oldHost, oldPort := hostPort(l.leader)
 	host, port := hostPort(leader)
-	l.leader, s.w.Dialect = leader, proto.Redis
+	l.leader, s.w.Dialect = leader, protocol.Redis
 	s.w.Strings("message", switchChannel, strings.Join([]string{feed, oldHost, oldPort, host, port}, " "))
 }
 

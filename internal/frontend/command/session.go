@@ -12,7 +12,7 @@ import (
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/base/budget"
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
@@ -34,7 +34,7 @@ type call struct {
 	*variant
 	cmd     *command
 	args    [][]byte
-	dialect proto.Dialect
+	dialect protocol.Dialect
 	failed  bool
 }
 
@@ -44,7 +44,7 @@ type Session struct {
 	ctx  context.Context
 	conn Conn
 	peer netip.AddrPort
-	w    *proto.Writer
+	w    *protocol.Writer
 
 	account    *budget.Account
 	meter      readMeter
@@ -81,7 +81,7 @@ type Session struct {
 // after the Session.
 func (e *Executor) NewSession(ctx context.Context, conn Conn, peer netip.AddrPort, account *budget.Account) *Session {
 	s := &Session{exec: e, ctx: ctx, conn: conn, peer: peer, account: account}
-	s.w = proto.NewWriter(output{s})
+	s.w = protocol.NewWriter(output{s})
 	s.w.Use(account)
 	s.meter.s = s
 	s.meter.view.Meter = &s.meter
@@ -101,7 +101,7 @@ func (s *Session) Authenticated() bool { return s.authenticated }
 // Handle takes the next request, and reports whether the connection goes on.
 // Consecutive writes are gathered to run as one, so req must stay valid until
 // Flush.
-func (s *Session) Handle(req proto.Request) bool {
+func (s *Session) Handle(req protocol.Request) bool {
 	if s.clock == 0 {
 		s.clock = time.Since(s.exec.started)
 		s.firstTick = s.exec.ticks.Load()
@@ -141,8 +141,8 @@ func (s *Session) Flush() error {
 // Reject answers input that is no request.
 func (s *Session) Reject(resp bool, why error) {
 	s.commit()
-	if s.w.Dialect = proto.Native; resp {
-		s.w.Dialect = proto.Redis
+	if s.w.Dialect = protocol.Native; resp {
+		s.w.Dialect = protocol.Redis
 	}
 	switch {
 	case errors.Is(why, budget.ErrRefused):
@@ -163,7 +163,7 @@ func (s *Session) flushIfFull() {
 
 // check returns why a call must not run, as far as that is known without the store.
 func (s *Session) check(c *call, name []byte) error {
-	native := c.dialect == proto.Native
+	native := c.dialect == protocol.Native
 	switch {
 	case !s.authenticated && (c.variant == nil || !c.is(modeOpen)):
 		return errNoAuth
@@ -182,7 +182,7 @@ func (s *Session) check(c *call, name []byte) error {
 	case c.oneKey && !s.ignoreKeyRange && !s.exec.keyRange.Load().holds(c.args[0]):
 		return errOutOfRange
 	}
-	return c.checkNames(c.args, c.dialect != proto.Redis && c.is(modeCreates))
+	return c.checkNames(c.args, c.dialect != protocol.Redis && c.is(modeCreates))
 }
 
 // run runs a call on the connection's own goroutine.

@@ -5,14 +5,14 @@ import (
 	"net"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
 // stream lets the node answer by itself.
 func stream(name string) handler {
 	return func(s *Session, args [][]byte) error {
-		if s.w.Dialect != proto.Native {
+		if s.w.Dialect != protocol.Native {
 			return misuse("%s answers only in SSDB's native protocol", name)
 		}
 		if err := s.exec.node.AdmitRead(); err != nil {

@@ -5,13 +5,13 @@ import (
 	"math/bits"
 	"slices"
 
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 )
 
 func getset(s *Session, args [][]byte) error {
 	key := s.kv(args[0])
 	s.value(s.v.Value(key))
-	if s.w.Dialect == proto.Redis {
+	if s.w.Dialect == protocol.Redis {
 		s.tx.SetExpiring(key, args[1], 0)
 	} else {
 		s.tx.Set(key, args[1])

@@ -6,7 +6,7 @@ import (
 	"strconv"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
@@ -74,7 +74,7 @@ func (s *Session) byIndexes(args [][]byte, reverse bool) (selection, error) {
 
 // byScores selects the scores from low to high, as the request's protocol spells them.
 func (s *Session) byScores(low, high []byte) (selection, error) {
-	if s.w.Dialect == proto.Redis {
+	if s.w.Dialect == protocol.Redis {
 		return redisScores(low, high)
 	}
 	sel := selection{window: window{count: unlimited}}
@@ -268,7 +268,7 @@ func pickScores(s *Session, args [][]byte) (selection, error) { return s.byScore
 
 func (e end) zpop(s *Session, args [][]byte) error {
 	count, err := optionalLimit(args, 1)
-	if s.w.Dialect == proto.Redis {
+	if s.w.Dialect == protocol.Redis {
 		if count, err = s.optionalInt(args, 1, 1); err != nil || count < 0 {
 			err = errPositive
 		}

@@ -1,6 +1,6 @@
-// Package proto reads and writes the two client protocols, SSDB's native one
+// Package protocol reads and writes the two client protocols, SSDB's native one
 // and RESP, and holds a small client for the native one.
-package proto
+package protocol
 
 import (
 	"bytes"

@@ -1,4 +1,4 @@
-package proto
+package protocol
 
 import (
 	"context"

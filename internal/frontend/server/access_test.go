@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 )
 
 func TestAuth(t *testing.T) {
@@ -43,7 +43,7 @@ func TestAuth(t *testing.T) {
 	stranger.expect("a large request before auth", "noauth Authentication required. Until then: protocol error: an argument of 100000 bytes...")
 	stranger.expectClosed()
 
-	if _, err := proto.Dial(t.Context(), r.addr, proto.DialOptions{Password: "wrong"}); err == nil || strings.Contains(err.Error(), "wrong") {
+	if _, err := protocol.Dial(t.Context(), r.addr, protocol.DialOptions{Password: "wrong"}); err == nil || strings.Contains(err.Error(), "wrong") {
 		t.Errorf("dialing with a wrong password: %v", err)
 	}
 }
@@ -135,7 +135,7 @@ func TestTLS(t *testing.T) {
 	plain.send(words("auth pw"))
 	plain.expectClosed()
 
-	c, err := proto.Dial(t.Context(), r.addr, proto.DialOptions{Password: "pw", TLS: trust})
+	c, err := protocol.Dial(t.Context(), r.addr, protocol.DialOptions{Password: "pw", TLS: trust})
 	must(t, err)
 	defer c.Close()
 	// A wait interrupts a read of the connection, which TLS has to survive.

@@ -13,13 +13,13 @@ import (
 
 	"github.com/ssdbjet/ssdbjet/internal/base/budget"
 	"github.com/ssdbjet/ssdbjet/internal/frontend/command"
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 )
 
 var (
-	requestLimits = proto.Limits{Arg: command.MaxValue, Args: command.MaxArgs, Request: command.MaxRequest}
+	requestLimits = protocol.Limits{Arg: command.MaxValue, Args: command.MaxArgs, Request: command.MaxRequest}
 	// strangerLimits apply before auth.
-	strangerLimits = proto.Limits{Arg: 4 << 10, Args: 32, Request: 8 << 10}
+	strangerLimits = protocol.Limits{Arg: 4 << 10, Args: 32, Request: 8 << 10}
 )
 
 // leaderPoll is how often a Sentinel subscriber looks for a new leader.
@@ -49,7 +49,7 @@ type conn struct {
 func (c *conn) serve(exec *command.Executor) (hungUp bool) {
 	session := c.newSession(exec)
 	defer session.Close()
-	r := proto.NewReader(c, requestLimits)
+	r := protocol.NewReader(c, requestLimits)
 	r.Use(c.life, c.account)
 	return c.authenticate(session, r) && c.converse(session, r)
 }
@@ -80,7 +80,7 @@ func (c *conn) finish(hungUp bool) {
 
 // authenticate serves a client that has yet to give the password, one small
 // request at a time, and reports whether it did.
-func (c *conn) authenticate(session *command.Session, r *proto.Reader) bool {
+func (c *conn) authenticate(session *command.Session, r *protocol.Reader) bool {
 	r.Limits = strangerLimits
 	_ = c.SetDeadline(time.Now().Add(c.opts.StallTimeout))
 	for !session.Authenticated() {
@@ -104,7 +104,7 @@ func (c *conn) authenticate(session *command.Session, r *proto.Reader) bool {
 
 // converse serves requests until the connection ends, and reports whether it
 // was the client that ended it.
-func (c *conn) converse(session *command.Session, r *proto.Reader) (hungUp bool) {
+func (c *conn) converse(session *command.Session, r *protocol.Reader) (hungUp bool) {
 	for {
 		req, ok, err := r.Next()
 		switch {
@@ -150,8 +150,8 @@ func (c *conn) converse(session *command.Session, r *proto.Reader) (hungUp bool)
 }
 
 // reject answers input that cannot be parsed or held, after the requests before it.
-func (c *conn) reject(session *command.Session, r *proto.Reader, err error) {
-	if errors.Is(err, proto.ErrProtocol) || errors.Is(err, budget.ErrRefused) {
+func (c *conn) reject(session *command.Session, r *protocol.Reader, err error) {
+	if errors.Is(err, protocol.ErrProtocol) || errors.Is(err, budget.ErrRefused) {
 		c.opts.Logger.Debug("closing a client's connection", "client", c.peer, "error", err)
 		session.Reject(r.RESP(), err)
 		_ = session.Flush()

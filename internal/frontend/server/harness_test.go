@@ -19,7 +19,7 @@ import (
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/frontend/command"
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
@@ -157,7 +157,7 @@ func eventually(t testing.TB, what string, holds func() bool) {
 type peer struct {
 	net.Conn
 	t      testing.TB
-	native *proto.Client
+	native *protocol.Client
 	resp   *bufio.Reader
 }
 
@@ -170,7 +170,7 @@ func dial(t testing.TB, addr string, resp bool) *peer {
 	if resp {
 		return &peer{Conn: conn, t: t, resp: bufio.NewReader(conn)}
 	}
-	return &peer{Conn: conn, t: t, native: proto.NewClient(conn)}
+	return &peer{Conn: conn, t: t, native: protocol.NewClient(conn)}
 }
 
 func (r *rig) native() *peer { return dial(r.t, r.addr, false) }
@@ -183,7 +183,7 @@ func (p *peer) send(requests ...[]string) {
 	var out []byte
 	for _, args := range requests {
 		if p.native != nil {
-			out = proto.AppendPacket(out, args...)
+			out = protocol.AppendPacket(out, args...)
 			continue
 		}
 		out = redcon.AppendArray(out, len(args))

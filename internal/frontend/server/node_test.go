@@ -11,7 +11,7 @@ import (
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/frontend/command"
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 )
 
 func TestWaitIsForThisConnectionsWrites(t *testing.T) {
@@ -71,7 +71,7 @@ func TestStream(t *testing.T) {
 		if string(args[0]) == "sync140" {
 			return errors.New("no slaves")
 		}
-		_, err := conn.Write(proto.AppendPacket(nil, bytes.Join(args, []byte("+"))))
+		_, err := conn.Write(protocol.AppendPacket(nil, bytes.Join(args, []byte("+"))))
 		return err
 	}
 	p := r.start(t).native()

@@ -8,7 +8,7 @@ import (
 
 	"github.com/ssdbjet/ssdbjet/internal/base/openfiles"
 	"github.com/ssdbjet/ssdbjet/internal/frontend/command"
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 )
 
 // surplusWait is how long a connection beyond the limit may take over a request.
@@ -64,7 +64,7 @@ func (s *surplus) remove(c *conn) {
 // serveSurplus serves what the command line sends, which is a native auth if
 // there is a password, and then one jet. It reports whether it ran that jet.
 func (s *Server) serveSurplus(c *conn) bool {
-	r := proto.NewReader(c, strangerLimits)
+	r := protocol.NewReader(c, strangerLimits)
 	var session *command.Session
 	for range 2 {
 		_ = c.SetDeadline(time.Now().Add(surplusWait))
@@ -94,7 +94,7 @@ func (s *Server) serveSurplus(c *conn) bool {
 	return false
 }
 
-func (s *Server) runAdmin(c *conn, session *command.Session, req proto.Request) bool {
+func (s *Server) runAdmin(c *conn, session *command.Session, req protocol.Request) bool {
 	if !s.surplus.promote(c) {
 		refuse(c, req.RESP)
 		return false
@@ -109,10 +109,10 @@ func (s *Server) runAdmin(c *conn, session *command.Session, req proto.Request) 
 // refuse tells a surplus client why it is not served.
 func refuse(c *conn, resp bool) {
 	_ = c.SetDeadline(time.Now().Add(surplusWait))
-	w := proto.NewWriter(c.Conn)
+	w := protocol.NewWriter(c.Conn)
 	if resp {
-		w.Dialect = proto.Redis
+		w.Dialect = protocol.Redis
 	}
-	w.Error(proto.StatusError, "ERR", "max number of clients reached")
+	w.Error(protocol.StatusError, "ERR", "max number of clients reached")
 	_ = w.Flush()
 }

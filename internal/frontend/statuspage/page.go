@@ -1,6 +1,6 @@
-// Package page is the status page. It draws what GET status gives, and loads
+// Package statuspage is the status page. It draws what GET status gives, and loads
 // nothing from elsewhere.
-package page
+package statuspage
 
 import (
 	"embed"

@@ -13,7 +13,7 @@ import (
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/base/budget"
 	"github.com/ssdbjet/ssdbjet/internal/frontend/command"
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
@@ -75,7 +75,7 @@ func (c *client) send(commands, name string) {
 		if len(words) == 0 {
 			continue
 		}
-		request := proto.Request{RESP: words[0] == strings.ToUpper(words[0])}
+		request := protocol.Request{RESP: words[0] == strings.ToUpper(words[0])}
 		for _, word := range words {
 			request.Args = append(request.Args, []byte(c.expand(word, name)))
 		}

@@ -13,7 +13,7 @@ import (
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/replication/mirror"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
-	store "github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
+	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
@@ -110,7 +110,7 @@ func (m *master) must(err error) {
 
 func (m *master) open() {
 	var err error
-	m.store, err = engine.Open(m.dir, engine.Options{Now: m.now, TombstoneGrace: grace, Retention: 16 << 10, Store: store.Options{
+	m.store, err = engine.Open(m.dir, engine.Options{Now: m.now, TombstoneGrace: grace, Retention: 16 << 10, Store: leveldb.Options{
 		WriteBuffer: 4 << 20,
 		Wrap:        func(files storage.Storage) storage.Storage { files.Close(); return m.disk },
 	}})

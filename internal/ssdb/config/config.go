@@ -1,5 +1,5 @@
-// Package ssdbconf reads SSDB's configuration file.
-package ssdbconf
+// Package config reads SSDB's configuration file.
+package config
 
 import (
 	"cmp"

@@ -1,4 +1,4 @@
-package ssdbconf
+package config
 
 import (
 	"errors"

@@ -1,6 +1,6 @@
-// Package ssdbfmt reads and writes SSDB's stored keys and the records of its
+// Package format reads and writes SSDB's stored keys and the records of its
 // replication stream. It does no I/O.
-package ssdbfmt
+package format
 
 import (
 	"encoding/binary"

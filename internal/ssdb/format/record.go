@@ -1,4 +1,4 @@
-package ssdbfmt
+package format
 
 import (
 	"encoding/binary"

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	ssdbfmt "github.com/ssdbjet/ssdbjet/internal/ssdb/format"
+	"github.com/ssdbjet/ssdbjet/internal/ssdb/format"
 	"github.com/ssdbjet/ssdbjet/internal/ssdb/ldbread"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
@@ -70,9 +70,9 @@ type queueEnds struct {
 
 // see takes a stored key that is no row, which may be a pointer.
 func (q *queueEnds) see(raw, value []byte) {
-	name, pointer, ok := ssdbfmt.ParsePointer(raw)
+	name, pointer, ok := format.ParsePointer(raw)
 	switch {
-	case ok && pointer == ssdbfmt.FrontPointer:
+	case ok && pointer == format.FrontPointer:
 		*q = queueEnds{Name: bytes.Clone(name), Front: number(value)}
 	case ok && bytes.Equal(name, q.Name):
 		q.Back = number(value)
@@ -99,7 +99,7 @@ func compareSizes(db *ldbread.DB, v *engine.View, w *warnings) error {
 
 func compareSizesOf(t binlog.Type, db *ldbread.DB, v *engine.View, w *warnings) error {
 	compare := func(name []byte, counted uint64, rows int64) {
-		if t == binlog.ZSet && string(name) == ssdbfmt.ExpirySet {
+		if t == binlog.ZSet && string(name) == format.ExpirySet {
 			return
 		}
 		if t == binlog.Queue && rows > 0 {
@@ -112,7 +112,7 @@ func compareSizesOf(t binlog.Type, db *ldbread.DB, v *engine.View, w *warnings) 
 			w.add("%v %.100q has the size %d in SSDB, but %d rows; the rows were imported", t, name, int64(counted), rows)
 		}
 	}
-	prefix := ssdbfmt.AppendSizeKey(nil, t, nil)
+	prefix := format.AppendSizeKey(nil, t, nil)
 	sizes := db.Scan(prefix, []byte{prefix[0] + 1})
 	defer sizes.Close()
 	more := sizes.Next()

@@ -9,20 +9,20 @@ import (
 	"testing"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	ssdbfmt "github.com/ssdbjet/ssdbjet/internal/ssdb/format"
+	"github.com/ssdbjet/ssdbjet/internal/ssdb/format"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
 // oddFolder returns what old versions of SSDB, and ssdb-repair, can leave behind.
 func oddFolder(t *testing.T) string {
-	size := func(n uint64) string { return string(ssdbfmt.AppendNumber(nil, n)) }
+	size := func(n uint64) string { return string(format.AppendNumber(nil, n)) }
 	stored := map[string]string{
 		"kplain": "v", "ktimed": "v", "k" + strings.Repeat("x", binlog.MaxName+1): "too long", "h\x09cut": "no key of SSDB's",
 		"h\x05sound=f": "v", "Hsound": size(1), "h\x05wrong=f": "v", "Hwrong": size(5), "h\x07unsized=f": "v", "Hgone": size(2),
 	}
 	testkit.AddSSDBMember(stored, "z", "fraction", "2.5", 2)
 	testkit.AddSSDBMember(stored, "z", "word", "abc", 0)
-	testkit.AddSSDBMember(stored, ssdbfmt.ExpirySet, "timed", "4000000000000.5", 4000000000000)
+	testkit.AddSSDBMember(stored, format.ExpirySet, "timed", "4000000000000.5", 4000000000000)
 	testkit.SSDBQueue{Items: []string{"a", "b"}, Back: 1, Size: 2}.AddTo(stored, "sound")
 	testkit.SSDBQueue{Items: []string{"a", "", "c"}, Back: 2, Size: 2}.AddTo(stored, "gap")
 	testkit.SSDBQueue{Items: []string{"popped", "b", "c", "", "popped"}, Front: 1, Back: 2, Size: 2}.AddTo(stored, "revived")

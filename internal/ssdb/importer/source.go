@@ -6,7 +6,7 @@ import (
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/frontend/command"
-	ssdbfmt "github.com/ssdbjet/ssdbjet/internal/ssdb/format"
+	"github.com/ssdbjet/ssdbjet/internal/ssdb/format"
 	"github.com/ssdbjet/ssdbjet/internal/ssdb/ldbread"
 )
 
@@ -124,7 +124,7 @@ func (s *source) row(raw, value []byte) (binlog.Row, error) {
 }
 
 func (s *source) ssdbRow(raw, value []byte) (binlog.Row, error) {
-	key, kind, err := ssdbfmt.ParseKey(raw)
+	key, kind, err := format.ParseKey(raw)
 	switch {
 	case err != nil && len(raw) > 0 && raw[0] == 'k':
 		s.warnings.add("the key %.40q was left out: it has %d bytes, and a key may have %d", raw[1:], len(raw)-1, binlog.MaxName)
@@ -132,9 +132,9 @@ func (s *source) ssdbRow(raw, value []byte) (binlog.Row, error) {
 		s.warnings.add("%v, and was left out", err)
 	case err != nil:
 		return binlog.Row{}, fmt.Errorf("%w; if this is a plain LevelDB, use `ssdbjet import leveldb`", err)
-	case kind == ssdbfmt.Derived:
+	case kind == format.Derived:
 		s.queue.see(raw, value)
-	case kind == ssdbfmt.Deadline:
+	case kind == format.Deadline:
 		s.score(key, value)
 	case key.Type() == binlog.Queue && s.queue.excludes(key):
 		if !s.queue.Warned {
@@ -143,7 +143,7 @@ func (s *source) ssdbRow(raw, value []byte) (binlog.Row, error) {
 		s.queue.Warned = true
 	case key.Type() == binlog.ZSet:
 		return binlog.Row{Key: key, Value: s.score(key, value)}, nil
-	case key.Type() == binlog.KV && len(key.Field()) <= ssdbfmt.MaxName:
+	case key.Type() == binlog.KV && len(key.Field()) <= format.MaxName:
 		deadline, err := s.deadline(key.Field())
 		return binlog.Row{Key: key, Value: value, Deadline: deadline}, err
 	default:
@@ -154,7 +154,7 @@ func (s *source) ssdbRow(raw, value []byte) (binlog.Row, error) {
 
 // score returns a score or deadline as SSDB reads it, and warns if it was stored otherwise.
 func (s *source) score(key binlog.Key, value []byte) []byte {
-	score, changed := ssdbfmt.CleanScore(value)
+	score, changed := format.CleanScore(value)
 	if changed {
 		s.warnings.add("%.100v has the score or deadline %.40q, which was read as %s, as SSDB reads it", key, value, score)
 	}
@@ -162,7 +162,7 @@ func (s *source) score(key binlog.Key, value []byte) []byte {
 }
 
 func (s *source) deadline(key []byte) (int64, error) {
-	want := ssdbfmt.AppendMemberKey(nil, []byte(ssdbfmt.ExpirySet), key)
+	want := format.AppendMemberKey(nil, []byte(format.ExpirySet), key)
 	d := s.deadlines[len(key)]
 	if d == nil {
 		limit := append(bytes.Clone(want[:len(want)-len(key)]), bytes.Repeat([]byte{0xff}, len(key)+1)...)
@@ -175,5 +175,5 @@ func (s *source) deadline(key []byte) (int64, error) {
 	if !d.valid || !bytes.Equal(d.Key, want) {
 		return 0, d.Err()
 	}
-	return ssdbfmt.ParseDeadline(d.Value), nil
+	return format.ParseDeadline(d.Value), nil
 }

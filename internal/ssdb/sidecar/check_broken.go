@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	ssdbfmt "github.com/ssdbjet/ssdbjet/internal/ssdb/format"
+	"github.com/ssdbjet/ssdbjet/internal/ssdb/format"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
@@ -87,7 +87,7 @@ func (c *check) storeLongKeys() error {
 func (c *check) reportFlaws() {
 	c.f.mu.Lock()
 	for _, name := range c.f.r.brokenNames() {
-		c.differs(ssdbfmt.ItemKey([]byte(name), ssdbfmt.FirstIndex), "the queue is broken in SSDB")
+		c.differs(format.ItemKey([]byte(name), format.FirstIndex), "the queue is broken in SSDB")
 	}
 	for _, text := range slices.Sorted(maps.Values(c.f.r.odds.LongKeys)) {
 		c.differs(binlog.KVKey(nil), "missing here: "+text)

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	ssdbfmt "github.com/ssdbjet/ssdbjet/internal/ssdb/format"
+	"github.com/ssdbjet/ssdbjet/internal/ssdb/format"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
@@ -20,7 +20,7 @@ func (c *check) mendQueue(p *probe) error {
 	for indexes := range slices.Chunk(slices.Sorted(maps.Keys(fixes)), pageItems) {
 		err := f.store(func(tx *engine.Tx) error {
 			for _, index := range indexes {
-				f.r.put(tx, binlog.OpQPushBack, ssdbfmt.ItemKey(name, uint64(index)), []byte(fixes[index]))
+				f.r.put(tx, binlog.OpQPushBack, format.ItemKey(name, uint64(index)), []byte(fixes[index]))
 			}
 			f.r.setGuessed(name, p.guessed || f.r.isGuessed(name))
 			return nil
@@ -46,7 +46,7 @@ func (c *check) mendQueue(p *probe) error {
 			f.r.setGuessed(name, guessed)
 			guessed = f.r.isGuessed(name)
 			for _, s := range extra {
-				after, through := ssdbfmt.ItemKey(name, uint64(s.first-1)), ssdbfmt.ItemKey(name, uint64(s.last))
+				after, through := format.ItemKey(name, uint64(s.first-1)), format.ItemKey(name, uint64(s.last))
 				if s.first <= keep.last || keep.len() == 0 {
 					for _, key := range keysAfter(&tx.View, after, through) {
 						tx.Remove(binlog.OpQPopFront, key)
@@ -54,7 +54,7 @@ func (c *check) mendQueue(p *probe) error {
 					continue
 				}
 				for index := s.last; index >= max(s.first, s.last-stepRows); index-- {
-					tx.Remove(binlog.OpQPopBack, ssdbfmt.ItemKey(name, uint64(index)))
+					tx.Remove(binlog.OpQPopBack, format.ItemKey(name, uint64(index)))
 				}
 			}
 			return nil

@@ -7,7 +7,7 @@ import (
 	"strconv"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	ssdbfmt "github.com/ssdbjet/ssdbjet/internal/ssdb/format"
+	"github.com/ssdbjet/ssdbjet/internal/ssdb/format"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
@@ -79,7 +79,7 @@ func itemsOf(v *engine.View, name string) itemReader {
 	return func(within span, each func(int64, []byte) bool) error {
 		ours, _ := ends(v, []byte(name))
 		if within = within.and(ours); within.len() > 0 {
-			after, through := ssdbfmt.ItemKey([]byte(name), uint64(within.first-1)), ssdbfmt.ItemKey([]byte(name), uint64(within.last))
+			after, through := format.ItemKey([]byte(name), uint64(within.first-1)), format.ItemKey([]byte(name), uint64(within.last))
 			v.ScanRows(after, through, false, func(row binlog.Row) bool { return each(int64(row.Key.Index()), row.Value) })
 		}
 		return v.Err()
@@ -245,7 +245,7 @@ func (c *check) judgePlan(plan plan) error {
 	if p.done() || gaveUp || c.sample && !p.mends && p.sized {
 		delete(r.probes, p.name)
 		if c.report.Rows += max(p.shape.size, 0); p.mends == c.mends && p.wrong > 0 {
-			c.differs(ssdbfmt.ItemKey([]byte(p.name), uint64(p.shape.span().first)), fmt.Sprintf("%d of the queue's items differ", p.wrong))
+			c.differs(format.ItemKey([]byte(p.name), uint64(p.shape.span().first)), fmt.Sprintf("%d of the queue's items differ", p.wrong))
 		}
 	}
 	return nil

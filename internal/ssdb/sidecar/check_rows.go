@@ -8,7 +8,7 @@ import (
 	"strconv"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	ssdbfmt "github.com/ssdbjet/ssdbjet/internal/ssdb/format"
+	"github.com/ssdbjet/ssdbjet/internal/ssdb/format"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
@@ -21,12 +21,12 @@ import (
 const pageSlack = 64
 
 func (c *check) suspect(key binlog.Key, size int) {
-	c.suspects[string(ssdbfmt.AppendKey(nil, key))] = struct{}{}
+	c.suspects[string(format.AppendKey(nil, key))] = struct{}{}
 	c.suspectBytes += size
 }
 
 func (c *check) suspectDeadline(key []byte) {
-	c.suspects[string(ssdbfmt.AppendMemberKey(nil, []byte(ssdbfmt.ExpirySet), key))] = struct{}{}
+	c.suspects[string(format.AppendMemberKey(nil, []byte(format.ExpirySet), key))] = struct{}{}
 }
 
 func (c *check) judgeIfMany() error {
@@ -138,7 +138,7 @@ func (c *check) keys() error {
 			return nil
 		})
 		if err == nil {
-			err = c.present(ssdbfmt.ExpirySet, expiring)
+			err = c.present(format.ExpirySet, expiring)
 		}
 		if err == nil {
 			err = c.storeLongKeys()
@@ -201,7 +201,7 @@ func (c *check) present(name string, members []string) error {
 			if len(answer) >= 2 && string(answer[0]) == member {
 				answer = answer[2:]
 			} else {
-				c.suspects[string(ssdbfmt.AppendMemberKey(nil, []byte(name), []byte(member)))] = struct{}{}
+				c.suspects[string(format.AppendMemberKey(nil, []byte(name), []byte(member)))] = struct{}{}
 			}
 		}
 		return nil
@@ -216,15 +216,15 @@ func (c *check) present(name string, members []string) error {
 type question struct {
 	raw   string
 	key   binlog.Key
-	kind  ssdbfmt.Kind
+	kind  format.Kind
 	value []byte
 	found bool
 }
 
 func (q question) request() []string {
 	switch {
-	case q.kind == ssdbfmt.Deadline:
-		return []string{"zget", ssdbfmt.ExpirySet, string(q.key.Field())}
+	case q.kind == format.Deadline:
+		return []string{"zget", format.ExpirySet, string(q.key.Field())}
 	case q.key.Type() == binlog.KV:
 		return []string{"get", string(q.key.Field())}
 	case q.key.Type() == binlog.Hash:
@@ -243,7 +243,7 @@ func (c *check) judgeSuspects() error {
 	f, touched := c.f, map[string]bool{}
 	questions, requests := make([]question, len(raws)), make([][]string, len(raws))
 	for i, raw := range raws {
-		key, kind, err := ssdbfmt.ParseKey([]byte(raw))
+		key, kind, err := format.ParseKey([]byte(raw))
 		if err != nil {
 			return err
 		}
@@ -284,10 +284,10 @@ func (c *check) judgeSuspects() error {
 func (c *check) judge(tx *engine.Tx, q question) {
 	r := c.f.r
 	ours, exists := tx.Stored(q.key)
-	if q.kind == ssdbfmt.Deadline {
+	if q.kind == format.Deadline {
 		var deadline int64
 		if q.found {
-			deadline = ssdbfmt.ParseDeadline(q.value)
+			deadline = format.ParseDeadline(q.value)
 		}
 		if exists && deadline != ours.Deadline {
 			c.differs(q.key, "deadline differs")
@@ -298,7 +298,7 @@ func (c *check) judge(tx *engine.Tx, q question) {
 		return
 	}
 	if q.found && q.key.Type() == binlog.ZSet {
-		q.value, _ = ssdbfmt.CleanScore(q.value)
+		q.value, _ = format.CleanScore(q.value)
 	}
 	if exists == q.found && bytes.Equal(ours.Value, q.value) || !q.found && ours.Expired(tx.Now()) && !c.mends {
 		return

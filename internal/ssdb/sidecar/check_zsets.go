@@ -6,7 +6,7 @@ import (
 	"strconv"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	ssdbfmt "github.com/ssdbjet/ssdbjet/internal/ssdb/format"
+	"github.com/ssdbjet/ssdbjet/internal/ssdb/format"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
@@ -40,7 +40,7 @@ func (p *scorePage) fill(v *engine.View) {
 }
 
 func (p *scorePage) limit() int {
-	if p.full || p.name == ssdbfmt.ExpirySet {
+	if p.full || p.name == format.ExpirySet {
 		return stepRows
 	}
 	return len(p.ours) + pageSlack
@@ -52,7 +52,7 @@ func (c *check) compareScores(p *scorePage, answer [][]byte) (bool, error) {
 	ours, theirsFull := p.ours, len(answer)/2 >= p.limit()
 	suspect := func(member string) { c.suspect(binlog.ZSetKey([]byte(p.name), []byte(member)), 0) }
 	for ; len(answer) >= 2 && (len(ours) > 0 || !p.full); answer = answer[2:] {
-		order := engine.ScoreBound(ssdbfmt.ParseScore(answer[1]), answer[0])
+		order := engine.ScoreBound(format.ParseScore(answer[1]), answer[0])
 		for ; len(ours) > 0 && bytes.Compare(ours[0].order, order) < 0; ours = ours[1:] {
 			suspect(ours[0].member)
 		}
@@ -86,7 +86,7 @@ func (c *check) compareDeadlines(p *scorePage, answer [][]byte) (more bool, err 
 	more = len(answer)/2 >= p.limit() && !c.sample
 	return more, c.f.eng.Peek(func(v *engine.View) error {
 		for ; len(answer) >= 2; answer = answer[2:] {
-			deadline := ssdbfmt.ParseDeadline(answer[1])
+			deadline := format.ParseDeadline(answer[1])
 			if row, _ := v.Stored(binlog.KVKey(answer[0])); row.Deadline != deadline {
 				c.suspectDeadline(answer[0])
 			}
@@ -98,7 +98,7 @@ func (c *check) compareDeadlines(p *scorePage, answer [][]byte) (more bool, err 
 
 func (c *check) sortedSets() error {
 	err := c.eachName(binlog.ZSet, "zlist", func(names []string) error {
-		return c.scores(slices.DeleteFunc(names, func(name string) bool { return name == ssdbfmt.ExpirySet }), c.compareScores)
+		return c.scores(slices.DeleteFunc(names, func(name string) bool { return name == format.ExpirySet }), c.compareScores)
 	})
 	if err != nil {
 		return err
@@ -107,7 +107,7 @@ func (c *check) sortedSets() error {
 	if err := c.judgeSuspects(); err != nil {
 		return err
 	}
-	return c.scores([]string{ssdbfmt.ExpirySet}, c.compareDeadlines)
+	return c.scores([]string{format.ExpirySet}, c.compareDeadlines)
 }
 
 func (c *check) scores(names []string, compare func(*scorePage, [][]byte) (bool, error)) error {

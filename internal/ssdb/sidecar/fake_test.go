@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
-	ssdbfmt "github.com/ssdbjet/ssdbjet/internal/ssdb/format"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/ssdb/format"
 )
 
 // A fake serves a model on a socket. Its sync140 has SSDB's faults, and lets a
@@ -115,7 +115,7 @@ func (f *fake) run(requests ...[]string) {
 
 func (f *fake) serve(conn net.Conn) {
 	defer conn.Close()
-	in, known := proto.NewClient(conn), false
+	in, known := protocol.NewClient(conn), false
 	var calls map[string]int
 	f.with(func() { calls = f.calls })
 	for {
@@ -162,9 +162,9 @@ type fakeSlave struct {
 	out            []byte
 }
 
-func (s *fakeSlave) send(t ssdbfmt.RecordType, c ssdbfmt.Command, key, value string) {
-	head := ssdbfmt.Record{Seq: s.seq, Type: t, Command: c, Key: []byte(key)}.AppendHead(nil)
-	s.out = proto.AppendPacket(s.out, string(head), value)
+func (s *fakeSlave) send(t format.RecordType, c format.Command, key, value string) {
+	head := format.Record{Seq: s.seq, Type: t, Command: c, Key: []byte(key)}.AppendHead(nil)
+	s.out = protocol.AppendPacket(s.out, string(head), value)
 }
 
 func (f *fake) stream(conn net.Conn, seq uint64, cursor string) {
@@ -178,9 +178,9 @@ func (f *fake) stream(conn net.Conn, seq uint64, cursor string) {
 		case seq > f.maxSeq || seq != 0 && len(f.log) > 0 && seq < f.log[0].Seq:
 			s.outOfSync()
 		case !s.inCopy:
-			s.send(ssdbfmt.Copy, ssdbfmt.End, "", "copy_end")
+			s.send(format.Copy, format.End, "", "copy_end")
 		case cursor == "":
-			s.send(ssdbfmt.Copy, ssdbfmt.Begin, "", "copy_begin")
+			s.send(format.Copy, format.Begin, "", "copy_begin")
 		}
 	})
 	for idle := 0; ; s.out = nil {
@@ -196,7 +196,7 @@ func (f *fake) stream(conn net.Conn, seq uint64, cursor string) {
 		})
 		if len(s.out) == 0 {
 			if idle++; noops && idle%50 == 0 {
-				s.send(ssdbfmt.Noop, ssdbfmt.None, "", "noop")
+				s.send(format.Noop, format.None, "", "noop")
 			}
 			time.Sleep(2 * time.Millisecond)
 		}
@@ -207,7 +207,7 @@ func (f *fake) stream(conn net.Conn, seq uint64, cursor string) {
 }
 
 func (s *fakeSlave) outOfSync() {
-	s.send(ssdbfmt.Control, ssdbfmt.None, ssdbfmt.OutOfSync, "")
+	s.send(format.Control, format.None, format.OutOfSync, "")
 	s.broken, s.inCopy = true, false
 }
 
@@ -238,12 +238,12 @@ func (s *fakeSlave) copy() {
 	keys := s.after("", s.cursor, 1)
 	if len(keys) == 0 {
 		s.inCopy = false
-		s.send(ssdbfmt.Copy, ssdbfmt.End, "", "copy_end")
+		s.send(format.Copy, format.End, "", "copy_end")
 		return
 	}
 	s.cursor = keys[0]
-	command := map[byte]ssdbfmt.Command{'h': ssdbfmt.HSet, 'k': ssdbfmt.Set, 'q': ssdbfmt.QPushBack, 's': ssdbfmt.ZSet}[s.cursor[0]]
-	s.send(ssdbfmt.Copy, command, s.cursor, s.rows[s.cursor])
+	command := map[byte]format.Command{'h': format.HSet, 'k': format.Set, 'q': format.QPushBack, 's': format.ZSet}[s.cursor[0]]
+	s.send(format.Copy, command, s.cursor, s.rows[s.cursor])
 	if s.copying != nil {
 		s.copying(s.cursor)
 	}

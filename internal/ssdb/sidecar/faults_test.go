@@ -13,8 +13,8 @@ import (
 	"testing"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
-	ssdbfmt "github.com/ssdbjet/ssdbjet/internal/ssdb/format"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/ssdb/format"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
@@ -26,7 +26,7 @@ func fakeWith(t *testing.T, lines ...string) *fake {
 	return f
 }
 
-const expire = "zset " + ssdbfmt.ExpirySet
+const expire = "zset " + format.ExpirySet
 
 func TestRecordedStream(t *testing.T) {
 	f := fakeWith(t)
@@ -39,14 +39,14 @@ func TestRecordedStream(t *testing.T) {
 	// By itself, with nothing to check against, the stream gives the contents.
 	bare := newRig(t, Upstream{})
 	r, _ := loadReplica(bare.eng, slog.New(slog.DiscardHandler))
-	for in := proto.NewReader(bytes.NewReader(recording), proto.Limits{Arg: 1 << 20, Args: 2, Request: 1 << 20}); ; {
+	for in := protocol.NewReader(bytes.NewReader(recording), protocol.Limits{Arg: 1 << 20, Args: 2, Request: 1 << 20}); ; {
 		packet, err := in.Read()
 		if err != nil {
 			break
 		}
-		record, err := ssdbfmt.ParseRecord(packet.Args)
+		record, err := format.ParseRecord(packet.Args)
 		if err == nil {
-			_, err = bare.eng.Write(func(tx *engine.Tx) error { _, err := r.apply(tx, []ssdbfmt.Record{record}); return err })
+			_, err = bare.eng.Write(func(tx *engine.Tx) error { _, err := r.apply(tx, []format.Record{record}); return err })
 		}
 		if r.unchecked = !r.Copied; err != nil {
 			t.Fatal(err)
@@ -63,7 +63,7 @@ func TestRecordedStream(t *testing.T) {
 // Each case acts when COPY has just sent a key, and again once all is in SYNC.
 func TestFaultsOfCopy(t *testing.T) {
 	const end = "s\x01z\x01m"
-	second := func(name string) string { return itemKey(name, ssdbfmt.FirstIndex+1) }
+	second := func(name string) string { return itemKey(name, format.FirstIndex+1) }
 	for name, c := range map[string]struct {
 		at            string
 		during, after []string
@@ -147,7 +147,7 @@ func TestOutOfSyncCopiesAgainAndPublishesOnlyWhatChanged(t *testing.T) {
 	r.inSync()
 	r.stop()
 	before := r.eng.State().Position
-	r.do("del gone", "set other 4", "zdel z m", "qpop_front q", "zdel "+ssdbfmt.ExpirySet+" lasting", "clear_binlog", "hset h g w")
+	r.do("del gone", "set other 4", "zdel z m", "qpop_front q", "zdel "+format.ExpirySet+" lasting", "clear_binlog", "hset h g w")
 	r.start().inSync()
 	r.copiedAgain(1)
 	want := []string{"hset g", "del gone", "set other", "qpop_front q", "zdel m", "persist lasting"}
@@ -174,7 +174,7 @@ func TestDeadlines(t *testing.T) {
 	}
 	// A key that has expired here may yet be renewed there. A deadline outlives
 	// its key in SSDB, and may come before it.
-	r.do("del old", "zdel "+ssdbfmt.ExpirySet+" old", "set old 5", expire+" past 4000000000001", "del kept", expire+" early 4000000000002")
+	r.do("del old", "zdel "+format.ExpirySet+" old", "set old 5", expire+" past 4000000000001", "del kept", expire+" early 4000000000002")
 	seq := f.Seq()
 	r.until("those writes", func(s Status) bool { return s.Seq == seq })
 	r.stop()
@@ -249,7 +249,7 @@ func TestVerifyFindsEveryKindOfDifference(t *testing.T) {
 	f.with(func() {
 		f.noLog = true
 		f.run(words("set a 9", "set new 1", "hdel h f", "hset g f v", "zset z m 2", "zset y m 1", "qset q 1 X", "qpop_back r", "qpush_back s a",
-			expire+" b 4000000000000", "zdel "+ssdbfmt.ExpirySet+" c")...)
+			expire+" b 4000000000000", "zdel "+format.ExpirySet+" c")...)
 	})
 	before := r.eng.State().Position
 	if report, err := r.Verify(r.ctx, Observer{}); err != nil || report.Different != 11 || r.Status().State != OutOfSync || r.eng.State().Position != before {

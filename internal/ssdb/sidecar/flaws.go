@@ -10,7 +10,7 @@ import (
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/frontend/command"
-	ssdbfmt "github.com/ssdbjet/ssdbjet/internal/ssdb/format"
+	"github.com/ssdbjet/ssdbjet/internal/ssdb/format"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
@@ -60,12 +60,12 @@ func (r *replica) brokenNames() (names []string) {
 }
 
 // skip passes over a record whose key is no row of ours.
-func (r *replica) skip(rec ssdbfmt.Record, why error) {
-	if rec.Command != ssdbfmt.Set && rec.Command != ssdbfmt.Del {
+func (r *replica) skip(rec format.Record, why error) {
+	if rec.Command != format.Set && rec.Command != format.Del {
 		r.warn("passed over a stored key that SSDB's own commands cannot read", "reason", why)
 		return
 	}
-	r.setLongKey(rec.Key[1:], rec.Command == ssdbfmt.Set)
+	r.setLongKey(rec.Key[1:], rec.Command == format.Set)
 }
 
 // setLongKey records whether SSDB has a plain key that is too long for our store.
@@ -79,10 +79,10 @@ func (r *replica) setLongKey(key []byte, present bool) {
 }
 
 // cleanScore gives a record the score that SSDB sorts its member by.
-func (r *replica) cleanScore(rec *ssdbfmt.Record) {
-	score, changed := ssdbfmt.CleanScore(rec.Value)
+func (r *replica) cleanScore(rec *format.Record) {
+	score, changed := format.CleanScore(rec.Value)
 	if changed {
-		key, _, _ := ssdbfmt.ParseKey(rec.Key) // write deals with a bad key
+		key, _, _ := format.ParseKey(rec.Key) // write deals with a bad key
 		r.warn("a score in SSDB is no integer, and is read as SSDB reads it", "row", key.String(), "stored", fmt.Sprintf("%.40s", rec.Value), "read", string(score))
 		rec.Value = score
 	}

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	ssdbfmt "github.com/ssdbjet/ssdbjet/internal/ssdb/format"
+	"github.com/ssdbjet/ssdbjet/internal/ssdb/format"
 )
 
 // A brokenQueue says how a queue in SSDB contradicts itself.
@@ -58,9 +58,9 @@ func (in *inspection) judge(reads []*read, moves []move) error {
 	var frontPops, backPops int64
 	for _, m := range moves {
 		switch m.command {
-		case ssdbfmt.QPopFront:
+		case format.QPopFront:
 			frontPops++
-		case ssdbfmt.QPopBack:
+		case format.QPopBack:
 			backPops++
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	ssdbfmt "github.com/ssdbjet/ssdbjet/internal/ssdb/format"
+	"github.com/ssdbjet/ssdbjet/internal/ssdb/format"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
@@ -88,7 +88,7 @@ func (f *Follower) follow(running context.Context) error {
 			f.r.restart()
 		}
 		// SSDB ignores the last argument. It makes ssdbjet send its own indexes.
-		stream.Send("sync140", strconv.FormatUint(f.r.Seq, 10), string(f.r.Cursor), "sync", ssdbfmt.OwnIndexes)
+		stream.Send("sync140", strconv.FormatUint(f.r.Seq, 10), string(f.r.Cursor), "sync", format.OwnIndexes)
 		f.link, f.replace, f.r.attachedAt, l.storeSeq = l, false, seq, f.r.StoreSeq
 		f.log.Info("following SSDB", "seq", f.r.Seq, "copy", !f.r.Copied, "full_check", !l.unbroken)
 		return nil
@@ -153,11 +153,11 @@ func (f *Follower) losePlace() error {
 }
 
 type batch struct {
-	records []ssdbfmt.Record
+	records []format.Record
 	bytes   []byte
 }
 
-func (b *batch) add(r ssdbfmt.Record) {
+func (b *batch) add(r format.Record) {
 	at := len(b.bytes)
 	b.bytes = append(append(b.bytes, r.Key...), r.Value...)
 	r.Key, r.Value = b.bytes[at:at+len(r.Key):at+len(r.Key)], b.bytes[at+len(r.Key):len(b.bytes):len(b.bytes)]
@@ -174,7 +174,7 @@ func receive(ctx context.Context, stream *master, batches chan<- batch) error {
 		if err != nil {
 			return fmt.Errorf("lost the connection to SSDB: %w", err)
 		}
-		record, err := ssdbfmt.ParseRecord(packet)
+		record, err := format.ParseRecord(packet)
 		if err != nil && len(packet) == 2 && string(packet[0]) == "error" {
 			return fmt.Errorf("the upstream refuses sync140: %.300q", packet[1])
 		} else if err != nil {
@@ -188,7 +188,7 @@ func receive(ctx context.Context, stream *master, batches chan<- batch) error {
 			return nil
 		case batches <- b:
 		}
-		b = batch{make([]ssdbfmt.Record, 0, len(b.records)), make([]byte, 0, min(len(b.bytes), batchBytes)*9/8)}
+		b = batch{make([]format.Record, 0, len(b.records)), make([]byte, 0, min(len(b.bytes), batchBytes)*9/8)}
 		_ = stream.SetDeadline(time.Now().Add(silence))
 	}
 }
@@ -196,7 +196,7 @@ func receive(ctx context.Context, stream *master, batches chan<- batch) error {
 func (f *Follower) applyAll(ctx context.Context, batches <-chan batch) error {
 	var idle idleness
 	for {
-		var records []ssdbfmt.Record
+		var records []format.Record
 		select {
 		case <-ctx.Done():
 			return nil
@@ -229,9 +229,9 @@ type idleness struct {
 	since time.Time
 }
 
-func (i *idleness) stuck(records []ssdbfmt.Record, s Status) bool {
+func (i *idleness) stuck(records []format.Record, s Status) bool {
 	switch {
-	case slices.ContainsFunc(records, func(r ssdbfmt.Record) bool { return r.Type != ssdbfmt.Noop }) || s.Lag() == 0:
+	case slices.ContainsFunc(records, func(r format.Record) bool { return r.Type != format.Noop }) || s.Lag() == 0:
 		*i = idleness{}
 	case i.since.IsZero() || s.Seq != i.seq:
 		*i = idleness{s.Seq, time.Now()}

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	ssdbfmt "github.com/ssdbjet/ssdbjet/internal/ssdb/format"
+	"github.com/ssdbjet/ssdbjet/internal/ssdb/format"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
@@ -17,7 +17,7 @@ type model struct {
 	rows   map[string]string // by stored key
 	sorted []string          // the keys of rows, and some that are gone
 	queues map[string]span
-	log    []ssdbfmt.Record // without values
+	log    []format.Record // without values
 	maxSeq uint64
 	noLog  bool
 	// late makes the next info miss the newest record, if none has shown it.
@@ -31,7 +31,7 @@ func (m *model) clone() *model {
 	return &model{maps.Clone(m.rows), slices.Clone(m.sorted), maps.Clone(m.queues), slices.Clone(m.log), m.maxSeq, m.noLog, false, 0}
 }
 
-func (m *model) write(c ssdbfmt.Command, key, value string) {
+func (m *model) write(c format.Command, key, value string) {
 	if c.HasValue() {
 		m.put(key, value)
 	} else if !c.IsPop() {
@@ -39,7 +39,7 @@ func (m *model) write(c ssdbfmt.Command, key, value string) {
 	}
 	if !m.noLog {
 		m.maxSeq++
-		m.log = append(m.log, ssdbfmt.Record{Seq: m.maxSeq, Type: ssdbfmt.Sync, Command: c, Key: []byte(key)})
+		m.log = append(m.log, format.Record{Seq: m.maxSeq, Type: format.Sync, Command: c, Key: []byte(key)})
 	}
 }
 
@@ -65,20 +65,20 @@ func (m *model) after(prefix, key string, n int) (keys []string) {
 }
 
 func itemKey(name string, index int64) string {
-	return string(ssdbfmt.AppendItemKey(nil, []byte(name), uint64(index)))
+	return string(format.AppendItemKey(nil, []byte(name), uint64(index)))
 }
 
 func memberKey(name, member string) string {
-	return string(ssdbfmt.AppendMemberKey(nil, []byte(name), []byte(member)))
+	return string(format.AppendMemberKey(nil, []byte(name), []byte(member)))
 }
 
 func fieldKey(name, field string) string {
-	return string(ssdbfmt.AppendKey(nil, binlog.HashKey([]byte(name), []byte(field))))
+	return string(format.AppendKey(nil, binlog.HashKey([]byte(name), []byte(field))))
 }
 
 func (m *model) setEnds(name string, s span) {
-	for pointer, index := range map[int64]int64{ssdbfmt.FrontPointer: s.first, ssdbfmt.BackPointer: s.last} {
-		if m.put(itemKey(name, pointer), string(ssdbfmt.AppendNumber(nil, uint64(index)))); s.len() == 0 {
+	for pointer, index := range map[int64]int64{format.FrontPointer: s.first, format.BackPointer: s.last} {
+		if m.put(itemKey(name, pointer), string(format.AppendNumber(nil, uint64(index)))); s.len() == 0 {
 			delete(m.rows, itemKey(name, pointer))
 		}
 	}
@@ -87,13 +87,13 @@ func (m *model) setEnds(name string, s span) {
 	}
 }
 
-func (m *model) push(name, value string, c ssdbfmt.Command) {
+func (m *model) push(name, value string, c format.Command) {
 	s, ok := m.queues[name]
-	index := int64(ssdbfmt.FirstIndex)
+	index := int64(format.FirstIndex)
 	switch {
 	case !ok:
 		s = span{index, index}
-	case c == ssdbfmt.QPushBack:
+	case c == format.QPushBack:
 		s.last++
 		index = s.last
 	default:
@@ -104,12 +104,12 @@ func (m *model) push(name, value string, c ssdbfmt.Command) {
 	m.write(c, itemKey(name, index), value)
 }
 
-func (m *model) pop(name string, c ssdbfmt.Command) {
+func (m *model) pop(name string, c format.Command) {
 	s, ok := m.queues[name]
 	if !ok {
 		return
 	}
-	if c == ssdbfmt.QPopBack {
+	if c == format.QPopBack {
 		delete(m.rows, itemKey(name, s.last))
 		s.last--
 	} else {
@@ -134,35 +134,35 @@ func (m *model) index(name, offset string) int64 {
 }
 
 func (m *model) do(a []string) []string {
-	pairs := func(c ssdbfmt.Command, args []string, key func(string) string) {
+	pairs := func(c format.Command, args []string, key func(string) string) {
 		for pair := range slices.Chunk(args, 2) {
 			m.write(c, key(pair[0]), pair[1])
 		}
 	}
 	switch a[0] {
 	case "set", "multi_set":
-		pairs(ssdbfmt.Set, a[1:], func(key string) string { return "k" + key })
+		pairs(format.Set, a[1:], func(key string) string { return "k" + key })
 	case "hset", "multi_hset":
-		pairs(ssdbfmt.HSet, a[2:], func(field string) string { return fieldKey(a[1], field) })
+		pairs(format.HSet, a[2:], func(field string) string { return fieldKey(a[1], field) })
 	case "zset", "multi_zset":
-		pairs(ssdbfmt.ZSet, a[2:], func(member string) string { return memberKey(a[1], member) })
+		pairs(format.ZSet, a[2:], func(member string) string { return memberKey(a[1], member) })
 	case "del":
-		m.write(ssdbfmt.Del, "k"+a[1], "")
+		m.write(format.Del, "k"+a[1], "")
 	case "hdel":
-		m.write(ssdbfmt.HDel, fieldKey(a[1], a[2]), "")
+		m.write(format.HDel, fieldKey(a[1], a[2]), "")
 	case "zdel":
-		m.write(ssdbfmt.ZDel, memberKey(a[1], a[2]), "")
+		m.write(format.ZDel, memberKey(a[1], a[2]), "")
 	case "qpush_back", "qpush_front":
 		for _, value := range a[2:] {
-			m.push(a[1], value, map[bool]ssdbfmt.Command{true: ssdbfmt.QPushBack, false: ssdbfmt.QPushFront}[a[0] == "qpush_back"])
+			m.push(a[1], value, map[bool]format.Command{true: format.QPushBack, false: format.QPushFront}[a[0] == "qpush_back"])
 		}
 	case "qpop_back":
-		m.pop(a[1], ssdbfmt.QPopBack)
+		m.pop(a[1], format.QPopBack)
 	case "qpop_front":
-		m.pop(a[1], ssdbfmt.QPopFront)
+		m.pop(a[1], format.QPopFront)
 	case "qset":
 		if s, ok := m.queues[a[1]]; ok && s.has(m.index(a[1], a[2])) {
-			m.write(ssdbfmt.QSet, itemKey(a[1], m.index(a[1], a[2])), a[3])
+			m.write(format.QSet, itemKey(a[1], m.index(a[1], a[2])), a[3])
 		}
 	case "clear_binlog":
 		m.log = nil
@@ -265,7 +265,7 @@ func (m *model) hold(c testkit.Contents) {
 		m.do([]string{"set", key, value})
 	}
 	for key, deadline := range c.Deadlines {
-		m.do([]string{"zset", ssdbfmt.ExpirySet, key, strconv.FormatInt(deadline, 10)})
+		m.do([]string{"zset", format.ExpirySet, key, strconv.FormatInt(deadline, 10)})
 	}
 	for command, containers := range map[string]map[string]map[string]string{"hset": c.Hashes, "zset": c.ZSets} {
 		for name, rows := range containers {

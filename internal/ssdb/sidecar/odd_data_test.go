@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	ssdbfmt "github.com/ssdbjet/ssdbjet/internal/ssdb/format"
+	"github.com/ssdbjet/ssdbjet/internal/ssdb/format"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
@@ -46,7 +46,7 @@ func TestQueueWithAGapIsNamedAndBlocksNothingElse(t *testing.T) {
 			f.do([]string{"qpush_back", "bad", fmt.Sprint(i)})
 		}
 		f.run(words("qpop_front bad")...)
-		delete(f.rows, itemKey("bad", ssdbfmt.FirstIndex+gap))
+		delete(f.rows, itemKey("bad", format.FirstIndex+gap))
 		// Its producers go on, as they do when its consumers are stuck.
 		f.reading = func([]string) { f.do([]string{"qpush_back", "bad", "more"}) }
 	})
@@ -74,7 +74,7 @@ func TestQueueWithAGapIsNamedAndBlocksNothingElse(t *testing.T) {
 
 func TestPromoteDrainsAndNamesABrokenQueue(t *testing.T) {
 	f := fakeWith(t, "qpush_back bad a b c")
-	f.with(func() { delete(f.rows, itemKey("bad", ssdbfmt.FirstIndex+1)) })
+	f.with(func() { delete(f.rows, itemKey("bad", format.FirstIndex+1)) })
 	r := follow(t, f.addr)
 	r.wantFlaw(`queue "bad"`)
 	r.do("set last 1")
@@ -138,15 +138,15 @@ func TestRealSSDBWithOddData(t *testing.T) {
 	stored := map[string]string{
 		"k": "an empty key", "k" + strings.Repeat("x", 300): "a long key", "k\xff\xff": "the last key", "kforever": "v", "kseconds": "v",
 		"h\x09cut": "no key of SSDB's", "s\x01": "nor this",
-		"h\x01h=f": "v", "Hh": string(ssdbfmt.AppendNumber(nil, 5)), "h\x01g=f": "a hash without a size",
-		string(ssdbfmt.AppendScoreKey(nil, []byte("stale"), []byte("gone"), 1)): "",
+		"h\x01h=f": "v", "Hh": string(format.AppendNumber(nil, 5)), "h\x01g=f": "a hash without a size",
+		string(format.AppendScoreKey(nil, []byte("stale"), []byte("gone"), 1)): "",
 	}
 	for score, indexed := range oddScores {
 		testkit.AddSSDBMember(stored, "z", "m"+score, score, indexed)
 	}
 	testkit.AddSSDBMember(stored, "stale", "m", "5", 4)
-	testkit.AddSSDBMember(stored, ssdbfmt.ExpirySet, "forever", "9223372036854775807", 1<<63-1)
-	testkit.AddSSDBMember(stored, ssdbfmt.ExpirySet, "seconds", "4000000000000.5", 4000000000000)
+	testkit.AddSSDBMember(stored, format.ExpirySet, "forever", "9223372036854775807", 1<<63-1)
+	testkit.AddSSDBMember(stored, format.ExpirySet, "seconds", "4000000000000.5", 4000000000000)
 	testkit.SSDBQueue{Items: []string{"popped", "", "c", "d"}, Front: 2, Back: 3, Size: 2}.AddTo(stored, "q")
 	ssdb := testkit.StartSSDB(t, testkit.SSDBOptions{Dir: testkit.SSDBFolder(t, stored)})
 	r := newRig(t, Upstream{Addr: ssdb.Addr})

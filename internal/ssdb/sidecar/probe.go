@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	ssdbfmt "github.com/ssdbjet/ssdbjet/internal/ssdb/format"
+	"github.com/ssdbjet/ssdbjet/internal/ssdb/format"
 )
 
 const (
@@ -266,7 +266,7 @@ func (p *probe) locate(t timeline, r *read, ours itemReader) error {
 	})
 	fronts = slices.DeleteFunc(fronts, func(f int64) bool { return f+p.shape.size-1 > run.last })
 	p.guessed = len(fronts) != 1
-	p.shape.back, p.shape.index = false, append(fronts, ssdbfmt.FirstIndex)[0]
+	p.shape.back, p.shape.index = false, append(fronts, format.FirstIndex)[0]
 	if err == nil && p.guessed && len(set) > 0 {
 		return errUnplaced(p.name)
 	}
@@ -276,7 +276,7 @@ func (p *probe) locate(t timeline, r *read, ours itemReader) error {
 func (t timeline) setIndexes() map[int64]bool {
 	set := map[int64]bool{}
 	for _, m := range t.moves {
-		if m.command == ssdbfmt.QSet {
+		if m.command == format.QSet {
 			set[m.index] = true
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"log/slog"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	ssdbfmt "github.com/ssdbjet/ssdbjet/internal/ssdb/format"
+	"github.com/ssdbjet/ssdbjet/internal/ssdb/format"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
@@ -95,33 +95,33 @@ func (r *replica) save(tx *engine.Tx) error {
 }
 
 // apply applies records until it has written enough, and returns the rest.
-func (r *replica) apply(tx *engine.Tx, records []ssdbfmt.Record) ([]ssdbfmt.Record, error) {
+func (r *replica) apply(tx *engine.Tx, records []format.Record) ([]format.Record, error) {
 	for ; len(records) > 0 && tx.Written() < stepBytes; records = records[1:] {
 		rec := records[0]
-		if rec.Command == ssdbfmt.Begin || rec.Command == ssdbfmt.End {
-			r.native = string(rec.Key) == ssdbfmt.OwnIndexes
+		if rec.Command == format.Begin || rec.Command == format.End {
+			r.native = string(rec.Key) == format.OwnIndexes
 		}
-		if rec.Command == ssdbfmt.ZSet {
+		if rec.Command == format.ZSet {
 			r.cleanScore(&rec)
 		}
 		var err error
 		switch {
-		case rec.Type == ssdbfmt.Control:
+		case rec.Type == format.Control:
 			return nil, fmt.Errorf("SSDB says %.20q, as its log does not go on from seq %d: %w", rec.Key, r.Seq, errCopyAgain)
-		case rec.Type == ssdbfmt.Noop:
-		case rec.Command == ssdbfmt.Begin:
+		case rec.Type == format.Noop:
+		case rec.Command == format.Begin:
 			r.restart()
 			r.odds = newOdds()
 			r.oddsChanged, r.unchecked, r.streaming = true, true, false
 			r.trusted, r.swept, r.old = "", nil, nil
-		case rec.Command == ssdbfmt.End:
+		case rec.Command == format.End:
 			if !r.Copied {
 				if done, _ := r.sweep(tx, binlog.EndKey()); !done {
 					return records, nil
 				}
 			}
 			r.Copied, r.Cursor, r.streaming = true, nil, true
-		case rec.Type == ssdbfmt.Copy:
+		case rec.Type == format.Copy:
 			var done bool
 			if done, err = r.copyRow(tx, rec); !done {
 				return records, err
@@ -142,40 +142,40 @@ func (r *replica) apply(tx *engine.Tx, records []ssdbfmt.Record) ([]ssdbfmt.Reco
 	return records, nil
 }
 
-func (r *replica) write(tx *engine.Tx, rec ssdbfmt.Record) error {
-	key, kind, err := ssdbfmt.ParseKey(rec.Key)
+func (r *replica) write(tx *engine.Tx, rec format.Record) error {
+	key, kind, err := format.ParseKey(rec.Key)
 	if err != nil {
 		r.skip(rec, err)
 		return nil
 	}
-	if kind == ssdbfmt.Derived {
+	if kind == format.Derived {
 		return nil
 	}
-	if !r.Copied && kind == ssdbfmt.Row && rec.Type != ssdbfmt.Copy && key.Compare(r.swept) > 0 {
+	if !r.Copied && kind == format.Row && rec.Type != format.Copy && key.Compare(r.swept) > 0 {
 		r.old = nil
 	}
 	if _, watched := r.touched[string(rec.Key)]; watched {
 		r.touched[string(rec.Key)] = true
 	}
 	switch {
-	case kind == ssdbfmt.Deadline:
+	case kind == format.Deadline:
 		var deadline int64
 		if rec.Command.HasValue() {
 			r.writes++
-			deadline = ssdbfmt.ParseDeadline(rec.Value)
+			deadline = format.ParseDeadline(rec.Value)
 		}
 		r.expire(tx, key, deadline)
 	case !rec.Command.HasValue():
 		if old := r.delete(tx, key); old.Exists() && !old.Expired(tx.Now()+clockSlack) {
 			r.writes++
 		}
-	case key.Type() == binlog.Queue && rec.Type != ssdbfmt.Copy:
+	case key.Type() == binlog.Queue && rec.Type != format.Copy:
 		r.writes++
 		err = r.applyMove(tx, key.Name(), move{rec.Seq, int64(key.Index()), rec.Command}, rec.Value)
 	default:
 		r.writes++
 		r.put(tx, rec.Command.Op(), key, rec.Value)
-		if r.native && rec.Type == ssdbfmt.Copy && key.Type() == binlog.KV && tx.State().Deadlines > 0 {
+		if r.native && rec.Type == format.Copy && key.Type() == binlog.KV && tx.State().Deadlines > 0 {
 			r.expire(tx, key, 0)
 		}
 	}

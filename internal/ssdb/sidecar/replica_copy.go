@@ -5,24 +5,24 @@ import (
 	"fmt"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	ssdbfmt "github.com/ssdbjet/ssdbjet/internal/ssdb/format"
+	"github.com/ssdbjet/ssdbjet/internal/ssdb/format"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
 // placeOf returns where a key of COPY sorts among our rows, even if it is none.
 func placeOf(raw []byte) binlog.Key {
-	key, kind, _ := ssdbfmt.ParseKey(raw)
+	key, kind, _ := format.ParseKey(raw)
 	switch {
-	case kind == ssdbfmt.Deadline:
-		return binlog.ZSetKey([]byte(ssdbfmt.ExpirySet), key.Field())
-	case kind == ssdbfmt.Derived && len(raw) >= 10:
+	case kind == format.Deadline:
+		return binlog.ZSetKey([]byte(format.ExpirySet), key.Field())
+	case kind == format.Derived && len(raw) >= 10:
 		return binlog.Prefix(binlog.Queue, raw[2:len(raw)-8])
 	}
 	return key
 }
 
 // copyRow applies a record of COPY, unless there was too much to sweep first.
-func (r *replica) copyRow(tx *engine.Tx, rec ssdbfmt.Record) (done bool, err error) {
+func (r *replica) copyRow(tx *engine.Tx, rec format.Record) (done bool, err error) {
 	place := placeOf(rec.Key)
 	if place == nil {
 		// The cursor stays behind, since it must be a place among our rows.
@@ -37,7 +37,7 @@ func (r *replica) copyRow(tx *engine.Tx, rec ssdbfmt.Record) (done bool, err err
 			return false, nil
 		}
 	}
-	if !held && place.Valid() && string(place.Name()) != ssdbfmt.ExpirySet {
+	if !held && place.Valid() && string(place.Name()) != format.ExpirySet {
 		r.noteSize(place, len(rec.Value))
 		tx.Insert(place, rec.Value, 0)
 	} else {

@@ -4,14 +4,14 @@ import (
 	"encoding/hex"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	ssdbfmt "github.com/ssdbjet/ssdbjet/internal/ssdb/format"
+	"github.com/ssdbjet/ssdbjet/internal/ssdb/format"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
 func ends(v *engine.View, name []byte) (span, int64) {
 	first, last, size := v.QueueEnds(name)
 	if size == 0 {
-		return span{ssdbfmt.FirstIndex, ssdbfmt.FirstIndex - 1}, 0
+		return span{format.FirstIndex, format.FirstIndex - 1}, 0
 	}
 	return span{int64(first), int64(last)}, size
 }
@@ -19,7 +19,7 @@ func ends(v *engine.View, name []byte) (span, int64) {
 func (r *replica) applyMove(tx *engine.Tx, name []byte, m move, value []byte) error {
 	p := r.probes[string(name)]
 	broken := r.isBroken(name)
-	if m.command == ssdbfmt.QSet && !broken && (r.isGuessed(name) || p != nil && p.guessed) {
+	if m.command == format.QSet && !broken && (r.isGuessed(name) || p != nil && p.guessed) {
 		return errUnplaced(string(name))
 	}
 	held := r.unchecked && (r.trusted == "" || string(name) > r.trusted) || p != nil && p.mends
@@ -44,12 +44,12 @@ func (r *replica) applyMove(tx *engine.Tx, name []byte, m move, value []byte) er
 	}
 	switch {
 	case m.command.HasValue():
-		r.put(tx, m.command.Op(), ssdbfmt.ItemKey(name, uint64(m.index)), value)
+		r.put(tx, m.command.Op(), format.ItemKey(name, uint64(m.index)), value)
 	case held:
-	case m.command == ssdbfmt.QPopFront:
-		tx.Remove(binlog.OpQPopFront, ssdbfmt.ItemKey(name, uint64(ours.first)))
+	case m.command == format.QPopFront:
+		tx.Remove(binlog.OpQPopFront, format.ItemKey(name, uint64(ours.first)))
 	default:
-		tx.Remove(binlog.OpQPopBack, ssdbfmt.ItemKey(name, uint64(ours.last)))
+		tx.Remove(binlog.OpQPopBack, format.ItemKey(name, uint64(ours.last)))
 	}
 	return nil
 }

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
-	store "github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
+	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
@@ -26,7 +26,7 @@ type rig struct {
 
 func newRig(t testing.TB, upstream Upstream) *rig {
 	disk := new(testkit.LossyJournal)
-	eng, err := engine.Open(t.TempDir(), engine.Options{Store: store.Options{Wrap: disk.Wrap}})
+	eng, err := engine.Open(t.TempDir(), engine.Options{Store: leveldb.Options{Wrap: disk.Wrap}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -58,9 +58,9 @@ func (r *rig) start() *rig {
 	return r
 }
 
-func (r *rig) client() *proto.Client {
+func (r *rig) client() *protocol.Client {
 	r.t.Helper()
-	c, err := proto.Dial(r.ctx, r.upstream.Addr, proto.DialOptions{Password: r.upstream.Password})
+	c, err := protocol.Dial(r.ctx, r.upstream.Addr, protocol.DialOptions{Password: r.upstream.Password})
 	if err != nil {
 		r.t.Fatal(err)
 	}

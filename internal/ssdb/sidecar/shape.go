@@ -3,7 +3,7 @@ package sidecar
 import (
 	"sort"
 
-	ssdbfmt "github.com/ssdbjet/ssdbjet/internal/ssdb/format"
+	"github.com/ssdbjet/ssdbjet/internal/ssdb/format"
 )
 
 // maxIndex is above every index, with room to add one.
@@ -35,19 +35,19 @@ func without(spans []span, cut span) (rest []span) {
 type move struct {
 	seq     uint64
 	index   int64
-	command ssdbfmt.Command
+	command format.Command
 }
 
 func (m move) isPush() bool {
-	return m.command == ssdbfmt.QPushBack || m.command == ssdbfmt.QPushFront
+	return m.command == format.QPushBack || m.command == format.QPushFront
 }
 
 // at reports whether m moves the back, or else the front.
 func (m move) at(back bool) bool {
 	if back {
-		return m.command == ssdbfmt.QPushBack || m.command == ssdbfmt.QPopBack
+		return m.command == format.QPushBack || m.command == format.QPopBack
 	}
-	return m.command == ssdbfmt.QPushFront || m.command == ssdbfmt.QPopFront
+	return m.command == format.QPushFront || m.command == format.QPopFront
 }
 
 // A shape is a queue's size and the index of one of its ends. A push tells that
@@ -88,11 +88,11 @@ func inward(back bool) int64 {
 // fits reports whether SSDB could have made m on a queue that holds s.
 func (s span) fits(m move) bool {
 	switch m.command {
-	case ssdbfmt.QPushBack:
+	case format.QPushBack:
 		return s.len() == 0 || m.index == s.last+1
-	case ssdbfmt.QPushFront:
+	case format.QPushFront:
 		return s.len() == 0 || m.index == s.first-1
-	case ssdbfmt.QSet:
+	case format.QSet:
 		return s.has(m.index)
 	}
 	return s.len() > 0

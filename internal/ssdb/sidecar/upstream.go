@@ -14,7 +14,7 @@ import (
 	"strings"
 	"time"
 
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 )
 
 const (
@@ -58,7 +58,7 @@ func (u Upstream) GoString() string { return u.String() }
 
 // A master is a connection for ordinary reads. It closes when its context ends.
 type master struct {
-	*proto.Client
+	*protocol.Client
 	stop func() bool
 }
 
@@ -66,7 +66,7 @@ type master struct {
 func (u Upstream) dial(ctx context.Context) (*master, uint64, error) {
 	greeting, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	c, err := proto.Dial(greeting, u.Addr, proto.DialOptions{})
+	c, err := protocol.Dial(greeting, u.Addr, protocol.DialOptions{})
 	if err != nil {
 		return nil, 0, fmt.Errorf("cannot reach SSDB: %w", err)
 	}
@@ -78,11 +78,11 @@ func (u Upstream) dial(ctx context.Context) (*master, uint64, error) {
 	return &master{c, context.AfterFunc(ctx, func() { c.Close() })}, seq, nil
 }
 
-func (u Upstream) greet(ctx context.Context, c *proto.Client) (uint64, error) {
-	var reply proto.Reply
+func (u Upstream) greet(ctx context.Context, c *protocol.Client) (uint64, error) {
+	var reply protocol.Reply
 	var err error
 	if u.Password != "" {
-		if reply, err = c.Do(ctx, "auth", u.Password); err == nil && reply.Status == proto.StatusError {
+		if reply, err = c.Do(ctx, "auth", u.Password); err == nil && reply.Status == protocol.StatusError {
 			return 0, fmt.Errorf("SSDB at %s refuses the password: give the auth of its ssdb.conf", u.Addr)
 		}
 	}
@@ -97,7 +97,7 @@ func (u Upstream) greet(ctx context.Context, c *proto.Client) (uint64, error) {
 	switch seq, ok := maxSeq(reply.Values); {
 	case ok:
 		return seq, nil
-	case reply.Status == proto.StatusNoAuth:
+	case reply.Status == protocol.StatusNoAuth:
 		return 0, fmt.Errorf("SSDB at %s needs a password: give it as ssdb://:PASSWORD@%s", u.Addr, u.Addr)
 	case errors.Is(err, context.DeadlineExceeded):
 		return 0, fmt.Errorf("%s gives no answer, so it is not an SSDB, or one that hangs: check the port", u.Addr)
@@ -153,9 +153,9 @@ func (m *master) ask(requests [][]string, each func(i int, answer [][]byte) erro
 		switch {
 		case err != nil:
 			return fmt.Errorf("read from SSDB: %w", err)
-		case string(answer[0]) == proto.StatusOK:
+		case string(answer[0]) == protocol.StatusOK:
 			err = each(i, answer[1:])
-		case string(answer[0]) == proto.StatusNotFound:
+		case string(answer[0]) == protocol.StatusNotFound:
 			err = each(i, nil)
 		default:
 			err = fmt.Errorf("SSDB answered %s with %.80q", request[0], answer[:min(len(answer), 2)])

@@ -1,4 +1,4 @@
-package ssdbserve
+package syncserver
 
 import (
 	"bytes"
@@ -8,14 +8,14 @@ import (
 	"strconv"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	ssdbfmt "github.com/ssdbjet/ssdbjet/internal/ssdb/format"
+	"github.com/ssdbjet/ssdbjet/internal/ssdb/format"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
 // sortedAtOnce deadlines are put in SSDB's order in each pass over all of them.
 const sortedAtOnce = 1 << 19
 
-var expirySet = []byte(ssdbfmt.ExpirySet)
+var expirySet = []byte(format.ExpirySet)
 
 // A dumper makes the keys that SSDB would store for a snapshot, in their order.
 // Its methods return false once the dump is over.
@@ -80,7 +80,7 @@ func fits(key binlog.Key) error {
 	if key.Type() == binlog.ZSet && bytes.Equal(key.Name(), expirySet) {
 		return errors.New("a sorted set has the name under which SSDB keeps deadlines: rename it")
 	}
-	return ssdbfmt.Fits(key)
+	return format.Fits(key)
 }
 
 // once returns a function that calls fn at its first call with due set.
@@ -97,7 +97,7 @@ func once(fn func() bool) func(due bool) bool {
 
 func (d *dumper) sizes(t binlog.Type) bool {
 	size := func(name []byte, n int64) bool {
-		return n == 0 || d.emit(ssdbfmt.AppendSizeKey(d.key[:0], t, name), ssdbfmt.AppendNumber(nil, uint64(n)))
+		return n == 0 || d.emit(format.AppendSizeKey(d.key[:0], t, name), format.AppendNumber(nil, uint64(n)))
 	}
 	more, deadlines := true, once(func() bool { return t != binlog.ZSet || size(expirySet, d.v.State().Deadlines) })
 	d.v.ScanNames(t, engine.Range{}, func(name []byte, n int64) bool {
@@ -112,13 +112,13 @@ func lastOf(t binlog.Type) binlog.Key { return binlog.Key{byte(t) + 1} }
 func (d *dumper) rows(t binlog.Type) bool {
 	// ScanRows leaves out its first bound, which for a plain key could be a row.
 	after := append(binlog.Key{byte(t) - 1}, 0xff)
-	if key, kind, _ := ssdbfmt.ParseKey(d.start); kind == ssdbfmt.Row && key.Type() == t {
+	if key, kind, _ := format.ParseKey(d.start); kind == format.Row && key.Type() == t {
 		after = key
 	}
 	expiry := binlog.Prefix(binlog.ZSet, expirySet)
 	more, deadlines := true, once(d.deadlines)
 	d.v.ScanRows(after, lastOf(t), false, func(row binlog.Row) bool {
-		more = d.fits(row.Key) && deadlines(row.Key.Compare(expiry) > 0) && d.emit(ssdbfmt.AppendKey(d.key[:0], row.Key), row.Visible())
+		more = d.fits(row.Key) && deadlines(row.Key.Compare(expiry) > 0) && d.emit(format.AppendKey(d.key[:0], row.Key), row.Visible())
 		return more
 	})
 	return more && deadlines(t == binlog.ZSet)
@@ -165,7 +165,7 @@ func (d *dumper) deadlines() bool {
 		cut()
 		for _, after = range next {
 			key := []byte(after.key)
-			if !d.fits(binlog.KVKey(key)) || !d.emit(ssdbfmt.AppendMemberKey(d.key[:0], expirySet, key), strconv.AppendInt(nil, after.deadline, 10)) {
+			if !d.fits(binlog.KVKey(key)) || !d.emit(format.AppendMemberKey(d.key[:0], expirySet, key), strconv.AppendInt(nil, after.deadline, 10)) {
 				return false
 			}
 		}
@@ -196,12 +196,12 @@ func (d *dumper) eachContainer(t binlog.Type, visit func(first binlog.Key) bool)
 // queues numbers each queue afresh, as SSDB needs numbers without gaps.
 func (d *dumper) queues(t binlog.Type) bool {
 	return d.eachContainer(t, func(first binlog.Key) bool {
-		name, index := first.Name(), uint64(ssdbfmt.FirstIndex)
+		name, index := first.Name(), uint64(format.FirstIndex)
 		item := func(index uint64, value []byte) bool {
-			return d.emit(ssdbfmt.AppendItemKey(d.key[:0], name, index), value)
+			return d.emit(format.AppendItemKey(d.key[:0], name, index), value)
 		}
-		more := item(ssdbfmt.FrontPointer, ssdbfmt.AppendNumber(nil, index)) &&
-			item(ssdbfmt.BackPointer, ssdbfmt.AppendNumber(nil, index+uint64(d.v.Size(t, name))-1))
+		more := item(format.FrontPointer, format.AppendNumber(nil, index)) &&
+			item(format.BackPointer, format.AppendNumber(nil, index+uint64(d.v.Size(t, name))-1))
 		d.v.ScanQueue(name, 0, false, func(row binlog.Row) bool {
 			more, index = more && item(index, row.Visible()), index+1
 			return more
@@ -214,7 +214,7 @@ func (d *dumper) scores(t binlog.Type) bool {
 	more := true
 	index := func(name []byte) func([]byte, int64) bool {
 		return func(member []byte, score int64) bool {
-			more = d.emit(ssdbfmt.AppendScoreKey(d.key[:0], name, member, score), nil)
+			more = d.emit(format.AppendScoreKey(d.key[:0], name, member, score), nil)
 			return more
 		}
 	}

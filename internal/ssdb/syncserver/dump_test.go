@@ -1,4 +1,4 @@
-package ssdbserve
+package syncserver
 
 import (
 	"os/exec"
@@ -11,13 +11,13 @@ import (
 	"github.com/syndtr/goleveldb/leveldb"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 	"github.com/ssdbjet/ssdbjet/internal/ssdb/importer"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
-func dump(t *testing.T, c *proto.Client, start, end, limit string) (pairs [][2]string) {
+func dump(t *testing.T, c *protocol.Client, start, end, limit string) (pairs [][2]string) {
 	t.Helper()
 	reply, err := c.Do(t.Context(), "dump", start, end, limit)
 	for ; err == nil && reply.Status != "end"; reply, err = c.ReceiveReply() {

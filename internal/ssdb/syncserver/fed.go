@@ -1,4 +1,4 @@
-package ssdbserve
+package syncserver
 
 import (
 	"context"

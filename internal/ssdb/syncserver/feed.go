@@ -1,4 +1,4 @@
-package ssdbserve
+package syncserver
 
 import (
 	"bytes"
@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	ssdbfmt "github.com/ssdbjet/ssdbjet/internal/ssdb/format"
+	"github.com/ssdbjet/ssdbjet/internal/ssdb/format"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
@@ -45,7 +45,7 @@ type feeder struct {
 }
 
 func (s *Server) feed(ctx context.Context, out *sender, addr, seq, cursor, kind, option string) error {
-	f := &feeder{Server: s, out: out, addr: addr, own: option == ssdbfmt.OwnIndexes, began: s.eng.State(), queues: newQueues()}
+	f := &feeder{Server: s, out: out, addr: addr, own: option == format.OwnIndexes, began: s.eng.State(), queues: newQueues()}
 	var err error
 	if f.seq, err = strconv.ParseUint(cmp.Or(seq, "0"), 10, 64); err != nil {
 		return errors.New("sync140 takes LAST_SEQ LAST_KEY sync, and LAST_SEQ is a number")
@@ -70,11 +70,11 @@ func (s *Server) feed(ctx context.Context, out *sender, addr, seq, cursor, kind,
 	}
 	s.log.Error("a slave is OUT_OF_SYNC: if it is an SSDB, stop it, empty its data and meta folders, and start it again", "slave", addr, "seq", f.seq)
 	f.show("OUT_OF_SYNC")
-	f.send(ssdbfmt.Record{Seq: f.seq, Type: ssdbfmt.Control, Key: []byte(ssdbfmt.OutOfSync)})
+	f.send(format.Record{Seq: f.seq, Type: format.Control, Key: []byte(format.OutOfSync)})
 	// An SSDB slave stores the seq of a noop. With its own seq it could resume at a
 	// later try, once this log has passed that number.
 	for {
-		f.send(ssdbfmt.Record{Seq: nowhere})
+		f.send(format.Record{Seq: nowhere})
 		if !out.rest(ctx, nil) {
 			return nil
 		}
@@ -100,7 +100,7 @@ func (f *feeder) show(state string) {
 
 // send gives a record a seq that no log has while a queue is being rebuilt: a
 // slave that left then must not resume, and is told OUT_OF_SYNC.
-func (f *feeder) send(r ssdbfmt.Record) bool {
+func (f *feeder) send(r format.Record) bool {
 	if len(f.queues.stale) > 0 {
 		r.Seq = nowhere
 	}
@@ -110,10 +110,10 @@ func (f *feeder) send(r ssdbfmt.Record) bool {
 	return f.out.send(f.head)
 }
 
-func (f *feeder) mark(command ssdbfmt.Command) {
-	r := ssdbfmt.Record{Seq: f.seq, Type: ssdbfmt.Copy, Command: command}
+func (f *feeder) mark(command format.Command) {
+	r := format.Record{Seq: f.seq, Type: format.Copy, Command: command}
 	if f.own {
-		r.Key = []byte(ssdbfmt.OwnIndexes)
+		r.Key = []byte(format.OwnIndexes)
 	}
 	f.send(r)
 }
@@ -122,7 +122,7 @@ func (f *feeder) mark(command ssdbfmt.Command) {
 func (f *feeder) attach(cursor []byte) (err error) {
 	fresh := f.seq == 0 && len(cursor) == 0
 	if f.deadlines = !fresh; fresh {
-		f.mark(ssdbfmt.Begin)
+		f.mark(format.Begin)
 	} else if !f.fed.mayHaveGiven(f.seq) {
 		return engine.ErrTrimmed
 	} else if f.at, err = f.eng.SeekLog(f.seq); err != nil {
@@ -135,8 +135,8 @@ func (f *feeder) attach(cursor []byte) (err error) {
 		}
 	}
 	// The noop tells the seq, which a slave does not take from the end of COPY.
-	f.mark(ssdbfmt.End)
-	f.send(ssdbfmt.Record{Seq: f.seq})
+	f.mark(format.End)
+	f.send(format.Record{Seq: f.seq})
 	return nil
 }
 
@@ -156,9 +156,9 @@ func (f *feeder) copy(v *engine.View, cursor []byte) (err error) {
 			return false
 		}
 		if row.Key.Type() != binlog.Queue || f.own {
-			f.sendRow(ssdbfmt.Copy, f.seq, row.Op(), row)
+			f.sendRow(format.Copy, f.seq, row.Op(), row)
 			if row.Deadline != 0 {
-				f.sendDeadline(ssdbfmt.Copy, row)
+				f.sendDeadline(format.Copy, row)
 			}
 			return f.out.err == nil
 		}
@@ -166,7 +166,7 @@ func (f *feeder) copy(v *engine.View, cursor []byte) (err error) {
 			name = bytes.Clone(row.Key.Name())
 			f.queues.begin(v, name)
 		}
-		return f.sendItem(ssdbfmt.Copy, row)
+		return f.sendItem(format.Copy, row)
 	})
 	return cmp.Or(err, f.out.err)
 }
@@ -174,15 +174,15 @@ func (f *feeder) copy(v *engine.View, cursor []byte) (err error) {
 // resume sends what has happened to the rows that the slave has, up to the
 // snapshot, and returns the key after which COPY goes on.
 func (f *feeder) resume(v *engine.View, cursor []byte) (binlog.Key, error) {
-	key, kind, _ := ssdbfmt.ParseKey(cursor)
-	if kind == ssdbfmt.Derived {
+	key, kind, _ := format.ParseKey(cursor)
+	if kind == format.Derived {
 		return nil, engine.ErrTrimmed
 	}
 	half := key.Type() == binlog.Queue
 	switch f.cursor = key; {
 	case half && f.own:
 		f.cursor = append(key[:len(key)-len(key.Field())+8:len(key)-len(key.Field())+8], 0xff)
-	case half && key.Index() < ssdbfmt.FirstIndex:
+	case half && key.Index() < format.FirstIndex:
 		return nil, engine.ErrTrimmed
 	case half:
 		f.cursor = binlog.Prefix(binlog.Queue, key.Name())
@@ -193,10 +193,10 @@ func (f *feeder) resume(v *engine.View, cursor []byte) (binlog.Key, error) {
 	}
 	// A queue that was cut off is taken away, and sent whole.
 	if half && !f.own {
-		f.pop(key.Name(), key.Index()-ssdbfmt.FirstIndex+1)
+		f.pop(key.Name(), key.Index()-format.FirstIndex+1)
 	}
 	if row, _ := v.Stored(key); row.Deadline != 0 {
-		f.sendDeadline(ssdbfmt.Sync, row)
+		f.sendDeadline(format.Sync, row)
 	}
 	return f.cursor, nil
 }
@@ -218,7 +218,7 @@ func (f *feeder) follow(ctx context.Context) error {
 			err, quiet = f.sendLog(state.Position), time.Now()
 		default:
 			if time.Since(quiet) >= noopEvery {
-				f.send(ssdbfmt.Record{Seq: f.seq})
+				f.send(format.Record{Seq: f.seq})
 				quiet = time.Now()
 			}
 			if f.show("SYNC"); !f.out.rest(ctx, changed) {
@@ -290,19 +290,19 @@ func (f *feeder) sendChange(c binlog.Change, mirrored bool) error {
 	case row.Key.Type() == binlog.Queue:
 		f.sendMove(c, mirrored)
 	case row.Key.Type() == binlog.KV && (row.Deadline != 0 || f.deadlines):
-		f.sendRow(ssdbfmt.Sync, f.seq, row.Op(), row)
+		f.sendRow(format.Sync, f.seq, row.Op(), row)
 		f.seq = c.Seq
-		f.sendDeadline(ssdbfmt.Sync, row)
+		f.sendDeadline(format.Sync, row)
 	default:
-		f.sendRow(ssdbfmt.Sync, c.Seq, row.Op(), row)
+		f.sendRow(format.Sync, c.Seq, row.Op(), row)
 	}
 	return nil
 }
 
-func (f *feeder) sendRow(t ssdbfmt.RecordType, seq uint64, op binlog.Op, row binlog.Row) {
-	r := ssdbfmt.Record{Seq: seq, Type: t, Command: ssdbfmt.CommandOf(op), Key: row.Key.Name(), Value: row.Visible()}
+func (f *feeder) sendRow(t format.RecordType, seq uint64, op binlog.Op, row binlog.Row) {
+	r := format.Record{Seq: seq, Type: t, Command: format.CommandOf(op), Key: row.Key.Name(), Value: row.Visible()}
 	if !r.Command.IsPop() {
-		f.key = ssdbfmt.AppendKey(f.key[:0], row.Key)
+		f.key = format.AppendKey(f.key[:0], row.Key)
 		r.Key = f.key
 	}
 	f.send(r)
@@ -310,14 +310,14 @@ func (f *feeder) sendRow(t ssdbfmt.RecordType, seq uint64, op binlog.Op, row bin
 
 // sendDeadline sends a key's deadline right after the key, in COPY too. To a
 // sidecar, which holds COPY to SSDB's order, it goes as a change.
-func (f *feeder) sendDeadline(t ssdbfmt.RecordType, row binlog.Row) {
-	f.key = ssdbfmt.AppendMemberKey(f.key[:0], expirySet, row.Key.Field())
-	r := ssdbfmt.Record{Seq: f.seq, Type: t, Command: ssdbfmt.ZDel, Key: f.key}
+func (f *feeder) sendDeadline(t format.RecordType, row binlog.Row) {
+	f.key = format.AppendMemberKey(f.key[:0], expirySet, row.Key.Field())
+	r := format.Record{Seq: f.seq, Type: t, Command: format.ZDel, Key: f.key}
 	if row.Deadline != 0 && row.Exists() {
-		r.Command, r.Value, f.deadlines = ssdbfmt.ZSet, strconv.AppendInt(nil, row.Deadline, 10), true
+		r.Command, r.Value, f.deadlines = format.ZSet, strconv.AppendInt(nil, row.Deadline, 10), true
 	}
 	if f.own {
-		r.Type = ssdbfmt.Sync
+		r.Type = format.Sync
 	}
 	f.send(r)
 }

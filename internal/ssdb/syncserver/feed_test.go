@@ -1,4 +1,4 @@
-package ssdbserve
+package syncserver
 
 import (
 	"fmt"
@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
-	ssdbfmt "github.com/ssdbjet/ssdbjet/internal/ssdb/format"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/ssdb/format"
 	"github.com/ssdbjet/ssdbjet/internal/ssdb/sidecar"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
@@ -26,7 +26,7 @@ type slave struct {
 	cursor       string
 	synced, lost bool
 	records      int
-	conn         *proto.Client
+	conn         *protocol.Client
 }
 
 func newSlave() *slave {
@@ -50,15 +50,15 @@ func (s *slave) read(n *node, limit int) {
 	for end := n.eng.State().Position.Seq; limit != 0 && !s.lost && (!s.synced || s.seq != end); limit-- {
 		packet, err := s.conn.Receive()
 		check(n.t, err)
-		r, err := ssdbfmt.ParseRecord(packet)
+		r, err := format.ParseRecord(packet)
 		check(n.t, err)
 		switch s.records++; {
-		case r.Type == ssdbfmt.Control:
+		case r.Type == format.Control:
 			s.lost = true
-		case r.Command == ssdbfmt.End:
+		case r.Command == format.End:
 			s.synced, s.cursor = true, ""
-		case r.Command != ssdbfmt.Begin:
-			if s.seq = r.Seq; r.Type == ssdbfmt.Copy {
+		case r.Command != format.Begin:
+			if s.seq = r.Seq; r.Type == format.Copy {
 				s.cursor = string(r.Key)
 			}
 			s.apply(r)
@@ -66,31 +66,31 @@ func (s *slave) read(n *node, limit int) {
 	}
 }
 
-func (s *slave) apply(r ssdbfmt.Record) {
-	if name, q := string(r.Key), s.Queues[string(r.Key)]; r.Command == ssdbfmt.QPopFront && len(q) > 0 {
+func (s *slave) apply(r format.Record) {
+	if name, q := string(r.Key), s.Queues[string(r.Key)]; r.Command == format.QPopFront && len(q) > 0 {
 		s.Queues[name], s.fronts[name] = q[1:], s.fronts[name]+1
-	} else if r.Command == ssdbfmt.QPopBack && len(q) > 0 {
+	} else if r.Command == format.QPopBack && len(q) > 0 {
 		s.Queues[name] = q[:len(q)-1]
 	}
-	if r.Command.IsPop() || r.Type == ssdbfmt.Noop {
+	if r.Command.IsPop() || r.Type == format.Noop {
 		return
 	}
-	key, kind, _ := ssdbfmt.ParseKey(r.Key)
+	key, kind, _ := format.ParseKey(r.Key)
 	name, field, value, rows := string(key.Name()), string(key.Field()), string(r.Value), s.Keys
 	switch q := s.Queues[name]; {
-	case kind == ssdbfmt.Deadline:
-		if s.Deadlines[field], _ = strconv.ParseInt(value, 10, 64); r.Command == ssdbfmt.ZDel {
+	case kind == format.Deadline:
+		if s.Deadlines[field], _ = strconv.ParseInt(value, 10, 64); r.Command == format.ZDel {
 			delete(s.Deadlines, field)
 		}
-	case r.Command == ssdbfmt.QSet:
+	case r.Command == format.QSet:
 		if i := key.Index() - s.fronts[name]; i < uint64(len(q)) {
 			q[i] = value
 		}
 	case key.Type() == binlog.Queue && len(q) == 0:
-		s.Queues[name], s.fronts[name] = []string{value}, ssdbfmt.FirstIndex
-	case r.Command == ssdbfmt.QPushBack:
+		s.Queues[name], s.fronts[name] = []string{value}, format.FirstIndex
+	case r.Command == format.QPushBack:
 		s.Queues[name] = append(q, value)
-	case r.Command == ssdbfmt.QPushFront:
+	case r.Command == format.QPushFront:
 		s.Queues[name], s.fronts[name] = slices.Insert(q, 0, value), s.fronts[name]-1
 	default:
 		if all := map[binlog.Type]map[string]map[string]string{binlog.Hash: s.Hashes, binlog.ZSet: s.ZSets}[key.Type()]; all != nil {

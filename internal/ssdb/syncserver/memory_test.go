@@ -1,4 +1,4 @@
-package ssdbserve
+package syncserver
 
 import (
 	"net"
@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 	"github.com/ssdbjet/ssdbjet/internal/frontend/server"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
@@ -51,7 +51,7 @@ func TestUnreadStreamsShareTheClientsBudget(t *testing.T) {
 				conn, err := net.Dial("tcp", n.addr)
 				check(t, err)
 				defer conn.Close()
-				_, err = conn.Write(proto.AppendPacket(nil, request...))
+				_, err = conn.Write(protocol.AppendPacket(nil, request...))
 				check(t, err)
 			}
 			eventually(t, "the clients to be served or dropped", func() bool {

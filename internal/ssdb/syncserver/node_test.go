@@ -1,4 +1,4 @@
-package ssdbserve
+package syncserver
 
 import (
 	"context"
@@ -10,10 +10,10 @@ import (
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/frontend/command"
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 	"github.com/ssdbjet/ssdbjet/internal/frontend/server"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
-	store "github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
+	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
@@ -23,7 +23,7 @@ type node struct {
 	*Server
 	t      *testing.T
 	addr   string
-	client *proto.Client
+	client *protocol.Client
 	dir    string
 	disk   *testkit.LossyJournal
 	port   *server.Server
@@ -68,7 +68,7 @@ func startNodeIn(t *testing.T, dir, addr string, lead engine.Lead) *node {
 	ln, err := net.Listen("tcp", addr)
 	check(t, err)
 	disk := new(testkit.LossyJournal)
-	eng, err := engine.Open(dir, engine.Options{Store: store.Options{Wrap: disk.Wrap}})
+	eng, err := engine.Open(dir, engine.Options{Store: leveldb.Options{Wrap: disk.Wrap}})
 	check(t, err)
 	t.Cleanup(func() { eng.Close() })
 	_, err = eng.Lead(lead)
@@ -92,8 +92,8 @@ func startNodeIn(t *testing.T, dir, addr string, lead engine.Lead) *node {
 	return n
 }
 
-func (n *node) dial() *proto.Client {
-	c, err := proto.Dial(n.t.Context(), n.addr, proto.DialOptions{})
+func (n *node) dial() *protocol.Client {
+	c, err := protocol.Dial(n.t.Context(), n.addr, protocol.DialOptions{})
 	check(n.t, err)
 	check(n.t, c.SetDeadline(time.Now().Add(2*time.Minute)))
 	n.t.Cleanup(func() { c.Close() })

@@ -1,8 +1,8 @@
-package ssdbserve
+package syncserver
 
 import (
 	"github.com/ssdbjet/ssdbjet/binlog"
-	ssdbfmt "github.com/ssdbjet/ssdbjet/internal/ssdb/format"
+	"github.com/ssdbjet/ssdbjet/internal/ssdb/format"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
@@ -30,7 +30,7 @@ func newQueues() queues { return queues{tracked: map[string]*numbering{}, stale:
 
 // begin notes that a queue is about to be sent whole.
 func (q *queues) begin(v *engine.View, name []byte) {
-	q.next = ssdbfmt.FirstIndex
+	q.next = format.FirstIndex
 	first, last, size := v.QueueEnds(name)
 	dense := size == 0 || last-first == uint64(size-1)
 	if dense && v.State().Mirrored {
@@ -42,16 +42,16 @@ func (q *queues) begin(v *engine.View, name []byte) {
 		})
 	}
 	if dense && len(q.tracked) < maxTracked {
-		q.tracked[string(name)] = &numbering{first, ssdbfmt.FirstIndex, uint64(size)}
+		q.tracked[string(name)] = &numbering{first, format.FirstIndex, uint64(size)}
 	}
 }
 
 // apply moves the numbering on. It returns the command that has the same effect
 // on the slave, with the slave's number for the item, or None.
-func (n *numbering) apply(c binlog.Change) (ssdbfmt.Command, uint64) {
+func (n *numbering) apply(c binlog.Change) (format.Command, uint64) {
 	index, exists := c.Row.Key.Index(), c.Row.Exists()
 	if n.size == 0 {
-		n.ours, n.theirs = index, ssdbfmt.FirstIndex
+		n.ours, n.theirs = index, format.FirstIndex
 	}
 	offset := index - n.ours
 	theirs := n.theirs + offset
@@ -60,57 +60,57 @@ func (n *numbering) apply(c binlog.Change) (ssdbfmt.Command, uint64) {
 		// A peer's item may be the twin of ours at that index.
 	case exists && offset == n.size:
 		n.size++
-		return ssdbfmt.QPushBack, theirs
+		return format.QPushBack, theirs
 	case exists && index == n.ours-1:
 		*n = numbering{index, theirs, n.size + 1}
-		return ssdbfmt.QPushFront, theirs
+		return format.QPushFront, theirs
 	case offset >= n.size:
 	case exists:
-		return ssdbfmt.QSet, theirs
+		return format.QSet, theirs
 	case offset == 0:
 		*n = numbering{n.ours + 1, n.theirs + 1, n.size - 1}
-		return ssdbfmt.QPopFront, theirs
+		return format.QPopFront, theirs
 	case offset == n.size-1:
 		n.size--
-		return ssdbfmt.QPopBack, theirs
+		return format.QPopBack, theirs
 	}
-	return ssdbfmt.None, 0
+	return format.None, 0
 }
 
 func (f *feeder) sendMove(c binlog.Change, mirrored bool) {
 	name := c.Row.Key.Name()
-	command, index := ssdbfmt.CommandOf(c.Op), c.Row.Key.Index()
+	command, index := format.CommandOf(c.Op), c.Row.Key.Index()
 	switch n := f.queues.tracked[string(name)]; {
 	case f.own:
 	case n != nil:
 		command, index = n.apply(c)
-	case mirrored || command == ssdbfmt.QSet || f.queues.stale[string(name)] > 0:
-		command = ssdbfmt.None
+	case mirrored || command == format.QSet || f.queues.stale[string(name)] > 0:
+		command = format.None
 	}
-	if command == ssdbfmt.None {
+	if command == format.None {
 		delete(f.queues.tracked, string(name))
 		f.queues.stale[string(name)]++
 		return
 	}
-	r := ssdbfmt.Record{Seq: c.Seq, Type: ssdbfmt.Sync, Command: command, Key: name, Value: c.Row.Visible()}
+	r := format.Record{Seq: c.Seq, Type: format.Sync, Command: command, Key: name, Value: c.Row.Visible()}
 	if !command.IsPop() {
-		f.key = ssdbfmt.AppendItemKey(f.key[:0], name, index)
+		f.key = format.AppendItemKey(f.key[:0], name, index)
 		r.Key = f.key
 	}
 	f.send(r)
 }
 
 // sendItem sends the next item of the queue that has begun.
-func (f *feeder) sendItem(t ssdbfmt.RecordType, row binlog.Row) bool {
-	f.key = ssdbfmt.AppendItemKey(f.key[:0], row.Key.Name(), f.queues.next)
+func (f *feeder) sendItem(t format.RecordType, row binlog.Row) bool {
+	f.key = format.AppendItemKey(f.key[:0], row.Key.Name(), f.queues.next)
 	f.queues.next++
-	return f.send(ssdbfmt.Record{Seq: f.seq, Type: t, Command: ssdbfmt.QPushBack, Key: f.key, Value: row.Visible()})
+	return f.send(format.Record{Seq: f.seq, Type: t, Command: format.QPushBack, Key: f.key, Value: row.Visible()})
 }
 
 // pop empties a queue of at most n items. Pops beyond its end do nothing.
 func (f *feeder) pop(name []byte, n uint64) {
 	for ; n > 0 && f.out.err == nil; n-- {
-		f.send(ssdbfmt.Record{Seq: f.seq, Type: ssdbfmt.Sync, Command: ssdbfmt.QPopFront, Key: name})
+		f.send(format.Record{Seq: f.seq, Type: format.Sync, Command: format.QPopFront, Key: name})
 	}
 }
 
@@ -120,10 +120,10 @@ func (f *feeder) rebuild(v *engine.View) {
 		name := []byte(stale)
 		f.pop(name, uint64(v.Size(binlog.Queue, name))+held)
 		f.queues.begin(v, name)
-		v.ScanQueue(name, 0, false, func(row binlog.Row) bool { return f.sendItem(ssdbfmt.Sync, row) })
+		v.ScanQueue(name, 0, false, func(row binlog.Row) bool { return f.sendItem(format.Sync, row) })
 	}
 	if v.Err() == nil {
 		clear(f.queues.stale)
-		f.send(ssdbfmt.Record{Seq: f.seq})
+		f.send(format.Record{Seq: f.seq})
 	}
 }

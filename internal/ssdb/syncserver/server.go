@@ -1,6 +1,6 @@
-// Package ssdbserve answers the two commands with which SSDB's own programs copy
+// Package syncserver answers the two commands with which SSDB's own programs copy
 // a server: dump, for ssdb-dump, and sync140, for a slave.
-package ssdbserve
+package syncserver
 
 import (
 	"bufio"
@@ -20,7 +20,7 @@ import (
 
 	"github.com/ssdbjet/ssdbjet/internal/base/budget"
 	"github.com/ssdbjet/ssdbjet/internal/frontend/command"
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
@@ -105,7 +105,7 @@ func (s *Server) Serve(ctx context.Context, conn net.Conn, args [][]byte) (err e
 	}
 	if err != nil {
 		s.log.Warn("refused "+strings.ToLower(arg(0)), "peer", conn.RemoteAddr(), "reason", err)
-		out.send([]byte(proto.StatusError), []byte(err.Error()))
+		out.send([]byte(protocol.StatusError), []byte(err.Error()))
 	}
 	out.flush()
 	return err

@@ -4,12 +4,12 @@ import (
 	"errors"
 
 	"github.com/ssdbjet/ssdbjet/internal/base/codec"
-	store "github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
+	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
 // isDamage reports whether what a read has failed on is lost for good.
 func isDamage(err error) bool {
-	return errors.Is(err, codec.ErrDamaged) || store.IsDamage(err) && !store.MayPass(err)
+	return errors.Is(err, codec.ErrDamaged) || leveldb.IsDamage(err) && !leveldb.MayPass(err)
 }
 
 // noted remembers a read that met a damaged file, and returns err.

@@ -16,11 +16,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/syndtr/goleveldb/leveldb"
+	goleveldb "github.com/syndtr/goleveldb/leveldb"
 	"github.com/syndtr/goleveldb/leveldb/util"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	store "github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
+	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
 // The defaults of Options.
@@ -40,7 +40,7 @@ var (
 
 // Options configure an Engine. The zero value is the defaults.
 type Options struct {
-	Store store.Options
+	Store leveldb.Options
 	// Retention bounds the outbox, in stored bytes.
 	Retention int64
 	// Fsync makes every write durable before it returns.
@@ -60,7 +60,7 @@ type Options struct {
 // Engine is an open data folder. Its methods may be called concurrently.
 type Engine struct {
 	options Options
-	db      *store.DB
+	db      *leveldb.DB
 	current atomic.Pointer[snapshot]
 	failure atomic.Pointer[error] // why writes fail until the store is reopened
 
@@ -89,7 +89,7 @@ func Open(dir string, o Options) (*Engine, error) {
 		o.Now = time.Now
 	}
 	o.Store.LookedUp = lookedUp
-	db, err := store.Open(dir, o.Store, o.Logger)
+	db, err := leveldb.Open(dir, o.Store, o.Logger)
 	if err != nil {
 		return nil, err
 	}
@@ -165,10 +165,10 @@ func (e *Engine) DiskSize(after, through binlog.Key) (int64, error) {
 }
 
 // Stats returns LevelDB's counters.
-func (e *Engine) Stats() (leveldb.DBStats, error) {
+func (e *Engine) Stats() (goleveldb.DBStats, error) {
 	db := e.db.Acquire()
 	defer db.Release()
-	var stats leveldb.DBStats
+	var stats goleveldb.DBStats
 	err := db.Stats(&stats)
 	return stats, err
 }

@@ -6,13 +6,13 @@ import (
 	"github.com/syndtr/goleveldb/leveldb/util"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	store "github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
+	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
 // holeNote marks a store in which an audit has found that writes are lost.
 const holeNote = LocalNotes + "hole/1"
 
-var errHole = fmt.Errorf("%w: writes from before its position are missing", store.ErrBroken)
+var errHole = fmt.Errorf("%w: writes from before its position are missing", leveldb.ErrBroken)
 
 // Hole returns an error if an audit has ever found that this store has lost writes,
 // and makes that its Damage. Such a store reads without errors, so nothing else

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/syndtr/goleveldb/leveldb"
+	goleveldb "github.com/syndtr/goleveldb/leveldb"
 	"github.com/syndtr/goleveldb/leveldb/opt"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
@@ -26,7 +26,7 @@ func leadMirrored(t testing.TB, mirrored bool) *Engine {
 
 // readLog notes the keys that are read.
 type readLog struct {
-	leveldb.Reader
+	goleveldb.Reader
 	keys [][]byte
 }
 

@@ -3,12 +3,12 @@ package engine
 import (
 	"slices"
 
-	"github.com/syndtr/goleveldb/leveldb"
+	goleveldb "github.com/syndtr/goleveldb/leveldb"
 	"github.com/syndtr/goleveldb/leveldb/iterator"
 	"github.com/syndtr/goleveldb/leveldb/opt"
 	"github.com/syndtr/goleveldb/leveldb/util"
 
-	store "github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
+	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
 // A Meter decides how much time and memory a View's reads may take. An error
@@ -29,8 +29,8 @@ type Meter interface {
 type Metered struct {
 	Meter Meter
 
-	db    leveldb.Reader
-	cache *store.Handle // nil but in a Peek
+	db    goleveldb.Reader
+	cache *leveldb.Handle // nil but in a Peek
 	scans []*meteredScan
 }
 
@@ -39,7 +39,7 @@ func (m *Metered) Attach(v *View) {
 	m.db = v.db
 	v.db = m
 	if v.tx == nil {
-		m.cache, _ = m.db.(*store.Handle)
+		m.cache, _ = m.db.(*leveldb.Handle)
 	}
 }
 
@@ -58,12 +58,12 @@ func (m *Metered) Suspend() {
 	}
 }
 
-// Get implements leveldb.Reader.
+// Get implements goleveldb.Reader.
 func (m *Metered) Get(key []byte, o *opt.ReadOptions) ([]byte, error) {
 	if m.cache != nil {
 		value, exists, known := m.cache.Cached(key)
 		if known && !exists {
-			return nil, leveldb.ErrNotFound
+			return nil, goleveldb.ErrNotFound
 		}
 		if known && m.Meter.Keep(len(value)) {
 			return value, nil
@@ -84,7 +84,7 @@ func (m *Metered) Get(key []byte, o *opt.ReadOptions) ([]byte, error) {
 	}
 }
 
-// NewIterator implements leveldb.Reader, for the moves that a cursor makes:
+// NewIterator implements goleveldb.Reader, for the moves that a cursor makes:
 // First and then Next, or Last and then Prev.
 func (m *Metered) NewIterator(r *util.Range, o *opt.ReadOptions) iterator.Iterator {
 	s := &meteredScan{Iterator: m.db.NewIterator(r, o), owner: m, span: r, options: o}

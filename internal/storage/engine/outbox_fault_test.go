@@ -10,7 +10,7 @@ import (
 	"github.com/syndtr/goleveldb/leveldb/storage"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	store "github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
+	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
 // unreadableDisk fails every read of a table while failing is set.
@@ -52,7 +52,7 @@ func TestPassingReadErrorKeepsTheOutbox(t *testing.T) {
 		disk.Storage = files
 		return disk
 	}
-	e := mustLead(t, Options{Retention: retention, Store: store.Options{Wrap: wrap}}, Lead{})
+	e := mustLead(t, Options{Retention: retention, Store: leveldb.Options{Wrap: wrap}}, Lead{})
 	random := rand.NewChaCha8([32]byte{})
 	value := make([]byte, 10<<10)
 	write := func() {

@@ -8,7 +8,7 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/syndtr/goleveldb/leveldb"
+	goleveldb "github.com/syndtr/goleveldb/leveldb"
 	"github.com/tidwall/btree"
 )
 
@@ -203,7 +203,7 @@ func (o *overlay) reset() {
 // fill adds each key's latest write to batch. They go in key order, in which
 // LevelDB's skip list takes them much faster. batch must be empty, and only reset
 // may follow.
-func (o *overlay) fill(batch *leveldb.Batch) {
+func (o *overlay) fill(batch *goleveldb.Batch) {
 	o.order = slices.Grow(o.order[:0], len(o.entries))
 	size := 0
 	for i := range o.entries {
@@ -213,7 +213,7 @@ func (o *overlay) fill(batch *leveldb.Batch) {
 	// A Batch that runs out of room grows by only some 3,000 records, which makes
 	// filling a long one quadratic.
 	if room := cap(batch.Dump()); size > room || room > keepBytes {
-		*batch = *leveldb.MakeBatch(size)
+		*batch = *goleveldb.MakeBatch(size)
 	}
 	slices.SortFunc(o.order, func(a, b int) int {
 		if c := bytes.Compare(o.entries[a].key, o.entries[b].key); c != 0 {

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/syndtr/goleveldb/leveldb"
+	goleveldb "github.com/syndtr/goleveldb/leveldb"
 )
 
 func TestAStoreThatHasLostItsStateIsRefused(t *testing.T) {
@@ -14,7 +14,7 @@ func TestAStoreThatHasLostItsStateIsRefused(t *testing.T) {
 	if err := mustOpen(t, dir, Options{}).Close(); err != nil {
 		t.Fatal(err)
 	}
-	db, err := leveldb.OpenFile(filepath.Join(dir, "store"), nil)
+	db, err := goleveldb.OpenFile(filepath.Join(dir, "store"), nil)
 	if err == nil {
 		err = errors.Join(db.Put([]byte("krow"), nil, nil), db.Delete(stateKey, nil), db.Close())
 	}

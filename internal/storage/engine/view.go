@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/syndtr/goleveldb/leveldb"
+	goleveldb "github.com/syndtr/goleveldb/leveldb"
 	"github.com/syndtr/goleveldb/leveldb/opt"
 	"github.com/syndtr/goleveldb/leveldb/util"
 
@@ -21,7 +21,7 @@ import (
 // a visitor, only during the visit. A visitor returns false to stop, and must
 // not write.
 type View struct {
-	db  leveldb.Reader
+	db  goleveldb.Reader
 	tx  *Tx // nil for a snapshot
 	now int64
 	err error
@@ -81,7 +81,7 @@ func (v *View) get(key []byte) ([]byte, bool) {
 		}
 	}
 	value, err := v.db.Get(key, nil)
-	if err != nil && !errors.Is(err, leveldb.ErrNotFound) {
+	if err != nil && !errors.Is(err, goleveldb.ErrNotFound) {
 		v.fail(err)
 	} else if v.tx != nil {
 		v.tx.lastRead = entry{key: append(v.tx.lastRead.key[:0], key...), value: value, deleted: err != nil}

@@ -7,10 +7,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/syndtr/goleveldb/leveldb"
+	goleveldb "github.com/syndtr/goleveldb/leveldb"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	store "github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
+	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
 const (
@@ -61,7 +61,7 @@ func (e *Engine) submit(fn func(*Tx) error, alone, durable bool) (binlog.Positio
 type writer struct {
 	engine  *Engine
 	tx      Tx
-	batch   *leveldb.Batch
+	batch   *goleveldb.Batch
 	group   []*job
 	held    *job // taken from the queue, but left for the next group
 	chores  chores
@@ -69,7 +69,7 @@ type writer struct {
 }
 
 func newWriter(e *Engine) *writer {
-	w := &writer{engine: e, batch: new(leveldb.Batch)}
+	w := &writer{engine: e, batch: new(goleveldb.Batch)}
 	w.tx.tx, w.tx.loose = &w.tx, map[container]struct{}{}
 	w.tx.checkLevel = e.options.CheckLevel
 	w.tx.grace = e.options.TombstoneGrace
@@ -267,10 +267,10 @@ func (w *writer) transact(durable bool, fn func(*Tx) error) error {
 	tx.scratch = tx.state.append(tx.scratch[:0])
 	tx.overlay.put(stateKey, tx.scratch)
 	tx.overlay.fill(w.batch)
-	err = db.Write(w.batch, store.WriteOptions{Sync: durable || e.options.Fsync, Bulk: tx.loading || !tx.state.Complete()})
+	err = db.Write(w.batch, leveldb.WriteOptions{Sync: durable || e.options.Fsync, Bulk: tx.loading || !tx.state.Complete()})
 	w.batch.Reset()
 	if cap(w.batch.Dump()) > keepBytes {
-		w.batch = new(leveldb.Batch)
+		w.batch = new(goleveldb.Batch)
 	}
 	if err != nil {
 		tx.state = before
@@ -288,7 +288,7 @@ func (tx *Tx) reset() {
 }
 
 func (w *writer) failed(cause error) error {
-	refusal := fmt.Errorf("the store takes no writes: %w: %s", cause, store.Remedy(cause))
+	refusal := fmt.Errorf("the store takes no writes: %w: %s", cause, leveldb.Remedy(cause))
 	w.engine.failure.Store(&refusal)
 	w.engine.options.Logger.Error("a write to the store failed", "error", refusal)
 	return fmt.Errorf("the outcome of this write is unknown, and %w", refusal)

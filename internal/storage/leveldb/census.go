@@ -1,11 +1,11 @@
-package store
+package leveldb
 
 import (
 	"slices"
 	"sync/atomic"
 
 	"github.com/cespare/xxhash/v2"
-	"github.com/syndtr/goleveldb/leveldb"
+	goleveldb "github.com/syndtr/goleveldb/leveldb"
 	"github.com/syndtr/goleveldb/leveldb/opt"
 	"github.com/syndtr/goleveldb/leveldb/util"
 )
@@ -63,7 +63,7 @@ func (c *census) lacks(hash uint64) bool {
 
 // take adds the stored keys that begin with one of firsts, unless they are too
 // many, cannot be read, or stop is set.
-func (c *census) take(db *leveldb.DB, firsts string, stop *atomic.Bool) error {
+func (c *census) take(db *goleveldb.DB, firsts string, stop *atomic.Bool) error {
 	var ranges []util.Range
 	for _, first := range []byte(firsts) {
 		ranges = append(ranges, *util.BytesPrefix([]byte{first}))

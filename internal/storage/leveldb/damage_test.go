@@ -2,7 +2,7 @@
 
 // These tests interrupt compactions, as those in faults_test.go do.
 
-package store_test
+package leveldb_test
 
 import (
 	"log/slog"
@@ -11,10 +11,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/syndtr/goleveldb/leveldb"
+	goleveldb "github.com/syndtr/goleveldb/leveldb"
 	"github.com/syndtr/goleveldb/leveldb/storage"
 
-	store "github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
+	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
@@ -58,9 +58,9 @@ func TestDamageThatOnlyACompactionMeetsIsReported(t *testing.T) {
 	}
 }
 
-func openStore(t *testing.T, disk *fakeDisk) *store.DB {
+func openStore(t *testing.T, disk *fakeDisk) *leveldb.DB {
 	t.Helper()
-	db, err := store.Open(t.TempDir(), store.Options{Wrap: disk.wrap, WriteBuffer: 32 << 10}, slog.New(slog.DiscardHandler))
+	db, err := leveldb.Open(t.TempDir(), leveldb.Options{Wrap: disk.wrap, WriteBuffer: 32 << 10}, slog.New(slog.DiscardHandler))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -69,14 +69,14 @@ func openStore(t *testing.T, disk *fakeDisk) *store.DB {
 }
 
 // writeEntries writes the same keys at each call, so that all tables overlap.
-func writeEntries(db *store.DB, count int64) error {
+func writeEntries(db *leveldb.DB, count int64) error {
 	h := db.Acquire()
 	defer h.Release()
-	batch := new(leveldb.Batch)
+	batch := new(goleveldb.Batch)
 	for n := range count {
 		batch.Put(entryKey(n), entry(n))
 	}
-	return h.Write(batch, store.WriteOptions{})
+	return h.Write(batch, leveldb.WriteOptions{})
 }
 
 func TestStallIsCountedWhileItLasts(t *testing.T) {
@@ -95,7 +95,7 @@ func TestStallIsCountedWhileItLasts(t *testing.T) {
 	h := db.Acquire()
 	defer h.Release()
 	testkit.Eventually(t, func() string {
-		var stats leveldb.DBStats
+		var stats goleveldb.DBStats
 		err := h.Stats(&stats)
 		counted := stats.WriteDelayCount == 1 && stats.WriteDelayDuration > time.Second
 		return testkit.Unless(err == nil && counted, "%d stalls of %v: %v", stats.WriteDelayCount, stats.WriteDelayDuration, err)

@@ -3,7 +3,7 @@
 // When a disk error interrupts a write that waits for a compaction, goleveldb
 // sends on a closed channel and recovers, which the race detector reports.
 
-package store_test
+package leveldb_test
 
 import (
 	"errors"
@@ -16,12 +16,12 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/syndtr/goleveldb/leveldb"
+	goleveldb "github.com/syndtr/goleveldb/leveldb"
 	"github.com/syndtr/goleveldb/leveldb/storage"
 	"github.com/syndtr/goleveldb/leveldb/util"
 
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
-	store "github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
+	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
@@ -88,8 +88,8 @@ func TestPowerCut(t *testing.T) {
 func TestManifestTornBetweenBlocks(t *testing.T) {
 	t.Parallel()
 	disk := newFakeDisk()
-	open := func(disk *fakeDisk) (*store.Handle, func()) {
-		db, err := store.Open(t.TempDir(), store.Options{Wrap: disk.wrap}, slog.New(slog.DiscardHandler))
+	open := func(disk *fakeDisk) (*leveldb.Handle, func()) {
+		db, err := leveldb.Open(t.TempDir(), leveldb.Options{Wrap: disk.wrap}, slog.New(slog.DiscardHandler))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -106,9 +106,9 @@ func TestManifestTornBetweenBlocks(t *testing.T) {
 		return nil
 	})
 	key := []byte(strings.Repeat("k", 40<<10)) // a table's record holds its first key
-	batch := new(leveldb.Batch)
+	batch := new(goleveldb.Batch)
 	batch.Put(key, []byte("v"))
-	err := errors.Join(db.Write(batch, store.WriteOptions{Sync: true}), db.CompactRange(util.Range{}))
+	err := errors.Join(db.Write(batch, leveldb.WriteOptions{Sync: true}), db.CompactRange(util.Range{}))
 	if done(); err != nil || cut == nil {
 		t.Fatalf("no record crossed a block: %v", err)
 	}
@@ -183,7 +183,7 @@ func failAndRecover(t *testing.T, fails func(op string, fd storage.FileDesc) boo
 func TestRecoveryDoesNotWaitForALongRead(t *testing.T) {
 	t.Parallel()
 	disk := newFakeDisk()
-	l := openLedger(t, disk, engine.Options{Store: store.Options{MaxOpenFiles: 1}})
+	l := openLedger(t, disk, engine.Options{Store: leveldb.Options{MaxOpenFiles: 1}})
 	l.fill(t, 200)
 	var held int
 	err := l.Read(func(v *engine.View) error {

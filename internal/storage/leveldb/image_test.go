@@ -1,4 +1,4 @@
-package store_test
+package leveldb_test
 
 import (
 	"errors"
@@ -13,7 +13,7 @@ import (
 	"github.com/syndtr/goleveldb/leveldb/storage"
 
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
-	store "github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
+	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
 // image is the files of a data folder, by their paths in it.
@@ -110,7 +110,7 @@ type folderLedger struct {
 
 func openFolder(t *testing.T, dir string) (*folderLedger, error) {
 	l := &folderLedger{dir: dir}
-	options := store.Options{Wrap: l.gate.wrap, WriteBuffer: 64 << 10, CacheSize: 4 << 10, MaxOpenFiles: 1}
+	options := leveldb.Options{Wrap: l.gate.wrap, WriteBuffer: 64 << 10, CacheSize: 4 << 10, MaxOpenFiles: 1}
 	e, err := engine.Open(dir, engine.Options{Store: options})
 	if err != nil {
 		return nil, err

@@ -1,10 +1,10 @@
-package store
+package leveldb
 
 import (
 	"sync/atomic"
 
 	"github.com/cespare/xxhash/v2"
-	"github.com/syndtr/goleveldb/leveldb"
+	goleveldb "github.com/syndtr/goleveldb/leveldb"
 	"github.com/syndtr/goleveldb/leveldb/opt"
 )
 
@@ -30,7 +30,7 @@ func newShortcuts(o Options) *shortcuts {
 
 func (s *shortcuts) covers(key []byte) bool { return len(key) > 0 && s.covered[key[0]] }
 
-// Get returns the latest value of a key, or leveldb.ErrNotFound.
+// Get returns the latest value of a key, or goleveldb.ErrNotFound.
 func (h *Handle) Get(key []byte, o *opt.ReadOptions) ([]byte, error) {
 	s := h.shortcuts
 	if !s.covers(key) {
@@ -38,7 +38,7 @@ func (h *Handle) Get(key []byte, o *opt.ReadOptions) ([]byte, error) {
 	}
 	hash, turn := xxhash.Sum64(key), s.turn.Load()
 	if s.census.lacks(hash) {
-		return nil, leveldb.ErrNotFound
+		return nil, goleveldb.ErrNotFound
 	} else if turn%2 == 1 {
 		return h.db.Get(key, o)
 	}
@@ -88,7 +88,7 @@ type WriteOptions struct {
 }
 
 // Write stores a batch atomically. It must not run beside itself.
-func (h *Handle) Write(batch *leveldb.Batch, o WriteOptions) error {
+func (h *Handle) Write(batch *goleveldb.Batch, o WriteOptions) error {
 	if h.unwritable != nil {
 		return h.unwritable
 	}

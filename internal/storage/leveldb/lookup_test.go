@@ -1,4 +1,4 @@
-package store
+package leveldb
 
 import (
 	"bytes"
@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/syndtr/goleveldb/leveldb"
+	goleveldb "github.com/syndtr/goleveldb/leveldb"
 )
 
 func openSmall(t *testing.T, dir string) (*DB, *Handle) {
@@ -66,7 +66,7 @@ func TestGetAgreesWithLevelDB(t *testing.T) {
 					t.Fatal("the census has not ended")
 				}
 			}
-			batch := new(leveldb.Batch)
+			batch := new(goleveldb.Batch)
 			for range 4 {
 				batch.Put(key(), bytes.Repeat([]byte{byte(step)}, []int{0, 5, 2 * maxRecent}[rng.IntN(3)]))
 				batch.Delete(key())
@@ -106,7 +106,7 @@ func TestGetIsNeverBehindLevelDB(t *testing.T) {
 		})
 	}
 	for i := range uint64(5000) {
-		batch := new(leveldb.Batch)
+		batch := new(goleveldb.Batch)
 		batch.Put(key, binary.BigEndian.AppendUint64(nil, i))
 		// A bulk write leaves it to the readers to fill the cache.
 		if err := h.Write(batch, WriteOptions{Bulk: i%2 == 0}); err != nil {

@@ -1,4 +1,4 @@
-package store_test
+package leveldb_test
 
 import (
 	"errors"
@@ -10,7 +10,7 @@ import (
 	"github.com/syndtr/goleveldb/leveldb/storage"
 
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
-	store "github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
+	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
@@ -24,11 +24,11 @@ func TestCompactionSpeedIsKept(t *testing.T) {
 	t.Parallel()
 	const speed = 1 << 20
 	disk := newFakeDisk()
-	l := openLedger(t, disk, engine.Options{Store: store.Options{WriteBuffer: 4 << 20}})
+	l := openLedger(t, disk, engine.Options{Store: leveldb.Options{WriteBuffer: 4 << 20}})
 	l.fill(t, 800)
 	l.Close()
 	// Opening has turned the journal into a table, so all that follows is compaction.
-	l = openLedger(t, disk, engine.Options{Store: store.Options{WriteBuffer: 4 << 20, CompactionSpeed: speed}})
+	l = openLedger(t, disk, engine.Options{Store: leveldb.Options{WriteBuffer: 4 << 20, CompactionSpeed: speed}})
 	before, began := disk.written(), time.Now()
 	if err := l.Compact(); err != nil {
 		t.Fatal(err)
@@ -42,7 +42,7 @@ func TestCompactionSpeedIsKept(t *testing.T) {
 // At 100 bytes a second, these writes would wait for hours.
 func TestCompactionSpeedGivesWayToWrites(t *testing.T) {
 	t.Parallel()
-	l := openLedger(t, newFakeDisk(), engine.Options{Store: store.Options{CompactionSpeed: 100}})
+	l := openLedger(t, newFakeDisk(), engine.Options{Store: leveldb.Options{CompactionSpeed: 100}})
 	l.fill(t, 1200)
 	if err := errors.Join(l.check(1200), l.Close()); err != nil {
 		t.Fatal(err)
@@ -83,7 +83,7 @@ func TestReadsNeverWaitForTheDiskToTakeAWrite(t *testing.T) {
 	t.Parallel()
 	for _, kind := range []storage.FileType{storage.TypeJournal, storage.TypeTable, storage.TypeManifest} {
 		disk := &stuckDisk{kind: kind}
-		e, err := engine.Open(t.TempDir(), engine.Options{Store: store.Options{
+		e, err := engine.Open(t.TempDir(), engine.Options{Store: leveldb.Options{
 			WriteBuffer: 64 << 10, Wrap: func(s storage.Storage) storage.Storage { disk.Storage = s; return disk },
 		}})
 		if err == nil {

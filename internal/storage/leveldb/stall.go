@@ -1,11 +1,11 @@
-package store
+package leveldb
 
 import (
 	"strconv"
 	"sync"
 	"time"
 
-	"github.com/syndtr/goleveldb/leveldb"
+	goleveldb "github.com/syndtr/goleveldb/leveldb"
 )
 
 const (
@@ -34,7 +34,7 @@ func (s *stalls) begin() {
 	s.began = time.Now()
 }
 
-func (s *stalls) end(db *leveldb.DB) {
+func (s *stalls) end(db *goleveldb.DB) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	took := time.Since(s.began)
@@ -56,14 +56,14 @@ func (s *stalls) totals() (int32, time.Duration) {
 }
 
 // levelZeroTables returns 0 for a database that is closed.
-func levelZeroTables(db *leveldb.DB) int {
+func levelZeroTables(db *goleveldb.DB) int {
 	text, _ := db.GetProperty("leveldb.num-files-at-level0")
 	tables, _ := strconv.Atoi(text)
 	return tables
 }
 
 // Stats fills in LevelDB's counters. Those of stalls include one that still lasts.
-func (h *Handle) Stats(stats *leveldb.DBStats) error {
+func (h *Handle) Stats(stats *goleveldb.DBStats) error {
 	err := h.db.Stats(stats)
 	stats.WriteDelayCount, stats.WriteDelayDuration = h.store.stalls.totals()
 	return err

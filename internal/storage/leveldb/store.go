@@ -1,7 +1,7 @@
-// Package store opens the LevelDB in a data folder, and keeps goleveldb's
+// Package leveldb opens the LevelDB in a data folder, and keeps goleveldb's
 // traps away from the engine: torn journals, errors that outlast their cause,
 // and compactions without a speed limit.
-package store
+package leveldb
 
 import (
 	"cmp"
@@ -14,14 +14,14 @@ import (
 	"sync/atomic"
 	"syscall"
 
-	"github.com/syndtr/goleveldb/leveldb"
+	goleveldb "github.com/syndtr/goleveldb/leveldb"
 	"github.com/syndtr/goleveldb/leveldb/filter"
 	"github.com/syndtr/goleveldb/leveldb/iterator"
 	"github.com/syndtr/goleveldb/leveldb/opt"
 	"github.com/syndtr/goleveldb/leveldb/storage"
 	"github.com/syndtr/goleveldb/leveldb/util"
 
-	disk "github.com/ssdbjet/ssdbjet/internal/base/diskspace"
+	"github.com/ssdbjet/ssdbjet/internal/base/diskspace"
 )
 
 // The defaults of Options.
@@ -60,14 +60,14 @@ type DB struct {
 // levelDB is what a Handle passes on: nothing that would write past its shortcuts.
 type levelDB interface {
 	NewIterator(*util.Range, *opt.ReadOptions) iterator.Iterator
-	GetSnapshot() (*leveldb.Snapshot, error)
+	GetSnapshot() (*goleveldb.Snapshot, error)
 	CompactRange(util.Range) error
 }
 
 // Handle is a database that stays open until Release.
 type Handle struct {
 	levelDB
-	db        *leveldb.DB
+	db        *goleveldb.DB
 	store     *DB
 	shortcuts *shortcuts
 	counting  sync.WaitGroup
@@ -215,7 +215,7 @@ func (d *DB) open(found *inspection, unwritable error) (err error) {
 	files := &recovery{Storage: &monitor{Storage: d.files, damage: &d.damage}, found: found}
 	h := &Handle{store: d, fence: &fence{Storage: files}, unwritable: unwritable}
 	h.throttle = newThrottle(&durable{Storage: h.fence, folder: d.folder}, d.options.CompactionSpeed)
-	if h.db, err = leveldb.Open(h.throttle, options); err != nil {
+	if h.db, err = goleveldb.Open(h.throttle, options); err != nil {
 		h.fence.shut()
 		return err
 	}
@@ -247,7 +247,7 @@ func (d *DB) Acquire() *Handle {
 func (h *Handle) Release() { h.users.RUnlock() }
 
 // SizeOf estimates the bytes that each range takes in tables.
-func (h *Handle) SizeOf(ranges []util.Range) (leveldb.Sizes, error) {
+func (h *Handle) SizeOf(ranges []util.Range) (goleveldb.Sizes, error) {
 	sizes, err := h.db.SizeOf(ranges)
 	return sizes, h.store.Note(err)
 }
@@ -268,7 +268,7 @@ func (h *Handle) close() error {
 // beside itself or Close.
 func (d *DB) Reopen() error {
 	// The journals, two at most, are about to become tables.
-	if err := disk.Probe(d.folder, 2*uint64(d.options.levelDB().WriteBuffer)); err != nil {
+	if err := diskspace.Probe(d.folder, 2*uint64(d.options.levelDB().WriteBuffer)); err != nil {
 		return err
 	}
 	old := d.current.Load()

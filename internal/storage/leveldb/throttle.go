@@ -1,10 +1,10 @@
-package store
+package leveldb
 
 import (
 	"sync/atomic"
 	"time"
 
-	"github.com/syndtr/goleveldb/leveldb"
+	goleveldb "github.com/syndtr/goleveldb/leveldb"
 	"github.com/syndtr/goleveldb/leveldb/storage"
 	"golang.org/x/time/rate"
 )
@@ -17,7 +17,7 @@ const compactAtTables = 8
 type throttle struct {
 	storage.Storage
 	limiter *rate.Limiter
-	db      atomic.Pointer[leveldb.DB] // nil while the store opens or closes
+	db      atomic.Pointer[goleveldb.DB] // nil while the store opens or closes
 	// flushing is set from a new journal until the old one is removed: a write
 	// buffer is on its way to a table, and the next one waits for it.
 	flushing atomic.Bool
@@ -31,7 +31,7 @@ func newThrottle(files storage.Storage, bytesPerSecond int64) *throttle {
 	return t
 }
 
-func (t *throttle) watch(db *leveldb.DB) {
+func (t *throttle) watch(db *goleveldb.DB) {
 	t.flushing.Store(false)
 	t.db.Store(db)
 }

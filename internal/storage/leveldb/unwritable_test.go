@@ -2,7 +2,7 @@
 
 // These tests interrupt compactions, as those in faults_test.go do.
 
-package store_test
+package leveldb_test
 
 import (
 	"errors"
@@ -13,7 +13,7 @@ import (
 	"github.com/syndtr/goleveldb/leveldb/storage"
 
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
-	store "github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
+	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
@@ -43,7 +43,7 @@ func TestStoreStartsOnADiskThatTakesNoWrites(t *testing.T) {
 				}
 				return nil
 			})
-			e, err := engine.Open(t.TempDir(), engine.Options{Store: store.Options{Wrap: disk.wrap, WriteBuffer: 64 << 10}})
+			e, err := engine.Open(t.TempDir(), engine.Options{Store: leveldb.Options{Wrap: disk.wrap, WriteBuffer: 64 << 10}})
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ssdbjet/ssdbjet/daemon"
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
 // mishap is one thing that can go wrong. A victim has one fault at a time.
@@ -90,7 +90,7 @@ func (c *ordeal) faults() (all []mishap) {
 		})
 		ofStream("deleted message", deleteLast)
 		ofStream("deleted stream", func(ctx context.Context, js jetstream.JetStream, _ jetstream.Stream) error {
-			return js.DeleteStream(ctx, feed.StreamName(f.name))
+			return js.DeleteStream(ctx, transport.StreamName(f.name))
 		})
 	}
 	return all
@@ -111,7 +111,7 @@ func (c *ordeal) harm(f hostedFeed, harm func(context.Context, jetstream.JetStre
 	if err != nil {
 		return err
 	}
-	stream, err := js.Stream(ctx, feed.StreamName(f.name))
+	stream, err := js.Stream(ctx, transport.StreamName(f.name))
 	if err != nil {
 		return err
 	}

@@ -19,7 +19,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/ssdbjet/ssdbjet/daemon"
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 	"github.com/ssdbjet/ssdbjet/sink"
 )
@@ -151,7 +151,7 @@ func (c *ordeal) run(faults int) {
 	for _, m := range c.members {
 		if m.own != nil {
 			writers.Go(func() {
-				for feed.Pause(ctx, 4*time.Millisecond) {
+				for transport.Pause(ctx, 4*time.Millisecond) {
 					c.writing.RLock()
 					m.own.play(c.t, m.redis)
 					c.writing.RUnlock()

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/internal/feed/lease"
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
 // fault strikes a settled cluster, and returns how to mend it.
@@ -49,20 +49,20 @@ var (
 		return func() { c.restore(n) }
 	}}
 	killNATS = fault{"kill -9 of the feed's NATS leader", afterDeath, func(c *cluster, _ *node) func() {
-		return killed(&c.brokers[c.natsLeader(feed.StreamName("main"))].process)
+		return killed(&c.brokers[c.natsLeader(transport.StreamName("main"))].process)
 	}}
 	killLeaseNATS = fault{"kill -9 of the lease's NATS leader", afterDeath, func(c *cluster, _ *node) func() {
 		return killed(&c.brokers[c.natsLeader(lease.Stream("main"))].process)
 	}}
 	// A NATS leader that wakes up answers for a while as if it still led.
 	pauseNATS = fault{"SIGSTOP of the feed's NATS leader", afterDeath, func(c *cluster, _ *node) func() {
-		return paused(&c.brokers[c.natsLeader(feed.StreamName("main"))].process)
+		return paused(&c.brokers[c.natsLeader(transport.StreamName("main"))].process)
 	}}
 	stopFeedHost = fault{"planned stop of the feed's NATS leader", afterStop, func(c *cluster, _ *node) func() {
-		return stopped(&c.nodes[c.natsLeader(feed.StreamName("main"))].process)
+		return stopped(&c.nodes[c.natsLeader(transport.StreamName("main"))].process)
 	}}
 	killFeedHost = fault{"kill -9 of the feed's NATS leader", afterDeath, func(c *cluster, _ *node) func() {
-		return killed(&c.nodes[c.natsLeader(feed.StreamName("main"))].process)
+		return killed(&c.nodes[c.natsLeader(transport.StreamName("main"))].process)
 	}}
 )
 

@@ -13,7 +13,7 @@ import (
 
 	"github.com/ssdbjet/ssdbjet/daemon"
 	"github.com/ssdbjet/ssdbjet/internal/feed/lease"
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
@@ -139,7 +139,7 @@ func awaitLeader(nodes ...*node) (leader *node) {
 func (c *cluster) settle() (leader *node) {
 	c.t.Helper()
 	if len(c.natsAddrs) > 1 {
-		c.natsLeader(feed.StreamName("main"))
+		c.natsLeader(transport.StreamName("main"))
 		c.natsLeader(lease.Stream("main"))
 	}
 	testkit.Eventually(c.t, func() string {
@@ -158,11 +158,11 @@ func (c *cluster) settle() (leader *node) {
 // number of the NATS server that leads it.
 func (c *cluster) natsLeader(stream string) (server int) {
 	c.t.Helper()
-	address, err := feed.Parse("nats://" + strings.Join(c.natsAddrs, ",") + "/main")
+	address, err := transport.Parse("nats://" + strings.Join(c.natsAddrs, ",") + "/main")
 	if err != nil {
 		c.t.Fatal(err)
 	}
-	conn, err := feed.Dial(address, "test", nil)
+	conn, err := transport.Dial(address, "test", nil)
 	if err != nil {
 		c.t.Fatal(err)
 	}

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/daemon"
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 	"github.com/ssdbjet/ssdbjet/sink"
 )
@@ -25,7 +25,7 @@ func noise(rng *rand.Rand, n int) string {
 }
 
 // setNoise writes count keys, which key names, with values of size random bytes.
-func setNoise(t testing.TB, c *proto.Client, rng *rand.Rand, count, size int, key func(i int) string) {
+func setNoise(t testing.TB, c *protocol.Client, rng *rand.Rand, count, size int, key func(i int) string) {
 	t.Helper()
 	for i := 0; i < count; {
 		args := []string{"multi_set"}

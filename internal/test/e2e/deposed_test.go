@@ -13,7 +13,7 @@ import (
 	"github.com/syndtr/goleveldb/leveldb"
 
 	"github.com/ssdbjet/ssdbjet/daemon"
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 	"github.com/ssdbjet/ssdbjet/sink"
 )
@@ -135,7 +135,7 @@ func TestSinkOfAStartingRelayIsNotInSync(t *testing.T) {
 	vouched := make(chan bool, 1)
 	go func() {
 		healthy := false
-		for !healthy && feed.Pause(ctx, 20*time.Millisecond) {
+		for !healthy && transport.Pause(ctx, 20*time.Millisecond) {
 			reply, err := client.Do(t.Context(), "jet", "status")
 			healthy = err == nil && strings.Contains(fmt.Sprint(reply.Values), `"healthy":true`)
 		}

@@ -17,7 +17,7 @@ import (
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/daemon"
 	"github.com/ssdbjet/ssdbjet/internal/feed/chunk"
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 	"github.com/ssdbjet/ssdbjet/internal/feed/wire"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
@@ -70,7 +70,7 @@ func TestFreeze(t *testing.T) {
 		master.do(write...)
 	}
 	sample := frozenFeed{Position: master.await("all published", func(s daemon.Status) bool { return s.Publishing[0].Published == s.Position }).Position}
-	stream, err := openJetStream(t, "nats://"+master.natsAddr).Stream(t.Context(), feed.StreamName("main"))
+	stream, err := openJetStream(t, "nats://"+master.natsAddr).Stream(t.Context(), transport.StreamName("main"))
 	must(err)
 	for seq := range stream.CachedInfo().State.LastSeq {
 		msg, err := stream.GetMsg(t.Context(), seq+1)

@@ -15,8 +15,8 @@ import (
 
 	"github.com/anishathalye/porcupine"
 
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
@@ -89,7 +89,7 @@ func startWriters(t *testing.T, nodes []*node, pause time.Duration) *writers {
 	for id, patience := range []time.Duration{2 * time.Second, 2 * time.Second, 2 * time.Second, time.Minute, time.Minute} {
 		all.Go(func() {
 			random := rand.New(rand.NewPCG(7, uint64(id)))
-			for feed.Pause(ctx, 20*time.Millisecond) {
+			for transport.Pause(ctx, 20*time.Millisecond) {
 				if n := nodes[random.IntN(len(nodes))]; n.leads() {
 					w.write(ctx, n, random, pause, patience)
 				}
@@ -106,7 +106,7 @@ func (w *writers) write(ctx context.Context, n *node, random *rand.Rand, pause, 
 		return
 	}
 	defer client.Close()
-	for feed.Pause(ctx, time.Duration(random.Int64N(int64(2*pause)))) {
+	for transport.Pause(ctx, time.Duration(random.Int64N(int64(2*pause)))) {
 		command := []string{"incr", "incr", "incr", "getset", "getset", "setnx", "setnx", "del"}[random.IntN(8)]
 		op := keyOp{command, fmt.Sprint("value", random.IntN(historyKeys)), fmt.Sprint(random.Uint64())}
 		args := []string{command, op.key, op.value}
@@ -120,7 +120,7 @@ func (w *writers) write(ctx context.Context, n *node, random *rand.Rand, pause, 
 		wait, cancel := context.WithTimeout(w.t.Context(), patience)
 		called := time.Now()
 		reply, err := client.Do(wait, args...)
-		if cancel(); err == nil && reply.Status == proto.StatusClientError {
+		if cancel(); err == nil && reply.Status == protocol.StatusClientError {
 			return // a refusal promises that nothing was written
 		}
 		result := opResult{strings.Join(reply.Values, ""), err != nil || reply.Err() != nil}

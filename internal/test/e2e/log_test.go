@@ -15,7 +15,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/ssdbjet/ssdbjet/daemon"
-	feed "github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 	"github.com/ssdbjet/ssdbjet/sink"
 	"github.com/ssdbjet/ssdbjet/source"
@@ -94,7 +94,7 @@ func TestKillsLoseNoAcknowledgedWrite(t *testing.T) {
 				acknowledged = append(acknowledged, strconv.Itoa(n))
 				mu.Unlock()
 			} else {
-				feed.Pause(t.Context(), 5*time.Millisecond)
+				transport.Pause(t.Context(), 5*time.Millisecond)
 			}
 		}
 	})
@@ -272,7 +272,7 @@ func TestStreamDeletedUnderASink(t *testing.T) {
 		if asleep {
 			replica.signal(syscall.SIGSTOP)
 		}
-		if err := js.DeleteStream(t.Context(), feed.StreamName("main")); err != nil {
+		if err := js.DeleteStream(t.Context(), transport.StreamName("main")); err != nil {
 			t.Fatal(err)
 		}
 		master.do("qpush", "q", "item")
@@ -319,7 +319,7 @@ func TestDamagedMessagesAreNeverApplied(t *testing.T) {
 	master.do("set", "k", "right")
 	replica.awaitSync(master)
 	js := openJetStream(t, broker.url)
-	stream, err := js.Stream(t.Context(), feed.StreamName("main"))
+	stream, err := js.Stream(t.Context(), transport.StreamName("main"))
 	if err != nil {
 		t.Fatal(err)
 	}

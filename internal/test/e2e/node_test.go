@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/ssdbjet/ssdbjet/daemon"
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 	"github.com/ssdbjet/ssdbjet/sink"
 )
@@ -61,12 +61,12 @@ func startNodeWith(t testing.TB, program string, args ...string) *node {
 	return n
 }
 
-func (n *node) dial(ctx context.Context) (*proto.Client, error) {
-	return proto.Dial(ctx, n.addr, proto.DialOptions{Password: n.password})
+func (n *node) dial(ctx context.Context) (*protocol.Client, error) {
+	return protocol.Dial(ctx, n.addr, protocol.DialOptions{Password: n.password})
 }
 
 // client returns a new connection, which is closed when the test ends.
-func (n *node) client() *proto.Client {
+func (n *node) client() *protocol.Client {
 	n.t.Helper()
 	c, err := n.dial(n.t.Context())
 	if err != nil {
@@ -77,12 +77,12 @@ func (n *node) client() *proto.Client {
 }
 
 // try sends one request on a connection of its own.
-func (n *node) try(args ...string) (proto.Reply, error) {
+func (n *node) try(args ...string) (protocol.Reply, error) {
 	ctx, cancel := context.WithTimeout(n.t.Context(), testkit.Patience)
 	defer cancel()
 	c, err := n.dial(ctx)
 	if err != nil {
-		return proto.Reply{}, err
+		return protocol.Reply{}, err
 	}
 	defer c.Close()
 	reply, err := c.Do(ctx, args...)

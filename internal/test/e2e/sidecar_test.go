@@ -12,13 +12,13 @@ import (
 	"testing"
 
 	"github.com/ssdbjet/ssdbjet/daemon"
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
 // ssdbInfo returns a figure or word of a server's info.
-func ssdbInfo(t testing.TB, c *proto.Client, name string) string {
+func ssdbInfo(t testing.TB, c *protocol.Client, name string) string {
 	t.Helper()
 	match := regexp.MustCompile(name + `\s*: (\S+)`).FindStringSubmatch(strings.Join(testkit.Ask(t, c, "info", "binlogs"), "\n"))
 	if match == nil {
@@ -29,7 +29,7 @@ func ssdbInfo(t testing.TB, c *proto.Client, name string) string {
 
 // mustMatchUpstream waits for SYNC with an upstream that takes no writes, and
 // fails if the sidecar then differs from it.
-func (n *node) mustMatchUpstream(upstream *proto.Client) daemon.Link {
+func (n *node) mustMatchUpstream(upstream *protocol.Client) daemon.Link {
 	n.t.Helper()
 	seq := ssdbInfo(n.t, upstream, "max_seq")
 	link := n.await("SYNC at seq "+seq, func(s daemon.Status) bool {
@@ -43,7 +43,7 @@ func (n *node) mustMatchUpstream(upstream *proto.Client) daemon.Link {
 
 // cutOver takes a sidecar from its first COPY to a master, under constant writes
 // to its upstream, with a kill in COPY and one in SYNC, and a replica behind it.
-func cutOver(t *testing.T, addr string, connect func() *proto.Client, keys int) *node {
+func cutOver(t *testing.T, addr string, connect func() *protocol.Client, keys int) *node {
 	upstream, rng := connect(), rand.New(rand.NewPCG(4, 4))
 	testkit.Fill(t, upstream, keys)
 	stop := testkit.Churn(t, connect(), func() []string { return testkit.RandomWrite(rng, keys) })

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 )
 
 // SSDBOptions are the settings of a real SSDB. The zero value is a master.
@@ -87,7 +87,7 @@ func (s *SSDB) Start() {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
 	for {
-		c, err := proto.Dial(ctx, s.Addr, proto.DialOptions{Password: s.Password})
+		c, err := protocol.Dial(ctx, s.Addr, protocol.DialOptions{Password: s.Password})
 		if err == nil {
 			_, err = c.Do(ctx, "ping")
 			c.Close()
@@ -132,9 +132,9 @@ func (s *SSDB) Kill() {
 }
 
 // Client returns a new connection, which is closed when the test ends.
-func (s *SSDB) Client() *proto.Client {
+func (s *SSDB) Client() *protocol.Client {
 	s.t.Helper()
-	c, err := proto.Dial(s.t.Context(), s.Addr, proto.DialOptions{Password: s.Password})
+	c, err := protocol.Dial(s.t.Context(), s.Addr, protocol.DialOptions{Password: s.Password})
 	if err != nil {
 		s.t.Fatal(err)
 	}

@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
-	ssdbfmt "github.com/ssdbjet/ssdbjet/internal/ssdb/format"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/ssdb/format"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
@@ -75,7 +75,7 @@ func EngineContents(t testing.TB, eng *engine.Engine) Contents {
 
 // ServedContents reads a server with ordinary commands. Only SSDB shows its
 // deadlines that way.
-func ServedContents(t testing.TB, client *proto.Client) Contents {
+func ServedContents(t testing.TB, client *protocol.Client) Contents {
 	t.Helper()
 	const all = "100000000"
 	pairs := func(args ...string) map[string]string {
@@ -96,15 +96,15 @@ func ServedContents(t testing.TB, client *proto.Client) Contents {
 	for _, name := range Ask(t, client, "qlist", "", "", all) {
 		c.Queues[name] = Ask(t, client, "qslice", name, "0", "-1")
 	}
-	for key, score := range c.ZSets[ssdbfmt.ExpirySet] {
+	for key, score := range c.ZSets[format.ExpirySet] {
 		c.Deadlines[key], _ = strconv.ParseInt(score, 10, 64)
 	}
-	delete(c.ZSets, ssdbfmt.ExpirySet)
+	delete(c.ZSets, format.ExpirySet)
 	return c
 }
 
 // Ask sends a request that must succeed, and returns the reply's values.
-func Ask(t testing.TB, client *proto.Client, args ...string) []string {
+func Ask(t testing.TB, client *protocol.Client, args ...string) []string {
 	t.Helper()
 	reply, err := client.Do(t.Context(), args...)
 	if err == nil {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/syndtr/goleveldb/leveldb"
 
-	ssdbfmt "github.com/ssdbjet/ssdbjet/internal/ssdb/format"
+	"github.com/ssdbjet/ssdbjet/internal/ssdb/format"
 )
 
 // SSDBFolder returns a work folder for SSDB that holds exactly these stored keys
@@ -41,26 +41,26 @@ type SSDBQueue struct {
 // AddTo adds the queue's stored keys.
 func (q SSDBQueue) AddTo(stored map[string]string, name string) {
 	put := func(index uint64, value []byte) {
-		stored[string(ssdbfmt.AppendItemKey(nil, []byte(name), index))] = string(value)
+		stored[string(format.AppendItemKey(nil, []byte(name), index))] = string(value)
 	}
 	for place, item := range q.Items {
 		if item != "" {
-			put(ssdbfmt.FirstIndex+uint64(place), []byte(item))
+			put(format.FirstIndex+uint64(place), []byte(item))
 		}
 	}
 	if q.Size > 0 {
-		put(ssdbfmt.FrontPointer, ssdbfmt.AppendNumber(nil, ssdbfmt.FirstIndex+q.Front))
-		put(ssdbfmt.BackPointer, ssdbfmt.AppendNumber(nil, ssdbfmt.FirstIndex+q.Back))
-		stored["Q"+name] = string(ssdbfmt.AppendNumber(nil, q.Size))
+		put(format.FrontPointer, format.AppendNumber(nil, format.FirstIndex+q.Front))
+		put(format.BackPointer, format.AppendNumber(nil, format.FirstIndex+q.Back))
+		stored["Q"+name] = string(format.AppendNumber(nil, q.Size))
 	}
 }
 
 // AddSSDBMember adds a member of a sorted set, with its score as it is stored and
 // as SSDB's index has it.
 func AddSSDBMember(stored map[string]string, name, member, score string, indexed int64) {
-	stored[string(ssdbfmt.AppendMemberKey(nil, []byte(name), []byte(member)))] = score
-	stored[string(ssdbfmt.AppendScoreKey(nil, []byte(name), []byte(member), indexed))] = ""
+	stored[string(format.AppendMemberKey(nil, []byte(name), []byte(member)))] = score
+	stored[string(format.AppendScoreKey(nil, []byte(name), []byte(member), indexed))] = ""
 	size := make([]byte, 8)
 	copy(size, stored["Z"+name])
-	stored["Z"+name] = string(ssdbfmt.AppendNumber(nil, binary.LittleEndian.Uint64(size)+1))
+	stored["Z"+name] = string(format.AppendNumber(nil, binary.LittleEndian.Uint64(size)+1))
 }

@@ -8,12 +8,12 @@ import (
 	"sync"
 	"testing"
 
-	proto "github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 )
 
 // Fill writes n plain keys, and n/4 rows to each of a hash, two sorted sets and
 // the queues aa and zz. Those names sort on either side of SSDB's COPY cursor.
-func Fill(t testing.TB, client *proto.Client, n int) {
+func Fill(t testing.TB, client *protocol.Client, n int) {
 	t.Helper()
 	write := func(rows int, row func(i int) []string, command ...string) {
 		for i := 0; i < rows; {
@@ -55,7 +55,7 @@ func RandomWrite(rng *rand.Rand, n int) []string {
 
 // Churn keeps sending the writes that next makes until stop is called, which
 // returns their number.
-func Churn(t testing.TB, client *proto.Client, next func() []string) (stop func() int) {
+func Churn(t testing.TB, client *protocol.Client, next func() []string) (stop func() int) {
 	ctx, cancel := context.WithCancel(t.Context())
 	var wg sync.WaitGroup
 	sent := 0
