@@ -19,7 +19,7 @@ const storePoll = 100 * time.Millisecond
 func (n *Node) playRoles(ctx context.Context, next roleFunc) (err error) {
 	for next != nil && err == nil && ctx.Err() == nil {
 		next, err = n.roles.play(ctx, next)
-		if err != nil && n.store.Failure() != nil && ctx.Err() == nil {
+		if err != nil && n.store.WriteError() != nil && ctx.Err() == nil {
 			n.log.Warn("this node only serves reads until its store takes writes again", "error", err)
 			next, err = n.awaitStore, nil
 		}
@@ -36,8 +36,8 @@ func (n *Node) awaitStore(ctx context.Context) (roleFunc, error) {
 	}
 	n.duty.Store(d)
 	n.settled()
-	for n.store.Failure() != nil {
-		if !transport.Pause(ctx, storePoll) {
+	for n.store.WriteError() != nil {
+		if !transport.Sleep(ctx, storePoll) {
 			return nil, nil
 		}
 	}
@@ -65,7 +65,7 @@ func (n *Node) waitingDuty() (*duty, error) {
 	case upstream.Addr != "" && !progress.Promoted:
 		d.role = RoleSidecar
 		d.links = []link{waitingLink{node: n, kind: "sidecar", feed: upstream.String()}}
-		d.readable = func() bool { return progress.Whole }
+		d.readable = func() bool { return progress.Complete }
 	default:
 		for _, url := range n.feeds.mirrors {
 			d.links = append(d.links, waitingLink{node: n, kind: "mirror", feed: printable(url)})
@@ -88,7 +88,7 @@ func (n *Node) mirrorsFilled() bool {
 
 // whyWaiting never returns nil, since the store recovers before the role begins.
 func (n *Node) whyWaiting() error {
-	return cmp.Or(n.store.Failure(), errors.New("this node is starting"))
+	return cmp.Or(n.store.WriteError(), errors.New("this node is starting"))
 }
 
 // waitingLink stands for a link that cannot begin until the store takes writes.

@@ -204,7 +204,7 @@ func (c Config) feeds(broker string) (f feeds, err error) {
 			err = fmt.Errorf("%s needs a whole URL, such as nats://127.0.0.1:4222/main, or a name together with --nats", flag)
 			return ""
 		}
-		address, cause := transport.Resolve(name, broker)
+		address, cause := transport.ResolveAddress(name, broker)
 		if cause != nil {
 			err = fmt.Errorf("%s: %w", flag, cause)
 		} else if seen[address.String()] {
@@ -214,7 +214,7 @@ func (c Config) feeds(broker string) (f feeds, err error) {
 		return address.URL()
 	}
 	if c.NATS != "" {
-		if _, err := transport.Resolve("main", c.NATS); err != nil {
+		if _, err := transport.ResolveAddress("main", c.NATS); err != nil {
 			return f, fmt.Errorf("--nats: %w", err)
 		}
 	}

@@ -44,7 +44,7 @@ func (n *Node) failover(ctx context.Context) (roleFunc, error) {
 		if err != nil {
 			return nil, err
 		}
-		won := transport.Pause(ctx, rest) && c.standBy(ctx)
+		won := transport.Sleep(ctx, rest) && c.standBy(ctx)
 		if err := following.stop(); err != nil {
 			n.log.Error("cannot follow the feed", "error", err)
 		}
@@ -61,7 +61,7 @@ func (n *Node) failover(ctx context.Context) (roleFunc, error) {
 			n.server.CloseClients()
 		}
 		// After NATS was away this node has the most data, so it stands first.
-		if rest = 0; errors.Is(err, lease.ErrLapsed) {
+		if rest = 0; errors.Is(err, lease.ErrExpired) {
 			continue
 		}
 		// If ctx has ended, this is the planned stop, which hands over at once.
@@ -86,24 +86,24 @@ func (n *Node) failover(ctx context.Context) (roleFunc, error) {
 // to stop.
 func (n *Node) resignBroker() {
 	if name := feedName(n.home()); n.broker != nil {
-		n.broker.Resign(transport.StreamName(name), lease.Stream(name))
+		n.broker.TransferLeadership(transport.StreamName(name), lease.Stream(name))
 	}
 }
 
 // standBy returns true once the node has taken the lease, or false if ctx ends.
 func (c *contender) standBy(ctx context.Context) bool {
 	turn := candidacy{headStart: c.config.Lease / 4}
-	var roamer transport.Roamer
+	var roamer transport.Reconnector
 	for logged := ""; ; {
-		record, vacant, err := c.lease.Look(ctx)
-		roamer.Note(c.conn, err)
+		record, vacant, err := c.lease.Poll(ctx)
+		roamer.Observe(c.conn, err)
 		if vacant {
 			err = c.mayStand(ctx, record)
 		}
 		c.shutOut.Store(errors.Is(err, errNeedsCopy) || errors.Is(err, codec.ErrVersion))
 		dataset := c.store.State().Dataset
-		if vacant && err == nil && turn.due(record, c.lease.Mine(record), dataset == 0, time.Now()) {
-			if err = c.lease.Take(ctx, dataset); err == nil {
+		if vacant && err == nil && turn.due(record, c.lease.Owns(record), dataset == 0, time.Now()) {
+			if err = c.lease.Acquire(ctx, dataset); err == nil {
 				return true
 			}
 		}
@@ -115,7 +115,7 @@ func (c *contender) standBy(ctx context.Context) bool {
 			logged = err.Error()
 			c.log.Warn("cannot stand for the lease", "reason", err)
 		}
-		if !transport.Pause(ctx, pollEvery) {
+		if !transport.Sleep(ctx, pollEvery) {
 			return false
 		}
 	}
@@ -156,7 +156,7 @@ func (c *candidacy) due(r lease.Record, mine, empty bool, now time.Time) bool {
 // holdOffice leads for as long as the lease can be kept.
 func (n *Node) holdOffice(ctx context.Context, c *contender) error {
 	l := c.lease
-	keeping := startTask(func(ctx context.Context) error { return l.Keep(ctx, c.keeper()) })
+	keeping := startTask(func(ctx context.Context) error { return l.KeepAlive(ctx, c.keeper()) })
 	d := duty{role: RoleMaster, admit: func() error {
 		if !l.Held() {
 			return errNoLease
@@ -165,7 +165,7 @@ func (n *Node) holdOffice(ctx context.Context, c *contender) error {
 	}}
 	lost := false
 	err := n.lead(ctx, office{takeover: true, lease: d.admit}, d, func(ctx context.Context) error {
-		if err := l.Spread(ctx); err != nil && ctx.Err() == nil {
+		if err := l.UpdateReplicas(ctx); err != nil && ctx.Err() == nil {
 			n.log.Warn("cannot check the number of the lease's copies", "error", err)
 		}
 		select {

@@ -48,7 +48,7 @@ func (f fitness) objection() error {
 	}
 	if f.leading {
 		// A flawed leader still serves its other rows, which is better than no leader.
-		hasHeir := slices.ContainsFunc(f.others, func(m lease.Member) bool { return m.Fit && m.InSync })
+		hasHeir := slices.ContainsFunc(f.others, func(m lease.Member) bool { return m.Eligible && m.InSync })
 		if f.flaw != nil && hasHeir {
 			return fmt.Errorf("%w: %w", errHandOver, f.flaw)
 		}
@@ -79,7 +79,7 @@ func (f fitness) objection() error {
 // memberAhead returns a member that could lead, and has newer data than self. Of any
 // group that agrees on its members' states, at least one has none ahead of it.
 func memberAhead(self lease.Member, others []lease.Member) (lease.Member, bool) {
-	fit := slices.DeleteFunc(slices.Clone(others), func(m lease.Member) bool { return !m.Fit })
+	fit := slices.DeleteFunc(slices.Clone(others), func(m lease.Member) bool { return !m.Eligible })
 	for _, m := range fit {
 		if supersedes(m, self) {
 			return m, true

@@ -13,7 +13,7 @@ import (
 
 // fitMember returns a member at seq in the last of its epochs.
 func fitMember(seq uint64, epochs ...binlog.Epoch) lease.Member {
-	return lease.Member{Dataset: 7, Fit: true, Epochs: epochs, Position: binlog.Position{Epoch: epochs[len(epochs)-1], Seq: seq}}
+	return lease.Member{Dataset: 7, Eligible: true, Epochs: epochs, Position: binlog.Position{Epoch: epochs[len(epochs)-1], Seq: seq}}
 }
 
 func TestWhoMayHaveTheLease(t *testing.T) {
@@ -25,7 +25,7 @@ func TestWhoMayHaveTheLease(t *testing.T) {
 		}
 		return []lease.Member{m}
 	}
-	unfit := func(m *lease.Member) { m.Fit = false }
+	unfit := func(m *lease.Member) { m.Eligible = false }
 	inSync := func(m *lease.Member) { m.InSync = true }
 	later := func(m *lease.Member) { m.CommitTime = 1 }
 	const ahead = "has newer data"
@@ -42,7 +42,7 @@ func TestWhoMayHaveTheLease(t *testing.T) {
 		"has only just connected":           {fitness{listening: true}, "yet to hear"},
 		"level with another":                {fitness{others: other(self, later)}, ""},
 		"ahead of another":                  {fitness{others: other(fitMember(19, 1, 2), later)}, ""},
-		"ahead of an empty one":             {fitness{others: other(lease.Member{Fit: true}, nil)}, ""},
+		"ahead of an empty one":             {fitness{others: other(lease.Member{Eligible: true}, nil)}, ""},
 		"behind another":                    {fitness{others: other(fitMember(21, 1, 2), nil)}, ahead},
 		"behind one that cannot lead":       {fitness{others: other(fitMember(21, 1, 2), unfit)}, ""},
 		"a later epoch with fewer changes":  {fitness{others: other(fitMember(15, 1, 2, 3), nil)}, ahead},

@@ -57,7 +57,7 @@ func (l *leader) Lead(t source.Term) error {
 		}
 		l.promoted = false // a later term must not store the force again
 	}
-	at, err := l.store.Lead(engine.Lead{
+	at, err := l.store.Lead(engine.LeadOptions{
 		Mirrored: len(l.feeds.mirrors) > 0, KeepExpired: l.keepExpired, Dataset: t.Dataset, Epoch: t.Epoch,
 	})
 	if err == nil {

@@ -138,7 +138,7 @@ func (m samples) clients(s command.Stats) {
 }
 
 func (m samples) store(n *Node) {
-	m.flag("store_writable", "Whether the disk takes the store's writes.", n.store.Failure() == nil)
+	m.flag("store_writable", "Whether the disk takes the store's writes.", n.store.WriteError() == nil)
 	m.flag("store_damaged", "Whether a read or a compaction has met damage in the store.", n.store.Damage() != nil)
 	if free, ok := diskspace.Free(n.config.Dir); ok {
 		m.put("disk_free_bytes", "Free space under the data folder.", float64(free))

@@ -22,7 +22,7 @@ func (c Config) linkNotePeriod() time.Duration { return min(c.TombstoneGrace/40,
 
 // keepInheriting keeps a replica's record of its master's links up to date.
 func (n *Node) keepInheriting(ctx context.Context, master link) error {
-	for wait := time.Duration(0); transport.Pause(ctx, wait); {
+	for wait := time.Duration(0); transport.Sleep(ctx, wait); {
 		wait = 2 * pollEvery
 		if n.store.State().Mirrored && n.inherit(ctx, master) == nil {
 			wait = n.config.linkNotePeriod()
@@ -71,11 +71,11 @@ func (n *Node) askPeers(ctx context.Context) ([]wire.Peer, error) {
 		return nil, err
 	}
 	defer conn.Close()
-	stream, err := conn.Open(ctx)
+	stream, err := conn.OpenStream(ctx)
 	if err != nil {
 		return nil, err
 	}
-	beat, err := conn.Ask(ctx, stream.Subjects.Ask(), wire.Ask{})
+	beat, err := conn.RequestHeartbeat(ctx, stream.Subjects.HeartbeatRequest(), wire.HeartbeatRequest{})
 	return beat.Peers, err
 }
 

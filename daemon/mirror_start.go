@@ -27,7 +27,7 @@ func (m *mirrors) checkFilled() error {
 		return errSearchingPeers
 	}
 	for _, p := range m.peers {
-		if p.target.Filling() {
+		if p.target.InInitialCopy() {
 			return fmt.Errorf("this mirror started empty, and takes no clients until its first COPY from %s has ended: use another mirror, or restart without that --mirror if the peer is gone for good", p.target.Peer().Feed)
 		}
 	}
@@ -51,8 +51,8 @@ func (m *mirrors) searchPeers(ctx context.Context) {
 	defer close(m.searched)
 	began := time.Now()
 	for _, p := range m.peers {
-		for !searchIsOver(p.target.HasBegun(), p.Sink.Status().State, time.Since(began)) {
-			if !transport.Pause(ctx, 10*time.Millisecond) {
+		for !searchIsOver(p.target.HasMerged(), p.Sink.Status().State, time.Since(began)) {
+			if !transport.Sleep(ctx, 10*time.Millisecond) {
 				return
 			}
 		}

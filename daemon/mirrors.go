@@ -34,7 +34,7 @@ type peer struct {
 
 func (p peer) Status() Link {
 	l := Link{Status: p.Sink.Status(), Kind: "mirror", Conflicts: p.target.Conflicts()}
-	if err := p.target.Stale(); err != nil {
+	if err := p.target.StopReason(); err != nil {
 		l.State, l.Reason = sink.OutOfSync, err.Error()
 	}
 	if err := p.target.Probe(context.Background()); err != nil && l.State == sink.Sync {
@@ -138,13 +138,13 @@ func (m *mirrors) keepTime(ctx context.Context, p peer) {
 		err := p.Catchup(attempt)
 		if cancel(); err == nil {
 			// The engine logs a failed write.
-			_ = p.target.CaughtUp(began)
-			_ = mirror.AllowFolding(m.store, m.targets())
-			if !slices.ContainsFunc(m.peers, func(p peer) bool { return !p.target.HasBegun() }) {
+			_ = p.target.RecordCaughtUp(began)
+			_ = mirror.AllowTallyCompaction(m.store, m.targets())
+			if !slices.ContainsFunc(m.peers, func(p peer) bool { return !p.target.HasMerged() }) {
 				_ = m.forgetInheritance()
 			}
 		}
-		if !transport.Pause(ctx, m.config.linkNotePeriod()) {
+		if !transport.Sleep(ctx, m.config.linkNotePeriod()) {
 			return
 		}
 	}
@@ -153,7 +153,7 @@ func (m *mirrors) keepTime(ctx context.Context, p peer) {
 func (m *mirrors) mergeOthers(replaced *mirror.Link) {
 	for _, p := range m.peers {
 		if p.target != replaced {
-			p.target.Allow(false)
+			p.target.AllowNextCopy(false)
 			p.Resync(sink.ResyncOptions{})
 		}
 	}
@@ -164,15 +164,15 @@ func (m *mirrors) resync(mode ResyncMode) error {
 	case len(m.peers) == 0:
 		return errors.New("this master follows nothing: run resync on a replica")
 	case mode == ResyncReplace:
-		m.peers[0].target.Allow(true)
+		m.peers[0].target.AllowNextCopy(true)
 		m.peers[0].Resync(sink.ResyncOptions{})
 		return nil
-	case mode == ResyncPlain && slices.ContainsFunc(m.peers, func(p peer) bool { return p.target.Stale() != nil }):
+	case mode == ResyncPlain && slices.ContainsFunc(m.peers, func(p peer) bool { return p.target.StopReason() != nil }):
 		return errors.New("a link has been apart for too long: choose `resync --merge` or `resync --replace`; status says what each risks")
 	}
 	for _, p := range m.peers {
 		if mode == ResyncMerge {
-			p.target.Allow(false)
+			p.target.AllowNextCopy(false)
 		}
 		p.Resync(sink.ResyncOptions{})
 	}

@@ -170,7 +170,7 @@ func (n *Node) natsOptions(url string) []nats.Option {
 
 func (n *Node) startRole(ctx context.Context) error {
 	first, err := n.firstRole()
-	if n.store.Failure() != nil {
+	if n.store.WriteError() != nil {
 		first = n.awaitStore
 	} else if err != nil {
 		return err

@@ -13,8 +13,8 @@ const noteVersion = 1
 
 // loadNote returns the note under name, and false if there is none.
 func loadNote[T roleNote | followedNote | findingNote | slaveofNote](n *Node, name string) (note T, found bool, err error) {
-	err = n.store.Peek(func(v *engine.View) error {
-		stored := v.Note(name)
+	err = n.store.ReadLatest(func(v *engine.View) error {
+		stored := v.LocalMeta(name)
 		var head struct{ Version int }
 		if found = stored != nil; found && (json.Unmarshal(stored, &head) != nil || head.Version != noteVersion || json.Unmarshal(stored, &note) != nil) {
 			return fmt.Errorf("the note %q in %s is in an unknown format: %w", name, n.config.Dir, codec.ErrVersion)

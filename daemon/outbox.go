@@ -61,7 +61,7 @@ func (o outbox) Read(after binlog.Position, limit int) ([][]byte, error) {
 }
 
 func (o outbox) Scan(after binlog.Key, visit func(binlog.Row) bool) (s source.State, err error) {
-	if err := o.store.Hole(); err != nil {
+	if err := o.store.LostWrites(); err != nil {
 		return s, err
 	}
 	err = o.store.Read(func(v *engine.View) error {

@@ -17,7 +17,7 @@ type followedNote struct {
 	Master  binlog.NodeID `json:"master"`
 }
 
-const followedNoteName = engine.LocalNotes + "followed"
+const followedNoteName = engine.NodeMetaPrefix + "followed"
 
 // masterOf returns the node that a batch's latest data came from, or 0.
 func masterOf(b binlog.Batch) binlog.NodeID {
@@ -30,7 +30,7 @@ func masterOf(b binlog.Batch) binlog.NodeID {
 func (n *Node) saveFollowed(master binlog.NodeID) error {
 	note, _ := json.Marshal(followedNote{Version: noteVersion, Master: master}) // it always encodes
 	_, err := n.store.Write(func(tx *engine.Tx) error {
-		tx.SetNote(followedNoteName, note)
+		tx.SetLocalMeta(followedNoteName, note)
 		return nil
 	})
 	return err

@@ -133,7 +133,7 @@ func (n *Node) clearTheWay(ctx context.Context, conn *transport.Conn, force bool
 		}
 		return terms{office: office{override: true, takeover: predecessor.Seen, predecessor: predecessor}, loss: loss}, nil
 	}
-	stream, err := conn.Open(ctx)
+	stream, err := conn.OpenStream(ctx)
 	if err != nil {
 		predecessor.Seen = errors.Is(err, transport.ErrNoStream)
 		return overriding(err)
@@ -166,7 +166,7 @@ func (n *Node) clearTheWay(ctx context.Context, conn *transport.Conn, force bool
 	default:
 		yield, cancel := context.WithTimeout(ctx, yieldTime)
 		defer cancel()
-		last, err := conn.Ask(yield, stream.Subjects.Yield(), wire.Ask{})
+		last, err := conn.RequestHeartbeat(yield, stream.Subjects.Handover(), wire.HeartbeatRequest{})
 		if err == nil && !last.Gone {
 			return terms{}, fmt.Errorf("the feed's writer at %s does not hand over: stop it first if it is a relay, a sidecar or a --failover leader, or wait a few seconds if it has just been promoted", last.Address)
 		}
@@ -184,21 +184,21 @@ func (n *Node) clearTheWay(ctx context.Context, conn *transport.Conn, force bool
 
 // findMaster asks for the feed's writer for the whole of askTime, since one that
 // is reconnecting to the broker is alive too.
-func findMaster(ctx context.Context, conn *transport.Conn, stream *transport.Stream) (wire.Beat, error) {
+func findMaster(ctx context.Context, conn *transport.Conn, stream *transport.Stream) (wire.Heartbeat, error) {
 	asking, cancel := context.WithTimeout(ctx, askTime)
 	defer cancel()
-	for again := true; again; again = transport.Pause(asking, pollEvery) {
-		if beat, err := conn.Ask(asking, stream.Subjects.Ask(), wire.Ask{}); !errors.Is(err, transport.ErrNoSource) {
+	for again := true; again; again = transport.Sleep(asking, pollEvery) {
+		if beat, err := conn.RequestHeartbeat(asking, stream.Subjects.HeartbeatRequest(), wire.HeartbeatRequest{}); !errors.Is(err, transport.ErrNoSource) {
 			return beat, err
 		}
 	}
 	// The silence may have been the broker's, so the last word follows an answer from it.
-	if _, err := conn.Open(ctx); err != nil {
-		return wire.Beat{}, err
+	if _, err := conn.OpenStream(ctx); err != nil {
+		return wire.Heartbeat{}, err
 	}
 	asking, cancel = context.WithTimeout(ctx, askTime/4)
 	defer cancel()
-	return conn.Ask(asking, stream.Subjects.Ask(), wire.Ask{})
+	return conn.RequestHeartbeat(asking, stream.Subjects.HeartbeatRequest(), wire.HeartbeatRequest{})
 }
 
 // liveMaster returns the address of the home feed's writer, if one answers.
@@ -208,7 +208,7 @@ func (n *Node) liveMaster(ctx context.Context) (address string, alive bool) {
 		return "", false
 	}
 	defer conn.Close()
-	stream, err := conn.Open(ctx)
+	stream, err := conn.OpenStream(ctx)
 	if err != nil {
 		return "", false
 	}

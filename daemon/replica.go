@@ -36,10 +36,10 @@ func (n *Node) replica(ctx context.Context) (roleFunc, error) {
 				o.tell(errors.New("this replica has just begun a new COPY: try again"))
 				return n.replica, nil
 			}
-			err = n.store.Settle()
+			err = n.store.AcceptPartialCopy()
 		}
 		if err == nil && n.flaw() != nil {
-			err = n.store.Revise()
+			err = n.store.NewEdition()
 		}
 		if err == nil && n.store.State().Mirrored {
 			_, err = n.store.Write(func(tx *engine.Tx) error {
@@ -118,7 +118,7 @@ func catchUp(ctx context.Context, s *sink.Sink, target sink.Prober) error {
 			return err
 		}
 		err := cmp.Or(before, target.Probe(ctx))
-		if err == nil || !transport.Pause(ctx, pollEvery) {
+		if err == nil || !transport.Sleep(ctx, pollEvery) {
 			return err
 		}
 	}
@@ -143,7 +143,7 @@ func (t *replicaTarget) Checkpoint(context.Context) (binlog.Checkpoint, error) {
 		t.begun = true
 		return state.Checkpoint, nil
 	}
-	return state.Checkpoint, t.store.Failure()
+	return state.Checkpoint, t.store.WriteError()
 }
 
 func (t *replicaTarget) checkIncarnation() error {

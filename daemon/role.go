@@ -101,7 +101,7 @@ type roleNote struct {
 	ForcedAt time.Time `json:"forced_at,omitzero"`
 }
 
-const roleNoteName = engine.LocalNotes + "role"
+const roleNoteName = engine.NodeMetaPrefix + "role"
 
 // home returns the URL of the feed that the node follows or leads.
 func (n *Node) home() string { return cmp.Or(n.feeds.followed, n.feeds.own) }
@@ -121,7 +121,7 @@ func (n *Node) saveRole(role Role, forced bool) error {
 		note.ForcedAt = time.Now()
 	}
 	encoded, _ := json.Marshal(note) // it always encodes
-	_, err := n.store.Write(func(tx *engine.Tx) error { tx.SetNote(roleNoteName, encoded); return nil })
+	_, err := n.store.Write(func(tx *engine.Tx) error { tx.SetLocalMeta(roleNoteName, encoded); return nil })
 	return err
 }
 
@@ -172,20 +172,20 @@ func (n *Node) firstRole() (roleFunc, error) {
 
 // printable returns a feed's URL without its credentials.
 func printable(url string) string {
-	if address, err := transport.Parse(url); err == nil {
+	if address, err := transport.ParseAddress(url); err == nil {
 		return address.String()
 	}
 	return ""
 }
 
 func feedName(url string) string {
-	address, _ := transport.Parse(url) // Config.check has passed it
+	address, _ := transport.ParseAddress(url) // Config.check has passed it
 	return address.Name
 }
 
 // dial opens a connection of the node's own to its home feed.
 func (n *Node) dial(purpose string) (*transport.Conn, error) {
-	address, err := transport.Parse(n.home())
+	address, err := transport.ParseAddress(n.home())
 	if err != nil {
 		return nil, err
 	}

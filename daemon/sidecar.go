@@ -36,7 +36,7 @@ func (n *Node) sidecarRole(assigned bool) (roleFunc, error) {
 		return nil, fmt.Errorf("--upstream, or slaveof in the config file, names this node itself (%s): name the SSDB, or change --listen", upstream.Addr)
 	case given:
 		return n.sidecar(upstream), n.store.State().CanLead()
-	case progress.Begun() && !assigned:
+	case progress.Started() && !assigned:
 		return nil, fmt.Errorf("%s is a sidecar's folder: serve it with --upstream, and make it a master with `ssdbjet promote`", n.config.Dir)
 	}
 	return nil, nil
@@ -55,11 +55,11 @@ func (n *Node) sidecar(upstream sidecar.Upstream) roleFunc {
 			admit: func() error {
 				return fmt.Errorf("this node is a sidecar: send writes to the SSDB at %s", upstream.Addr)
 			},
-			readable: follower.Whole,
+			readable: follower.Complete,
 		}
 		o := office{keepExpired: true, upstream: l}
 		if err = n.followSSDB(ctx, l, o, d); errors.As(err, new(*source.FencedError)) {
-			if _, err := n.store.Write(sidecar.End); err != nil {
+			if _, err := n.store.Write(sidecar.EndLink); err != nil {
 				return nil, err
 			}
 		}
@@ -87,13 +87,13 @@ func (n *Node) followSSDB(ctx context.Context, l *sidecarLink, o office, d duty)
 		}
 	}()
 	// The feed opens only after the first COPY, so no sink ever holds a part of it.
-	if !l.Follower.Status().Whole {
+	if !l.Follower.Status().Complete {
 		n.duty.Store(&d)
-		if _, err := n.store.Lead(engine.Lead{KeepExpired: true}); err != nil {
+		if _, err := n.store.Lead(engine.LeadOptions{KeepExpired: true}); err != nil {
 			return err
 		}
 		follow()
-		if n.settled(); l.AwaitWhole(ctx) != nil {
+		if n.settled(); l.AwaitComplete(ctx) != nil {
 			return nil
 		}
 		if _, err := n.store.Write(func(tx *engine.Tx) error { tx.DropOutbox(); return nil }); err != nil {
@@ -153,7 +153,7 @@ func (l *sidecarLink) Trouble() string {
 
 // Verify holds every row against SSDB.
 func (l *sidecarLink) Verify(ctx context.Context, progress func(float64), differ func(binlog.Key, string)) error {
-	_, err := l.Follower.Verify(ctx, sidecar.Observer{Progress: progress, Differ: func(d sidecar.Difference) { differ(d.Key, d.How) }})
+	_, err := l.Follower.Verify(ctx, sidecar.Observer{Progress: progress, OnDifference: func(d sidecar.Difference) { differ(d.Key, d.How) }})
 	return err
 }
 
@@ -166,7 +166,7 @@ func (l *sidecarLink) resync(mode ResyncMode) error {
 
 func (l *sidecarLink) promote(ctx context.Context, force bool) (string, error) {
 	if err := l.Promote(ctx, force); err != nil {
-		if l.bySlaveof && !l.Whole() {
+		if l.bySlaveof && !l.Complete() {
 			err = fmt.Errorf("%w; the command `slaveof no one` gives the copy up, and makes this node an empty master", err)
 		}
 		return "", err
@@ -178,7 +178,7 @@ func (l *sidecarLink) promote(ctx context.Context, force bool) (string, error) {
 	if l.Follower.Status().Mixed {
 		loss += "; a new COPY was due or unfinished, so some rows may be older, and queues may hold items that SSDB had popped"
 	}
-	if caveats := l.Caveats(); caveats != "" {
+	if caveats := l.PromotionWarnings(); caveats != "" {
 		loss += "; " + caveats
 	}
 	select {

@@ -31,7 +31,7 @@ func (c clientSide) undoSlaveof(ctx context.Context) error {
 	switch {
 	case err != nil:
 		return err
-	case progress.Whole:
+	case progress.Complete:
 		return errWholeCopy
 	case c.config.Upstream != "":
 		return errors.New("--upstream, or slaveof in the config file, makes this node a sidecar: for a master, start it without that in an empty --dir")
@@ -63,21 +63,21 @@ func (n *Node) discardFirstCopy() error {
 	if err != nil {
 		return err
 	}
-	if progress.Whole {
+	if progress.Complete {
 		return errWholeCopy // the COPY has ended this very moment
 	}
-	if _, err := n.store.Lead(engine.Lead{KeepExpired: true}); err != nil {
+	if _, err := n.store.Lead(engine.LeadOptions{KeepExpired: true}); err != nil {
 		return err
 	}
 	defer n.store.StepDown()
-	if progress.Begun() {
-		if err := sidecar.Discard(n.store); err != nil {
+	if progress.Started() {
+		if err := sidecar.DiscardPartialCopy(n.store); err != nil {
 			return err
 		}
 	}
 	_, err = n.store.Write(func(tx *engine.Tx) error {
-		tx.SetNote(slaveofNoteName, nil)
-		sidecar.Forget(tx)
+		tx.SetLocalMeta(slaveofNoteName, nil)
+		sidecar.ResetProgress(tx)
 		// No sink is to see the rows that came and went.
 		tx.DropOutbox()
 		return nil

@@ -19,7 +19,7 @@ type slaveofNote struct {
 	sidecar.Upstream
 }
 
-const slaveofNoteName = engine.LocalNotes + "slaveof"
+const slaveofNoteName = engine.NodeMetaPrefix + "slaveof"
 
 // upstream returns the SSDB that the flag names, or else the one that slaveof did.
 func (n *Node) upstream() (sidecar.Upstream, error) {
@@ -58,8 +58,8 @@ func (c clientSide) Slaveof(ctx context.Context, args []string) error {
 	}
 	note, _ := json.Marshal(slaveofNote{noteVersion, upstream}) // it always encodes
 	_, err = c.store.Write(func(tx *engine.Tx) error {
-		if tx.SetNote(slaveofNoteName, note); role != RoleSidecar {
-			sidecar.Forget(tx)
+		if tx.SetLocalMeta(slaveofNoteName, note); role != RoleSidecar {
+			sidecar.ResetProgress(tx)
 		}
 		return nil
 	})

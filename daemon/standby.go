@@ -44,7 +44,7 @@ func memberOf(s engine.State) lease.Member {
 // ownFitness returns the facts that the node knows without asking anyone.
 func (c *contender) ownFitness() fitness {
 	s := c.store.State()
-	f := fitness{unfinished: s.CanLead(), flaw: c.flaw(), failure: c.store.Failure(), self: memberOf(s)}
+	f := fitness{unfinished: s.CanLead(), flaw: c.flaw(), failure: c.store.WriteError(), self: memberOf(s)}
 	for _, l := range c.duty.Load().links {
 		// A sink's status has only the text of its error.
 		if status := l.Status(); status.State == sink.OutOfSync && strings.Contains(status.Reason, codec.ErrVersion.Error()) {
@@ -59,7 +59,7 @@ func (c *contender) describe(stopping bool) lease.Member {
 	f := c.ownFitness()
 	m := f.self
 	m.Address = c.advertised()
-	m.Fit = f.objection() == nil && !c.shutOut.Load() && !stopping
+	m.Eligible = f.objection() == nil && !c.shutOut.Load() && !stopping
 	m.Holder = c.lease.Held()
 	for _, l := range c.duty.Load().links {
 		m.InSync = l.Status().State == sink.Sync
@@ -88,7 +88,7 @@ func (c *contender) reach(ctx context.Context, r lease.Record) (lease.Member, er
 	}
 	ctx, cancel := context.WithTimeout(ctx, c.config.Lease/2)
 	defer cancel()
-	stream, err := c.conn.Open(ctx)
+	stream, err := c.conn.OpenStream(ctx)
 	if errors.Is(err, transport.ErrNoStream) {
 		return self, nil
 	} else if err != nil {

@@ -96,7 +96,7 @@ func (n *Node) Status() Status {
 		s.Publishing, s.Sinks = append(s.Publishing, src.Status()), append(s.Sinks, src.Sinks()...)
 	}
 	s.Sinks = append(s.Sinks, n.slaves()...)
-	trouble := cmp.Or(n.store.Damage(), n.store.Failure(), n.unproven(d))
+	trouble := cmp.Or(n.store.Damage(), n.store.WriteError(), n.unproven(d))
 	for _, l := range d.links {
 		status := n.linkStatus(l)
 		if s.Following = append(s.Following, status); d.role == RoleMaster {

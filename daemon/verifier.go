@@ -29,7 +29,7 @@ func (v *verifier) begin(ctx context.Context, gentle bool) (done func(), err err
 		defer v.waiting.Add(-1)
 	}
 	for !v.running.TryLock() {
-		if !transport.Pause(ctx, 20*time.Millisecond) {
+		if !transport.Sleep(ctx, 20*time.Millisecond) {
 			return nil, ctx.Err()
 		}
 	}
@@ -49,7 +49,7 @@ type findingNote struct {
 const findingNoteName = "verify"
 
 func (n *Node) loadFinding() error {
-	_ = n.store.Hole() // from now on Damage tells of it
+	_ = n.store.LostWrites() // from now on Damage tells of it
 	note, found, err := loadNote[findingNote](n, findingNoteName)
 	if found {
 		note.Verdict.unsound = note.Unsound
@@ -69,7 +69,7 @@ func (n *Node) record(verdict Verdict) {
 	} else if n.verifier.wrong() == 0 {
 		return
 	}
-	if _, err := n.store.Write(func(tx *engine.Tx) error { tx.SetNote(findingNoteName, note); return nil }); err != nil {
+	if _, err := n.store.Write(func(tx *engine.Tx) error { tx.SetLocalMeta(findingNoteName, note); return nil }); err != nil {
 		n.log.Error("cannot store the result of verify: verify again after a restart", "error", err)
 	}
 }
@@ -110,7 +110,7 @@ func (n *Node) linkStatus(l link) Link {
 
 // keepVerifying runs Config.VerifyEvery.
 func (n *Node) keepVerifying(ctx context.Context) error {
-	for transport.Pause(ctx, n.config.VerifyEvery) {
+	for transport.Sleep(ctx, n.config.VerifyEvery) {
 		verdict, err := n.Verify(ctx, VerifyOptions{Local: len(n.duty.Load().links) == 0, gentle: true})
 		switch {
 		case ctx.Err() != nil:

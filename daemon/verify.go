@@ -123,7 +123,7 @@ func (i *inspection) pace(ctx context.Context, stage string, done float64) error
 		i.options.Progress(stage, done)
 	}
 	if i.options.gentle && !i.verifier.awaited() {
-		transport.Pause(ctx, min(gentleRest*time.Since(i.rested), time.Second))
+		transport.Sleep(ctx, min(gentleRest*time.Since(i.rested), time.Second))
 		i.rested = time.Now()
 	}
 	return ctx.Err()
@@ -174,7 +174,7 @@ func (i *inspection) run(ctx context.Context) (err error) {
 // repair derives sizes and indexes anew, and leaves rows to a COPY in place, which
 // alone can install them at exactly the right position.
 func (i *inspection) repair(ctx context.Context) error {
-	if err := i.store.Mend(i.faults); err != nil || !i.rowsDiffer {
+	if err := i.store.Repair(i.faults); err != nil || !i.rowsDiffer {
 		return err
 	}
 	if err := i.duty.resync(ResyncPlain); err != nil {

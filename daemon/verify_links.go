@@ -35,7 +35,7 @@ func (i *inspection) compare(ctx context.Context, l link, differ func(binlog.Key
 	if at := slices.Index(i.duty.links, l); before.Kind == "mirror" {
 		url = i.feeds.mirrors[at]
 	}
-	address, err := transport.Parse(url)
+	address, err := transport.ParseAddress(url)
 	if err != nil {
 		return err
 	}
@@ -44,13 +44,13 @@ func (i *inspection) compare(ctx context.Context, l link, differ func(binlog.Key
 		return err
 	}
 	defer conn.Close()
-	stream, err := conn.Open(ctx)
+	stream, err := conn.OpenStream(ctx)
 	if err != nil {
 		return err
 	}
 	c := verify.Comparison{
-		Store: i.store, Pace: pace, Differ: differ,
-		Source: chunk.Copier{Conn: conn, Subject: stream.Subjects.Copy(), Sink: chunk.VerifyPrefix + i.store.State().Node.String()},
+		Store: i.store, Pace: pace, OnDifference: differ,
+		Source: chunk.Client{Conn: conn, Subject: stream.Subjects.Copy(), Sink: chunk.VerifyPrefix + i.store.State().Node.String()},
 		Catchup: func(ctx context.Context) error {
 			err := i.catchup(ctx, l, "waiting")
 			if err == nil && l.Status().OutOfSyncCount != before.OutOfSyncCount {
@@ -83,7 +83,7 @@ func (i *inspection) catchup(ctx context.Context, l link, stage string) error {
 		if i.Node.duty.Load().role != i.duty.role || s.State == sink.Disconnected || time.Since(moved) > standstillTime {
 			return fmt.Errorf("cannot compare with %s, whose link is %s (%s): verify again once it is in SYNC", s.Feed, s.State, s.Reason)
 		}
-		if !transport.Pause(ctx, 50*time.Millisecond) || i.pace(ctx, stage, s.Copy.Progress) != nil {
+		if !transport.Sleep(ctx, 50*time.Millisecond) || i.pace(ctx, stage, s.Copy.Progress) != nil {
 			return ctx.Err()
 		}
 	}
@@ -93,7 +93,7 @@ func (i *inspection) catchup(ctx context.Context, l link, stage string) error {
 func (i *inspection) deliver(ctx context.Context, address string) error {
 	goal, began := i.store.State().Position, time.Now()
 	var seen binlog.Position
-	for moved := began; transport.Pause(ctx, 20*time.Millisecond); {
+	for moved := began; transport.Sleep(ctx, 20*time.Millisecond); {
 		sinks := i.duty.source.Sinks()
 		at := slices.IndexFunc(sinks, func(s source.SinkStatus) bool { return s.Kind == "mirror" && s.Name == address })
 		if at < 0 {

@@ -26,7 +26,7 @@ type follower struct {
 	machine machine
 	beats   *nats.Subscription
 	answers answers
-	roamer  transport.Roamer
+	roamer  transport.Reconnector
 
 	replace  bool // the next COPY may be of another dataset
 	stale    bool // Apply has failed, so the machine may be ahead of the target
@@ -154,9 +154,9 @@ func (f *follower) follow(ctx context.Context) error {
 			return refusal{err}
 		}
 	}
-	link := f.conn.Link()
-	stream, err := f.conn.Open(ctx)
-	if f.roamer.Note(f.conn, err); err != nil {
+	link := f.conn.ConnectionID()
+	stream, err := f.conn.OpenStream(ctx)
+	if f.roamer.Observe(f.conn, err); err != nil {
 		return err
 	}
 	if err := f.listen(stream.Subjects); err != nil {
@@ -219,11 +219,11 @@ func (f *follower) listen(subjects transport.Subjects) (err error) {
 			return err
 		}
 	}
-	if f.beats == nil || f.beats.Subject != subjects.Beat() {
+	if f.beats == nil || f.beats.Subject != subjects.Heartbeat() {
 		if f.beats != nil {
 			_ = f.beats.Unsubscribe() // fails only once the connection is closed
 		}
-		if f.beats, err = f.conn.NATS.Subscribe(subjects.Beat(), f.onBeat); err != nil {
+		if f.beats, err = f.conn.NATS.Subscribe(subjects.Heartbeat(), f.onBeat); err != nil {
 			return err
 		}
 		f.update(func(*gauge) { f.subjects = subjects })

@@ -28,7 +28,7 @@ type gauge struct {
 	tail    binlog.Position
 	changes uint64
 
-	beat      wire.Beat
+	beat      wire.Heartbeat
 	heard     time.Time // how recent beat is known to be, which may be long before it arrived
 	heardOn   uint64
 	refused   string // what a source that was turned away says
@@ -47,9 +47,9 @@ func (g *gauge) lag() uint64 {
 	return newest - min(newest, g.at.Position.Seq)
 }
 
-func (g *gauge) hear(beat wire.Beat, link uint64, now time.Time) {
+func (g *gauge) hear(beat wire.Heartbeat, link uint64, now time.Time) {
 	if beat.Refused {
-		g.refused, g.refusedAt = beat.Trouble, now
+		g.refused, g.refusedAt = beat.StaleReason, now
 		return
 	}
 	// A writer that has handed over may have its last word after its successor's first.
@@ -65,7 +65,7 @@ func (g *gauge) hear(beat wire.Beat, link uint64, now time.Time) {
 			g.since = g.heard // the sink is only known to have been current then
 		}
 	}
-	if beat.Eager {
+	if beat.WantsFrequentReports {
 		g.eagerTill = now.Add(eagerFor)
 	}
 	g.beat, g.heard, g.heardOn = beat, made, link
@@ -132,8 +132,8 @@ func (g *gauge) status(now time.Time, link uint64, down error) Status {
 		s.State, s.Reason = Init, "finding its place in the feed"
 	case heard && silent && !g.beat.Gone && g.congested(now):
 		s.State, s.Reason = Init, slowLink
-	case silent && !g.beat.Gone && g.beat.Trouble != "" && now.Sub(g.arrived) < silentAfter:
-		s.State, s.Reason = Disconnected, "the feed's source is not up to date: "+g.beat.Trouble
+	case silent && !g.beat.Gone && g.beat.StaleReason != "" && now.Sub(g.arrived) < silentAfter:
+		s.State, s.Reason = Disconnected, "the feed's source is not up to date: "+g.beat.StaleReason
 	case !heard:
 		s.State, s.Reason = Disconnected, "the feed's source has not been heard yet: check that it runs and can reach NATS, and this user's permissions"
 	case g.beat.Gone:
@@ -145,8 +145,8 @@ func (g *gauge) status(now time.Time, link uint64, down error) Status {
 	case g.beat.Newest.Epoch != g.at.Position.Epoch:
 		// The source may have gone back in time, and this copy be on the branch that it left.
 		s.State, s.Reason = Init, "the feed's source has begun a new epoch, which this copy has yet to reach"
-	case g.beat.Trouble != "":
-		s.State, s.Reason = Disconnected, "the feed's source is not up to date: "+g.beat.Trouble
+	case g.beat.StaleReason != "":
+		s.State, s.Reason = Disconnected, "the feed's source is not up to date: "+g.beat.StaleReason
 	case g.stuck(now):
 		s.State, s.Reason = g.explainStuck(now)
 	case g.lapse != "":

@@ -18,13 +18,13 @@ var (
 func syncedGauge() gauge {
 	g := gauge{state: Sync, at: binlog.Checkpoint{Dataset: 7, Position: here, Cursor: binlog.EndKey()}}
 	g.answered(noon)
-	g.hear(wire.Beat{Dataset: 7, Writer: 1, Newest: here, Acked: here}, 0, noon)
+	g.hear(wire.Heartbeat{Dataset: 7, Writer: 1, Newest: here, Acked: here}, 0, noon)
 	return g
 }
 
 func TestSyncNeedsALiveSourceOfTheSameData(t *testing.T) {
 	for name, c := range map[string]struct {
-		beat   *wire.Beat
+		beat   *wire.Heartbeat
 		after  time.Duration
 		link   uint64
 		down   error
@@ -35,13 +35,13 @@ func TestSyncNeedsALiveSourceOfTheSameData(t *testing.T) {
 		"silent":             {after: time.Minute, state: Disconnected, reason: "silent for 1m0s"},
 		"broker away":        {down: errors.New("no route"), state: Disconnected, reason: "no route"},
 		"just reconnected":   {link: 1, state: Init},
-		"source stopped":     {beat: &wire.Beat{Dataset: 7, Writer: 1, Gone: true}, state: Disconnected, reason: "stopped"},
-		"predecessor's end":  {beat: &wire.Beat{Dataset: 7, Writer: 2, Gone: true}, state: Sync},
-		"source rolled back": {beat: &wire.Beat{Dataset: 7, Newest: binlog.Position{Epoch: 2, Seq: 10}}, state: Init, reason: "new epoch"},
-		"other dataset":      {beat: &wire.Beat{Dataset: 8}, state: OutOfSync, reason: "dataset"},
-		"stale relay":        {beat: &wire.Beat{Dataset: 7, Newest: here, Trouble: "cut off"}, state: Disconnected, reason: "cut off"},
-		"stranger refused":   {beat: &wire.Beat{Refused: true, Trouble: "not mine"}, state: Sync},
-		"only a stranger":    {beat: &wire.Beat{Refused: true, Trouble: "not mine"}, after: time.Minute, state: OutOfSync, reason: "not mine"},
+		"source stopped":     {beat: &wire.Heartbeat{Dataset: 7, Writer: 1, Gone: true}, state: Disconnected, reason: "stopped"},
+		"predecessor's end":  {beat: &wire.Heartbeat{Dataset: 7, Writer: 2, Gone: true}, state: Sync},
+		"source rolled back": {beat: &wire.Heartbeat{Dataset: 7, Newest: binlog.Position{Epoch: 2, Seq: 10}}, state: Init, reason: "new epoch"},
+		"other dataset":      {beat: &wire.Heartbeat{Dataset: 8}, state: OutOfSync, reason: "dataset"},
+		"stale relay":        {beat: &wire.Heartbeat{Dataset: 7, Newest: here, StaleReason: "cut off"}, state: Disconnected, reason: "cut off"},
+		"stranger refused":   {beat: &wire.Heartbeat{Refused: true, StaleReason: "not mine"}, state: Sync},
+		"only a stranger":    {beat: &wire.Heartbeat{Refused: true, StaleReason: "not mine"}, after: time.Minute, state: OutOfSync, reason: "not mine"},
 	} {
 		g, now := syncedGauge(), noon.Add(c.after)
 		if c.beat != nil {
@@ -64,7 +64,7 @@ func TestLag(t *testing.T) {
 	// An hour without writes is no lag, also when the next write's beat comes first.
 	later, ahead := noon.Add(time.Hour), binlog.Position{Epoch: 1, Seq: 15}
 	g.answered(later)
-	g.hear(wire.Beat{Dataset: 7, Newest: ahead, NewestTime: int64(100 * time.Second)}, 0, later)
+	g.hear(wire.Heartbeat{Dataset: 7, Newest: ahead, NewestTime: int64(100 * time.Second)}, 0, later)
 	want(later.Add(time.Second), 5, 1)
 
 	applied := func(seq uint64, made time.Duration) {

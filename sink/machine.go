@@ -85,7 +85,7 @@ func (m *machine) needsFeed() bool {
 // takeRun queues the commits of a run that are new. This is the one check that
 // catches a trimmed or recreated stream, a source that was rolled back, and a
 // writer that should not be.
-func (m *machine) takeRun(run wire.Run, streamSeq uint64) {
+func (m *machine) takeRun(run wire.CommitGroup, streamSeq uint64) {
 	if m.opening || m.broken != nil {
 		return
 	}

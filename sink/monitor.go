@@ -28,11 +28,11 @@ type answers struct {
 func (f *follower) monitor(ctx context.Context) {
 	var received uint64
 	warned := map[string]time.Time{}
-	for transport.Pause(ctx, askEvery) {
+	for transport.Sleep(ctx, askEvery) {
 		f.ask()
 		now := time.Now()
 		before := received
-		received = f.conn.Received()
+		received = f.conn.BytesReceived()
 		var trouble string
 		f.update(func(g *gauge) {
 			if received-before > busyBytes/2 {
@@ -72,7 +72,7 @@ func (f *follower) ask() {
 	}
 	replyTo := f.answers.inbox + strconv.FormatInt(int64(time.Since(f.answers.origin)), 10)
 	// A question that is lost shows as a source that is silent.
-	_ = f.conn.NATS.PublishRequest(subjects.Ask(), replyTo, wire.Marshal(wire.Ask{}))
+	_ = f.conn.NATS.PublishRequest(subjects.HeartbeatRequest(), replyTo, wire.Marshal(wire.HeartbeatRequest{}))
 }
 
 func (f *follower) onAnswer(msg *nats.Msg) {
@@ -85,14 +85,14 @@ func (f *follower) onAnswer(msg *nats.Msg) {
 	if err != nil {
 		return
 	}
-	if beat, err := wire.Unmarshal[wire.Beat](msg.Data); err == nil {
+	if beat, err := wire.Unmarshal[wire.Heartbeat](msg.Data); err == nil {
 		f.hearAnswer(beat, f.answers.origin.Add(time.Duration(elapsed)))
 	}
 }
 
 // hearAnswer takes the answer to a question that was sent at asked.
-func (s *Sink) hearAnswer(beat wire.Beat, asked time.Time) {
-	link := s.conn.Link()
+func (s *Sink) hearAnswer(beat wire.Heartbeat, asked time.Time) {
+	link := s.conn.ConnectionID()
 	s.update(func(g *gauge) {
 		if !beat.Refused {
 			g.answered(asked)
@@ -102,11 +102,11 @@ func (s *Sink) hearAnswer(beat wire.Beat, asked time.Time) {
 }
 
 func (f *follower) onBeat(msg *nats.Msg) {
-	beat, err := wire.Unmarshal[wire.Beat](msg.Data)
+	beat, err := wire.Unmarshal[wire.Heartbeat](msg.Data)
 	if err != nil {
 		return
 	}
-	link := f.conn.Link()
+	link := f.conn.ConnectionID()
 	var unanswered bool
 	f.update(func(g *gauge) {
 		now := time.Now()
@@ -114,7 +114,7 @@ func (f *follower) onBeat(msg *nats.Msg) {
 		unanswered = now.Sub(g.heard) > askEvery
 	})
 	switch {
-	case beat.Eager:
+	case beat.WantsFrequentReports:
 		f.report(false)
 	case unanswered && !beat.Refused:
 		// The source has just begun, or the broker still gives half of the questions

@@ -62,7 +62,7 @@ func deliver[T any](ctx context.Context, to chan<- delivery[T], value T, err err
 }
 
 type numberedRun struct {
-	wire.Run
+	wire.CommitGroup
 	seq uint64
 }
 
@@ -73,7 +73,7 @@ func newSession(ctx context.Context, f *follower, link uint64, subjects transpor
 	if after := f.machine.nextChunk(); !after.IsEnd() {
 		s.chunks = make(chan delivery[chunk.Chunk], 8)
 		scanner, _ := f.config.Target.(Scanner)
-		c := &chunk.Copier{Conn: f.conn, Subject: subjects.Copy(), Sink: f.config.ID}
+		c := &chunk.Client{Conn: f.conn, Subject: subjects.Copy(), Sink: f.config.ID}
 		if scanner != nil {
 			c.Scan = scanner.Scan
 		}
@@ -136,7 +136,7 @@ func (s *session) read(stream *transport.Stream, tail transport.Tail) error {
 
 // look reads the stream's tail as it is now.
 func (s *session) look() (*transport.Stream, transport.Tail, error) {
-	stream, err := s.conn.Open(s.ctx)
+	stream, err := s.conn.OpenStream(s.ctx)
 	if err != nil {
 		return nil, transport.Tail{}, err
 	}
@@ -233,7 +233,7 @@ func (s *session) settle(b binlog.Batch) {
 // takeRuns takes a run, and those that wait behind it.
 func (s *session) takeRuns(d delivery[numberedRun]) error {
 	for changes, runs := 0, 1; d.err == nil; runs++ {
-		s.machine.takeRun(d.value.Run, d.value.seq)
+		s.machine.takeRun(d.value.CommitGroup, d.value.seq)
 		s.moved, s.stalls = time.Now(), 0
 		changes += int(d.value.End.Seq - d.value.Prev.Seq)
 		if len(s.runs) == 0 || changes >= batchChanges || runs >= batchRuns || d.value.Bytes > wire.MaxMessage {
@@ -262,16 +262,16 @@ func (s *session) takeChunk(d delivery[chunk.Chunk]) error {
 // check ends a session whose feed has fallen quiet although it has more. That is
 // how a gap is noticed when nothing more is written.
 func (s *session) check() error {
-	if err := s.conn.Down(); err != nil {
+	if err := s.conn.Unavailable(); err != nil {
 		return err
-	} else if s.conn.Link() != s.link {
+	} else if s.conn.ConnectionID() != s.link {
 		return errAgain
 	}
 	if err := s.probe(); err != nil {
 		return err
 	}
 	// On a slow link one run may take minutes, and a look would queue behind it.
-	if received := s.conn.Received(); received-s.received > busyBytes {
+	if received := s.conn.BytesReceived(); received-s.received > busyBytes {
 		s.received, s.moved = received, time.Now()
 	}
 	m := &s.machine

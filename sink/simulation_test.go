@@ -45,7 +45,7 @@ type world struct {
 	edition  binlog.Edition
 
 	// The stream holds the runs from first on.
-	stream []wire.Run
+	stream []wire.CommitGroup
 	first  int
 
 	machine  machine
@@ -136,16 +136,16 @@ func (w *world) request(busy bool) {
 	if after.IsEnd() {
 		return
 	}
-	summary := chunk.Summary{Limit: 1 + w.rng.IntN(1500)}
+	summary := chunk.DigestBuilder{Limit: 1 + w.rng.IntN(1500)}
 	w.target.scan(after, summary.Add)
 	digests := summary.Digests()
 	for n := 1 + w.rng.IntN(3); n > 0 && len(digests) > 0; n-- {
-		var cutter chunk.Cutter
+		var cutter chunk.Builder
 		cutter.Reset(after, digests, 40+w.rng.IntN(400))
 		w.states[w.head()].scan(after, cutter.Add)
 		after, digests, _ = cutter.Finish()
 		w.flush()
-		c, whole, err := new(chunk.Receiver).Add(cutter.Messages(chunk.Origin{Dataset: simulatedDataset, Edition: w.edition, Position: w.head(), StreamSeq: uint64(len(w.stream))})[0])
+		c, whole, err := new(chunk.Receiver).Add(cutter.Messages(chunk.SnapshotInfo{Dataset: simulatedDataset, Edition: w.edition, Position: w.head(), StreamSeq: uint64(len(w.stream))})[0])
 		if !whole {
 			w.t.Fatal(err)
 		}

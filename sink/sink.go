@@ -109,7 +109,7 @@ type order struct{ replace bool }
 // New connects to the feed's broker; one that is away is no error. The Sink
 // does nothing until Run, which must be called, since it closes the connection.
 func New(c Config) (*Sink, error) {
-	address, err := transport.Parse(c.Feed)
+	address, err := transport.ParseAddress(c.Feed)
 	if err != nil {
 		return nil, err
 	}
@@ -133,7 +133,7 @@ func (s *Sink) Run(ctx context.Context) error {
 	}
 	var reports sync.WaitGroup
 	reports.Go(func() {
-		for transport.Pause(ctx, reportEvery) {
+		for transport.Sleep(ctx, reportEvery) {
 			s.report(false)
 		}
 	})

@@ -73,7 +73,7 @@ func (s *Sink) Status() Status {
 }
 
 func (s *Sink) watch() (Status, <-chan struct{}) {
-	link, down := s.conn.Link(), s.conn.Down()
+	link, down := s.conn.ConnectionID(), s.conn.Unavailable()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	status := s.gauge.status(time.Now(), link, down)
@@ -147,7 +147,7 @@ func (s *Sink) report(gone bool) {
 	}
 	level, levelReason := s.config.reportedLevel()
 	// The source shows a sink whose reports are lost as silent.
-	_ = s.conn.NATS.Publish(subjects.Report(), wire.Marshal(wire.Report{
+	_ = s.conn.NATS.Publish(subjects.Report(), wire.Marshal(wire.SinkReport{
 		ID: s.config.ID, Name: s.config.Name, Kind: s.config.Kind, State: string(status.State), Reason: status.Reason,
 		Position: at.Position, Complete: at.Complete() && !owed, Progress: status.Copy.Progress,
 		LagSeconds: status.LagSeconds, Gaps: at.Gaps, Gone: gone, Level: level, LevelReason: levelReason,
@@ -189,7 +189,7 @@ func (s *Sink) askNewest(ctx context.Context) (binlog.Position, error) {
 	ctx, cancel := context.WithTimeout(ctx, silentAfter)
 	defer cancel()
 	asked := time.Now()
-	beat, err := s.conn.Ask(ctx, subjects.Ask(), wire.Ask{Fresh: true})
+	beat, err := s.conn.RequestHeartbeat(ctx, subjects.HeartbeatRequest(), wire.HeartbeatRequest{Fresh: true})
 	if err != nil {
 		return binlog.Position{}, err
 	}

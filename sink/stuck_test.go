@@ -10,10 +10,10 @@ import (
 )
 
 // beatAt returns the beat of a source that has made one change a second since noon.
-func beatAt(made time.Time) wire.Beat {
+func beatAt(made time.Time) wire.Heartbeat {
 	newest := here
 	newest.Seq += uint64(made.Sub(noon) / time.Second)
-	return wire.Beat{Dataset: 7, Writer: 1, Newest: newest, Acked: newest, NewestTime: made.UnixNano()}
+	return wire.Heartbeat{Dataset: 7, Writer: 1, Newest: newest, Acked: newest, NewestTime: made.UnixNano()}
 }
 
 // applyThrough applies that source's changes up to a time.
@@ -28,7 +28,7 @@ func second(n int) time.Time { return noon.Add(time.Duration(n) * time.Second) }
 func TestABeatThatWaitedInAQueueIsNotFresh(t *testing.T) {
 	g := syncedGauge()
 	g.answered(second(1))
-	g.hear(wire.Beat{Dataset: 7, Writer: 1, Newest: here, Acked: here}, 0, second(6))
+	g.hear(wire.Heartbeat{Dataset: 7, Writer: 1, Newest: here, Acked: here}, 0, second(6))
 	if s := g.status(second(6), 0, nil); s.State == Sync {
 		t.Errorf("an answer that took five seconds gives %+v", s)
 	}

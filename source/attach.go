@@ -25,13 +25,13 @@ type leadError struct{ error }
 // at the start and after any doubt.
 func (p *publisher) attach(ctx context.Context) error {
 	for {
-		stream, err := p.conn.Ensure(ctx, transport.Limits{
+		stream, err := p.conn.EnsureStream(ctx, transport.StreamOptions{
 			Retention: p.config.Retention,
 			Replicas:  p.config.Replicas,
 			Durable:   p.config.Strict && p.config.Prompt,
 			Logger:    p.log,
 		})
-		if p.roamer.Note(p.conn, err); err != nil {
+		if p.roamer.Observe(p.conn, err); err != nil {
 			return err
 		}
 		p.mu.Lock()
@@ -100,7 +100,7 @@ func (p *publisher) survey(ctx context.Context, stream *transport.Stream) (s sit
 	p.mu.Unlock()
 	if !p.desk.isOpen() && !s.takeover {
 		ask, cancel := context.WithTimeout(ctx, time.Second)
-		_, err := p.conn.Ask(ask, stream.Subjects.Ask(), wire.Ask{})
+		_, err := p.conn.RequestHeartbeat(ask, stream.Subjects.HeartbeatRequest(), wire.HeartbeatRequest{})
 		cancel()
 		s.rival = err == nil
 	}

@@ -31,7 +31,7 @@ func (s *Source) answer(ctx context.Context, r chunk.Request, send func([]byte) 
 	defer keepAlive.Wait()
 	defer cancel()
 	keepAlive.Go(func() {
-		for transport.Pause(ctx, time.Second) && send(chunk.Working()) == nil {
+		for transport.Sleep(ctx, time.Second) && send(chunk.KeepaliveMessage()) == nil {
 		}
 	})
 
@@ -39,7 +39,7 @@ func (s *Source) answer(ctx context.Context, r chunk.Request, send func([]byte) 
 	if speed := s.config.CopySpeed; speed > 0 {
 		size = int(min(chunkBytes, max(speed/4, 4096)))
 	}
-	var cutter chunk.Cutter
+	var cutter chunk.Builder
 	budget, began := int(min(r.Budget, maxBudget)), time.Now()
 	for last := false; !last; {
 		cutter.Reset(r.After, r.Digests, size)
@@ -51,7 +51,7 @@ func (s *Source) answer(ctx context.Context, r chunk.Request, send func([]byte) 
 		} else if !store.Complete() {
 			return errors.New("the source's own COPY is not finished")
 		}
-		origin := chunk.Origin{Dataset: store.Dataset, Edition: store.Edition, Node: store.Node, Position: store.Position, Mirrored: store.Mirrored, Level: store.Level}
+		origin := chunk.SnapshotInfo{Dataset: store.Dataset, Edition: store.Edition, Node: store.Node, Position: store.Position, Mirrored: store.Mirrored, Level: store.Level}
 		if len(r.After) == 0 {
 			origin.History = store.History
 		}

@@ -51,7 +51,7 @@ func (d *desk) open(subjects transport.Subjects) error {
 	d.shut()
 	d.subjects = subjects
 	for subject, handler := range map[string]nats.MsgHandler{
-		subjects.Copy(): d.onCopy, subjects.Ask(): d.onAsk, subjects.Yield(): d.onYield, subjects.Report(): d.onReport,
+		subjects.Copy(): d.onCopy, subjects.HeartbeatRequest(): d.onAsk, subjects.Handover(): d.onYield, subjects.Report(): d.onReport,
 	} {
 		// In a queue group, a deposed source and its successor do not both answer.
 		sub, err := d.conn.NATS.QueueSubscribe(subject, "source", handler)
@@ -92,7 +92,7 @@ func (d *desk) start(work func()) {
 func reply(msg *nats.Msg, data []byte) { _ = msg.Respond(data) }
 
 func (d *desk) onAsk(msg *nats.Msg) {
-	ask, err := wire.Unmarshal[wire.Ask](msg.Data)
+	ask, err := wire.Unmarshal[wire.HeartbeatRequest](msg.Data)
 	if err != nil {
 		return
 	}
@@ -120,7 +120,7 @@ func (d *desk) onAsk(msg *nats.Msg) {
 // onYield hands the feed over: the store stops taking writes, and the answer
 // goes out once all that it took is published, or cannot be.
 func (d *desk) onYield(msg *nats.Msg) {
-	if _, err := wire.Unmarshal[wire.Ask](msg.Data); err != nil {
+	if _, err := wire.Unmarshal[wire.HeartbeatRequest](msg.Data); err != nil {
 		return
 	}
 	d.mu.Lock()
@@ -143,7 +143,7 @@ func (d *desk) onYield(msg *nats.Msg) {
 }
 
 func (d *desk) onReport(msg *nats.Msg) {
-	if report, err := wire.Unmarshal[wire.Report](msg.Data); err == nil {
+	if report, err := wire.Unmarshal[wire.SinkReport](msg.Data); err == nil {
 		d.sinks.note(report, time.Now())
 	}
 }
@@ -171,13 +171,13 @@ func (d *desk) onCopy(msg *nats.Msg) {
 	}
 	request, err := chunk.ParseRequest(msg.Data)
 	if err != nil {
-		reply(msg, chunk.Refusal("the source cannot read the COPY request: "+err.Error()))
+		reply(msg, chunk.ErrorMessage("the source cannot read the COPY request: "+err.Error()))
 		return
 	}
 	// A sound replica would be marked as wrong, and could then not take over.
 	if d.config.Flaw != nil && strings.HasPrefix(request.Sink, chunk.VerifyPrefix) {
 		if flaw := d.config.Flaw(); flaw != nil {
-			reply(msg, chunk.Refusal("the source's own data is wrong, so a comparison proves nothing: mend the source or promote a replica; the source says: "+flaw.Error()))
+			reply(msg, chunk.ErrorMessage("the source's own data is wrong, so a comparison proves nothing: mend the source or promote a replica; the source says: "+flaw.Error()))
 			return
 		}
 	}
@@ -185,13 +185,13 @@ func (d *desk) onCopy(msg *nats.Msg) {
 	job := &copyJob{cancel, make(chan struct{}, chunk.Window)}
 	if !d.admit(request.Sink, job) {
 		cancel()
-		reply(msg, chunk.Refusal("the source is busy with other sinks' COPY"))
+		reply(msg, chunk.ErrorMessage("the source is busy with other sinks' COPY"))
 		return
 	}
 	d.start(func() {
 		defer d.dismiss(request.Sink, job)
 		if err := d.answer(ctx, request, msg.Respond, job.credits); err != nil && !errors.Is(err, context.Canceled) {
-			reply(msg, chunk.Refusal(err.Error()))
+			reply(msg, chunk.ErrorMessage(err.Error()))
 		}
 	})
 }

@@ -14,7 +14,7 @@ type Peer struct {
 	Feed string
 	// Dataset is the one in that feed, and 0 if nothing has been merged yet.
 	Dataset binlog.DatasetID
-	// CaughtUp is when the master last had all of that feed's writes.
+	// RecordCaughtUp is when the master last had all of that feed's writes.
 	CaughtUp time.Time
 }
 

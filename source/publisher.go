@@ -36,7 +36,7 @@ var errDoubt = errors.New("the stream has changed")
 type publisher struct {
 	*Source
 	desk   *desk
-	roamer transport.Roamer
+	roamer transport.Reconnector
 
 	stream  *transport.Stream
 	dataset binlog.DatasetID
@@ -109,7 +109,7 @@ func (p *publisher) run(ctx context.Context) error {
 			return &FencedError{"the takeover is given up: " + err.Error()}
 		}
 		p.settled()
-		if !transport.Pause(ctx, retryEvery) {
+		if !transport.Sleep(ctx, retryEvery) {
 			return nil
 		}
 	}
@@ -159,7 +159,7 @@ func (p *publisher) publish(ctx context.Context) error {
 	}
 	check := time.NewTicker(period)
 	defer check.Stop()
-	link, open := p.conn.Link(), false
+	link, open := p.conn.ConnectionID(), false
 	for sent, pause := (time.Time{}), time.Duration(0); ; {
 		store, outdated := p.config.Log.Watch()
 		waiting := !p.leading && p.config.Leader != nil
@@ -308,11 +308,11 @@ func (p *publisher) prove(began time.Time) {
 // was nothing to publish.
 func (p *publisher) check(ctx context.Context, link uint64) error {
 	began := time.Now()
-	now, err := p.conn.Open(ctx)
+	now, err := p.conn.OpenStream(ctx)
 	if err != nil && !errors.Is(err, transport.ErrNoStream) {
 		return err
 	}
-	if err != nil || p.conn.Link() != link || now.Last != p.stream.Last || now.First > now.Last || !now.Created.Equal(p.stream.Created) {
+	if err != nil || p.conn.ConnectionID() != link || now.Last != p.stream.Last || now.First > now.Last || !now.Created.Equal(p.stream.Created) {
 		return errDoubt
 	}
 	p.prove(began)

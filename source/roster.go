@@ -47,7 +47,7 @@ type SinkStatus struct {
 }
 
 type sighting struct {
-	wire.Report
+	wire.SinkReport
 	at time.Time
 }
 
@@ -59,7 +59,7 @@ type roster struct {
 	signal
 }
 
-func (r *roster) note(report wire.Report, now time.Time) {
+func (r *roster) note(report wire.SinkReport, now time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.sinks == nil {

@@ -185,7 +185,7 @@ type Source struct {
 // New connects to the feed's broker; one that is away is no error. The Source
 // does nothing until Run, which must be called, since it closes the connection.
 func New(c Config) (*Source, error) {
-	address, err := transport.Parse(c.Feed)
+	address, err := transport.ParseAddress(c.Feed)
 	if err != nil {
 		return nil, err
 	}

@@ -46,7 +46,7 @@ func (s *Source) Status() Status {
 	s.mu.Lock()
 	status := s.status
 	s.mu.Unlock()
-	if down := s.conn.Down(); down != nil && status.State == Publishing {
+	if down := s.conn.Unavailable(); down != nil && status.State == Publishing {
 		status.State, status.Reason = Disconnected, down.Error()
 	}
 	status.Published = s.acks.latest()
@@ -84,26 +84,26 @@ func (s *Source) setState(phase Phase, cause error) {
 const beatEvery = 500 * time.Millisecond
 
 func (s *Source) beat(ctx context.Context) {
-	for transport.Pause(ctx, beatEvery) {
+	for transport.Sleep(ctx, beatEvery) {
 		s.sendBeat(false)
 	}
 }
 
-func (s *Source) currentBeat() wire.Beat {
+func (s *Source) currentBeat() wire.Heartbeat {
 	status := s.Status()
 	store, _ := s.config.Log.Watch()
-	beat := wire.Beat{
+	beat := wire.Heartbeat{
 		Dataset: store.Dataset, Writer: store.Node, Address: s.config.Address, Master: s.config.Address,
 		Newest: store.Position, NewestTime: store.CommitTime, Acked: status.Published,
-		Trouble: status.Reason, Refused: status.State == Refused,
+		StaleReason: status.Reason, Refused: status.State == Refused,
 	}
-	if beat.Trouble == "" && s.config.Upstream != nil {
+	if beat.StaleReason == "" && s.config.Upstream != nil {
 		// Each relay of a chain adds to the text.
-		beat.Trouble = fmt.Sprintf("%.600s", s.config.Upstream.Trouble())
+		beat.StaleReason = fmt.Sprintf("%.600s", s.config.Upstream.Trouble())
 	}
-	if beat.Trouble == "" && s.config.Trouble != nil {
+	if beat.StaleReason == "" && s.config.Trouble != nil {
 		if err := s.config.Trouble(); err != nil {
-			beat.Trouble = err.Error()
+			beat.StaleReason = err.Error()
 		}
 	}
 	if store.Mirrored {
@@ -117,7 +117,7 @@ func (s *Source) currentBeat() wire.Beat {
 
 func (s *Source) sendBeat(eager bool) {
 	beat := s.currentBeat()
-	beat.Eager = eager
+	beat.WantsFrequentReports = eager
 	s.broadcast(beat)
 }
 
@@ -127,13 +127,13 @@ func (s *Source) farewell() {
 	s.broadcast(beat)
 }
 
-func (s *Source) broadcast(beat wire.Beat) {
+func (s *Source) broadcast(beat wire.Heartbeat) {
 	s.mu.Lock()
 	subjects := s.subjects
 	s.mu.Unlock()
 	// A source that has never had the feed has nothing to say of it, but that it
 	// was turned away.
 	if subjects != "" && (beat.Refused || beat.Acked != binlog.Position{}) {
-		_ = s.conn.NATS.Publish(subjects.Beat(), wire.Marshal(beat)) // sinks notice the silence
+		_ = s.conn.NATS.Publish(subjects.Heartbeat(), wire.Marshal(beat)) // sinks notice the silence
 	}
 }

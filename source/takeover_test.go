@@ -23,7 +23,7 @@ func TestTakeoverWithoutABrokerIsGivenUp(t *testing.T) {
 		t.Fatal(err)
 	}
 	s.takeoverTime = retryEvery
-	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testkit.WaitTimeout)
 	defer cancel()
 	if err := s.Run(ctx); !errors.As(err, new(*FencedError)) {
 		t.Fatalf("Run returned %v, want a FencedError", err)

@@ -46,7 +46,7 @@ func (t *awaitedTarget) Checkpoint(ctx context.Context) (binlog.Checkpoint, erro
 			logged = time.Now()
 			t.log.Warn("waiting for the target", "reason", err)
 		}
-		if !transport.Pause(ctx, askTargetEvery) {
+		if !transport.Sleep(ctx, askTargetEvery) {
 			return at, err
 		}
 	}

@@ -46,7 +46,7 @@ func binlogCommand() *cli.Command {
 }
 
 func dumpFeed(ctx context.Context, conn *transport.Conn, d *dump, follow bool) error {
-	stream, err := conn.Open(ctx)
+	stream, err := conn.OpenStream(ctx)
 	if err != nil {
 		return err
 	}
@@ -65,7 +65,7 @@ func dumpFeed(ctx context.Context, conn *transport.Conn, d *dump, follow bool) e
 		if !follow && seq+1 >= tail.Next {
 			wait, cancel = context.WithTimeout(ctx, time.Second)
 		}
-		var run wire.Run
+		var run wire.CommitGroup
 		run, seq, err = reader.Next(wait)
 		over := wait.Err() != nil
 		switch cancel(); {
@@ -93,7 +93,7 @@ type dump struct {
 	at      binlog.Position
 }
 
-func (d *dump) run(run wire.Run, seq uint64) {
+func (d *dump) run(run wire.CommitGroup, seq uint64) {
 	if run.Dataset != d.dataset {
 		fmt.Fprintf(d.out, "dataset %v\n", run.Dataset)
 	} else if run.Prev != d.at {

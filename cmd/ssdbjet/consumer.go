@@ -113,7 +113,7 @@ func (k consumer) run(ctx context.Context, c *cli.Context) error {
 }
 
 func logProgress(ctx context.Context, s *sink.Sink, log *slog.Logger) {
-	for transport.Pause(ctx, progressEvery) {
+	for transport.Sleep(ctx, progressEvery) {
 		if status := s.Status(); status.State == sink.Copy {
 			log.Info("copying", "rows", status.Copy.Rows, "percent", int(100*status.Copy.Progress), "cursor", status.Copy.Cursor)
 		} else if status.LagSeconds >= progressEvery.Seconds() {
@@ -125,7 +125,7 @@ func logProgress(ctx context.Context, s *sink.Sink, log *slog.Logger) {
 // watchTrouble returns an error once the sink has got nowhere for too long.
 func watchTrouble(ctx context.Context, s *sink.Sink, timeout time.Duration) error {
 	last, since := s.Status(), time.Now()
-	for transport.Pause(ctx, 100*time.Millisecond) {
+	for transport.Sleep(ctx, 100*time.Millisecond) {
 		status := s.Status()
 		troubled := status.State == sink.Disconnected || status.State == sink.OutOfSync
 		if !troubled || status.Position != last.Position {

@@ -194,7 +194,7 @@ func feedArgument(c *cli.Context) (transport.Address, error) {
 	if c.NArg() != 1 {
 		return transport.Address{}, fmt.Errorf("%s takes one FEED, such as nats://%s/main", c.Command.Name, broker.DefaultListen)
 	}
-	return transport.Resolve(c.Args().First(), c.String("nats"))
+	return transport.ResolveAddress(c.Args().First(), c.String("nats"))
 }
 
 // logFlags are for a command that logs, through the logger that newLogger makes.

@@ -72,7 +72,7 @@ func tail(c *cli.Context) error {
 	defer watcher.Wait()
 	defer stop(nil)
 	watcher.Go(func() {
-		for transport.Pause(ctx, 200*time.Millisecond) {
+		for transport.Sleep(ctx, 200*time.Millisecond) {
 			if readerGone(os.Stdout) {
 				stop(syscall.EPIPE)
 			}

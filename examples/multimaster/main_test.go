@@ -10,7 +10,7 @@ import (
 )
 
 func TestTheMastersEndEqual(t *testing.T) {
-	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testkit.WaitTimeout)
 	defer cancel()
 	var out strings.Builder
 	err := demo.Play(ctx, &out, mesh{testkit.FreeAddr(t), testkit.FreeAddr(t), testkit.FreeAddr(t)}.play)

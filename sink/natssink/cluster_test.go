@@ -119,7 +119,7 @@ func TestOverlappingSinksOnACluster(t *testing.T) {
 	for range commits {
 		feed = append(feed, eventtest.CommitBatch(feed[len(feed)-1], numberedRows(changes, 1)...))
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testkit.WaitTimeout)
 	defer cancel()
 	var sinks sync.WaitGroup
 	for _, target := range []*Target{one, late} {

@@ -78,7 +78,7 @@ type Target struct {
 
 // New connects to the broker; one that is away is no error.
 func New(c Config) (*Target, error) {
-	address, err := transport.ParseBroker(c.URL)
+	address, err := transport.ParseBrokerAddress(c.URL)
 	if err != nil {
 		return nil, err
 	}
@@ -122,7 +122,7 @@ func (t *Target) name() string { return "EVENTS_" + strings.ReplaceAll(t.prefix,
 // Checkpoint creates the stream if there is none, checks its settings, and reads
 // its last message.
 func (t *Target) Checkpoint(ctx context.Context) (binlog.Checkpoint, error) {
-	if err := t.conn.Down(); err != nil {
+	if err := t.conn.Unavailable(); err != nil {
 		return binlog.Checkpoint{}, t.explain(err)
 	}
 	stream, err := t.open(ctx)
@@ -148,7 +148,7 @@ func (t *Target) Checkpoint(ctx context.Context) (binlog.Checkpoint, error) {
 // been given a setting that would spoil the events. It warns of dropped events.
 // Call it only between batches, after Checkpoint has succeeded.
 func (t *Target) Probe(ctx context.Context) error {
-	if err := t.conn.Down(); err != nil {
+	if err := t.conn.Unavailable(); err != nil {
 		return t.explain(err)
 	}
 	asking, cancel := context.WithTimeout(ctx, briefPatience)

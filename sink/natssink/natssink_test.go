@@ -80,7 +80,7 @@ func startServer(t testing.TB, config string) *testServer {
 func (s *testServer) start(t testing.TB) {
 	s.Server = must(server.NewServer(s.options.Clone()))
 	s.Start()
-	if !s.ReadyForConnections(testkit.Patience) {
+	if !s.ReadyForConnections(testkit.WaitTimeout) {
 		t.Fatal("the NATS server did not start")
 	}
 }

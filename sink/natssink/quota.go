@@ -79,7 +79,7 @@ func createFitting(size int64, create func(size int64) error) error {
 	for {
 		err := create(size)
 		size /= 2
-		if !transport.LacksRoom(err) || size < minSize {
+		if !transport.IsQuotaError(err) || size < minSize {
 			return err
 		}
 	}

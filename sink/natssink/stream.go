@@ -84,7 +84,7 @@ func (t *Target) create(ctx context.Context) (jetstream.Stream, error) {
 		err = create(chosen)
 	}
 	switch {
-	case transport.LacksRoom(err):
+	case transport.IsQuotaError(err):
 		return nil, fmt.Errorf("NATS has no room for the stream of %s (%w): lower --retention, or raise max_file on the server or the account", t, err)
 	case errors.Is(err, jetstream.ErrStreamNameAlreadyInUse):
 		return nil, fmt.Errorf("stream %s exists, and does not take %s.>: choose another prefix", t.name(), t.prefix)

@@ -35,7 +35,7 @@ func (t *Target) store(ctx context.Context, seq uint64, value []byte) (string, e
 	switch {
 	case err == nil:
 		return t.name() + "/" + name, nil
-	case transport.LacksRoom(err), code == codeStoreFailed, code == codeTooManyStreams:
+	case transport.IsQuotaError(err), code == codeStoreFailed, code == codeTooManyStreams:
 		return "", fmt.Errorf("%w: give the object store %s more room, within the account's quota, or raise the broker's max_payload", err, t.name())
 	}
 	return "", t.explain(err)

@@ -227,7 +227,7 @@ func TestRedisThatBecomesAReadOnlyReplica(t *testing.T) {
 	r.resume("")
 	r.apply(eventtest.CopyBatch(kv("k", "1")))
 	// The link keeps the master out of reach, so the data stays.
-	master := testkit.StartLink(t, r.addr, 0)
+	master := testkit.StartNetworkLink(t, r.addr, 0)
 	master.Cut()
 	host, port, _ := net.SplitHostPort(master.Addr)
 	r.do("REPLICAOF", host, port)

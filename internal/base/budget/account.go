@@ -26,8 +26,8 @@ type Account struct {
 	credit int64 // the Allowance and what is held, less what is in use
 }
 
-// Open returns the Account of a new client.
-func (b *Budget) Open() *Account { return &Account{budget: b, credit: Allowance} }
+// NewAccount returns the Account of a new client.
+func (b *Budget) NewAccount() *Account { return &Account{budget: b, credit: Allowance} }
 
 // Close gives back all that the Account holds.
 func (a *Account) Close() {
@@ -42,31 +42,31 @@ func (a *Account) Held() int64 { return a.held.Load() }
 // Waiting reports whether a Take is waiting.
 func (a *Account) Waiting() bool { return a.waiting.Load() > 0 }
 
-// Take waits for n bytes. It fails with ErrRefused, or with the error of ctx.
-func (a *Account) Take(ctx context.Context, n int) error {
+// Acquire waits for n bytes. It fails with ErrRefused, or with the error of ctx.
+func (a *Account) Acquire(ctx context.Context, n int) error {
 	spent, missing := a.spend(n)
 	if missing == 0 {
 		return nil
 	}
 	err := a.budget.take(ctx, a, missing)
 	if err != nil {
-		a.Give(spent)
+		a.Release(spent)
 	}
 	return err
 }
 
-// TryTake takes n bytes if that needs no waiting.
-func (a *Account) TryTake(n int) bool {
+// TryAcquire takes n bytes if that needs no waiting.
+func (a *Account) TryAcquire(n int) bool {
 	spent, missing := a.spend(n)
 	if missing == 0 || a.budget.tryTake(a, missing) {
 		return true
 	}
-	a.Give(spent)
+	a.Release(spent)
 	return false
 }
 
-// Charge counts n bytes that are in use already, even beyond the limit.
-func (a *Account) Charge(n int) {
+// ForceAcquire counts n bytes that are in use already, even beyond the limit.
+func (a *Account) ForceAcquire(n int) {
 	if _, missing := a.spend(n); missing > 0 {
 		a.budget.adjust(a, missing)
 	}
@@ -84,8 +84,8 @@ func (a *Account) spend(n int) (spent int, missing int64) {
 	return int(covered), int64(n) - covered
 }
 
-// Give returns n bytes that are no longer in use.
-func (a *Account) Give(n int) {
+// Release returns n bytes that are no longer in use.
+func (a *Account) Release(n int) {
 	if a == nil || n == 0 {
 		return
 	}
@@ -111,10 +111,10 @@ func (a *Account) returnCredit() {
 	}
 }
 
-// Wanted reports whether others lack the memory that the Account holds.
-func (a *Account) Wanted() bool {
+// Contended reports whether others lack the memory that the Account holds.
+func (a *Account) Contended() bool {
 	b := a.budget
-	if !b.Scarce() || a.Held() == 0 {
+	if !b.UnderPressure() || a.Held() == 0 {
 		return false
 	}
 	b.mu.Lock()

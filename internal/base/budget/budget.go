@@ -84,9 +84,9 @@ func (b *Budget) Stats() Stats {
 // Limit returns the size of the Budget in bytes.
 func (b *Budget) Limit() int64 { return b.limit }
 
-// Scarce reports whether clients should give back what they can do without.
+// UnderPressure reports whether clients should give back what they can do without.
 // It takes no lock.
-func (b *Budget) Scarce() bool { return b.scarce.Load() }
+func (b *Budget) UnderPressure() bool { return b.scarce.Load() }
 
 // IdleLimit returns how long a client may idly hold memory that others want: a
 // twentieth of the patience. It halves with each client in a run of drops, so

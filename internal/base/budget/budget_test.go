@@ -15,7 +15,7 @@ const mib = 1 << 20
 
 func take(t *testing.T, a *Account, n int) {
 	t.Helper()
-	if err := a.Take(context.Background(), n); err != nil {
+	if err := a.Acquire(context.Background(), n); err != nil {
 		t.Error(err)
 	}
 }
@@ -26,7 +26,7 @@ func TestClientsThatHoldPartsAllFinish(t *testing.T) {
 		var wg sync.WaitGroup
 		for seed := range uint64(200) {
 			wg.Go(func() {
-				random, a := rand.New(rand.NewPCG(seed, 0)), b.Open()
+				random, a := rand.New(rand.NewPCG(seed, 0)), b.NewAccount()
 				defer a.Close()
 				for range 3 {
 					held := 0
@@ -39,13 +39,13 @@ func TestClientsThatHoldPartsAllFinish(t *testing.T) {
 						}
 						time.Sleep(time.Duration(random.IntN(1000)))
 					}
-					a.Give(held)
+					a.Release(held)
 					a.Trim()
 				}
 			})
 		}
 		wg.Wait()
-		if s := b.Stats(); s.Used != 0 || s.Waits == 0 || s.Refusals != 0 || b.Scarce() {
+		if s := b.Stats(); s.Used != 0 || s.Waits == 0 || s.Refusals != 0 || b.UnderPressure() {
 			t.Fatalf("at the end: %+v", s)
 		}
 	})
@@ -54,21 +54,21 @@ func TestClientsThatHoldPartsAllFinish(t *testing.T) {
 func TestSmallAccountsGoAheadAndRefusalComesLast(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := New(64*mib, time.Minute)
-		hog := b.Open()
-		take(t, b.Open(), 16*mib)
+		hog := b.NewAccount()
+		take(t, b.NewAccount(), 16*mib)
 		take(t, hog, 40*mib)
 		refused := make(chan error)
 		began := time.Now()
-		go func() { refused <- b.Open().Take(context.Background(), 4*mib) }()
+		go func() { refused <- b.NewAccount().Acquire(context.Background(), 4*mib) }()
 		synctest.Wait()
-		if !b.Open().TryTake(100<<10) || !hog.Wanted() {
+		if !b.NewAccount().TryAcquire(100<<10) || !hog.Contended() {
 			t.Error("a small account has to wait, or the large one is not asked to give way")
 		}
 		if err := <-refused; !errors.Is(err, ErrRefused) || time.Since(began) < time.Minute {
 			t.Errorf("after %v: %v", time.Since(began), err)
 		}
 		began = time.Now()
-		if err := hog.Take(context.Background(), 30*mib); !errors.Is(err, ErrRefused) || time.Since(began) > 0 {
+		if err := hog.Acquire(context.Background(), 30*mib); !errors.Is(err, ErrRefused) || time.Since(began) > 0 {
 			t.Errorf("what can never fit, after %v: %v", time.Since(began), err)
 		}
 	})
@@ -76,30 +76,30 @@ func TestSmallAccountsGoAheadAndRefusalComesLast(t *testing.T) {
 
 func TestSteadyLoadTakesNoSharedLock(t *testing.T) {
 	b := New(64*mib, time.Minute)
-	a := b.Open()
+	a := b.NewAccount()
 	take(t, a, 100<<10)
-	a.Give(100 << 10)
+	a.Release(100 << 10)
 	b.mu.Lock() // a request that needed it would hang
 	defer b.mu.Unlock()
 	take(t, a, 100<<10)
-	a.Give(100 << 10)
-	take(t, b.Open(), Allowance)
+	a.Release(100 << 10)
+	take(t, b.NewAccount(), Allowance)
 }
 
 func TestGateWidensOnlyWithoutLargeValues(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := NewGate()
+		g := NewReadLimiter()
 		var inside atomic.Int64
 		var stop atomic.Bool
 		var wg sync.WaitGroup
 		for range 100 {
 			wg.Go(func() {
 				for !stop.Load() {
-					g.Enter(func() {})
+					g.Acquire(func() {})
 					inside.Add(1)
 					time.Sleep(10 * time.Millisecond)
 					inside.Add(-1)
-					g.Leave()
+					g.Release()
 				}
 			})
 		}
@@ -114,7 +114,7 @@ func TestGateWidensOnlyWithoutLargeValues(t *testing.T) {
 		if n := run(2 * maxReaders); n != maxReaders {
 			t.Errorf("on a slow disk, %d reads run at once", n)
 		}
-		g.NoteLarge()
+		g.ObserveLargeValue()
 		if n := run(calmTicks / 2); n != minReaders {
 			t.Errorf("after a large value, %d reads run at once", n)
 		}

@@ -14,13 +14,13 @@ const (
 	idleTicks = 10
 )
 
-// A Gate bounds the reads that are inside the store at once. The size of a
+// A ReadLimiter bounds the reads that are inside the store at once. The size of a
 // value is known only once it is in memory, so no Account can pay for it
 // before. A reader leaves the Gate whenever it waits for anything but the store.
 //
 // The Gate is narrow while large values are about. Otherwise it widens as long
 // as reads have to wait, so that a slow disk still gets many requests at once.
-type Gate struct {
+type ReadLimiter struct {
 	// free is the number of places left. Below zero, it counts the readers that
 	// wait, and the places that are still to be taken away.
 	free          atomic.Int64
@@ -34,16 +34,16 @@ type Gate struct {
 	width, calm, idle int // these belong to Tick
 }
 
-// NewGate returns a narrow Gate.
-func NewGate() *Gate {
-	g := &Gate{width: minReaders}
+// NewReadLimiter returns a narrow Gate.
+func NewReadLimiter() *ReadLimiter {
+	g := &ReadLimiter{width: minReaders}
 	g.free.Store(minReaders)
 	return g
 }
 
-// Enter takes a place. If it has to wait for one, it calls beforeWait first.
+// Acquire takes a place. If it has to wait for one, it calls beforeWait first.
 // Otherwise it takes no lock.
-func (g *Gate) Enter(beforeWait func()) {
+func (g *ReadLimiter) Acquire(beforeWait func()) {
 	if g.free.Add(-1) >= 0 {
 		return
 	}
@@ -61,8 +61,8 @@ func (g *Gate) Enter(beforeWait func()) {
 	<-turn
 }
 
-// Leave gives a place back.
-func (g *Gate) Leave() {
+// Release gives a place back.
+func (g *ReadLimiter) Release() {
 	if g.free.Add(1) > 0 {
 		return
 	}
@@ -85,13 +85,13 @@ func (g *Gate) Leave() {
 }
 
 // Contended reports whether a long read should leave, to give others a turn.
-func (g *Gate) Contended() bool { return g.free.Load() < 0 }
+func (g *ReadLimiter) Contended() bool { return g.free.Load() < 0 }
 
-// NoteLarge says that a large value has been read or written.
-func (g *Gate) NoteLarge() { g.large.Store(true) }
+// ObserveLargeValue says that a large value has been read or written.
+func (g *ReadLimiter) ObserveLargeValue() { g.large.Store(true) }
 
 // Tick adjusts the width. One goroutine calls it, about 20 times a second.
-func (g *Gate) Tick() {
+func (g *ReadLimiter) Tick() {
 	waited := g.waited.Swap(false)
 	switch {
 	case g.large.Swap(false):
@@ -105,7 +105,7 @@ func (g *Gate) Tick() {
 		g.idle = 0
 		if g.width < maxReaders {
 			g.width++
-			g.Leave()
+			g.Release()
 		}
 	case g.idle < idleTicks:
 		g.idle++
@@ -115,7 +115,7 @@ func (g *Gate) Tick() {
 }
 
 // narrow takes one place away, now or when a reader next leaves.
-func (g *Gate) narrow() {
+func (g *ReadLimiter) narrow() {
 	g.width--
 	g.mu.Lock()
 	defer g.mu.Unlock()

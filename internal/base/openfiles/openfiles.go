@@ -5,9 +5,9 @@ package openfiles
 import "cmp"
 
 const (
-	// Surplus is the number of connections that the client port holds beyond its
+	// OverflowConnections is the number of connections that the client port holds beyond its
 	// limit, to serve the command line or to tell them why they are refused.
-	Surplus = 32
+	OverflowConnections = 32
 
 	// unlimited stands for no limit, or an unknown one.
 	unlimited = 1 << 30
@@ -31,6 +31,6 @@ func broker(limit int) int { return min(limit/8, 1024) }
 // Clients returns how many connections the client port may serve, beside a
 // store that keeps so many tables open, or with 0 its default.
 func Clients(limit, tables int) int {
-	others := cmp.Or(tables, defaultTables) + broker(limit) + HTTP(limit) + Surplus + own
+	others := cmp.Or(tables, defaultTables) + broker(limit) + HTTP(limit) + OverflowConnections + own
 	return max(limit-others, minClients)
 }

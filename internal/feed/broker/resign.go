@@ -10,9 +10,9 @@ import (
 // resignTime bounds the wait for other servers, which may all be gone.
 const resignTime = 500 * time.Millisecond
 
-// Resign has other servers of the cluster lead these streams, and returns once
+// TransferLeadership has other servers of the cluster lead these streams, and returns once
 // they do. Close alone would leave the streams without a leader for a while.
-func (b *Broker) Resign(streams ...string) {
+func (b *Broker) TransferLeadership(streams ...string) {
 	s, deadline := b.current.Load(), time.Now().Add(resignTime)
 	for s.JetStreamIsClustered() && s.pushLeaders(streams) && time.Now().Before(deadline) {
 		time.Sleep(5 * time.Millisecond)

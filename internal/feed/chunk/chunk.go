@@ -9,8 +9,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/feed/wire"
 )
 
-// Origin describes the snapshot that a chunk was cut from.
-type Origin struct {
+// SnapshotInfo describes the snapshot that a chunk was cut from.
+type SnapshotInfo struct {
 	Dataset  binlog.DatasetID
 	Edition  binlog.Edition
 	Node     binlog.NodeID
@@ -31,7 +31,7 @@ type Origin struct {
 // Chunk says how the rows above After, up to Through, stood at Position: as in
 // Spans, and everywhere else as the request's digests have them.
 type Chunk struct {
-	Origin
+	SnapshotInfo
 	After, Through binlog.Key
 	Spans          []binlog.Span
 	// Bytes is what the chunk, and any request for it, took on the wire.
@@ -45,29 +45,29 @@ const (
 	answerRefused = 2
 )
 
-// Working returns the message that says that a chunk is still on its way.
-func Working() []byte { return wire.Seal(wire.KindAnswer, []byte{answerWorking}) }
+// KeepaliveMessage returns the message that says that a chunk is still on its way.
+func KeepaliveMessage() []byte { return wire.EncodeEnvelope(wire.KindAnswer, []byte{answerWorking}) }
 
-// Refusal returns the message that ends an answer with an error.
-func Refusal(reason string) []byte {
-	return wire.Seal(wire.KindAnswer, []byte{answerRefused}, []byte(reason))
+// ErrorMessage returns the message that ends an answer with an error.
+func ErrorMessage(reason string) []byte {
+	return wire.EncodeEnvelope(wire.KindAnswer, []byte{answerRefused}, []byte(reason))
 }
 
 // Window is how many parts of a large chunk may be under way. Each further one
 // waits for a Credit, or a broker would take a sink on a slow link for dead.
 const Window = 4
 
-// Credit returns the message by which a sink lets one more part come.
-func Credit(sink string) []byte { return wire.Seal(wire.KindCredit, []byte(sink)) }
+// CreditMessage returns the message by which a sink lets one more part come.
+func CreditMessage(sink string) []byte { return wire.EncodeEnvelope(wire.KindCredit, []byte(sink)) }
 
 // ParseCredit returns the sink that sent a Credit, and false for other messages.
 func ParseCredit(msg []byte) (sink string, ok bool) {
-	in := wire.Open(wire.KindCredit, msg)
+	in := wire.DecodeEnvelope(wire.KindCredit, msg)
 	return string(in.Rest()), in.Err() == nil
 }
 
 // Messages returns the finished chunk.
-func (c *Cutter) Messages(o Origin) [][]byte {
+func (c *Builder) Messages(o SnapshotInfo) [][]byte {
 	out := binary.BigEndian.AppendUint64(make([]byte, 0, len(c.rows)+1024), uint64(o.Dataset))
 	out = binary.AppendUvarint(out, uint64(o.Edition))
 	out = binary.AppendUvarint(wire.AppendPosition(binary.BigEndian.AppendUint32(out, uint32(o.Node)), o.Position), o.StreamSeq)
@@ -87,7 +87,7 @@ func (c *Cutter) Messages(o Origin) [][]byte {
 
 // Receiver turns the messages of an answer back into chunks.
 type Receiver struct {
-	parts wire.Joiner
+	parts wire.Reassembler
 	bytes int
 	// owesCredit says that the source waits for a Credit for the last message.
 	owesCredit bool
@@ -96,7 +96,7 @@ type Receiver struct {
 // Add takes the answer's next message, and returns a chunk once it is whole.
 func (r *Receiver) Add(msg []byte) (c Chunk, whole bool, err error) {
 	r.bytes, r.owesCredit = r.bytes+len(msg), false
-	in, level := wire.OpenWithLevel(wire.KindAnswer, msg)
+	in, level := wire.DecodeEnvelopeWithLevel(wire.KindAnswer, msg)
 	switch in.Byte() {
 	case answerWorking:
 		return Chunk{}, false, nil
@@ -120,7 +120,7 @@ func (r *Receiver) Add(msg []byte) (c Chunk, whole bool, err error) {
 
 func parse(payload []byte) (Chunk, error) {
 	in := codec.NewReader(payload)
-	c := Chunk{Origin: Origin{
+	c := Chunk{SnapshotInfo: SnapshotInfo{
 		Dataset: binlog.DatasetID(in.Uint64()), Edition: binlog.Edition(in.Uvarint()), Node: binlog.NodeID(in.Uint32()),
 		Position: wire.ReadPosition(&in), StreamSeq: in.Uvarint(), Permille: in.Uvarint(), Mirrored: in.Bool(), Last: in.Bool(),
 	}}

@@ -17,7 +17,7 @@ func sampleRows(n int) (rows []binlog.Row) {
 }
 
 func summarize(rows []binlog.Row) Request {
-	s := Summary{Limit: 1 << 30}
+	s := DigestBuilder{Limit: 1 << 30}
 	for _, row := range rows {
 		s.Add(row)
 	}
@@ -25,13 +25,13 @@ func summarize(rows []binlog.Row) Request {
 }
 
 func cut(r Request, rows []binlog.Row) []byte {
-	var c Cutter
+	var c Builder
 	c.Reset(r.After, r.Digests, 1<<20)
 	for _, row := range rows {
 		c.Add(row)
 	}
 	c.Finish()
-	return c.Messages(Origin{Dataset: 7, History: binlog.History{{Epoch: 1}}})[0]
+	return c.Messages(SnapshotInfo{Dataset: 7, History: binlog.History{{Epoch: 1}}})[0]
 }
 
 func TestOnlyRangesThatDifferTravel(t *testing.T) {
@@ -51,7 +51,7 @@ func TestOnlyRangesThatDifferTravel(t *testing.T) {
 }
 
 func TestARequestFitsOneMessage(t *testing.T) {
-	s, key := Summary{Limit: 1 << 40}, make([]byte, binlog.MaxName)
+	s, key := DigestBuilder{Limit: 1 << 40}, make([]byte, binlog.MaxName)
 	for i := 0; s.Add(binlog.Row{Key: binlog.HashKey(key, key)}); i++ {
 		key[0], key[1] = byte((i+1)>>8), byte(i+1)
 	}
@@ -64,7 +64,7 @@ func TestARequestFitsOneMessage(t *testing.T) {
 func FuzzRequest(f *testing.F) {
 	f.Add(summarize(sampleRows(30)).Marshal()[8:])
 	f.Fuzz(func(t *testing.T, body []byte) {
-		if r, err := ParseRequest(wire.Seal(wire.KindRequest, body)); err == nil && len(r.After) == 0 {
+		if r, err := ParseRequest(wire.EncodeEnvelope(wire.KindRequest, body)); err == nil && len(r.After) == 0 {
 			if _, _, err := new(Receiver).Add(cut(r, sampleRows(30))); err != nil {
 				t.Errorf("the answer to %+v cannot be read: %v", r, err)
 			}
@@ -73,7 +73,7 @@ func FuzzRequest(f *testing.F) {
 }
 
 func FuzzChunk(f *testing.F) {
-	payload, err := wire.Expand(cut(summarize(nil), sampleRows(3))[11:])
+	payload, err := wire.Decompress(cut(summarize(nil), sampleRows(3))[11:])
 	if err != nil {
 		f.Fatal(err)
 	}

@@ -23,8 +23,8 @@ const (
 	silence = 10 * time.Second
 )
 
-// Copier asks a feed's source for chunks.
-type Copier struct {
+// Client asks a feed's source for chunks.
+type Client struct {
 	Conn    *transport.Conn
 	Subject string
 	Sink    string
@@ -36,10 +36,10 @@ type Copier struct {
 
 // Run hands over the chunks from after to the last key, in order, until take
 // returns false.
-func (c *Copier) Run(ctx context.Context, after binlog.Key, take func(Chunk) bool) error {
+func (c *Client) Run(ctx context.Context, after binlog.Key, take func(Chunk) bool) error {
 	budget, limit := firstBudget, firstBudget/4
 	for more := true; more && !after.IsEnd(); {
-		summary := Summary{Limit: limit}
+		summary := DigestBuilder{Limit: limit}
 		if c.Scan != nil {
 			err := c.Scan(ctx, after, func(row binlog.Row) bool { return c.Live && !row.Exists() || summary.Add(row) })
 			if err != nil {
@@ -70,7 +70,7 @@ func (c *Copier) Run(ctx context.Context, after binlog.Key, take func(Chunk) boo
 	return nil
 }
 
-func (c *Copier) burst(ctx context.Context, request Request, take func(Chunk) bool) error {
+func (c *Client) burst(ctx context.Context, request Request, take func(Chunk) bool) error {
 	nc := c.Conn.NATS
 	sub, err := nc.SubscribeSync(nc.NewInbox())
 	if err != nil {
@@ -86,7 +86,7 @@ func (c *Copier) burst(ctx context.Context, request Request, take func(Chunk) bo
 		wait, cancel := context.WithTimeout(ctx, silence)
 		msg, err := sub.NextMsgWithContext(wait)
 		if cancel(); errors.Is(err, nats.ErrNoResponders) || errors.Is(err, context.DeadlineExceeded) {
-			return c.Conn.Unanswered()
+			return c.Conn.ExplainNoAnswer()
 		} else if err != nil {
 			return c.Conn.Explain(err)
 		}
@@ -95,7 +95,7 @@ func (c *Copier) burst(ctx context.Context, request Request, take func(Chunk) bo
 		case err != nil:
 			return fmt.Errorf("COPY from %s: %w", c.Conn.Address, err)
 		case receiver.owesCredit:
-			if err := nc.Publish(c.Subject, Credit(c.Sink)); err != nil {
+			if err := nc.Publish(c.Subject, CreditMessage(c.Sink)); err != nil {
 				return c.Conn.Explain(err)
 			}
 		case !whole:

@@ -16,9 +16,9 @@ const (
 	scanFactor = 16
 )
 
-// Cutter makes one chunk from a snapshot's rows. It keeps the ranges whose
+// Builder makes one chunk from a snapshot's rows. It keeps the ranges whose
 // digests differ from the sink's.
-type Cutter struct {
+type Builder struct {
 	size    int
 	digests []Digest // those left; the first is the open range
 
@@ -40,12 +40,12 @@ type span struct {
 }
 
 // Reset begins a chunk of about size bytes, for the rows above after.
-func (c *Cutter) Reset(after binlog.Key, digests []Digest, size int) {
-	*c = Cutter{size: size, digests: digests, after: after, through: after, rows: c.rows[:0], spans: c.spans[:0], last: c.last[:0]}
+func (c *Builder) Reset(after binlog.Key, digests []Digest, size int) {
+	*c = Builder{size: size, digests: digests, after: after, through: after, rows: c.rows[:0], spans: c.spans[:0], last: c.last[:0]}
 }
 
 // Add takes the snapshot's next row, and reports whether the chunk wants more.
-func (c *Cutter) Add(row binlog.Row) bool {
+func (c *Builder) Add(row binlog.Row) bool {
 	for !c.stopped && row.Key.Compare(c.digests[0].Through) > 0 {
 		c.closeRange()
 	}
@@ -60,7 +60,7 @@ func (c *Cutter) Add(row binlog.Row) bool {
 	return !c.stopped
 }
 
-func (c *Cutter) closeRange() {
+func (c *Builder) closeRange() {
 	d, rows := c.digests[0], c.rows[c.open:]
 	c.scanned += len(rows)
 	if xxhash.Sum64(rows) == d.Sum {
@@ -73,7 +73,7 @@ func (c *Cutter) closeRange() {
 }
 
 // keep makes the open range, up to through, part of a span.
-func (c *Cutter) keep(through binlog.Key) {
+func (c *Builder) keep(through binlog.Key) {
 	if n := len(c.spans); n == 0 || c.spans[n-1].through.Compare(c.through) != 0 {
 		c.spans = append(c.spans, span{after: c.through})
 	}
@@ -84,7 +84,7 @@ func (c *Cutter) keep(through binlog.Key) {
 
 // Finish ends the chunk once the scan has. It returns the key that the chunk
 // reaches, the digests that are left for the next one, and the bytes of its rows.
-func (c *Cutter) Finish() (through binlog.Key, left []Digest, size int) {
+func (c *Builder) Finish() (through binlog.Key, left []Digest, size int) {
 	for !c.stopped {
 		c.closeRange()
 	}

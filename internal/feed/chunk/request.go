@@ -45,8 +45,8 @@ const (
 	digestBytes = wire.MaxMessage / 2
 )
 
-// Summary builds the digests of a Request from rows in key order.
-type Summary struct {
+// DigestBuilder builds the digests of a Request from rows in key order.
+type DigestBuilder struct {
 	// Limit is about the most bytes of rows to take.
 	Limit int
 
@@ -59,7 +59,7 @@ type Summary struct {
 }
 
 // Add takes the next row, and reports whether there is room for more.
-func (s *Summary) Add(row binlog.Row) bool {
+func (s *DigestBuilder) Add(row binlog.Row) bool {
 	if s.count >= rangeRows || len(s.rows) >= rangeBytes {
 		s.close(between(s.last, row.Key))
 		s.full = s.seen >= s.Limit || s.size >= digestBytes
@@ -85,14 +85,14 @@ func between(low, high binlog.Key) binlog.Key {
 	return slices.Clone(low)
 }
 
-func (s *Summary) close(through binlog.Key) {
+func (s *DigestBuilder) close(through binlog.Key) {
 	s.digests = append(s.digests, Digest{through, xxhash.Sum64(s.rows)})
 	s.seen, s.size = s.seen+len(s.rows), s.size+len(through)+12
 	s.rows, s.count = s.rows[:0], 0
 }
 
 // Digests ends the summary. Unless Add refused a row, it reaches the last key.
-func (s *Summary) Digests() []Digest {
+func (s *DigestBuilder) Digests() []Digest {
 	if !s.full {
 		s.close(binlog.EndKey())
 	}
@@ -110,12 +110,12 @@ func (r Request) Marshal() []byte {
 		out = codec.AppendBytes(binary.AppendUvarint(out, uint64(shared)), d.Through[shared:])
 		out, previous = binary.BigEndian.AppendUint64(out, d.Sum), d.Through
 	}
-	return wire.Seal(wire.KindRequest, out)
+	return wire.EncodeEnvelope(wire.KindRequest, out)
 }
 
 // ParseRequest reads what Marshal gave.
 func ParseRequest(msg []byte) (Request, error) {
-	in := wire.Open(wire.KindRequest, msg)
+	in := wire.DecodeEnvelope(wire.KindRequest, msg)
 	r := Request{Sink: string(in.Bytes()), After: in.Bytes(), Budget: in.Uvarint(), Live: in.Bool()}
 	r.Digests = make([]Digest, in.Count(10))
 	in.Require(len(r.Digests) > 0, "a request without digests")

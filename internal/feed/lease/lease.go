@@ -82,7 +82,7 @@ func (l *Lease) open(ctx context.Context) (err error) {
 	if l.stream, err = l.conn.JS.Stream(ctx, Stream(l.conn.Name)); err != nil {
 		return err
 	}
-	if _, err := transport.CheckSettings(l.stream.CachedInfo().Config, transport.Needs{LastOnly: true, Subjects: true}); err != nil {
+	if _, err := transport.CheckSettings(l.stream.CachedInfo().Config, transport.Requirements{LastOnly: true, Subjects: true}); err != nil {
 		return err
 	}
 	// The bucket's own Get goes to any copy, a frozen server's too. This handle
@@ -91,9 +91,9 @@ func (l *Lease) open(ctx context.Context) (err error) {
 	return nil
 }
 
-// Spread gives a bucket that was made with another number of copies the number
+// UpdateReplicas gives a bucket that was made with another number of copies the number
 // that New was given, if any.
-func (l *Lease) Spread(ctx context.Context) error {
+func (l *Lease) UpdateReplicas(ctx context.Context) error {
 	ctx, cancel := l.try(ctx)
 	defer cancel()
 	stream, err := l.conn.JS.Stream(ctx, Stream(l.conn.Name))
@@ -112,8 +112,8 @@ func (l *Lease) try(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(ctx, l.duration/4)
 }
 
-// Look reads the lease, and reports whether this node may try to take it.
-func (l *Lease) Look(ctx context.Context) (r Record, vacant bool, err error) {
+// Poll reads the lease, and reports whether this node may try to take it.
+func (l *Lease) Poll(ctx context.Context) (r Record, vacant bool, err error) {
 	ctx, cancel := l.try(ctx)
 	defer cancel()
 	if err := l.open(ctx); err != nil {
@@ -166,8 +166,8 @@ func (l *Lease) write(ctx context.Context, r Record) error {
 // ErrTaken says that the lease has been written since it was last seen.
 var ErrTaken = errors.New("the lease has changed")
 
-// Take takes a lease that Look found vacant, or renews one that is held.
-func (l *Lease) Take(ctx context.Context, dataset binlog.DatasetID) error {
+// Acquire takes a lease that Look found vacant, or renews one that is held.
+func (l *Lease) Acquire(ctx context.Context, dataset binlog.DatasetID) error {
 	// The margin covers clocks that run at different speeds.
 	until := time.Now().Add(l.duration * 9 / 10)
 	l.mine.Dataset = dataset
@@ -178,8 +178,8 @@ func (l *Lease) Take(ctx context.Context, dataset binlog.DatasetID) error {
 	return nil
 }
 
-// Mine reports whether this Lease wrote r.
-func (l *Lease) Mine(r Record) bool { return r.Token == l.mine.Token }
+// Owns reports whether this Lease wrote r.
+func (l *Lease) Owns(r Record) bool { return r.Token == l.mine.Token }
 
 // Held reports whether no other node can have the lease yet.
 func (l *Lease) Held() bool {
@@ -187,28 +187,28 @@ func (l *Lease) Held() bool {
 	return until != nil && time.Now().Before(*until)
 }
 
-// ErrLapsed says that a lease has run out, although no other node is known to
+// ErrExpired says that a lease has run out, although no other node is known to
 // have taken it.
-var ErrLapsed = errors.New("the lease could not be renewed")
+var ErrExpired = errors.New("the lease could not be renewed")
 
-// Keep renews the lease until ctx ends, or returns why it is lost. check is
+// KeepAlive renews the lease until ctx ends, or returns why it is lost. check is
 // asked before each renewal for the node's dataset, or a reason to give up.
-func (l *Lease) Keep(ctx context.Context, check func() (binlog.DatasetID, error)) error {
-	for wait := l.duration / 8; transport.Pause(ctx, wait); {
+func (l *Lease) KeepAlive(ctx context.Context, check func() (binlog.DatasetID, error)) error {
+	for wait := l.duration / 8; transport.Sleep(ctx, wait); {
 		dataset, err := check()
 		if err != nil {
 			return err
 		}
-		if wait, err = l.duration/8, l.Take(ctx, dataset); err == nil {
+		if wait, err = l.duration/8, l.Acquire(ctx, dataset); err == nil {
 			continue
 		}
 		// A renewal whose answer was lost has moved the revision.
-		if r, _, lookErr := l.Look(ctx); lookErr == nil && r.Token != l.mine.Token {
+		if r, _, lookErr := l.Poll(ctx); lookErr == nil && r.Token != l.mine.Token {
 			l.until.Store(nil)
 			return errors.New("another node has taken the lease")
 		}
 		if wait = l.duration / 40; !l.Held() && ctx.Err() == nil {
-			return fmt.Errorf("%w: %w", ErrLapsed, err)
+			return fmt.Errorf("%w: %w", ErrExpired, err)
 		}
 	}
 	return nil
@@ -219,14 +219,14 @@ func (l *Lease) Keep(ctx context.Context, check func() (binlog.DatasetID, error)
 func (l *Lease) Release(ctx context.Context) (err error) {
 	l.until.Store(nil)
 	// A renewal that was under way may have moved the revision.
-	for deadline := time.Now().Add(l.duration / 4); time.Now().Before(deadline); transport.Pause(ctx, 10*time.Millisecond) {
+	for deadline := time.Now().Add(l.duration / 4); time.Now().Before(deadline); transport.Sleep(ctx, 10*time.Millisecond) {
 		if l.seen.Token != l.mine.Token {
 			return nil
 		}
 		if err = l.write(ctx, Record{Version: version, Dataset: l.mine.Dataset}); err == nil {
 			return nil
 		}
-		if _, _, err := l.Look(ctx); err != nil {
+		if _, _, err := l.Poll(ctx); err != nil {
 			return err
 		}
 	}

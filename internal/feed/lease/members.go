@@ -40,8 +40,8 @@ type Member struct {
 	Epochs     []binlog.Epoch `json:"epochs"`
 	CommitTime int64          `json:"commit_time"`
 
-	// Fit says that the node knows of no lasting reason why it could not lead.
-	Fit bool `json:"fit"`
+	// Eligible says that the node knows of no lasting reason why it could not lead.
+	Eligible bool `json:"fit"`
 	// InSync says that it follows a live leader, and Holder that it has the lease.
 	InSync bool `json:"in_sync"`
 	Holder bool `json:"holder"`
@@ -89,11 +89,11 @@ func NewMembers(conn *transport.Conn, duration time.Duration, log *slog.Logger, 
 func (m *Members) Run(ctx context.Context) {
 	// The lease's own requests report why NATS does not answer.
 	for m.subscribe(ctx) != nil {
-		if !transport.Pause(ctx, 100*time.Millisecond) {
+		if !transport.Sleep(ctx, 100*time.Millisecond) {
 			return
 		}
 	}
-	for again := true; again; again = transport.Pause(ctx, m.silence/12) {
+	for again := true; again; again = transport.Sleep(ctx, m.silence/12) {
 		m.Announce()
 	}
 	m.Announce()
@@ -112,7 +112,7 @@ func (m *Members) subscribe(ctx context.Context) error {
 	defer m.mu.Unlock()
 	m.subject = subject
 	m.since = time.Now()
-	m.link = m.conn.Link()
+	m.link = m.conn.ConnectionID()
 	return nil
 }
 
@@ -120,7 +120,7 @@ func (m *Members) subscribe(ctx context.Context) error {
 func (m *Members) subjects(ctx context.Context) (transport.Subjects, error) {
 	ctx, cancel := context.WithTimeout(ctx, listenTime)
 	defer cancel()
-	stream, err := m.conn.Open(ctx)
+	stream, err := m.conn.OpenStream(ctx)
 	if err == nil {
 		return stream.Subjects, nil
 	}
@@ -153,7 +153,7 @@ func (m *Members) Announce() {
 }
 
 func (m *Members) noteReconnect() {
-	if link := m.conn.Link(); link != m.link {
+	if link := m.conn.ConnectionID(); link != m.link {
 		m.link = link
 		m.since = time.Now()
 		m.echoed = time.Time{}

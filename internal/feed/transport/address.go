@@ -47,9 +47,9 @@ func CheckName(name string) error {
 	return nil
 }
 
-// ParseBroker reads an address whose name may be missing. Its errors never
+// ParseBrokerAddress reads an address whose name may be missing. Its errors never
 // repeat the text, which may hold a password.
-func ParseBroker(text string) (Address, error) {
+func ParseBrokerAddress(text string) (Address, error) {
 	scheme, rest, ok := strings.Cut(text, "://")
 	if !ok || scheme != "nats" && scheme != "tls" {
 		return Address{}, errors.New("a NATS URL begins with nats:// or tls://, as in " + form)
@@ -95,9 +95,9 @@ func checkDomain(domain string) error {
 	return nil
 }
 
-// Parse reads the address of a feed.
-func Parse(text string) (Address, error) {
-	a, err := ParseBroker(text)
+// ParseAddress reads the address of a feed.
+func ParseAddress(text string) (Address, error) {
+	a, err := ParseBrokerAddress(text)
 	if err != nil {
 		return a, err
 	}
@@ -110,13 +110,13 @@ func Parse(text string) (Address, error) {
 // IsURL tells a feed that is given as a URL from a bare name.
 func IsURL(feed string) bool { return strings.ContainsAny(feed, ":/") }
 
-// Resolve returns the address of a feed that is given as a URL, or as a bare
+// ResolveAddress returns the address of a feed that is given as a URL, or as a bare
 // name on broker, which may end in ?domain=D.
-func Resolve(feed, broker string) (Address, error) {
+func ResolveAddress(feed, broker string) (Address, error) {
 	if IsURL(feed) {
-		return Parse(feed)
+		return ParseAddress(feed)
 	}
-	a, err := ParseBroker(broker)
+	a, err := ParseBrokerAddress(broker)
 	if err == nil && a.Name != "" {
 		err = errors.New("a broker's URL has no path: give the feed's name by itself")
 	}

@@ -13,8 +13,8 @@ func TestAddresses(t *testing.T) {
 		"nats://secret@a:1,nats://secret@b:2/f":   "nats://a:1,b:2/f",
 		"tls://u:se%2Fcr%2Cet@[::1]:1/f?ca=a.pem": "tls://[::1]:1/f",
 	} {
-		a, err := Parse(text)
-		again, againErr := Parse(a.URL())
+		a, err := ParseAddress(text)
+		again, againErr := ParseAddress(a.URL())
 		if err != nil || againErr != nil || a.String() != want || again.URL() != a.URL() || again.user.String() != a.user.String() {
 			t.Errorf("%s is %s (%v), and then %s (%v); want %s", text, a, err, again.URL(), againErr, want)
 		}
@@ -23,7 +23,7 @@ func TestAddresses(t *testing.T) {
 		"", "secret@h/main", "nats://", "nats://u:secret@/main", "nats://u:secret@h:1", "nats://u:secret@h:99999/f", "nats://u:secret@h/a.b",
 		"nats://u:secret/x@h/f", "nats://u:secret?x@h/f", "nats://u:1/secret@h/f", "nats://u:1?secret@h/f", "nats://h/f?secret=1", "nats://h/f?domain=a.b",
 	} {
-		if _, err := Parse(text); err == nil || strings.Contains(err.Error(), "secret") {
+		if _, err := ParseAddress(text); err == nil || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%q gave %v", text, err)
 		}
 	}
@@ -32,7 +32,7 @@ func TestAddresses(t *testing.T) {
 func FuzzAddress(f *testing.F) {
 	f.Add("nats://u:p@a:1,b:2/f?domain=east")
 	f.Fuzz(func(t *testing.T, text string) {
-		if a, err := Parse(text); err == nil && (strings.Contains(a.String(), "@") || CheckName(a.Name) != nil) {
+		if a, err := ParseAddress(text); err == nil && (strings.Contains(a.String(), "@") || CheckName(a.Name) != nil) {
 			t.Errorf("%q is %s", text, a)
 		}
 	})

@@ -36,7 +36,7 @@ type Conn struct {
 	tail    atomic.Pointer[knownTail]
 
 	// These are for a connection that writes the stream.
-	wanted    atomic.Pointer[Limits]
+	wanted    atomic.Pointer[StreamOptions]
 	overQuota atomic.Bool // an append has met a quota since the last Ensure
 	warned    sync.Map    // the warnings that have been logged
 }
@@ -93,8 +93,8 @@ func Dial(a Address, client string, extra []nats.Option) (*Conn, error) {
 // Close sends what is buffered, and closes the connection.
 func (c *Conn) Close() { c.NATS.Close() }
 
-// Down returns why the broker cannot be reached or used at present, or nil.
-func (c *Conn) Down() error {
+// Unavailable returns why the broker cannot be reached or used at present, or nil.
+func (c *Conn) Unavailable() error {
 	if c.NATS.IsConnected() {
 		if err := checkVersion(c.NATS.ConnectedServerVersion()); err != nil {
 			return fmt.Errorf("cannot use the broker of %s: %w", c.Address, err)
@@ -120,8 +120,8 @@ func failedOverTLS(err error) bool {
 	return errors.Is(err, nats.ErrTLS) || errors.Is(err, nats.ErrSecureConnWanted) || strings.Contains(err.Error(), "tls: ")
 }
 
-// Link numbers the connection to the broker; it changes with each reconnect.
-func (c *Conn) Link() uint64 { return c.NATS.Stats().Reconnects }
+// ConnectionID numbers the connection to the broker; it changes with each reconnect.
+func (c *Conn) ConnectionID() uint64 { return c.NATS.Stats().Reconnects }
 
 // ErrNoStream says that the broker has no stream for the feed.
 var ErrNoStream = errors.New("a sidecar or relay opens its feed only after its own first COPY; otherwise check the feed's name, and that its master runs")
@@ -131,7 +131,7 @@ func (c *Conn) Explain(err error) error {
 	if err == nil {
 		return nil
 	}
-	if down := c.Down(); down != nil {
+	if down := c.Unavailable(); down != nil {
 		return down
 	}
 	if denied := c.denied.Swap(nil); denied != nil {
@@ -158,27 +158,27 @@ func (c *Conn) Explain(err error) error {
 // ErrNoSource says that nobody answers on a feed's request subjects.
 var ErrNoSource = errors.New("the feed's source does not answer: check that its master runs and can reach NATS")
 
-// Unanswered explains a request to the source that got no answer.
-func (c *Conn) Unanswered() error {
-	if c.Down() != nil || c.denied.Load() != nil {
+// ExplainNoAnswer explains a request to the source that got no answer.
+func (c *Conn) ExplainNoAnswer() error {
+	if c.Unavailable() != nil || c.denied.Load() != nil {
 		return c.Explain(ErrNoSource)
 	}
 	return ErrNoSource
 }
 
-// Ask sends a request to the feed's source on subject, and returns its beat.
-func (c *Conn) Ask(ctx context.Context, subject string, ask wire.Ask) (wire.Beat, error) {
+// RequestHeartbeat sends a request to the feed's source on subject, and returns its beat.
+func (c *Conn) RequestHeartbeat(ctx context.Context, subject string, ask wire.HeartbeatRequest) (wire.Heartbeat, error) {
 	msg, err := c.NATS.RequestWithContext(ctx, subject, wire.Marshal(ask))
 	if errors.Is(err, nats.ErrNoResponders) || errors.Is(err, context.DeadlineExceeded) {
-		return wire.Beat{}, c.Unanswered()
+		return wire.Heartbeat{}, c.ExplainNoAnswer()
 	} else if err != nil {
-		return wire.Beat{}, c.Explain(err)
+		return wire.Heartbeat{}, c.Explain(err)
 	}
-	return wire.Unmarshal[wire.Beat](msg.Data)
+	return wire.Unmarshal[wire.Heartbeat](msg.Data)
 }
 
-// Pause waits for d, and reports whether ctx is still alive.
-func Pause(ctx context.Context, d time.Duration) bool {
+// Sleep waits for d, and reports whether ctx is still alive.
+func Sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-ctx.Done():
 	case <-time.After(d):

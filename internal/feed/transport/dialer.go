@@ -44,5 +44,5 @@ func (c *watchedConn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// Received returns a count that grows as bytes arrive from the broker.
-func (c *Conn) Received() uint64 { return c.dialer.received.Load() + c.NATS.Stats().InBytes }
+// BytesReceived returns a count that grows as bytes arrive from the broker.
+func (c *Conn) BytesReceived() uint64 { return c.dialer.received.Load() + c.NATS.Stats().InBytes }

@@ -14,8 +14,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/feed/wire"
 )
 
-// Limits is what a source wants of its stream.
-type Limits struct {
+// StreamOptions is what a source wants of its stream.
+type StreamOptions struct {
 	// Retention is the stream's size. With 0 it is 1 GiB, or less if the broker
 	// has no room for that.
 	Retention int64
@@ -30,16 +30,16 @@ type Limits struct {
 // maxStored is the size of a feed's largest message with its headers.
 const maxStored = wire.MaxMessage + 1024
 
-func (l Limits) size() int64 { return cmp.Or(l.Retention, defaultRetention) }
+func (l StreamOptions) size() int64 { return cmp.Or(l.Retention, defaultRetention) }
 
-func (l Limits) needs() Needs {
-	return Needs{Durable: l.Durable, Replicas: l.Replicas, MessageSize: maxStored, Consumers: true}
+func (l StreamOptions) needs() Requirements {
+	return Requirements{Durable: l.Durable, Replicas: l.Replicas, MessageSize: maxStored, Consumers: true}
 }
 
-// Ensure opens the feed's stream for writing, and makes it if there is none. It
+// EnsureStream opens the feed's stream for writing, and makes it if there is none. It
 // fails if the stream's settings cannot give what is wanted. So do Open and
 // Append from then on, since an operator may change the settings at any time.
-func (c *Conn) Ensure(ctx context.Context, want Limits) (*Stream, error) {
+func (c *Conn) EnsureStream(ctx context.Context, want StreamOptions) (*Stream, error) {
 	c.wanted.Store(&want)
 	s, err := c.open(ctx)
 	switch {
@@ -79,7 +79,7 @@ func (c *Conn) warnOnce(warning string) {
 
 // create makes the stream. A default size is halved until the broker takes it,
 // because a client cannot ask what room the servers have.
-func (c *Conn) create(ctx context.Context, want Limits) (*Stream, error) {
+func (c *Conn) create(ctx context.Context, want StreamOptions) (*Stream, error) {
 	ctx, cancel := context.WithTimeout(ctx, 3*patience)
 	defer cancel()
 	domain, err := c.domain(ctx)
@@ -98,7 +98,7 @@ func (c *Conn) create(ctx context.Context, want Limits) (*Stream, error) {
 		case err == nil && size != want.size():
 			c.warnOnce(fmt.Sprintf("the broker has no room for the default --retention, so stream %s keeps %s", config.Name, inBytes(size)))
 			return s, nil
-		case !LacksRoom(err):
+		case !IsQuotaError(err):
 			return s, err
 		case want.Retention != 0 || size/2 < minBytes:
 			return nil, fmt.Errorf("the broker has no room for a stream of %s (%w): lower --retention, or raise max_file for the server or the account", inBytes(size), err)
@@ -125,7 +125,7 @@ func (c *Conn) store(ctx context.Context, call func(context.Context, jetstream.S
 
 // adjust gives a stream that a source has made the size and the copies that are
 // wanted now. One that an operator has made or resized stays as it is.
-func (c *Conn) adjust(ctx context.Context, s *Stream, want Limits) (*Stream, error) {
+func (c *Conn) adjust(ctx context.Context, s *Stream, want StreamOptions) (*Stream, error) {
 	config := s.config()
 	current, ours := sizingOf(config, c.Name)
 	if !ours {
@@ -183,7 +183,7 @@ func (s *Stream) recheck(ctx context.Context) error {
 func (s *Stream) explainAppend(err error) error {
 	name := StreamName(s.conn.Name)
 	switch {
-	case LacksRoom(err):
+	case IsQuotaError(err):
 		s.conn.overQuota.Store(true)
 		return fmt.Errorf("the broker has no room for more of stream %s (%w): lower --retention, or raise max_file for the server or the account", name, err)
 	case ErrorCode(err) == codeMessageTooLarge:

@@ -22,13 +22,13 @@ type Fetcher struct {
 func (s *Stream) Fetch(seq uint64) *Fetcher { return &Fetcher{stream: s, next: seq} }
 
 // Next is Reader.Next.
-func (f *Fetcher) Next(ctx context.Context) (wire.Run, uint64, error) {
+func (f *Fetcher) Next(ctx context.Context) (wire.CommitGroup, uint64, error) {
 	for {
 		msg, err := f.stream.js.GetMsg(ctx, f.next)
 		if errors.Is(err, jetstream.ErrMsgNotFound) {
-			return wire.Run{}, 0, ErrSkipped
+			return wire.CommitGroup{}, 0, ErrSkipped
 		} else if err != nil {
-			return wire.Run{}, 0, f.stream.conn.Explain(err)
+			return wire.CommitGroup{}, 0, f.stream.conn.Explain(err)
 		}
 		f.next++
 		if run, whole, err := f.unpacker.Add(msg.Data); whole || err != nil {

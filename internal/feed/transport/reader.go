@@ -77,27 +77,27 @@ func (s *Stream) Read(ctx context.Context, seq uint64) (*Reader, error) {
 // Next waits for the next whole run, and returns it with the number of its last
 // message. A damaged message gives an error that wraps codec.ErrDamaged, and
 // reading may go on behind it.
-func (r *Reader) Next(ctx context.Context) (wire.Run, uint64, error) {
+func (r *Reader) Next(ctx context.Context) (wire.CommitGroup, uint64, error) {
 	for {
 		var err error
 		msg := r.held
 		if r.held = nil; msg == nil {
 			if msg, err = r.messages.Next(jetstream.NextContext(ctx)); err != nil {
-				return wire.Run{}, 0, r.stream.conn.Explain(err)
+				return wire.CommitGroup{}, 0, r.stream.conn.Explain(err)
 			}
 		}
 		meta, err := msg.Metadata()
 		if err != nil {
-			return wire.Run{}, 0, r.stream.conn.Explain(err)
+			return wire.CommitGroup{}, 0, r.stream.conn.Explain(err)
 		}
 		seq := meta.Sequence.Stream
 		if r.last != 0 && seq != r.last+1 {
 			r.held, r.last = msg, 0
-			return wire.Run{}, 0, ErrSkipped
+			return wire.CommitGroup{}, 0, ErrSkipped
 		}
 		r.last = seq
 		if run, whole, err := r.unpacker.Add(msg.Data()); err != nil {
-			return wire.Run{}, seq, fmt.Errorf("message %d of %s: %w", seq, r.stream.conn.Address, err)
+			return wire.CommitGroup{}, seq, fmt.Errorf("message %d of %s: %w", seq, r.stream.conn.Address, err)
 		} else if whole {
 			return run, seq, nil
 		}

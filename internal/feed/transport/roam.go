@@ -8,12 +8,12 @@ import (
 // roamAfter is how long JetStream may fail through one server of a cluster.
 const roamAfter = 5 * time.Second
 
-// Roamer moves a connection off a NATS server that is cut off from its cluster.
+// Reconnector moves a connection off a NATS server that is cut off from its cluster.
 // Such a server answers pings, so nothing else would. The zero value is ready.
-type Roamer struct{ failingSince time.Time }
+type Reconnector struct{ failingSince time.Time }
 
-// Note takes the outcome of a request to JetStream over c.
-func (r *Roamer) Note(c *Conn, err error) {
+// Observe takes the outcome of a request to JetStream over c.
+func (r *Reconnector) Observe(c *Conn, err error) {
 	switch {
 	case err == nil, errors.Is(err, ErrNoStream), c.NATS.ConnectedClusterName() == "":
 		r.failingSince = time.Time{}

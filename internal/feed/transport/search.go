@@ -150,7 +150,7 @@ func (s *Stream) walkTo(ctx context.Context, dataset binlog.DatasetID, p binlog.
 			return 0, false, nil
 		case e.End == p && e.seq == e.last:
 			return e.last + 1, true, nil
-		case e.Holds(p) && e.first >= s.First:
+		case e.Contains(p) && e.first >= s.First:
 			return e.first, true, nil
 		}
 	}

@@ -40,5 +40,5 @@ func (c *Conn) checkServer() error {
 	if limit := c.NATS.MaxPayload(); limit < minPayload {
 		return fmt.Errorf("the broker of %s takes messages of %d bytes only: set its max_payload to 1MB", c.Address, limit)
 	}
-	return c.Down()
+	return c.Unavailable()
 }

@@ -44,7 +44,7 @@ func TestAServerThatCannotCarryAFeedIsRefused(t *testing.T) {
 		// That is enough to publish a message, but not to read it back as base64.
 		`"version": "2.12.0", "max_payload": 600000`: "max_payload",
 	} {
-		address, err := Parse("nats://" + startGreeter(t, info) + "/main")
+		address, err := ParseAddress("nats://" + startGreeter(t, info) + "/main")
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -54,7 +54,7 @@ func TestAServerThatCannotCarryAFeedIsRefused(t *testing.T) {
 		}
 		t.Cleanup(conn.Close)
 		testkit.Eventually(t, func() string { return testkit.Unless(conn.NATS.IsConnected(), "not connected") })
-		if _, err := conn.Open(t.Context()); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := conn.OpenStream(t.Context()); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gives %v, want %q", info, err, want)
 		}
 	}

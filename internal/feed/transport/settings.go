@@ -8,8 +8,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// Needs is what a writer needs of a stream, whoever made it.
-type Needs struct {
+// Requirements is what a writer needs of a stream, whoever made it.
+type Requirements struct {
 	// Durable says that the stream's acknowledgement is passed on to clients, as
 	// with --ack stream. A setting that would weaken it is then refused, where
 	// otherwise it gets a warning.
@@ -56,7 +56,7 @@ type rule struct {
 // rules lists every setting that can do harm. The others only take effect through
 // headers that ssdbjet does not send, or do not change what is stored. Consumer
 // limits are the Reader's concern, and the subjects are the caller's.
-func rules(c jetstream.StreamConfig, n Needs) []rule {
+func rules(c jetstream.StreamConfig, n Requirements) []rule {
 	inMemory := c.Storage == jetstream.MemoryStorage
 	copies := max(c.Replicas, 1)
 	bounded := c.MaxBytes > 0 || c.MaxMsgs > 0 || c.DiscardNewPerSubject
@@ -96,7 +96,7 @@ func rules(c jetstream.StreamConfig, n Needs) []rule {
 
 // CheckSettings judges a stream's settings. It returns a warning for each that
 // is risky, and an error that names all those that cannot be accepted.
-func CheckSettings(config jetstream.StreamConfig, needs Needs) (warnings []string, err error) {
+func CheckSettings(config jetstream.StreamConfig, needs Requirements) (warnings []string, err error) {
 	var refused []string
 	for _, r := range rules(config, needs) {
 		if !r.broken {

@@ -56,7 +56,7 @@ func TestEachSettingGetsItsVerdictAndIsNamed(t *testing.T) {
 		name := strings.Split(sample, `"`)[1]
 		var got []string
 		for _, durable := range []bool{false, true} {
-			warnings, err := CheckSettings(config, Limits{Replicas: 3, Durable: durable}.needs())
+			warnings, err := CheckSettings(config, StreamOptions{Replicas: 3, Durable: durable}.needs())
 			switch {
 			case err != nil && strings.Contains(err.Error(), name):
 				got = append(got, "refuse")

@@ -90,8 +90,8 @@ func ErrorCode(err error) jetstream.ErrorCode {
 	return 0
 }
 
-// LacksRoom reports whether an error comes from a quota of a server or account.
-func LacksRoom(err error) bool {
+// IsQuotaError reports whether an error comes from a quota of a server or account.
+func IsQuotaError(err error) bool {
 	switch ErrorCode(err) {
 	case codeAccountResources, codeServerResources, codeStorageResources, codeStreamTooLarge:
 		return true

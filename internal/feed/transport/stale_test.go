@@ -21,12 +21,12 @@ func TestTailDoesNotStepBackOverAStaleAnswer(t *testing.T) {
 	b, err := broker.Start(broker.Options{Dir: t.TempDir(), Listen: "127.0.0.1:0", Logger: slog.New(slog.DiscardHandler)})
 	check(err)
 	defer b.Close()
-	address, err := Parse(b.URL() + "/main")
+	address, err := ParseAddress(b.URL() + "/main")
 	check(err)
 	conn, err := Dial(address, "test", nil)
 	check(err)
 	defer conn.Close()
-	stream, err := conn.Ensure(t.Context(), Limits{Retention: 1 << 20})
+	stream, err := conn.EnsureStream(t.Context(), StreamOptions{Retention: 1 << 20})
 	check(err)
 	for epoch := range binlog.Epoch(2) {
 		commit := binlog.Commit{Prev: binlog.Position{Epoch: epoch}, End: binlog.Position{Epoch: epoch + 1}}
@@ -34,14 +34,14 @@ func TestTailDoesNotStepBackOverAStaleAnswer(t *testing.T) {
 		check(err)
 		check(stream.Append(t.Context(), msgs[0]))
 	}
-	stream, err = conn.Open(t.Context())
+	stream, err = conn.OpenStream(t.Context())
 	check(err)
 	check(stream.js.DeleteMsg(t.Context(), stream.Last))
 	if tail, _, err := stream.Tail(t.Context()); err == nil {
 		t.Errorf("the tail is given as %v", tail.Position)
 	}
 
-	stream, err = conn.Open(t.Context())
+	stream, err = conn.OpenStream(t.Context())
 	check(err)
 	if tail, _, err := stream.Tail(t.Context()); err != nil || tail.Position.Epoch != 1 {
 		t.Errorf("with the deletion known the tail is %v, %v", tail.Position, err)

@@ -25,14 +25,14 @@ func (s Subjects) Log() string { return string(s) + ".log" }
 // Copy takes requests for chunks.
 func (s Subjects) Copy() string { return string(s) + ".copy" }
 
-// Ask takes requests for a beat.
-func (s Subjects) Ask() string { return string(s) + ".ask" }
+// HeartbeatRequest takes requests for a beat.
+func (s Subjects) HeartbeatRequest() string { return string(s) + ".ask" }
 
-// Yield takes the request that the source hand the feed over.
-func (s Subjects) Yield() string { return string(s) + ".yield" }
+// Handover takes the request that the source hand the feed over.
+func (s Subjects) Handover() string { return string(s) + ".yield" }
 
-// Beat carries the source's heartbeats.
-func (s Subjects) Beat() string { return string(s) + ".beat" }
+// Heartbeat carries the source's heartbeats.
+func (s Subjects) Heartbeat() string { return string(s) + ".beat" }
 
 // Report carries the sinks' reports.
 func (s Subjects) Report() string { return string(s) + ".report" }
@@ -63,8 +63,8 @@ const (
 	maxCheckPause = 30 * time.Second
 )
 
-// Open looks the feed's stream up.
-func (c *Conn) Open(ctx context.Context) (*Stream, error) {
+// OpenStream looks the feed's stream up.
+func (c *Conn) OpenStream(ctx context.Context) (*Stream, error) {
 	s, err := c.open(ctx)
 	if err != nil {
 		return nil, err

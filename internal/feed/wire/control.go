@@ -7,9 +7,9 @@ import (
 	"github.com/ssdbjet/ssdbjet/binlog"
 )
 
-// Beat is a source's heartbeat, and its answer to an Ask. It can overtake the
+// Heartbeat is a source's heartbeat, and its answer to an Ask. It can overtake the
 // stream or come from a deposed writer, so no sink moves its position by one.
-type Beat struct {
+type Heartbeat struct {
 	Dataset binlog.DatasetID `json:"dataset"`
 	Writer  binlog.NodeID    `json:"writer"`
 	// Address is where the writer's clients connect.
@@ -21,16 +21,16 @@ type Beat struct {
 	NewestTime int64           `json:"newest_time"`
 	// Acked is the position that the stream has acknowledged.
 	Acked binlog.Position `json:"acked"`
-	// Trouble says why the source's own data may be out of date.
-	Trouble string `json:"trouble,omitempty"`
+	// StaleReason says why the source's own data may be out of date.
+	StaleReason string `json:"trouble,omitempty"`
 	// Refused says that the node does not write the feed, which holds another
 	// dataset.
 	Refused bool `json:"refused,omitempty"`
 	// Peers are the feeds that a mirrored master merges. It is empty if there are
 	// none, and absent if the source does not know.
 	Peers []Peer `json:"peers,omitzero"`
-	// Eager asks sinks to report after every step for a second.
-	Eager bool `json:"eager,omitempty"`
+	// WantsFrequentReports asks sinks to report after every step for a second.
+	WantsFrequentReports bool `json:"eager,omitempty"`
 	// Gone is set on a source's last beat.
 	Gone bool `json:"gone,omitempty"`
 }
@@ -42,14 +42,14 @@ type Peer struct {
 	CaughtUp time.Time        `json:"caught_up"`
 }
 
-// Ask requests a Beat.
-type Ask struct {
+// HeartbeatRequest requests a Beat.
+type HeartbeatRequest struct {
 	// Fresh makes a source that follows another catch up with it first.
 	Fresh bool `json:"fresh,omitempty"`
 }
 
-// Report tells a source how one of its sinks is doing.
-type Report struct {
+// SinkReport tells a source how one of its sinks is doing.
+type SinkReport struct {
 	ID       string          `json:"id"`
 	Name     string          `json:"name"`
 	Kind     string          `json:"kind"`
@@ -70,17 +70,19 @@ type Report struct {
 }
 
 // Control is the messages that travel as JSON.
-type Control interface{ Beat | Ask | Report }
+type Control interface {
+	Heartbeat | HeartbeatRequest | SinkReport
+}
 
 // Marshal returns a control message's bytes.
 func Marshal[T Control](v T) []byte {
 	body, _ := json.Marshal(v) // these types always encode
-	return Seal(kindControl, body)
+	return EncodeEnvelope(kindControl, body)
 }
 
 // Unmarshal reads what Marshal gave.
 func Unmarshal[T Control](msg []byte) (v T, err error) {
-	in := Open(kindControl, msg)
+	in := DecodeEnvelope(kindControl, msg)
 	in.Fail(json.Unmarshal(in.Rest(), &v))
 	return v, in.Err()
 }

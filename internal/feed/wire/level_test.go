@@ -27,13 +27,13 @@ func TestOnlyAHigherLevelNeedsVersion2(t *testing.T) {
 	if msg := pack(t, recordAt(binlog.Level1, 0), recordAt(binlog.Level2, 1))[0]; msg[2] != 2 {
 		t.Errorf("a message that ends at level 2 has version %d", msg[2])
 	}
-	if msg := Marshal(Report{Level: binlog.Level2}); msg[2] != 1 || !bytes.Contains(msg, []byte(`"level":2`)) {
+	if msg := Marshal(SinkReport{Level: binlog.Level2}); msg[2] != 1 || !bytes.Contains(msg, []byte(`"level":2`)) {
 		t.Errorf("a report is %q", msg)
 	}
 }
 
 func TestAReportWithoutALevelMeansLevel1(t *testing.T) {
-	report, err := Unmarshal[Report](Seal(kindControl, []byte(`{"id":"old"}`)))
+	report, err := Unmarshal[SinkReport](EncodeEnvelope(kindControl, []byte(`{"id":"old"}`)))
 	if err != nil || report.Level != binlog.Level1 {
 		t.Errorf("level %v, %v", report.Level, err)
 	}

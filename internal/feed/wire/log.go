@@ -23,13 +23,13 @@ type Header struct {
 	Prev, End binlog.Position
 }
 
-// Holds reports whether a store at p finds its place in the run.
-func (h Header) Holds(p binlog.Position) bool {
+// Contains reports whether a store at p finds its place in the run.
+func (h Header) Contains(p binlog.Position) bool {
 	return p == h.Prev || p.Epoch == h.End.Epoch && h.Prev.Seq <= p.Seq && p.Seq <= h.End.Seq
 }
 
-// Run is commits that were published together.
-type Run struct {
+// CommitGroup is commits that were published together.
+type CommitGroup struct {
 	Header
 	Commits []binlog.Commit
 	// Bytes is the size of the commits, encoded.
@@ -65,7 +65,7 @@ func Pack(h Header, records [][]byte) (Header, [][]byte, error) {
 
 // ParseLog reads one message of a stream.
 func ParseLog(msg []byte) (Header, Part, error) {
-	in := Open(KindLog, msg)
+	in := DecodeEnvelope(KindLog, msg)
 	h := Header{binlog.DatasetID(in.Uint64()), binlog.Edition(in.Uvarint()), binlog.NodeID(in.Uint32()), in.Bool(), in.Uvarint(), ReadPosition(&in), ReadPosition(&in)}
 	part := ReadPart(&in)
 	return h, part, in.Err()
@@ -84,21 +84,21 @@ func ReadPosition(in *codec.Reader) binlog.Position {
 // Unpacker turns a stream's messages back into runs.
 type Unpacker struct {
 	header Header
-	parts  Joiner
+	parts  Reassembler
 }
 
 // Add takes the stream's next message, and returns a run once it is whole.
-func (u *Unpacker) Add(msg []byte) (run Run, whole bool, err error) {
+func (u *Unpacker) Add(msg []byte) (run CommitGroup, whole bool, err error) {
 	h, part, err := ParseLog(msg)
 	if err != nil || h != u.header {
 		*u = Unpacker{header: h}
 	}
 	if err != nil {
-		return Run{}, false, err
+		return CommitGroup{}, false, err
 	}
 	payload, whole, err := u.parts.Add(part)
 	if !whole {
-		return Run{}, false, err
+		return CommitGroup{}, false, err
 	}
 	run.Header, run.Bytes = h, len(payload)
 	in, at := codec.NewReader(payload), h.Prev

@@ -46,9 +46,9 @@ const (
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// Seal wraps a body in the envelope: magic, version, kind and checksum.
+// EncodeEnvelope wraps a body in the envelope: magic, version, kind and checksum.
 // It is for messages without rows, which every release must read.
-func Seal(kind Kind, body ...[]byte) []byte { return sealAt(binlog.Level1, kind, body...) }
+func EncodeEnvelope(kind Kind, body ...[]byte) []byte { return sealAt(binlog.Level1, kind, body...) }
 
 func sealAt(level binlog.Level, kind Kind, body ...[]byte) []byte {
 	envelope := []byte{magic[0], magic[1], versionWithoutLevel, byte(kind), 0, 0, 0, 0}
@@ -65,16 +65,16 @@ func checksum(msg []byte) uint32 {
 	return crc32.Update(crc32.Checksum(msg[:4], castagnoli), castagnoli, msg[envelopeSize:])
 }
 
-// Open checks the envelope, and returns a reader of the body that has failed
+// DecodeEnvelope checks the envelope, and returns a reader of the body that has failed
 // already if the envelope is wrong. Every version keeps this envelope, so that
 // damage is not taken for a newer format.
-func Open(kind Kind, msg []byte) codec.Reader {
-	in, _ := OpenWithLevel(kind, msg)
+func DecodeEnvelope(kind Kind, msg []byte) codec.Reader {
+	in, _ := DecodeEnvelopeWithLevel(kind, msg)
 	return in
 }
 
-// OpenWithLevel is Open, and also returns the level that the envelope names.
-func OpenWithLevel(kind Kind, msg []byte) (codec.Reader, binlog.Level) {
+// DecodeEnvelopeWithLevel is Open, and also returns the level that the envelope names.
+func DecodeEnvelopeWithLevel(kind Kind, msg []byte) (codec.Reader, binlog.Level) {
 	in := codec.NewReader(msg)
 	in.Require(len(msg) >= envelopeSize && string(msg[:2]) == magic, "it is no message of ssdbjet")
 	in.Require(in.Err() == nil && binary.BigEndian.Uint32(msg[4:]) == checksum(msg), "its checksum is wrong")
@@ -94,8 +94,8 @@ func OpenWithLevel(kind Kind, msg []byte) (codec.Reader, binlog.Level) {
 // Compress packs a payload.
 func Compress(payload []byte) []byte { return s2.Encode(nil, payload) }
 
-// Expand undoes Compress.
-func Expand(packed []byte) ([]byte, error) {
+// Decompress undoes Compress.
+func Decompress(packed []byte) ([]byte, error) {
 	if size, err := s2.DecodedLen(packed); err != nil || size > maxPayload {
 		return nil, fmt.Errorf("%w: its size is impossible", codec.ErrDamaged)
 	}
@@ -130,28 +130,28 @@ func ReadPart(in *codec.Reader) Part {
 	return p
 }
 
-// Joiner puts a payload together again.
-type Joiner struct {
+// Reassembler puts a payload together again.
+type Reassembler struct {
 	next, count uint64
 	packed      []byte
 }
 
 // Add takes the next part, and returns the payload once it is whole. A first
 // part discards what was unfinished, and a part out of turn is dropped.
-func (j *Joiner) Add(p Part) (payload []byte, whole bool, err error) {
+func (j *Reassembler) Add(p Part) (payload []byte, whole bool, err error) {
 	switch {
 	case p.Index == 0:
-		*j = Joiner{1, p.Count, slices.Clip(p.Data)}
+		*j = Reassembler{1, p.Count, slices.Clip(p.Data)}
 	case p.Index == j.next && p.Count == j.count:
 		j.next, j.packed = j.next+1, append(j.packed, p.Data...)
 	default:
-		*j = Joiner{}
+		*j = Reassembler{}
 		return nil, false, nil
 	}
 	if j.next < j.count {
 		return nil, false, nil
 	}
-	payload, err = Expand(j.packed)
-	*j = Joiner{}
+	payload, err = Decompress(j.packed)
+	*j = Reassembler{}
 	return payload, err == nil, err
 }

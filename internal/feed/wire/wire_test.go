@@ -88,7 +88,7 @@ func TestAnEpochBeginsARun(t *testing.T) {
 func FuzzLog(f *testing.F) {
 	f.Add(pack(f, record(binlog.Position{Epoch: 1}, []byte("value")))[0][envelopeSize:])
 	f.Fuzz(func(t *testing.T, body []byte) {
-		run, whole, _ := new(Unpacker).Add(Seal(KindLog, body))
+		run, whole, _ := new(Unpacker).Add(EncodeEnvelope(KindLog, body))
 		if whole && (run.Commits[0].Prev != run.Prev || run.Commits[len(run.Commits)-1].End != run.End) {
 			t.Errorf("%+v is not what its header says", run)
 		}

@@ -55,9 +55,9 @@ func (s *Session) settleBatch() {
 	b := &s.batch
 	size := cap(b.calls) * callBytes
 	if size > b.charged {
-		s.account.Charge(size - b.charged)
+		s.account.ForceAcquire(size - b.charged)
 	} else {
-		s.account.Give(b.charged - size)
+		s.account.Release(b.charged - size)
 	}
 	b.charged = size
 }
@@ -71,9 +71,9 @@ func (s *Session) commit() {
 	bytes := cost(b.calls)
 	for b.from = 0; b.from < len(b.calls) && s.w.Err() == nil; b.from = b.to {
 		b.to, b.unfinished, b.noRoom = len(b.calls), false, false
-		mark := s.w.Mark()
+		mark := s.w.Savepoint()
 		if err := s.write(bytes, s.writeFn); err != nil {
-			s.w.Rewind(mark)
+			s.w.Rollback(mark)
 			s.sweep = sweep{}
 			for i := b.from; i < b.to; i++ {
 				s.w.Dialect, b.calls[i].failed = b.calls[i].dialect, true
@@ -100,7 +100,7 @@ func (s *Session) commit() {
 // makeRoom waits for the memory that c's reply needs, and reports whether c can
 // run again. If not, it has answered c with the refusal.
 func (s *Session) makeRoom(c *call) bool {
-	err := s.w.WaitForRoom(s.ctx, maxHeld)
+	err := s.w.WaitForMemory(s.ctx, maxHeld)
 	if err != nil {
 		c.failed = true
 		s.fail(err)
@@ -112,11 +112,11 @@ func (s *Session) makeRoom(c *call) bool {
 // wrote are true. After an error they must be taken back. bytes is fn's cost, as
 // far as the request shows it. fn must call limitLog, and may be run twice.
 func (s *Session) write(bytes int, fn func(*engine.Tx) error) error {
-	mark, progress := s.w.Mark(), s.sweep
+	mark, progress := s.w.Savepoint(), s.sweep
 	err := s.submit(bytes, fn)
 	if large, ok := errors.AsType[*engine.LogLimitError](err); ok {
 		// A small request has turned out to be a large write, and has been undone.
-		s.w.Rewind(mark)
+		s.w.Rollback(mark)
 		s.sweep = progress
 		err = s.submit(large.Bytes, fn)
 	}
@@ -135,7 +135,7 @@ func (s *Session) submit(bytes int, fn func(*engine.Tx) error) error {
 		defer s.exec.opts.Memory.EndWrite()
 	}
 	if bytes >= largeValue {
-		s.exec.gate.NoteLarge()
+		s.exec.gate.ObserveLargeValue()
 	}
 	if s.ctx.Err() != nil {
 		return engine.ErrClosed
@@ -170,7 +170,7 @@ func (s *Session) runWrites(tx *engine.Tx) error {
 		c.failed = false // it may be running again
 		s.limitLog()
 		err := s.attempt(c)
-		b.noRoom = errors.Is(err, protocol.ErrNoRoom)
+		b.noRoom = errors.Is(err, protocol.ErrNoMemory)
 		b.unfinished = b.noRoom || errors.Is(err, errUnfinished)
 		if err != nil && !b.unfinished {
 			c.failed = true
@@ -178,7 +178,7 @@ func (s *Session) runWrites(tx *engine.Tx) error {
 		}
 		// Calls can take long and yet write nothing, as SETNX of a large value does.
 		slow := s.exec.ticks.Load()-began > 1
-		if b.unfinished || slow || tx.Written() >= batchBytes || s.w.Full() || tx.Err() != nil {
+		if b.unfinished || slow || tx.LoggedBytes() >= batchBytes || s.w.Full() || tx.Err() != nil {
 			break
 		}
 	}
@@ -188,10 +188,10 @@ func (s *Session) runWrites(tx *engine.Tx) error {
 // attempt runs a call on the open View or Tx. If it fails, nothing of it is left.
 func (s *Session) attempt(c *call) error {
 	s.w.Dialect = c.dialect
-	mark := s.w.Mark()
+	mark := s.w.Savepoint()
 	var before engine.Savepoint
 	if s.tx != nil {
-		before = s.tx.Save()
+		before = s.tx.Savepoint()
 		s.tx.BeginCommand()
 		defer s.tx.EndCommand()
 	}
@@ -202,7 +202,7 @@ func (s *Session) attempt(c *call) error {
 	}
 	s.sweep = sweep{}
 	if err != nil {
-		s.w.Rewind(mark)
+		s.w.Rollback(mark)
 		if s.tx != nil {
 			s.tx.Rollback(before)
 		}

@@ -50,7 +50,7 @@ func newExecutor(t testing.TB, opts Options) *Executor {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { store.Close() })
-	if _, err := store.Lead(engine.Lead{}); err != nil {
+	if _, err := store.Lead(engine.LeadOptions{}); err != nil {
 		t.Fatal(err)
 	}
 	opts.Memory = budget.New(1<<30, time.Minute)
@@ -65,7 +65,7 @@ func newExecutor(t testing.TB, opts Options) *Executor {
 // answer runs lines of words on a new connection from peer.
 func answer(e *Executor, peer string, resp bool, lines string) string {
 	var conn bufferConn
-	s := e.NewSession(context.Background(), &conn, netip.MustParseAddrPort(peer), e.opts.Memory.Open())
+	s := e.NewSession(context.Background(), &conn, netip.MustParseAddrPort(peer), e.opts.Memory.NewAccount())
 	defer s.Close()
 	for line := range strings.SplitSeq(lines, "\n") {
 		s.Handle(protocol.Request{Args: bytes.Split([]byte(line), []byte(" ")), RESP: resp})

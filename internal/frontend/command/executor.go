@@ -45,7 +45,7 @@ type Executor struct {
 	opts    Options
 	table   *table
 	started time.Time
-	gate    *budget.Gate
+	gate    *budget.ReadLimiter
 	ticks   atomic.Int64 // a clock that is cheap enough for every row
 
 	passwords [][sha256.Size]byte
@@ -69,7 +69,7 @@ func NewExecutor(store *engine.Engine, node Node, opts Options) (*Executor, erro
 		return nil, err
 	}
 	e := &Executor{store: store, node: node, opts: opts, table: newTable(), started: time.Now(), filter: filter}
-	e.gate = budget.NewGate()
+	e.gate = budget.NewReadLimiter()
 	e.counters = make([]counter, len(e.table.commands))
 	e.slow.lines = rate.NewLimiter(10, 100)
 	for _, password := range opts.Passwords {

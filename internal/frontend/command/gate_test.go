@@ -10,7 +10,7 @@ func TestCachedReadsPassAFullGate(t *testing.T) {
 	answer(e, "127.0.0.1:1", true, "SET k v")
 	const narrowest = 4
 	for range narrowest {
-		e.gate.Enter(func() {})
+		e.gate.Acquire(func() {})
 	}
 	got := make(chan string, 1)
 	go func() { got <- answer(e, "127.0.0.1:1", true, "GET k") }()
@@ -21,7 +21,7 @@ func TestCachedReadsPassAFullGate(t *testing.T) {
 		}
 	case <-time.After(10 * time.Second):
 		t.Error("a cached value waits for the reads that are in the store")
-		e.gate.Leave()
+		e.gate.Release()
 		<-got
 	}
 }

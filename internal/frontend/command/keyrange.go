@@ -22,9 +22,9 @@ func (r *keyRange) holds(key []byte) bool {
 }
 
 func (e *Executor) loadKeyRange() error {
-	return e.store.Peek(func(v *engine.View) error {
+	return e.store.ReadLatest(func(v *engine.View) error {
 		e.keyRange.Store(new(keyRange))
-		if note := v.Note(keyRangeNote); note != nil {
+		if note := v.LocalMeta(keyRangeNote); note != nil {
 			in := codec.NewReader(bytes.Clone(note))
 			e.keyRange.Store(&keyRange{in.Bytes(), in.Bytes()})
 			if err := in.Done(); err != nil {
@@ -49,7 +49,7 @@ func setKeyRange(s *Session, args [][]byte) error {
 	e.setKeyRange.Lock()
 	defer e.setKeyRange.Unlock()
 	_, err := e.store.Write(func(tx *engine.Tx) error {
-		tx.SetNote(keyRangeNote, codec.AppendBytes(codec.AppendBytes(nil, args[0]), args[1]))
+		tx.SetLocalMeta(keyRangeNote, codec.AppendBytes(codec.AppendBytes(nil, args[0]), args[1]))
 		return nil
 	})
 	if err != nil {

@@ -33,7 +33,7 @@ var (
 // has gone.
 type readMeter struct {
 	s       *Session
-	view    engine.Metered
+	view    engine.MeteredReader
 	suspend func() // view.Suspend, bound once
 
 	inside bool  // it has a place in the Executor's gate
@@ -51,7 +51,7 @@ func (m *readMeter) Step() error {
 		m.endTurn()
 	}
 	if m.err == nil && !m.inside {
-		m.s.exec.gate.Enter(m.suspend)
+		m.s.exec.gate.Acquire(m.suspend)
 		m.inside = true
 	}
 	return m.err
@@ -93,9 +93,9 @@ func (m *readMeter) Keep(bytes int) bool {
 	}
 	m.work += int64(bytes / engine.WorkBytes)
 	if bytes >= largeValue {
-		m.s.exec.gate.NoteLarge()
+		m.s.exec.gate.ObserveLargeValue()
 	}
-	if bytes > m.paid && !m.s.account.TryTake(bytes-m.paid) {
+	if bytes > m.paid && !m.s.account.TryAcquire(bytes-m.paid) {
 		return false
 	}
 	m.paid = max(m.paid, bytes)
@@ -106,7 +106,7 @@ func (m *readMeter) Keep(bytes int) bool {
 func (m *readMeter) Wait(bytes int) error {
 	m.leave()
 	m.view.Suspend()
-	if m.err = m.s.account.Take(m.s.ctx, bytes-m.paid); m.err == nil {
+	if m.err = m.s.account.Acquire(m.s.ctx, bytes-m.paid); m.err == nil {
 		m.paid = bytes
 	}
 	return m.err
@@ -116,14 +116,14 @@ func (m *readMeter) Wait(bytes int) error {
 func (m *readMeter) leave() {
 	if m.inside {
 		m.inside = false
-		m.s.exec.gate.Leave()
+		m.s.exec.gate.Release()
 	}
 }
 
 // finish ends a command, and returns why the meter ended it early, if it did.
 func (m *readMeter) finish() error {
 	m.leave()
-	m.s.account.Give(m.paid)
+	m.s.account.Release(m.paid)
 	err := m.err
 	m.paid, m.turns, m.err = 0, 0, nil
 	return err
@@ -167,7 +167,7 @@ func (m *writeMeter) Step() error {
 
 func (m *writeMeter) check() error {
 	const changeBytes = 4 // a change takes over 20 bytes, and a few steps to find
-	if m.work+m.tx.OverlayWork() > maxWriterWork+int64(m.tx.Written()/changeBytes) {
+	if m.work+m.tx.OverlayWork() > maxWriterWork+int64(m.tx.LoggedBytes()/changeBytes) {
 		return errLongWrite
 	}
 	return nil
@@ -198,7 +198,7 @@ func (s *Session) keep(bytes int) bool {
 	if s.tx != nil || bytes <= max(m.paid, freeValue) {
 		return true
 	}
-	if s.account.TryTake(bytes - m.paid) {
+	if s.account.TryAcquire(bytes - m.paid) {
 		m.paid = bytes
 		return true
 	}

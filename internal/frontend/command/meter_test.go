@@ -41,7 +41,7 @@ func TestProbeLeavesEveryReplyAsItIs(t *testing.T) {
 	for _, lines := range append(long, "zrank z none", "qfront none", "TYPE k1", "zsum z bad 1") {
 		for _, resp := range []bool{false, true} {
 			var conn halfClosedConn
-			s := e.NewSession(context.Background(), &conn, netip.AddrPort{}, e.opts.Memory.Open())
+			s := e.NewSession(context.Background(), &conn, netip.AddrPort{}, e.opts.Memory.NewAccount())
 			// The pipeline has been running for a while, and a turn is about to end.
 			s.clock, s.firstTick, s.meter.work = 1, -10, turnWork
 			for line := range strings.SplitSeq(lines, "\n") {

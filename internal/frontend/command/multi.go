@@ -26,7 +26,7 @@ const (
 
 // drop frees the queued calls.
 func (t *transaction) drop(s *Session) {
-	s.account.Give(t.charged)
+	s.account.Release(t.charged)
 	t.calls, t.charged = nil, 0
 }
 
@@ -36,7 +36,7 @@ func (t *transaction) pay(s *Session, args [][]byte) error {
 	for _, arg := range args {
 		size += queuedArgBytes + len(arg)
 	}
-	err := s.account.Take(s.ctx, size)
+	err := s.account.Acquire(s.ctx, size)
 	if err == nil {
 		t.charged += size
 	}
@@ -121,13 +121,13 @@ func exec(s *Session, _ [][]byte) error {
 // write runs the calls as one write. If their replies lack memory, it undoes
 // them, waits for it away from the writer, and begins again.
 func (t *transaction) write(s *Session) error {
-	mark := s.w.Mark()
+	mark := s.w.Savepoint()
 	for {
 		err := s.write(cost(t.calls), func(tx *engine.Tx) error {
 			s.v, s.tx = &tx.View, tx
 			s.limitLog()
 			s.writeMeter = newWriteMeter(tx)
-			metered := engine.Metered{Meter: s.writeMeter}
+			metered := engine.MeteredReader{Meter: s.writeMeter}
 			metered.Attach(s.v)
 			err := t.run(s)
 			metered.Detach(s.v)
@@ -137,11 +137,11 @@ func (t *transaction) write(s *Session) error {
 		if errors.Is(err, errLongWrite) {
 			return errLongWrite // without the engine's words about a failed read
 		}
-		if !errors.Is(err, protocol.ErrNoRoom) {
+		if !errors.Is(err, protocol.ErrNoMemory) {
 			return err
 		}
-		s.w.Rewind(mark)
-		if err := s.w.WaitForRoom(s.ctx, maxHeld); err != nil {
+		s.w.Rollback(mark)
+		if err := s.w.WaitForMemory(s.ctx, maxHeld); err != nil {
 			return err
 		}
 	}
@@ -158,7 +158,7 @@ func (t *transaction) run(s *Session) error {
 			err = s.attempt(c)
 		}
 		s.sweep = sweep{}
-		if s.v.Err() != nil || errors.Is(err, protocol.ErrReplyTooLarge) || errors.Is(err, protocol.ErrNoRoom) {
+		if s.v.Err() != nil || errors.Is(err, protocol.ErrReplyTooLarge) || errors.Is(err, protocol.ErrNoMemory) {
 			return err
 		}
 		if s.writeMeter != nil && s.writeMeter.check() != nil {

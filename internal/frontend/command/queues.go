@@ -108,7 +108,7 @@ func (e end) popList(s *Session, name []byte, count int64) error {
 		return errPopMany
 	}
 	return s.w.List(func() error {
-		var rows engine.Removals
+		var rows engine.RemovalList
 		if count > 0 {
 			s.v.ScanQueue(name, 0, bool(e), func(row binlog.Row) bool {
 				s.w.Item(row.Value)
@@ -187,8 +187,8 @@ func ltrim(s *Session, args [][]byte) error {
 }
 
 // pick returns the count items at this end of a queue of this size.
-func (e end) pick(s *Session, name []byte, count, size int64) *engine.Removals {
-	rows := new(engine.Removals)
+func (e end) pick(s *Session, name []byte, count, size int64) *engine.RemovalList {
+	rows := new(engine.RemovalList)
 	offset, reverse := int64(0), bool(e)
 	if e == back && count > size/2 {
 		// LevelDB scans forwards about three times as fast as backwards.

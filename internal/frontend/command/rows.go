@@ -215,9 +215,9 @@ func sizeEach(t binlog.Type) handler {
 // quietly answers OK in place of what h says.
 func quietly(h handler) handler {
 	return func(s *Session, args [][]byte) error {
-		mark := s.w.Mark()
+		mark := s.w.Savepoint()
 		err := h(s, args)
-		s.w.Rewind(mark)
+		s.w.Rollback(mark)
 		s.w.OK()
 		return err
 	}

@@ -82,7 +82,7 @@ type Session struct {
 func (e *Executor) NewSession(ctx context.Context, conn Conn, peer netip.AddrPort, account *budget.Account) *Session {
 	s := &Session{exec: e, ctx: ctx, conn: conn, peer: peer, account: account}
 	s.w = protocol.NewWriter(output{s})
-	s.w.Use(account)
+	s.w.SetAccount(account)
 	s.meter.s = s
 	s.meter.view.Meter = &s.meter
 	s.meter.suspend = s.meter.view.Suspend
@@ -190,7 +190,7 @@ func (s *Session) run(c *call) {
 	if c.is(modeWaits) {
 		_ = s.w.Flush() // the error stays in the Writer
 	}
-	mark := s.w.Mark()
+	mark := s.w.Savepoint()
 	var err error
 	if c.is(modePoint | modeSnapshot) {
 		err = s.read(c)
@@ -199,7 +199,7 @@ func (s *Session) run(c *call) {
 	}
 	if err != nil {
 		if !c.is(modeWaits) { // those send nothing but whole packets
-			s.w.Rewind(mark)
+			s.w.Rollback(mark)
 		}
 		s.w.Dialect = c.dialect
 		s.fail(err)
@@ -218,7 +218,7 @@ func (s *Session) read(c *call) error {
 	defer func() { s.reading.args, s.v = nil, nil }()
 	var err error
 	if c.is(modePoint) {
-		err = s.exec.store.Peek(s.readFn)
+		err = s.exec.store.ReadLatest(s.readFn)
 	} else {
 		err = s.exec.store.Read(s.readFn)
 	}

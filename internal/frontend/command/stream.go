@@ -54,7 +54,7 @@ func newStream(s *Session, conn net.Conn) *Stream {
 }
 
 func (c *Stream) end() {
-	c.s.account.Give(c.buffers)
+	c.s.account.Release(c.buffers)
 	c.log.release()
 	m := &c.s.meter
 	_ = m.finish() // the node has had the error
@@ -82,7 +82,7 @@ func (c *Stream) Reserve(bytes int) bool {
 	if c.price(bytes) > c.buffers {
 		return c.tryPay(&c.buffers, bytes) || c.pay(&c.buffers, bytes) == nil
 	}
-	c.s.account.Give(c.buffers - c.price(bytes))
+	c.s.account.Release(c.buffers - c.price(bytes))
 	c.buffers = c.price(bytes)
 	return true
 }
@@ -112,8 +112,8 @@ func (c *Stream) ReadLog(after binlog.Position, limit int, use func(records [][]
 	return use(records)
 }
 
-// Scarce reports whether other clients lack memory.
-func (c *Stream) Scarce() bool { return c.s.exec.opts.Memory.Scarce() }
+// UnderPressure reports whether other clients lack memory.
+func (c *Stream) UnderPressure() bool { return c.s.exec.opts.Memory.UnderPressure() }
 
 // Trim gives back what Reserve has taken, and the unused credit.
 func (c *Stream) Trim() {
@@ -130,7 +130,7 @@ func (c *Stream) price(bytes int) int {
 // tryPay raises paid to the price of bytes, if that needs no waiting.
 func (c *Stream) tryPay(paid *int, bytes int) bool {
 	price := c.price(bytes)
-	if price > *paid && !c.s.account.TryTake(price-*paid) {
+	if price > *paid && !c.s.account.TryAcquire(price-*paid) {
 		return false
 	}
 	*paid = max(*paid, price)
@@ -143,7 +143,7 @@ func (c *Stream) pay(paid *int, bytes int) error {
 	m.leave()
 	m.view.Suspend()
 	if m.err == nil {
-		m.err = c.s.account.Take(c.s.ctx, price-*paid)
+		m.err = c.s.account.Acquire(c.s.ctx, price-*paid)
 	}
 	if m.err == nil {
 		*paid = price
@@ -163,7 +163,7 @@ func (m *peakMeter) Step() error { return m.stream.s.meter.Step() }
 // Keep implements engine.Meter.
 func (m *peakMeter) Keep(bytes int) bool {
 	if bytes >= largeValue {
-		m.stream.s.exec.gate.NoteLarge()
+		m.stream.s.exec.gate.ObserveLargeValue()
 	}
 	return m.stream.tryPay(&m.paid, bytes)
 }
@@ -172,7 +172,7 @@ func (m *peakMeter) Keep(bytes int) bool {
 func (m *peakMeter) Wait(bytes int) error { return m.stream.pay(&m.paid, bytes) }
 
 func (m *peakMeter) release() {
-	m.stream.s.account.Give(m.paid)
+	m.stream.s.account.Release(m.paid)
 	m.paid = 0
 }
 
@@ -188,7 +188,7 @@ type valueMeter struct {
 func (m *valueMeter) Keep(bytes int) bool {
 	sent := m.sent
 	m.sent = false
-	if sent && m.paid >= largeValue && (bytes < m.paid/2 || m.stream.Scarce()) {
+	if sent && m.paid >= largeValue && (bytes < m.paid/2 || m.stream.UnderPressure()) {
 		return false
 	}
 	return m.peakMeter.Keep(bytes)

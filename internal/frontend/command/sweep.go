@@ -40,7 +40,7 @@ func (s *Session) remove(op binlog.Op, keys []binlog.Key) {
 	s.sweep.left -= int64(len(keys))
 }
 
-func (s *Session) removeAll(op binlog.Op, rows *engine.Removals) {
+func (s *Session) removeAll(op binlog.Op, rows *engine.RemovalList) {
 	s.tx.RemoveAll(op, rows)
 	s.sweep.removed += rows.Len()
 	s.sweep.left -= rows.Len()
@@ -71,7 +71,7 @@ func (s *Session) empty(t binlog.Type, name []byte) bool {
 	case binlog.ZSet:
 		s.removeMembers(name)
 	default:
-		var rows engine.Removals
+		var rows engine.RemovalList
 		s.v.ScanHash(name, engine.Range{}, func(row binlog.Row) bool {
 			rows.Add(row)
 			return w.take(len(row.Key)+len(row.Value)) && rows.Len() < size
@@ -88,7 +88,7 @@ func (s *Session) trim(name []byte, back bool) bool {
 	if w.left = min(w.left, s.v.Size(binlog.Queue, name)); w.left == 0 {
 		return true
 	}
-	var rows engine.Removals
+	var rows engine.RemovalList
 	s.v.ScanQueue(name, 0, back, func(row binlog.Row) bool {
 		rows.Add(row)
 		return w.take(len(row.Key)+len(row.Value)) && rows.Len() < w.left

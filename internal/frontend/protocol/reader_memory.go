@@ -23,9 +23,9 @@ const (
 	argBytes  = 24
 )
 
-// Use makes the Reader pay for its memory from account, and wait for it until
+// SetAccount makes the Reader pay for its memory from account, and wait for it until
 // ctx ends. Call it before the first read.
-func (r *Reader) Use(ctx context.Context, account *budget.Account) {
+func (r *Reader) SetAccount(ctx context.Context, account *budget.Account) {
 	r.ctx, r.account = ctx, account
 }
 
@@ -42,7 +42,7 @@ func (r *Reader) Trim() {
 	r.dropArgs(idleArgs)
 	r.resize(size)
 	if unused := r.charged - r.cost(size); unused > 0 {
-		r.account.Give(unused)
+		r.account.Release(unused)
 		r.charged -= unused
 	}
 }
@@ -51,17 +51,17 @@ func (r *Reader) Trim() {
 func (r *Reader) makeRoom() error {
 	r.dropArgs(keptArgs)
 	size := r.neededSize()
-	if r.full && size == len(r.buf) && size < min(busyBuffer, r.Limits.Request) && r.account.TryTake(size) {
+	if r.full && size == len(r.buf) && size < min(busyBuffer, r.Limits.Request) && r.account.TryAcquire(size) {
 		r.charged += size
 		size *= 2
 	}
 	cost := r.cost(size)
 	if cost > r.charged {
-		if err := r.account.Take(r.ctx, cost-r.charged); err != nil {
+		if err := r.account.Acquire(r.ctx, cost-r.charged); err != nil {
 			return err
 		}
 	} else {
-		r.account.Give(r.charged - cost)
+		r.account.Release(r.charged - cost)
 	}
 	r.charged = cost
 	r.resize(size)

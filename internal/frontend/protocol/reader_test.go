@@ -110,8 +110,8 @@ func FuzzReader(f *testing.F) {
 func TestTrimFreesTheBufferBetweenLargeRequests(t *testing.T) {
 	big := bytes.Repeat([]byte("v"), 3<<20)
 	r := NewReader(bytes.NewReader(bytes.Repeat(AppendPacket(nil, big), 3)), Limits{Arg: 8 << 20, Args: 5, Request: 9 << 20})
-	account := budget.New(64<<20, time.Minute).Open()
-	r.Use(t.Context(), account)
+	account := budget.New(64<<20, time.Minute).NewAccount()
+	r.SetAccount(t.Context(), account)
 	for range 3 {
 		if req, err := r.Read(); err != nil || !bytes.Equal(req.Args[0], big) || account.Held() < 2<<20 {
 			t.Fatalf("%v, with %d bytes paid for", err, account.Held())

@@ -47,7 +47,7 @@ type Writer struct {
 
 	hold     int // if not 0, nothing is sent, and this much may be gathered
 	overflow error
-	wanted   int // the size of buffer that the last ErrNoRoom was about
+	wanted   int // the size of buffer that the last ErrNoMemory was about
 
 	account *budget.Account
 	charged int
@@ -128,12 +128,12 @@ func (w *Writer) Hold(limit int) { w.hold = limit }
 // Release ends Hold.
 func (w *Writer) Release() { w.hold = 0 }
 
-// Mark returns a place for Rewind.
-func (w *Writer) Mark() int64 { return w.sent + int64(len(w.buf)) }
+// Savepoint returns a place for Rewind.
+func (w *Writer) Savepoint() int64 { return w.sent + int64(len(w.buf)) }
 
-// Rewind takes back all that was written after mark. If some of it has been
+// Rollback takes back all that was written after mark. If some of it has been
 // sent, the client cannot be told, and the Writer fails instead.
-func (w *Writer) Rewind(mark int64) {
+func (w *Writer) Rollback(mark int64) {
 	w.overflow = nil
 	if mark >= w.sent {
 		w.buf = w.buf[:mark-w.sent]
@@ -275,7 +275,7 @@ func (w *Writer) item(b []byte) {
 	case w.hold > 0 && size > w.hold:
 		w.overflow = ErrReplyTooLarge
 	case w.hold > 0 && !w.tryGrow(size):
-		w.overflow, w.wanted = ErrNoRoom, size
+		w.overflow, w.wanted = ErrNoMemory, size
 	case w.hold > 0:
 		w.gather(b)
 	case w.listing && (size > 16*spillAt || !w.tryGrow(size)):

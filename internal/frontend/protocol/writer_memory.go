@@ -7,9 +7,9 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/base/budget"
 )
 
-// ErrNoRoom is the error of a held reply for which there is no memory at the
-// moment. Take the reply back, call WaitForRoom, and write it again.
-var ErrNoRoom = errors.New("there is no memory for the reply at the moment")
+// ErrNoMemory is the error of a held reply for which there is no memory at the
+// moment. Take the reply back, call WaitForMemory, and write it again.
+var ErrNoMemory = errors.New("there is no memory for the reply at the moment")
 
 const (
 	// idleBuffer is the most that a Writer keeps after Trim.
@@ -18,27 +18,27 @@ const (
 	framingBytes = 32
 )
 
-// Use makes the Writer pay for its memory from account. A Writer never waits
+// SetAccount makes the Writer pay for its memory from account. A Writer never waits
 // for memory by itself: without it, it sends sooner.
-func (w *Writer) Use(account *budget.Account) { w.account = account }
+func (w *Writer) SetAccount(account *budget.Account) { w.account = account }
 
 // Trim lets go of a large buffer that is empty.
 func (w *Writer) Trim() {
 	if len(w.buf) == 0 && cap(w.buf) > idleBuffer {
 		w.buf = nil
-		w.account.Give(w.charged)
+		w.account.Release(w.charged)
 		w.charged = 0
 	}
 }
 
-// WaitForRoom waits for the memory that ErrNoRoom was about, and for more, since
+// WaitForMemory waits for the memory that ErrNoMemory was about, and for more, since
 // a list may go on. It asks for no more than limit, the argument of Hold.
-func (w *Writer) WaitForRoom(ctx context.Context, limit int) error {
+func (w *Writer) WaitForMemory(ctx context.Context, limit int) error {
 	capacity := min(2*w.wanted, limit) + framingBytes
 	if capacity <= cap(w.buf) {
 		return nil
 	}
-	if err := w.account.Take(ctx, capacity-w.charged); err != nil {
+	if err := w.account.Acquire(ctx, capacity-w.charged); err != nil {
 		return err
 	}
 	w.resize(capacity)
@@ -54,7 +54,7 @@ func (w *Writer) tryGrow(size int) bool {
 	if w.hold > 0 {
 		capacity = min(capacity, w.hold+framingBytes)
 	}
-	if !w.account.TryTake(capacity - w.charged) {
+	if !w.account.TryAcquire(capacity - w.charged) {
 		return false
 	}
 	w.resize(capacity)
@@ -70,7 +70,7 @@ func (w *Writer) resize(capacity int) {
 // settle pays for what short replies have added to the buffer without asking.
 func (w *Writer) settle() {
 	if unpaid := cap(w.buf) - w.charged; unpaid > 0 {
-		w.account.Charge(unpaid)
+		w.account.ForceAcquire(unpaid)
 		w.charged += unpaid
 	}
 }

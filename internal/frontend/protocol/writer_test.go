@@ -33,7 +33,7 @@ func TestLongListIsStreamed(t *testing.T) {
 	w := NewWriter(&out)
 	w.Dialect = Redis
 	w.OK()
-	mark, most := w.Mark(), 0
+	mark, most := w.Savepoint(), 0
 	err := w.List(func() error {
 		for range 5000 {
 			w.Item([]byte(item))
@@ -47,7 +47,7 @@ func TestLongListIsStreamed(t *testing.T) {
 	if out.String() != "+OK\r\n*5000\r\n"+strings.Repeat("$1000\r\n"+item+"\r\n", 5000) {
 		t.Fatalf("wrong bytes: %.40q", &out)
 	}
-	if w.Rewind(mark); w.Err() == nil {
+	if w.Rollback(mark); w.Err() == nil {
 		t.Fatal("took back what had been sent")
 	}
 }
@@ -57,14 +57,14 @@ func TestHeldReplyIsBounded(t *testing.T) {
 	w := NewWriter(&out)
 	w.Hold(2 * spillAt)
 	w.OK()
-	mark := w.Mark()
+	mark := w.Savepoint()
 	for range 3 {
 		w.Bulk(make([]byte, spillAt))
 	}
 	if !errors.Is(w.Err(), ErrReplyTooLarge) || out.Len() > 0 {
 		t.Fatalf("got %v, with %d bytes sent", w.Err(), out.Len())
 	}
-	w.Rewind(mark)
+	w.Rollback(mark)
 	w.Release()
 	if err := w.Flush(); err != nil || out.String() != "2\nok\n\n" {
 		t.Fatalf("got %q, %v", &out, err)

@@ -29,7 +29,7 @@ func (b *backlog) makeRoom(ctx context.Context, account *budget.Account) bool {
 		return true
 	}
 	size := min(max(b.size, minChunk), maxChunk)
-	if b.size >= maxBacklog || account.Take(ctx, size) != nil {
+	if b.size >= maxBacklog || account.Acquire(ctx, size) != nil {
 		return false
 	}
 	b.chunks = append(b.chunks, make([]byte, 0, size))
@@ -48,7 +48,7 @@ func (b *backlog) fill(src io.Reader) (int, error) {
 // trim frees the last chunk if nothing has come for it.
 func (b *backlog) trim(account *budget.Account) {
 	if n := len(b.chunks); n > 0 && len(b.chunks[n-1]) == 0 {
-		account.Give(cap(b.chunks[n-1]))
+		account.Release(cap(b.chunks[n-1]))
 		b.chunks[n-1] = nil
 		b.chunks = b.chunks[:n-1]
 	}
@@ -61,7 +61,7 @@ func (b *backlog) read(p []byte, account *budget.Account) int {
 	b.taken += n
 	b.size -= n
 	if b.taken == len(first) {
-		account.Give(cap(first))
+		account.Release(cap(first))
 		b.chunks[0] = nil
 		b.chunks, b.taken = b.chunks[1:], 0
 	}

@@ -50,7 +50,7 @@ func (c *conn) serve(exec *command.Executor) (hungUp bool) {
 	session := c.newSession(exec)
 	defer session.Close()
 	r := protocol.NewReader(c, requestLimits)
-	r.Use(c.life, c.account)
+	r.SetAccount(c.life, c.account)
 	return c.authenticate(session, r) && c.converse(session, r)
 }
 
@@ -118,7 +118,7 @@ func (c *conn) converse(session *command.Session, r *protocol.Reader) (hungUp bo
 			return false
 		}
 		c.endWatch()
-		if c.memory.Scarce() {
+		if c.memory.UnderPressure() {
 			r.Trim()
 			session.Trim()
 			c.account.Trim()

@@ -114,7 +114,7 @@ func (r *rig) start(t testing.TB) *rig {
 	}
 	store, err := engine.Open(r.dir, r.engine)
 	must(t, err)
-	_, err = store.Lead(engine.Lead{})
+	_, err = store.Lead(engine.LeadOptions{})
 	must(t, err)
 	srv, err := New(store, &r.node, r.Options)
 	must(t, err)

@@ -73,12 +73,12 @@ func (c *conn) checkMemory() {
 		s.pace = pace{}
 		return
 	}
-	if !c.memory.Scarce() {
+	if !c.memory.UnderPressure() {
 		s.pace.pause()
 		return
 	}
 	reading := s.reading && s.allowed
-	if (reading || s.writing || s.waiting) && !c.account.Waiting() && c.account.Wanted() {
+	if (reading || s.writing || s.waiting) && !c.account.Waiting() && c.account.Contended() {
 		s.pace.behind += watchEvery
 	}
 	s.pace.advance(received, s.written-unsent(c.socket()))

@@ -158,7 +158,7 @@ func (s *Server) accept(work, waits context.Context, ln net.Listener, wg *sync.W
 			nc.Close()
 			continue
 		}
-		c := &conn{Conn: nc, opts: &s.opts, peer: peer, waits: waits, memory: s.memory, account: s.memory.Open()}
+		c := &conn{Conn: nc, opts: &s.opts, peer: peer, waits: waits, memory: s.memory, account: s.memory.NewAccount()}
 		c.life, c.end = context.WithCancel(work)
 		if s.add(c) {
 			wg.Go(func() {

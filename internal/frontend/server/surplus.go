@@ -27,7 +27,7 @@ type surplus struct {
 func (s *surplus) add(c *conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.waiting)+s.admins >= openfiles.Surplus {
+	if len(s.waiting)+s.admins >= openfiles.OverflowConnections {
 		s.waiting[0].cut()
 		s.waiting = slices.Delete(s.waiting, 0, 1)
 	}
@@ -39,7 +39,7 @@ func (s *surplus) promote(c *conn) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	i := slices.Index(s.waiting, c)
-	if i < 0 || s.admins >= openfiles.Surplus/2 {
+	if i < 0 || s.admins >= openfiles.OverflowConnections/2 {
 		return false
 	}
 	s.waiting = slices.Delete(s.waiting, i, i+1)

@@ -12,13 +12,13 @@ import (
 // link's peer may itself have been wiped.
 
 // fillingNote is present while the link with this name is filling the store.
-func fillingNote(name string) string { return engine.LocalNotes + "mirror/filling/" + name }
+func fillingNote(name string) string { return engine.NodeMetaPrefix + "mirror/filling/" + name }
 
-// Filling reports whether this link's COPY found the store empty, and has not ended.
-func (l *Link) Filling() bool { return l.filling.Load() }
+// InInitialCopy reports whether this link's COPY found the store empty, and has not ended.
+func (l *Link) InInitialCopy() bool { return l.filling.Load() }
 
-// HasBegun reports whether the link has merged anything of its peer.
-func (l *Link) HasBegun() bool { return l.Peer().Dataset != 0 }
+// HasMerged reports whether the link has merged anything of its peer.
+func (l *Link) HasMerged() bool { return l.Peer().Dataset != 0 }
 
 // IsEmpty reports whether a store has neither rows nor tombstones.
 func IsEmpty(v *engine.View) bool {
@@ -33,7 +33,7 @@ func IsEmpty(v *engine.View) bool {
 // noteFilling is called before a batch is merged. It stores and returns whether
 // the link is filling the store after that batch.
 func (l *Link) noteFilling(tx *engine.Tx, b binlog.Batch) bool {
-	was := tx.Note(fillingNote(l.name)) != nil
+	was := tx.LocalMeta(fillingNote(l.name)) != nil
 	filling := was
 	switch {
 	case b.Checkpoint.Complete():
@@ -43,9 +43,9 @@ func (l *Link) noteFilling(tx *engine.Tx, b binlog.Batch) bool {
 	}
 	switch {
 	case filling && !was:
-		tx.SetNote(fillingNote(l.name), []byte{noteVersion})
+		tx.SetLocalMeta(fillingNote(l.name), []byte{noteVersion})
 	case was && !filling:
-		tx.SetNote(fillingNote(l.name), nil)
+		tx.SetLocalMeta(fillingNote(l.name), nil)
 	}
 	return filling
 }
@@ -59,7 +59,7 @@ func mayBeHalfFilled(v *engine.View) bool {
 
 func (l *Link) anyFilling(v *engine.View) bool {
 	for _, name := range l.allNames {
-		if v.Note(fillingNote(name)) != nil {
+		if v.LocalMeta(fillingNote(name)) != nil {
 			return true
 		}
 	}

@@ -6,10 +6,10 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
-// AllowFolding tells the store when the slowest of its links was last caught up,
+// AllowTallyCompaction tells the store when the slowest of its links was last caught up,
 // which lets it fold the tallies that are much older. Call it with all the links
-// of the store, after Link.CaughtUp.
-func AllowFolding(store *engine.Engine, links []*Link) error {
+// of the store, after Link.RecordCaughtUp.
+func AllowTallyCompaction(store *engine.Engine, links []*Link) error {
 	if len(links) == 0 {
 		return nil
 	}

@@ -19,7 +19,7 @@ func (m *master) snapshotForCopy() (copyBack func()) {
 			Reset: true, Synced: true, History: state.History, Checkpoint: state.Checkpoint,
 			Spans: []binlog.Span{{Through: binlog.EndKey(), Rows: rows}},
 		}))
-		_, err := m.store.Lead(engine.Lead{Mirrored: true})
+		_, err := m.store.Lead(engine.LeadOptions{Mirrored: true})
 		m.must(err)
 	}
 }
@@ -47,7 +47,7 @@ func TestACounterSurvivesAFolderPutBackFromASnapshot(t *testing.T) {
 			t.Fatal(err)
 		}
 		defer store.Close()
-		if _, err := store.Lead(engine.Lead{Mirrored: true}); err != nil {
+		if _, err := store.Lead(engine.LeadOptions{Mirrored: true}); err != nil {
 			t.Fatal(err)
 		}
 		_, err = store.Write(func(tx *engine.Tx) error {

@@ -18,7 +18,7 @@ type Peer struct {
 	Feed string
 	// Dataset is the peer's, and 0 if the link has not begun.
 	Dataset binlog.DatasetID
-	// CaughtUp is when the master last had all of the peer's writes.
+	// RecordCaughtUp is when the master last had all of the peer's writes.
 	CaughtUp time.Time
 }
 
@@ -40,11 +40,11 @@ type Inheritance struct {
 	Since int64 `json:"since,omitempty"`
 }
 
-const inheritanceNote = engine.LocalNotes + "mirror/inherited"
+const inheritanceNote = engine.NodeMetaPrefix + "mirror/inherited"
 
 // ReadInheritance returns the stored Inheritance, and false if there is none.
 func ReadInheritance(v *engine.View) (in Inheritance, found bool, err error) {
-	note := v.Note(inheritanceNote)
+	note := v.LocalMeta(inheritanceNote)
 	if note == nil {
 		return in, false, nil
 	}
@@ -58,7 +58,7 @@ func (in Inheritance) save(tx *engine.Tx) {
 	in.Version = noteVersion
 	in.Dataset = tx.State().Dataset
 	note, _ := json.Marshal(in) // it always encodes
-	tx.SetNote(inheritanceNote, note)
+	tx.SetLocalMeta(inheritanceNote, note)
 }
 
 // Inherit stores a master's links on its replica, which must hold all that the
@@ -69,7 +69,7 @@ func Inherit(tx *engine.Tx, peers []Peer) {
 	for _, peer := range peers {
 		in.Feeds = append(in.Feeds, peer.Feed)
 		if peer.Dataset != 0 {
-			tx.SetNote(peerNote(peer.Dataset), binary.BigEndian.AppendUint64(nil, uint64(peer.CaughtUp.UnixMilli())))
+			tx.SetLocalMeta(peerNote(peer.Dataset), binary.BigEndian.AppendUint64(nil, uint64(peer.CaughtUp.UnixMilli())))
 		}
 	}
 	in.save(tx)
@@ -79,13 +79,13 @@ func Inherit(tx *engine.Tx, peers []Peer) {
 // With the fresh times of its present master, they would pass the guard against old data.
 func forgetLinks(tx *engine.Tx) {
 	var names []string
-	tx.ScanNotes(func(name, _ []byte) {
+	tx.ScanLocalMeta(func(name, _ []byte) {
 		if strings.HasPrefix(string(name), linkNote("")) {
 			names = append(names, string(name))
 		}
 	})
 	for _, name := range names {
-		tx.SetNote(name, nil)
+		tx.SetLocalMeta(name, nil)
 	}
 }
 
@@ -102,7 +102,7 @@ func InheritUnknown(tx *engine.Tx) {
 
 // ForgetInheritance is for a master that has links of its own, or wants none.
 func ForgetInheritance(tx *engine.Tx) {
-	if tx.Note(inheritanceNote) != nil {
-		tx.SetNote(inheritanceNote, nil)
+	if tx.LocalMeta(inheritanceNote) != nil {
+		tx.SetLocalMeta(inheritanceNote, nil)
 	}
 }

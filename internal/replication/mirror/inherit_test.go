@@ -31,11 +31,11 @@ func TestAReplicaThatNeverLearntItsLinksIsFilledFirst(t *testing.T) {
 	link := promoted.links[peer.id]
 	_, err := link.step()
 	promoted.must(err)
-	if !link.Filling() {
+	if !link.InInitialCopy() {
 		t.Error("the link is not filling the store during its first COPY")
 	}
 	promoted.pull(peer)
-	if link.Filling() {
+	if link.InInitialCopy() {
 		t.Error("the link is still filling the store after its COPY")
 	}
 }

@@ -82,7 +82,7 @@ func (l *Link) load() error {
 		if err = cmp.Or(v.Err(), err); err != nil {
 			return fmt.Errorf("cannot read how far mirror %s has come: %w", l.name, err)
 		}
-		l.filling.Store(!p.at.Complete() && v.Note(fillingNote(l.name)) != nil)
+		l.filling.Store(!p.at.Complete() && v.LocalMeta(fillingNote(l.name)) != nil)
 		state := v.State()
 		replaced := p.at.Dataset != 0 && p.replacements != replacements(v)
 		if replaced && l.order == noOrder {
@@ -139,9 +139,9 @@ func (l *Link) Scan(_ context.Context, after binlog.Key, visit func(binlog.Row) 
 	})
 }
 
-// Allow lets the next COPY pass the guards against old data. With replace, that
+// AllowNextCopy lets the next COPY pass the guards against old data. With replace, that
 // COPY makes this store's rows the peer's instead of merging them.
-func (l *Link) Allow(replace bool) {
+func (l *Link) AllowNextCopy(replace bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.order = mergeOrder; replace {
@@ -149,8 +149,8 @@ func (l *Link) Allow(replace bool) {
 	}
 }
 
-// Stale returns why the link has stopped merging for good, or nil.
-func (l *Link) Stale() error {
+// StopReason returns why the link has stopped merging for good, or nil.
+func (l *Link) StopReason() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.order != noOrder {
@@ -159,8 +159,8 @@ func (l *Link) Stale() error {
 	return checkAge(l.caughtUp, l.options.Now(), l.options.Grace)
 }
 
-// CaughtUp notes that this store has all that the peer had at since.
-func (l *Link) CaughtUp(since time.Time) error {
+// RecordCaughtUp notes that this store has all that the peer had at since.
+func (l *Link) RecordCaughtUp(since time.Time) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	p := l.progress

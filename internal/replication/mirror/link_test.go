@@ -33,7 +33,7 @@ func (m *master) refuses(peer *master, reason string) {
 
 func (m *master) resync(peer *master, replace bool) {
 	m.t.Helper()
-	m.links[peer.id].Allow(replace)
+	m.links[peer.id].AllowNextCopy(replace)
 	m.links[peer.id].gap = true
 	m.pull(peer)
 }
@@ -199,7 +199,7 @@ func TestReplaceEndsWhenThePeerIsWiped(t *testing.T) {
 	}
 	meet(a, b)
 	l := b.links[a.id]
-	l.Allow(true)
+	l.AllowNextCopy(true)
 	l.gap = true
 	_, err := l.step()
 	b.must(err)

@@ -44,14 +44,14 @@ func (m *batchMerge) step(tx *engine.Tx, p progress) (done bool, err error) {
 				skip--
 				continue
 			}
-			if tx.Written() >= m.limit {
+			if tx.LoggedBytes() >= m.limit {
 				return false, nil
 			}
 			m.mergeChange(tx, commit.Node, change)
 		}
 	}
 	if p.replacing {
-		tx.Adopt(m.batch.Spans, m.batch.Node)
+		tx.ReplaceRanges(m.batch.Spans, m.batch.Node)
 		return true, nil
 	}
 	for _, span := range m.batch.Spans {
@@ -60,7 +60,7 @@ func (m *batchMerge) step(tx *engine.Tx, p progress) (done bool, err error) {
 				skip--
 				continue
 			}
-			if tx.Written() >= m.limit {
+			if tx.LoggedBytes() >= m.limit {
 				return false, nil
 			}
 			if err := m.mergeRow(tx, p, row); err != nil {

@@ -45,7 +45,7 @@ func (w *world) connect(store *engine.Engine) *client {
 	if err != nil {
 		w.t.Fatal(err)
 	}
-	session := executor.NewSession(w.t.Context(), deafConn{}, netip.MustParseAddrPort("127.0.0.1:1"), memory.Open())
+	session := executor.NewSession(w.t.Context(), deafConn{}, netip.MustParseAddrPort("127.0.0.1:1"), memory.NewAccount())
 	w.t.Cleanup(session.Close)
 	return &client{world: w, store: store, session: session, began: w.time().Truncate(time.Second)}
 }
@@ -59,7 +59,7 @@ func (w *world) singleServer() *engine.Engine {
 		w.t.Fatal(err)
 	}
 	w.t.Cleanup(func() { store.Close() })
-	if _, err := store.Lead(engine.Lead{}); err != nil {
+	if _, err := store.Lead(engine.LeadOptions{}); err != nil {
 		w.t.Fatal(err)
 	}
 	return store
@@ -125,7 +125,7 @@ func (o outcome) String() string {
 }
 
 func (c *client) outcome(key binlog.Key) (o outcome) {
-	err := c.store.Peek(func(v *engine.View) error {
+	err := c.store.ReadLatest(func(v *engine.View) error {
 		row, exists := v.Get(key)
 		o = outcome{exists: exists, value: string(row.Visible())}
 		if row.Deadline != 0 {

@@ -57,7 +57,7 @@ func (p *progress) finish(tx *engine.Tx, name string, b binlog.Batch, conflicts 
 	}
 	p.conflicts += conflicts
 	p.at = b.Checkpoint
-	p.own = tx.Reached()
+	p.own = tx.Position()
 	if b.Synced {
 		p.replacing, p.rewound = false, false
 	}
@@ -76,7 +76,7 @@ func peerNote(peer binlog.DatasetID) string { return "mirror/peer/" + peer.Strin
 
 // number returns the number in a note, and 0 if there is no such note.
 func number(v *engine.View, name string) uint64 {
-	in := codec.NewReader(v.Note(name))
+	in := codec.NewReader(v.LocalMeta(name))
 	return in.Uint64()
 }
 
@@ -94,12 +94,12 @@ func replacements(v *engine.View) uint64 { return number(v, replacementsNote) }
 
 func countReplacement(tx *engine.Tx) uint64 {
 	count := replacements(&tx.View) + 1
-	tx.SetNote(replacementsNote, binary.BigEndian.AppendUint64(nil, count))
+	tx.SetLocalMeta(replacementsNote, binary.BigEndian.AppendUint64(nil, count))
 	return count
 }
 
 func loadProgress(v *engine.View, name string) (progress, error) {
-	note := v.Note(linkNote(name))
+	note := v.LocalMeta(linkNote(name))
 	if note == nil {
 		return progress{}, nil
 	}
@@ -122,7 +122,7 @@ func (p progress) save(tx *engine.Tx, name string, timed bool) {
 		note = binary.BigEndian.AppendUint64(note, n)
 	}
 	note, _ = p.at.AppendBinary(codec.AppendBool(codec.AppendBool(note, p.replacing), p.rewound))
-	if tx.SetNote(linkNote(name), note); timed {
-		tx.SetNote(peerNote(p.at.Dataset), binary.BigEndian.AppendUint64(nil, uint64(p.caughtUp)))
+	if tx.SetLocalMeta(linkNote(name), note); timed {
+		tx.SetLocalMeta(peerNote(p.at.Dataset), binary.BigEndian.AppendUint64(nil, uint64(p.caughtUp)))
 	}
 }

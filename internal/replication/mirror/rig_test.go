@@ -112,10 +112,10 @@ func (m *master) open() {
 	var err error
 	m.store, err = engine.Open(m.dir, engine.Options{Now: m.now, TombstoneGrace: grace, Retention: 16 << 10, Store: leveldb.Options{
 		WriteBuffer: 4 << 20,
-		Wrap:        func(files storage.Storage) storage.Storage { files.Close(); return m.disk },
+		WrapFiles:   func(files storage.Storage) storage.Storage { files.Close(); return m.disk },
 	}})
 	m.must(err)
-	_, err = m.store.Lead(engine.Lead{Mirrored: true})
+	_, err = m.store.Lead(engine.LeadOptions{Mirrored: true})
 	m.must(err)
 	var names []string
 	for i := range m.masters {
@@ -134,7 +134,7 @@ func (m *master) allowFolding() error {
 	for _, id := range m.peers {
 		links = append(links, m.links[id].Link)
 	}
-	return mirror.AllowFolding(m.store, links)
+	return mirror.AllowTallyCompaction(m.store, links)
 }
 
 // takeSnapshot marks the moment that putSnapshotBack returns to. The master must
@@ -248,7 +248,7 @@ func (l *link) step() (moved bool, err error) {
 		}
 		b.Spans, at.Cursor, b.Synced = []binlog.Span{span}, span.Through, span.Through.IsEnd()
 	} else if len(records) == 0 {
-		return false, errors.Join(l.CaughtUp(l.to.now()), l.to.allowFolding())
+		return false, errors.Join(l.RecordCaughtUp(l.to.now()), l.to.allowFolding())
 	}
 	b.Checkpoint = at
 	if err = l.Apply(l.to.t.Context(), b); err == nil && b.Reset {

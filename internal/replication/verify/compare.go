@@ -34,13 +34,13 @@ const batchBytes = 1 << 20
 type Comparison struct {
 	Store *engine.Engine
 	// Source needs its Conn, Subject and Sink.
-	Source chunk.Copier
+	Source chunk.Client
 	// Catchup returns once the store has all that the source had at the call, and
 	// Deliver once the source has all that it will get of the store's.
 	Catchup, Deliver func(context.Context) error
 	// Pace is told the progress, from 0 to 1; its error ends the walk.
-	Pace   func(done float64) error
-	Differ func(key binlog.Key, how string)
+	Pace         func(done float64) error
+	OnDifference func(key binlog.Key, how string)
 
 	ranges []suspects
 	size   int
@@ -63,7 +63,7 @@ const absent = 0
 func fingerprint(row binlog.Row) uint64 { return xxhash.Sum64(row.AppendState(nil)) | 1 }
 
 func local(v *engine.View, key binlog.Key) uint64 {
-	if row, ok := v.Sound(key); ok {
+	if row, ok := v.StoredIfIntact(key); ok {
 		return fingerprint(row)
 	}
 	return absent
@@ -74,7 +74,7 @@ func (c *Comparison) Run(ctx context.Context) error {
 	walker := c.Source
 	walker.Live = true
 	walker.Scan = func(_ context.Context, after binlog.Key, visit func(binlog.Row) bool) error {
-		return c.Store.Read(func(v *engine.View) error { v.ScanSound(after, visit); return nil })
+		return c.Store.Read(func(v *engine.View) error { v.ScanIntactRows(after, visit); return nil })
 	}
 	var stop error
 	err := walker.Run(ctx, nil, func(ch chunk.Chunk) bool {
@@ -101,7 +101,7 @@ func (c *Comparison) gather(v *engine.View, span binlog.Span) {
 	add := func(key binlog.Key, there uint64) {
 		group.rows, c.size = append(group.rows, suspect{key: slices.Clone(key), there: there}), c.size+len(key)+40
 	}
-	v.ScanSound(span.After, func(row binlog.Row) bool {
+	v.ScanIntactRows(span.After, func(row binlog.Row) bool {
 		if row.Key.Compare(span.Through) > 0 {
 			return false
 		}
@@ -154,11 +154,11 @@ func (c *Comparison) try(ctx context.Context) error {
 		for _, s := range group.rows {
 			switch {
 			case s.here == absent:
-				c.Differ(s.key, Missing)
+				c.OnDifference(s.key, Missing)
 			case s.there == absent:
-				c.Differ(s.key, Extra)
+				c.OnDifference(s.key, Extra)
 			default:
-				c.Differ(s.key, Different)
+				c.OnDifference(s.key, Different)
 			}
 		}
 	}

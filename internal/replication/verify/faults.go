@@ -15,7 +15,7 @@ func Describe(f engine.Fault) (row, how string) {
 		return f.Key.String(), "wrong score index"
 	case engine.FaultExpiry:
 		return f.Key.String(), "wrong expiry index"
-	case engine.FaultBox:
+	case engine.FaultContainerMeta:
 		if f.Key == nil {
 			return "a name that is too long", "wrong size or ends"
 		}

@@ -105,17 +105,17 @@ func cutSized(b []byte) (field, rest []byte, ok bool) {
 
 func appendSized(dst, field []byte) []byte { return append(append(dst, byte(len(field))), field...) }
 
-// ErrUnfit is wrapped by the error of Fits.
-var ErrUnfit = errors.New("SSDB holds only names and keys of 1 to 255 bytes")
+// ErrNotStorable is wrapped by the error of Fits.
+var ErrNotStorable = errors.New("SSDB holds only names and keys of 1 to 255 bytes")
 
-// Fits reports why SSDB cannot hold the row with this key, if it cannot. The
+// CheckStorable reports why SSDB cannot hold the row with this key, if it cannot. The
 // Append functions need a key that fits.
-func Fits(k binlog.Key) error {
+func CheckStorable(k binlog.Key) error {
 	fits := func(b []byte) bool { return len(b) > 0 && len(b) <= MaxName }
 	if (k.Type() == binlog.KV || fits(k.Name())) && fits(k.Field()) {
 		return nil
 	}
-	return fmt.Errorf("%w: rename or delete %.100s", ErrUnfit, k)
+	return fmt.Errorf("%w: rename or delete %.100s", ErrNotStorable, k)
 }
 
 // AppendKey appends the stored key of a row.

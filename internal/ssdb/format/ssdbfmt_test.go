@@ -41,7 +41,7 @@ func TestParseKey(t *testing.T) {
 func TestFits(t *testing.T) {
 	long := make([]byte, 256)
 	for _, k := range []binlog.Key{binlog.KVKey(long), binlog.KVKey(nil), binlog.HashKey([]byte("h"), nil), ItemKey(long, FirstIndex)} {
-		if err := Fits(k); !errors.Is(err, ErrUnfit) {
+		if err := CheckStorable(k); !errors.Is(err, ErrNotStorable) {
 			t.Errorf("%s: got %v", k, err)
 		}
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	bookmarkNote    = engine.LocalNotes + "import"
+	bookmarkNote    = engine.NodeMetaPrefix + "import"
 	bookmarkVersion = 1
 )
 
@@ -29,7 +29,7 @@ type bookmark struct {
 
 func (b bookmark) save(tx *engine.Tx) error {
 	note, err := json.Marshal(b)
-	tx.SetNote(bookmarkNote, note)
+	tx.SetLocalMeta(bookmarkNote, note)
 	return err
 }
 
@@ -37,7 +37,7 @@ func (b bookmark) save(tx *engine.Tx) error {
 // other data, or of the same folder before it changed, is removed.
 func begin(eng *engine.Engine, start bookmark) (at bookmark, finished bool, err error) {
 	err = eng.Read(func(v *engine.View) error {
-		if note := v.Note(bookmarkNote); note != nil {
+		if note := v.LocalMeta(bookmarkNote); note != nil {
 			return json.Unmarshal(note, &at)
 		}
 		return nil
@@ -69,7 +69,7 @@ func wipe(eng *engine.Engine) error {
 				tx.Delete(after)
 			}
 			more = len(keys) == stepRows
-			tx.SetNote(bookmarkNote, nil)
+			tx.SetLocalMeta(bookmarkNote, nil)
 			return nil
 		})
 		if err != nil {

@@ -110,7 +110,7 @@ func Run(ctx context.Context, o Options) (_ Counts, err error) {
 				tx.Insert(row.Key, row.Value, row.Deadline)
 			}
 			if last {
-				tx.CountLoad()
+				tx.CountImport()
 			}
 			return at.save(tx)
 		})

@@ -177,7 +177,7 @@ func TestRealSSDB(t *testing.T) {
 	client := ssdb.Client()
 	testkit.Fill(t, client, 60000)
 	for i := range 300 {
-		testkit.Ask(t, client, "setx", strings.Repeat("\xff", i%255)+"t", "v", "1000")
+		testkit.MustDo(t, client, "setx", strings.Repeat("\xff", i%255)+"t", "v", "1000")
 	}
 	want, o := testkit.ServedContents(t, client), Options{SSDB, ssdb.Dir, t.TempDir(), nil}
 	if _, err := Run(t.Context(), o); !errors.Is(err, ldbread.ErrInUse) {

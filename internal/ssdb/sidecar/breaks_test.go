@@ -116,7 +116,7 @@ func TestRealSSDBProvesThatItHasNotRestarted(t *testing.T) {
 	r := follow(t, ssdb.Addr)
 	r.inSync()
 	scans := func() string {
-		info := strings.Join(testkit.Ask(t, ssdb.Client(), "info", "cmd"), " ")
+		info := strings.Join(testkit.MustDo(t, ssdb.Client(), "info", "cmd"), " ")
 		_, after, _ := strings.Cut(info, "cmd.scan calls: ")
 		return strings.Fields(after)[0]
 	}
@@ -134,7 +134,7 @@ func TestRealSSDBProvesThatItHasNotRestarted(t *testing.T) {
 	r.do("set zzz logged")
 	c := r.client()
 	for i := range recentChanges {
-		testkit.Ask(t, c, "set", "key0000000", fmt.Sprint(i))
+		testkit.MustDo(t, c, "set", "key0000000", fmt.Sprint(i))
 	}
 	r.inSync()
 	r.stop()

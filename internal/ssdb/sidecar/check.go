@@ -31,15 +31,15 @@ type Difference struct {
 
 // An Observer hears how a Verify goes. Either function may be nil.
 type Observer struct {
-	Progress func(done float64)
-	Differ   func(Difference)
+	Progress     func(done float64)
+	OnDifference func(Difference)
 }
 
 func (c *check) differs(key binlog.Key, how string) {
 	if c.report.Different++; c.report.First.Key == nil {
 		c.report.First = Difference{key, how}
 	}
-	if c.observer.Differ != nil {
+	if c.observer.OnDifference != nil {
 		c.untold = append(c.untold, Difference{key, how})
 	}
 }
@@ -47,7 +47,7 @@ func (c *check) differs(key binlog.Key, how string) {
 // tell calls the observer, which may be slow, outside the lock.
 func (c *check) tell() {
 	for _, d := range c.untold {
-		c.observer.Differ(d)
+		c.observer.OnDifference(d)
 	}
 	c.untold = nil
 }
@@ -133,7 +133,7 @@ func (c *check) settle() error {
 				c.link.unbroken = true
 			}
 			r.unchecked, r.Checked = false, len(r.probes) == 0
-			r.Whole, c.link.sampled = r.Whole || r.Checked, r.Addr == f.upstream.Addr
+			r.Complete, c.link.sampled = r.Complete || r.Checked, r.Addr == f.upstream.Addr
 			return nil
 		})
 	})

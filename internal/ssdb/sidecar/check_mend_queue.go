@@ -35,7 +35,7 @@ func (c *check) mendQueue(p *probe) error {
 	keep, guessed := p.shape.span(), p.guessed || f.r.isGuessed(name) && !p.pushed
 	for {
 		var ours span
-		if err := f.eng.Peek(func(v *engine.View) error { ours, _ = ends(v, name); return nil }); err != nil {
+		if err := f.eng.ReadLatest(func(v *engine.View) error { ours, _ = ends(v, name); return nil }); err != nil {
 			return err
 		}
 		extra := without([]span{ours}, keep)

@@ -61,7 +61,7 @@ func (c *check) queues() error {
 
 func (c *check) startProbes(names []string, through string) error {
 	r := c.f.r
-	err := c.f.eng.Peek(func(v *engine.View) error {
+	err := c.f.eng.ReadLatest(func(v *engine.View) error {
 		for _, name := range names {
 			if ours, size := ends(v, []byte(name)); r.probes[name] == nil && !r.isBroken([]byte(name)) {
 				r.probes[name] = newProbe(name, ours, size, c.mends)

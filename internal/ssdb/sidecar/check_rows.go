@@ -269,7 +269,7 @@ func (c *check) judgeSuspects() error {
 		f.r.touched = nil
 		for len(questions) > 0 && err == nil {
 			err = f.store(func(tx *engine.Tx) error {
-				for ; len(questions) > 0 && tx.Written() < stepBytes; questions = questions[1:] {
+				for ; len(questions) > 0 && tx.LoggedBytes() < stepBytes; questions = questions[1:] {
 					if !touched[questions[0].raw] {
 						c.judge(tx, questions[0])
 					}

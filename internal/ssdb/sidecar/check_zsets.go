@@ -84,7 +84,7 @@ func (c *check) compareScores(p *scorePage, answer [][]byte) (bool, error) {
 // have are found with the keys.
 func (c *check) compareDeadlines(p *scorePage, answer [][]byte) (more bool, err error) {
 	more = len(answer)/2 >= p.limit() && !c.sample
-	return more, c.f.eng.Peek(func(v *engine.View) error {
+	return more, c.f.eng.ReadLatest(func(v *engine.View) error {
 		for ; len(answer) >= 2; answer = answer[2:] {
 			deadline := format.ParseDeadline(answer[1])
 			if row, _ := v.Stored(binlog.KVKey(answer[0])); row.Deadline != deadline {

@@ -130,9 +130,9 @@ func (r *replica) noteSize(key binlog.Key, size int) {
 	}
 }
 
-// Caveats tells a person who promotes the node which rows will not behave as they
+// PromotionWarnings tells a person who promotes the node which rows will not behave as they
 // did in SSDB. It is "" if there are none.
-func (f *Follower) Caveats() string {
+func (f *Follower) PromotionWarnings() string {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	var caveats, large []string
@@ -140,7 +140,7 @@ func (f *Follower) Caveats() string {
 		caveats = append(caveats, "these are not as in SSDB: "+f.r.flaws)
 	}
 	// A store that cannot be read has worse trouble, which the status shows.
-	_ = f.eng.Peek(func(v *engine.View) error {
+	_ = f.eng.ReadLatest(func(v *engine.View) error {
 		for id := range f.r.odds.Large {
 			key, _ := hex.DecodeString(id) // noteSize has encoded it
 			if row, _ := v.Stored(key); len(row.Value) > command.MaxValue {

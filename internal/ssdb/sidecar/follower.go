@@ -141,7 +141,7 @@ func (f *Follower) store(fn func(*engine.Tx) error) error {
 			return err
 		}
 		// A feed that gives lost writes back moves the store forward, within one incarnation.
-		parted := f.r.Begun() && f.r.StoreSeq != tx.Seq()
+		parted := f.r.Started() && f.r.StoreSeq != tx.Seq()
 		if err := fn(tx); err != nil {
 			return err
 		}

@@ -125,7 +125,7 @@ func (f *Follower) admit(m *master) error {
 		f.sawSeq(seq)
 		switch {
 		case !held || f.replace:
-		case !f.r.Begun():
+		case !f.r.Started():
 			return standstill("this folder holds data that did not come from SSDB: `ssdbjet resync --replace` replaces them with SSDB's")
 		case f.r.Emptied:
 			return errEmptied

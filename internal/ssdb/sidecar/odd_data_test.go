@@ -17,7 +17,7 @@ func (r *rig) firstVerdict() (verdict Status) {
 	r.t.Helper()
 	r.until("the end of the first check", func(s Status) bool {
 		verdict = s
-		return s.Whole && (s.State == Sync || s.State == OutOfSync) || strings.Contains(s.Reason, "failed") || s.State == Disconnected
+		return s.Complete && (s.State == Sync || s.State == OutOfSync) || strings.Contains(s.Reason, "failed") || s.State == Disconnected
 	})
 	return verdict
 }
@@ -25,7 +25,7 @@ func (r *rig) firstVerdict() (verdict Status) {
 // wantFlaw fails unless the copy is whole, and names a flaw.
 func (r *rig) wantFlaw(name string) {
 	r.t.Helper()
-	if s := r.firstVerdict(); !s.Whole || s.State != OutOfSync || !strings.Contains(s.Reason, name) {
+	if s := r.firstVerdict(); !s.Complete || s.State != OutOfSync || !strings.Contains(s.Reason, name) {
 		r.t.Fatalf("got %+v", s)
 	}
 }
@@ -82,8 +82,8 @@ func TestPromoteDrainsAndNamesABrokenQueue(t *testing.T) {
 		t.Fatal(err)
 	}
 	got := testkit.EngineContents(t, r.eng)
-	if got.Keys["last"] != "1" || !slices.Equal(got.Queues["bad"], []string{"a", "c"}) || !strings.Contains(r.Caveats(), `"bad"`) {
-		t.Fatalf("got %+v, and the caveats %q", got, r.Caveats())
+	if got.Keys["last"] != "1" || !slices.Equal(got.Queues["bad"], []string{"a", "c"}) || !strings.Contains(r.PromotionWarnings(), `"bad"`) {
+		t.Fatalf("got %+v, and the caveats %q", got, r.PromotionWarnings())
 	}
 }
 
@@ -160,9 +160,9 @@ func TestRealSSDBWithOddData(t *testing.T) {
 	}
 	// SSDB's lists and its index hide or misstate these rows, but it answers for each by name.
 	c := r.client()
-	want.Keys[""] = testkit.Ask(t, c, "get", "")[0]
-	want.Hashes["g"] = map[string]string{"f": testkit.Ask(t, c, "hget", "g", "f")[0]}
-	want.ZSets["stale"] = map[string]string{"m": testkit.Ask(t, c, "zget", "stale", "m")[0]}
+	want.Keys[""] = testkit.MustDo(t, c, "get", "")[0]
+	want.Hashes["g"] = map[string]string{"f": testkit.MustDo(t, c, "hget", "g", "f")[0]}
+	want.ZSets["stale"] = map[string]string{"m": testkit.MustDo(t, c, "zget", "stale", "m")[0]}
 	if diff := got.Diff(want); diff != "" {
 		t.Fatal(diff)
 	}

@@ -55,7 +55,7 @@ func (f *Follower) Resync(replace bool) error {
 		if f.link == nil && waits && !replace {
 			return f.down
 		}
-		if f.r.Begun() {
+		if f.r.Started() {
 			if err := f.store(func(*engine.Tx) error { f.r.restart(); return nil }); err != nil {
 				return err
 			}
@@ -98,7 +98,7 @@ func (f *Follower) Catchup(ctx context.Context) error {
 func (f *Follower) Promote(ctx context.Context, force bool) error {
 	if force {
 		return f.locked(func() error {
-			if !f.r.Whole {
+			if !f.r.Complete {
 				return f.status().refusal("promote an unfinished copy")
 			}
 			return f.cut()
@@ -106,7 +106,7 @@ func (f *Follower) Promote(ctx context.Context, force bool) error {
 	}
 	l, err := f.checked(ctx, "drain SSDB's log")
 	if err != nil {
-		if s := f.Status(); s.State == Disconnected && s.Whole {
+		if s := f.Status(); s.State == Disconnected && s.Complete {
 			err = fmt.Errorf("%w; --force promotes without the writes that SSDB has not sent", err)
 		}
 		return err

@@ -33,8 +33,8 @@ type Progress struct {
 	// after it has too. Until then queues may hold items that SSDB has popped.
 	Copied  bool `json:"copied"`
 	Checked bool `json:"checked"`
-	// Whole says that the store has been Checked at some time.
-	Whole bool `json:"whole"`
+	// Complete says that the store has been Checked at some time.
+	Complete bool `json:"whole"`
 	// Diverged is why the store is known to differ from SSDB, if it is.
 	Diverged  string `json:"diverged,omitempty"`
 	OutOfSync uint64 `json:"out_of_sync"`
@@ -47,8 +47,8 @@ type Progress struct {
 	PromotedFrom string `json:"promoted_from,omitempty"`
 }
 
-// Begun reports whether the store's rows came from an SSDB.
-func (p Progress) Begun() bool { return p.Version != 0 }
+// Started reports whether the store's rows came from an SSDB.
+func (p Progress) Started() bool { return p.Version != 0 }
 
 // ReadProgress returns a store's Progress.
 func ReadProgress(eng *engine.Engine) (p Progress, err error) {
@@ -58,15 +58,15 @@ func ReadProgress(eng *engine.Engine) (p Progress, err error) {
 	return p, err
 }
 
-// Forget lets a store that has followed an SSDB begin anew.
-func Forget(tx *engine.Tx) {
-	tx.SetNote(progressNote, nil)
-	tx.SetNote(oddsNote, nil)
+// ResetProgress lets a store that has followed an SSDB begin anew.
+func ResetProgress(tx *engine.Tx) {
+	tx.SetLocalMeta(progressNote, nil)
+	tx.SetLocalMeta(oddsNote, nil)
 }
 
-// Discard removes the rows of a first COPY that has not ended. The engine must
+// DiscardPartialCopy removes the rows of a first COPY that has not ended. The engine must
 // lead, and no Follower may run on it.
-func Discard(eng *engine.Engine) error {
+func DiscardPartialCopy(eng *engine.Engine) error {
 	var after binlog.Key
 	for more := true; more; {
 		_, err := eng.Write(func(tx *engine.Tx) error {
@@ -85,8 +85,8 @@ func Discard(eng *engine.Engine) error {
 	return nil
 }
 
-// End ends a store's link for good, as a promotion does.
-func End(tx *engine.Tx) error { return (&Progress{Promoted: true}).save(tx) }
+// EndLink ends a store's link for good, as a promotion does.
+func EndLink(tx *engine.Tx) error { return (&Progress{Promoted: true}).save(tx) }
 
 func (p *Progress) save(tx *engine.Tx) error {
 	p.Version, p.StoreSeq = noteVersion, tx.Seq()
@@ -94,7 +94,7 @@ func (p *Progress) save(tx *engine.Tx) error {
 }
 
 // restart makes the next sync140 a COPY.
-func (p *Progress) restart() { *p = Progress{Whole: p.Whole, OutOfSync: p.OutOfSync} }
+func (p *Progress) restart() { *p = Progress{Complete: p.Complete, OutOfSync: p.OutOfSync} }
 
 // odds are what SSDB's data imply and our rows cannot hold. Names are in hex.
 type odds struct {
@@ -119,8 +119,8 @@ func newOdds() odds {
 }
 
 func readNote[T Progress | odds](eng *engine.Engine, name string, into *T) error {
-	return eng.Peek(func(v *engine.View) error {
-		if note := v.Note(name); note != nil {
+	return eng.ReadLatest(func(v *engine.View) error {
+		if note := v.LocalMeta(name); note != nil {
 			return json.Unmarshal(note, into)
 		}
 		return nil
@@ -129,7 +129,7 @@ func readNote[T Progress | odds](eng *engine.Engine, name string, into *T) error
 
 func writeNote[T Progress | odds](tx *engine.Tx, name string, from *T) error {
 	note, err := json.Marshal(from)
-	tx.SetNote(name, note)
+	tx.SetLocalMeta(name, note)
 	return err
 }
 

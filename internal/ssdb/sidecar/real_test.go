@@ -53,7 +53,7 @@ func TestRealSSDBOutOfSync(t *testing.T) {
 
 func TestRealSSDBRefusals(t *testing.T) {
 	ssdb := testkit.StartSSDB(t, testkit.SSDBOptions{NoBinlog: true, Password: strings.Repeat("pw", 16)})
-	testkit.Ask(t, ssdb.Client(), "hset", "h", "f", "v")
+	testkit.MustDo(t, ssdb.Client(), "hset", "h", "f", "v")
 	for want, password := range map[string]string{"needs a password": "", "refuses the password": "wrong", "`binlog: no`": ssdb.Password} {
 		newRig(t, Upstream{ssdb.Addr, password}).start().reaches(Disconnected, want)
 	}
@@ -77,7 +77,7 @@ func TestRealSSDBRestoredPastOurSeq(t *testing.T) {
 	r.do("multi_set new1 1 new2 2")
 	r.start().until("the new write", func(s Status) bool { return s.State != Init })
 	var found []string
-	_, err := r.Verify(r.ctx, Observer{Differ: func(d Difference) { found = append(found, d.Key.String()+": "+d.How) }})
+	_, err := r.Verify(r.ctx, Observer{OnDifference: func(d Difference) { found = append(found, d.Key.String()+": "+d.How) }})
 	if want := []string{`kv "lost": not in SSDB`, `kv "new1": missing here`}; err != nil || !slices.Equal(found, want) {
 		t.Fatalf("verify found %q, %v", found, err)
 	}

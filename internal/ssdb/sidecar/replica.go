@@ -96,7 +96,7 @@ func (r *replica) save(tx *engine.Tx) error {
 
 // apply applies records until it has written enough, and returns the rest.
 func (r *replica) apply(tx *engine.Tx, records []format.Record) ([]format.Record, error) {
-	for ; len(records) > 0 && tx.Written() < stepBytes; records = records[1:] {
+	for ; len(records) > 0 && tx.LoggedBytes() < stepBytes; records = records[1:] {
 		rec := records[0]
 		if rec.Command == format.Begin || rec.Command == format.End {
 			r.native = string(rec.Key) == format.OwnIndexes

@@ -51,7 +51,7 @@ func (r *replica) copyRow(tx *engine.Tx, rec format.Record) (done bool, err erro
 // sweep removes our rows between the last key of COPY and the next, and reports
 // whether it got there, and whether we hold that next row.
 func (r *replica) sweep(tx *engine.Tx, next binlog.Key) (done, held bool) {
-	for tx.Written() < stepBytes && tx.Err() == nil {
+	for tx.LoggedBytes() < stepBytes && tx.Err() == nil {
 		if len(r.old) == 0 {
 			r.old = keysAfter(&tx.View, r.swept, binlog.EndKey())
 			if len(r.old) < stepRows {

@@ -26,12 +26,12 @@ type rig struct {
 
 func newRig(t testing.TB, upstream Upstream) *rig {
 	disk := new(testkit.LossyJournal)
-	eng, err := engine.Open(t.TempDir(), engine.Options{Store: leveldb.Options{Wrap: disk.Wrap}})
+	eng, err := engine.Open(t.TempDir(), engine.Options{Store: leveldb.Options{WrapFiles: disk.Wrap}})
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { eng.Close() })
-	if _, err := eng.Lead(engine.Lead{KeepExpired: true}); err != nil {
+	if _, err := eng.Lead(engine.LeadOptions{KeepExpired: true}); err != nil {
 		t.Fatal(err)
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
@@ -73,7 +73,7 @@ func (r *rig) do(lines ...string) {
 	r.t.Helper()
 	c := r.client()
 	for _, request := range words(lines...) {
-		testkit.Ask(r.t, c, request...)
+		testkit.MustDo(r.t, c, request...)
 	}
 }
 
@@ -100,7 +100,7 @@ func (r *rig) reaches(state State, reason string) {
 func (r *rig) inSync() {
 	r.t.Helper()
 	c := r.client()
-	seq, _ := maxSeq(testkit.Ask(r.t, c, infoRequest...))
+	seq, _ := maxSeq(testkit.MustDo(r.t, c, infoRequest...))
 	r.until("SYNC", func(s Status) bool { return s.State == Sync && s.Seq == seq })
 	if diff := testkit.EngineContents(r.t, r.eng).Diff(testkit.ServedContents(r.t, c)); diff != "" {
 		r.t.Fatal("SYNC with wrong data: ", diff)

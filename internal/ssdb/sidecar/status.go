@@ -39,8 +39,8 @@ type Status struct {
 	// last row of an unfinished COPY.
 	Copied, Changes uint64
 	Cursor          binlog.Key
-	// Whole says that the store has been equal to SSDB at some time.
-	Whole bool
+	// Complete says that the store has been equal to SSDB at some time.
+	Complete bool
 	// Mixed says that a COPY, or the check after it, has yet to end.
 	Mixed bool
 
@@ -57,12 +57,12 @@ func (s Status) Lag() uint64 { return max(s.MaxSeq, s.Seq) - s.Seq }
 // Status returns the present status. It never waits for a write.
 func (f *Follower) Status() Status { return f.confirm(*f.shown.Load()) }
 
-// Whole is Status().Whole, cheap enough for every command.
-func (f *Follower) Whole() bool { return f.shown.Load().Whole }
+// Complete is Status().Whole, cheap enough for every command.
+func (f *Follower) Complete() bool { return f.shown.Load().Complete }
 
-// AwaitWhole returns once the store has been equal to SSDB.
-func (f *Follower) AwaitWhole(ctx context.Context) error {
-	return f.await(ctx, func() bool { return f.r.Whole && f.r.spoilt == nil })
+// AwaitComplete returns once the store has been equal to SSDB.
+func (f *Follower) AwaitComplete(ctx context.Context) error {
+	return f.await(ctx, func() bool { return f.r.Complete && f.r.spoilt == nil })
 }
 
 // status is Status for a caller that holds f.mu.
@@ -73,7 +73,7 @@ func (f *Follower) confirm(s Status) Status {
 	if s.State != Sync && !s.flawed {
 		return s
 	}
-	trouble := cmp.Or(f.eng.Failure(), f.eng.State().RequireIncarnation(s.incarnation))
+	trouble := cmp.Or(f.eng.WriteError(), f.eng.State().RequireIncarnation(s.incarnation))
 	switch quiet := time.Since(s.askedAt); {
 	case trouble != nil:
 		s.State, s.Reason = OutOfSync, trouble.Error()
@@ -89,7 +89,7 @@ func (f *Follower) confirm(s Status) Status {
 // recorded returns the status as of the latest event.
 func (f *Follower) recorded() Status {
 	r := f.r
-	s := Status{Seq: r.Seq, MaxSeq: max(f.maxSeq, r.Seq), OutOfSync: r.OutOfSync, Copied: r.copied, Changes: r.writes, Whole: r.Whole, Mixed: !r.Checked}
+	s := Status{Seq: r.Seq, MaxSeq: max(f.maxSeq, r.Seq), OutOfSync: r.OutOfSync, Copied: r.copied, Changes: r.writes, Complete: r.Complete, Mixed: !r.Checked}
 	s.incarnation = r.incarnation
 	if f.link != nil {
 		s.askedAt = f.link.askedAt

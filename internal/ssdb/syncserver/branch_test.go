@@ -14,7 +14,7 @@ import (
 // restart stops a node, and starts one on the folder dir.
 func (n *node) restart(dir string) *node {
 	n.stop()
-	return startNodeIn(n.t, dir, n.addr, engine.Lead{})
+	return startNodeIn(n.t, dir, n.addr, engine.LeadOptions{})
 }
 
 // snapshot stops a node, copies its folder and starts it again.
@@ -57,7 +57,7 @@ func TestSlaveOfALostBranchMustCopy(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			n := startNode(t, engine.Lead{})
+			n := startNode(t, engine.LeadOptions{})
 			n.setKeys("shared", 3)
 			behind := newSlave().catchUp(n)
 			n, older := n.snapshot()
@@ -81,7 +81,7 @@ func TestSlaveOfALostBranchMustCopy(t *testing.T) {
 }
 
 func TestSlaveResumesAcrossRestarts(t *testing.T) {
-	n, s := startNode(t, engine.Lead{}), newSlave()
+	n, s := startNode(t, engine.LeadOptions{}), newSlave()
 	for round := range 4 {
 		n.setKeys(fmt.Sprint(round), 3)
 		if round != 2 {
@@ -97,18 +97,18 @@ func TestSlaveResumesAcrossRestarts(t *testing.T) {
 // A node that was promoted, or has run an earlier release, has no record of what
 // its slaves were sent.
 func TestSlaveResumesInAnEpochThatWasNotWatched(t *testing.T) {
-	n := startNode(t, engine.Lead{})
+	n := startNode(t, engine.LeadOptions{})
 	n.setKeys("k", 3)
 	s := newSlave().catchUp(n)
 	n.setKeys("later", 3)
-	_, err := n.eng.Write(func(tx *engine.Tx) error { tx.SetNote(fedNote, nil); return nil })
+	_, err := n.eng.Write(func(tx *engine.Tx) error { tx.SetLocalMeta(fedNote, nil); return nil })
 	check(t, err)
 	n = n.restart(n.dir)
 	n.equals(s.catchUp(n).Contents)
 }
 
 func TestIdleSlaveLearnsThatTheStoreLostWrites(t *testing.T) {
-	n := startNode(t, engine.Lead{})
+	n := startNode(t, engine.LeadOptions{})
 	n.setKeys("kept", 3)
 	s := newSlave().catchUp(n)
 
@@ -128,7 +128,7 @@ func TestIdleSlaveLearnsThatTheStoreLostWrites(t *testing.T) {
 }
 
 func TestDumpOfWritesThatWereLostHasNoEnd(t *testing.T) {
-	n := startNode(t, engine.Lead{})
+	n := startNode(t, engine.LeadOptions{})
 	n.disk.Lose()
 	// This is more than the sockets hold, so the dump waits for its reader.
 	for i := range 12 {
@@ -151,7 +151,7 @@ func TestDumpOfWritesThatWereLostHasNoEnd(t *testing.T) {
 
 func TestRealSSDBOnALostBranchIsOutOfSync(t *testing.T) {
 	testkit.SSDBServer(t)
-	n := startNode(t, engine.Lead{})
+	n := startNode(t, engine.LeadOptions{})
 	n.setKeys("shared", 3)
 	n, older := n.snapshot()
 	n.setKeys("lost", 3)
@@ -159,7 +159,7 @@ func TestRealSSDBOnALostBranchIsOutOfSync(t *testing.T) {
 	shows := func(text string) {
 		c := ssdb.Client()
 		testkit.Eventually(t, func() string {
-			info := strings.Join(testkit.Ask(t, c, "info", "binlogs"), "\n")
+			info := strings.Join(testkit.MustDo(t, c, "info", "binlogs"), "\n")
 			return testkit.Unless(strings.Contains(info, text), "the slave shows %s", info)
 		})
 	}

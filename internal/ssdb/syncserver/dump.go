@@ -80,7 +80,7 @@ func fits(key binlog.Key) error {
 	if key.Type() == binlog.ZSet && bytes.Equal(key.Name(), expirySet) {
 		return errors.New("a sorted set has the name under which SSDB keeps deadlines: rename it")
 	}
-	return format.Fits(key)
+	return format.CheckStorable(key)
 }
 
 // once returns a function that calls fn at its first call with due set.

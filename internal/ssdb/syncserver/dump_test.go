@@ -34,7 +34,7 @@ func dump(t *testing.T, c *protocol.Client, start, end, limit string) (pairs [][
 }
 
 func TestDumpIsOrderedPagesAndImports(t *testing.T) {
-	n := startNode(t, engine.Lead{})
+	n := startNode(t, engine.LeadOptions{})
 	n.fill(20)
 	all := dump(t, n.dial(), "", "", "-1")
 	if !slices.IsSortedFunc(all, func(a, b [2]string) int { return strings.Compare(a[0], b[0]) }) {
@@ -62,7 +62,7 @@ func TestDumpIsOrderedPagesAndImports(t *testing.T) {
 }
 
 func TestRowsThatSSDBCannotHoldAreRefused(t *testing.T) {
-	n := startNode(t, engine.Lead{})
+	n := startNode(t, engine.LeadOptions{})
 	_, err := n.eng.Write(func(tx *engine.Tx) error { tx.Set(binlog.KVKey(make([]byte, 256)), nil); return nil })
 	check(t, err)
 	for _, request := range [][]string{{"dump", "", "", "-1"}, {"sync140", "0", "", "sync"}} {
@@ -80,7 +80,7 @@ func TestRealSSDBOpensOurDump(t *testing.T) {
 	if _, err := exec.LookPath(tool); err != nil {
 		t.Skip(err)
 	}
-	n, backup := startNode(t, engine.Lead{}), filepath.Join(t.TempDir(), "backup")
+	n, backup := startNode(t, engine.LeadOptions{}), filepath.Join(t.TempDir(), "backup")
 	n.fill(1000)
 	host, port, _ := strings.Cut(n.addr, ":")
 	if out, err := exec.Command(tool, "-h", host, "-p", port, "-o", backup).CombinedOutput(); err != nil {
@@ -90,7 +90,7 @@ func TestRealSSDBOpensOurDump(t *testing.T) {
 	n.equals(testkit.ServedContents(t, c))
 	for _, line := range []string{"hsize hash", "zsize aa", "zrank zz m7", "zget aa m7", "qsize aa", "qback zz", "qpush_front aa x", "qpop_back aa"} {
 		request := strings.Fields(line)
-		if got, want := testkit.Ask(t, c, request...), testkit.Ask(t, n.client, request...); !slices.Equal(got, want) {
+		if got, want := testkit.MustDo(t, c, request...), testkit.MustDo(t, n.client, request...); !slices.Equal(got, want) {
 			t.Errorf("%s: SSDB says %q, want %q", line, got, want)
 		}
 	}

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	fedNote    = engine.LocalNotes + "slaves"
+	fedNote    = engine.NodeMetaPrefix + "slaves"
 	fedVersion = 1
 	// unfed is the lowest seq of an epoch of which no slave has been sent anything.
 	unfed = math.MaxUint64
@@ -47,8 +47,8 @@ type storedFedLog struct {
 func loadFedLog(eng *engine.Engine, log *slog.Logger) *fedLog {
 	l := &fedLog{eng: eng, log: log, lowest: map[binlog.Epoch]uint64{}}
 	var stored storedFedLog
-	err := eng.Peek(func(v *engine.View) error {
-		if note := v.Note(fedNote); note != nil {
+	err := eng.ReadLatest(func(v *engine.View) error {
+		if note := v.LocalMeta(fedNote); note != nil {
 			return json.Unmarshal(note, &stored)
 		}
 		return nil
@@ -122,7 +122,7 @@ func (l *fedLog) save() {
 	})
 	note, _ := json.Marshal(storedFedLog{fedVersion, l.lowest}) // it always encodes
 	_, err := l.eng.Write(func(tx *engine.Tx) error {
-		tx.SetNote(fedNote, note)
+		tx.SetLocalMeta(fedNote, note)
 		return nil
 	})
 	if err != nil {

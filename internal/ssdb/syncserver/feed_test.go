@@ -118,7 +118,7 @@ func TestSlaveResumesAnywhere(t *testing.T) {
 	const size = 24
 	for seed := range map[bool]uint64{false: 16, true: 4}[testing.Short()] {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			n, rng, s := startNode(t, engine.Lead{Mirrored: seed%4 == 3}), rand.New(rand.NewPCG(seed, 0)), newSlave()
+			n, rng, s := startNode(t, engine.LeadOptions{Mirrored: seed%4 == 3}), rand.New(rand.NewPCG(seed, 0)), newSlave()
 			n.fill(size)
 			s.attach(n)
 			for range 20 {
@@ -142,7 +142,7 @@ func TestSlaveResumesAnywhere(t *testing.T) {
 }
 
 func TestQsetCostsOneRecord(t *testing.T) {
-	n, s := startNode(t, engine.Lead{}), newSlave()
+	n, s := startNode(t, engine.LeadOptions{}), newSlave()
 	n.fill(400)
 	s.attach(n)
 	s.read(n, -1)
@@ -156,7 +156,7 @@ func TestQsetCostsOneRecord(t *testing.T) {
 }
 
 func TestSlaveOfAnotherLogOrMirror(t *testing.T) {
-	n, s := startNode(t, engine.Lead{}), newSlave()
+	n, s := startNode(t, engine.LeadOptions{}), newSlave()
 	s.seq = 5
 	s.attach(n)
 	if s.read(n, 1); !s.lost {
@@ -169,7 +169,7 @@ func TestSlaveOfAnotherLogOrMirror(t *testing.T) {
 }
 
 func TestSidecarFollowsUs(t *testing.T) {
-	n, eng, rng := startNode(t, engine.Lead{}), leading(t, engine.Lead{KeepExpired: true}), rand.New(rand.NewPCG(1, 0))
+	n, eng, rng := startNode(t, engine.LeadOptions{}), leading(t, engine.LeadOptions{KeepExpired: true}), rand.New(rand.NewPCG(1, 0))
 	n.fill(2000)
 	f, err := sidecar.New(eng, sidecar.Upstream{Addr: n.addr}, slog.New(slog.NewTextHandler(t.Output(), nil)))
 	check(t, err)
@@ -189,13 +189,13 @@ func TestSidecarFollowsUs(t *testing.T) {
 func TestRealSSDBIsOurSlave(t *testing.T) {
 	const size = 5000
 	testkit.SSDBServer(t)
-	n, rng := startNode(t, engine.Lead{}), rand.New(rand.NewPCG(1, 0))
+	n, rng := startNode(t, engine.LeadOptions{}), rand.New(rand.NewPCG(1, 0))
 	n.fill(size)
 	ssdb := testkit.StartSSDB(t, testkit.SSDBOptions{SlaveOf: n.addr})
 	for range 2 {
 		n.writeRandomly(rng, size, 2000)
 		c, want := ssdb.Client(), fmt.Sprintf("status     : SYNC\n    last_seq   : %d\n", n.eng.State().Position.Seq)
-		eventually(t, "the slave", func() bool { return strings.Contains(strings.Join(testkit.Ask(t, c, "info"), ""), want) })
+		eventually(t, "the slave", func() bool { return strings.Contains(strings.Join(testkit.MustDo(t, c, "info"), ""), want) })
 		n.equals(testkit.ServedContents(t, c))
 		ssdb.Kill()
 		n.writeRandomly(rng, size, 200)

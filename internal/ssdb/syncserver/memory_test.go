@@ -27,7 +27,7 @@ func TestUnreadStreamsShareTheClientsBudget(t *testing.T) {
 		"log":  {"sync140", "1", "", "sync"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			n := startNode(t, engine.Lead{})
+			n := startNode(t, engine.LeadOptions{})
 			n.do("set", "a", "1")
 			slave := n.dial()
 			slave.Send("sync140", "0", "", "sync")
@@ -68,7 +68,7 @@ func TestUnreadStreamsShareTheClientsBudget(t *testing.T) {
 }
 
 func TestStreamPaysForALargeValueOnlyWhileItSendsIt(t *testing.T) {
-	n := startNode(t, engine.Lead{})
+	n := startNode(t, engine.LeadOptions{})
 	n.do("set", "a", strings.Repeat("v", 4<<20))
 	for i := range 200 {
 		n.do("set", "b"+strings.Repeat("b", i), strings.Repeat("v", 100_000))

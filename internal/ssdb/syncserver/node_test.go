@@ -45,7 +45,7 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func leading(t *testing.T, lead engine.Lead) *engine.Engine {
+func leading(t *testing.T, lead engine.LeadOptions) *engine.Engine {
 	eng, err := engine.Open(t.TempDir(), engine.Options{})
 	check(t, err)
 	t.Cleanup(func() { eng.Close() })
@@ -60,15 +60,15 @@ func background(t *testing.T, run func(context.Context)) {
 	t.Cleanup(wg.Wait)
 }
 
-func startNode(t *testing.T, lead engine.Lead) *node {
+func startNode(t *testing.T, lead engine.LeadOptions) *node {
 	return startNodeIn(t, t.TempDir(), testkit.FreeAddr(t), lead)
 }
 
-func startNodeIn(t *testing.T, dir, addr string, lead engine.Lead) *node {
+func startNodeIn(t *testing.T, dir, addr string, lead engine.LeadOptions) *node {
 	ln, err := net.Listen("tcp", addr)
 	check(t, err)
 	disk := new(testkit.LossyJournal)
-	eng, err := engine.Open(dir, engine.Options{Store: leveldb.Options{Wrap: disk.Wrap}})
+	eng, err := engine.Open(dir, engine.Options{Store: leveldb.Options{WrapFiles: disk.Wrap}})
 	check(t, err)
 	t.Cleanup(func() { eng.Close() })
 	_, err = eng.Lead(lead)

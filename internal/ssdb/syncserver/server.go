@@ -160,7 +160,7 @@ func (s *sender) rest(ctx context.Context, changed <-chan struct{}) bool {
 	if !s.flush() {
 		return false
 	}
-	if !s.client.Scarce() {
+	if !s.client.UnderPressure() {
 		return wait(ctx, changed)
 	}
 	s.Writer = bufio.NewWriterSize(s.wire, 1)

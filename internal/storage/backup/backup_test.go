@@ -90,7 +90,7 @@ func TestAnOpenBackupIsOneMomentAndDoesNotDoubleTheDisk(t *testing.T) {
 	const rows = 4000
 	dir, noise := t.TempDir(), rand.NewChaCha8([32]byte{})
 	store := open(t, dir)
-	_, err := store.Lead(engine.Lead{})
+	_, err := store.Lead(engine.LeadOptions{})
 	must(t, err)
 	write := func(step int, suffix string) {
 		for i, value := 0, make([]byte, 4096); i < rows; i += step {

@@ -14,8 +14,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
-// RewindNote marks a store that is to overrule its feed at its first start.
-const RewindNote = engine.LocalNotes + "rewind/1"
+// RewindMetaName marks a store that is to overrule its feed at its first start.
+const RewindMetaName = engine.NodeMetaPrefix + "rewind/1"
 
 // mountLitter is all that a new file system holds.
 const mountLitter = "lost+found"
@@ -63,10 +63,10 @@ func (r *restorer) begin(dir string, h head, rewind bool) (err error) {
 	}
 	_, err = r.store.Write(func(tx *engine.Tx) error {
 		for _, n := range h.notes {
-			tx.SetNote(string(n.name), n.value)
+			tx.SetLocalMeta(string(n.name), n.value)
 		}
 		if rewind {
-			tx.SetNote(RewindNote, []byte{1})
+			tx.SetLocalMeta(RewindMetaName, []byte{1})
 		}
 		return nil
 	})

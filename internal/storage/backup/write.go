@@ -14,7 +14,7 @@ import (
 // Write writes a backup of one snapshot to out. It tells reached each key that it
 // has come to.
 func Write(out io.Writer, store *engine.Engine, reached func(binlog.Key) error) (s Summary, err error) {
-	wasWritable := store.Failure() == nil
+	wasWritable := store.WriteError() == nil
 	err = store.Read(func(v *engine.View) error {
 		state := v.State()
 		if !state.Complete() || state.Loading {
@@ -22,8 +22,8 @@ func Write(out io.Writer, store *engine.Engine, reached func(binlog.Key) error) 
 		}
 		h := head{taken: v.Now(), at: state.Checkpoint, history: state.History}
 		h.at.Gaps = 0
-		v.ScanNotes(func(name, value []byte) {
-			if !bytes.HasPrefix(name, []byte(engine.LocalNotes)) {
+		v.ScanLocalMeta(func(name, value []byte) {
+			if !bytes.HasPrefix(name, []byte(engine.NodeMetaPrefix)) {
 				h.notes = append(h.notes, note{bytes.Clone(name), bytes.Clone(value)})
 			}
 		})
@@ -52,7 +52,7 @@ func Write(out io.Writer, store *engine.Engine, reached func(binlog.Key) error) 
 			} else if len(payload) == 0 {
 				break
 			}
-			if err := store.Failure(); err != nil && wasWritable {
+			if err := store.WriteError(); err != nil && wasWritable {
 				return fmt.Errorf("the backup gives up the disk space that it holds: %w", err)
 			}
 			if err := w.frame(frameRows, payload); err != nil {

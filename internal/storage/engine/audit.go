@@ -10,8 +10,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/binlog"
 )
 
-// ScanNotes visits all that SetNote has stored.
-func (v *View) ScanNotes(visit func(name, note []byte)) {
+// ScanLocalMeta visits all that SetLocalMeta has stored.
+func (v *View) ScanLocalMeta(visit func(name, note []byte)) {
 	v.walk(*util.BytesPrefix([]byte{prefixNote}), false, func(key, note []byte) bool { visit(key[1:], note); return true })
 }
 
@@ -24,14 +24,14 @@ func sound(key, state []byte) (binlog.Row, bool) {
 	return row, err == nil && row.Exists()
 }
 
-// Sound is Stored, but takes a damaged row for an absent one.
-func (v *View) Sound(key binlog.Key) (binlog.Row, bool) {
+// StoredIfIntact is Stored, but takes a damaged row for an absent one.
+func (v *View) StoredIfIntact(key binlog.Key) (binlog.Row, bool) {
 	state, _ := v.get(key)
 	return sound(key, state)
 }
 
-// ScanSound is ScanRows without tombstones, and without failing at a damaged row.
-func (v *View) ScanSound(after binlog.Key, visit func(binlog.Row) bool) {
+// ScanIntactRows is ScanRows without tombstones, and without failing at a damaged row.
+func (v *View) ScanIntactRows(after binlog.Key, visit func(binlog.Row) bool) {
 	c := v.open(rowRange(after, binlog.EndKey()), false, uncached)
 	defer c.close()
 	for c.next() {
@@ -48,8 +48,8 @@ type FaultKind int
 const (
 	// FaultRow is a row or tombstone that cannot be decoded.
 	FaultRow FaultKind = iota
-	// FaultBox is a wrong size, first item or last item.
-	FaultBox
+	// FaultContainerMeta is a wrong size, first item or last item.
+	FaultContainerMeta
 	// FaultScore and FaultExpiry are index entries that are missing or left over.
 	FaultScore
 	FaultExpiry
@@ -60,7 +60,7 @@ const (
 // Fault is a place where a store disagrees with itself.
 type Fault struct {
 	Kind FaultKind
-	// Key is the row concerned, and for FaultBox its container's Prefix. It is not
+	// Key is the row concerned, and for FaultContainerMeta its container's Prefix. It is not
 	// Valid if the stored key is damaged too.
 	Key binlog.Key
 

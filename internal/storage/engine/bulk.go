@@ -27,9 +27,9 @@ const WorkBytes = 1 << 10
 // writes, which no Meter sees, in steps of a scan.
 func (tx *Tx) OverlayWork() int64 { return tx.overlay.work }
 
-// Removals are hash fields or queue items that a scan has picked for removal.
+// RemovalList are hash fields or queue items that a scan has picked for removal.
 // They remember what the scan read, which spares a lookup for each.
-type Removals struct {
+type RemovalList struct {
 	chunks [][]byte // hold each row's key, and its state without the value
 	state  []byte
 	count  int64
@@ -39,7 +39,7 @@ type Removals struct {
 }
 
 // Add picks a row.
-func (r *Removals) Add(row binlog.Row) {
+func (r *RemovalList) Add(row binlog.Row) {
 	row.Value = nil
 	r.state = row.AppendState(r.state[:0])
 	if len(r.chunks) == 0 || len(r.chunks[len(r.chunks)-1]) >= chunkBytes {
@@ -53,10 +53,10 @@ func (r *Removals) Add(row binlog.Row) {
 }
 
 // Reverse has the rows removed from the last that was picked to the first.
-func (r *Removals) Reverse() { r.reversed = true }
+func (r *RemovalList) Reverse() { r.reversed = true }
 
 // each visits the rows in the order of their removal, until visit returns false.
-func (r *Removals) each(visit func(key, state []byte) bool) {
+func (r *RemovalList) each(visit func(key, state []byte) bool) {
 	type picked struct{ key, state []byte }
 	var rows []picked
 	for i := range r.chunks {
@@ -79,12 +79,12 @@ func (r *Removals) each(visit func(key, state []byte) bool) {
 }
 
 // Len returns the number of rows picked.
-func (r *Removals) Len() int64 { return r.count }
+func (r *RemovalList) Len() int64 { return r.count }
 
 // RemoveAll is Remove for each of the rows, which must be of one container and
 // must not have been written since the scan. It looks nothing up for a row, and
 // stores the container's box once.
-func (tx *Tx) RemoveAll(op binlog.Op, rows *Removals) {
+func (tx *Tx) RemoveAll(op binlog.Op, rows *RemovalList) {
 	if rows.count == 0 {
 		return
 	}

@@ -21,7 +21,7 @@ type chores struct {
 
 // tend takes one step of each chore, and reports whether more is left to do.
 func (w *writer) tend() (more bool) {
-	if w.engine.Failure() != nil {
+	if w.engine.WriteError() != nil {
 		w.recover()
 		return false
 	}
@@ -39,7 +39,7 @@ func (w *writer) tend() (more bool) {
 		more = w.trim() || more
 		return nil
 	})
-	if err != nil && w.engine.Failure() == nil {
+	if err != nil && w.engine.WriteError() == nil {
 		w.engine.options.Logger.Error("cannot expire keys or trim the outbox", "error", err)
 	}
 	return more && err == nil

@@ -88,7 +88,7 @@ func Open(dir string, o Options) (*Engine, error) {
 	if o.Now == nil {
 		o.Now = time.Now
 	}
-	o.Store.LookedUp = lookedUp
+	o.Store.PointReadPrefixes = lookedUp
 	db, err := leveldb.Open(dir, o.Store, o.Logger)
 	if err != nil {
 		return nil, err
@@ -143,8 +143,8 @@ func (e *Engine) announce(s State) {
 	}
 }
 
-// Failure returns why the disk takes no writes at present, or nil.
-func (e *Engine) Failure() error {
+// WriteError returns why the disk takes no writes at present, or nil.
+func (e *Engine) WriteError() error {
 	if err := e.failure.Load(); err != nil {
 		return *err
 	}

@@ -10,16 +10,16 @@ import (
 )
 
 // holeNote marks a store in which an audit has found that writes are lost.
-const holeNote = LocalNotes + "hole/1"
+const holeNote = NodeMetaPrefix + "hole/1"
 
-var errHole = fmt.Errorf("%w: writes from before its position are missing", leveldb.ErrBroken)
+var errHole = fmt.Errorf("%w: writes from before its position are missing", leveldb.ErrCorrupt)
 
-// Hole returns an error if an audit has ever found that this store has lost writes,
+// LostWrites returns an error if an audit has ever found that this store has lost writes,
 // and makes that its Damage. Such a store reads without errors, so nothing else
 // keeps others from copying it.
-func (e *Engine) Hole() error {
-	return e.noted(e.Peek(func(v *View) error {
-		if v.Note(holeNote) != nil {
+func (e *Engine) LostWrites() error {
+	return e.noted(e.ReadLatest(func(v *View) error {
+		if v.LocalMeta(holeNote) != nil {
 			return errHole
 		}
 		return nil
@@ -29,7 +29,7 @@ func (e *Engine) Hole() error {
 // noteHole makes Hole fail from now on, and returns the store's Damage.
 func (e *Engine) noteHole() error {
 	_, err := e.Write(func(tx *Tx) error {
-		tx.SetNote(holeNote, []byte{1})
+		tx.SetLocalMeta(holeNote, []byte{1})
 		return nil
 	})
 	if err != nil {

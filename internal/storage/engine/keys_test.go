@@ -11,13 +11,13 @@ import (
 
 // A key before the rows would make a COPY slow down as the store grows.
 func TestRowsSortBeforeAllElse(t *testing.T) {
-	e, rng := mustLead(t, Options{}, Lead{Mirrored: true, KeepExpired: true}), rand.New(rand.NewPCG(1, 0))
+	e, rng := mustLead(t, Options{}, LeadOptions{Mirrored: true, KeepExpired: true}), rand.New(rand.NewPCG(1, 0))
 	m := newModel()
 	seen := map[byte]bool{}
 	for range 300 {
 		mustWrite(t, e, func(tx *Tx) {
 			m.change(rng, tx)
-			tx.SetNote("note", []byte("text"))
+			tx.SetLocalMeta("note", []byte("text"))
 		})
 		mustRead(t, e, func(v *View) {
 			v.walk(util.Range{Limit: []byte{0xff}}, false, func(key, _ []byte) bool { seen[key[0]] = true; return true })

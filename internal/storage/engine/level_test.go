@@ -22,7 +22,7 @@ func TestTheLevelRisesOnlyWithAStoredChange(t *testing.T) {
 	verdict := refusal
 	dir := t.TempDir()
 	e := mustOpen(t, dir, Options{CheckLevel: func(binlog.Level) error { return verdict }})
-	before, err := e.Lead(Lead{})
+	before, err := e.Lead(LeadOptions{})
 	if err != nil {
 		t.Fatal(err)
 	}

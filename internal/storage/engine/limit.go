@@ -14,12 +14,12 @@ func (e *LogLimitError) Error() string {
 
 // LimitLog makes this Write fail with a LogLimitError if it is about to log this
 // many further bytes. The failure comes before a large value is copied.
-func (tx *Tx) LimitLog(bytes int) { tx.logLimit = tx.Written() + bytes }
+func (tx *Tx) LimitLog(bytes int) { tx.logLimit = tx.LoggedBytes() + bytes }
 
 // MayLog reports whether this many further bytes are within the limit, and fails
 // the Write if not. A caller can ask before it does the work of making them.
 func (tx *Tx) MayLog(bytes int) bool {
-	total := tx.Written() + bytes
+	total := tx.LoggedBytes() + bytes
 	if tx.logLimit == 0 || total < tx.logLimit {
 		return true
 	}

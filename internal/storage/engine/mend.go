@@ -23,7 +23,7 @@ func derivedFault(stored []byte) Fault {
 			}
 		}
 	default:
-		f.Kind = FaultBox
+		f.Kind = FaultContainerMeta
 		for _, t := range []binlog.Type{binlog.Hash, binlog.Queue, binlog.ZSet} {
 			if name, ok := bytes.CutPrefix(stored, boxKey(t, nil)); ok && len(name) <= binlog.MaxName {
 				f.Key = binlog.Prefix(t, name)
@@ -33,9 +33,9 @@ func derivedFault(stored []byte) Fault {
 	return f
 }
 
-// Mend sets right what an audit has found, going by the rows as they are now. A
+// Repair sets right what an audit has found, going by the rows as they are now. A
 // row that is still damaged is removed, and that is not logged.
-func (e *Engine) Mend(faults []Fault) error {
+func (e *Engine) Repair(faults []Fault) error {
 	_, err := e.submit(func(tx *Tx) error {
 		for _, f := range faults {
 			tx.mend(f)
@@ -58,7 +58,7 @@ func (tx *Tx) mend(f Fault) {
 		if !ok {
 			tx.overlay.delete(f.stored)
 		}
-	case FaultBox:
+	case FaultContainerMeta:
 		if tx.overlay.delete(f.stored); f.Key == nil {
 			return
 		}
@@ -71,7 +71,7 @@ func (tx *Tx) mend(f Fault) {
 		})
 		tx.putBox(c.kind, c.name, c.box)
 	default:
-		switch row, ok := tx.Sound(f.Key); {
+		switch row, ok := tx.StoredIfIntact(f.Key); {
 		case !ok || !bytes.Equal(indexEntry(row), f.stored):
 			tx.overlay.delete(f.stored)
 		case f.Kind == FaultExpiry:

@@ -31,10 +31,10 @@ func (tx *Tx) Merge(c binlog.Change) (old binlog.Row) {
 	return old
 }
 
-// Adopt makes the spans' ranges hold exactly a peer's rows, whatever their
+// ReplaceRanges makes the spans' ranges hold exactly a peer's rows, whatever their
 // stamps. Replicas and consumers follow each change; to other mirrors a row that
 // is older than theirs is no news.
-func (tx *Tx) Adopt(spans []binlog.Span, peer binlog.NodeID) {
+func (tx *Tx) ReplaceRanges(spans []binlog.Span, peer binlog.NodeID) {
 	tx.caughtUp = 0
 	tx.install(spans, func(old, row binlog.Row) {
 		// A tally that goes back must not grow again: a third master may hold
@@ -46,7 +46,7 @@ func (tx *Tx) Adopt(spans []binlog.Span, peer binlog.NodeID) {
 	})
 }
 
-// Reached returns the position of the store with the writes so far.
-func (tx *Tx) Reached() binlog.Position {
+// Position returns the position of the store with the writes so far.
+func (tx *Tx) Position() binlog.Position {
 	return binlog.Position{Epoch: tx.state.Position.Epoch, Seq: tx.state.Position.Seq + tx.count}
 }

@@ -18,7 +18,7 @@ func leadMirrored(t testing.TB, mirrored bool) *Engine {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { e.Close() })
-	if _, err := e.Lead(Lead{Mirrored: mirrored}); err != nil {
+	if _, err := e.Lead(LeadOptions{Mirrored: mirrored}); err != nil {
 		t.Fatal(err)
 	}
 	return e

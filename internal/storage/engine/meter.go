@@ -24,9 +24,9 @@ type Meter interface {
 	Wait(bytes int) error
 }
 
-// Metered puts a Meter between a View and the store. It can serve one View
+// MeteredReader puts a Meter between a View and the store. It can serve one View
 // after another, so that a read allocates nothing for it.
-type Metered struct {
+type MeteredReader struct {
 	Meter Meter
 
 	db    goleveldb.Reader
@@ -35,7 +35,7 @@ type Metered struct {
 }
 
 // Attach meters v until Detach.
-func (m *Metered) Attach(v *View) {
+func (m *MeteredReader) Attach(v *View) {
 	m.db = v.db
 	v.db = m
 	if v.tx == nil {
@@ -44,7 +44,7 @@ func (m *Metered) Attach(v *View) {
 }
 
 // Detach undoes Attach.
-func (m *Metered) Detach(v *View) {
+func (m *MeteredReader) Detach(v *View) {
 	v.db = m.db
 	m.db, m.cache = nil, nil
 }
@@ -52,14 +52,14 @@ func (m *Metered) Detach(v *View) {
 // Suspend frees the blocks that open scans hold, each of which can be as large
 // as a value. A scan finds its place again at its next step, which is only
 // right on a snapshot. What a visitor has been handed stays valid.
-func (m *Metered) Suspend() {
+func (m *MeteredReader) Suspend() {
 	for _, s := range m.scans {
 		s.suspend()
 	}
 }
 
 // Get implements goleveldb.Reader.
-func (m *Metered) Get(key []byte, o *opt.ReadOptions) ([]byte, error) {
+func (m *MeteredReader) Get(key []byte, o *opt.ReadOptions) ([]byte, error) {
 	if m.cache != nil {
 		value, exists, known := m.cache.Cached(key)
 		if known && !exists {
@@ -86,7 +86,7 @@ func (m *Metered) Get(key []byte, o *opt.ReadOptions) ([]byte, error) {
 
 // NewIterator implements goleveldb.Reader, for the moves that a cursor makes:
 // First and then Next, or Last and then Prev.
-func (m *Metered) NewIterator(r *util.Range, o *opt.ReadOptions) iterator.Iterator {
+func (m *MeteredReader) NewIterator(r *util.Range, o *opt.ReadOptions) iterator.Iterator {
 	s := &meteredScan{Iterator: m.db.NewIterator(r, o), owner: m, span: r, options: o}
 	m.scans = append(m.scans, s)
 	return s
@@ -94,7 +94,7 @@ func (m *Metered) NewIterator(r *util.Range, o *opt.ReadOptions) iterator.Iterat
 
 type meteredScan struct {
 	iterator.Iterator // nil while suspended
-	owner             *Metered
+	owner             *MeteredReader
 	span              *util.Range
 	options           *opt.ReadOptions
 

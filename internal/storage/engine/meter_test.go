@@ -12,7 +12,7 @@ import (
 // fickleMeter refuses values and suspends scans at random.
 type fickleMeter struct {
 	random *rand.Rand
-	view   *Metered
+	view   *MeteredReader
 }
 
 func (m fickleMeter) Step() error {
@@ -32,7 +32,7 @@ func TestInterruptedScansSeeEachRowOnce(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer e.Close()
-	if _, err := e.Lead(Lead{}); err != nil {
+	if _, err := e.Lead(LeadOptions{}); err != nil {
 		t.Fatal(err)
 	}
 	var want []string
@@ -47,7 +47,7 @@ func TestInterruptedScansSeeEachRowOnce(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	var metered Metered
+	var metered MeteredReader
 	metered.Meter = fickleMeter{rand.New(rand.NewPCG(1, 2)), &metered}
 	for _, reverse := range []bool{false, true} {
 		var got []string

@@ -28,7 +28,7 @@ func mustOpen(t testing.TB, dir string, o Options) *Engine {
 	return e
 }
 
-func mustLead(t testing.TB, o Options, how Lead) *Engine {
+func mustLead(t testing.TB, o Options, how LeadOptions) *Engine {
 	t.Helper()
 	e := mustOpen(t, t.TempDir(), o)
 	if _, err := e.Lead(how); err != nil {
@@ -247,7 +247,7 @@ func TestAgainstAModel(t *testing.T) {
 		var now atomic.Int64
 		now.Store(1_700_000_000_000)
 		o := Options{Now: func() time.Time { return time.UnixMilli(now.Load()) }}
-		master := mustLead(t, o, Lead{Mirrored: seed%2 == 1, KeepExpired: true})
+		master := mustLead(t, o, LeadOptions{Mirrored: seed%2 == 1, KeepExpired: true})
 		follower, copied := mustOpen(t, t.TempDir(), o), mustOpen(t, t.TempDir(), o)
 		copyInto(t, follower, master)
 		m := newModel()
@@ -298,7 +298,7 @@ func TestStampsRiseAcrossARestartWithAnEarlierClock(t *testing.T) {
 	var last binlog.Stamp
 	for _, year := range []int{2030, 2020} {
 		e := mustOpen(t, dir, Options{Now: func() time.Time { return time.Date(year, 1, 1, 0, 0, 0, 0, time.UTC) }})
-		if _, err := e.Lead(Lead{}); err != nil {
+		if _, err := e.Lead(LeadOptions{}); err != nil {
 			t.Fatal(err)
 		}
 		mustWrite(t, e, func(tx *Tx) { tx.Set(key, nil) })
@@ -316,7 +316,7 @@ func TestStampsRiseAcrossARestartWithAnEarlierClock(t *testing.T) {
 }
 
 func TestAFailedJobSparesItsGroup(t *testing.T) {
-	e := mustLead(t, Options{}, Lead{})
+	e := mustLead(t, Options{}, LeadOptions{})
 	results := make(chan error)
 	for i := range 200 {
 		go func() {

@@ -22,7 +22,7 @@ func TestDeadlinesAreKeptAcrossTheFillingOfTheFilter(t *testing.T) {
 		t.Fatal(err)
 	}
 	e = mustOpen(t, dir, Options{})
-	if _, err := e.Lead(Lead{}); err != nil {
+	if _, err := e.Lead(LeadOptions{}); err != nil {
 		t.Fatal(err)
 	}
 	for whole, passed := false, 0; !whole; {

@@ -69,9 +69,9 @@ func (e *Engine) ReadLog(after binlog.Position, limit int) (records [][]byte, er
 // expanded, the Meter is asked for all that the records take once they are parsed.
 func (e *Engine) ReadLogMetered(after binlog.Position, limit int, meter Meter) (records [][]byte, err error) {
 	s := e.State()
-	err = e.Peek(func(v *View) error {
+	err = e.ReadLatest(func(v *View) error {
 		if meter != nil {
-			(&Metered{Meter: meter}).Attach(v)
+			(&MeteredReader{Meter: meter}).Attach(v)
 		}
 		held := 0
 		for after != s.Position && limit > 0 {

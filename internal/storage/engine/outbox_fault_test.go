@@ -52,7 +52,7 @@ func TestPassingReadErrorKeepsTheOutbox(t *testing.T) {
 		disk.Storage = files
 		return disk
 	}
-	e := mustLead(t, Options{Retention: retention, Store: leveldb.Options{Wrap: wrap}}, Lead{})
+	e := mustLead(t, Options{Retention: retention, Store: leveldb.Options{WrapFiles: wrap}}, LeadOptions{})
 	random := rand.NewChaCha8([32]byte{})
 	value := make([]byte, 10<<10)
 	write := func() {
@@ -91,7 +91,7 @@ func TestPassingReadErrorKeepsTheOutbox(t *testing.T) {
 
 // The index of deadlines is derived, so the row has the last word.
 func TestStrayIndexEntryExpiresNoRow(t *testing.T) {
-	e := mustLead(t, Options{}, Lead{})
+	e := mustLead(t, Options{}, LeadOptions{})
 	kept := binlog.KVKey([]byte("kept"))
 	mustWrite(t, e, func(tx *Tx) {
 		tx.Set(kept, []byte("v"))

@@ -40,7 +40,7 @@ func storedLogBytes(t testing.TB, e *Engine) (size int64) {
 
 func TestOutboxIsTrimmedToItsRetention(t *testing.T) {
 	const retention = 64 << 10
-	e := mustLead(t, Options{Retention: retention}, Lead{})
+	e := mustLead(t, Options{Retention: retention}, LeadOptions{})
 	start, random, value := e.State().Position, rand.NewChaCha8([32]byte{}), make([]byte, 500)
 	for range 1000 {
 		_, _ = random.Read(value)
@@ -60,10 +60,10 @@ func TestOutboxIsTrimmedToItsRetention(t *testing.T) {
 
 // A branch that a COPY has undone must never be published later.
 func TestCopyDropsTheOutbox(t *testing.T) {
-	master, deposed := mustLead(t, Options{}, Lead{}), mustOpen(t, t.TempDir(), Options{Relay: true})
+	master, deposed := mustLead(t, Options{}, LeadOptions{}), mustOpen(t, t.TempDir(), Options{Relay: true})
 	copyInto(t, deposed, master)
 	fork := deposed.State().Position
-	if _, err := deposed.Lead(Lead{}); err != nil {
+	if _, err := deposed.Lead(LeadOptions{}); err != nil {
 		t.Fatal(err)
 	}
 	mustWrite(t, deposed, func(tx *Tx) { tx.Set(binlog.KVKey([]byte("lost")), nil) })
@@ -80,7 +80,7 @@ func TestCopyDropsTheOutbox(t *testing.T) {
 }
 
 func TestApplyRefusesACommitThatDoesNotFollow(t *testing.T) {
-	master, replica := mustLead(t, Options{}, Lead{}), mustOpen(t, t.TempDir(), Options{})
+	master, replica := mustLead(t, Options{}, LeadOptions{}), mustOpen(t, t.TempDir(), Options{})
 	copyInto(t, replica, master)
 	at := replica.State().Position
 	for range 2 {
@@ -93,7 +93,7 @@ func TestApplyRefusesACommitThatDoesNotFollow(t *testing.T) {
 }
 
 func TestExpiredKeysAreDeletedInBoundedCommits(t *testing.T) {
-	e := mustLead(t, Options{}, Lead{})
+	e := mustLead(t, Options{}, LeadOptions{})
 	mustWrite(t, e, func(tx *Tx) {
 		for i := range 1000 {
 			tx.SetExpiring(binlog.KVKey(fmt.Append(nil, i)), nil, tx.Now()+20)

@@ -7,8 +7,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/binlog"
 )
 
-// Lead says how a store is to be led.
-type Lead struct {
+// LeadOptions says how a store is to be led.
+type LeadOptions struct {
 	// Mirrored marks the dataset as mirrored, for good.
 	Mirrored bool
 	// KeepExpired leaves deleting expired keys to the caller. They are hidden
@@ -32,7 +32,7 @@ func (s State) CanLead() error {
 }
 
 // Lead opens a new epoch with an empty commit, and lets Write change rows.
-func (e *Engine) Lead(how Lead) (binlog.Position, error) {
+func (e *Engine) Lead(how LeadOptions) (binlog.Position, error) {
 	return e.submit(func(tx *Tx) error {
 		s := &tx.state
 		if err := s.CanLead(); err != nil {
@@ -47,10 +47,10 @@ func (e *Engine) Lead(how Lead) (binlog.Position, error) {
 	}, true, true)
 }
 
-// Settle takes a store that is half healed for a whole one. No other store has
+// AcceptPartialCopy takes a store that is half healed for a whole one. No other store has
 // held its mix of older and newer rows, so it moves to an epoch that no commit
 // leads to, and every sink sees a gap.
-func (e *Engine) Settle() error {
+func (e *Engine) AcceptPartialCopy() error {
 	_, err := e.submit(func(tx *Tx) error {
 		s := &tx.state
 		s.Position.Epoch, s.Cursor, s.StreamSeq = randomID[binlog.Epoch](), binlog.EndKey(), 0
@@ -61,9 +61,9 @@ func (e *Engine) Settle() error {
 	return err
 }
 
-// Revise gives the store a new edition, for rows that may differ from those which
+// NewEdition gives the store a new edition, for rows that may differ from those which
 // others hold at its position. Whoever follows it from then on copies again.
-func (e *Engine) Revise() error {
+func (e *Engine) NewEdition() error {
 	_, err := e.submit(func(tx *Tx) error {
 		tx.NewEdition()
 		return nil

@@ -15,9 +15,9 @@ func (v *View) QueueEnds(name []byte) (first, last uint64, size int64) {
 	return 0, 0, 0
 }
 
-// CountLoad counts a whole import as one change, in its last Load. SSDB's slaves
+// CountImport counts a whole import as one change, in its last Load. SSDB's slaves
 // take seq 0 to mean that they hold nothing.
-func (tx *Tx) CountLoad() {
+func (tx *Tx) CountImport() {
 	tx.state.Position.Seq = 1
 	tx.state.Oldest = tx.state.Position
 }

@@ -31,7 +31,7 @@ func TestAStoreThatHasLostItsStateIsRefused(t *testing.T) {
 func TestAStoreThatHasLostItsHistoryIsRefused(t *testing.T) {
 	dir := t.TempDir()
 	e := mustOpen(t, dir, Options{})
-	_, err := e.Lead(Lead{})
+	_, err := e.Lead(LeadOptions{})
 	if err == nil {
 		_, err = e.Write(func(tx *Tx) error {
 			tx.overlay.delete(historyKey)

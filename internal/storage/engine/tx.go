@@ -53,8 +53,8 @@ type Savepoint struct {
 	level            binlog.Level
 }
 
-// Save returns the present moment, for Rollback.
-func (tx *Tx) Save() Savepoint {
+// Savepoint returns the present moment, for Rollback.
+func (tx *Tx) Savepoint() Savepoint {
 	return Savepoint{len(tx.overlay.entries), len(tx.changes), tx.count, tx.state.Deadlines, tx.state.Level}
 }
 
@@ -65,8 +65,8 @@ func (tx *Tx) Rollback(p Savepoint) {
 	tx.state.Level = p.level
 }
 
-// Written returns the bytes of binlog that this Write has made so far.
-func (tx *Tx) Written() int { return len(tx.changes) - tx.jobFrom }
+// LoggedBytes returns the bytes of binlog that this Write has made so far.
+func (tx *Tx) LoggedBytes() int { return len(tx.changes) - tx.jobFrom }
 
 func (tx *Tx) refuse(err error) { tx.err = cmp.Or(tx.err, err) }
 
@@ -96,7 +96,7 @@ func (tx *Tx) record(old binlog.Row, c binlog.Change) {
 		tx.replace(old, c.Row)
 		tx.changes = c.Append(tx.changes)
 		tx.count++
-		if tx.Written() > maxJob && c.Origin == 0 || len(tx.changes) > binlog.MaxCommit-1024 {
+		if tx.LoggedBytes() > maxJob && c.Origin == 0 || len(tx.changes) > binlog.MaxCommit-1024 {
 			tx.refuse(ErrTooLarge)
 		}
 	}
@@ -248,9 +248,9 @@ func (tx *Tx) Push(name, value []byte, front bool) int64 {
 	return b.size + 1
 }
 
-// SetNote stores bytes that belong to this node alone, atomically with the rest
+// SetLocalMeta stores bytes that belong to this node alone, atomically with the rest
 // of the Write; nil removes them. Notes are not replicated, and need no Lead.
-func (tx *Tx) SetNote(name string, note []byte) {
+func (tx *Tx) SetLocalMeta(name string, note []byte) {
 	if key := under(prefixNote, []byte(name)); note == nil {
 		tx.overlay.delete(key)
 	} else {

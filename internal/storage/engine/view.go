@@ -41,9 +41,9 @@ func (e *Engine) Read(fn func(*View) error) error {
 	return cmp.Or(e.noted(v.err), err)
 }
 
-// Peek is Read without the cost of a snapshot: each Get, Value or Size sees the
+// ReadLatest is Read without the cost of a snapshot: each Get, Value or Size sees the
 // latest write, and two of them may see different moments.
-func (e *Engine) Peek(fn func(*View) error) error {
+func (e *Engine) ReadLatest(fn func(*View) error) error {
 	db := e.db.Acquire()
 	defer db.Release()
 	v := &View{db: db, now: e.options.Now().UnixMilli()}
@@ -186,12 +186,12 @@ func (v *View) Value(key binlog.Key) ([]byte, bool) {
 	return row.Visible(), ok
 }
 
-// LocalNotes begins the names of notes that are about the node and not its rows.
+// NodeMetaPrefix begins the names of notes that are about the node and not its rows.
 // They may hold a password, and no backup carries them.
-const LocalNotes = "local/"
+const NodeMetaPrefix = "local/"
 
-// Note returns what SetNote stored under name, or nil.
-func (v *View) Note(name string) []byte {
+// LocalMeta returns what SetLocalMeta stored under name, or nil.
+func (v *View) LocalMeta(name string) []byte {
 	if note, ok := v.get(under(prefixNote, []byte(name))); ok {
 		return note
 	}

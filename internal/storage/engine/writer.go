@@ -105,7 +105,7 @@ func (w *writer) start() error {
 // startForReading lets a store whose disk has failed start's write serve what it
 // holds, until the writer recovers. A new store holds nothing, not even its id.
 func (w *writer) startForReading() bool {
-	if w.engine.Failure() == nil {
+	if w.engine.WriteError() == nil {
 		return false
 	}
 	var stored State
@@ -127,10 +127,10 @@ func (w *writer) forget() {
 }
 
 func (w *writer) stop() error {
-	if w.retryAt = (time.Time{}); w.engine.Failure() != nil {
+	if w.retryAt = (time.Time{}); w.engine.WriteError() != nil {
 		w.recover()
 	}
-	if err := w.engine.Failure(); err != nil {
+	if err := w.engine.WriteError(); err != nil {
 		return err
 	}
 	return w.alone(true, func(tx *Tx) error { tx.state.clean = true; return nil })
@@ -158,7 +158,7 @@ func (w *writer) run() {
 			return
 		}
 		w.runGroup(j)
-		if w.outboxFull() && w.engine.Failure() == nil {
+		if w.outboxFull() && w.engine.WriteError() == nil {
 			chores = busy
 		}
 	}
@@ -167,7 +167,7 @@ func (w *writer) run() {
 func (w *writer) runGroup(first *job) {
 	w.group = append(w.group[:0], first)
 	first.err = nil
-	err := w.engine.Failure()
+	err := w.engine.WriteError()
 	switch {
 	case first.fn == nil:
 		w.stepDown()
@@ -213,7 +213,7 @@ func (w *writer) nextJob(yielded *bool) *job {
 }
 
 func (tx *Tx) runJob(fn func(*Tx) error) error {
-	before := tx.Save()
+	before := tx.Savepoint()
 	tx.jobFrom = len(tx.changes)
 	err := fn(tx)
 	tx.logLimit = 0
@@ -288,7 +288,7 @@ func (tx *Tx) reset() {
 }
 
 func (w *writer) failed(cause error) error {
-	refusal := fmt.Errorf("the store takes no writes: %w: %s", cause, leveldb.Remedy(cause))
+	refusal := fmt.Errorf("the store takes no writes: %w: %s", cause, leveldb.WriteErrorHint(cause))
 	w.engine.failure.Store(&refusal)
 	w.engine.options.Logger.Error("a write to the store failed", "error", refusal)
 	return fmt.Errorf("the outcome of this write is unknown, and %w", refusal)

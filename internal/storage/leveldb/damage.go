@@ -18,25 +18,25 @@ import (
 // cannot rewrite what it cannot read.
 const rebuild = "stop the node, promote a replica if it is the master, and start it again as a replica with an empty --dir, or restore a backup"
 
-// ErrBroken says that the files of a store do not form one unbroken state.
-var ErrBroken = errors.New("the store is damaged")
+// ErrCorrupt says that the files of a store do not form one unbroken state.
+var ErrCorrupt = errors.New("the store is damaged")
 
 // unreadable is an error of the system under a read. It may pass, and the data be sound.
 type unreadable struct{ error }
 
 func (u unreadable) Unwrap() error { return u.error }
 
-// MayPass reports whether damage may be only a passing failure to read. Nothing
+// IsTransient reports whether damage may be only a passing failure to read. Nothing
 // may be given up because of it.
-func MayPass(err error) bool { return errors.As(err, new(unreadable)) }
+func IsTransient(err error) bool { return errors.As(err, new(unreadable)) }
 
 func broken(format string, args ...any) error {
-	return fmt.Errorf("%w: %w", ErrBroken, fmt.Errorf(format, args...))
+	return fmt.Errorf("%w: %w", ErrCorrupt, fmt.Errorf(format, args...))
 }
 
 // IsDamage reports whether err says that stored data is lost or cannot be trusted.
 func IsDamage(err error) bool {
-	return errors.Is(err, ErrBroken) || errors.As(err, new(*dberrors.ErrCorrupted))
+	return errors.Is(err, ErrCorrupt) || errors.As(err, new(*dberrors.ErrCorrupted))
 }
 
 // Damage returns what to do about the first damage that was met since Open, or nil.
@@ -47,8 +47,8 @@ func (d *DB) Damage() error {
 	return nil
 }
 
-// Note remembers err as the store's Damage if it tells of any, and returns it.
-func (d *DB) Note(err error) error { return d.damage.note(err) }
+// RecordDamage remembers err as the store's Damage if it tells of any, and returns it.
+func (d *DB) RecordDamage(err error) error { return d.damage.note(err) }
 
 // damageLog keeps the first damage that any reader of a store has met.
 type damageLog struct {
@@ -65,7 +65,7 @@ func (d *damageLog) note(err error) error {
 
 func (d *damageLog) record(cause error) {
 	advice := fmt.Errorf("the disk has damaged this store (%w): %s", cause, rebuild)
-	if MayPass(cause) {
+	if IsTransient(cause) {
 		advice = fmt.Errorf("the disk may have damaged this store (%w): restart the node and run `ssdbjet verify --local`; if either fails, %s", cause, rebuild)
 	}
 	if d.first.CompareAndSwap(nil, &advice) {

@@ -60,7 +60,7 @@ func TestDamageThatOnlyACompactionMeetsIsReported(t *testing.T) {
 
 func openStore(t *testing.T, disk *fakeDisk) *leveldb.DB {
 	t.Helper()
-	db, err := leveldb.Open(t.TempDir(), leveldb.Options{Wrap: disk.wrap, WriteBuffer: 32 << 10}, slog.New(slog.DiscardHandler))
+	db, err := leveldb.Open(t.TempDir(), leveldb.Options{WrapFiles: disk.wrap, WriteBuffer: 32 << 10}, slog.New(slog.DiscardHandler))
 	if err != nil {
 		t.Fatal(err)
 	}

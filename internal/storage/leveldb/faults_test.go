@@ -56,7 +56,7 @@ func TestPowerCut(t *testing.T) {
 				l.fill(t, 1)
 				// Lead is synced in either mode, and covers all before it.
 				if !fsync && i%7 == 0 {
-					if _, err := l.Lead(engine.Lead{}); err != nil {
+					if _, err := l.Lead(engine.LeadOptions{}); err != nil {
 						t.Fatal(err)
 					}
 				}
@@ -89,7 +89,7 @@ func TestManifestTornBetweenBlocks(t *testing.T) {
 	t.Parallel()
 	disk := newFakeDisk()
 	open := func(disk *fakeDisk) (*leveldb.Handle, func()) {
-		db, err := leveldb.Open(t.TempDir(), leveldb.Options{Wrap: disk.wrap}, slog.New(slog.DiscardHandler))
+		db, err := leveldb.Open(t.TempDir(), leveldb.Options{WrapFiles: disk.wrap}, slog.New(slog.DiscardHandler))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -155,7 +155,7 @@ func failAndRecover(t *testing.T, fails func(op string, fd storage.FileDesc) boo
 	for i := 0; i < 1000 && err == nil; i++ {
 		err = l.write()
 	}
-	if !errors.Is(err, syscall.ENOSPC) || !strings.Contains(err.Error(), "free space") || l.Failure() == nil {
+	if !errors.Is(err, syscall.ENOSPC) || !strings.Contains(err.Error(), "free space") || l.WriteError() == nil {
 		t.Fatalf("a write gave %v", err)
 	}
 	// Reads go on, also after a try to recover has failed.

@@ -110,7 +110,7 @@ type folderLedger struct {
 
 func openFolder(t *testing.T, dir string) (*folderLedger, error) {
 	l := &folderLedger{dir: dir}
-	options := leveldb.Options{Wrap: l.gate.wrap, WriteBuffer: 64 << 10, CacheSize: 4 << 10, MaxOpenFiles: 1}
+	options := leveldb.Options{WrapFiles: l.gate.wrap, WriteBuffer: 64 << 10, CacheSize: 4 << 10, MaxOpenFiles: 1}
 	e, err := engine.Open(dir, engine.Options{Store: options})
 	if err != nil {
 		return nil, err
@@ -124,7 +124,7 @@ func leadFolder(t *testing.T, dir string) *folderLedger {
 	t.Helper()
 	l, err := openFolder(t, dir)
 	if err == nil {
-		_, err = l.Lead(engine.Lead{})
+		_, err = l.Lead(engine.LeadOptions{})
 	}
 	if err != nil {
 		t.Fatal(err)

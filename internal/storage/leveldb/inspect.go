@@ -45,7 +45,7 @@ type journalContents struct {
 	void bool
 }
 
-// inspect finds the state that the files hold, or fails with ErrBroken. It
+// inspect finds the state that the files hold, or fails with ErrCorrupt. It
 // changes nothing.
 func inspect(files storage.Storage) (*inspection, error) {
 	i := new(inspection)

@@ -32,13 +32,13 @@ func entry(n int64) []byte {
 
 func openLedger(t *testing.T, disk *fakeDisk, o engine.Options) *ledger {
 	t.Helper()
-	o.Store.Wrap, o.Store.WriteBuffer, o.Store.CacheSize = disk.wrap, max(o.Store.WriteBuffer, 64<<10), 4<<10
+	o.Store.WrapFiles, o.Store.WriteBuffer, o.Store.CacheSize = disk.wrap, max(o.Store.WriteBuffer, 64<<10), 4<<10
 	e, err := engine.Open(t.TempDir(), o)
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { e.Close() })
-	if _, err := e.Lead(engine.Lead{}); err != nil {
+	if _, err := e.Lead(engine.LeadOptions{}); err != nil {
 		t.Fatal(err)
 	}
 	return &ledger{Engine: e}

@@ -22,7 +22,7 @@ type shortcuts struct {
 
 func newShortcuts(o Options) *shortcuts {
 	s := &shortcuts{census: newCensus(), recent: newRecent(max(o.recentSize(), leastRecent))}
-	for _, first := range []byte(o.LookedUp) {
+	for _, first := range []byte(o.PointReadPrefixes) {
 		s.covered[first] = true
 	}
 	return s
@@ -101,7 +101,7 @@ func (h *Handle) Write(batch *goleveldb.Batch, o WriteOptions) error {
 	err := h.db.Write(batch, &opt.WriteOptions{Sync: o.Sync})
 	h.store.stalls.end(h.db)
 	if err != nil {
-		return h.store.Note(err)
+		return h.store.RecordDamage(err)
 	}
 	if o.Bulk || unsure {
 		s.recent.clear()

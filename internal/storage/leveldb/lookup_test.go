@@ -16,7 +16,7 @@ import (
 
 func openSmall(t *testing.T, dir string) (*DB, *Handle) {
 	t.Helper()
-	db, err := Open(dir, Options{CacheSize: 1 << 20, LookedUp: "k"}, slog.New(slog.DiscardHandler))
+	db, err := Open(dir, Options{CacheSize: 1 << 20, PointReadPrefixes: "k"}, slog.New(slog.DiscardHandler))
 	if err != nil {
 		t.Fatal(err)
 	}

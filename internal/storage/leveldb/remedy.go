@@ -10,8 +10,8 @@ func outOfFiles(err error) bool {
 	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
 }
 
-// Remedy says what the operator can do about a write that failed with err.
-func Remedy(err error) string {
+// WriteErrorHint says what the operator can do about a write that failed with err.
+func WriteErrorHint(err error) string {
 	switch {
 	case outOfFiles(err):
 		return "close some connections or raise the limit on open files (`ulimit -n`, or LimitNOFILE under systemd), and it recovers by itself"

@@ -84,10 +84,10 @@ func TestReadsNeverWaitForTheDiskToTakeAWrite(t *testing.T) {
 	for _, kind := range []storage.FileType{storage.TypeJournal, storage.TypeTable, storage.TypeManifest} {
 		disk := &stuckDisk{kind: kind}
 		e, err := engine.Open(t.TempDir(), engine.Options{Store: leveldb.Options{
-			WriteBuffer: 64 << 10, Wrap: func(s storage.Storage) storage.Storage { disk.Storage = s; return disk },
+			WriteBuffer: 64 << 10, WrapFiles: func(s storage.Storage) storage.Storage { disk.Storage = s; return disk },
 		}})
 		if err == nil {
-			_, err = e.Lead(engine.Lead{})
+			_, err = e.Lead(engine.LeadOptions{})
 		}
 		if err != nil {
 			t.Fatal(err)

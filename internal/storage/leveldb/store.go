@@ -38,10 +38,10 @@ type Options struct {
 	NoCompression                     bool
 	// CompactionSpeed limits the bytes a second that compactions write.
 	CompactionSpeed int64
-	// LookedUp lists the first bytes of the keys that Get is to be quick for.
-	LookedUp string
-	// Wrap lets a test put a faulty disk under the store.
-	Wrap func(storage.Storage) storage.Storage
+	// PointReadPrefixes lists the first bytes of the keys that Get is to be quick for.
+	PointReadPrefixes string
+	// WrapFiles lets a test put a faulty disk under the store.
+	WrapFiles func(storage.Storage) storage.Storage
 }
 
 // DB is an open store.
@@ -97,8 +97,8 @@ func Open(dir string, o Options, log *slog.Logger) (*DB, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot open the data folder: %w: mend that, or choose another --dir", err)
 	}
-	if o.Wrap != nil {
-		files = o.Wrap(files)
+	if o.WrapFiles != nil {
+		files = o.WrapFiles(files)
 	}
 	d := &DB{folder: folder, files: &keeper{Storage: files, removed: map[storage.FileDesc]bool{}}, options: o, log: log}
 	d.damage.log = log
@@ -224,7 +224,7 @@ func (d *DB) open(found *inspection, unwritable error) (err error) {
 	h.throttle.watch(h.db)
 	h.shortcuts = newShortcuts(d.options)
 	h.counting.Go(func() {
-		_ = d.Note(h.shortcuts.census.take(h.db, d.options.LookedUp, &h.closing)) // Get works without it
+		_ = d.RecordDamage(h.shortcuts.census.take(h.db, d.options.PointReadPrefixes, &h.closing)) // Get works without it
 	})
 	d.current.Store(h)
 	return nil
@@ -249,7 +249,7 @@ func (h *Handle) Release() { h.users.RUnlock() }
 // SizeOf estimates the bytes that each range takes in tables.
 func (h *Handle) SizeOf(ranges []util.Range) (goleveldb.Sizes, error) {
 	sizes, err := h.db.SizeOf(ranges)
-	return sizes, h.store.Note(err)
+	return sizes, h.store.RecordDamage(err)
 }
 
 func (h *Handle) close() error {
@@ -281,7 +281,7 @@ func (d *DB) Reopen() error {
 		err = d.open(found, nil)
 	}
 	if err != nil {
-		return d.Note(err)
+		return d.RecordDamage(err)
 	}
 	found.report(d.log)
 	d.retiring.Go(func() {

@@ -43,7 +43,7 @@ func TestStoreStartsOnADiskThatTakesNoWrites(t *testing.T) {
 				}
 				return nil
 			})
-			e, err := engine.Open(t.TempDir(), engine.Options{Store: leveldb.Options{Wrap: disk.wrap, WriteBuffer: 64 << 10}})
+			e, err := engine.Open(t.TempDir(), engine.Options{Store: leveldb.Options{WrapFiles: disk.wrap, WriteBuffer: 64 << 10}})
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -53,11 +53,11 @@ func TestStoreStartsOnADiskThatTakesNoWrites(t *testing.T) {
 			if err := l.check(100); err != nil || e.State().Position != before.Position {
 				t.Fatalf("at %v: %v", e.State().Position, err)
 			}
-			if _, err := e.Lead(engine.Lead{}); !errors.Is(err, fault.err) || !errors.Is(e.Failure(), fault.err) {
-				t.Fatalf("Lead gave %v, and the failure is %v", err, e.Failure())
+			if _, err := e.Lead(engine.LeadOptions{}); !errors.Is(err, fault.err) || !errors.Is(e.WriteError(), fault.err) {
+				t.Fatalf("Lead gave %v, and the failure is %v", err, e.WriteError())
 			}
 			disk.setFault(nil)
-			testkit.Eventually(t, func() string { _, err := e.Lead(engine.Lead{}); return testkit.Unless(err == nil, "%v", err) })
+			testkit.Eventually(t, func() string { _, err := e.Lead(engine.LeadOptions{}); return testkit.Unless(err == nil, "%v", err) })
 			if err := errors.Join(l.write(), l.check(101), l.checkOutbox(), e.Damage()); err != nil {
 				t.Fatal(err)
 			}

@@ -77,7 +77,7 @@ func TestAckStreamSurvivesAPowerCut(t *testing.T) {
 		n.signal(syscall.SIGCONT)
 		client := n.client()
 		for range lost {
-			testkit.Ask(t, client, "incr", "n")
+			testkit.MustDo(t, client, "incr", "n")
 		}
 		n.kill()
 		if err := os.RemoveAll(n.dir); err != nil {
@@ -95,19 +95,19 @@ func TestAckStreamSurvivesAPowerCut(t *testing.T) {
 func TestWaitAndCatchupMakeAQuorum(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)
-	link := testkit.StartLink(t, master.natsAddr, 40*time.Millisecond)
+	link := testkit.StartNetworkLink(t, master.natsAddr, 40*time.Millisecond)
 	near, far := startNode(t, "--replica-of", master.feed), startNode(t, "--replica-of", "nats://"+link.Addr+"/main")
 	near.awaitSync(master)
 	far.awaitSync(master)
 	client := master.client()
 	wait := func(want, replicas, millis string) {
 		t.Helper()
-		if got := testkit.Ask(t, client, "wait", replicas, millis)[0]; got != want {
+		if got := testkit.MustDo(t, client, "wait", replicas, millis)[0]; got != want {
 			t.Fatalf("wait %s %s = %s, want %s", replicas, millis, got, want)
 		}
 	}
 	for i := range 5 {
-		testkit.Ask(t, client, "set", "waited", fmt.Sprint(i))
+		testkit.MustDo(t, client, "set", "waited", fmt.Sprint(i))
 		wait("2", "2", "60000")
 		far.want(fmt.Sprint(i), "get", "waited")
 
@@ -119,7 +119,7 @@ func TestWaitAndCatchupMakeAQuorum(t *testing.T) {
 
 	link.Cut()
 	far.awaitLink(sink.Disconnected, "")
-	testkit.Ask(t, client, "set", "waited", "alone")
+	testkit.MustDo(t, client, "set", "waited", "alone")
 	wait("1", "1", "60000")
 	wait("1", "2", "200")
 	far.refuses("not caught up", "catchup", "200")

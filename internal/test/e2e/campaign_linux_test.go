@@ -37,7 +37,7 @@ type ordeal struct {
 
 	broker  *natsServer
 	members []*member
-	links   map[string]*testkit.Link
+	links   map[string]*testkit.NetworkLink
 	feeds   []hostedFeed
 	tail    process
 	folder  *folder
@@ -89,9 +89,9 @@ func TestFaultCampaign(t *testing.T) {
 }
 
 func newOrdeal(t *testing.T, seed uint64, mirrored bool) *ordeal {
-	c := &ordeal{t: t, rng: rand.New(rand.NewPCG(seed, 0)), broker: startNATS(t, ""), links: map[string]*testkit.Link{}, active: map[string]*activeFault{}}
+	c := &ordeal{t: t, rng: rand.New(rand.NewPCG(seed, 0)), broker: startNATS(t, ""), links: map[string]*testkit.NetworkLink{}, active: map[string]*activeFault{}}
 	via := func(name, addr string) string {
-		c.links[name] = testkit.StartLink(t, addr, 0)
+		c.links[name] = testkit.StartNetworkLink(t, addr, 0)
 		return "nats://" + c.links[name].Addr
 	}
 	join := func(name string, own, follows *script, args ...string) *member {
@@ -151,7 +151,7 @@ func (c *ordeal) run(faults int) {
 	for _, m := range c.members {
 		if m.own != nil {
 			writers.Go(func() {
-				for transport.Pause(ctx, 4*time.Millisecond) {
+				for transport.Sleep(ctx, 4*time.Millisecond) {
 					c.writing.RLock()
 					m.own.play(c.t, m.redis)
 					c.writing.RUnlock()

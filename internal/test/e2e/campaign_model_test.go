@@ -67,7 +67,7 @@ func (s *script) write(n int64) (commands [][]string) {
 func init() { logging.Disable() } // go-redis would report each dial to a killed node
 
 func redisClient(t testing.TB, addr string) *redis.Client {
-	c := redis.NewClient(&redis.Options{Addr: addr, Protocol: 2, MaxRetries: -1, DialerRetries: 1, ReadTimeout: testkit.Patience, WriteTimeout: testkit.Patience})
+	c := redis.NewClient(&redis.Options{Addr: addr, Protocol: 2, MaxRetries: -1, DialerRetries: 1, ReadTimeout: testkit.WaitTimeout, WriteTimeout: testkit.WaitTimeout})
 	t.Cleanup(func() { c.Close() })
 	return c
 }

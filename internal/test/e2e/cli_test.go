@@ -146,7 +146,7 @@ func TestABadRequestCostsOnlyItsConnection(t *testing.T) {
 		}
 		_, _ = io.ReadAll(conn) // it returns once the node hangs up
 		conn.Close()
-		if got := testkit.Ask(t, bystander, "exists", "k"); got[0] != "0" {
+		if got := testkit.MustDo(t, bystander, "exists", "k"); got[0] != "0" {
 			t.Errorf("%q was run", request)
 		}
 	}

@@ -52,7 +52,7 @@ type cluster struct {
 	t       testing.TB
 	nodes   []*node
 	brokers brokers // nil if they are embedded
-	links   map[*node][]*testkit.Link
+	links   map[*node][]*testkit.NetworkLink
 	// natsAddrs reach the NATS servers directly.
 	natsAddrs []string
 }
@@ -60,12 +60,12 @@ type cluster struct {
 // newCluster returns nodes that have not started, each with links of its own to
 // the brokers.
 func newCluster(t testing.TB, b brokers, args ...string) *cluster {
-	c := &cluster{t: t, brokers: b, links: map[*node][]*testkit.Link{}, natsAddrs: b.addrs()}
+	c := &cluster{t: t, brokers: b, links: map[*node][]*testkit.NetworkLink{}, natsAddrs: b.addrs()}
 	for range 3 {
-		var links []*testkit.Link
+		var links []*testkit.NetworkLink
 		var addrs []string
 		for _, s := range b {
-			link := testkit.StartLink(t, s.addr, 0)
+			link := testkit.StartNetworkLink(t, s.addr, 0)
 			links, addrs = append(links, link), append(addrs, link.Addr)
 		}
 		n := newNode(t, append([]string{"--failover", "--nats", "nats://" + strings.Join(addrs, ","), "--stream-replicas", fmt.Sprint(len(b))}, args...)...)
@@ -158,7 +158,7 @@ func (c *cluster) settle() (leader *node) {
 // number of the NATS server that leads it.
 func (c *cluster) natsLeader(stream string) (server int) {
 	c.t.Helper()
-	address, err := transport.Parse("nats://" + strings.Join(c.natsAddrs, ",") + "/main")
+	address, err := transport.ParseAddress("nats://" + strings.Join(c.natsAddrs, ",") + "/main")
 	if err != nil {
 		c.t.Fatal(err)
 	}

@@ -32,7 +32,7 @@ func setNoise(t testing.TB, c *protocol.Client, rng *rand.Rand, count, size int,
 		for end := min(count, i+max(1, 50_000/size)); i < end; i++ {
 			args = append(args, key(i), noise(rng, size))
 		}
-		testkit.Ask(t, c, args...)
+		testkit.MustDo(t, c, args...)
 	}
 }
 
@@ -99,7 +99,7 @@ func TestSleeperHealsByDigests(t *testing.T) {
 	master := startNode(t, "--retention", "4MiB")
 	c, key := master.client(), numbered("key")
 	setNoise(t, c, rng, rows, size, key)
-	wire := testkit.StartLink(t, master.natsAddr, 0)
+	wire := testkit.StartNetworkLink(t, master.natsAddr, 0)
 	replica := startNode(t, "--replica-of", "nats://"+wire.Addr+"/main")
 	replica.awaitSync(master)
 	replica.stop()
@@ -108,7 +108,7 @@ func TestSleeperHealsByDigests(t *testing.T) {
 	picks := rng.Perm(rows)
 	deleted, hot := picks[:rows/2000], picks[rows/2000:][:rows/200]
 	for _, i := range deleted {
-		testkit.Ask(t, c, "del", key(i))
+		testkit.MustDo(t, c, "del", key(i))
 	}
 	setNoise(t, c, rng, 6<<20/size, size, func(i int) string { return key(hot[i%len(hot)]) })
 	master.await("an empty outbox", func(s daemon.Status) bool { return s.Publishing[0].Unpublished == 0 })
@@ -217,7 +217,7 @@ func TestSlowChunkIsWaitedFor(t *testing.T) {
 	master := startNode(t, "--sync-speed", "32KiB")
 	size := scaled(400 << 10)
 	master.do("set", "big", noise(rand.New(rand.NewPCG(7, 7)), size))
-	wire := testkit.StartLink(t, master.natsAddr, 0)
+	wire := testkit.StartNetworkLink(t, master.natsAddr, 0)
 	replica := startNode(t, "--replica-of", "nats://"+wire.Addr+"/main")
 	replica.awaitSync(master)
 	// The value passes once as the stream's tail, in base64, and once in the chunk.

@@ -43,14 +43,14 @@ func (n *node) mustNotVouch(web string) {
 func TestDeposedLeaderOnASilentLinkVouchesForNothing(t *testing.T) {
 	t.Parallel()
 	nats := startNATS(t, "")
-	link := testkit.StartMuteLink(t, nats.addr)
+	link := testkit.StartBlackholeLink(t, nats.addr)
 	web := testkit.FreeAddr(t)
 	old := startNode(t, "--failover", "--ack", "stream", "--nats", "nats://"+link.Addr, "--http", web)
 	awaitLeader(old).do("set", "k", "1")
 	heir := startNode(t, "--failover", "--ack", "stream", "--nats", nats.url)
 	heir.awaitSync(old)
 
-	link.Mute()
+	link.Blackhole()
 	old.refuses("", "set", "k", "x")
 	awaitLeader(heir).do("set", "k", "y")
 	testkit.Eventually(t, func() string {
@@ -65,7 +65,7 @@ func TestDeposedMasterOnASilentLinkVouchesForNothing(t *testing.T) {
 		t.Run(ack, func(t *testing.T) {
 			t.Parallel()
 			nats := startNATS(t, "")
-			link := testkit.StartMuteLink(t, nats.addr)
+			link := testkit.StartBlackholeLink(t, nats.addr)
 			web := testkit.FreeAddr(t)
 			old := startNode(t, "--ack", ack, "--nats", "nats://"+link.Addr, "--http", web)
 			heir := startNode(t, "--replica-of", "main", "--nats", nats.url)
@@ -73,7 +73,7 @@ func TestDeposedMasterOnASilentLinkVouchesForNothing(t *testing.T) {
 			old.do("catchup", "60000")
 			heir.awaitSync(old)
 
-			link.Mute()
+			link.Blackhole()
 			heir.promote("this node is the master")
 			heir.do("set", "k", "y")
 			old.refuses("not caught up", "catchup", "100")
@@ -120,13 +120,13 @@ func TestDamagedReplicaNamesNoLeaderThatItCannotHear(t *testing.T) {
 func TestSinkOfAStartingRelayIsNotInSync(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)
-	link := testkit.StartMuteLink(t, master.natsAddr)
+	link := testkit.StartBlackholeLink(t, master.natsAddr)
 	relay := startNode(t, "--replica-of", "nats://"+link.Addr+"/main", "--feed", "main")
 	leaf := startNode(t, "--replica-of", relay.feed)
 	leaf.awaitSync(master)
 	relay.stop()
 	leaf.awaitLink(sink.Disconnected, "")
-	link.Mute()
+	link.Blackhole()
 	master.do("set", "k", "unseen")
 
 	before := len(leaf.log.String())
@@ -135,7 +135,7 @@ func TestSinkOfAStartingRelayIsNotInSync(t *testing.T) {
 	vouched := make(chan bool, 1)
 	go func() {
 		healthy := false
-		for !healthy && transport.Pause(ctx, 20*time.Millisecond) {
+		for !healthy && transport.Sleep(ctx, 20*time.Millisecond) {
 			reply, err := client.Do(t.Context(), "jet", "status")
 			healthy = err == nil && strings.Contains(fmt.Sprint(reply.Values), `"healthy":true`)
 		}
@@ -160,11 +160,11 @@ func TestWaitCountsNoReplicaWithWrongData(t *testing.T) {
 	replica.mustVerify("", 1, `different: kv "k"`)
 
 	client := master.client()
-	testkit.Ask(t, client, "set", "waited", "1")
+	testkit.MustDo(t, client, "set", "waited", "1")
 	master.await("the replica with its finding, and the write", func(s daemon.Status) bool {
 		return len(s.Sinks) == 1 && s.Sinks[0].State == string(sink.OutOfSync) && s.Sinks[0].Position == s.Position
 	})
-	if got := testkit.Ask(t, client, "wait", "1", "100")[0]; got != "0" {
+	if got := testkit.MustDo(t, client, "wait", "1", "100")[0]; got != "0" {
 		t.Errorf("wait counts %s replicas, although the only one cannot take over", got)
 	}
 }

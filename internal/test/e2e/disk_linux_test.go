@@ -208,8 +208,8 @@ func TestReadingFarMoreThanTheCacheKeepsMemoryBounded(t *testing.T) {
 		for j := range 100 {
 			args = append(args, numbered("k")((i+j)*7919%keys))
 		}
-		scanned := testkit.Ask(t, c, "scan", numbered("k")(i), "", "99")
-		if got := testkit.Ask(t, c, args...); len(got) != 200 || len(scanned) != 198 {
+		scanned := testkit.MustDo(t, c, "scan", numbered("k")(i), "", "99")
+		if got := testkit.MustDo(t, c, args...); len(got) != 200 || len(scanned) != 198 {
 			t.Fatalf("%d and %d values at key %d", len(got), len(scanned), i)
 		}
 	}

@@ -154,7 +154,7 @@ func TestEventsOnNATSComeOnceAndInOrder(t *testing.T) {
 			t.Fatal(err)
 		}
 		for goal := len(events) + int(reader.CachedInfo().NumPending); len(events) < goal; {
-			batch, err := reader.Fetch(min(2000, goal-len(events)), jetstream.FetchMaxWait(testkit.Patience))
+			batch, err := reader.Fetch(min(2000, goal-len(events)), jetstream.FetchMaxWait(testkit.WaitTimeout))
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -176,7 +176,7 @@ func TestEventsOnNATSComeOnceAndInOrder(t *testing.T) {
 
 func TestEventsKeepRedisEqual(t *testing.T) {
 	t.Parallel()
-	client := redis.NewClient(&redis.Options{Addr: testkit.StartRedis(t), ReadTimeout: testkit.Patience})
+	client := redis.NewClient(&redis.Options{Addr: testkit.StartRedis(t), ReadTimeout: testkit.WaitTimeout})
 	defer client.Close()
 	client.Set(t.Context(), "theirs", "v", 0)
 	to := "redis://" + client.Options().Addr + "?typed=true"

@@ -60,14 +60,14 @@ func TestASinkWhoseTargetHangsLeavesSync(t *testing.T) {
 func TestBehindASlowLinkTheLagGrowsAndTheLinkIsBlamed(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)
-	link := testkit.StartLink(t, master.natsAddr, 0)
+	link := testkit.StartNetworkLink(t, master.natsAddr, 0)
 	replica := startNode(t, "--replica-of", "nats://"+link.Addr+"/main")
 	replica.awaitSync(master)
 
 	link.Limit(300 << 10)
 	began := time.Now()
 	blamed := false
-	for time.Since(began) < 14*time.Second || !blamed && time.Since(began) < testkit.Patience {
+	for time.Since(began) < 14*time.Second || !blamed && time.Since(began) < testkit.WaitTimeout {
 		master.do("set", "k", incompressible(100<<10))
 		time.Sleep(100 * time.Millisecond) // this sets the rate of writes
 		status := replica.status().Following[0]

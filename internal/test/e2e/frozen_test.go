@@ -80,10 +80,10 @@ func TestFreeze(t *testing.T) {
 	nc, err := nats.Connect(master.natsAddr)
 	must(err)
 	defer nc.Close()
-	sample.Request = chunk.Request{Sink: "sample", Budget: 1 << 20, Digests: new(chunk.Summary).Digests()}.Marshal()
+	sample.Request = chunk.Request{Sink: "sample", Budget: 1 << 20, Digests: new(chunk.DigestBuilder).Digests()}.Marshal()
 	answer, err := nc.Request("ssdbjet._.main.copy", sample.Request, time.Minute)
 	must(err)
-	beat, err := nc.Request("ssdbjet._.main.ask", wire.Marshal(wire.Ask{}), time.Minute)
+	beat, err := nc.Request("ssdbjet._.main.ask", wire.Marshal(wire.HeartbeatRequest{}), time.Minute)
 	must(err)
 	sample.Chunk, sample.Beat = answer.Data, beat.Data
 	master.stop()
@@ -145,10 +145,10 @@ func TestFrozenMessagesAreRead(t *testing.T) {
 	}
 	c, _, chunkErr := new(chunk.Receiver).Add(sample.Chunk)
 	request, requestErr := chunk.ParseRequest(sample.Request)
-	beat, beatErr := wire.Unmarshal[wire.Beat](sample.Beat)
+	beat, beatErr := wire.Unmarshal[wire.Heartbeat](sample.Beat)
 	if err := errors.Join(chunkErr, requestErr, beatErr); err != nil || c.Position != sample.Position || beat.Acked != sample.Position ||
-		len(c.History) != 2 || !reflect.DeepEqual(request.Digests, new(chunk.Summary).Digests()) {
-		t.Fatalf("read %+v, %+v, %+v: %v", c.Origin, request, beat, err)
+		len(c.History) != 2 || !reflect.DeepEqual(request.Digests, new(chunk.DigestBuilder).Digests()) {
+		t.Fatalf("read %+v, %+v, %+v: %v", c.SnapshotInfo, request, beat, err)
 	}
 	for name, b := range map[string]binlog.Batch{"log": fromLog, "chunk": {Reset: true, Spans: c.Spans}} {
 		store, err := engine.Open(t.TempDir(), engine.Options{})

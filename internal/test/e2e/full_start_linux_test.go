@@ -136,7 +136,7 @@ func TestReadOnlyFolderIsRefused(t *testing.T) {
 	if out, err := exec.Command("unshare", append(mount, "true")...).CombinedOutput(); err != nil {
 		t.Skipf("cannot mount a folder read-only: %v: %s", err, out)
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testkit.WaitTimeout)
 	defer cancel()
 	out, err := exec.CommandContext(ctx, "unshare", slices.Concat(mount, []string{n.path}, n.args)...).CombinedOutput()
 	if err == nil || !strings.Contains(string(out), "read-only file system") {

@@ -236,7 +236,7 @@ func run(t testing.TB, args ...string) (stdout, stderr string, status int) {
 // runWith is run with another build of ssdbjet.
 func runWith(t testing.TB, program string, args ...string) (stdout, stderr string, status int) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testkit.WaitTimeout)
 	defer cancel()
 	var out, errOut strings.Builder
 	cmd := exec.CommandContext(ctx, program, args...)

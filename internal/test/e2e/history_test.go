@@ -89,7 +89,7 @@ func startWriters(t *testing.T, nodes []*node, pause time.Duration) *writers {
 	for id, patience := range []time.Duration{2 * time.Second, 2 * time.Second, 2 * time.Second, time.Minute, time.Minute} {
 		all.Go(func() {
 			random := rand.New(rand.NewPCG(7, uint64(id)))
-			for transport.Pause(ctx, 20*time.Millisecond) {
+			for transport.Sleep(ctx, 20*time.Millisecond) {
 				if n := nodes[random.IntN(len(nodes))]; n.leads() {
 					w.write(ctx, n, random, pause, patience)
 				}
@@ -106,7 +106,7 @@ func (w *writers) write(ctx context.Context, n *node, random *rand.Rand, pause, 
 		return
 	}
 	defer client.Close()
-	for transport.Pause(ctx, time.Duration(random.Int64N(int64(2*pause)))) {
+	for transport.Sleep(ctx, time.Duration(random.Int64N(int64(2*pause)))) {
 		command := []string{"incr", "incr", "incr", "getset", "getset", "setnx", "setnx", "del"}[random.IntN(8)]
 		op := keyOp{command, fmt.Sprint("value", random.IntN(historyKeys)), fmt.Sprint(random.Uint64())}
 		args := []string{command, op.key, op.value}

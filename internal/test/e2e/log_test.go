@@ -94,7 +94,7 @@ func TestKillsLoseNoAcknowledgedWrite(t *testing.T) {
 				acknowledged = append(acknowledged, strconv.Itoa(n))
 				mu.Unlock()
 			} else {
-				transport.Pause(t.Context(), 5*time.Millisecond)
+				transport.Sleep(t.Context(), 5*time.Millisecond)
 			}
 		}
 	})

@@ -20,7 +20,7 @@ func countAMonthAgo(n *node) {
 	if err != nil {
 		n.t.Fatal(err)
 	}
-	_, err = store.Lead(engine.Lead{Mirrored: true})
+	_, err = store.Lead(engine.LeadOptions{Mirrored: true})
 	if err == nil {
 		_, err = store.Write(func(tx *engine.Tx) error {
 			_, err := tx.Incr(foldedCounter, 1)

@@ -18,7 +18,7 @@ func TestAMirrorWithAFastClockIsPaused(t *testing.T) {
 	a, fast := m.nodes[0], m.nodes[1]
 	store, err := engine.Open(fast.dir, engine.Options{Now: func() time.Time { return time.Now().Add(time.Hour) }})
 	if err == nil {
-		_, err = store.Lead(engine.Lead{Mirrored: true})
+		_, err = store.Lead(engine.LeadOptions{Mirrored: true})
 	}
 	if err == nil {
 		_, err = store.Write(func(tx *engine.Tx) error { tx.Set(binlog.KVKey([]byte("k")), []byte("future")); return nil })
@@ -50,7 +50,7 @@ func backdateLinks(n *node, ago time.Duration) {
 		n.t.Fatal(err)
 	}
 	_, err = store.Write(func(tx *engine.Tx) error {
-		tx.SetNote("mirror/peer/"+peer.Dataset.String(), encoding.BigEndian.AppendUint64(nil, uint64(time.Now().Add(-ago).UnixMilli())))
+		tx.SetLocalMeta("mirror/peer/"+peer.Dataset.String(), encoding.BigEndian.AppendUint64(nil, uint64(time.Now().Add(-ago).UnixMilli())))
 		return nil
 	})
 	if err = errors.Join(err, store.Close()); err != nil {

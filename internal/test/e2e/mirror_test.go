@@ -16,19 +16,19 @@ import (
 // links that can be cut.
 type mesh struct {
 	nodes []*node
-	links map[[2]*node]*testkit.Link // the first follows the second
+	links map[[2]*node]*testkit.NetworkLink // the first follows the second
 }
 
 // newMesh returns masters that have not started.
 func newMesh(t testing.TB, size int, args ...string) *mesh {
-	m := &mesh{links: map[[2]*node]*testkit.Link{}}
+	m := &mesh{links: map[[2]*node]*testkit.NetworkLink{}}
 	for range size {
 		m.nodes = append(m.nodes, newNode(t, args...))
 	}
 	for _, n := range m.nodes {
 		for _, peer := range m.nodes {
 			if peer != n {
-				link := testkit.StartLink(t, peer.natsAddr, 0)
+				link := testkit.StartNetworkLink(t, peer.natsAddr, 0)
 				m.links[[2]*node{n, peer}], n.args = link, append(n.args, "--mirror", "nats://"+link.Addr+"/main")
 			}
 		}
@@ -258,7 +258,7 @@ func TestMastersThatBothHoldDataJoin(t *testing.T) {
 func TestAMirrorRefusesItsOwnFeed(t *testing.T) {
 	t.Parallel()
 	n := newNode(t)
-	n.args = append(n.args, "--mirror", "nats://"+testkit.StartLink(t, n.natsAddr, 0).Addr+"/main")
+	n.args = append(n.args, "--mirror", "nats://"+testkit.StartNetworkLink(t, n.natsAddr, 0).Addr+"/main")
 	n.start()
 	n.awaitLink(sink.OutOfSync, "mend the --mirror URL")
 }
@@ -278,7 +278,7 @@ func TestARenewedKeyLivesOnMirrorAndReplica(t *testing.T) {
 	t.Parallel()
 	m := startMesh(t, 2)
 	a, b := m.nodes[0], m.nodes[1]
-	link := testkit.StartLink(t, a.natsAddr, 0)
+	link := testkit.StartNetworkLink(t, a.natsAddr, 0)
 	replica := startNode(t, "--replica-of", "nats://"+link.Addr+"/main")
 	replica.awaitSync(a)
 	a.do("setx", "k", "v", "4")

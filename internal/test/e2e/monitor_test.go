@@ -80,7 +80,7 @@ func TestStatusPageInABrowser(t *testing.T) {
 	startNode(t, "--replica-of", relay.feed, "--advertise", "<img src=x>:1")
 	relay.await("a sink in SYNC", func(s daemon.Status) bool { return len(s.Sinks) == 1 && s.Sinks[0].State == "SYNC" })
 
-	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testkit.WaitTimeout)
 	defer cancel()
 	page, err := exec.CommandContext(ctx, browser, "--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking",
 		"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--user-data-dir="+t.TempDir(),

@@ -16,12 +16,12 @@ import (
 // jetStreamAt connects as an operator would.
 func jetStreamAt(t *testing.T, url string, options ...nats.Option) jetstream.JetStream {
 	t.Helper()
-	nc, err := nats.Connect(url, append(options, nats.Timeout(testkit.Patience))...)
+	nc, err := nats.Connect(url, append(options, nats.Timeout(testkit.WaitTimeout))...)
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(nc.Close)
-	js, err := jetstream.New(nc, jetstream.WithDefaultTimeout(testkit.Patience))
+	js, err := jetstream.New(nc, jetstream.WithDefaultTimeout(testkit.WaitTimeout))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -78,7 +78,7 @@ func (n *node) client() *protocol.Client {
 
 // try sends one request on a connection of its own.
 func (n *node) try(args ...string) (protocol.Reply, error) {
-	ctx, cancel := context.WithTimeout(n.t.Context(), testkit.Patience)
+	ctx, cancel := context.WithTimeout(n.t.Context(), testkit.WaitTimeout)
 	defer cancel()
 	c, err := n.dial(ctx)
 	if err != nil {
@@ -171,7 +171,7 @@ func (n *node) contents() testkit.Contents {
 	defer client.Close()
 	c := testkit.ServedContents(n.t, client)
 	check := func(command, name string, rows int) {
-		if size := testkit.Ask(n.t, client, command, name)[0]; size != fmt.Sprint(rows) {
+		if size := testkit.MustDo(n.t, client, command, name)[0]; size != fmt.Sprint(rows) {
 			n.t.Errorf("%s %q on %s = %s, but it has %d rows", command, name, n.addr, size, rows)
 		}
 	}

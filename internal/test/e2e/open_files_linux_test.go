@@ -28,7 +28,7 @@ func TestIdleConnectionsLeaveFilesForTheStore(t *testing.T) {
 
 	for _, addr := range []string{n.addr, web} {
 		for range 1100 {
-			idle, err := net.DialTimeout("tcp", addr, testkit.Patience)
+			idle, err := net.DialTimeout("tcp", addr, testkit.WaitTimeout)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -40,7 +40,7 @@ func TestIdleConnectionsLeaveFilesForTheStore(t *testing.T) {
 		write("k"+strconv.Itoa(i), strings.Repeat("v", 100_000))
 	}
 	mustRun(t, "status", "--addr", n.addr)
-	client := http.Client{Timeout: testkit.Patience}
+	client := http.Client{Timeout: testkit.WaitTimeout}
 	health, err := client.Get("http://" + web + "/healthz")
 	if err != nil {
 		t.Fatal(err)

@@ -77,7 +77,7 @@ func TestForceWithoutABrokerGivesWayToALaterMaster(t *testing.T) {
 		t.Run(map[bool]string{true: "stored", false: "running"}[restart], func(t *testing.T) {
 			t.Parallel()
 			nats, master, later := trio(t)
-			link := testkit.StartLink(t, nats.addr, 0)
+			link := testkit.StartNetworkLink(t, nats.addr, 0)
 			forced := startNode(t, "--nats", "nats://"+link.Addr, "--replica-of", "main")
 			forced.awaitSync(master)
 			later.awaitSync(master)
@@ -133,7 +133,7 @@ func TestForceWithoutABrokerOverrulesAnEarlierMaster(t *testing.T) {
 func TestForceWithoutABrokerOverrulesItsMasterAfterARestart(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)
-	link := testkit.StartLink(t, master.natsAddr, 0)
+	link := testkit.StartNetworkLink(t, master.natsAddr, 0)
 	forced := startNode(t, "--replica-of", "nats://"+link.Addr+"/main")
 	forced.awaitSync(master)
 	master.kill()

@@ -57,7 +57,7 @@ func (n *node) fillSlowly() {
 	client, value := n.client(), make([]byte, 2048)
 	for i := range 128 {
 		_, _ = rand.Read(value) // it never fails
-		testkit.Ask(n.t, client, "set", fmt.Sprint("bulk", i), string(value))
+		testkit.MustDo(n.t, client, "set", fmt.Sprint("bulk", i), string(value))
 	}
 }
 
@@ -71,7 +71,7 @@ func (n *node) awaitHalfCopied() {
 func TestPromoteAfterACrash(t *testing.T) {
 	t.Parallel()
 	nats := startNATS(t, "")
-	link := testkit.StartLink(t, nats.addr, 0)
+	link := testkit.StartNetworkLink(t, nats.addr, 0)
 	old := startNode(t, "--nats", "nats://"+link.Addr)
 	heir, other := startNode(t, "--nats", nats.url, "--replica-of", "main"), startNode(t, "--nats", nats.url, "--replica-of", "main")
 	old.do("set", "kept", "1")
@@ -188,7 +188,7 @@ func TestPromoteWithoutTheBroker(t *testing.T) {
 func TestStaleForceGivesWayToALiveMaster(t *testing.T) {
 	t.Parallel()
 	nats := startNATS(t, "")
-	link := testkit.StartLink(t, nats.addr, 0)
+	link := testkit.StartNetworkLink(t, nats.addr, 0)
 	master, forced := startNode(t, "--nats", nats.url), startNode(t, "--nats", "nats://"+link.Addr, "--replica-of", "main")
 	forced.awaitSync(master)
 	link.Cut()
@@ -243,13 +243,13 @@ func TestPausedMasterIsFenced(t *testing.T) {
 			old := startNode(t, "--nats", nats.url, "--ack", "stream")
 			heir := startNode(t, "--nats", nats.url, "--ack", "stream", "--replica-of", "main")
 			client := old.client()
-			testkit.Ask(t, client, "set", "kept", "1")
+			testkit.MustDo(t, client, "set", "kept", "1")
 			heir.awaitSync(old)
 			old.signal(syscall.SIGSTOP)
 			heir.promote("this node is the master")
 			heir.do("set", "k", "new")
 
-			ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
+			ctx, cancel := context.WithTimeout(t.Context(), testkit.WaitTimeout)
 			defer cancel()
 			defer context.AfterFunc(ctx, func() { client.Close() })()
 			client.Send(late...)

@@ -120,7 +120,7 @@ func TestReleasedCheckpointBytesResume(t *testing.T) {
 		master := startSampleMaster(s)
 		follower, err := sink.New(sink.Config{Feed: master.feed, Target: target})
 		mustSucceed(t, err)
-		ctx, stop := context.WithTimeout(t.Context(), testkit.Patience)
+		ctx, stop := context.WithTimeout(t.Context(), testkit.WaitTimeout)
 		var running sync.WaitGroup
 		var runErr error
 		running.Go(func() { runErr = follower.Run(ctx) })

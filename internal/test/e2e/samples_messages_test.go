@@ -175,14 +175,14 @@ func TestReleasedLogAndCopyMessagesAreRead(t *testing.T) {
 			c, whole, err := receiver.Add(msg)
 			mustSucceed(t, err)
 			if whole && (c.Dataset != source.Dataset || c.Position != source.Position) {
-				t.Errorf("a chunk has the origin %+v", c.Origin)
+				t.Errorf("a chunk has the origin %+v", c.SnapshotInfo)
 			}
 			copied.Spans = append(copied.Spans, c.Spans...)
 		}
 		mustGiveSentRows(t, copied, source.Position)
 
 		request, err := chunk.ParseRequest(s.messages("request")[0])
-		if err != nil || request.Sink == "" || !reflect.DeepEqual(request.Digests, new(chunk.Summary).Digests()) {
+		if err != nil || request.Sink == "" || !reflect.DeepEqual(request.Digests, new(chunk.DigestBuilder).Digests()) {
 			t.Errorf("the request of an empty sink is %+v: %v", request, err)
 		}
 		if creditor, ok := chunk.ParseCredit(s.messages("credit")[0]); !ok || creditor != request.Sink {
@@ -219,9 +219,9 @@ func mustReadControls[T wire.Control](s samples, kind string) {
 
 func TestReleasedControlMessagesAreRead(t *testing.T) {
 	withEachReleasesSamples(t, func(t *testing.T, s samples) {
-		mustReadControls[wire.Beat](s, "heartbeat")
-		mustReadControls[wire.Ask](s, "ask")
-		mustReadControls[wire.Report](s, "report")
+		mustReadControls[wire.Heartbeat](s, "heartbeat")
+		mustReadControls[wire.HeartbeatRequest](s, "ask")
+		mustReadControls[wire.SinkReport](s, "report")
 		for _, msg := range s.messages("lease") {
 			var record lease.Record
 			mustSucceed(t, json.Unmarshal(msg, &record))

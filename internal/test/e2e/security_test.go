@@ -124,7 +124,7 @@ func TestAReadOnlyConsumerOverTLSAndNoSecretShows(t *testing.T) {
 			if !errors.Is(err, nats.ErrPermissionViolation) || !strings.Contains(err.Error(), subject) {
 				t.Errorf("publishing to %s gave %v", subject, err)
 			}
-		case <-time.After(testkit.Patience):
+		case <-time.After(testkit.WaitTimeout):
 			t.Fatalf("the reader may publish to %s", subject)
 		}
 	}

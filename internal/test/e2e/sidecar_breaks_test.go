@@ -23,7 +23,7 @@ func TestNothingBehindASidecarSaysSyncAfterUnloggedWrites(t *testing.T) {
 	ssdb.Kill()
 	ssdb.NoBinlog = true
 	ssdb.Start()
-	testkit.Ask(t, ssdb.Client(), "set", "unlogged", "1")
+	testkit.MustDo(t, ssdb.Client(), "set", "unlogged", "1")
 	ssdb.Kill()
 	ssdb.NoBinlog = false
 	ssdb.Start()

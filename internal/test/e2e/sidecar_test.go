@@ -20,7 +20,7 @@ import (
 // ssdbInfo returns a figure or word of a server's info.
 func ssdbInfo(t testing.TB, c *protocol.Client, name string) string {
 	t.Helper()
-	match := regexp.MustCompile(name + `\s*: (\S+)`).FindStringSubmatch(strings.Join(testkit.Ask(t, c, "info", "binlogs"), "\n"))
+	match := regexp.MustCompile(name + `\s*: (\S+)`).FindStringSubmatch(strings.Join(testkit.MustDo(t, c, "info", "binlogs"), "\n"))
 	if match == nil {
 		return ""
 	}
@@ -69,13 +69,13 @@ func cutOver(t *testing.T, addr string, connect func() *protocol.Client, keys in
 	}
 	before := replica.mustEqual(sidecar)
 
-	testkit.Ask(t, upstream, "setx", "last", "write", "1000")
+	testkit.MustDo(t, upstream, "setx", "last", "write", "1000")
 	mustRun(t, "promote", "--addr", sidecar.addr)
 	sidecar.want("write", "get", "last")
 	if ttl, _ := strconv.Atoi(sidecar.do("ttl", "last")); ttl < 900 {
 		t.Fatalf("the key has %d s left", ttl)
 	}
-	testkit.Ask(t, upstream, "set", "last", "too late")
+	testkit.MustDo(t, upstream, "set", "last", "too late")
 	sidecar.do("qpush_back", "zz", "ours")
 	sidecar.stop()
 	sidecar.start()
@@ -122,14 +122,14 @@ func TestSidecarAfterRealSSDBIsRestored(t *testing.T) {
 		t.Fatal(err)
 	}
 	ssdb.Start()
-	testkit.Ask(t, ssdb.Client(), "set", "lost", "1")
+	testkit.MustDo(t, ssdb.Client(), "set", "lost", "1")
 	sidecar := startNode(t, "--upstream", "ssdb://"+ssdb.Addr)
 	sidecar.mustMatchUpstream(ssdb.Client())
 	sidecar.stop()
 	ssdb.Kill()
 	ssdb.Dir = backup
 	ssdb.Start()
-	testkit.Ask(t, ssdb.Client(), "multi_set", "new1", "1", "new2", "2")
+	testkit.MustDo(t, ssdb.Client(), "multi_set", "new1", "1", "new2", "2")
 	sidecar.start()
 	sidecar.awaitReply("2", "get", "new2")
 	if stdout, stderr, status := run(t, "verify", "--addr", sidecar.addr); status == 0 || !strings.Contains(stdout, `"lost"`) || !strings.Contains(stdout, `"new1"`) {
@@ -197,7 +197,7 @@ func TestSidecarThatLostItsLastWrites(t *testing.T) {
 	// These queues fill the sample that a sidecar compares when it reconnects.
 	c := upstream.client()
 	for i := range 1100 {
-		testkit.Ask(t, c, "qpush_back", fmt.Sprint("q", i), "x")
+		testkit.MustDo(t, c, "qpush_back", fmt.Sprint("q", i), "x")
 	}
 	upstream.do("qpush_back", "zz", "a", "b", "c")
 	n, earlier := startNode(t, "--upstream", "ssdb://"+upstream.addr), t.TempDir()

@@ -10,11 +10,11 @@ import (
 
 func TestSinkLooksAtItsTargetAgainBeforeSync(t *testing.T) {
 	t.Parallel()
-	client := redis.NewClient(&redis.Options{Addr: testkit.StartRedis(t), ReadTimeout: testkit.Patience})
+	client := redis.NewClient(&redis.Options{Addr: testkit.StartRedis(t), ReadTimeout: testkit.WaitTimeout})
 	defer client.Close()
 	master := startNode(t)
 	master.do("set", "k", "v")
-	link := testkit.StartLink(t, master.natsAddr, 0)
+	link := testkit.StartNetworkLink(t, master.natsAddr, 0)
 	args := []string{"sink", "nats://" + link.Addr + "/main", "--to", "redis://" + client.Options().Addr, "--until-synced", "--timeout", "2m"}
 	mustRun(t, args...)
 

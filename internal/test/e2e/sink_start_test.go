@@ -15,9 +15,9 @@ func TestSinkWaitsForATargetThatIsDown(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)
 	master.do("set", "k", "v")
-	for scheme, link := range map[string]*testkit.Link{
-		"redis": testkit.StartLink(t, testkit.StartRedis(t), 0),
-		"nats":  testkit.StartLink(t, master.natsAddr, 0),
+	for scheme, link := range map[string]*testkit.NetworkLink{
+		"redis": testkit.StartNetworkLink(t, testkit.StartRedis(t), 0),
+		"nats":  testkit.StartNetworkLink(t, master.natsAddr, 0),
 	} {
 		to := scheme + "://" + link.Addr + "/0"
 		link.Cut()
@@ -65,7 +65,7 @@ func TestSinkFitsItsDefaultRetentionToTheBroker(t *testing.T) {
 func TestSinkLeavesSyncWhenRedisEvicts(t *testing.T) {
 	t.Parallel()
 	const keys = 500
-	client := redis.NewClient(&redis.Options{Addr: testkit.StartRedis(t), ReadTimeout: testkit.Patience})
+	client := redis.NewClient(&redis.Options{Addr: testkit.StartRedis(t), ReadTimeout: testkit.WaitTimeout})
 	defer client.Close()
 	configure := func(name, value string) {
 		if err := client.ConfigSet(t.Context(), name, value).Err(); err != nil {
@@ -75,7 +75,7 @@ func TestSinkLeavesSyncWhenRedisEvicts(t *testing.T) {
 	master := startNode(t)
 	writer := master.client()
 	for i := range keys {
-		testkit.Ask(t, writer, "setx", "k"+strconv.Itoa(i), strings.Repeat("v", 10_000), "10000")
+		testkit.MustDo(t, writer, "setx", "k"+strconv.Itoa(i), strings.Repeat("v", 10_000), "10000")
 	}
 	startConsumer(t, nil, "cache", "sink", master.feed, "--to", "redis://"+client.Options().Addr)
 	master.awaitConsumerSync("cache")

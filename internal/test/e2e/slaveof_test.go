@@ -28,7 +28,7 @@ func TestSlaveofItselfIsRefused(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	_, port, _ := net.SplitHostPort(n.addr)
-	relay := testkit.StartLink(t, n.addr, 0)
+	relay := testkit.StartNetworkLink(t, n.addr, 0)
 	for _, addr := range []string{n.addr, "localhost:" + port, "[::ffff:127.0.0.1]:" + port, "127.0.0.1:0" + port, relay.Addr} {
 		n.mustRefuseSlaveof("this node itself", slaveofRequest(addr)...)
 	}

@@ -52,7 +52,7 @@ func (s *surface) observeRequests(requests []clientRequest) {
 	defer n.stop()
 	janitor := n.client()
 	for _, request := range requests {
-		testkit.Ask(s.t, janitor, "flushdb")
+		testkit.MustDo(s.t, janitor, "flushdb")
 		replyKind := nativeReplyKind
 		if request.protocol == "resp" {
 			replyKind = respReplyKind
@@ -101,7 +101,7 @@ func respReplyKind(n *node, args []string) string {
 		n.t.Fatal(err)
 	}
 	defer conn.Close()
-	if err := conn.SetDeadline(time.Now().Add(testkit.Patience)); err != nil {
+	if err := conn.SetDeadline(time.Now().Add(testkit.WaitTimeout)); err != nil {
 		n.t.Fatal(err)
 	}
 	request := redcon.AppendArray(nil, len(args))

@@ -36,8 +36,8 @@ func (s *surface) observeRunningNodes() {
 	s.await("json heartbeat .eager boolean", func() {
 		writer := master.client()
 		defer writer.Close()
-		testkit.Ask(s.t, writer, "set", "k", "v")
-		testkit.Ask(s.t, writer, "wait", "2", "10")
+		testkit.MustDo(s.t, writer, "set", "k", "v")
+		testkit.MustDo(s.t, writer, "wait", "2", "10")
 	})
 	s.await("json ask .fresh boolean", func() { relay.do("catchup", "0") })
 	s.observeFinding(relay, relayWeb)
@@ -193,7 +193,7 @@ func (s *surface) observeNode(role string, n *node, web string) {
 	for _, match := range redisInfoField.FindAllStringSubmatch(info, -1) {
 		s.note("info resp %s", match[1])
 	}
-	lines := strings.Join(testkit.Ask(s.t, n.client(), "info"), "\n")
+	lines := strings.Join(testkit.MustDo(s.t, n.client(), "info"), "\n")
 	for _, match := range ssdbInfoField.FindAllStringSubmatch(lines, -1) {
 		// A build without a version says "devel", which looks like a field.
 		if field := match[1] + match[2]; field != "devel" {

@@ -51,7 +51,7 @@ func BenchmarkWANLag(b *testing.B) {
 						args = append(args, fmt.Sprintf("key%013d", rng.Int64N(1e13)), noise(rng, 100))
 					}
 					sent := time.Now()
-					testkit.Ask(b, writer, args...)
+					testkit.MustDo(b, writer, args...)
 					probes <- probe{args[1], sent}
 				}
 				close(probes)

@@ -40,10 +40,10 @@ func siteCertificate(t testing.TB) (cert, key string) {
 
 // leafConfigs returns the configurations of two brokers, in the domains east and
 // west, and the link over which west dials east with TLS and a password.
-func leafConfigs(t testing.TB, roundTrip time.Duration) (east, west string, wan *testkit.Link) {
+func leafConfigs(t testing.TB, roundTrip time.Duration) (east, west string, wan *testkit.NetworkLink) {
 	cert, key := siteCertificate(t)
 	tls, port := fmt.Sprintf("cert_file: %q, key_file: %q, ca_file: %[1]q", cert, key), testkit.FreeAddr(t)
-	wan = testkit.StartLink(t, port, roundTrip)
+	wan = testkit.StartNetworkLink(t, port, roundTrip)
 	east = fmt.Sprintf(`server_name: east
 jetstream { domain: east }
 leafnodes {
@@ -58,7 +58,7 @@ leafnodes { remotes: [{ url: "tls://west:leafsecret@%s", tls { %s, timeout: 30 }
 }
 
 // startSites starts two masters that mirror each other's feed "main" over a leaf link.
-func startSites(t testing.TB, roundTrip time.Duration, logins string) (east, west *node, wan *testkit.Link) {
+func startSites(t testing.TB, roundTrip time.Duration, logins string) (east, west *node, wan *testkit.NetworkLink) {
 	eastConfig, westConfig, wan := leafConfigs(t, roundTrip)
 	east = startNode(t, "--nats-config", writeFile(t, "east.conf", eastConfig+logins), "--mirror", "main?domain=west")
 	west = startNode(t, "--nats-config", writeFile(t, "west.conf", westConfig+logins), "--mirror", "main?domain=east")
@@ -169,7 +169,7 @@ func TestARelayBehindAMirrorCrossesTheWANOnce(t *testing.T) {
 	t.Parallel()
 	m := startMesh(t, 2)
 	a, b := m.nodes[0], m.nodes[1]
-	wan := testkit.StartLink(t, a.natsAddr, 0)
+	wan := testkit.StartNetworkLink(t, a.natsAddr, 0)
 	const rows, size = 1000, 1000
 	rng := rand.New(rand.NewPCG(7, 7))
 	setNoise(t, b.client(), rng, rows/2, size, numbered("copied"))

@@ -8,9 +8,9 @@ import (
 	"time"
 )
 
-// Link is a loopback relay that stands for a network between two processes. It
+// NetworkLink is a loopback relay that stands for a network between two processes. It
 // can be cut, delays what it carries, and counts it.
-type Link struct {
+type NetworkLink struct {
 	// Addr is where to connect in place of the target.
 	Addr string
 
@@ -25,14 +25,14 @@ type Link struct {
 	all   sync.WaitGroup
 }
 
-// StartLink relays to target, with the given round-trip time, until the test ends.
-func StartLink(t testing.TB, target string, roundTrip time.Duration) *Link {
+// StartNetworkLink relays to target, with the given round-trip time, until the test ends.
+func StartNetworkLink(t testing.TB, target string, roundTrip time.Duration) *NetworkLink {
 	t.Helper()
 	ln, err := net.Listen("tcp", FreeAddr(t))
 	if err != nil {
 		t.Fatal(err)
 	}
-	l := &Link{Addr: ln.Addr().String(), target: target, delay: roundTrip / 2, conns: map[net.Conn]struct{}{}}
+	l := &NetworkLink{Addr: ln.Addr().String(), target: target, delay: roundTrip / 2, conns: map[net.Conn]struct{}{}}
 	l.all.Go(func() {
 		for {
 			near, err := ln.Accept()
@@ -51,7 +51,7 @@ func StartLink(t testing.TB, target string, roundTrip time.Duration) *Link {
 }
 
 // Cut breaks every connection, and refuses new ones until Restore.
-func (l *Link) Cut() {
+func (l *NetworkLink) Cut() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.cut = true
@@ -62,19 +62,19 @@ func (l *Link) Cut() {
 }
 
 // Restore ends a Cut.
-func (l *Link) Restore() {
+func (l *NetworkLink) Restore() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.cut = false
 }
 
 // Limit lets only so many bytes a second pass in each direction.
-func (l *Link) Limit(bytesPerSecond int64) { l.speed.Store(bytesPerSecond) }
+func (l *NetworkLink) Limit(bytesPerSecond int64) { l.speed.Store(bytesPerSecond) }
 
 // Bytes returns what has passed so far, in both directions together.
-func (l *Link) Bytes() int64 { return l.up.Load() + l.down.Load() }
+func (l *NetworkLink) Bytes() int64 { return l.up.Load() + l.down.Load() }
 
-func (l *Link) join(near net.Conn) {
+func (l *NetworkLink) join(near net.Conn) {
 	defer near.Close()
 	far, err := net.Dial("tcp", l.target)
 	if err != nil {
@@ -93,7 +93,7 @@ func (l *Link) join(near net.Conn) {
 	}
 }
 
-func (l *Link) carry(from, to net.Conn, count *atomic.Int64) {
+func (l *NetworkLink) carry(from, to net.Conn, count *atomic.Int64) {
 	type packet struct {
 		data []byte
 		due  time.Time

@@ -7,23 +7,23 @@ import (
 	"testing"
 )
 
-// MuteLink is a loopback relay that can go silent without closing anything, as a
+// BlackholeLink is a loopback relay that can go silent without closing anything, as a
 // network that drops every packet does.
-type MuteLink struct {
+type BlackholeLink struct {
 	// Addr is where to connect in place of the target.
 	Addr string
 
 	muted atomic.Bool
 }
 
-// StartMuteLink relays to target until the test ends.
-func StartMuteLink(t testing.TB, target string) *MuteLink {
+// StartBlackholeLink relays to target until the test ends.
+func StartBlackholeLink(t testing.TB, target string) *BlackholeLink {
 	t.Helper()
 	ln, err := net.Listen("tcp", FreeAddr(t))
 	if err != nil {
 		t.Fatal(err)
 	}
-	l := &MuteLink{Addr: ln.Addr().String()}
+	l := &BlackholeLink{Addr: ln.Addr().String()}
 	var all sync.WaitGroup
 	all.Go(func() {
 		for {
@@ -52,10 +52,10 @@ func StartMuteLink(t testing.TB, target string) *MuteLink {
 	return l
 }
 
-// Mute drops all that is sent from now on, on new connections too.
-func (l *MuteLink) Mute() { l.muted.Store(true) }
+// Blackhole drops all that is sent from now on, on new connections too.
+func (l *BlackholeLink) Blackhole() { l.muted.Store(true) }
 
-func (l *MuteLink) carry(from, to net.Conn) {
+func (l *BlackholeLink) carry(from, to net.Conn) {
 	buffer := make([]byte, 64<<10)
 	for {
 		n, err := from.Read(buffer)

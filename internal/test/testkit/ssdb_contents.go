@@ -80,21 +80,21 @@ func ServedContents(t testing.TB, client *protocol.Client) Contents {
 	const all = "100000000"
 	pairs := func(args ...string) map[string]string {
 		m := map[string]string{}
-		for pair := range slices.Chunk(Ask(t, client, args...), 2) {
+		for pair := range slices.Chunk(MustDo(t, client, args...), 2) {
 			m[pair[0]] = pair[1]
 		}
 		return m
 	}
 	c := newContents()
 	c.Keys = pairs("scan", "", "", all)
-	for _, name := range Ask(t, client, "hlist", "", "", all) {
+	for _, name := range MustDo(t, client, "hlist", "", "", all) {
 		c.Hashes[name] = pairs("hgetall", name)
 	}
-	for _, name := range Ask(t, client, "zlist", "", "", all) {
+	for _, name := range MustDo(t, client, "zlist", "", "", all) {
 		c.ZSets[name] = pairs("zscan", name, "", "", "", all)
 	}
-	for _, name := range Ask(t, client, "qlist", "", "", all) {
-		c.Queues[name] = Ask(t, client, "qslice", name, "0", "-1")
+	for _, name := range MustDo(t, client, "qlist", "", "", all) {
+		c.Queues[name] = MustDo(t, client, "qslice", name, "0", "-1")
 	}
 	for key, score := range c.ZSets[format.ExpirySet] {
 		c.Deadlines[key], _ = strconv.ParseInt(score, 10, 64)
@@ -103,8 +103,8 @@ func ServedContents(t testing.TB, client *protocol.Client) Contents {
 	return c
 }
 
-// Ask sends a request that must succeed, and returns the reply's values.
-func Ask(t testing.TB, client *protocol.Client, args ...string) []string {
+// MustDo sends a request that must succeed, and returns the reply's values.
+func MustDo(t testing.TB, client *protocol.Client, args ...string) []string {
 	t.Helper()
 	reply, err := client.Do(t.Context(), args...)
 	if err == nil {

@@ -28,14 +28,14 @@ func (j *LossyJournal) Fail(t testing.TB, eng *engine.Engine) {
 	before := eng.State().Incarnation
 	j.failing.Store(true)
 	_, err := eng.Write(func(tx *engine.Tx) error {
-		tx.SetNote(engine.LocalNotes+"test", []byte("a write that fails"))
+		tx.SetLocalMeta(engine.NodeMetaPrefix+"test", []byte("a write that fails"))
 		return nil
 	})
 	if err == nil && j.failing.Load() {
 		t.Fatal("the write did not reach the journal")
 	}
 	Eventually(t, func() string {
-		return Unless(eng.State().Incarnation != before && eng.Failure() == nil, "the store was not reopened")
+		return Unless(eng.State().Incarnation != before && eng.WriteError() == nil, "the store was not reopened")
 	})
 }
 

@@ -21,7 +21,7 @@ func Fill(t testing.TB, client *protocol.Client, n int) {
 			for end := min(i+500, rows); i < end; i++ {
 				args = append(args, row(i)...)
 			}
-			Ask(t, client, args...)
+			MustDo(t, client, args...)
 		}
 	}
 	write(n, func(i int) []string { return []string{fmt.Sprintf("key%07d", i), fmt.Sprintf("%0100d", i)} }, "multi_set")

@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// Patience is how long a test waits for a condition on a busy machine.
-const Patience = 90 * time.Second
+// WaitTimeout is how long a test waits for a condition on a busy machine.
+const WaitTimeout = 90 * time.Second
 
 // Eventually waits until unmet returns "", and fails with its last answer if
 // that does not happen.
@@ -19,7 +19,7 @@ func Eventually(t testing.TB, unmet func() string) {
 	for began := time.Now(); ; time.Sleep(min(2*time.Millisecond+time.Since(began)/20, 200*time.Millisecond)) {
 		if complaint := unmet(); complaint == "" {
 			return
-		} else if time.Since(began) > Patience {
+		} else if time.Since(began) > WaitTimeout {
 			t.Fatalf("gave up waiting: %s", complaint)
 		}
 	}
