@@ -15,9 +15,11 @@ func (c Checkpoint) AppendBinary(dst []byte) ([]byte, error) {
 		dst = append(dst, versionWithLevel, byte(c.Level.Number()))
 	}
 	dst = codec.AppendBool(dst, c.Mirrored)
-	for _, n := range [...]uint64{uint64(c.Dataset), uint64(c.Edition), uint64(c.Position.Epoch), c.Position.Seq, c.StreamSeq, c.Gaps} {
-		dst = binary.BigEndian.AppendUint64(dst, n)
-	}
+	dst = binary.BigEndian.AppendUint64(dst, uint64(c.Dataset))
+	dst = binary.BigEndian.AppendUint64(dst, uint64(c.Edition))
+	dst = codec.AppendPosition(dst, c.Position)
+	dst = binary.BigEndian.AppendUint64(dst, c.StreamSeq)
+	dst = binary.BigEndian.AppendUint64(dst, c.Gaps)
 	return codec.AppendBytes(dst, c.Cursor), nil
 }
 
@@ -36,7 +38,7 @@ func (c *Checkpoint) UnmarshalBinary(data []byte) error {
 		Mirrored:  in.Bool(),
 		Dataset:   DatasetID(in.Uint64()),
 		Edition:   Edition(in.Uint64()),
-		Position:  Position{Epoch(in.Uint64()), in.Uint64()},
+		Position:  codec.ReadPosition[Epoch](&in),
 		StreamSeq: in.Uint64(),
 		Gaps:      in.Uint64(),
 		Cursor:    bytes.Clone(in.Bytes()),

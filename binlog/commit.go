@@ -146,9 +146,9 @@ func (c Commit) AppendHeader(dst []byte) []byte {
 	} else {
 		dst = append(dst, versionWithLevel, flags|byte(c.Level.Number())<<1)
 	}
-	for _, n := range [...]uint64{uint64(c.Prev.Epoch), c.Prev.Seq, uint64(c.End.Epoch), c.End.Seq, uint64(c.Time)} {
-		dst = binary.BigEndian.AppendUint64(dst, n)
-	}
+	dst = codec.AppendPosition(dst, c.Prev)
+	dst = codec.AppendPosition(dst, c.End)
+	dst = binary.BigEndian.AppendUint64(dst, uint64(c.Time))
 	return binary.BigEndian.AppendUint32(dst, uint32(c.Node))
 }
 
@@ -170,8 +170,8 @@ func readHeader(in *codec.Reader) Commit {
 	}
 	c := Commit{
 		Level:    level,
-		Prev:     Position{Epoch(in.Uint64()), in.Uint64()},
-		End:      Position{Epoch(in.Uint64()), in.Uint64()},
+		Prev:     codec.ReadPosition[Epoch](in),
+		End:      codec.ReadPosition[Epoch](in),
 		Time:     int64(in.Uint64()),
 		Node:     NodeID(in.Uint32()),
 		Mirrored: flags&commitMirrored != 0,

@@ -64,12 +64,11 @@ func (o outbox) Scan(after binlog.Key, visit func(binlog.Row) bool) (s source.St
 	if err := o.store.LostWrites(); err != nil {
 		return s, err
 	}
-	err = o.store.Read(func(v *engine.View) error {
-		s = o.state(v.State())
-		v.ScanRows(after, binlog.EndKey(), true, visit)
-		return nil
-	})
-	return s, err
+	state, err := o.store.ScanAll(after, visit)
+	if err != nil {
+		return s, err
+	}
+	return o.state(state), nil
 }
 
 func (o outbox) Progress(cursor binlog.Key) float64 {

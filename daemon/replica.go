@@ -172,10 +172,8 @@ func (t *replicaTarget) Apply(_ context.Context, b binlog.Batch) error {
 }
 
 func (t *replicaTarget) Scan(_ context.Context, after binlog.Key, visit func(binlog.Row) bool) error {
-	return t.store.Read(func(v *engine.View) error {
-		v.ScanRows(after, binlog.EndKey(), true, visit)
-		return nil
-	})
+	_, err := t.store.ScanAll(after, visit)
+	return err
 }
 
 // startRelay publishes the node's log to its own feed. That goes on when the

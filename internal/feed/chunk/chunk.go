@@ -70,11 +70,11 @@ func ParseCredit(msg []byte) (sink string, ok bool) {
 func (c *Builder) Messages(o SnapshotInfo) [][]byte {
 	out := binary.BigEndian.AppendUint64(make([]byte, 0, len(c.rows)+1024), uint64(o.Dataset))
 	out = binary.AppendUvarint(out, uint64(o.Edition))
-	out = binary.AppendUvarint(wire.AppendPosition(binary.BigEndian.AppendUint32(out, uint32(o.Node)), o.Position), o.StreamSeq)
+	out = binary.AppendUvarint(codec.AppendPosition(binary.BigEndian.AppendUint32(out, uint32(o.Node)), o.Position), o.StreamSeq)
 	out = codec.AppendBool(codec.AppendBool(binary.AppendUvarint(out, o.Permille), o.Mirrored), o.Last)
 	out = binary.AppendUvarint(out, uint64(len(o.History)))
 	for _, start := range o.History {
-		out = wire.AppendPosition(out, start)
+		out = codec.AppendPosition(out, start)
 	}
 	out = binary.AppendUvarint(codec.AppendBytes(codec.AppendBytes(out, c.after), c.through), uint64(len(c.spans)))
 	from := 0
@@ -122,10 +122,10 @@ func parse(payload []byte) (Chunk, error) {
 	in := codec.NewReader(payload)
 	c := Chunk{SnapshotInfo: SnapshotInfo{
 		Dataset: binlog.DatasetID(in.Uint64()), Edition: binlog.Edition(in.Uvarint()), Node: binlog.NodeID(in.Uint32()),
-		Position: wire.ReadPosition(&in), StreamSeq: in.Uvarint(), Permille: in.Uvarint(), Mirrored: in.Bool(), Last: in.Bool(),
+		Position: codec.ReadPosition[binlog.Epoch](&in), StreamSeq: in.Uvarint(), Permille: in.Uvarint(), Mirrored: in.Bool(), Last: in.Bool(),
 	}}
 	for range in.Count(16) {
-		c.History = append(c.History, wire.ReadPosition(&in))
+		c.History = append(c.History, codec.ReadPosition[binlog.Epoch](&in))
 	}
 	c.After, c.Through = in.Bytes(), in.Bytes()
 	c.Spans = make([]binlog.Span, in.Count(3))

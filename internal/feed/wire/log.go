@@ -60,25 +60,15 @@ func Pack(h Header, records [][]byte) (Header, [][]byte, error) {
 	}
 	head := binary.AppendUvarint(binary.BigEndian.AppendUint64(nil, uint64(h.Dataset)), uint64(h.Edition))
 	head = binary.AppendUvarint(codec.AppendBool(binary.BigEndian.AppendUint32(head, uint32(h.Writer)), h.Relayed), h.Base)
-	return h, Split(level, KindLog, AppendPosition(AppendPosition(head, h.Prev), h.End), payload), nil
+	return h, Split(level, KindLog, codec.AppendPosition(codec.AppendPosition(head, h.Prev), h.End), payload), nil
 }
 
 // ParseLog reads one message of a stream.
 func ParseLog(msg []byte) (Header, Part, error) {
 	in := DecodeEnvelope(KindLog, msg)
-	h := Header{binlog.DatasetID(in.Uint64()), binlog.Edition(in.Uvarint()), binlog.NodeID(in.Uint32()), in.Bool(), in.Uvarint(), ReadPosition(&in), ReadPosition(&in)}
+	h := Header{binlog.DatasetID(in.Uint64()), binlog.Edition(in.Uvarint()), binlog.NodeID(in.Uint32()), in.Bool(), in.Uvarint(), codec.ReadPosition[binlog.Epoch](&in), codec.ReadPosition[binlog.Epoch](&in)}
 	part := ReadPart(&in)
 	return h, part, in.Err()
-}
-
-// AppendPosition appends epoch and seq.
-func AppendPosition(dst []byte, p binlog.Position) []byte {
-	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(dst, uint64(p.Epoch)), p.Seq)
-}
-
-// ReadPosition reads what AppendPosition wrote.
-func ReadPosition(in *codec.Reader) binlog.Position {
-	return binlog.Position{Epoch: binlog.Epoch(in.Uint64()), Seq: in.Uint64()}
 }
 
 // Unpacker turns a stream's messages back into runs.

@@ -10,9 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/syndtr/goleveldb/leveldb"
-
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
+	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
 func (i Info) leads() bool { return i.Role == "master" }
@@ -92,7 +91,7 @@ func ssdbInfo(s *Session, args [][]byte) error {
 
 // describeLevels has the columns of C++ LevelDB, and not goleveldb's: ssdb-cli's
 // export sums the third as whole numbers, from the fourth line on.
-func describeLevels(stats leveldb.DBStats) string {
+func describeLevels(stats leveldb.Stats) string {
 	const mb = 1 << 20
 	var out strings.Builder
 	fmt.Fprintf(&out, "%42s\nLevel  Files Size(MB) Time(sec) Read(MB) Write(MB)\n%s\n", "Compactions", strings.Repeat("-", 50))

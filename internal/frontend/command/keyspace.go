@@ -4,11 +4,10 @@ import (
 	"bytes"
 	"strconv"
 
-	"github.com/syndtr/goleveldb/leveldb/util"
-
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/base/glob"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
+	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
 // Redis has one namespace, and the store has one for each type. Commands about
@@ -67,7 +66,7 @@ func redisExists(s *Session, names [][]byte) error {
 
 // candidates returns the range of the names that can match pattern.
 func candidates(pattern []byte) engine.Range {
-	r := util.BytesPrefix(glob.Prefix(pattern))
+	r := leveldb.PrefixRange(glob.Prefix(pattern))
 	return engine.Range{From: r.Start, Below: r.Limit}
 }
 
@@ -277,7 +276,7 @@ func redisZscan(s *Session, args [][]byte) error {
 		return p.send(s)
 	}
 	after := binlog.Prefix(binlog.ZSet, name)
-	through := util.BytesPrefix(after).Limit
+	through := leveldb.PrefixRange(after).Limit
 	if p.resumed {
 		after = binlog.ZSetKey(name, []byte(p.after))
 	}

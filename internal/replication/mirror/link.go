@@ -133,10 +133,8 @@ func (l *Link) Conflicts() uint64 { return l.snapshot().conflicts }
 // Scan implements sink.Scanner. A range whose digest matches needs no merge,
 // whatever is written to it afterwards.
 func (l *Link) Scan(_ context.Context, after binlog.Key, visit func(binlog.Row) bool) error {
-	return l.store.Read(func(v *engine.View) error {
-		v.ScanRows(after, binlog.EndKey(), true, visit)
-		return nil
-	})
+	_, err := l.store.ScanAll(after, visit)
+	return err
 }
 
 // AllowNextCopy lets the next COPY pass the guards against old data. With replace, that

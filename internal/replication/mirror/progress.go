@@ -106,7 +106,7 @@ func loadProgress(v *engine.View, name string) (progress, error) {
 	in := codec.NewReader(note)
 	in.Version("mirror link", noteVersion)
 	p := progress{
-		own:          binlog.Position{Epoch: binlog.Epoch(in.Uint64()), Seq: in.Uint64()},
+		own:          codec.ReadPosition[binlog.Epoch](&in),
 		replacements: in.Uint64(), conflicts: in.Uint64(), parted: int64(in.Uint64()),
 		replacing: in.Bool(), rewound: in.Bool(),
 	}
@@ -117,8 +117,8 @@ func loadProgress(v *engine.View, name string) (progress, error) {
 
 // save stores p, and with timed its caughtUp too.
 func (p progress) save(tx *engine.Tx, name string, timed bool) {
-	note := []byte{noteVersion}
-	for _, n := range [...]uint64{uint64(p.own.Epoch), p.own.Seq, p.replacements, p.conflicts, uint64(p.parted)} {
+	note := codec.AppendPosition([]byte{noteVersion}, p.own)
+	for _, n := range [...]uint64{p.replacements, p.conflicts, uint64(p.parted)} {
 		note = binary.BigEndian.AppendUint64(note, n)
 	}
 	note, _ = p.at.AppendBinary(codec.AppendBool(codec.AppendBool(note, p.replacing), p.rewound))

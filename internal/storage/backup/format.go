@@ -15,7 +15,6 @@ import (
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/base/codec"
-	"github.com/ssdbjet/ssdbjet/internal/feed/wire"
 )
 
 // Magic begins every backup.
@@ -67,7 +66,7 @@ func (h head) encode() []byte {
 	out := codec.AppendBytes(binary.BigEndian.AppendUint64(nil, uint64(h.taken)), at)
 	out = binary.AppendUvarint(out, uint64(len(h.history)))
 	for _, start := range h.history {
-		out = wire.AppendPosition(out, start)
+		out = codec.AppendPosition(out, start)
 	}
 	out = binary.AppendUvarint(out, uint64(len(h.notes)))
 	for _, n := range h.notes {
@@ -81,7 +80,7 @@ func parseHead(payload []byte) (head, error) {
 	h := head{taken: int64(in.Uint64())}
 	in.Fail(h.at.UnmarshalBinary(in.Bytes()))
 	for range in.Count(16) {
-		h.history = append(h.history, wire.ReadPosition(&in))
+		h.history = append(h.history, codec.ReadPosition[binlog.Epoch](&in))
 	}
 	for range in.Count(2) {
 		h.notes = append(h.notes, note{in.Bytes(), in.Bytes()})

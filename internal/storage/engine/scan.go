@@ -159,3 +159,16 @@ func (v *View) ScanRows(after, through binlog.Key, tombstones bool, visit func(b
 		}
 	}
 }
+
+// ScanAll visits every row and tombstone whose key sorts after the given one, in
+// key order, until visit returns false. It reads from one snapshot, and returns
+// the store's state as of that snapshot. Both ends of a COPY scan a store with it.
+func (e *Engine) ScanAll(after binlog.Key, visit func(binlog.Row) bool) (State, error) {
+	var state State
+	err := e.Read(func(v *View) error {
+		state = v.State()
+		v.ScanRows(after, binlog.EndKey(), true, visit)
+		return nil
+	})
+	return state, err
+}

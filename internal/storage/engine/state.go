@@ -9,7 +9,6 @@ import (
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/base/codec"
-	"github.com/ssdbjet/ssdbjet/internal/feed/wire"
 )
 
 // State is what a store knows of itself. It is stored with every batch.
@@ -66,13 +65,13 @@ func (s *State) append(dst []byte) []byte {
 	for _, n := range [...]int64{s.clock, s.CommitTime, s.OutboxBytes, s.Deadlines, int64(s.RelayEdition)} {
 		dst = binary.BigEndian.AppendUint64(dst, uint64(n))
 	}
-	dst, _ = s.AppendBinary(wire.AppendPosition(dst, s.Oldest))
+	dst, _ = s.AppendBinary(codec.AppendPosition(dst, s.Oldest))
 	return dst
 }
 
 func appendHistory(dst []byte, h binlog.History) []byte {
 	for _, start := range h {
-		dst = wire.AppendPosition(dst, start)
+		dst = codec.AppendPosition(dst, start)
 	}
 	return dst
 }
@@ -88,12 +87,12 @@ func (v *View) state() State {
 		Readable: in.Bool(), Loading: in.Bool(), clean: in.Bool(),
 		Node: binlog.NodeID(in.Uint32()), author: binlog.NodeID(in.Uint32()), generation: in.Uint32(),
 		clock: int64(in.Uint64()), CommitTime: int64(in.Uint64()), OutboxBytes: int64(in.Uint64()), Deadlines: int64(in.Uint64()),
-		RelayEdition: binlog.Edition(in.Uint64()), Oldest: wire.ReadPosition(&in),
+		RelayEdition: binlog.Edition(in.Uint64()), Oldest: codec.ReadPosition[binlog.Epoch](&in),
 	}
 	v.fail(s.UnmarshalBinary(in.Rest()))
 	stored, _ = v.get(historyKey)
 	for in = codec.NewReader(stored); in.Len() > 0; {
-		s.History = append(s.History, wire.ReadPosition(&in))
+		s.History = append(s.History, codec.ReadPosition[binlog.Epoch](&in))
 	}
 	v.fail(in.Err())
 	return s
