@@ -92,7 +92,8 @@ func FuzzCheckpoint(f *testing.F) {
 }
 
 func TestHistory(t *testing.T) {
-	mine, head := History{{1, 0}, {2, 10}, {3, 10}}, Position{3, 15}
+	mine := History{{1, 0}, {2, 10}, {3, 10}}
+	head := Position{3, 15}
 	for p, want := range map[Position]bool{{1, 0}: true, {1, 10}: true, {1, 11}: false, {2, 10}: true, {2, 11}: false, {3, 9}: false, {3, 15}: true, {3, 16}: false, {4, 12}: false} {
 		if mine.Contains(p, head) != want {
 			t.Errorf("Contains(%v) is %v", p, !want)

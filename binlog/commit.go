@@ -42,14 +42,18 @@ func (o Op) String() string {
 
 // Op returns the plain write or delete that leaves a row as r is.
 func (r Row) Op() Op {
-	write, del := OpSet, OpDel
+	write := OpSet
+	del := OpDel
 	switch r.Key.Type() {
 	case Hash:
-		write, del = OpHSet, OpHDel
+		write = OpHSet
+		del = OpHDel
 	case ZSet:
-		write, del = OpZSet, OpZDel
+		write = OpZSet
+		del = OpZDel
 	case Queue:
-		write, del = OpQPushBack, OpQPopFront
+		write = OpQPushBack
+		del = OpQPopFront
 	}
 	if r.Exists() {
 		return write
@@ -191,7 +195,8 @@ func ParseCommit(record []byte) (Commit, error) {
 	}
 	c.Changes = make([]Change, count)
 	for i := range c.Changes {
-		change, op := &c.Changes[i], in.Byte()
+		change := &c.Changes[i]
+		op := in.Byte()
 		change.Seq, change.Op, change.Added = c.Prev.Seq+uint64(i)+1, Op(op&changeOpMask), op&changeAdded != 0
 		in.RequireKnown(change.Op.valid(), "operation")
 		if op&changeOrigin != 0 {

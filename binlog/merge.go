@@ -12,7 +12,9 @@ import (
 func Merge(a, b Row) Row {
 	out := a
 	if compareValues(b, a) > 0 {
-		out.Value, out.Deleted, out.Stamp = b.Value, b.Deleted, b.Stamp
+		out.Value = b.Value
+		out.Deleted = b.Deleted
+		out.Stamp = b.Stamp
 	}
 	if cmp.Or(b.DeadlineStamp.Compare(a.DeadlineStamp), cmp.Compare(b.Deadline, a.Deadline)) > 0 {
 		out.Deadline, out.DeadlineStamp = b.Deadline, b.DeadlineStamp
@@ -55,11 +57,15 @@ func mergeTallies(a, b []Tally) []Tally {
 	for len(a) > 0 && len(b) > 0 {
 		switch cmp.Compare(a[0].Since.Node, b[0].Since.Node) {
 		case -1:
-			out, a = append(out, a[0]), a[1:]
+			out = append(out, a[0])
+			a = a[1:]
 		case 1:
-			out, b = append(out, b[0]), b[1:]
+			out = append(out, b[0])
+			b = b[1:]
 		default:
-			out, a, b = append(out, mergeTally(a[0], b[0])), a[1:], b[1:]
+			out = append(out, mergeTally(a[0], b[0]))
+			a = a[1:]
+			b = b[1:]
 		}
 	}
 	return append(append(out, a...), b...)
@@ -74,10 +80,12 @@ func mergeTally(a, b Tally) Tally {
 		return b
 	}
 	if cmp.Or(cmp.Compare(b.Time, a.Time), cmp.Compare(b.Sum, a.Sum)) > 0 {
-		a.Time, a.Sum = b.Time, b.Sum
+		a.Time = b.Time
+		a.Sum = b.Sum
 	}
 	if cmp.Or(cmp.Compare(b.FloorTime, a.FloorTime), cmp.Compare(b.FloorSum, a.FloorSum)) > 0 {
-		a.FloorTime, a.FloorSum = b.FloorTime, b.FloorSum
+		a.FloorTime = b.FloorTime
+		a.FloorSum = b.FloorSum
 	}
 	return a
 }

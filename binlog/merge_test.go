@@ -32,8 +32,11 @@ func TestMergeIsCommutativeAssociativeAndIdempotent(t *testing.T) {
 	for _, key := range []Key{KVKey(name), HashKey(name, name), ZSetKey(name, name), QueueKey(name, 1, Stamp{1, 1})} {
 		t.Run(key.Type().String(), rapid.MakeCheck(func(t *rapid.T) {
 			for range 10 {
-				a, b, c := drawVersion(t, key), drawVersion(t, key), drawVersion(t, key)
-				wasA, wasB := a.Clone(), b.Clone()
+				a := drawVersion(t, key)
+				b := drawVersion(t, key)
+				c := drawVersion(t, key)
+				wasA := a.Clone()
+				wasB := b.Clone()
 				same := func(law string, x, y Row) {
 					// Digests compare bytes, so equal rows must also encode alike.
 					if !x.Equal(y) || !bytes.Equal(x.Append(nil), y.Append(nil)) {
@@ -54,15 +57,18 @@ func TestMergeIsCommutativeAssociativeAndIdempotent(t *testing.T) {
 }
 
 func TestMergeRules(t *testing.T) {
-	kv, item := KVKey([]byte("k")), QueueKey([]byte("q"), 1, Stamp{1, 1})
+	kv := KVKey([]byte("k"))
+	item := QueueKey([]byte("q"), 1, Stamp{1, 1})
 	value := func(key Key, text string, time int64, node NodeID, tallies ...Tally) Row {
 		return Row{Key: key, Value: []byte(text), Stamp: Stamp{time, node}, Tallies: tallies}
 	}
 	gone := func(key Key, time int64, node NodeID, tallies ...Tally) Row {
 		return Row{Key: key, Deleted: true, Stamp: Stamp{time, node}, Tallies: tallies}
 	}
-	five, three := Tally{Since: Stamp{2, 1}, Time: 2, Sum: 5}, Tally{Since: Stamp{2, 2}, Time: 2, Sum: 3}
-	fiveSeen, sixth := Tally{Stamp{2, 1}, 2, 5, 2, 5}, Tally{Since: Stamp{2, 1}, Time: 3, Sum: 6}
+	five := Tally{Since: Stamp{2, 1}, Time: 2, Sum: 5}
+	three := Tally{Since: Stamp{2, 2}, Time: 2, Sum: 3}
+	fiveSeen := Tally{Stamp{2, 1}, 2, 5, 2, 5}
+	sixth := Tally{Since: Stamp{2, 1}, Time: 3, Sum: 6}
 	const absent = "(absent)"
 	for name, c := range map[string]struct {
 		a, b Row

@@ -58,7 +58,8 @@ func (r Row) Visible() []byte {
 	counted := false
 	for _, t := range r.Tallies {
 		if t.Time > t.FloorTime {
-			sum, counted = sum+t.Sum-t.FloorSum, true
+			sum = sum + t.Sum - t.FloorSum
+			counted = true
 		}
 	}
 	if !counted {

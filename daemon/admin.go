@@ -10,7 +10,8 @@ import (
 
 // Admin runs `jet VERB [OPTION]`, by which the command line reaches a node.
 func (c clientSide) Admin(ctx context.Context, args []string, emit func([]byte) error) ([]byte, error) {
-	verb, option := strings.ToLower(args[0]), strings.ToLower(strings.Join(args[1:], " "))
+	verb := strings.ToLower(args[0])
+	option := strings.ToLower(strings.Join(args[1:], " "))
 	switch verb {
 	case "status":
 		return json.Marshal(c.Status())

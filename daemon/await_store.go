@@ -21,7 +21,8 @@ func (n *Node) playRoles(ctx context.Context, next roleFunc) (err error) {
 		next, err = n.roles.play(ctx, next)
 		if err != nil && n.store.WriteError() != nil && ctx.Err() == nil {
 			n.log.Warn("this node only serves reads until its store takes writes again", "error", err)
-			next, err = n.awaitStore, nil
+			next = n.awaitStore
+			err = nil
 		}
 	}
 	return err

@@ -44,7 +44,10 @@ func (c clientSide) adminBackup(ctx context.Context, option string, emit func([]
 // claimRewind turns the mark of `restore --rewind` into the role of a master whose
 // store is the truth, and reports whether there was one.
 func (n *Node) claimRewind() (marked bool, err error) {
-	if err := n.store.Read(func(v *engine.View) error { marked = v.LocalMeta(backup.RewindMetaName) != nil; return nil }); err != nil || !marked {
+	if err := n.store.Read(func(v *engine.View) error {
+		marked = v.LocalMeta(backup.RewindMetaName) != nil
+		return nil
+	}); err != nil || !marked {
 		return false, err
 	}
 	if c := n.config; c.ReplicaOf != "" || c.Failover || c.Upstream != "" {
@@ -53,6 +56,9 @@ func (n *Node) claimRewind() (marked bool, err error) {
 	if err := n.saveRole(RoleMaster, true); err != nil {
 		return false, err
 	}
-	_, err = n.store.Write(func(tx *engine.Tx) error { tx.SetLocalMeta(backup.RewindMetaName, nil); return nil })
+	_, err = n.store.Write(func(tx *engine.Tx) error {
+		tx.SetLocalMeta(backup.RewindMetaName, nil)
+		return nil
+	})
 	return true, err
 }

@@ -61,7 +61,8 @@ func (n *Node) failover(ctx context.Context) (roleFunc, error) {
 			n.server.CloseClients()
 		}
 		// After NATS was away this node has the most data, so it stands first.
-		if rest = 0; errors.Is(err, lease.ErrExpired) {
+		rest = 0
+		if errors.Is(err, lease.ErrExpired) {
 			continue
 		}
 		// If ctx has ended, this is the planned stop, which hands over at once.

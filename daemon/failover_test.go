@@ -9,7 +9,8 @@ import (
 )
 
 func TestNodesWithMoreDataStandFirst(t *testing.T) {
-	held, released := lease.Record{Token: "other"}, lease.Record{}
+	held := lease.Record{Token: "other"}
+	released := lease.Record{}
 	for name, c := range map[string]struct {
 		record             lease.Record
 		mine, empty, fault bool
@@ -21,7 +22,8 @@ func TestNodesWithMoreDataStandFirst(t *testing.T) {
 		"a rival after a NATS outage":         {record: held, fault: true},
 		"a node without data":                 {record: released, empty: true},
 	} {
-		now, node := time.Now(), candidacy{headStart: time.Second}
+		now := time.Now()
+		node := candidacy{headStart: time.Second}
 		if c.fault {
 			node.note(false, errors.New("NATS is away"), now)
 		}

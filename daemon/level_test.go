@@ -104,7 +104,8 @@ func TestRelease1HoldsTheLevelDownAndThenStopsCleanly(t *testing.T) {
 	t.Parallel()
 	master := startInProcess(t, Config{})
 	relay := startInProcess(t, Config{ReplicaOf: master.FeedURL(), Feed: "relayed"})
-	oldDir, oldAddr := t.TempDir(), testkit.FreeAddr(t)
+	oldDir := t.TempDir()
+	oldAddr := testkit.FreeAddr(t)
 	oldArgs := []string{"serve", "--dir", oldDir, "--listen", oldAddr, "--replica-of", relay.FeedURL()}
 	stopOld := startRelease1(t, oldArgs...)
 
@@ -195,7 +196,8 @@ func TestATargetSeesOnlyTheLevelThatItAsksFor(t *testing.T) {
 
 func TestMirrorsPassTheLevelOn(t *testing.T) {
 	t.Parallel()
-	addrA, addrB := testkit.FreeAddr(t), testkit.FreeAddr(t)
+	addrA := testkit.FreeAddr(t)
+	addrB := testkit.FreeAddr(t)
 	a := startInProcess(t, Config{NATSListen: addrA, Mirrors: []string{"nats://" + addrB + "/main"}})
 	b := startInProcess(t, Config{NATSListen: addrB, Mirrors: []string{"nats://" + addrA + "/main"}})
 	awaitSink(t, a, "in SYNC", func(s source.SinkStatus) bool { return s.State == string(sink.Sync) })

@@ -71,9 +71,12 @@ func (l *leader) Lead(t source.Term) error {
 // feed is lost. beside, if not nil, runs for as long, and may write to the store.
 func (n *Node) lead(ctx context.Context, o office, d duty, beside func(context.Context) error) error {
 	config := n.sourceConfig(n.home())
-	config.Leader, config.Upstream, config.Lease = &leader{n, o}, o.upstream, o.lease
+	config.Leader = &leader{n, o}
+	config.Upstream = o.upstream
+	config.Lease = o.lease
 	config.Takeover, config.Mirrored = o.takeover, len(n.feeds.mirrors) > 0
-	config.Strict, config.Prompt = n.config.Failover || n.config.Ack == AckStream, n.config.Ack == AckStream
+	config.Strict = n.config.Failover || n.config.Ack == AckStream
+	config.Prompt = n.config.Ack == AckStream
 	config.Predecessor = o.predecessor
 	config.Trouble = d.incomplete
 	if !config.Mirrored {
@@ -125,7 +128,8 @@ func (n *Node) attend(ctx context.Context, o office, src *source.Source, publish
 		select {
 		case <-ready:
 			// A source that has ended is ready too, but the next role has the word.
-			if ready = nil; n.store.Leading() || src.Status().State != source.Connecting {
+			ready = nil
+			if n.store.Leading() || src.Status().State != source.Connecting {
 				n.settled()
 			}
 		case <-tick.C:

@@ -30,7 +30,8 @@ type collector struct{ node *Node }
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
-	m, s := samples{out: out}, c.node.Status()
+	m := samples{out: out}
+	s := c.node.Status()
 	m.status(s)
 	m.clients(c.node.server.Stats())
 	m.store(c.node)
@@ -127,7 +128,8 @@ func (m samples) clients(s command.Stats) {
 	m.put("client_memory_refusals_total", "Requests refused, and idle clients dropped, for lack of memory.", float64(s.Memory.Refusals))
 	for _, c := range s.Commands {
 		m := m.with("command", c.Name, "access", map[bool]string{false: "read", true: "write"}[c.Write])
-		buckets, upTo := map[float64]uint64{}, uint64(0)
+		buckets := map[float64]uint64{}
+		upTo := uint64(0)
 		for i, bound := range command.LatencyBounds {
 			upTo += c.Buckets[i]
 			buckets[bound.Seconds()] = upTo

@@ -136,7 +136,8 @@ func (m *mirrors) keepTime(ctx context.Context, p peer) {
 		began := time.Now()
 		attempt, cancel := context.WithTimeout(ctx, min(m.config.TombstoneGrace/8, 10*time.Minute))
 		err := p.Catchup(attempt)
-		if cancel(); err == nil {
+		cancel()
+		if err == nil {
 			// The engine logs a failed write.
 			_ = p.target.RecordCaughtUp(began)
 			_ = mirror.AllowTallyCompaction(m.store, m.targets())

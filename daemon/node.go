@@ -153,7 +153,10 @@ func (n *Node) startBroker() (err error) {
 		if err != nil {
 			return err
 		}
-		n.stops = append(n.stops, func() error { n.broker.Close(); return nil })
+		n.stops = append(n.stops, func() error {
+			n.broker.Close()
+			return nil
+		})
 		url = n.broker.URL()
 	}
 	n.feeds, err = n.config.feeds(url)
@@ -212,7 +215,10 @@ func (n *Node) spawn(work func(context.Context) error) {
 	t := startTask(func(ctx context.Context) error {
 		err := work(ctx)
 		if err != nil {
-			n.failOnce.Do(func() { n.failure = err; close(n.failed) })
+			n.failOnce.Do(func() {
+				n.failure = err
+				close(n.failed)
+			})
 		}
 		return err
 	})

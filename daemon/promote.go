@@ -52,7 +52,8 @@ func (n *Node) Promote(ctx context.Context, o PromoteOptions) (Promotion, error)
 		return Promotion{}, errors.New("another promote is under way: wait for it")
 	}
 	defer n.promoting.Unlock()
-	d, flaw := n.duty.Load(), n.flaw()
+	d := n.duty.Load()
+	flaw := n.flaw()
 	switch {
 	case d.promote == nil && n.config.Failover:
 		return Promotion{}, errors.New("with --failover the lease picks the leader: stop the leader to make it hand over")
@@ -88,7 +89,8 @@ func (n *Node) promoteReplica(ctx context.Context, force bool, to chan<- office,
 	}
 	o := t.office
 	outcome := make(chan error, 1)
-	o.promoted, o.outcome = true, outcome
+	o.promoted = true
+	o.outcome = outcome
 	select {
 	case to <- o:
 	case <-over:

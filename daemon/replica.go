@@ -17,7 +17,8 @@ import (
 
 // replica follows the home feed until it is promoted.
 func (n *Node) replica(ctx context.Context) (roleFunc, error) {
-	promotions, over := make(chan office), make(chan struct{})
+	promotions := make(chan office)
+	over := make(chan struct{})
 	defer close(over)
 	following, err := n.follow(func(ctx context.Context, force bool) (string, error) {
 		return n.promoteReplica(ctx, force, promotions, over)
@@ -180,7 +181,9 @@ func (t *replicaTarget) Scan(_ context.Context, after binlog.Key, visit func(bin
 // node is promoted, so that the sinks behind it need no change.
 func (n *Node) startRelay() (err error) {
 	config := n.sourceConfig(n.feeds.own)
-	config.Log, config.Upstream, config.Master = outbox{n.store, true}, relayed{n}, relayed{n}.master
+	config.Log = outbox{n.store, true}
+	config.Upstream = relayed{n}
+	config.Master = relayed{n}.master
 	config.Flaw = n.flaw
 	if n.relay, err = source.New(config); err != nil {
 		return err

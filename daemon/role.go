@@ -38,8 +38,10 @@ func (r *recasting) play(ctx context.Context, role roleFunc) (roleFunc, error) {
 	ctx, end := context.WithCancel(ctx)
 	defer end()
 	r.mu.Lock()
-	if r.end = end; r.next != nil {
-		role, r.next = r.next, nil
+	r.end = end
+	if r.next != nil {
+		role = r.next
+		r.next = nil
 	}
 	r.mu.Unlock()
 	next, err := role(ctx)
@@ -54,7 +56,8 @@ func (r *recasting) play(ctx context.Context, role roleFunc) (roleFunc, error) {
 func (r *recasting) recast(next roleFunc) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.next = next; r.end != nil {
+	r.next = next
+	if r.end != nil {
 		r.end()
 	}
 }
@@ -121,7 +124,10 @@ func (n *Node) saveRole(role Role, forced bool) error {
 		note.ForcedAt = time.Now()
 	}
 	encoded, _ := json.Marshal(note) // it always encodes
-	_, err := n.store.Write(func(tx *engine.Tx) error { tx.SetLocalMeta(roleNoteName, encoded); return nil })
+	_, err := n.store.Write(func(tx *engine.Tx) error {
+		tx.SetLocalMeta(roleNoteName, encoded)
+		return nil
+	})
 	return err
 }
 

@@ -59,7 +59,8 @@ func (n *Node) writeOwnChanges(out *bufio.Writer, from binlog.Position, self bin
 			if err != nil {
 				return saved, err
 			}
-			if from = c.End; c.Node != self {
+			from = c.End
+			if c.Node != self {
 				continue
 			}
 			for _, change := range c.Changes {

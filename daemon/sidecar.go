@@ -78,7 +78,10 @@ func (n *Node) followSSDB(ctx context.Context, l *sidecarLink, o office, d duty)
 	var following *task
 	follow := func() {
 		if following == nil {
-			following = startTask(func(ctx context.Context) error { l.Run(ctx); return nil })
+			following = startTask(func(ctx context.Context) error {
+				l.Run(ctx)
+				return nil
+			})
 		}
 	}
 	defer func() {
@@ -93,10 +96,14 @@ func (n *Node) followSSDB(ctx context.Context, l *sidecarLink, o office, d duty)
 			return err
 		}
 		follow()
-		if n.settled(); l.AwaitComplete(ctx) != nil {
+		n.settled()
+		if l.AwaitComplete(ctx) != nil {
 			return nil
 		}
-		if _, err := n.store.Write(func(tx *engine.Tx) error { tx.DropOutbox(); return nil }); err != nil {
+		if _, err := n.store.Write(func(tx *engine.Tx) error {
+			tx.DropOutbox()
+			return nil
+		}); err != nil {
 			return err
 		}
 	}
@@ -137,7 +144,8 @@ func (l *sidecarLink) Status() Link {
 		status.Copy.Cursor = s.Cursor.String()
 		status.Reason = fmt.Sprintf("SSDB has sent %d rows, up to %.100s", s.Copied, status.Copy.Cursor)
 	case s.State == sidecar.Sync && !l.publishing.Load():
-		status.State, status.Reason = sink.State(sidecar.Init), "opening the feed"
+		status.State = sink.State(sidecar.Init)
+		status.Reason = "opening the feed"
 	case s.State == sidecar.Sync:
 		status.Copy.Progress = 1
 	}

@@ -38,7 +38,8 @@ func (c clientSide) Slaveof(ctx context.Context, args []string) error {
 	}
 	args = append(args, make([]string, 6)...)
 	upstream, err := sidecar.ParseUpstream(net.JoinHostPort(args[1], args[2]))
-	if upstream.Password = args[3]; err != nil || args[2] == "" {
+	upstream.Password = args[3]
+	if err != nil || args[2] == "" {
 		return errors.New("slaveof takes ID HOST PORT [PASSWORD], or `no one` to undo it")
 	}
 	if args[4] != "" && args[4] != "0" || args[5] != "" {
@@ -58,7 +59,8 @@ func (c clientSide) Slaveof(ctx context.Context, args []string) error {
 	}
 	note, _ := json.Marshal(slaveofNote{noteVersion, upstream}) // it always encodes
 	_, err = c.store.Write(func(tx *engine.Tx) error {
-		if tx.SetLocalMeta(slaveofNoteName, note); role != RoleSidecar {
+		tx.SetLocalMeta(slaveofNoteName, note)
+		if role != RoleSidecar {
 			sidecar.ResetProgress(tx)
 		}
 		return nil

@@ -99,7 +99,8 @@ func (n *Node) Status() Status {
 	trouble := cmp.Or(n.store.Damage(), n.store.WriteError(), n.unproven(d))
 	for _, l := range d.links {
 		status := n.linkStatus(l)
-		if s.Following = append(s.Following, status); d.role == RoleMaster {
+		s.Following = append(s.Following, status)
+		if d.role == RoleMaster {
 			continue // a mirror that is cut off still does its job
 		}
 		// A link that is stuck may have heard of its master long ago. The link's own
@@ -123,7 +124,10 @@ func (n *Node) Status() Status {
 	}
 	s.Verify = n.verifier.last.Load()
 	state := n.store.State()
-	s.Node, s.Dataset, s.Mirrored, s.Position = state.Node, state.Dataset, state.Mirrored, state.Position
+	s.Node = state.Node
+	s.Dataset = state.Dataset
+	s.Mirrored = state.Mirrored
+	s.Position = state.Position
 	s.Level = state.Level
 	s.Outbox = Outbox{state.Oldest, state.OutboxBytes, n.config.Retention}
 	return s

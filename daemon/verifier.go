@@ -69,7 +69,10 @@ func (n *Node) record(verdict Verdict) {
 	} else if n.verifier.wrong() == 0 {
 		return
 	}
-	if _, err := n.store.Write(func(tx *engine.Tx) error { tx.SetLocalMeta(findingNoteName, note); return nil }); err != nil {
+	if _, err := n.store.Write(func(tx *engine.Tx) error {
+		tx.SetLocalMeta(findingNoteName, note)
+		return nil
+	}); err != nil {
 		n.log.Error("cannot store the result of verify: verify again after a restart", "error", err)
 	}
 }
@@ -132,7 +135,8 @@ func (n *Node) adminVerify(ctx context.Context, options string, emit func([]byte
 		if option != "repair" && option != "local" {
 			return nil, errors.New("verify's options are repair and local")
 		}
-		o.Repair, o.Local = o.Repair || option == "repair", o.Local || option == "local"
+		o.Repair = o.Repair || option == "repair"
+		o.Local = o.Local || option == "local"
 	}
 	verdict, err := n.Verify(ctx, o)
 	if err != nil {

@@ -69,7 +69,8 @@ func (n *Node) Verify(ctx context.Context, o VerifyOptions) (Verdict, error) {
 		return Verdict{}, err
 	}
 	defer done()
-	began, first := time.Now(), &inspection{Node: n, options: o, duty: n.duty.Load()}
+	began := time.Now()
+	first := &inspection{Node: n, options: o, duty: n.duty.Load()}
 	if !o.Local && len(first.duty.links) == 0 {
 		return Verdict{}, errors.New("this master follows nothing: give --addr a replica, mirror or sidecar, or check this store by itself with --local")
 	}
@@ -113,7 +114,8 @@ type inspection struct {
 }
 
 func (i *inspection) note(d Difference) {
-	if i.Found++; len(i.Differences) < maxListed {
+	i.Found++
+	if len(i.Differences) < maxListed {
 		i.Differences = append(i.Differences, d)
 	}
 }
@@ -130,7 +132,8 @@ func (i *inspection) pace(ctx context.Context, stage string, done float64) error
 }
 
 func (i *inspection) run(ctx context.Context) (err error) {
-	i.rested, i.undecodable = time.Now(), map[string]bool{}
+	i.rested = time.Now()
+	i.undecodable = map[string]bool{}
 	i.Rows, err = i.store.Audit(func(at binlog.Key) error {
 		done := 1.0
 		if at.Valid() {
@@ -145,8 +148,10 @@ func (i *inspection) run(ctx context.Context) (err error) {
 		if len(i.faults) >= maxMended || f.Kind == engine.FaultRow && i.options.Local {
 			return
 		}
-		if i.faults = append(i.faults, f); f.Kind == engine.FaultRow {
-			i.undecodable[string(f.Key)], i.rowsDiffer = true, true
+		i.faults = append(i.faults, f)
+		if f.Kind == engine.FaultRow {
+			i.undecodable[string(f.Key)] = true
+			i.rowsDiffer = true
 		}
 	})
 	// A cache, or a table that is still open, can hide damage from this run.
@@ -159,7 +164,8 @@ func (i *inspection) run(ctx context.Context) (err error) {
 		}
 		source := l.Status().Feed
 		err = i.compare(ctx, l, func(key binlog.Key, how string) {
-			if i.rowsDiffer = true; !i.undecodable[string(key)] {
+			i.rowsDiffer = true
+			if !i.undecodable[string(key)] {
 				i.note(Difference{key.String(), how, source})
 			}
 		})

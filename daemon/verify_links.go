@@ -31,7 +31,8 @@ func (i *inspection) compare(ctx context.Context, l link, differ func(binlog.Key
 	if err := i.catchup(ctx, l, "waiting"); err != nil {
 		return err
 	}
-	before, url := l.Status(), i.home()
+	before := l.Status()
+	url := i.home()
 	if at := slices.Index(i.duty.links, l); before.Kind == "mirror" {
 		url = i.feeds.mirrors[at]
 	}
@@ -73,7 +74,8 @@ func (i *inspection) catchup(ctx context.Context, l link, stage string) error {
 	for was, moved := l.Status(), time.Now(); ; {
 		attempt, cancel := context.WithTimeout(ctx, 2*time.Second)
 		err := l.Catchup(attempt)
-		if cancel(); err == nil {
+		cancel()
+		if err == nil {
 			return nil
 		}
 		s := l.Status()
@@ -91,7 +93,8 @@ func (i *inspection) catchup(ctx context.Context, l link, stage string) error {
 
 // deliver waits until the mirror at address has merged all that this node has now.
 func (i *inspection) deliver(ctx context.Context, address string) error {
-	goal, began := i.store.State().Position, time.Now()
+	goal := i.store.State().Position
+	began := time.Now()
 	var seen binlog.Position
 	for moved := began; transport.Sleep(ctx, 20*time.Millisecond); {
 		sinks := i.duty.source.Sinks()

@@ -53,7 +53,8 @@ func (c *cache) store(row binlog.Row) {
 func Example() {
 	feed, client, stop := exampleMaster()
 	defer stop()
-	ctx, target := context.Background(), &cache{}
+	ctx := context.Background()
+	target := &cache{}
 
 	check(client.Set(ctx, "greeting", "hello", 0).Err())
 	catchUp(feed, target)

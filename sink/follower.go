@@ -56,7 +56,8 @@ func (f *follower) load(ctx context.Context) error {
 	at.Gaps = max(at.Gaps, f.machine.at.Gaps)
 	f.update(func(g *gauge) {
 		// A COPY that was to open, and did not, is still owed.
-		if f.machine = newMachine(at); g.owed {
+		f.machine = newMachine(at)
+		if g.owed {
 			f.machine.restart()
 		}
 		g.at = at
@@ -135,7 +136,11 @@ func (f *follower) heal(broken *gap) (wait time.Duration) {
 	}
 	f.machine.at.Gaps++
 	f.machine.restart()
-	f.update(func(g *gauge) { g.at.Gaps, g.owed, g.cause = f.machine.at.Gaps, true, broken.reason })
+	f.update(func(g *gauge) {
+		g.at.Gaps = f.machine.at.Gaps
+		g.owed = true
+		g.cause = broken.reason
+	})
 	f.show(OutOfSync, reason)
 	return wait
 }
@@ -144,9 +149,12 @@ func (f *follower) heal(broken *gap) (wait time.Duration) {
 func (f *follower) follow(ctx context.Context) error {
 	f.update(func(g *gauge) {
 		if f.order != nil {
-			f.replace, f.order, f.restarts = f.replace || f.order.replace, nil, 0
+			f.replace = f.replace || f.order.replace
+			f.order = nil
+			f.restarts = 0
 			f.machine.restart()
-			g.owed, g.cause = true, g.reason
+			g.owed = true
+			g.cause = g.reason
 		}
 	})
 	if f.stale {
@@ -156,7 +164,8 @@ func (f *follower) follow(ctx context.Context) error {
 	}
 	link := f.conn.ConnectionID()
 	stream, err := f.conn.OpenStream(ctx)
-	if f.roamer.Observe(f.conn, err); err != nil {
+	f.roamer.Observe(f.conn, err)
+	if err != nil {
 		return err
 	}
 	if err := f.listen(stream.Subjects); err != nil {
@@ -203,7 +212,10 @@ func (f *follower) accept(ctx context.Context, dataset binlog.DatasetID) error {
 	}
 	if scanner, ok := f.config.Target.(Scanner); ok {
 		empty := true
-		if err := scanner.Scan(ctx, nil, func(binlog.Row) bool { empty = false; return false }); err != nil {
+		if err := scanner.Scan(ctx, nil, func(binlog.Row) bool {
+			empty = false
+			return false
+		}); err != nil {
 			return refusal{err}
 		} else if empty {
 			return nil
@@ -233,7 +245,8 @@ func (f *follower) listen(subjects transport.Subjects) (err error) {
 
 // refused notes a failure of the target, whose checkpoint must be read again.
 func (f *follower) refused(err error) error {
-	f.stale, f.failures = true, f.failures+1
+	f.stale = true
+	f.failures++
 	return refusal{err}
 }
 
@@ -250,7 +263,8 @@ func (f *follower) apply(ctx context.Context, b binlog.Batch) error {
 		return f.refused(err)
 	}
 	f.unreadable = false
-	f.failures, f.replace = 0, f.replace && !b.Reset
+	f.failures = 0
+	f.replace = f.replace && !b.Reset
 	if b.Synced {
 		f.restarts = 0
 	}

@@ -49,7 +49,8 @@ func (g *gauge) lag() uint64 {
 
 func (g *gauge) hear(beat wire.Heartbeat, link uint64, now time.Time) {
 	if beat.Refused {
-		g.refused, g.refusedAt = beat.StaleReason, now
+		g.refused = beat.StaleReason
+		g.refusedAt = now
 		return
 	}
 	// A writer that has handed over may have its last word after its successor's first.
@@ -59,7 +60,8 @@ func (g *gauge) hear(beat wire.Heartbeat, link uint64, now time.Time) {
 	g.review(now)
 	made := g.latestMaking(now)
 	if g.lag() == 0 {
-		g.delay, g.since = 0, made
+		g.delay = 0
+		g.since = made
 		g.progressed = now
 		if g.congested(now) {
 			g.since = g.heard // the sink is only known to have been current then
@@ -68,7 +70,9 @@ func (g *gauge) hear(beat wire.Heartbeat, link uint64, now time.Time) {
 	if beat.WantsFrequentReports {
 		g.eagerTill = now.Add(eagerFor)
 	}
-	g.beat, g.heard, g.heardOn = beat, made, link
+	g.beat = beat
+	g.heard = made
+	g.heardOn = link
 	g.arrived = now
 }
 
@@ -95,7 +99,8 @@ func (g *gauge) applied(b binlog.Batch, now time.Time) (eager bool) {
 	g.progressed = now
 	g.at, g.since, g.delay = b.Checkpoint, g.latestMaking(now), 0
 	if b.Reset {
-		g.owed, g.tail = false, binlog.Position{}
+		g.owed = false
+		g.tail = binlog.Position{}
 	}
 	for _, c := range b.Commits {
 		g.changes += uint64(len(c.Changes))
@@ -114,7 +119,8 @@ func (g *gauge) status(now time.Time, link uint64, down error) Status {
 		LagChanges: g.lag(), OutOfSyncCount: g.at.Gaps, Changes: g.changes, Copy: g.copy, Source: g.beat.Address, Master: g.beat.Master,
 	}
 	s.LagSeconds = g.lagTime(now).Seconds()
-	if s.Copy.Cursor = g.at.Cursor.String(); g.owed && s.Copy.Progress == 0 {
+	s.Copy.Cursor = g.at.Cursor.String()
+	if g.owed && s.Copy.Progress == 0 {
 		s.Copy.Cursor = binlog.Key{}.String()
 	} else if g.at.Complete() && !g.owed {
 		s.Copy.Progress = 1
@@ -126,31 +132,40 @@ func (g *gauge) status(now time.Time, link uint64, down error) Status {
 	case down != nil && g.state != Init:
 		s.State, s.Reason = Disconnected, down.Error()
 	case silent && now.Sub(g.refusedAt) < silentAfter:
-		s.State, s.Reason = OutOfSync, "this copy keeps its data, and waits: the node now at the feed is not its master, and says: "+g.refused
+		s.State = OutOfSync
+		s.Reason = "this copy keeps its data, and waits: the node now at the feed is not its master, and says: " + g.refused
 	case g.state != Sync:
 	case g.link != link:
-		s.State, s.Reason = Init, "finding its place in the feed"
+		s.State = Init
+		s.Reason = "finding its place in the feed"
 	case heard && silent && !g.beat.Gone && g.congested(now):
-		s.State, s.Reason = Init, slowLink
+		s.State = Init
+		s.Reason = slowLink
 	case silent && !g.beat.Gone && g.beat.StaleReason != "" && now.Sub(g.arrived) < silentAfter:
-		s.State, s.Reason = Disconnected, "the feed's source is not up to date: "+g.beat.StaleReason
+		s.State = Disconnected
+		s.Reason = "the feed's source is not up to date: " + g.beat.StaleReason
 	case !heard:
-		s.State, s.Reason = Disconnected, "the feed's source has not been heard yet: check that it runs and can reach NATS, and this user's permissions"
+		s.State = Disconnected
+		s.Reason = "the feed's source has not been heard yet: check that it runs and can reach NATS, and this user's permissions"
 	case g.beat.Gone:
-		s.State, s.Reason = Disconnected, "the feed's source has stopped"
+		s.State = Disconnected
+		s.Reason = "the feed's source has stopped"
 	case silent:
 		s.State, s.Reason = Disconnected, fmt.Sprintf("the feed's source has been silent for %v: check that it runs and can reach NATS", now.Sub(g.heard).Round(time.Second))
 	case g.beat.Dataset != g.at.Dataset:
 		s.State, s.Reason = OutOfSync, fmt.Sprintf("the feed's source holds dataset %v, and this copy %v", g.beat.Dataset, g.at.Dataset)
 	case g.beat.Newest.Epoch != g.at.Position.Epoch:
 		// The source may have gone back in time, and this copy be on the branch that it left.
-		s.State, s.Reason = Init, "the feed's source has begun a new epoch, which this copy has yet to reach"
+		s.State = Init
+		s.Reason = "the feed's source has begun a new epoch, which this copy has yet to reach"
 	case g.beat.StaleReason != "":
-		s.State, s.Reason = Disconnected, "the feed's source is not up to date: "+g.beat.StaleReason
+		s.State = Disconnected
+		s.Reason = "the feed's source is not up to date: " + g.beat.StaleReason
 	case g.stuck(now):
 		s.State, s.Reason = g.explainStuck(now)
 	case g.lapse != "":
-		s.State, s.Reason = Init, g.lapse
+		s.State = Init
+		s.Reason = g.lapse
 	}
 	return s
 }

@@ -43,7 +43,8 @@ func TestSyncNeedsALiveSourceOfTheSameData(t *testing.T) {
 		"stranger refused":   {beat: &wire.Heartbeat{Refused: true, StaleReason: "not mine"}, state: Sync},
 		"only a stranger":    {beat: &wire.Heartbeat{Refused: true, StaleReason: "not mine"}, after: time.Minute, state: OutOfSync, reason: "not mine"},
 	} {
-		g, now := syncedGauge(), noon.Add(c.after)
+		g := syncedGauge()
+		now := noon.Add(c.after)
 		if c.beat != nil {
 			g.hear(*c.beat, 0, now)
 		}
@@ -62,7 +63,8 @@ func TestLag(t *testing.T) {
 		}
 	}
 	// An hour without writes is no lag, also when the next write's beat comes first.
-	later, ahead := noon.Add(time.Hour), binlog.Position{Epoch: 1, Seq: 15}
+	later := noon.Add(time.Hour)
+	ahead := binlog.Position{Epoch: 1, Seq: 15}
 	g.answered(later)
 	g.hear(wire.Heartbeat{Dataset: 7, Newest: ahead, NewestTime: int64(100 * time.Second)}, 0, later)
 	want(later.Add(time.Second), 5, 1)

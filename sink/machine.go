@@ -131,7 +131,9 @@ func (m *machine) step() (b binlog.Batch, ok bool, broken *gap) {
 	}
 	if m.opening {
 		first := m.chunks[0]
-		b.Reset, b.History, m.opening = true, first.History, false
+		b.Reset = true
+		b.History = first.History
+		m.opening = false
 		m.at = binlog.Checkpoint{Dataset: first.Dataset, Edition: first.Edition, Position: first.Position, Gaps: m.at.Gaps}
 	}
 	due := func() bool { return len(m.chunks) > 0 && m.chunks[0].Position == m.at.Position }
@@ -139,19 +141,26 @@ func (m *machine) step() (b binlog.Batch, ok bool, broken *gap) {
 		c := m.commits[0]
 		m.commits[0], m.commits = queued{}, m.commits[1:]
 		b.Commits = append(b.Commits, m.upToCursor(c.Commit))
-		m.at.Position, m.at.StreamSeq, m.at.Mirrored = c.End, c.streamSeq, c.Mirrored
+		m.at.Position = c.End
+		m.at.StreamSeq = c.streamSeq
+		m.at.Mirrored = c.Mirrored
 		m.at.Level = max(m.at.Level, c.Level)
 	}
 	if len(m.chunks) > 0 {
 		switch c := m.chunks[0]; {
 		case c.Dataset != m.at.Dataset || c.Position.Seq < m.at.Position.Seq:
 			m.broken = gapf("a chunk was cut at %v of dataset %v, which does not follow %v of dataset %v", c.Position, c.Dataset, m.at.Position, m.at.Dataset)
-			m.chunks, m.commits = nil, nil
+			m.chunks = nil
+			m.commits = nil
 		case c.Edition != m.at.Edition:
-			m.broken, m.chunks, m.commits = errAfresh, nil, nil
+			m.broken = errAfresh
+			m.chunks = nil
+			m.commits = nil
 		case due():
 			m.chunks[0], m.chunks = chunk.Chunk{}, m.chunks[1:]
-			m.at.Cursor, m.at.StreamSeq, m.at.Mirrored = slices.Clone(c.Through), c.StreamSeq, c.Mirrored
+			m.at.Cursor = slices.Clone(c.Through)
+			m.at.StreamSeq = c.StreamSeq
+			m.at.Mirrored = c.Mirrored
 			m.at.Level = max(m.at.Level, c.Level)
 			b.Spans, b.Node, b.Synced, ok = c.Spans, c.Node, m.at.Complete(), true
 		}

@@ -97,8 +97,11 @@ func (s *session) read(stream *transport.Stream, tail transport.Tail) error {
 	if s.machine.leftBehind(tail.Edition, tail.Base) {
 		return errAfresh
 	}
-	at, seq, found := s.machine.at, tail.Next, true
-	if s.machine.takeTail(tail.Position); tail.Position != at.Position {
+	at := s.machine.at
+	seq := tail.Next
+	found := true
+	s.machine.takeTail(tail.Position)
+	if tail.Position != at.Position {
 		var err error
 		if seq, found, err = stream.Locate(s.ctx, at.Dataset, at.Position, at.StreamSeq); err != nil {
 			return err
@@ -123,7 +126,8 @@ func (s *session) read(stream *transport.Stream, tail transport.Tail) error {
 			if again && errors.Is(err, transport.ErrSkipped) {
 				continue
 			}
-			if again = again && (err != nil || run.End == at.Position); errors.Is(err, codec.ErrDamaged) {
+			again = again && (err != nil || run.End == at.Position)
+			if errors.Is(err, codec.ErrDamaged) {
 				// If it held commits, the next run will not follow.
 				s.log.Warn("a damaged message is left out", "error", err)
 			} else if !deliver(s.ctx, s.runs, numberedRun{run, seq}, err) {
@@ -183,7 +187,8 @@ func (s *session) run() error {
 			s.settle(batch)
 			continue
 		}
-		runs, chunks := s.runs, s.chunks
+		runs := s.runs
+		chunks := s.chunks
 		if !m.needsFeed() {
 			runs = nil
 		} else if chunks = nil; runs == nil {
@@ -234,7 +239,8 @@ func (s *session) settle(b binlog.Batch) {
 func (s *session) takeRuns(d delivery[numberedRun]) error {
 	for changes, runs := 0, 1; d.err == nil; runs++ {
 		s.machine.takeRun(d.value.CommitGroup, d.value.seq)
-		s.moved, s.stalls = time.Now(), 0
+		s.moved = time.Now()
+		s.stalls = 0
 		changes += int(d.value.End.Seq - d.value.Prev.Seq)
 		if len(s.runs) == 0 || changes >= batchChanges || runs >= batchRuns || d.value.Bytes > wire.MaxMessage {
 			break
@@ -287,11 +293,13 @@ func (s *session) check() error {
 	if delayed && time.Since(s.moved) < silentAfter {
 		return nil
 	}
-	if s.moved = time.Now(); idle {
+	s.moved = time.Now()
+	if idle {
 		return nil
 	}
 	_, tail, err := s.look()
-	if m.takeTail(tail.Position); err == nil && tail.Position != m.at.Position && len(s.runs) == 0 {
+	m.takeTail(tail.Position)
+	if err == nil && tail.Position != m.at.Position && len(s.runs) == 0 {
 		s.stalls++ // on a slow link the next message may only be slow
 		return errAgain
 	}

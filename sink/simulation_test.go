@@ -24,7 +24,8 @@ func (r rows) scan(after binlog.Key, visit func(binlog.Row) bool) {
 }
 
 func (r rows) put(row binlog.Row) {
-	if delete(r, string(row.Key)); row.Exists() {
+	delete(r, string(row.Key))
+	if row.Exists() {
 		r[string(row.Key)] = row
 	}
 }
@@ -65,7 +66,8 @@ const simulatedDataset = 7
 func (w *world) head() binlog.Position { return w.path[len(w.path)-1] }
 
 func (w *world) commit(epoch binlog.Epoch, changes int) {
-	c, state := binlog.Commit{Prev: w.head(), End: binlog.Position{Epoch: epoch, Seq: w.head().Seq + uint64(changes)}}, maps.Clone(w.states[w.head()])
+	c := binlog.Commit{Prev: w.head(), End: binlog.Position{Epoch: epoch, Seq: w.head().Seq + uint64(changes)}}
+	state := maps.Clone(w.states[w.head()])
 	for range changes {
 		w.clock++
 		name := fmt.Append(nil, w.rng.IntN(20))
@@ -85,7 +87,8 @@ func (w *world) restartSource() { w.commit(binlog.Epoch(w.rng.Uint64()), 0) }
 // rollBack restores the source to an earlier position. The stream keeps the
 // branch that is given up.
 func (w *world) rollBack() {
-	w.path, w.outbox = w.path[:max(1, len(w.path)-w.rng.IntN(8))], nil
+	w.path = w.path[:max(1, len(w.path)-w.rng.IntN(8))]
+	w.outbox = nil
 	w.restartSource()
 }
 
@@ -149,7 +152,8 @@ func (w *world) request(busy bool) {
 		if !whole {
 			w.t.Fatal(err)
 		}
-		if w.inFlight = append(w.inFlight, c); len(c.Spans) == 0 {
+		w.inFlight = append(w.inFlight, c)
+		if len(c.Spans) == 0 {
 			w.seen.spared++
 		}
 		if busy {
@@ -160,7 +164,8 @@ func (w *world) request(busy bool) {
 
 func (w *world) deliverChunk() {
 	if len(w.inFlight) > 0 {
-		if w.machine.takeChunk(w.inFlight[0]); len(w.machine.chunks) > 1 {
+		w.machine.takeChunk(w.inFlight[0])
+		if len(w.machine.chunks) > 1 {
 			w.seen.pipelined++
 		}
 		w.inFlight = w.inFlight[1:]
@@ -205,7 +210,8 @@ func (w *world) step(lose bool) {
 
 func (w *world) apply(b binlog.Batch) {
 	if b.Reset {
-		w.next, w.stored = int(b.Checkpoint.StreamSeq)-1, binlog.Checkpoint{Position: b.Checkpoint.Position}
+		w.next = int(b.Checkpoint.StreamSeq) - 1
+		w.stored = binlog.Checkpoint{Position: b.Checkpoint.Position}
 	}
 	at := w.stored.Position
 	for _, c := range b.Commits {
@@ -281,7 +287,8 @@ func (w *world) act() {
 }
 
 func TestSimulation(t *testing.T) {
-	seeds, seen := 300, new(coverage)
+	seeds := 300
+	seen := new(coverage)
 	if testing.Short() {
 		seeds = 30
 	}
@@ -313,7 +320,8 @@ func TestSimulation(t *testing.T) {
 			}
 		})
 	}
-	if t.Logf("%+v", *seen); min(seen.gaps, seen.dropped, seen.pipelined, seen.spared, seen.resumed, seen.repeats) < seeds/10 {
+	t.Logf("%+v", *seen)
+	if min(seen.gaps, seen.dropped, seen.pipelined, seen.spared, seen.resumed, seen.repeats) < seeds/10 {
 		t.Errorf("some situations were hardly reached: %+v", *seen)
 	}
 }

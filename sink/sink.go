@@ -153,7 +153,8 @@ type ResyncOptions struct {
 func (s *Sink) Resync(o ResyncOptions) {
 	s.update(func(g *gauge) {
 		s.order = &order{o.Replace || s.order != nil && s.order.replace}
-		g.state, g.reason = Copy, "a resync was asked for"
+		g.state = Copy
+		g.reason = "a resync was asked for"
 	})
 	s.nudge()
 }

@@ -73,7 +73,8 @@ func (s *Sink) Status() Status {
 }
 
 func (s *Sink) watch() (Status, <-chan struct{}) {
-	link, down := s.conn.ConnectionID(), s.conn.Unavailable()
+	link := s.conn.ConnectionID()
+	down := s.conn.Unavailable()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	status := s.gauge.status(time.Now(), link, down)
@@ -94,7 +95,8 @@ func (s *Sink) show(state State, reason string) {
 	news := false
 	s.update(func(g *gauge) {
 		news = g.state != state || state == OutOfSync && g.reason != reason
-		g.state, g.reason = state, reason
+		g.state = state
+		g.reason = reason
 	})
 	if news {
 		s.log.Warn(string(state), "reason", reason)
@@ -113,12 +115,14 @@ func (s *Sink) proceed(state State, link uint64) {
 		if s.order != nil {
 			return
 		}
-		g.state, g.link = state, link
+		g.state = state
+		g.link = link
 		switch state {
 		case Copy:
 			g.reason = g.cause
 		case Sync:
-			g.reason, g.cause = "", ""
+			g.reason = ""
+			g.cause = ""
 		default:
 			g.reason = "catching up with the feed"
 		}
@@ -135,7 +139,9 @@ const reportEvery = 500 * time.Millisecond
 func (s *Sink) report(gone bool) {
 	status := s.Status()
 	s.mu.Lock()
-	subjects, at, owed := s.subjects, s.gauge.at, s.gauge.owed
+	subjects := s.subjects
+	at := s.gauge.at
+	owed := s.gauge.owed
 	s.mu.Unlock()
 	if subjects == "" {
 		return
@@ -172,7 +178,8 @@ func (s *Sink) Catchup(ctx context.Context) error {
 			case <-again:
 			}
 			// Seqs of different epochs cannot be compared, so ask again.
-			if again = time.After(retryEvery); err != nil || status.Position.Epoch != goal.Epoch {
+			again = time.After(retryEvery)
+			if err != nil || status.Position.Epoch != goal.Epoch {
 				break
 			}
 		}

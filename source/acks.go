@@ -51,7 +51,8 @@ const keepAcks = 256
 func (a *acks) add(p binlog.Position, seq uint64) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.recent, a.last = append(a.recent[max(0, len(a.recent)+1-keepAcks):], ack{p, seq}), p
+	a.recent = append(a.recent[max(0, len(a.recent)+1-keepAcks):], ack{p, seq})
+	a.last = p
 	a.notify()
 }
 
@@ -75,7 +76,8 @@ func (a *acks) stored(store State, after, p binlog.Position) error {
 func (a *acks) prove(began time.Time) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.proved, a.doubted = began, false
+	a.proved = began
+	a.doubted = false
 	a.notify()
 }
 

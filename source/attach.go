@@ -31,7 +31,8 @@ func (p *publisher) attach(ctx context.Context) error {
 			Durable:   p.config.Strict && p.config.Prompt,
 			Logger:    p.log,
 		})
-		if p.roamer.Observe(p.conn, err); err != nil {
+		p.roamer.Observe(p.conn, err)
+		if err != nil {
 			return err
 		}
 		p.mu.Lock()
@@ -70,13 +71,17 @@ func (p *publisher) attach(ctx context.Context) error {
 			} else if !aged {
 				p.at = s.store.Oldest
 			}
-			p.marked, p.base = s.hasTail && s.tail.Next == stream.Last+1, s.tail.Base
+			p.marked = s.hasTail && s.tail.Next == stream.Last+1
+			p.base = s.tail.Base
 		}
 		if s.newEdition() {
 			p.beginAfresh(stream, s.store)
 		}
-		p.stream, p.dataset, p.edition = stream, s.store.Dataset, s.store.Edition
-		if p.acks.reset(); p.marked {
+		p.stream = stream
+		p.dataset = s.store.Dataset
+		p.edition = s.store.Edition
+		p.acks.reset()
+		if p.marked {
 			p.acks.add(p.at, stream.Last)
 		}
 		return nil
@@ -86,7 +91,9 @@ func (p *publisher) attach(ctx context.Context) error {
 // beginAfresh goes on from the store's position, and makes every sink that has
 // read the stream so far copy again.
 func (p *publisher) beginAfresh(stream *transport.Stream, store State) {
-	p.at, p.marked, p.base = store.Position, false, stream.Last+1
+	p.at = store.Position
+	p.marked = false
+	p.base = stream.Last + 1
 	p.acks.reset()
 }
 
@@ -192,7 +199,9 @@ func (p *publisher) lead(t Term) error {
 	if err := p.config.Leader.Lead(t); err != nil {
 		return leadError{err}
 	}
-	p.leading, p.rewound, p.dataset = true, false, t.Dataset
+	p.leading = true
+	p.rewound = false
+	p.dataset = t.Dataset
 	return nil
 }
 

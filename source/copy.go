@@ -40,7 +40,8 @@ func (s *Source) answer(ctx context.Context, r chunk.Request, send func([]byte) 
 		size = int(min(chunkBytes, max(speed/4, 4096)))
 	}
 	var cutter chunk.Builder
-	budget, began := int(min(r.Budget, maxBudget)), time.Now()
+	budget := int(min(r.Budget, maxBudget))
+	began := time.Now()
 	for last := false; !last; {
 		cutter.Reset(r.After, r.Digests, size)
 		store, err := s.config.Log.Scan(r.After, func(row binlog.Row) bool {

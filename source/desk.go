@@ -213,7 +213,8 @@ func (d *desk) admit(sink string, job *copyJob) bool {
 func (d *desk) dismiss(sink string, job *copyJob) {
 	d.workMu.Lock()
 	defer d.workMu.Unlock()
-	if job.cancel(); d.copies[sink] == job {
+	job.cancel()
+	if d.copies[sink] == job {
 		delete(d.copies, sink)
 	}
 }

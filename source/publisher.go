@@ -159,7 +159,8 @@ func (p *publisher) publish(ctx context.Context) error {
 	}
 	check := time.NewTicker(period)
 	defer check.Stop()
-	link, open := p.conn.ConnectionID(), false
+	link := p.conn.ConnectionID()
+	open := false
 	for sent, pause := (time.Time{}), time.Duration(0); ; {
 		store, outdated := p.config.Log.Watch()
 		waiting := !p.leading && p.config.Leader != nil
@@ -184,7 +185,8 @@ func (p *publisher) publish(ctx context.Context) error {
 			}
 			from := p.at
 			sent, err = time.Now(), p.sendLog(ctx, store)
-			if pause = gather(behind(from, p.at)); p.at.Seq < store.Position.Seq {
+			pause = gather(behind(from, p.at))
+			if p.at.Seq < store.Position.Seq {
 				pause = 0 // there is a backlog, and nothing to gather
 			}
 		case p.yieldWanted():
@@ -205,7 +207,8 @@ func (p *publisher) publish(ctx context.Context) error {
 			case <-check.C:
 				if time.Since(sent) >= period {
 					// Every sink that connects fetches the last message, so leave a small one.
-					err, p.marked = p.check(ctx, link), !p.bulky
+					err = p.check(ctx, link)
+					p.marked = !p.bulky
 				}
 			case <-ctx.Done():
 				err = ctx.Err()
@@ -292,7 +295,8 @@ func (p *publisher) send(ctx context.Context, store State, records [][]byte) err
 		}
 		p.prove(began)
 	}
-	p.at, p.tail = header.End, header.End
+	p.at = header.End
+	p.tail = header.End
 	p.marked = fits
 	p.bulky = isBulky(msgs)
 	p.acks.add(p.at, p.stream.Last)

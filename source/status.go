@@ -64,7 +64,8 @@ func (s *Source) setState(phase Phase, cause error) {
 	}
 	s.mu.Lock()
 	old := s.status
-	s.status.State, s.status.Reason = phase, reason
+	s.status.State = phase
+	s.status.Reason = reason
 	if old.State != phase {
 		s.phaseSince = time.Now()
 	}

@@ -28,7 +28,8 @@ func TestTakeoverWithoutABrokerIsGivenUp(t *testing.T) {
 	if err := s.Run(ctx); !errors.As(err, new(*FencedError)) {
 		t.Fatalf("Run returned %v, want a FencedError", err)
 	}
-	if s.WaitReplicas(ctx, binlog.Position{}, 1); ctx.Err() != nil {
+	s.WaitReplicas(ctx, binlog.Position{}, 1)
+	if ctx.Err() != nil {
 		t.Error("a wait for replicas outlives the source")
 	}
 }

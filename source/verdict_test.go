@@ -24,10 +24,13 @@ func TestVerdictOnTheTail(t *testing.T) {
 	tail := func(dataset binlog.DatasetID, writer binlog.NodeID, p binlog.Position) transport.Tail {
 		return transport.Tail{Dataset: dataset, Writer: writer, Position: p}
 	}
-	ahead, branch, successor := tail(7, self, at(0xb, 25)), tail(7, self, at(0xc, 25)), tail(7, other, at(0xc, 25))
+	ahead := tail(7, self, at(0xb, 25))
+	branch := tail(7, self, at(0xc, 25))
+	successor := tail(7, other, at(0xc, 25))
 	seen := func(epoch binlog.Epoch) *Predecessor { return &Predecessor{Seen: true, Epoch: epoch} }
 	unseen := &Predecessor{Decided: time.Unix(2, 0)}
-	before, after := time.Unix(1, 0), time.Unix(3, 0)
+	before := time.Unix(1, 0)
+	after := time.Unix(3, 0)
 	for name, c := range map[string]struct {
 		situation
 		want verdict
@@ -63,7 +66,8 @@ func TestVerdictOnTheTail(t *testing.T) {
 		"forced by the first release":  {situation{tail: successor, override: true, predecessor: &Predecessor{}, tailTime: before}, fence},
 		"a relay on a live feed":       {situation{tail: successor, relay: true, rival: true}, refuse},
 	} {
-		c.store, c.hasTail = store, c.tail.Dataset != 0
+		c.store = store
+		c.hasTail = c.tail.Dataset != 0
 		if got := c.decide(); got != c.want {
 			t.Errorf("%s: verdict %d, want %d", name, got, c.want)
 		}

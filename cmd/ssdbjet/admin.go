@@ -36,7 +36,8 @@ func askNode(c *cli.Context, patience time.Duration, progress func(string) error
 	if err != nil {
 		return "", err
 	}
-	ctx, address := c.Context, c.String("addr")
+	ctx := c.Context
+	address := c.String("addr")
 	if patience > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, patience)

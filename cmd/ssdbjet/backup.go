@@ -134,14 +134,16 @@ type metered struct {
 
 func (m *metered) Read(p []byte) (int, error) {
 	n, err := m.Reader.Read(p)
-	if m.read += int64(n); m.size > 0 {
+	m.read += int64(n)
+	if m.size > 0 {
 		m.show("reading", float64(m.read)/float64(m.size))
 	}
 	return n, err
 }
 
 func runRestore(c *cli.Context) (err error) {
-	path, file := c.Args().First(), os.Stdin
+	path := c.Args().First()
+	file := os.Stdin
 	if path != "-" {
 		if file, err = os.Open(path); err != nil {
 			return err

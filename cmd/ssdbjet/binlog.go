@@ -61,7 +61,8 @@ func dumpFeed(ctx context.Context, conn *transport.Conn, d *dump, follow bool) e
 	defer reader.Close()
 	for seq := stream.First - 1; follow || seq < stream.Last; {
 		// Behind the tail there is only damage, or parts of an unfinished commit.
-		wait, cancel := ctx, context.CancelFunc(func() {})
+		wait := ctx
+		cancel := context.CancelFunc(func() {})
 		if !follow && seq+1 >= tail.Next {
 			wait, cancel = context.WithTimeout(ctx, time.Second)
 		}
@@ -99,7 +100,8 @@ func (d *dump) run(run wire.CommitGroup, seq uint64) {
 	} else if run.Prev != d.at {
 		fmt.Fprintf(d.out, "GAP from %v to %v\n", d.at, run.Prev)
 	}
-	d.dataset, d.at = run.Dataset, run.End
+	d.dataset = run.Dataset
+	d.at = run.End
 	for _, c := range run.Commits {
 		kind := "commit"
 		if c.End == c.Prev {
@@ -118,7 +120,8 @@ func printChange(out io.Writer, c binlog.Change, width int) {
 	fmt.Fprintf(out, "  %d %s %v", c.Seq, c.Op, c.Row.Key)
 	if value := c.Row.Visible(); c.Row.Exists() {
 		shown := min(len(value), cmp.Or(max(width, 0), len(value)))
-		if fmt.Fprintf(out, " = %q", value[:shown]); shown < len(value) {
+		fmt.Fprintf(out, " = %q", value[:shown])
+		if shown < len(value) {
 			fmt.Fprintf(out, "... (%d bytes)", len(value))
 		}
 	}

@@ -43,7 +43,8 @@ func completionCommand() *cli.Command {
 		ArgsUsage:   "bash|zsh|fish",
 		Description: "Load it with `source <(ssdbjet completion bash)`, the same for zsh, or `ssdbjet completion fish | source`.",
 		Action: func(c *cli.Context) (err error) {
-			names, cases := "--help --version", ""
+			names := "--help --version"
+			cases := ""
 			for _, command := range c.App.VisibleCommands() {
 				var flags []string
 				for _, flag := range command.VisibleFlags() {

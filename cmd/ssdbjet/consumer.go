@@ -58,7 +58,8 @@ func (k consumer) run(ctx context.Context, c *cli.Context) error {
 	host, _ := os.Hostname() // a consumer can do without a name
 	config := k.config
 	config.Feed, config.Logger, config.AnyDataset = k.feed.URL(), log, c.Bool("replace")
-	if config.Name = cmp.Or(c.String("name"), host); k.place != "" {
+	config.Name = cmp.Or(c.String("name"), host)
+	if k.place != "" {
 		config.ID = fmt.Sprintf("%.12x", sha256.Sum256([]byte(host+"\n"+k.place)))
 	}
 	config.Level = binlog.MaxLevel()
@@ -124,7 +125,8 @@ func logProgress(ctx context.Context, s *sink.Sink, log *slog.Logger) {
 
 // watchTrouble returns an error once the sink has got nowhere for too long.
 func watchTrouble(ctx context.Context, s *sink.Sink, timeout time.Duration) error {
-	last, since := s.Status(), time.Now()
+	last := s.Status()
+	since := time.Now()
 	for transport.Sleep(ctx, 100*time.Millisecond) {
 		status := s.Status()
 		troubled := status.State == sink.Disconnected || status.State == sink.OutOfSync

@@ -21,7 +21,8 @@ import (
 // warnings about ignored settings, and its answer to SIGHUP.
 func finish(commands []*cli.Command) {
 	for _, command := range commands {
-		command.OnUsageError, command.HideHelpCommand = usageError, true
+		command.OnUsageError = usageError
+		command.HideHelpCommand = true
 		for _, flag := range command.Flags {
 			env := []string{variableName(flag.Names()[0])}
 			switch f := flag.(type) {
@@ -30,7 +31,8 @@ func finish(commands []*cli.Command) {
 			case *cli.StringSliceFlag:
 				f.EnvVars = env
 			case *cli.BoolFlag:
-				f.EnvVars, f.DisableDefaultText = env, true
+				f.EnvVars = env
+				f.DisableDefaultText = true
 			case *cli.IntFlag:
 				f.EnvVars = env
 			case *cli.DurationFlag:
@@ -64,19 +66,23 @@ func usageError(c *cli.Context, err error, _ bool) error {
 // flagsFirst moves a command's flags before its arguments, where the flag
 // package wants them.
 func flagsFirst(app *cli.App, args []string) []string {
-	at, commands := 1, app.Commands
+	at := 1
+	commands := app.Commands
 	var command *cli.Command
 	for at < len(args) {
 		i := slices.IndexFunc(commands, func(c *cli.Command) bool { return c.HasName(args[at]) })
 		if i < 0 {
 			break
 		}
-		command, commands, at = commands[i], commands[i].Subcommands, at+1
+		command = commands[i]
+		commands = commands[i].Subcommands
+		at++
 	}
 	if command == nil || len(commands) > 0 {
 		return args
 	}
-	flags, plain := slices.Clone(args[:at]), []string{"--"}
+	flags := slices.Clone(args[:at])
+	plain := []string{"--"}
 	for rest := args[at:]; len(rest) > 0; rest = rest[1:] {
 		switch arg := rest[0]; {
 		case arg == "--":
@@ -88,7 +94,8 @@ func flagsFirst(app *cli.App, args []string) []string {
 		case len(rest) == 1:
 			return append(flags, arg) // for the flag package to say that the value is missing
 		default:
-			flags, rest = append(flags, arg, rest[1]), rest[1:]
+			flags = append(flags, arg, rest[1])
+			rest = rest[1:]
 		}
 	}
 	return append(flags, plain...)

@@ -49,7 +49,8 @@ func printStatus(out io.Writer, s daemon.Status) error {
 			fmt.Fprintf(w, "\t  %s\n", plain(reason))
 		}
 	}
-	health, why := "healthy", ""
+	health := "healthy"
+	why := ""
 	if !s.Healthy {
 		health = "NOT HEALTHY"
 	}

@@ -45,7 +45,8 @@ func tail(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	from, file := c.String("from"), c.String("checkpoint")
+	from := c.String("from")
+	file := c.String("checkpoint")
 	if from != "copy" && from != "now" {
 		return fmt.Errorf("--from is copy or now, not %q: to go on from an earlier run, use --checkpoint", from)
 	} else if from == "now" && c.Bool("resync") {

@@ -37,7 +37,8 @@ func runVerify(c *cli.Context) error {
 	}
 	progress := newBar()
 	answer, err := askNode(c, 0, progress.hear, request...)
-	if progress.clear(); err != nil {
+	progress.clear()
+	if err != nil {
 		return err
 	}
 	var verdict daemon.Verdict

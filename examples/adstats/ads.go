@@ -35,7 +35,8 @@ func (a *ads) serve(ctx context.Context, hour time.Time) error {
 	_, err := a.client.Pipelined(ctx, func(p redis.Pipeliner) error {
 		for at := hour; at.Sub(hour) < time.Hour; at = at.Add(3 * time.Second) {
 			a.shown++
-			user, campaign := a.random.IntN(users), a.random.IntN(len(campaigns))
+			user := a.random.IntN(users)
+			campaign := a.random.IntN(len(campaigns))
 			ad := redis.Z{Member: fmt.Sprintf("%s/%d", campaigns[campaign], a.shown), Score: float64(at.UnixMilli())}
 			p.HSet(ctx, fmt.Sprint("ad:", a.shown), "user", user, "campaign", campaigns[campaign], "slot", a.random.IntN(4))
 			p.ZAddNX(ctx, set(impressions, user), ad)

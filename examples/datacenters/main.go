@@ -60,7 +60,9 @@ func (s sites) play(ctx context.Context, c *demo.Cluster, out io.Writer) error {
 		}
 		nodes = append(nodes, n)
 	}
-	east, west, replica := nodes[0], nodes[1], nodes[3]
+	east := nodes[0]
+	west := nodes[1]
+	replica := nodes[3]
 
 	fmt.Fprintln(out, "Both masters take a write, and every node gets both:")
 	for _, master := range []*demo.Node{east, west} {

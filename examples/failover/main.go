@@ -37,7 +37,8 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx)
 	interrupted := ctx.Err() != nil
-	if stop(); err != nil && !interrupted {
+	stop()
+	if err != nil && !interrupted {
 		fmt.Fprintln(os.Stderr, "failover:", err)
 		os.Exit(1)
 	}
@@ -77,7 +78,8 @@ func run(ctx context.Context) (err error) {
 		if err != nil {
 			return err
 		}
-		if fmt.Printf("%s leads, and the count is %d\n", addrs[leader], count); round == 3 {
+		fmt.Printf("%s leads, and the count is %d\n", addrs[leader], count)
+		if round == 3 {
 			break
 		}
 		fmt.Printf("%s stops and starts again\n", addrs[leader])
@@ -119,7 +121,10 @@ func start(ctx context.Context, dir string, i int) (*daemon.Node, error) {
 func awaitLeader(ctx context.Context, nodes []*daemon.Node) (int, error) {
 	for timeout := time.After(time.Minute); ; {
 		leader := nodes[0].Status().Leader
-		i := slices.IndexFunc(nodes, func(n *daemon.Node) bool { s := n.Status(); return !s.Healthy || s.Leader != leader })
+		i := slices.IndexFunc(nodes, func(n *daemon.Node) bool {
+			s := n.Status()
+			return !s.Healthy || s.Leader != leader
+		})
 		if i < 0 {
 			return slices.Index(addrs, leader), nil
 		}

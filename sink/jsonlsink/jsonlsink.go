@@ -69,7 +69,8 @@ func (t *Target) Checkpoint(context.Context) (binlog.Checkpoint, error) {
 
 // Apply writes a batch's events. It waits for as long as the output does.
 func (t *Target) Apply(_ context.Context, b binlog.Batch) error {
-	lines, match := t.owed, []byte(t.config.Match)
+	lines := t.owed
+	match := []byte(t.config.Match)
 	for e := range event.All(b, time.Now()) {
 		if !e.HasRow() || wanted(e.Row.Key, t.config.Types, match) {
 			lines = append(e.Append(lines, t.config.Feed), '\n')
@@ -81,7 +82,8 @@ func (t *Target) Apply(_ context.Context, b binlog.Batch) error {
 			return err
 		}
 	}
-	t.at, t.owed = b.Checkpoint, lines
+	t.at = b.Checkpoint
+	t.owed = lines
 	return t.deliver()
 }
 

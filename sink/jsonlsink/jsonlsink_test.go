@@ -49,7 +49,8 @@ type cut struct {
 
 func (c *cut) Write(p []byte) (int, error) {
 	n, _ := c.Writer.Write(p[:min(len(p), c.left)])
-	if c.left -= n; n < len(p) {
+	c.left -= n
+	if n < len(p) {
 		return n, io.ErrShortWrite
 	}
 	return n, nil
@@ -105,7 +106,8 @@ func TestPipeGetsWholeLines(t *testing.T) {
 	lines := 0
 	for _, text := range out {
 		n := strings.Count(text, "\n")
-		if lines += n; !strings.HasSuffix(text, "\n") || len(text) > atomicWrite && n > 1 {
+		lines += n
+		if !strings.HasSuffix(text, "\n") || len(text) > atomicWrite && n > 1 {
 			t.Fatalf("a write of %d bytes and %d lines ends in %q", len(text), n, text[len(text)-1:])
 		}
 	}

@@ -179,7 +179,8 @@ func TestConformance(t *testing.T) {
 }
 
 func TestLargeValueGoesToTheObjectStore(t *testing.T) {
-	r, large := newRig(t), strings.Repeat("v", 1<<20)
+	r := newRig(t)
+	large := strings.Repeat("v", 1<<20)
 	target, _ := r.resume()
 	r.apply(target, eventtest.CopyBatch(kv("fits", large[:750<<10]), kv("large", large)))
 	events := r.events(0)
@@ -224,13 +225,16 @@ func TestCutWithinCommit(t *testing.T) {
 		want := "[reset synced set k=1 set k=2 set k=3 set k=4]"
 		if lost {
 			commit = eventtest.CommitBatch(first)
-			commit.Commits[0].End.Epoch, commit.Checkpoint.Position.Epoch = 2, 2
+			commit.Commits[0].End.Epoch = 2
+			commit.Checkpoint.Position.Epoch = 2
 			if err := target.Apply(t.Context(), commit); err == nil || must(target.Checkpoint(t.Context())).Position != (binlog.Position{}) {
 				t.Fatalf("a feed that lost the commit was followed: %v", err)
 			}
-			commit, want = eventtest.CopyBatch(), "[reset synced set k=1 set k=2 reset synced]"
+			commit = eventtest.CopyBatch()
+			want = "[reset synced set k=1 set k=2 reset synced]"
 		}
-		if r.apply(target, commit); fmt.Sprint(r.events(0)) != want {
+		r.apply(target, commit)
+		if fmt.Sprint(r.events(0)) != want {
 			t.Errorf("the stream holds %v, want %s", r.events(0), want)
 		}
 	}

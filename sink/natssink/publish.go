@@ -22,7 +22,8 @@ func (t *Target) Apply(ctx context.Context, b binlog.Batch) error {
 		t.at.void = true
 		return errors.New("the stream ends within a commit that the feed no longer has, so a new COPY follows")
 	}
-	from, w := t.at, window{Target: t}
+	from := t.at
+	w := window{Target: t}
 	if b.Reset {
 		from = anew(b.Checkpoint)
 		t.drops.reset = t.last + 1
@@ -39,7 +40,8 @@ func (t *Target) Apply(ctx context.Context, b binlog.Batch) error {
 				return err
 			}
 		}
-		held, holding = *e, true
+		held = *e
+		holding = true
 	}
 	if holding {
 		if err := w.publish(ctx, &held, place{Checkpoint: b.Checkpoint}, true); err != nil {

@@ -82,9 +82,15 @@ func TestEvictionThatIsSwitchedOnLater(t *testing.T) {
 
 func TestEvictionBetweenTwoLooks(t *testing.T) {
 	for name, hide := range map[string]func(*rig){
-		"is counted":                   func(r *rig) { r.wantError(r.target.Probe(r.Context()), "maxmemory-policy") },
-		"is hidden by a reset":         func(r *rig) { r.do("CONFIG", "RESETSTAT"); r.wantError(r.target.Probe(r.Context()), "statistics") },
-		"comes while the sink is down": func(r *rig) { r.do("CONFIG", "RESETSTAT"); r.open("") },
+		"is counted": func(r *rig) { r.wantError(r.target.Probe(r.Context()), "maxmemory-policy") },
+		"is hidden by a reset": func(r *rig) {
+			r.do("CONFIG", "RESETSTAT")
+			r.wantError(r.target.Probe(r.Context()), "statistics")
+		},
+		"comes while the sink is down": func(r *rig) {
+			r.do("CONFIG", "RESETSTAT")
+			r.open("")
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)

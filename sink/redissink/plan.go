@@ -54,11 +54,13 @@ func clash(key, one, other string) error {
 func (l layout) plan(b binlog.Batch, now int64) ([]group, error) {
 	var groups []group
 	for _, row := range lastStates(b) {
-		key, kind := l.key(row.Key), kinds[row.Key.Type()]
+		key := l.key(row.Key)
+		kind := kinds[row.Key.Type()]
 		if n := len(groups); n == 0 || groups[n-1].key != key || groups[n-1].kind != kind {
 			groups = append(groups, group{key: key, kind: kind})
 		}
-		g, field := &groups[len(groups)-1], row.Key.Field()
+		g := &groups[len(groups)-1]
+		field := row.Key.Field()
 		if row.Key.Type() == binlog.KV {
 			field = nil
 		}
@@ -72,7 +74,8 @@ func (l layout) plan(b binlog.Batch, now int64) ([]group, error) {
 		} else if row.Key.Type() == binlog.ZSet && !l.roundScores && !fitsDouble(value) {
 			return nil, fmt.Errorf("%.200s has the score %s, which Redis would round: add ?round_scores=true to the URL, or change it on the master and start the sink with --resync", row.Key, value)
 		}
-		g.puts, g.deadline = append(g.puts, field, value), row.Deadline
+		g.puts = append(g.puts, field, value)
+		g.deadline = row.Deadline
 	}
 	slices.SortStableFunc(groups, func(a, b group) int { return min(len(a.puts), 1) - min(len(b.puts), 1) })
 	written := make(map[string]string, len(groups))

@@ -114,7 +114,9 @@ func TestConformance(t *testing.T) {
 		return sinktest.Store{
 			Open: func() sink.Target { return r.open("?prefix=p:") },
 			Rows: func() []sinktest.Row {
-				ours, lists, books := 0, int64(0), int64(0)
+				ours := 0
+				lists := int64(0)
+				books := int64(0)
 				rows := eventtest.RedisRows(t, r.client, func(key string) (string, bool) {
 					name, ok := strings.CutPrefix(key, "p:")
 					if strings.HasPrefix(name, "ssdbjet:main:items:") {
@@ -219,13 +221,16 @@ func TestBatchIsNeverAppliedTwice(t *testing.T) {
 	r := newRig(t)
 	r.resume("")
 	r.apply(eventtest.CopyBatch(item(1, "a")))
-	first, before := r.target, r.last
+	first := r.target
+	before := r.last
 	r.resume("")
 	r.commit(item(2, "b"))
 	if err := r.target.Probe(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	if r.target, r.last = first, before; first.Probe(t.Context()) == nil {
+	r.target = first
+	r.last = before
+	if first.Probe(t.Context()) == nil {
 		t.Error("Probe missed that the checkpoint has moved")
 	}
 	r.refuses("has moved", item(2, "b"))

@@ -36,8 +36,10 @@ func parseURL(c Config) (*redis.Options, layout, error) {
 		return nil, layout{}, errors.New("the Redis URL has a database that is no number, or an unknown option: use /DB, and prefix, typed, round_scores or go-redis's options")
 	}
 	// The sink retries, once it has read the checkpoint again.
-	options.MaxRetries, options.DialerRetries = -1, 1
+	options.MaxRetries = -1
+	options.DialerRetries = 1
 	options.ReadTimeout = cmp.Or(options.ReadTimeout, time.Minute)
-	options.Protocol, options.ContextTimeoutEnabled = 2, true
+	options.Protocol = 2
+	options.ContextTimeoutEnabled = true
 	return options, l, nil
 }

@@ -22,7 +22,10 @@ var cases = []struct {
 	{"another dataset", anotherDataset},
 	{"a mirrored dataset", mirroredDataset},
 	{"random work", func(r *trial) { randomWork(r, 1) }},
-	{"random work on a mirror", func(r *trial) { r.mirrored = true; randomWork(r, 2) }},
+	{"random work on a mirror", func(r *trial) {
+		r.mirrored = true
+		randomWork(r, 2)
+	}},
 }
 
 func kv(key string) binlog.Key           { return binlog.KVKey([]byte(key)) }
@@ -143,7 +146,8 @@ func mirroredDataset(r *trial) {
 func randomWork(r *trial, seed uint64) {
 	random := rand.New(rand.NewPCG(seed, 0))
 	change := func() binlog.Change {
-		name, n := strconv.Itoa(random.IntN(3)), random.IntN(8)
+		name := strconv.Itoa(random.IntN(3))
+		n := random.IntN(8)
 		keys := [...]binlog.Key{kv("k" + strconv.Itoa(n)), field("h"+name, strconv.Itoa(n)), member("z"+name, strconv.Itoa(n)), item("q"+name, uint64(n))}
 		key := keys[random.IntN(len(keys))]
 		switch c, dice := put(key, strconv.Itoa(random.IntN(5))), random.IntN(10); {

@@ -30,7 +30,8 @@ func (e engineTarget) Scan(_ context.Context, after binlog.Key, visit func(binlo
 
 func TestEngineConforms(t *testing.T) {
 	Run(t, func(t *testing.T) Store {
-		dir, target := t.TempDir(), engineTarget{}
+		dir := t.TempDir()
+		target := engineTarget{}
 		shut := func() {
 			if target.Engine != nil {
 				if err := target.Close(); err != nil {
@@ -77,14 +78,16 @@ func (f *flawed) Apply(_ context.Context, b binlog.Batch) error {
 	if f.spoil != nil {
 		f.spoil(&b)
 	}
-	if f.at = b.Checkpoint; b.Reset {
+	f.at = b.Checkpoint
+	if b.Reset {
 		clear(f.rows)
 	}
 	store := func(row binlog.Row) {
 		if f.each != nil {
 			f.each(&row)
 		}
-		if f.rows[string(row.Key)] = rowOf(row); !row.Exists() {
+		f.rows[string(row.Key)] = rowOf(row)
+		if !row.Exists() {
 			delete(f.rows, string(row.Key))
 		}
 	}
@@ -107,7 +110,10 @@ type verdict struct {
 	failed bool
 }
 
-func (v *verdict) Fatal(...any)          { v.failed = true; runtime.Goexit() }
+func (v *verdict) Fatal(...any) {
+	v.failed = true
+	runtime.Goexit()
+}
 func (v *verdict) Fatalf(string, ...any) { v.Fatal() }
 
 func TestSuiteFindsFlaws(t *testing.T) {
@@ -123,7 +129,8 @@ func TestSuiteFindsFlaws(t *testing.T) {
 	} {
 		v := &verdict{TB: t}
 		for _, c := range cases {
-			target.rows, target.at = map[string]Row{}, binlog.Checkpoint{}
+			target.rows = map[string]Row{}
+			target.at = binlog.Checkpoint{}
 			var trial sync.WaitGroup
 			trial.Go(func() {
 				play(v, Store{Open: func() sink.Target { return target }, Rows: func() (rows []Row) {

@@ -47,14 +47,16 @@ func (s *source) commit(changes ...binlog.Change) {
 		if change.Op == 0 {
 			change.Op = change.Row.Op()
 		}
-		if s.rows[string(change.Row.Key)] = change.Row; !change.Row.Exists() && !s.mirrored {
+		s.rows[string(change.Row.Key)] = change.Row
+		if !change.Row.Exists() && !s.mirrored {
 			delete(s.rows, string(change.Row.Key))
 		}
 		if !s.opening && change.Row.Key.Compare(s.sent.Cursor) <= 0 {
 			c.Changes = append(c.Changes, change)
 		}
 	}
-	if c.End = s.position; !s.opening {
+	c.End = s.position
+	if !s.opening {
 		s.commits = append(s.commits, c)
 	}
 }
@@ -64,7 +66,8 @@ func (s *source) restart() {
 	c := binlog.Commit{Prev: s.position, Time: s.clock, Node: node, Mirrored: s.mirrored}
 	s.position.Epoch++
 	s.history = s.history.Extend(s.position)
-	if c.End = s.position; !s.opening {
+	c.End = s.position
+	if !s.opening {
 		s.commits = append(s.commits, c)
 	}
 }
@@ -72,7 +75,8 @@ func (s *source) restart() {
 // gap loses the commits that wait, and those to come until the next batch, which
 // opens a COPY.
 func (s *source) gap() {
-	s.commits, s.opening = nil, true
+	s.commits = nil
+	s.opening = true
 	s.sent.Gaps++
 }
 
@@ -84,7 +88,8 @@ func (s *source) sorted() []binlog.Row {
 func (s *source) next(limit int) binlog.Batch {
 	b := binlog.Batch{Reset: s.opening, Commits: s.commits, Node: node}
 	if s.opening {
-		b.History, s.sent.Cursor = s.history, nil
+		b.History = s.history
+		s.sent.Cursor = nil
 	}
 	if !s.sent.Complete() && (limit > 0 || s.opening) {
 		span := binlog.Span{After: s.sent.Cursor, Through: binlog.EndKey()}
@@ -94,8 +99,12 @@ func (s *source) next(limit int) binlog.Batch {
 		}
 		b.Spans, b.Synced, s.sent.Cursor = []binlog.Span{span}, span.Through.IsEnd(), span.Through
 	}
-	s.sent.Dataset, s.sent.Position, s.sent.Mirrored = s.dataset, s.position, s.mirrored
+	s.sent.Dataset = s.dataset
+	s.sent.Position = s.position
+	s.sent.Mirrored = s.mirrored
 	s.sent.StreamSeq++
-	b.Checkpoint, s.commits, s.opening = s.sent, nil, false
+	b.Checkpoint = s.sent
+	s.commits = nil
+	s.opening = false
 	return b
 }

@@ -68,7 +68,8 @@ type Node struct {
 
 // Start starts a node on a free client port, with the data folder of its name.
 func (c *Cluster) Start(ctx context.Context, name string, config daemon.Config) (*Node, error) {
-	config.Dir, config.Listen = filepath.Join(c.Dir, name), "127.0.0.1:0"
+	config.Dir = filepath.Join(c.Dir, name)
+	config.Listen = "127.0.0.1:0"
 	config.Logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
 	node, err := daemon.Start(ctx, config)
 	if err != nil {
@@ -104,7 +105,9 @@ func (n *Node) Write(ctx context.Context) error {
 
 // Show prints what Write has left on the node.
 func (n *Node) Show(ctx context.Context, out io.Writer) error {
-	owner, visits, jobs := n.Client.Get(ctx, "owner"), n.Client.Get(ctx, "visits"), n.Client.LRange(ctx, "jobs", 0, -1)
+	owner := n.Client.Get(ctx, "owner")
+	visits := n.Client.Get(ctx, "visits")
+	jobs := n.Client.LRange(ctx, "jobs", 0, -1)
 	fmt.Fprintf(out, "  %-8s owner=%s visits=%s jobs=%v\n", n.Name, owner.Val(), visits.Val(), jobs.Val())
 	return errors.Join(owner.Err(), visits.Err(), jobs.Err())
 }

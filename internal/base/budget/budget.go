@@ -212,7 +212,8 @@ func (b *Budget) take(ctx context.Context, a *Account, n int64) error {
 	b.queue = append(b.queue, w)
 	b.waits++
 	b.serveQueue()
-	seen, patience := b.progress, b.patience
+	seen := b.progress
+	patience := b.patience
 	if a == b.favored {
 		// The others may all be waiting for this one, so it has to give up first.
 		patience /= 4

@@ -26,7 +26,8 @@ func TestClientsThatHoldPartsAllFinish(t *testing.T) {
 		var wg sync.WaitGroup
 		for seed := range uint64(200) {
 			wg.Go(func() {
-				random, a := rand.New(rand.NewPCG(seed, 0)), b.NewAccount()
+				random := rand.New(rand.NewPCG(seed, 0))
+				a := b.NewAccount()
 				defer a.Close()
 				for range 3 {
 					held := 0

@@ -30,7 +30,8 @@ func NewReader(b []byte) Reader { return Reader{rest: b} }
 // Fail records err, unless it is nil or there is a failure already.
 func (r *Reader) Fail(err error) {
 	if err != nil && r.err == nil {
-		r.rest, r.err = nil, err
+		r.rest = nil
+		r.err = err
 	}
 }
 

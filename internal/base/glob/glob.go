@@ -8,19 +8,25 @@ import "bytes"
 // Match reports whether all of name matches. It costs at most the product of
 // the two lengths.
 func Match(pattern, name []byte) bool {
-	p, n := 0, 0
-	starP, starN := -1, 0 // where to go on if the last * has to take one byte more
+	p := 0
+	n := 0
+	starP := -1
+	starN := 0 // where to go on if the last * has to take one byte more
 	for n < len(name) {
 		if p < len(pattern) && pattern[p] == '*' {
-			if p++; p == len(pattern) {
+			p++
+			if p == len(pattern) {
 				return true
 			}
-			starP, starN = p, n
+			starP = p
+			starN = n
 		} else if width, ok := matchByte(pattern[p:], name[n]); ok {
-			p, n = p+width, n+1
+			p += width
+			n++
 		} else if starP >= 0 {
 			starN++
-			p, n = starP, starN
+			p = starP
+			n = starN
 		} else {
 			return false
 		}
@@ -42,13 +48,18 @@ func matchByte(pattern []byte, c byte) (width int, ok bool) {
 	}
 	class, negated := bytes.CutPrefix(pattern[1:], []byte("^"))
 	for len(class) > 0 && class[0] != ']' {
-		low, high, used := class[0], class[0], 1
+		low := class[0]
+		high := class[0]
+		used := 1
 		if class[0] == '\\' && len(class) > 1 {
-			low, high, used = class[1], class[1], 2
+			low = class[1]
+			high = class[1]
+			used = 2
 		} else if len(class) > 2 && class[1] == '-' {
 			low, high, used = min(class[0], class[2]), max(class[0], class[2]), 3
 		}
-		ok, class = ok || low <= c && c <= high, class[used:]
+		ok = ok || low <= c && c <= high
+		class = class[used:]
 	}
 	return len(pattern) - max(len(class)-1, 0), ok != negated
 }

@@ -64,7 +64,8 @@ func Start(o Options) (*Broker, error) {
 	}
 	b.login = logins[b.ownAccount(logins)]
 	address := b.current.Load().Addr().(*net.TCPAddr)
-	b.addr, options.Port = address.String(), address.Port
+	b.addr = address.String()
+	options.Port = address.Port
 	ctx, stop := context.WithCancel(context.Background())
 	b.stop = stop
 	b.watching.Go(func() { b.revive(ctx) })
@@ -72,7 +73,8 @@ func Start(o Options) (*Broker, error) {
 }
 
 func (b *Broker) start() (err error) {
-	options, log := b.options.Clone(), &logger{Logger: b.log, fatal: make(chan string, 1)}
+	options := b.options.Clone()
+	log := &logger{Logger: b.log, fatal: make(chan string, 1)}
 	s := &instance{log: log}
 	if s.Server, err = server.NewServer(options); err != nil {
 		return fmt.Errorf("cannot set up the embedded broker: %w: mend --nats-config", err)
@@ -130,13 +132,16 @@ func (o Options) serverOptions() (*server.Options, error) {
 		if err != nil || portErr != nil {
 			return nil, fmt.Errorf("--nats-listen %q is no HOST:PORT, such as %s", listen, DefaultListen)
 		}
-		if options.Host, options.Port = host, int(number); number == 0 {
+		options.Host, options.Port = host, int(number)
+		if number == 0 {
 			options.Port = server.RANDOM_PORT
 		}
 	} else if options.Host == "" {
 		options.Host = "127.0.0.1" // NATS's own default is every interface
 	}
-	options.JetStream, options.NoSigs, options.DisableJetStreamBanner = true, true, true
+	options.JetStream = true
+	options.NoSigs = true
+	options.DisableJetStreamBanner = true
 	if options.StoreDir == "" {
 		options.StoreDir = o.Dir
 	}

@@ -21,7 +21,8 @@ const (
 func admitSelf(options *server.Options) map[string][]nats.Option {
 	if options.Username != "" {
 		options.Users = append(options.Users, &server.User{Username: options.Username, Password: options.Password})
-		options.Username, options.Password = "", ""
+		options.Username = ""
+		options.Password = ""
 	}
 	logins := map[string][]nats.Option{}
 	if len(options.Users) == 0 && len(options.Nkeys) == 0 {

@@ -13,7 +13,8 @@ const resignTime = 500 * time.Millisecond
 // TransferLeadership has other servers of the cluster lead these streams, and returns once
 // they do. Close alone would leave the streams without a leader for a while.
 func (b *Broker) TransferLeadership(streams ...string) {
-	s, deadline := b.current.Load(), time.Now().Add(resignTime)
+	s := b.current.Load()
+	deadline := time.Now().Add(resignTime)
 	for s.JetStreamIsClustered() && s.pushLeaders(streams) && time.Now().Before(deadline) {
 		time.Sleep(5 * time.Millisecond)
 	}

@@ -36,11 +36,13 @@ func (b *Broker) revive(ctx context.Context) {
 			told = true
 			continue
 		}
-		if pause = min(2*pause, maxPause); time.Since(restarted) > 2*maxPause {
+		pause = min(2*pause, maxPause)
+		if time.Since(restarted) > 2*maxPause {
 			pause = lookEvery
 		}
 		s.close()
-		restarted, told = time.Now(), false
+		restarted = time.Now()
+		told = false
 		if err := b.start(); err != nil {
 			b.log.Error("the embedded broker has not recovered yet", "error", err)
 		} else {

@@ -80,7 +80,8 @@ func (c *Builder) Messages(o SnapshotInfo) [][]byte {
 	from := 0
 	for _, s := range c.spans {
 		out = binary.AppendUvarint(codec.AppendBytes(codec.AppendBytes(out, s.after), s.through), uint64(s.count))
-		out, from = append(out, c.rows[from:s.end]...), s.end
+		out = append(out, c.rows[from:s.end]...)
+		from = s.end
 	}
 	return wire.Split(o.Level, wire.KindAnswer, []byte{answerPart}, out)
 }
@@ -95,7 +96,8 @@ type Receiver struct {
 
 // Add takes the answer's next message, and returns a chunk once it is whole.
 func (r *Receiver) Add(msg []byte) (c Chunk, whole bool, err error) {
-	r.bytes, r.owesCredit = r.bytes+len(msg), false
+	r.bytes += len(msg)
+	r.owesCredit = false
 	in, level := wire.DecodeEnvelopeWithLevel(wire.KindAnswer, msg)
 	switch in.Byte() {
 	case answerWorking:
@@ -114,7 +116,8 @@ func (r *Receiver) Add(msg []byte) (c Chunk, whole bool, err error) {
 	}
 	c, err = parse(payload)
 	c.Level = level
-	c.Bytes, r.bytes = r.bytes, 0
+	c.Bytes = r.bytes
+	r.bytes = 0
 	return c, err == nil, codec.Checksummed(err)
 }
 
@@ -142,10 +145,13 @@ func parse(payload []byte) (Chunk, error) {
 			in.Require(at.Compare(s.Rows[j].Key) < 0, "rows out of order")
 			at = s.Rows[j].Key
 		}
-		if in.Require(at.Compare(s.Through) <= 0, "a row beyond its span"); in.Err() != nil {
+		in.Require(at.Compare(s.Through) <= 0, "a row beyond its span")
+		if in.Err() != nil {
 			break
 		}
-		in, c.Spans[i], at = codec.NewReader(rest), s, s.Through
+		in = codec.NewReader(rest)
+		c.Spans[i] = s
+		at = s.Through
 	}
 	in.Require(c.After.Compare(c.Through) < 0 && at.Compare(c.Through) <= 0, "a span beyond its chunk")
 	return c, in.Done()

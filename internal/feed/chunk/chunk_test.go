@@ -51,7 +51,8 @@ func TestOnlyRangesThatDifferTravel(t *testing.T) {
 }
 
 func TestARequestFitsOneMessage(t *testing.T) {
-	s, key := DigestBuilder{Limit: 1 << 40}, make([]byte, binlog.MaxName)
+	s := DigestBuilder{Limit: 1 << 40}
+	key := make([]byte, binlog.MaxName)
 	for i := 0; s.Add(binlog.Row{Key: binlog.HashKey(key, key)}); i++ {
 		key[0], key[1] = byte((i+1)>>8), byte(i+1)
 	}

@@ -37,7 +37,8 @@ type Client struct {
 // Run hands over the chunks from after to the last key, in order, until take
 // returns false.
 func (c *Client) Run(ctx context.Context, after binlog.Key, take func(Chunk) bool) error {
-	budget, limit := firstBudget, firstBudget/4
+	budget := firstBudget
+	limit := firstBudget / 4
 	for more := true; more && !after.IsEnd(); {
 		summary := DigestBuilder{Limit: limit}
 		if c.Scan != nil {
@@ -46,7 +47,8 @@ func (c *Client) Run(ctx context.Context, after binlog.Key, take func(Chunk) boo
 				return fmt.Errorf("cannot read the rows to compare: %w", err)
 			}
 		}
-		request, began := Request{c.Sink, after, uint64(budget), c.Live, summary.Digests()}, time.Now()
+		request := Request{c.Sink, after, uint64(budget), c.Live, summary.Digests()}
+		began := time.Now()
 		err := c.burst(ctx, request, func(chunk Chunk) bool {
 			after, more = chunk.Through, take(chunk)
 			return more
@@ -85,7 +87,8 @@ func (c *Client) burst(ctx context.Context, request Request, take func(Chunk) bo
 	for at := request.After; ; {
 		wait, cancel := context.WithTimeout(ctx, silence)
 		msg, err := sub.NextMsgWithContext(wait)
-		if cancel(); errors.Is(err, nats.ErrNoResponders) || errors.Is(err, context.DeadlineExceeded) {
+		cancel()
+		if errors.Is(err, nats.ErrNoResponders) || errors.Is(err, context.DeadlineExceeded) {
 			return c.Conn.ExplainNoAnswer()
 		} else if err != nil {
 			return c.Conn.Explain(err)

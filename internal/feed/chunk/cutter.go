@@ -61,10 +61,13 @@ func (c *Builder) Add(row binlog.Row) bool {
 }
 
 func (c *Builder) closeRange() {
-	d, rows := c.digests[0], c.rows[c.open:]
+	d := c.digests[0]
+	rows := c.rows[c.open:]
 	c.scanned += len(rows)
 	if xxhash.Sum64(rows) == d.Sum {
-		c.rows, c.count, c.through = c.rows[:c.open], 0, d.Through
+		c.rows = c.rows[:c.open]
+		c.count = 0
+		c.through = d.Through
 	} else {
 		c.keep(d.Through)
 	}

@@ -88,7 +88,8 @@ func between(low, high binlog.Key) binlog.Key {
 func (s *DigestBuilder) close(through binlog.Key) {
 	s.digests = append(s.digests, Digest{through, xxhash.Sum64(s.rows)})
 	s.seen, s.size = s.seen+len(s.rows), s.size+len(through)+12
-	s.rows, s.count = s.rows[:0], 0
+	s.rows = s.rows[:0]
+	s.count = 0
 }
 
 // Digests ends the summary. Unless Add refused a row, it reaches the last key.
@@ -108,7 +109,8 @@ func (r Request) Marshal() []byte {
 	for _, d := range r.Digests {
 		shared := sharedBytes(previous, d.Through)
 		out = codec.AppendBytes(binary.AppendUvarint(out, uint64(shared)), d.Through[shared:])
-		out, previous = binary.BigEndian.AppendUint64(out, d.Sum), d.Through
+		out = binary.BigEndian.AppendUint64(out, d.Sum)
+		previous = d.Through
 	}
 	return wire.EncodeEnvelope(wire.KindRequest, out)
 }
@@ -119,7 +121,8 @@ func ParseRequest(msg []byte) (Request, error) {
 	r := Request{Sink: string(in.Bytes()), After: in.Bytes(), Budget: in.Uvarint(), Live: in.Bool()}
 	r.Digests = make([]Digest, in.Count(10))
 	in.Require(len(r.Digests) > 0, "a request without digests")
-	previous, size := r.After, 0
+	previous := r.After
+	size := 0
 	for i := range r.Digests {
 		shared := min(in.Uvarint(), uint64(len(previous)))
 		d := Digest{slices.Concat(previous[:shared], in.Bytes()), in.Uint64()}
@@ -128,7 +131,8 @@ func ParseRequest(msg []byte) (Request, error) {
 		if in.Err() != nil {
 			break
 		}
-		r.Digests[i], previous = d, d.Through
+		r.Digests[i] = d
+		previous = d.Through
 	}
 	return r, in.Done()
 }

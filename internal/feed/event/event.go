@@ -99,7 +99,8 @@ func All(b binlog.Batch, now time.Time) iter.Seq[*Event] {
 				}
 			}
 		}
-		if e = (Event{Kind: Synced, Position: at, Time: now.UnixNano(), Origin: b.Node}); b.Synced {
+		e = (Event{Kind: Synced, Position: at, Time: now.UnixNano(), Origin: b.Node})
+		if b.Synced {
 			yield(&e)
 		}
 	}

@@ -87,7 +87,8 @@ func (l *Lease) open(ctx context.Context) (err error) {
 	}
 	// The bucket's own Get goes to any copy, a frozen server's too. This handle
 	// asks the one that leads.
-	l.bucket, l.stream.CachedInfo().Config.AllowDirect = bucket, false
+	l.bucket = bucket
+	l.stream.CachedInfo().Config.AllowDirect = false
 	return nil
 }
 
@@ -123,12 +124,14 @@ func (l *Lease) Poll(ctx context.Context) (r Record, vacant bool, err error) {
 	entry, err := l.stream.GetLastMsgForSubject(ctx, "$KV."+Bucket(l.conn.Name)+"."+key)
 	switch {
 	case err == nil && len(entry.Data) > 0:
-		if revision = entry.Sequence; json.Unmarshal(entry.Data, &r) != nil || r.Version != version {
+		revision = entry.Sequence
+		if json.Unmarshal(entry.Data, &r) != nil || r.Version != version {
 			return r, false, fmt.Errorf("the lease in bucket %s is not in format %d: run the same ssdbjet release on every node", Bucket(l.conn.Name), version)
 		}
 	case err == nil, errors.Is(err, jetstream.ErrMsgNotFound):
 		// Whoever held a lease that was deleted counts on it still.
-		if r = l.seen; err == nil {
+		r = l.seen
+		if err == nil {
 			revision = entry.Sequence
 		}
 	default:
@@ -199,7 +202,8 @@ func (l *Lease) KeepAlive(ctx context.Context, check func() (binlog.DatasetID, e
 		if err != nil {
 			return err
 		}
-		if wait, err = l.duration/8, l.Acquire(ctx, dataset); err == nil {
+		wait, err = l.duration/8, l.Acquire(ctx, dataset)
+		if err == nil {
 			continue
 		}
 		// A renewal whose answer was lost has moved the revision.
@@ -207,7 +211,8 @@ func (l *Lease) KeepAlive(ctx context.Context, check func() (binlog.DatasetID, e
 			l.until.Store(nil)
 			return errors.New("another node has taken the lease")
 		}
-		if wait = l.duration / 40; !l.Held() && ctx.Err() == nil {
+		wait = l.duration / 40
+		if !l.Held() && ctx.Err() == nil {
 			return fmt.Errorf("%w: %w", ErrExpired, err)
 		}
 	}

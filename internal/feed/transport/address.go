@@ -69,7 +69,8 @@ func ParseBrokerAddress(text string) (Address, error) {
 		} else if _, err := strconv.ParseUint(port, 10, 16); err != nil {
 			return Address{}, errors.New("the NATS URL's port is above 65535")
 		}
-		if a.hosts = append(a.hosts, net.JoinHostPort(u.Hostname(), port)); u.User != nil {
+		a.hosts = append(a.hosts, net.JoinHostPort(u.Hostname(), port))
+		if u.User != nil {
 			a.user = u.User
 		}
 	}
@@ -121,7 +122,8 @@ func ResolveAddress(feed, broker string) (Address, error) {
 		err = errors.New("a broker's URL has no path: give the feed's name by itself")
 	}
 	name, domain, abroad := strings.Cut(feed, "?domain=")
-	if a.Name = name; abroad && err == nil {
+	a.Name = name
+	if abroad && err == nil {
 		a.Domain, err = domain, checkDomain(domain)
 		a.query.Set("domain", domain)
 	}

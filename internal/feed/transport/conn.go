@@ -62,7 +62,8 @@ func Dial(a Address, client string, extra []nats.Option) (*Conn, error) {
 		nats.SetCustomDialer(&c.dialer), nats.PingInterval(pingEvery), nats.MaxPingsOutstanding(1000), nats.FlusherTimeout(deadAfter),
 		nats.DisconnectErrHandler(note), nats.ReconnectErrHandler(note),
 		nats.ErrorHandler(func(nc *nats.Conn, _ *nats.Subscription, err error) {
-			if note(nc, err); errors.Is(err, nats.ErrPermissionViolation) {
+			note(nc, err)
+			if errors.Is(err, nats.ErrPermissionViolation) {
 				c.denied.Store(&err)
 			}
 		}),
@@ -78,7 +79,8 @@ func Dial(a Address, client string, extra []nats.Option) (*Conn, error) {
 		case <-time.After(time.Second):
 		}
 	}
-	if c.NATS = nc; a.Domain == "" {
+	c.NATS = nc
+	if a.Domain == "" {
 		c.JS, err = jetstream.New(nc)
 	} else {
 		c.JS, err = jetstream.NewWithDomain(nc, a.Domain)

@@ -81,7 +81,8 @@ func (r *Reader) Next(ctx context.Context) (wire.CommitGroup, uint64, error) {
 	for {
 		var err error
 		msg := r.held
-		if r.held = nil; msg == nil {
+		r.held = nil
+		if msg == nil {
 			if msg, err = r.messages.Next(jetstream.NextContext(ctx)); err != nil {
 				return wire.CommitGroup{}, 0, r.stream.conn.Explain(err)
 			}
@@ -92,7 +93,8 @@ func (r *Reader) Next(ctx context.Context) (wire.CommitGroup, uint64, error) {
 		}
 		seq := meta.Sequence.Stream
 		if r.last != 0 && seq != r.last+1 {
-			r.held, r.last = msg, 0
+			r.held = msg
+			r.last = 0
 			return wire.CommitGroup{}, 0, ErrSkipped
 		}
 		r.last = seq

@@ -28,7 +28,8 @@ func (s *Stream) at(ctx context.Context, seq uint64) (e entry, ok bool, err erro
 	for skipped := 0; seq >= s.First && skipped < maxDamaged; seq, skipped = seq-1, skipped+1 {
 		ctx, cancel := context.WithTimeout(ctx, 3*patience)
 		msg, err := s.js.GetMsg(ctx, seq)
-		if cancel(); errors.Is(err, jetstream.ErrMsgNotFound) {
+		cancel()
+		if errors.Is(err, jetstream.ErrMsgNotFound) {
 			// Stepping back would give an old tail with the true last number, and a
 			// writer that went on from it would pass the stream's condition.
 			if seq == s.end.seq && s.unbroken {
@@ -71,7 +72,8 @@ func (s *Stream) Tail(ctx context.Context) (Tail, bool, error) {
 	}
 	tail := Tail{e.Dataset, e.Edition, e.Writer, e.Relayed, e.Base, e.End, e.last + 1}
 	if e.seq < e.last {
-		tail.Position, tail.Next = e.Prev, e.first
+		tail.Position = e.Prev
+		tail.Next = e.first
 	}
 	s.conn.tail.Store(&knownTail{tail, s.end})
 	return tail, true, nil
@@ -102,8 +104,10 @@ func (s *Stream) lastWhere(ctx context.Context, early func(entry) bool) (last en
 		case ok && !early(e):
 			high = middle
 		default:
-			if low = middle + 1; ok {
-				last, found = e, true
+			low = middle + 1
+			if ok {
+				last = e
+				found = true
 			}
 		}
 	}

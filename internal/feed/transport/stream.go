@@ -119,7 +119,9 @@ func (c *Conn) wrap(js jetstream.Stream, err error) (*Stream, error) {
 	if info.State.Msgs == 0 {
 		s.First = s.Last + 1
 	}
-	if s.unbroken, s.brisk = info.State.Msgs == s.Last+1-s.First, patience; info.Config.Replicas > 1 {
+	s.unbroken = info.State.Msgs == s.Last+1-s.First
+	s.brisk = patience
+	if info.Config.Replicas > 1 {
 		s.brisk = handoverTime
 	}
 	return s, nil

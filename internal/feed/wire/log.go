@@ -91,12 +91,14 @@ func (u *Unpacker) Add(msg []byte) (run CommitGroup, whole bool, err error) {
 		return CommitGroup{}, false, err
 	}
 	run.Header, run.Bytes = h, len(payload)
-	in, at := codec.NewReader(payload), h.Prev
+	in := codec.NewReader(payload)
+	at := h.Prev
 	for in.Len() > 0 {
 		c, err := binlog.ParseCommit(in.Bytes())
 		in.Fail(codec.Checksummed(err))
 		in.Require(c.Prev == at, "its commits do not follow one another")
-		run.Commits, at = append(run.Commits, c), c.End
+		run.Commits = append(run.Commits, c)
+		at = c.End
 	}
 	in.Require(at == h.End && len(run.Commits) > 0, "its commits do not end where it says")
 	return run, in.Err() == nil, in.Err()

@@ -70,13 +70,16 @@ func (s *Session) commit() {
 	}
 	bytes := cost(b.calls)
 	for b.from = 0; b.from < len(b.calls) && s.w.Err() == nil; b.from = b.to {
-		b.to, b.unfinished, b.noRoom = len(b.calls), false, false
+		b.to = len(b.calls)
+		b.unfinished = false
+		b.noRoom = false
 		mark := s.w.Savepoint()
 		if err := s.write(bytes, s.writeFn); err != nil {
 			s.w.Rollback(mark)
 			s.sweep = sweep{}
 			for i := b.from; i < b.to; i++ {
-				s.w.Dialect, b.calls[i].failed = b.calls[i].dialect, true
+				s.w.Dialect = b.calls[i].dialect
+				b.calls[i].failed = true
 				s.fail(err)
 			}
 		} else if b.unfinished && (!b.noRoom || s.makeRoom(&b.calls[b.to-1])) {
@@ -112,7 +115,8 @@ func (s *Session) makeRoom(c *call) bool {
 // wrote are true. After an error they must be taken back. bytes is fn's cost, as
 // far as the request shows it. fn must call limitLog, and may be run twice.
 func (s *Session) write(bytes int, fn func(*engine.Tx) error) error {
-	mark, progress := s.w.Savepoint(), s.sweep
+	mark := s.w.Savepoint()
+	progress := s.sweep
 	err := s.submit(bytes, fn)
 	if large, ok := errors.AsType[*engine.LogLimitError](err); ok {
 		// A small request has turned out to be a large write, and has been undone.
@@ -146,7 +150,8 @@ func (s *Session) submit(bytes int, fn func(*engine.Tx) error) error {
 	s.w.Hold(maxHeld)
 	position, err := s.exec.store.Write(fn)
 	s.w.Release()
-	s.v, s.tx = nil, nil
+	s.v = nil
+	s.tx = nil
 	if err == nil {
 		s.written = position
 	}
@@ -161,7 +166,8 @@ func (s *Session) limitLog() {
 }
 
 func (s *Session) runWrites(tx *engine.Tx) error {
-	s.v, s.tx = &tx.View, tx
+	s.v = &tx.View
+	s.tx = tx
 	b := &s.batch
 	began := s.exec.ticks.Load()
 	for b.to = b.from; b.to < len(b.calls); {

@@ -120,7 +120,8 @@ func TestNothingRunsBeforeAuth(t *testing.T) {
 
 // The engine panics on a name over binlog.MaxName, in whichever place it stands.
 func TestNoNameIsTooLongToRefuse(t *testing.T) {
-	e, long := newExecutor(t, Options{}), strings.Repeat("n", binlog.MaxName+1)
+	e := newExecutor(t, Options{})
+	long := strings.Repeat("n", binlog.MaxName+1)
 	for _, line := range samples("1") {
 		words := strings.Fields(line)
 		for i := 1; i < len(words) && !strings.Contains(words[0], "kv_range"); i++ {
@@ -186,7 +187,8 @@ func TestIPFilter(t *testing.T) {
 func TestCursorsAreBoundedAndOutlastOtherScans(t *testing.T) {
 	var c cursors
 	p := place{after: strings.Repeat("k", 1000)}
-	slow, quick := c.save(place{after: "slow"}), c.save(p)
+	slow := c.save(place{after: "slow"})
+	quick := c.save(p)
 	for range 20_000 {
 		if _, ok := c.load(quick); !ok {
 			t.Fatal("lost the newest cursor")

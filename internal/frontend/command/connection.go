@@ -84,9 +84,11 @@ func hello(s *Session, args [][]byte) error {
 		var err error
 		switch {
 		case is(args[i], "auth") && i+2 < len(args):
-			err, i = s.login(args[i+1], args[i+2]), i+3
+			err = s.login(args[i+1], args[i+2])
+			i += 3
 		case is(args[i], "setname") && i+1 < len(args):
-			err, i = s.setName(args[i+1]), i+2
+			err = s.setName(args[i+1])
+			i += 2
 		default:
 			err = errSyntax
 		}

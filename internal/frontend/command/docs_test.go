@@ -34,9 +34,11 @@ func reference() string {
 		for _, side := range []family{ssdb, redis} {
 			out.WriteString(map[family]string{ssdb: "\n| SSDB | kind | does; answers |\n", redis: "\n| Redis | kind | notes |\n"}[side] + "|---|---|---|\n")
 			for _, f := range g.forms {
-				syntax, about := f.syntax, f.about
+				syntax := f.syntax
+				about := f.about
 				if name := strings.Fields(syntax)[0]; f.family == both && side == redis {
-					syntax, about = strings.ToUpper(name)+syntax[len(name):], ""
+					syntax = strings.ToUpper(name) + syntax[len(name):]
+					about = ""
 				}
 				if f.family&side != 0 {
 					fmt.Fprintf(&out, "| `%s` | %s | %s |\n", strings.ReplaceAll(syntax, "|", `\|`), f.effect(), about)

@@ -91,7 +91,8 @@ func (e *Executor) Admits(addr netip.Addr) bool { return e.filter.admits(addr) }
 
 // knows compares digests, so that the time tells nothing, not even a length.
 func (e *Executor) knows(password []byte) bool {
-	sum, found := sha256.Sum256(password), 0
+	sum := sha256.Sum256(password)
+	found := 0
 	for _, known := range e.passwords {
 		found |= subtle.ConstantTimeCompare(sum[:], known[:])
 	}

@@ -79,13 +79,16 @@ func isName(word string) bool {
 
 func parseSyntax(syntax string) (name string, sh shape) {
 	words := strings.Fields(syntax)
-	name, words = strings.ToLower(words[0]), words[1:]
-	depth, options := 0, false
+	name = strings.ToLower(words[0])
+	words = words[1:]
+	depth := 0
+	options := false
 	for i, word := range words {
 		depth += strings.Count(word, "[")
 		switch bare := strings.Trim(word, "[]"); {
 		case bare == "...":
-			sh.step, sh.max = sh.max-sh.min, MaxArgs
+			sh.step = sh.max - sh.min
+			sh.max = MaxArgs
 		case depth == 0:
 			if isName(bare) && i == sh.min {
 				sh.names = append(sh.names, i)
@@ -102,7 +105,8 @@ func parseSyntax(syntax string) (name string, sh shape) {
 		depth -= strings.Count(word, "]")
 	}
 	if options {
-		sh.max, sh.step = MaxArgs, 0
+		sh.max = MaxArgs
+		sh.step = 0
 	}
 	sh.oneKey = len(words) > 0 && words[0] == "key" && sh.step == 0
 	return name, sh

@@ -34,7 +34,8 @@ func hostPort(addr string) (host, port string) {
 
 // ssdbInfo answers in SSDB's layout, down to the spaces, which monitoring parses.
 func ssdbInfo(s *Session, args [][]byte) error {
-	info, stats := s.exec.node.Info(), s.exec.Stats()
+	info := s.exec.node.Info()
+	stats := s.exec.Stats()
 	size, err := s.diskSize()
 	if err != nil {
 		return err
@@ -63,7 +64,10 @@ func ssdbInfo(s *Session, args [][]byte) error {
 			defer func() { s.v = nil }()
 			for i, t := range namespaces {
 				for side, reverse := range []bool{forward, backward} {
-					s.scanNames(t, engine.Range{Reverse: reverse}, func(name []byte) bool { ends[i][side] = string(name); return false })
+					s.scanNames(t, engine.Range{Reverse: reverse}, func(name []byte) bool {
+						ends[i][side] = string(name)
+						return false
+					})
 				}
 			}
 			return nil
@@ -113,7 +117,8 @@ func describeRanges(ends [len(namespaces)][2]string) string {
 }
 
 func redisInfo(s *Session, args [][]byte) error {
-	info, stats := s.exec.node.Info(), s.exec.Stats()
+	info := s.exec.node.Info()
+	stats := s.exec.Stats()
 	size, err := s.diskSize()
 	if err != nil {
 		return err

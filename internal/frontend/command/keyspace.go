@@ -206,7 +206,8 @@ func (p *page) add(item ...[]byte) bool {
 			p.items = append(p.items, bytes.Clone(b))
 		}
 	}
-	if p.left--; p.full() {
+	p.left--
+	if p.full() {
 		p.after = string(item[0])
 	}
 	return !p.full()
@@ -270,7 +271,8 @@ func redisZscan(s *Session, args [][]byte) error {
 	}
 	if !p.resumed && s.v.Size(binlog.ZSet, name) <= smallContainer {
 		s.v.ScanScores(name, engine.Range{}, func(member []byte, score int64) bool {
-			p.left, p.bytes = unlimited, 0
+			p.left = unlimited
+			p.bytes = 0
 			return p.add(member, strconv.AppendInt(nil, score, 10))
 		})
 		return p.send(s)

@@ -47,7 +47,8 @@ type readMeter struct {
 
 // Step implements engine.Meter.
 func (m *readMeter) Step() error {
-	if m.work++; m.work >= turnWork {
+	m.work++
+	if m.work >= turnWork {
 		m.endTurn()
 	}
 	if m.err == nil && !m.inside {
@@ -125,7 +126,9 @@ func (m *readMeter) finish() error {
 	m.leave()
 	m.s.account.Release(m.paid)
 	err := m.err
-	m.paid, m.turns, m.err = 0, 0, nil
+	m.paid = 0
+	m.turns = 0
+	m.err = nil
 	return err
 }
 

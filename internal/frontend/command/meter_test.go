@@ -43,7 +43,9 @@ func TestProbeLeavesEveryReplyAsItIs(t *testing.T) {
 			var conn halfClosedConn
 			s := e.NewSession(context.Background(), &conn, netip.AddrPort{}, e.opts.Memory.NewAccount())
 			// The pipeline has been running for a while, and a turn is about to end.
-			s.clock, s.firstTick, s.meter.work = 1, -10, turnWork
+			s.clock = 1
+			s.firstTick = -10
+			s.meter.work = turnWork
 			for line := range strings.SplitSeq(lines, "\n") {
 				s.Handle(protocol.Request{Args: bytes.Split([]byte(line), []byte(" ")), RESP: resp})
 			}

@@ -27,7 +27,8 @@ const (
 // drop frees the queued calls.
 func (t *transaction) drop(s *Session) {
 	s.account.Release(t.charged)
-	t.calls, t.charged = nil, 0
+	t.calls = nil
+	t.charged = 0
 }
 
 // pay waits for the memory to queue a call with these arguments.
@@ -124,7 +125,8 @@ func (t *transaction) write(s *Session) error {
 	mark := s.w.Savepoint()
 	for {
 		err := s.write(cost(t.calls), func(tx *engine.Tx) error {
-			s.v, s.tx = &tx.View, tx
+			s.v = &tx.View
+			s.tx = tx
 			s.limitLog()
 			s.writeMeter = newWriteMeter(tx)
 			metered := engine.MeteredReader{Meter: s.writeMeter}

@@ -56,7 +56,10 @@ func (e end) index() int64 {
 
 // showItem answers with the item at index, and returns its Key or nil.
 func (s *Session) showItem(name []byte, index int64) (key binlog.Key) {
-	if !s.item(name, index, func(row binlog.Row) { s.w.Bulk(row.Value); key = bytes.Clone(row.Key) }) {
+	if !s.item(name, index, func(row binlog.Row) {
+		s.w.Bulk(row.Value)
+		key = bytes.Clone(row.Key)
+	}) {
 		s.w.Null()
 	}
 	return key
@@ -189,10 +192,12 @@ func ltrim(s *Session, args [][]byte) error {
 // pick returns the count items at this end of a queue of this size.
 func (e end) pick(s *Session, name []byte, count, size int64) *engine.RemovalList {
 	rows := new(engine.RemovalList)
-	offset, reverse := int64(0), bool(e)
+	offset := int64(0)
+	reverse := bool(e)
 	if e == back && count > size/2 {
 		// LevelDB scans forwards about three times as fast as backwards.
-		offset, reverse = size-count, false
+		offset = size - count
+		reverse = false
 		rows.Reverse()
 	}
 	if count > 0 {

@@ -24,7 +24,8 @@ const (
 // end, in the direction of the scan. An empty bound is open. The empty name,
 // which only RESP can store, is in no range, since no page could follow it.
 func ssdbRange(args [][]byte, reverse bool) (r engine.Range, count int64, err error) {
-	start, end := args[0], args[1]
+	start := args[0]
+	end := args[1]
 	r = engine.Range{From: engine.Above(nil), Reverse: reverse}
 	switch {
 	case len(start) == 0:

@@ -86,7 +86,8 @@ func subscribe(s *Session, channels [][]byte) error {
 }
 
 func unsubscribe(s *Session, args [][]byte) error {
-	l, channels := &s.listener, toStrings(args)
+	l := &s.listener
+	channels := toStrings(args)
 	if len(args) == 0 {
 		if channels = slices.Clone(l.channels); len(channels) == 0 {
 			s.confirm("unsubscribe", nil)
@@ -122,7 +123,8 @@ func (s *Session) AnnounceLeader() {
 	}
 	oldHost, oldPort := hostPort(l.leader)
 	host, port := hostPort(leader)
-	l.leader, s.w.Dialect = leader, protocol.Redis
+	l.leader = leader
+	s.w.Dialect = protocol.Redis
 	s.w.Strings("message", switchChannel, strings.Join([]string{feed, oldHost, oldPort, host, port}, " "))
 }
 
@@ -138,7 +140,9 @@ func (c *leaderCache) get(node Node) (feed, leader string) {
 	defer c.mu.Unlock()
 	if time.Since(c.at) > 20*time.Millisecond {
 		info := node.Info()
-		c.at, c.feed, c.leader = time.Now(), info.Feed, info.Leader
+		c.at = time.Now()
+		c.feed = info.Feed
+		c.leader = info.Leader
 	}
 	return c.feed, c.leader
 }

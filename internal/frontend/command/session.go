@@ -87,7 +87,8 @@ func (e *Executor) NewSession(ctx context.Context, conn Conn, peer netip.AddrPor
 	s.meter.view.Meter = &s.meter
 	s.meter.suspend = s.meter.view.Suspend
 	s.id, s.authenticated = e.accepted.Add(1), len(e.passwords) == 0
-	s.readFn, s.writeFn = s.runRead, s.runWrites
+	s.readFn = s.runRead
+	s.writeFn = s.runWrites
 	e.open.Add(1)
 	return s
 }
@@ -141,7 +142,8 @@ func (s *Session) Flush() error {
 // Reject answers input that is no request.
 func (s *Session) Reject(resp bool, why error) {
 	s.commit()
-	if s.w.Dialect = protocol.Native; resp {
+	s.w.Dialect = protocol.Native
+	if resp {
 		s.w.Dialect = protocol.Redis
 	}
 	switch {
@@ -215,7 +217,10 @@ func (s *Session) read(c *call) error {
 		return errClientGone
 	}
 	s.reading = *c
-	defer func() { s.reading.args, s.v = nil, nil }()
+	defer func() {
+		s.reading.args = nil
+		s.v = nil
+	}()
 	var err error
 	if c.is(modePoint) {
 		err = s.exec.store.ReadLatest(s.readFn)

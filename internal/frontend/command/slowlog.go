@@ -32,9 +32,11 @@ type slowLog struct {
 // describe gives a command's name and the start of its key, and so neither a
 // value nor a password.
 func describe(cmd *command, args [][]byte) []string {
-	words, rest := []string{cmd.name}, args
+	words := []string{cmd.name}
+	rest := args
 	if len(rest) > 0 && cmd.group != groupServer && cmd.group != groupConnection {
-		words, rest = append(words, string(rest[0][:min(len(rest[0]), 128)])), rest[1:]
+		words = append(words, string(rest[0][:min(len(rest[0]), 128)]))
+		rest = rest[1:]
 	}
 	if len(rest) > 0 {
 		words = append(words, fmt.Sprintf("... (%d more arguments)", len(rest)))

@@ -69,7 +69,8 @@ func (c *Stream) Write(p []byte) (int, error) {
 		return 0, err
 	}
 	c.Pause()
-	c.used, c.value.sent = true, true
+	c.used = true
+	c.value.sent = true
 	return c.Conn.Write(p)
 }
 
@@ -139,7 +140,8 @@ func (c *Stream) tryPay(paid *int, bytes int) bool {
 
 // pay waits to raise paid to the price of bytes.
 func (c *Stream) pay(paid *int, bytes int) error {
-	m, price := &c.s.meter, max(*paid, c.price(bytes))
+	m := &c.s.meter
+	price := max(*paid, c.price(bytes))
 	m.leave()
 	m.view.Suspend()
 	if m.err == nil {

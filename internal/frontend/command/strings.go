@@ -79,10 +79,12 @@ func parseSetOptions(args [][]byte) (o setOptions, err error) {
 			o.keepTTL = true
 		default:
 			e := expiryOption(arg)
-			if i++; e == (expiry{}) || i == len(args) || o.keepTTL || o.expiry != e && o.expiry != (expiry{}) {
+			i++
+			if e == (expiry{}) || i == len(args) || o.keepTTL || o.expiry != e && o.expiry != (expiry{}) {
 				return o, errSyntax
 			}
-			o.expiry, o.time = e, args[i]
+			o.expiry = e
+			o.time = args[i]
 		}
 	}
 	return o, nil
@@ -154,7 +156,8 @@ func setbit(s *Session, args [][]byte) error {
 	value := make([]byte, size)
 	copy(value, old)
 	s.w.Bool(value[i]&mask != 0)
-	if value[i] &^= mask; is(args[2], "1") {
+	value[i] &^= mask
+	if is(args[2], "1") {
 		value[i] |= mask
 	}
 	s.tx.Set(key, value)
@@ -229,7 +232,8 @@ func redisBitcount(s *Session, args [][]byte) error {
 	value, _ := s.v.Value(s.kv(args[0]))
 	var n int64
 	if w := redisBytes(start, end, 8*int64(len(value))); w.count > 0 {
-		first, last := w.offset, w.offset+w.count-1
+		first := w.offset
+		last := w.offset + w.count - 1
 		outside := []byte{value[first/8] >> (8 - first%8), value[last/8] << (1 + last%8)}
 		n = ones(value[first/8:last/8+1]) - ones(outside)
 	}

@@ -57,14 +57,16 @@ func (s *Session) finish(done bool) error {
 
 // empty takes a step towards emptying a container, and reports whether it is empty.
 func (s *Session) empty(t binlog.Type, name []byte) bool {
-	w, size := &s.sweep, s.v.Size(t, name)
+	w := &s.sweep
+	size := s.v.Size(t, name)
 	if size == 0 {
 		return true
 	}
 	if w.size > 0 {
 		w.room += max(size-w.size, 0) // so that writers cannot keep it going for ever
 	}
-	w.left, w.rest = size, engine.Range{}
+	w.left = size
+	w.rest = engine.Range{}
 	switch t {
 	case binlog.Queue:
 		s.trim(name, false)
@@ -110,7 +112,8 @@ func (s *Session) removeMembers(name []byte) bool {
 		keys = append(keys, binlog.ZSetKey(name, member))
 		more := int64(len(keys)) < w.left
 		if !w.take(len(name)+len(member)) && more {
-			w.rest.From, done = engine.Above(engine.ScoreBound(score, member)), false
+			w.rest.From = engine.Above(engine.ScoreBound(score, member))
+			done = false
 		}
 		return more && done
 	})
@@ -128,19 +131,22 @@ func redisDel(s *Session, names [][]byte) error {
 		if w.room <= 0 {
 			return errUnfinished
 		}
-		name, deleted := names[w.arg], w.removed
+		name := names[w.arg]
+		deleted := w.removed
 		row, _ := s.v.Stored(s.kv(name))
 		w.take(len(row.Value))
 		w.found = s.tx.Delete(row.Key) || w.found
 		for _, t := range containers {
 			done := s.empty(t, name)
-			w.found, w.removed = w.found || w.removed > deleted, deleted
+			w.found = w.found || w.removed > deleted
+			w.removed = deleted
 			if !done {
 				return errUnfinished
 			}
 		}
 		if w.found {
-			w.removed, w.found = w.removed+1, false
+			w.removed++
+			w.found = false
 		}
 	}
 	return s.finish(true)

@@ -33,7 +33,8 @@ func (sel selection) each(s *Session, name []byte, visit func(member []byte, sco
 func (sel selection) list(s *Session, name []byte, show parts) error {
 	return s.w.List(func() error {
 		sel.each(s, name, func(member []byte, score int64) {
-			if s.w.Item(member); show&values != 0 {
+			s.w.Item(member)
+			if show&values != 0 {
 				s.w.ItemInt(score)
 			}
 		})
@@ -50,7 +51,8 @@ func (s *Session) byRank(name []byte, w window, size int64, reverse bool) select
 	}
 	first := selection{engine.Range{Reverse: reverse}, window{w.offset, 1}}
 	if w.offset > size/2 {
-		first.Reverse, first.offset = !reverse, size-1-w.offset
+		first.Reverse = !reverse
+		first.offset = size - 1 - w.offset
 	}
 	first.each(s, name, func(member []byte, score int64) {
 		if reverse {
@@ -105,8 +107,11 @@ func (s *Session) scoreOf(name, member []byte) (int64, bool) {
 // the score start, or at member's own score if start is empty.
 func zscan(show parts, reverse bool) handler {
 	return func(s *Session, args [][]byte) error {
-		name, member, start := args[0], args[1], args[2]
-		low, high := start, args[3]
+		name := args[0]
+		member := args[1]
+		start := args[2]
+		low := start
+		high := args[3]
 		if reverse {
 			low, high = high, low
 		}
@@ -158,7 +163,8 @@ func (e end) zrank(s *Session, args [][]byte) error {
 	// The members before it from one end are counted; a member at the other
 	// end is known by a step or two.
 	place := engine.ScoreBound(score, args[1])
-	before, after := engine.Range{Below: place}, engine.Range{From: engine.Above(place)}
+	before := engine.Range{Below: place}
+	after := engine.Range{From: engine.Above(place)}
 	if e == back {
 		before, after = after, before
 	}
@@ -240,7 +246,9 @@ func zremove(pick func(s *Session, args [][]byte) (selection, error)) handler {
 			if err != nil {
 				return err
 			}
-			w.begun, w.rest, w.left = true, sel.Range, sel.count
+			w.begun = true
+			w.rest = sel.Range
+			w.left = sel.count
 		}
 		return s.finish(s.removeMembers(args[0]))
 	}
@@ -253,7 +261,8 @@ func pickRanks(s *Session, args [][]byte) (selection, error) {
 	if err != nil {
 		return selection{}, err
 	}
-	name, size := args[0], s.v.Size(binlog.ZSet, args[0])
+	name := args[0]
+	size := s.v.Size(binlog.ZSet, args[0])
 	w := clamped(start, stop, size)
 	sel := s.byRank(name, w, size, forward)
 	if w.count > 0 {

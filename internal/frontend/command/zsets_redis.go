@@ -60,7 +60,8 @@ func (q *zquery) parse(s *Session, args [][]byte) (err error) {
 			q.show = pairs
 		case is(arg, "limit") && i+2 < len(args):
 			q.window.offset, q.window.count, err = s.twoInts(args, i+1, 0)
-			q.limited, i = q.window.count != -1, i+2
+			q.limited = q.window.count != -1
+			i += 2
 		case is(arg, "rev") && !q.fixed && !q.reverse:
 			q.reverse = true
 		case is(arg, "byscore") && !q.fixed && !q.byScore:
@@ -88,7 +89,8 @@ func (q zquery) run(s *Session, args [][]byte) error {
 		}
 		return sel.list(s, args[0], q.show)
 	}
-	low, high := args[1], args[2]
+	low := args[1]
+	high := args[2]
 	if q.reverse {
 		low, high = high, low
 	}
@@ -96,7 +98,9 @@ func (q zquery) run(s *Session, args [][]byte) error {
 	if err != nil {
 		return err
 	}
-	if sel.Reverse, sel.offset = q.reverse, q.window.offset; sel.offset < 0 {
+	sel.Reverse = q.reverse
+	sel.offset = q.window.offset
+	if sel.offset < 0 {
 		sel.count = 0
 	} else if q.limited && q.window.count >= 0 {
 		sel.count = min(sel.count, q.window.count)
@@ -174,7 +178,8 @@ func (o zaddOptions) add(s *Session, name []byte, rest [][]byte) error {
 			return err
 		}
 		key := binlog.ZSetKey(name, rest[1])
-		changed, allowed := false, true
+		changed := false
+		allowed := true
 		if o != (zaddOptions{}) && o != (zaddOptions{incr: true}) {
 			old, exists := s.scoreOf(name, rest[1])
 			changed, allowed = old != score, o.allow(exists, old, score)

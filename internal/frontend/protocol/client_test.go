@@ -20,14 +20,20 @@ func answering(t *testing.T, reply []byte) *Client {
 			_, _ = io.Copy(io.Discard, far)
 		}
 	}()
-	t.Cleanup(func() { near.Close(); <-done })
+	t.Cleanup(func() {
+		near.Close()
+		<-done
+	})
 	return NewClient(near)
 }
 
 func TestClientPassesOnProgress(t *testing.T) {
 	c := answering(t, AppendPacket(AppendPacket(nil, "more", "half"), "error", "it broke"))
 	var seen []string
-	reply, err := c.DoProgress(t.Context(), func(s string) error { seen = append(seen, s); return nil }, "jet", "verify")
+	reply, err := c.DoProgress(t.Context(), func(s string) error {
+		seen = append(seen, s)
+		return nil
+	}, "jet", "verify")
 	if err != nil || !slices.Equal(seen, []string{"half"}) || reply.Err().Error() != "it broke" {
 		t.Fatalf("got %v, %v after %v", reply, err, seen)
 	}
@@ -43,7 +49,10 @@ func TestClientNamesAnotherProtocol(t *testing.T) {
 func TestClientStopsWithItsContext(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	c := answering(t, AppendPacket(nil, "more", "half"))
-	_, err := c.DoProgress(ctx, func(string) error { cancel(); return nil }, "jet", "verify")
+	_, err := c.DoProgress(ctx, func(string) error {
+		cancel()
+		return nil
+	}, "jet", "verify")
 	if !errors.Is(err, context.Canceled) {
 		t.Fatalf("got %v", err)
 	}

@@ -44,7 +44,8 @@ func unquote(word, line []byte, i int) ([]byte, int) {
 				c = "\n\r\t\b\a"[k]
 			} else if c == 'x' && i+2 < len(line) {
 				if _, err := hex.Decode(b[:], line[i+1:i+3]); err == nil {
-					c, i = b[0], i+2
+					c = b[0]
+					i += 2
 				}
 			}
 		}

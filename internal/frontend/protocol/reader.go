@@ -126,7 +126,8 @@ func (r *Reader) Next() (req Request, ok bool, err error) {
 				r.start++
 				continue
 			case c == '*':
-				r.framing, r.count = array, -1
+				r.framing = array
+				r.count = -1
 			case c >= '0' && c <= '9':
 				r.framing = native
 			default:
@@ -151,7 +152,10 @@ func (r *Reader) Next() (req Request, ok bool, err error) {
 		}
 		req = Request{Args: r.args[first:len(r.args):len(r.args)], RESP: r.framing != native}
 		r.start += r.pos
-		r.framing, r.pos, r.need, r.spans = between, 0, 0, r.spans[:0]
+		r.framing = between
+		r.pos = 0
+		r.need = 0
+		r.spans = r.spans[:0]
 		if len(req.Args) > 0 {
 			return req, true, nil
 		}
@@ -187,7 +191,8 @@ func (r *Reader) parseArray(b []byte) (bool, error) {
 		if n > int64(r.Limits.Args) {
 			return false, r.tooManyArgs()
 		}
-		r.count, r.pos = int(n), next
+		r.count = int(n)
+		r.pos = next
 	}
 	for len(r.spans) < r.count {
 		if r.pos == len(b) {

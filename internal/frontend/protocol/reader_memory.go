@@ -26,7 +26,8 @@ const (
 // SetAccount makes the Reader pay for its memory from account, and wait for it until
 // ctx ends. Call it before the first read.
 func (r *Reader) SetAccount(ctx context.Context, account *budget.Account) {
-	r.ctx, r.account = ctx, account
+	r.ctx = ctx
+	r.account = account
 }
 
 // Trim lets go of the memory that only speed calls for. Like Fill, it
@@ -70,7 +71,8 @@ func (r *Reader) makeRoom() error {
 
 // neededSize returns the size of buffer that the unfinished request calls for.
 func (r *Reader) neededSize() int {
-	held, size := r.Buffered(), len(r.buf)
+	held := r.Buffered()
+	size := len(r.buf)
 	switch {
 	case size == 0:
 		return minBuffer
@@ -104,9 +106,11 @@ func (r *Reader) resize(size int) {
 	if size != len(r.buf) {
 		buf := make([]byte, size)
 		copy(buf, r.buf[r.start:r.end])
-		r.buf, r.args = buf, nil
+		r.buf = buf
+		r.args = nil
 	} else if r.start > 0 {
 		copy(r.buf, r.buf[r.start:r.end])
 	}
-	r.start, r.end = 0, held
+	r.start = 0
+	r.end = held
 }

@@ -116,7 +116,8 @@ func (w *Writer) Probe(first byte) {
 		first = w.buf[0]
 	}
 	if first != 0 && !w.probed && w.err == nil {
-		w.probed, w.probe = true, first
+		w.probed = true
+		w.probe = first
 		_, w.err = w.dst.Write([]byte{first})
 	}
 }
@@ -237,10 +238,13 @@ func (w *Writer) List(fill func() error) error {
 		return errors.Join(err, w.Err())
 	}
 	start := len(w.buf)
-	w.listing, w.items, w.listFrom = true, 0, start
+	w.listing = true
+	w.items = 0
+	w.listFrom = start
 	err := fill()
 	counted := w.counting
-	w.listing, w.counting = false, false
+	w.listing = false
+	w.counting = false
 	switch {
 	case err != nil:
 		return err
@@ -275,7 +279,8 @@ func (w *Writer) item(b []byte) {
 	case w.hold > 0 && size > w.hold:
 		w.overflow = ErrReplyTooLarge
 	case w.hold > 0 && !w.tryGrow(size):
-		w.overflow, w.wanted = ErrNoMemory, size
+		w.overflow = ErrNoMemory
+		w.wanted = size
 	case w.hold > 0:
 		w.gather(b)
 	case w.listing && (size > 16*spillAt || !w.tryGrow(size)):

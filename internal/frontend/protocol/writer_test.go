@@ -33,7 +33,8 @@ func TestLongListIsStreamed(t *testing.T) {
 	w := NewWriter(&out)
 	w.Dialect = Redis
 	w.OK()
-	mark, most := w.Savepoint(), 0
+	mark := w.Savepoint()
+	most := 0
 	err := w.List(func() error {
 		for range 5000 {
 			w.Item([]byte(item))
@@ -47,7 +48,8 @@ func TestLongListIsStreamed(t *testing.T) {
 	if out.String() != "+OK\r\n*5000\r\n"+strings.Repeat("$1000\r\n"+item+"\r\n", 5000) {
 		t.Fatalf("wrong bytes: %.40q", &out)
 	}
-	if w.Rollback(mark); w.Err() == nil {
+	w.Rollback(mark)
+	if w.Err() == nil {
 		t.Fatal("took back what had been sent")
 	}
 }

@@ -63,7 +63,8 @@ func (b *backlog) read(p []byte, account *budget.Account) int {
 	if b.taken == len(first) {
 		account.Release(cap(first))
 		b.chunks[0] = nil
-		b.chunks, b.taken = b.chunks[1:], 0
+		b.chunks = b.chunks[1:]
+		b.taken = 0
 	}
 	return n
 }

@@ -29,7 +29,8 @@ func BenchmarkPipeline(b *testing.B) {
 			for _, arg := range args {
 				request = redcon.AppendBulkString(request, arg)
 			}
-			requests, replies := slices.Repeat(request, 16), make([]byte, 16*len(c[1]))
+			requests := slices.Repeat(request, 16)
+			replies := make([]byte, 16*len(c[1]))
 			b.ReportAllocs()
 			for i := 0; b.Loop(); i++ {
 				if i%16 == 0 {
@@ -134,7 +135,8 @@ func BenchmarkMassExpiry(b *testing.B) {
 		b.Run(strconv.Itoa(n), func(b *testing.B) {
 			var skew atomic.Int64
 			r := &rig{engine: engine.Options{Now: func() time.Time { return time.Now().Add(time.Duration(skew.Load())) }}}
-			p, deadline := r.start(b).resp(), strconv.FormatInt(time.Now().Add(time.Hour).Unix(), 10)
+			p := r.start(b).resp()
+			deadline := strconv.FormatInt(time.Now().Add(time.Hour).Unix(), 10)
 			for from := 0; from < n; from += 1000 {
 				requests := make([][]string, 1000)
 				for i := range requests {

@@ -117,9 +117,11 @@ func TestScansSeeAllThatStays(t *testing.T) {
 		{c.HScan(ctx, "m.h", 0, "*1", 0).Iterator(), n / 10, 2},
 		{c.ZScan(ctx, "m.z", 0, "", 50).Iterator(), n, 2},
 	} {
-		seen, i := map[string]int{}, -1
+		seen := map[string]int{}
+		i := -1
 		for name := range scan.it.Vals(ctx) {
-			if i++; i%scan.stride == 0 {
+			i++
+			if i%scan.stride == 0 {
 				seen[name]++
 				// Members that are still to come move to the front.
 				p.script(fmt.Sprintf("zset m.z m%07d %d => ok 0", n-1-i%n, -len(seen)))
@@ -139,7 +141,8 @@ func TestScansSeeAllThatStays(t *testing.T) {
 }
 
 func TestFailoverClientFollowsTheLeader(t *testing.T) {
-	a, b := start(t), start(t)
+	a := start(t)
+	b := start(t)
 	lead := func(leader *rig) {
 		for _, r := range []*rig{a, b} {
 			r.node.info.Store(&command.Info{Feed: "main", Leader: leader.addr})

@@ -55,7 +55,8 @@ func commaList(text string) []string {
 
 // compare sends the same pipelines to both peers, and compares what answer makes of the replies.
 func compare(t *testing.T, ours, theirs *peer, pipeline func(*rand.Rand) [][]string, answer func(*peer, []string) string) {
-	rng, rounds := rand.New(rand.NewPCG(*seed, 0)), *pipelines
+	rng := rand.New(rand.NewPCG(*seed, 0))
+	rounds := *pipelines
 	if testing.Short() {
 		rounds /= 10
 	}

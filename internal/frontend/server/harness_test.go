@@ -53,7 +53,8 @@ func (n *testNode) AdmitWrite() error {
 }
 
 func (n *testNode) Acknowledge(ctx context.Context, pos binlog.Position) error {
-	if n.acks.Add(1); n.acknowledge != nil {
+	n.acks.Add(1)
+	if n.acknowledge != nil {
 		return n.acknowledge(ctx, pos)
 	}
 	return nil
@@ -106,7 +107,8 @@ func start(t testing.TB) *rig { return new(rig).start(t) }
 
 func (r *rig) start(t testing.TB) *rig {
 	t.Helper()
-	if r.t = t; r.dir == "" {
+	r.t = t
+	if r.dir == "" {
 		r.dir = t.TempDir()
 	}
 	if r.Logger == nil {
@@ -126,7 +128,9 @@ func (r *rig) start(t testing.TB) *rig {
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error, 1)
 	go func() { done <- srv.Serve(ctx, ln) }()
-	r.addr, r.store, r.server = ln.Addr().String(), store, srv
+	r.addr = ln.Addr().String()
+	r.store = store
+	r.server = srv
 	r.stop = sync.OnceFunc(func() {
 		cancel()
 		if err := errors.Join(<-done, store.Close()); err != nil {

@@ -23,9 +23,11 @@ func TestBadInputCostsOnlyItsConnection(t *testing.T) {
 		"POST / HTTP/1.1\r\n\r\nFLUSHALL\r\n": "-ERR protocol error: this port does not speak HTTP",
 	} {
 		p := dial(t, r.addr, want[0] == '-')
-		good, reply := "4\nincr\n1\nn\n\n", "ok ..."
+		good := "4\nincr\n1\nn\n\n"
+		reply := "ok ..."
 		if want[0] == '-' {
-			good, reply = "INCR n\r\n", ":..."
+			good = "INCR n\r\n"
+			reply = ":..."
 		}
 		_, err := p.Write([]byte(good + input))
 		must(t, err)
@@ -41,7 +43,8 @@ func TestLargestValue(t *testing.T) {
 		t.Skip("moves 100 MB")
 	}
 	r := start(t)
-	p, value := r.native(), strings.Repeat("0123456789abcdef", command.MaxValue/16)
+	p := r.native()
+	value := strings.Repeat("0123456789abcdef", command.MaxValue/16)
 	if p.do("set", "k", value) != "ok 1" || p.do("get", "k") != "ok "+value {
 		t.Fatal("the value did not come back")
 	}
@@ -117,7 +120,8 @@ func TestClientThatNeverReadsIsDropped(t *testing.T) {
 // Most clients write all of a pipeline before they read. This one is larger than
 // the sockets' buffers in both directions.
 func TestHugePipelineDoesNotDeadlock(t *testing.T) {
-	p, value := start(t).resp(), strings.Repeat("v", 10_000)
+	p := start(t).resp()
+	value := strings.Repeat("v", 10_000)
 	requests := slices.Repeat([][]string{{"ECHO", value}}, 3000)
 	p.send(append(requests, words("PING"))...)
 	_, err := p.resp.Discard(len(requests) * len("$10000\r\n"+value+"\r\n"))
@@ -134,21 +138,27 @@ func TestLongListIsWhole(t *testing.T) {
 
 func TestStopFinishesWritesUnderWay(t *testing.T) {
 	r := new(rig)
-	entered, release := make(chan struct{}), make(chan struct{})
+	entered := make(chan struct{})
+	release := make(chan struct{})
 	r.node.acknowledge = func(ctx context.Context, _ binlog.Position) error {
 		close(entered)
 		<-release
 		return ctx.Err()
 	}
 	r.Grace = patience
-	writer, idle, waiter := r.start(t).native(), r.native(), r.native()
+	writer := r.start(t).native()
+	idle := r.native()
+	waiter := r.native()
 	idle.script("ping => ok")
 	waiter.send(words("ping"), words("catchup 0"))
 	waiter.expect("ping", "ok")
 	writer.send(words("set k v"))
 	<-entered
 	stopped := make(chan struct{})
-	go func() { r.stop(); close(stopped) }()
+	go func() {
+		r.stop()
+		close(stopped)
+	}()
 	idle.expectClosed()
 	waiter.expect("catchup", "error not caught up")
 	close(release)
@@ -159,7 +169,10 @@ func TestStopFinishesWritesUnderWay(t *testing.T) {
 
 func TestStopCutsOffWhatIsStuck(t *testing.T) {
 	r := &rig{Options: Options{Grace: 50 * time.Millisecond}}
-	r.node.acknowledge = func(ctx context.Context, _ binlog.Position) error { <-ctx.Done(); return ctx.Err() }
+	r.node.acknowledge = func(ctx context.Context, _ binlog.Position) error {
+		<-ctx.Done()
+		return ctx.Err()
+	}
 	r.start(t).native().send(words("set k " + strings.Repeat("v", 100_000)))
 	eventually(t, "the write waits", func() bool { return r.node.acks.Load() == 1 })
 	r.native().send(slices.Repeat([][]string{words("get k")}, 2000)...)

@@ -28,7 +28,8 @@ func startWithSmallBudget(t *testing.T, stallTimeout time.Duration) *rig {
 // checks the heap until all have been dropped or have nothing more to do, and
 // that other clients are served meanwhile.
 func expectWithinBudget(t *testing.T, r *rig, n int, request []byte) {
-	bystander, large := r.resp(), strings.Repeat("v", 20<<20)
+	bystander := r.resp()
+	large := strings.Repeat("v", 20<<20)
 	before := liveHeap()
 	var sent atomic.Int64
 	var senders sync.WaitGroup
@@ -100,7 +101,8 @@ func TestLargeRequestsAndRepliesTakeTurns(t *testing.T) {
 	value := strings.Repeat("v", size)
 	var clients sync.WaitGroup
 	for i := range 6 {
-		p, key := r.resp(), strconv.Itoa(i)
+		p := r.resp()
+		key := strconv.Itoa(i)
 		clients.Go(func() {
 			p.send([]string{"RPUSH", key, value, value})
 			p.expect("RPUSH", ":2")

@@ -96,7 +96,8 @@ func TestDeadlines(t *testing.T) {
 	now.Store(1_800_000_000_000)
 	r := new(rig)
 	r.engine.Now = func() time.Time { return time.UnixMilli(now.Load()) }
-	native, resp := r.start(t).native(), r.resp()
+	native := r.start(t).native()
+	resp := r.resp()
 	native.script(`
 		setx a 1 10 => ok 1
 		set a 2     => ok 1

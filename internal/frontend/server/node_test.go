@@ -49,7 +49,8 @@ func TestJet(t *testing.T) {
 		}
 		return []byte(strings.Join(args, "+")), err
 	}
-	p, other := r.start(t).native(), r.resp()
+	p := r.start(t).native()
+	other := r.resp()
 	p.script("jet verify now => more half")
 	p.send(words("ping")) // arrives during the wait
 	close(proceed)
@@ -87,7 +88,8 @@ func TestInfo(t *testing.T) {
 		Sinks:     []command.Link{{ID: "r2", Addr: "10.0.0.3:8888", Replica: true, State: "COPY", LastSeq: 7}},
 		Following: []command.Link{{ID: "main", Addr: "10.0.0.1:4222", State: "SYNC", LastSeq: 9, CopyCount: 5, SyncCount: 4}},
 	})
-	native, resp := r.native(), r.resp()
+	native := r.native()
+	resp := r.resp()
 	native.script("multi_set a 1 z 1 => ok 2\nversion => ok 1.2\ncompact => ok\ndbsize => ok ...")
 	for reply, wants := range map[string][]string{
 		native.do("info"): {

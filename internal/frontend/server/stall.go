@@ -72,7 +72,8 @@ func (c *conn) Read(p []byte) (int, error) {
 	if s.woken {
 		_ = c.SetReadDeadline(time.Time{})
 	}
-	s.reading, s.woken = false, false
+	s.reading = false
+	s.woken = false
 	return n, err
 }
 
@@ -81,7 +82,8 @@ func (c *conn) Write(p []byte) (written int, err error) {
 	s := &c.stall
 	for written < len(p) && err == nil {
 		s.mu.Lock()
-		s.writing, s.ticks = true, 0
+		s.writing = true
+		s.ticks = 0
 		watching := s.ahead != nil
 		s.mu.Unlock()
 
@@ -165,9 +167,11 @@ func (c *conn) checkStall() {
 
 // readAhead starts the goroutine that endReadAhead waits for. The lock is held.
 func (c *conn) readAhead(hungUp func()) {
-	s, done := &c.stall, make(chan struct{})
+	s := &c.stall
+	done := make(chan struct{})
 	ctx, cancel := context.WithCancel(c.life)
-	s.ahead, s.stopAhead = done, cancel
+	s.ahead = done
+	s.stopAhead = cancel
 	_ = c.SetReadDeadline(time.Time{})
 	go func() {
 		defer close(done)

@@ -39,7 +39,8 @@ func TestSteadyReadersOutliveStalledOnes(t *testing.T) {
 
 func TestSmallRequestsThatWriteMuchWaitForTheTurn(t *testing.T) {
 	r := start(t)
-	p, large := r.resp(), strings.Repeat("v", 300<<10)
+	p := r.resp()
+	large := strings.Repeat("v", 300<<10)
 	for _, key := range words("a b c") {
 		p.script("SET " + key + " " + large + " => +OK")
 	}
@@ -56,7 +57,9 @@ func TestSmallRequestsThatWriteMuchWaitForTheTurn(t *testing.T) {
 	}
 	for _, script := range scripts {
 		must(t, r.server.memory.BeginWrite(context.Background(), 0))
-		before, client, done := r.store.State().Position.Seq, r.resp(), make(chan struct{})
+		before := r.store.State().Position.Seq
+		client := r.resp()
+		done := make(chan struct{})
 		go func() {
 			defer close(done)
 			client.script(script)

@@ -22,13 +22,15 @@ func commitSizes(r *rig) (taken func() []uint64) {
 	r.node.acknowledge = func(_ context.Context, pos binlog.Position) error {
 		mu.Lock()
 		defer mu.Unlock()
-		sizes, last = append(sizes, pos.Seq-last), pos.Seq
+		sizes = append(sizes, pos.Seq-last)
+		last = pos.Seq
 		return nil
 	}
 	return func() (out []uint64) {
 		mu.Lock()
 		defer mu.Unlock()
-		out, sizes = sizes, nil
+		out = sizes
+		sizes = nil
 		return out
 	}
 }
@@ -64,7 +66,8 @@ func TestAnUnacknowledgedWriteIsNotReportedDone(t *testing.T) {
 
 func TestNodeRefusals(t *testing.T) {
 	r := start(t)
-	native, resp := r.native(), r.resp()
+	native := r.native()
+	resp := r.resp()
 	r.node.noWrites.Store(true)
 	native.script("set a 1 => client_error write to the master\nflushdb => client_error ...\nget a => not_found")
 	resp.script(`
@@ -85,7 +88,8 @@ func TestNodeRefusals(t *testing.T) {
 func TestBulkDeletesGoInSteps(t *testing.T) {
 	r := new(rig)
 	sizes := commitSizes(r)
-	native, resp := r.start(t).native(), r.resp()
+	native := r.start(t).native()
+	resp := r.resp()
 	const n = 2500
 	for _, c := range []struct {
 		on           *peer
@@ -196,7 +200,8 @@ func TestReadersSeeWholeTransactions(t *testing.T) {
 		})
 	}
 	defer wg.Wait()
-	reader, last := r.resp(), strconv.Quote(strconv.Itoa(writers*rounds))
+	reader := r.resp()
+	last := strconv.Quote(strconv.Itoa(writers * rounds))
 	eventually(t, "every increment shows", func() bool {
 		a, b, _ := strings.Cut(strings.Trim(reader.do("MGET", "a", "b"), "[]"), " ")
 		if a != b {

@@ -16,7 +16,8 @@ var counter = kv("n")
 func foldingPair(t *testing.T) (a, b *master) {
 	t.Parallel()
 	m := newWorld(t, 2).masters
-	m[0].peers, m[1].peers = []int{1}, []int{0}
+	m[0].peers = []int{1}
+	m[1].peers = []int{0}
 	meet(m...)
 	return m[0], m[1]
 }
@@ -87,7 +88,10 @@ func TestAFoldChangesNothingThatAConcurrentCommandDoes(t *testing.T) {
 		"set":    {func(b *master) { b.set("n", "100") }, "110"},
 		"delete": {func(b *master) { b.del("n") }, "10"},
 		"fold":   {func(b *master) { b.incr(counter, 100) }, "117"},
-		"expiry": {func(b *master) { b.nanos.Add(int64(time.Hour / 2)); b.incr(counter, 100) }, "100"},
+		"expiry": {func(b *master) {
+			b.nanos.Add(int64(time.Hour / 2))
+			b.incr(counter, 100)
+		}, "100"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			a, b := foldingPair(t)

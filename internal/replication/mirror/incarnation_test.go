@@ -61,7 +61,8 @@ func TestACounterSurvivesAFolderPutBackFromASnapshot(t *testing.T) {
 		}
 		return row
 	}
-	folder, snapshot := t.TempDir(), t.TempDir()
+	folder := t.TempDir()
+	snapshot := t.TempDir()
 	count(folder, 5)
 	if err := os.CopyFS(snapshot, os.DirFS(folder)); err != nil {
 		t.Fatal(err)

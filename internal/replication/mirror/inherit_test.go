@@ -12,7 +12,8 @@ import (
 func TestTheGraceGuardHoldsWithoutTheOldMastersLinks(t *testing.T) {
 	t.Parallel()
 	masters := newWorld(t, 2).masters
-	promoted, peer := masters[0], masters[1]
+	promoted := masters[0]
+	peer := masters[1]
 	promoted.set("k", "v")
 	promoted.write(func(tx *engine.Tx) { mirror.InheritUnknown(tx) })
 	promoted.pass(grace / 2)
@@ -22,7 +23,8 @@ func TestTheGraceGuardHoldsWithoutTheOldMastersLinks(t *testing.T) {
 func TestAReplicaThatNeverLearntItsLinksIsFilledFirst(t *testing.T) {
 	t.Parallel()
 	masters := newWorld(t, 2).masters
-	promoted, peer := masters[0], masters[1]
+	promoted := masters[0]
+	peer := masters[1]
 	promoted.set("0", "v")
 	for i := range 2 * chunkRows {
 		peer.set(fmt.Sprint(i), "v")

@@ -142,7 +142,8 @@ func (l *Link) Scan(_ context.Context, after binlog.Key, visit func(binlog.Row) 
 func (l *Link) AllowNextCopy(replace bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.order = mergeOrder; replace {
+	l.order = mergeOrder
+	if replace {
 		l.order = replaceOrder
 	}
 }
@@ -210,7 +211,9 @@ func (l *Link) apply(b binlog.Batch) (replaced bool, err error) {
 // mergeStep is one write of a merge. The link's progress moves only with the last:
 // merging the earlier steps again after a crash changes nothing.
 func (l *Link) mergeStep(merge *batchMerge) (done bool, err error) {
-	b, next, p := merge.batch, *merge, l.progress
+	b := merge.batch
+	next := *merge
+	p := l.progress
 	filling := false
 	_, err = l.store.Write(func(tx *engine.Tx) (err error) {
 		if b.Reset {

@@ -55,7 +55,8 @@ func TestConflictsAreCountedOnBothSides(t *testing.T) {
 	meet(a, b)
 	a.set("k", "knowing")
 	meet(a, b)
-	if a.restart(false); a.conflicts() != 1 || b.conflicts() != 1 {
+	a.restart(false)
+	if a.conflicts() != 1 || b.conflicts() != 1 {
 		t.Errorf("%d and %d conflicts, want 1 and 1", a.conflicts(), b.conflicts())
 	}
 }
@@ -64,7 +65,8 @@ func TestConflictsAreCountedInAFirstCopy(t *testing.T) {
 	m := newWorld(t, 2).masters
 	m[0].set("k", "a")
 	m[1].set("k", "b")
-	if meet(m...); m[0].conflicts() != 1 {
+	meet(m...)
+	if m[0].conflicts() != 1 {
 		t.Errorf("%d conflicts, want 1", m[0].conflicts())
 	}
 }
@@ -75,7 +77,8 @@ func TestAWriteThatComesTwoWaysIsNoConflict(t *testing.T) {
 	b.pull(a)
 	c.pull(b)
 	c.set("k", "c")
-	if meet(c, a, b); a.conflicts()+b.conflicts()+c.conflicts() != 0 {
+	meet(c, a, b)
+	if a.conflicts()+b.conflicts()+c.conflicts() != 0 {
 		t.Errorf("%d, %d and %d conflicts, want none", a.conflicts(), b.conflicts(), c.conflicts())
 	}
 }
@@ -128,7 +131,8 @@ func TestExpiryWaitsOutTheGrace(t *testing.T) {
 		age(a, b)
 	}
 	for _, m := range []*master{a, b} {
-		if m.want(kv("renewed"), "v"); len(m.rows(nil, true, 9)) != 1 {
+		m.want(kv("renewed"), "v")
+		if len(m.rows(nil, true, 9)) != 1 {
 			t.Errorf("master %d still holds %+v", m.id, m.rows(nil, true, 9))
 		}
 	}

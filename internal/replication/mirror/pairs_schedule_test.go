@@ -31,9 +31,12 @@ const (
 // run runs all the pairs side by side, on two mirrors and on a single server.
 func (s schedule) run(t *testing.T, pairs []*pair) {
 	w := newWorld(t, 2)
-	a, b := w.masters[0], w.masters[1]
+	a := w.masters[0]
+	b := w.masters[1]
 	meet(a, b)
-	onA, onB, single := w.connect(a.store), w.connect(b.store), w.connect(w.singleServer())
+	onA := w.connect(a.store)
+	onB := w.connect(b.store)
+	single := w.connect(w.singleServer())
 	moveClockTo := func(second time.Duration) { w.nanos.Store(single.began.Add(second * time.Second).UnixNano()) }
 
 	for _, p := range pairs {
@@ -64,7 +67,8 @@ func (s schedule) run(t *testing.T, pairs []*pair) {
 	moveClockTo(firstSecond)
 	for i, did := range onA.play(pairs, func(p *pair) move { return p.first }) {
 		p := pairs[i]
-		p.firstSaw, p.firstBecame = did.saw, did.became
+		p.firstSaw = did.saw
+		p.firstBecame = did.became
 		single.send(p.first.command, p.name+inOrder)
 		single.send(p.firstBecame, p.name+writesInOrder)
 	}
@@ -73,7 +77,8 @@ func (s schedule) run(t *testing.T, pairs []*pair) {
 	moveClockTo(secondSecond)
 	for i, did := range onB.play(pairs, func(p *pair) move { return p.second }) {
 		p := pairs[i]
-		p.secondSaw, p.secondBecame = did.saw, did.became
+		p.secondSaw = did.saw
+		p.secondBecame = did.became
 		single.send(p.second.command, p.name+inOrder)
 		single.send(p.secondBecame, p.name+writesInOrder)
 		single.send(p.second.command+";"+p.first.command, p.name+reversed)
@@ -111,7 +116,8 @@ func (c *client) play(pairs []*pair, pick func(*pair) move) []effect {
 	}
 	c.flush()
 	for i, p := range pairs {
-		m, after := pick(p), c.outcome(p.key(p.name))
+		m := pick(p)
+		after := c.outcome(p.key(p.name))
 		if m.becomes == "" {
 			effects[i].became = m.command
 		} else if after != effects[i].saw {

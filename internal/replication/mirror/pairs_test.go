@@ -196,7 +196,8 @@ func documentedExceptions(t *testing.T) (names []string) {
 }
 
 func TestTheManualListsExactlyTheExceptions(t *testing.T) {
-	got, want := documentedExceptions(t), slices.Sorted(maps.Keys(exceptions))
+	got := documentedExceptions(t)
+	want := slices.Sorted(maps.Keys(exceptions))
 	if !slices.Equal(got, want) {
 		t.Errorf("the manual lists %q, want %q", got, want)
 	}
@@ -208,7 +209,8 @@ func TestConcurrentCommandsEndAsOneOfTheirOrders(t *testing.T) {
 			t.Parallel()
 			pairs := allPairs()
 			s.run(t, pairs)
-			used, wrong := map[string]int{}, 0
+			used := map[string]int{}
+			wrong := 0
 			for _, p := range pairs {
 				if fault := p.judge(used); fault != "" {
 					wrong++

@@ -35,15 +35,20 @@ type progress struct {
 func (p *progress) open(b binlog.Batch, o order, caughtUp int64, now time.Time) {
 	if b.Checkpoint.Dataset != p.at.Dataset {
 		// The order to replace was not for the rows of a peer that has been wiped since.
-		p.parted, p.replacing, p.rewound = caughtUp, false, false
+		p.parted = caughtUp
+		p.replacing = false
+		p.rewound = false
 	} else if p.at.Position != (binlog.Position{}) && !b.History.Contains(p.at.Position, b.Checkpoint.Position) {
 		p.rewound = true
 	}
 	if p.at.Complete() {
 		p.parted = caughtUp
 	}
-	if p.caughtUp = cmp.Or(caughtUp, now.UnixMilli()); o != noOrder {
-		p.caughtUp, p.replacing, p.rewound = now.UnixMilli(), o == replaceOrder, false
+	p.caughtUp = cmp.Or(caughtUp, now.UnixMilli())
+	if o != noOrder {
+		p.caughtUp = now.UnixMilli()
+		p.replacing = o == replaceOrder
+		p.rewound = false
 	}
 }
 
@@ -59,7 +64,8 @@ func (p *progress) finish(tx *engine.Tx, name string, b binlog.Batch, conflicts 
 	p.at = b.Checkpoint
 	p.own = tx.Position()
 	if b.Synced {
-		p.replacing, p.rewound = false, false
+		p.replacing = false
+		p.rewound = false
 	}
 	p.save(tx, name, b.Reset)
 }
@@ -122,7 +128,8 @@ func (p progress) save(tx *engine.Tx, name string, timed bool) {
 		note = binary.BigEndian.AppendUint64(note, n)
 	}
 	note, _ = p.at.AppendBinary(codec.AppendBool(codec.AppendBool(note, p.replacing), p.rewound))
-	if tx.SetLocalMeta(linkNote(name), note); timed {
+	tx.SetLocalMeta(linkNote(name), note)
+	if timed {
 		tx.SetLocalMeta(peerNote(p.at.Dataset), binary.BigEndian.AppendUint64(nil, uint64(p.caughtUp)))
 	}
 }

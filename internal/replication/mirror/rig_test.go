@@ -112,7 +112,10 @@ func (m *master) open() {
 	var err error
 	m.store, err = engine.Open(m.dir, engine.Options{Now: m.now, TombstoneGrace: grace, Retention: 16 << 10, Store: leveldb.Options{
 		WriteBuffer: 4 << 20,
-		WrapFiles:   func(files storage.Storage) storage.Storage { files.Close(); return m.disk },
+		WrapFiles: func(files storage.Storage) storage.Storage {
+			files.Close()
+			return m.disk
+		},
 	}})
 	m.must(err)
 	_, err = m.store.Lead(engine.LeadOptions{Mirrored: true})
@@ -155,12 +158,18 @@ func (m *master) restart(crash bool) {
 func (m *master) write(fn func(*engine.Tx)) {
 	m.t.Helper()
 	m.nanos.Add(int64(time.Millisecond))
-	_, err := m.store.Write(func(tx *engine.Tx) error { fn(tx); return nil })
+	_, err := m.store.Write(func(tx *engine.Tx) error {
+		fn(tx)
+		return nil
+	})
 	m.must(err)
 }
 
 func (m *master) read(fn func(*engine.View)) {
-	m.must(m.store.Read(func(v *engine.View) error { fn(v); return nil }))
+	m.must(m.store.Read(func(v *engine.View) error {
+		fn(v)
+		return nil
+	}))
 }
 
 // rows returns the first rows above after.
@@ -232,14 +241,17 @@ func (l *link) step() (moved bool, err error) {
 	}
 	records, err := l.from.store.ReadLog(at.Position, limit)
 	if l.gap || at.Position == (binlog.Position{}) || at.Dataset != peer.Dataset || errors.Is(err, engine.ErrTrimmed) {
-		b.Reset, b.History, records = true, peer.History, nil
+		b.Reset = true
+		b.History = peer.History
+		records = nil
 		at = binlog.Checkpoint{Dataset: peer.Dataset, Position: peer.Position, Mirrored: peer.Mirrored}
 	}
 	for _, record := range records {
 		c, err := binlog.ParseCommit(record)
 		l.to.must(err)
 		c.Changes = slices.DeleteFunc(c.Changes, func(c binlog.Change) bool { return c.Row.Key.Compare(at.Cursor) > 0 })
-		b.Commits, at.Position = append(b.Commits, c), c.End
+		b.Commits = append(b.Commits, c)
+		at.Position = c.End
 	}
 	if !at.Complete() {
 		span := binlog.Span{After: at.Cursor, Through: binlog.EndKey(), Rows: l.from.rows(at.Cursor, true, chunkRows)}
@@ -252,7 +264,8 @@ func (l *link) step() (moved bool, err error) {
 	}
 	b.Checkpoint = at
 	if err = l.Apply(l.to.t.Context(), b); err == nil && b.Reset {
-		l.gap, l.copies = false, l.copies+1
+		l.gap = false
+		l.copies++
 	}
 	return true, err
 }

@@ -57,7 +57,9 @@ func simulate(t *testing.T, seed int) {
 	}
 	for i, n := 0, len(s.masters); i < n; i++ {
 		for j := range n {
-			chain, ring, mesh := i-j == 1 || j-i == 1, j == (i+1)%n, i != j
+			chain := i-j == 1 || j-i == 1
+			ring := j == (i+1)%n
+			mesh := i != j
 			if [...]bool{chain, ring, mesh}[seed/4%3] {
 				s.edges = append(s.edges, [2]int{i, j})
 				s.masters[i].peers = append(s.masters[i].peers, j)
@@ -129,7 +131,8 @@ func (s *simulation) era() {
 }
 
 func (s *simulation) act() {
-	m, edge := s.masters[s.rng.IntN(len(s.masters))], s.edges[s.rng.IntN(len(s.edges))]
+	m := s.masters[s.rng.IntN(len(s.masters))]
+	edge := s.edges[s.rng.IntN(len(s.edges))]
 	switch n := s.rng.IntN(200); {
 	case n < 110:
 		s.command(m)
@@ -166,7 +169,8 @@ func (s *simulation) key(kind string, few int) binlog.Key {
 }
 
 func (s *simulation) count(m *master) {
-	key, by := s.key("counter", 2), s.rng.Int64N(20)-5
+	key := s.key("counter", 2)
+	by := s.rng.Int64N(20) - 5
 	m.incr(key, by)
 	s.sums[string(key)] += by
 	// Only a fold gives these rows a base value.
@@ -175,12 +179,15 @@ func (s *simulation) count(m *master) {
 
 func (s *simulation) command(m *master) {
 	s.serial++
-	value, queue, coin := []byte(strconv.Itoa(s.serial)), []byte{'q', byte('0' + s.rng.IntN(2))}, s.rng.IntN(2) == 0
+	value := []byte(strconv.Itoa(s.serial))
+	queue := []byte{'q', byte('0' + s.rng.IntN(2))}
+	coin := s.rng.IntN(2) == 0
 	switch s.rng.IntN(6) {
 	case 0:
 		s.count(m)
 	case 1:
-		key, wrote := s.key("plain", 12), true
+		key := s.key("plain", 12)
+		wrote := true
 		m.write(func(tx *engine.Tx) {
 			if coin {
 				tx.Set(key, value)
@@ -200,7 +207,10 @@ func (s *simulation) command(m *master) {
 	case 3:
 		m.write(func(tx *engine.Tx) {
 			var item binlog.Row
-			tx.ScanQueue(queue, 0, coin, func(row binlog.Row) bool { item = row.Clone(); return false })
+			tx.ScanQueue(queue, 0, coin, func(row binlog.Row) bool {
+				item = row.Clone()
+				return false
+			})
 			if item.Key != nil && s.serial%4 == 0 {
 				tx.Set(item.Key, item.Value)
 			} else if item.Key != nil {
@@ -243,14 +253,16 @@ func (s *simulation) check(m *master) {
 	for key, winner := range s.winners {
 		m.want(binlog.Key(key), string(winner.Value))
 	}
-	containers, queued := map[string][]binlog.Row{}, 0
+	containers := map[string][]binlog.Row{}
+	queued := 0
 	for _, row := range rows {
 		if t := row.Key.Type(); t != binlog.KV {
 			prefix := string(binlog.Prefix(t, row.Key.Name()))
 			containers[prefix] = append(containers[prefix], row)
 		}
 		if row.Key.Type() == binlog.Queue {
-			if queued++; !s.items[string(row.Value)] {
+			queued++
+			if !s.items[string(row.Value)] {
 				s.t.Fatalf("master %d holds item %s, which was popped", m.id, row.Value)
 			}
 		}
@@ -265,7 +277,8 @@ func (s *simulation) check(m *master) {
 
 // checkDerived compares a container's size, and its own order, with its rows.
 func (s *simulation) checkDerived(v *engine.View, rows []binlog.Row) {
-	kind, name := rows[0].Key.Type(), rows[0].Key.Name()
+	kind := rows[0].Key.Type()
+	name := rows[0].Key.Name()
 	var got, want []string
 	for _, row := range rows {
 		want = append(want, fmt.Sprintf("%q %s", row.Key.Field(), row.Visible()))

@@ -74,7 +74,10 @@ func (c *Comparison) Run(ctx context.Context) error {
 	walker := c.Source
 	walker.Live = true
 	walker.Scan = func(_ context.Context, after binlog.Key, visit func(binlog.Row) bool) error {
-		return c.Store.Read(func(v *engine.View) error { v.ScanIntactRows(after, visit); return nil })
+		return c.Store.Read(func(v *engine.View) error {
+			v.ScanIntactRows(after, visit)
+			return nil
+		})
 	}
 	var stop error
 	err := walker.Run(ctx, nil, func(ch chunk.Chunk) bool {
@@ -97,7 +100,8 @@ func (c *Comparison) Run(ctx context.Context) error {
 
 // gather notes the keys at which the store is not as the source's span.
 func (c *Comparison) gather(v *engine.View, span binlog.Span) {
-	group, theirs := suspects{after: slices.Clone(span.After)}, span.Rows
+	group := suspects{after: slices.Clone(span.After)}
+	theirs := span.Rows
 	add := func(key binlog.Key, there uint64) {
 		group.rows, c.size = append(group.rows, suspect{key: slices.Clone(key), there: there}), c.size+len(key)+40
 	}
@@ -128,8 +132,14 @@ func (c *Comparison) gather(v *engine.View, span binlog.Span) {
 
 // try takes the other three readings, and reports the suspects that are left.
 func (c *Comparison) try(ctx context.Context) error {
-	defer func() { c.ranges, c.size = nil, 0 }()
-	err := c.sift(ctx, func(s *suspect, here uint64) bool { s.here = here; return here != s.there })
+	defer func() {
+		c.ranges = nil
+		c.size = 0
+	}()
+	err := c.sift(ctx, func(s *suspect, here uint64) bool {
+		s.here = here
+		return here != s.there
+	})
 	if err != nil || len(c.ranges) == 0 {
 		return err
 	}
@@ -138,7 +148,8 @@ func (c *Comparison) try(ctx context.Context) error {
 	}
 	// Under another name, or the source would drop the walk's own request.
 	fetcher := c.Source
-	fetcher.Live, fetcher.Sink = true, fetcher.Sink+" again"
+	fetcher.Live = true
+	fetcher.Sink = fetcher.Sink + " again"
 	for i, group := range c.ranges {
 		there := map[string]uint64{}
 		err := fetcher.Fetch(ctx, group.after, group.rows[len(group.rows)-1].key, func(row binlog.Row) { there[string(row.Key)] = fingerprint(row) })

@@ -98,7 +98,8 @@ func (e *entry) place(key string, open []entry) error {
 	}
 	for _, section := range slices.Backward(open) {
 		if path := join(section.path, key); known(path) {
-			e.path, e.known = path, true
+			e.path = path
+			e.known = true
 			return nil
 		}
 	}

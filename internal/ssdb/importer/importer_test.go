@@ -32,7 +32,8 @@ func must[T any](v T, err error) T {
 // recorded unpacks a real SSDB's work folder, whose newest writes are only in
 // its journal.
 func recorded(t *testing.T) string {
-	dir, file := t.TempDir(), must(os.Open("testdata/datadir.tar.gz"))
+	dir := t.TempDir()
+	file := must(os.Open("testdata/datadir.tar.gz"))
 	defer file.Close()
 	archive := tar.NewReader(must(gzip.NewReader(file)))
 	for h, err := archive.Next(); err == nil; h, err = archive.Next() {
@@ -65,7 +66,8 @@ func imported(t *testing.T, dir string) testkit.Contents {
 }
 
 func TestRecordedSSDB(t *testing.T) {
-	folder, want := recorded(t), testkit.RecordedContents(t, "testdata/datadir.json")
+	folder := recorded(t)
+	want := testkit.RecordedContents(t, "testdata/datadir.json")
 	before := files(folder)
 	for _, from := range []string{folder, filepath.Join(folder, "data")} {
 		o := Options{Format: SSDB, Folder: from, Dir: t.TempDir()}
@@ -84,7 +86,8 @@ func TestRecordedSSDB(t *testing.T) {
 }
 
 func plainLevelDB(t *testing.T, prefix string, n int) (string, testkit.Contents) {
-	dir, want := t.TempDir(), testkit.Contents{Keys: map[string]string{}}
+	dir := t.TempDir()
+	want := testkit.Contents{Keys: map[string]string{}}
 	db := must(leveldb.OpenFile(dir, nil))
 	defer db.Close()
 	for i := range n {
@@ -126,7 +129,8 @@ func TestInterruptedImport(t *testing.T) {
 }
 
 func TestRefusals(t *testing.T) {
-	ssdb, full := recorded(t), t.TempDir()
+	ssdb := recorded(t)
+	full := t.TempDir()
 	plain, _ := plainLevelDB(t, "user:", 3)
 	busy, _ := plainLevelDB(t, "", 3)
 	defer must(leveldb.OpenFile(busy, nil)).Close()
@@ -179,7 +183,8 @@ func TestRealSSDB(t *testing.T) {
 	for i := range 300 {
 		testkit.MustDo(t, client, "setx", strings.Repeat("\xff", i%255)+"t", "v", "1000")
 	}
-	want, o := testkit.ServedContents(t, client), Options{SSDB, ssdb.Dir, t.TempDir(), nil}
+	want := testkit.ServedContents(t, client)
+	o := Options{SSDB, ssdb.Dir, t.TempDir(), nil}
 	if _, err := Run(t.Context(), o); !errors.Is(err, ldbread.ErrInUse) {
 		t.Fatalf("import from a running SSDB: %v", err)
 	}

@@ -80,7 +80,8 @@ func TestWarningsAreBoundedAndOutlastAnInterruption(t *testing.T) {
 	items := slices.Repeat([]string{"item"}, stepRows+2)
 	testkit.SSDBQueue{Items: items, Back: stepRows, Size: stepRows + 1}.AddTo(stored, "q")
 	stored["h\x09cut"] = ""
-	folder, dir := testkit.SSDBFolder(t, stored), t.TempDir()
+	folder := testkit.SSDBFolder(t, stored)
+	dir := t.TempDir()
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	if _, err := Run(ctx, Options{SSDB, folder, dir, func(Counts, float64) { cancel() }}); err == nil {

@@ -59,7 +59,8 @@ func (s *source) close() {
 }
 
 func (s *source) done() float64 {
-	from, limit := []byte{'h'}, []byte{'t'}
+	from := []byte{'h'}
+	limit := []byte{'t'}
 	if s.format == LevelDB {
 		from, limit = nil, bytes.Repeat([]byte{0xff}, 64)
 	}
@@ -91,7 +92,8 @@ func (s *source) step() (rows []binlog.Row, last bool, err error) {
 func (s *source) next() (bool, error) {
 	for ; len(s.parts) > 0; s.parts = s.parts[1:] {
 		if s.keys == nil {
-			from, limit := s.parts[0][0], s.parts[0][1]
+			from := s.parts[0][0]
+			limit := s.parts[0][1]
 			if bytes.Compare(s.cursor, from) > 0 {
 				from = bytes.Clone(s.cursor)
 			}

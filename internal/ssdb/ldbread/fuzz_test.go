@@ -156,7 +156,10 @@ func FuzzOpen(f *testing.F) {
 	dir := f.TempDir()
 	f.Fuzz(func(t *testing.T, edit, batch, tail, table []byte) {
 		s := seed
-		s.edit, s.batch, s.tail, s.table = edit, batch, tail, table
+		s.edit = edit
+		s.batch = batch
+		s.tail = tail
+		s.table = table
 		rows, err := s.read(t, dir)
 		for i := 2; err == nil && i < len(rows); i += 2 {
 			if rows[i-2] >= rows[i] {

@@ -104,14 +104,16 @@ func (it *Iterator) Next() bool {
 		}
 		if it.stepTables && it.stepJournal {
 			order := bytes.Compare(it.tables.Key(), it.journal.Key())
-			it.stepTables, it.stepJournal = order <= 0, order >= 0
+			it.stepTables = order <= 0
+			it.stepJournal = order >= 0
 		}
 		if !it.stepJournal {
 			it.Key, it.Value = it.tables.Key(), it.tables.Value()
 			return true
 		}
 		if v := it.journal.Value(); len(v) > 0 {
-			it.Key, it.Value = it.journal.Key(), v[1:]
+			it.Key = it.journal.Key()
+			it.Value = v[1:]
 			return true
 		}
 	}

@@ -89,7 +89,8 @@ func TestCheckThatWasCutShortIsDoneAgain(t *testing.T) {
 func TestCutThatTheSameSSDBOutlivesCostsOnlyASample(t *testing.T) {
 	f, r := pastTheSample(t)
 	for range 2 {
-		attached, pages := f.timesAttached(), 0
+		attached := f.timesAttached()
+		pages := 0
 		f.with(func() {
 			f.cutStream()
 			f.run(words("set z during")...)
@@ -101,7 +102,8 @@ func TestCutThatTheSameSSDBOutlivesCostsOnlyASample(t *testing.T) {
 		})
 		s := r.nextVerdict(f, attached)
 		f.with(func() {
-			if f.reading = nil; s.State != Sync || pages != 1 {
+			f.reading = nil
+			if s.State != Sync || pages != 1 {
 				t.Errorf("read %d pages of keys, and got %+v", pages, s)
 			}
 		})

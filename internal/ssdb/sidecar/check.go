@@ -36,7 +36,8 @@ type Observer struct {
 }
 
 func (c *check) differs(key binlog.Key, how string) {
-	if c.report.Different++; c.report.First.Key == nil {
+	c.report.Different++
+	if c.report.First.Key == nil {
 		c.report.First = Difference{key, how}
 	}
 	if c.observer.OnDifference != nil {
@@ -133,7 +134,8 @@ func (c *check) settle() error {
 				c.link.unbroken = true
 			}
 			r.unchecked, r.Checked = false, len(r.probes) == 0
-			r.Complete, c.link.sampled = r.Complete || r.Checked, r.Addr == f.upstream.Addr
+			r.Complete = r.Complete || r.Checked
+			c.link.sampled = r.Addr == f.upstream.Addr
 			return nil
 		})
 	})
@@ -167,7 +169,8 @@ func (c *check) all() error {
 		if err := part(); err != nil {
 			return err
 		}
-		if c.tell(); c.observer.Progress != nil {
+		c.tell()
+		if c.observer.Progress != nil {
 			c.observer.Progress(float64(i+1) / float64(len(parts)))
 		}
 	}
@@ -200,7 +203,8 @@ func (c *check) theirNames(list, after string) (names []string, through string, 
 		}
 		return nil
 	})
-	if through = lastName; len(names) == pageNames {
+	through = lastName
+	if len(names) == pageNames {
 		through = names[pageNames-1]
 	}
 	return names, through, err
@@ -215,7 +219,8 @@ func (c *check) withOurNames(t binlog.Type, names []string, after, through strin
 	err := c.f.eng.Read(func(v *engine.View) error {
 		v.ScanNames(t, engine.Range{From: engine.Above([]byte(after)), Below: engine.Above([]byte(through))}, func(name []byte, _ int64) bool {
 			names = append(names, string(name))
-			if n++; n == 2*pageNames {
+			n++
+			if n == 2*pageNames {
 				through = string(name)
 			}
 			return n < 2*pageNames

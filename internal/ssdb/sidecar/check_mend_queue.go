@@ -11,7 +11,8 @@ import (
 
 // mendQueue stores a probe's fixes and, once it is done, pops what SSDB has.
 func (c *check) mendQueue(p *probe) error {
-	f, name := c.f, []byte(p.name)
+	f := c.f
+	name := []byte(p.name)
 	if !p.mends {
 		return nil
 	}
@@ -32,10 +33,14 @@ func (c *check) mendQueue(p *probe) error {
 	if !p.done() {
 		return nil
 	}
-	keep, guessed := p.shape.span(), p.guessed || f.r.isGuessed(name) && !p.pushed
+	keep := p.shape.span()
+	guessed := p.guessed || f.r.isGuessed(name) && !p.pushed
 	for {
 		var ours span
-		if err := f.eng.ReadLatest(func(v *engine.View) error { ours, _ = ends(v, name); return nil }); err != nil {
+		if err := f.eng.ReadLatest(func(v *engine.View) error {
+			ours, _ = ends(v, name)
+			return nil
+		}); err != nil {
 			return err
 		}
 		extra := without([]span{ours}, keep)
@@ -46,7 +51,8 @@ func (c *check) mendQueue(p *probe) error {
 			f.r.setGuessed(name, guessed)
 			guessed = f.r.isGuessed(name)
 			for _, s := range extra {
-				after, through := format.ItemKey(name, uint64(s.first-1)), format.ItemKey(name, uint64(s.last))
+				after := format.ItemKey(name, uint64(s.first-1))
+				through := format.ItemKey(name, uint64(s.last))
 				if s.first <= keep.last || keep.len() == 0 {
 					for _, key := range keysAfter(&tx.View, after, through) {
 						tx.Remove(binlog.OpQPopFront, key)

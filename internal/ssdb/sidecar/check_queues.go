@@ -79,7 +79,8 @@ func itemsOf(v *engine.View, name string) itemReader {
 	return func(within span, each func(int64, []byte) bool) error {
 		ours, _ := ends(v, []byte(name))
 		if within = within.and(ours); within.len() > 0 {
-			after, through := format.ItemKey([]byte(name), uint64(within.first-1)), format.ItemKey([]byte(name), uint64(within.last))
+			after := format.ItemKey([]byte(name), uint64(within.first-1))
+			through := format.ItemKey([]byte(name), uint64(within.last))
 			v.ScanRows(after, through, false, func(row binlog.Row) bool { return each(int64(row.Key.Index()), row.Value) })
 		}
 		return v.Err()
@@ -153,7 +154,9 @@ func (c *check) planRound() (plans []plan, err error) {
 
 // readRound sends the reads with info between them, which gives their windows.
 func (c *check) readRound(plans []plan) error {
-	requests, reads, shared := [][]string{infoRequest}, []*read{nil}, 0
+	requests := [][]string{infoRequest}
+	reads := []*read{nil}
+	shared := 0
 	for _, plan := range plans {
 		for _, r := range plan.all {
 			request := []string{"qsize", plan.probe.name}
@@ -161,7 +164,8 @@ func (c *check) readRound(plans []plan) error {
 				request = []string{"qslice", plan.probe.name, strconv.FormatInt(r.offset, 10), strconv.FormatInt(r.offset+r.count-1, 10)}
 			}
 			requests, reads = append(requests, request), append(reads, r)
-			if shared++; plan.probe.rounds > 0 || shared == coarseReads {
+			shared++
+			if plan.probe.rounds > 0 || shared == coarseReads {
 				requests, reads, shared = append(requests, infoRequest), append(reads, nil), 0
 			}
 		}
@@ -180,7 +184,8 @@ func (c *check) readRound(plans []plan) error {
 			for _, r := range open {
 				r.at = window{from, to}
 			}
-			from, open = to, open[:0]
+			from = to
+			open = open[:0]
 			return nil
 		case r.count > 0:
 			for _, item := range answer {
@@ -218,7 +223,8 @@ func (c *check) judgeRound(plans []plan) error {
 }
 
 func (c *check) judgePlan(plan plan) error {
-	r, p := c.f.r, plan.probe
+	r := c.f.r
+	p := plan.probe
 	swept := p.inspection.sweeping
 	if err := p.inspect(plan.all); err != nil {
 		return err
@@ -244,7 +250,8 @@ func (c *check) judgePlan(plan plan) error {
 	}
 	if p.done() || gaveUp || c.sample && !p.mends && p.sized {
 		delete(r.probes, p.name)
-		if c.report.Rows += max(p.shape.size, 0); p.mends == c.mends && p.wrong > 0 {
+		c.report.Rows += max(p.shape.size, 0)
+		if p.mends == c.mends && p.wrong > 0 {
 			c.differs(format.ItemKey([]byte(p.name), uint64(p.shape.span().first)), fmt.Sprintf("%d of the queue's items differ", p.wrong))
 		}
 	}

@@ -24,7 +24,8 @@ func (c *check) recent() error {
 			queues[string(row.Key.Name())] = true
 			return nil
 		}
-		if c.suspect(row.Key, len(row.Value)); row.Deadline != 0 && !c.native {
+		c.suspect(row.Key, len(row.Value))
+		if row.Deadline != 0 && !c.native {
 			c.suspectDeadline(row.Key.Field())
 		}
 		return c.judgeIfMany()

@@ -69,12 +69,15 @@ func (p *page) fill(v *engine.View) {
 		}
 		field := string(row.Key.Field())
 		p.rows = append(p.rows, pageRow{field, maphash.Bytes(seed, row.Value), len(row.Value), row.Deadline})
-		if size += len(row.Value); size >= stepBytes || len(p.rows) == stepRows {
+		size += len(row.Value)
+		if size >= stepBytes || len(p.rows) == stepRows {
 			p.through = field
 		}
 		return p.through == ""
 	}
-	if p.rows, p.through = p.rows[:0], ""; p.hash == "" {
+	p.rows = p.rows[:0]
+	p.through = ""
+	if p.hash == "" {
 		v.ScanRows(p.key(p.after[:min(len(p.after), binlog.MaxName)]), binlog.EndKey(), false, visit)
 	} else {
 		v.ScanHash([]byte(p.hash), engine.Range{From: engine.Above([]byte(p.after))}, visit)
@@ -92,12 +95,15 @@ func (p *page) request() []string {
 // compare takes SSDB's answer, and moves the page on. It reports whether there
 // is more.
 func (c *check) compare(p *page, answer [][]byte) bool {
-	ours, cut := p.rows, len(answer)/2 >= len(p.rows)+pageSlack
-	if p.after = p.through; cut {
+	ours := p.rows
+	cut := len(answer)/2 >= len(p.rows)+pageSlack
+	p.after = p.through
+	if cut {
 		p.after = string(answer[len(answer)-2])
 	}
 	for ; len(answer) >= 2; answer = answer[2:] {
-		field, value := answer[0], answer[1]
+		field := answer[0]
+		value := answer[1]
 		if len(field) > binlog.MaxName {
 			c.longKeys = append(c.longKeys, slices.Clone(field))
 			continue
@@ -109,7 +115,8 @@ func (c *check) compare(p *page, answer [][]byte) bool {
 		if !found || ours[0].sum != maphash.Bytes(seed, value) {
 			c.suspect(p.key(string(field)), len(value))
 		}
-		if c.report.Rows++; found {
+		c.report.Rows++
+		if found {
 			ours = ours[1:]
 		}
 	}
@@ -124,7 +131,10 @@ func (c *check) compare(p *page, answer [][]byte) bool {
 func (c *check) keys() error {
 	p := &page{}
 	for more := true; more; {
-		if err := c.f.eng.Read(func(v *engine.View) error { p.fill(v); return nil }); err != nil {
+		if err := c.f.eng.Read(func(v *engine.View) error {
+			p.fill(v)
+			return nil
+		}); err != nil {
 			return err
 		}
 		var expiring []string
@@ -183,7 +193,8 @@ func (c *check) hashes() error {
 			if err == nil {
 				err = c.judgeIfMany()
 			}
-			if todo = append(again, todo[len(requests):]...); err != nil {
+			todo = append(again, todo[len(requests):]...)
+			if err != nil {
 				return err
 			}
 		}
@@ -237,17 +248,21 @@ func (c *check) judgeSuspects() error {
 	// In this order a key is mended before its deadline.
 	raws := slices.Sorted(maps.Keys(c.suspects))
 	clear(c.suspects)
-	if c.suspectBytes = 0; len(raws) == 0 {
+	c.suspectBytes = 0
+	if len(raws) == 0 {
 		return nil
 	}
-	f, touched := c.f, map[string]bool{}
-	questions, requests := make([]question, len(raws)), make([][]string, len(raws))
+	f := c.f
+	touched := map[string]bool{}
+	questions := make([]question, len(raws))
+	requests := make([][]string, len(raws))
 	for i, raw := range raws {
 		key, kind, err := format.ParseKey([]byte(raw))
 		if err != nil {
 			return err
 		}
-		touched[raw], questions[i] = false, question{raw: raw, key: key, kind: kind}
+		touched[raw] = false
+		questions[i] = question{raw: raw, key: key, kind: kind}
 		requests[i] = questions[i].request()
 	}
 	f.mu.Lock()
@@ -255,7 +270,8 @@ func (c *check) judgeSuspects() error {
 	f.mu.Unlock()
 	err := c.m.ask(requests, func(i int, answer [][]byte) error {
 		if len(answer) > 0 {
-			questions[i].value, questions[i].found = bytes.Clone(answer[0]), true
+			questions[i].value = bytes.Clone(answer[0])
+			questions[i].found = true
 		}
 		return nil
 	})
@@ -309,7 +325,8 @@ func (c *check) judge(tx *engine.Tx, q question) {
 	} else if !q.found {
 		how = "not in SSDB"
 	}
-	if c.differs(q.key, how); c.mends && q.found {
+	c.differs(q.key, how)
+	if c.mends && q.found {
 		r.put(tx, binlog.Row{Key: q.key}.Op(), q.key, q.value)
 	} else if c.mends {
 		tx.Delete(q.key)

@@ -49,7 +49,8 @@ func (p *scorePage) limit() int {
 // compareScores takes SSDB's answer, and moves the page on to where the shorter
 // of the two sides ends. It reports whether there is more.
 func (c *check) compareScores(p *scorePage, answer [][]byte) (bool, error) {
-	ours, theirsFull := p.ours, len(answer)/2 >= p.limit()
+	ours := p.ours
+	theirsFull := len(answer)/2 >= p.limit()
 	suspect := func(member string) { c.suspect(binlog.ZSetKey([]byte(p.name), []byte(member)), 0) }
 	for ; len(answer) >= 2 && (len(ours) > 0 || !p.full); answer = answer[2:] {
 		order := engine.ScoreBound(format.ParseScore(answer[1]), answer[0])
@@ -132,7 +133,8 @@ func (c *check) scores(names []string, compare func(*scorePage, [][]byte) (bool,
 		var again []*scorePage
 		err = c.m.ask(requests, func(i int, answer [][]byte) error {
 			more, err := compare(todo[i], answer)
-			if todo[i].ours = nil; more {
+			todo[i].ours = nil
+			if more {
 				again = append(again, todo[i])
 			}
 			return err
@@ -140,7 +142,8 @@ func (c *check) scores(names []string, compare func(*scorePage, [][]byte) (bool,
 		if err == nil {
 			err = c.judgeIfMany()
 		}
-		if todo = append(again, todo[len(requests):]...); err != nil {
+		todo = append(again, todo[len(requests):]...)
+		if err != nil {
 			return err
 		}
 	}

@@ -115,7 +115,8 @@ func (f *fake) run(requests ...[]string) {
 
 func (f *fake) serve(conn net.Conn) {
 	defer conn.Close()
-	in, known := protocol.NewClient(conn), false
+	in := protocol.NewClient(conn)
+	known := false
 	var calls map[string]int
 	f.with(func() { calls = f.calls })
 	for {
@@ -173,7 +174,9 @@ func (f *fake) stream(conn net.Conn, seq uint64, cursor string) {
 		f.streamConn = conn
 		switch f.attached++; {
 		case f.recording != nil:
-			s.out, s.inCopy, s.broken = f.recording, false, true
+			s.out = f.recording
+			s.inCopy = false
+			s.broken = true
 			s.seq = f.maxSeq
 		case seq > f.maxSeq || seq != 0 && len(f.log) > 0 && seq < f.log[0].Seq:
 			s.outOfSync()
@@ -184,7 +187,8 @@ func (f *fake) stream(conn net.Conn, seq uint64, cursor string) {
 		}
 	})
 	for idle := 0; ; s.out = nil {
-		open, noops := false, true
+		open := false
+		noops := true
 		f.with(func() {
 			noops = !f.noNoops
 			for range 20 {
@@ -195,7 +199,8 @@ func (f *fake) stream(conn net.Conn, seq uint64, cursor string) {
 			}
 		})
 		if len(s.out) == 0 {
-			if idle++; noops && idle%50 == 0 {
+			idle++
+			if noops && idle%50 == 0 {
 				s.send(format.Noop, format.None, "", "noop")
 			}
 			time.Sleep(2 * time.Millisecond)
@@ -208,7 +213,8 @@ func (f *fake) stream(conn net.Conn, seq uint64, cursor string) {
 
 func (s *fakeSlave) outOfSync() {
 	s.send(format.Control, format.None, format.OutOfSync, "")
-	s.broken, s.inCopy = true, false
+	s.broken = true
+	s.inCopy = false
 }
 
 // sync sends at most one record. During COPY it drops those whose key is past

@@ -46,9 +46,13 @@ func TestRecordedStream(t *testing.T) {
 		}
 		record, err := format.ParseRecord(packet.Args)
 		if err == nil {
-			_, err = bare.eng.Write(func(tx *engine.Tx) error { _, err := r.apply(tx, []format.Record{record}); return err })
+			_, err = bare.eng.Write(func(tx *engine.Tx) error {
+				_, err := r.apply(tx, []format.Record{record})
+				return err
+			})
 		}
-		if r.unchecked = !r.Copied; err != nil {
+		r.unchecked = !r.Copied
+		if err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -56,7 +60,11 @@ func TestRecordedStream(t *testing.T) {
 		t.Fatal(diff, r.probes)
 	}
 
-	f.with(func() { f.hold(want); f.recording, f.maxSeq = recording, r.Seq })
+	f.with(func() {
+		f.hold(want)
+		f.recording = recording
+		f.maxSeq = r.Seq
+	})
 	follow(t, f.addr).inSync()
 }
 
@@ -103,7 +111,9 @@ func TestFaultsOfCopy(t *testing.T) {
 func TestRandomWrites(t *testing.T) {
 	for seed := range map[bool]int{false: 9, true: 3}[testing.Short()] {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			f, rng, size := fakeWith(t), rand.New(rand.NewPCG(uint64(seed), 0)), 20<<(seed%9)
+			f := fakeWith(t)
+			rng := rand.New(rand.NewPCG(uint64(seed), 0))
+			size := 20 << (seed % 9)
 			r := newRig(t, Upstream{Addr: f.addr})
 			testkit.Fill(t, r.client(), size)
 			write := func() {
@@ -119,7 +129,8 @@ func TestRandomWrites(t *testing.T) {
 					}
 				}
 				f.copying = func(string) {
-					if cutAt--; rng.IntN(4) == 0 {
+					cutAt--
+					if rng.IntN(4) == 0 {
 						write()
 					}
 					if cutAt == 0 {
@@ -133,7 +144,10 @@ func TestRandomWrites(t *testing.T) {
 			if report, err := r.Verify(r.ctx, Observer{}); err != nil || report.Different != 0 || report.Rows < int64(size) {
 				t.Fatalf("verify under load: %+v, %v", report, err)
 			}
-			f.with(func() { f.reading, f.late = nil, false })
+			f.with(func() {
+				f.reading = nil
+				f.late = false
+			})
 			r.inSync()
 			r.copiedAgain(0)
 		})
@@ -263,7 +277,11 @@ func TestVerifyFindsEveryKindOfDifference(t *testing.T) {
 
 func TestRefusalsNameTheCause(t *testing.T) {
 	f := fakeWith(t)
-	f.with(func() { f.password, f.noLog = "right", true; f.do([]string{"set", "a", "1"}) })
+	f.with(func() {
+		f.password = "right"
+		f.noLog = true
+		f.do([]string{"set", "a", "1"})
+	})
 	web := httptest.NewServer(http.NotFoundHandler())
 	defer web.Close()
 	for want, upstream := range map[string]Upstream{
@@ -288,7 +306,10 @@ func TestEmptyMasterWithoutBinlogIsNoticedAtItsFirstWrite(t *testing.T) {
 func TestDataAreNotReplacedUnasked(t *testing.T) {
 	f := fakeWith(t, "set theirs 1")
 	r := newRig(t, Upstream{Addr: f.addr})
-	if _, err := r.eng.Write(func(tx *engine.Tx) error { tx.Set(binlog.KVKey([]byte("ours")), nil); return nil }); err != nil {
+	if _, err := r.eng.Write(func(tx *engine.Tx) error {
+		tx.Set(binlog.KVKey([]byte("ours")), nil)
+		return nil
+	}); err != nil {
 		t.Fatal(err)
 	}
 	r.start()
@@ -301,7 +322,10 @@ func TestDataAreNotReplacedUnasked(t *testing.T) {
 			t.Fatal(err)
 		}
 		r.inSync()
-		f.with(func() { f.model = newModel(); f.hangUp() })
+		f.with(func() {
+			f.model = newModel()
+			f.hangUp()
+		})
 	}
 }
 

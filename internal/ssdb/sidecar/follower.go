@@ -84,7 +84,8 @@ func (f *Follower) Run(ctx context.Context) {
 			return
 		}
 		if time.Since(began) > lastRetry {
-			pause, said = firstRetry, ""
+			pause = firstRetry
+			said = ""
 		}
 		if err.Error() != said && !errors.Is(err, errResync) {
 			said = err.Error()
@@ -105,7 +106,8 @@ func (f *Follower) unlink(cause error) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	defer f.announce()
-	f.link, f.down = nil, cause
+	f.link = nil
+	f.down = cause
 	err := f.reload()
 	switch {
 	case err != nil:
@@ -184,7 +186,8 @@ func (f *Follower) locked(fn func() error) error {
 func (f *Follower) await(ctx context.Context, ready func() bool) error {
 	for {
 		f.mu.Lock()
-		ok, changed := ready(), f.changed
+		ok := ready()
+		changed := f.changed
 		f.mu.Unlock()
 		if ok {
 			return nil

@@ -89,7 +89,10 @@ func (f *Follower) follow(running context.Context) error {
 		}
 		// SSDB ignores the last argument. It makes ssdbjet send its own indexes.
 		stream.Send("sync140", strconv.FormatUint(f.r.Seq, 10), string(f.r.Cursor), "sync", format.OwnIndexes)
-		f.link, f.replace, f.r.attachedAt, l.storeSeq = l, false, seq, f.r.StoreSeq
+		f.link = l
+		f.replace = false
+		f.r.attachedAt = seq
+		l.storeSeq = f.r.StoreSeq
 		f.log.Info("following SSDB", "seq", f.r.Seq, "copy", !f.r.Copied, "full_check", !l.unbroken)
 		return nil
 	})
@@ -130,7 +133,10 @@ func (f *Follower) admit(m *master) error {
 		case f.r.Emptied:
 			return errEmptied
 		case seq == 0:
-			return cmp.Or[error](f.store(func(*engine.Tx) error { f.r.Emptied = true; return nil }), errEmptied)
+			return cmp.Or[error](f.store(func(*engine.Tx) error {
+				f.r.Emptied = true
+				return nil
+			}), errEmptied)
 		}
 		return nil
 	})
@@ -180,7 +186,8 @@ func receive(ctx context.Context, stream *master, batches chan<- batch) error {
 		} else if err != nil {
 			return err
 		}
-		if b.add(record); stream.Buffered() > 0 && len(b.bytes) < batchBytes && len(b.records) < stepRows {
+		b.add(record)
+		if stream.Buffered() > 0 && len(b.bytes) < batchBytes && len(b.records) < stepRows {
 			continue
 		}
 		select {

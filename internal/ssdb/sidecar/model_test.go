@@ -78,11 +78,13 @@ func fieldKey(name, field string) string {
 
 func (m *model) setEnds(name string, s span) {
 	for pointer, index := range map[int64]int64{format.FrontPointer: s.first, format.BackPointer: s.last} {
-		if m.put(itemKey(name, pointer), string(format.AppendNumber(nil, uint64(index)))); s.len() == 0 {
+		m.put(itemKey(name, pointer), string(format.AppendNumber(nil, uint64(index))))
+		if s.len() == 0 {
 			delete(m.rows, itemKey(name, pointer))
 		}
 	}
-	if m.queues[name] = s; s.len() == 0 {
+	m.queues[name] = s
+	if s.len() == 0 {
 		delete(m.queues, name)
 	}
 }

@@ -154,7 +154,8 @@ func TestRealSSDBWithOddData(t *testing.T) {
 	if s := r.start().firstVerdict(); s.State != Sync {
 		t.Fatalf("got %+v", s)
 	}
-	got, want := testkit.EngineContents(t, r.eng), testkit.ServedContents(t, r.client())
+	got := testkit.EngineContents(t, r.eng)
+	want := testkit.ServedContents(t, r.client())
 	for member, score := range got.ZSets["z"] {
 		got.ZSets["z"][member] = fmt.Sprint(number(score))
 	}

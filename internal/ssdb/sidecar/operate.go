@@ -19,7 +19,9 @@ const (
 // checked waits out a check that is under way, and returns the link.
 func (f *Follower) checked(ctx context.Context, action string) (l *link, err error) {
 	waitErr := f.await(ctx, func() bool {
-		if l, err = f.link, nil; l == nil || !f.r.Copied {
+		l = f.link
+		err = nil
+		if l == nil || !f.r.Copied {
 			err = f.status().refusal(action)
 		}
 		return err != nil || f.r.Checked && l.sampled
@@ -56,7 +58,10 @@ func (f *Follower) Resync(replace bool) error {
 			return f.down
 		}
 		if f.r.Started() {
-			if err := f.store(func(*engine.Tx) error { f.r.restart(); return nil }); err != nil {
+			if err := f.store(func(*engine.Tx) error {
+				f.r.restart()
+				return nil
+			}); err != nil {
 				return err
 			}
 		}
@@ -64,7 +69,8 @@ func (f *Follower) Resync(replace bool) error {
 			f.r.spoilt = errResync
 			f.link.end(errResync)
 		}
-		f.replace, f.down = replace, errResync
+		f.replace = replace
+		f.down = errResync
 		f.hurry()
 		return nil
 	})
@@ -153,7 +159,8 @@ func (f *Follower) cut() error {
 	if err != nil {
 		return err
 	}
-	if f.r.spoilt = errPromoted; f.link != nil {
+	f.r.spoilt = errPromoted
+	if f.link != nil {
 		f.link.end(errPromoted)
 	}
 	f.hurry()

@@ -79,7 +79,8 @@ type probe struct {
 func newProbe(name string, ends span, size int64, mends bool) *probe {
 	p := &probe{name: name, mends: mends, shape: shape{size: size, index: ends.first}, ourSize: size, sizer: newSizer()}
 	if size != ends.len() {
-		p.ourSize, p.shape.size = -1, -1
+		p.ourSize = -1
+		p.shape.size = -1
 	}
 	p.inspection = inspection{size: max(size, 0), sweeping: p.ourSize < 0}
 	return p
@@ -104,7 +105,8 @@ func (p *probe) plan(width int64) (reads []*read) {
 		return append(reads, &read{count: n}, &read{offset: -n, count: n})
 	}
 	// The ends move on before the reads arrive, so aim wider after each miss.
-	whole, margin := p.shape.span(), width/8<<min(p.stalls, 8)
+	whole := p.shape.span()
+	margin := width / 8 << min(p.stalls, 8)
 	fromBack := p.fromBack != (p.stalls%2 == 1)
 	for _, s := range p.todo {
 		s = whole.and(span{s.first - margin, s.last + margin})
@@ -146,11 +148,14 @@ func (p *probe) judge(reads []*read, ours itemReader) error {
 		}
 	}
 	t := newTimeline(p.shape, p.moves)
-	p.shape, p.moves = t.end(), nil
+	p.shape = t.end()
+	p.moves = nil
 	balance := 0
 	for i, m := range t.moves {
 		if m.isPush() {
-			p.known, p.pushed, p.guessed = true, true, false
+			p.known = true
+			p.pushed = true
+			p.guessed = false
 		}
 		if p.placed && !t.shapes[i].span().fits(m) {
 			if !p.mends {
@@ -177,7 +182,8 @@ func (p *probe) judgeSize(reads []*read) {
 	t := newTimeline(p.shape, p.moves)
 	implied := func(r *read, to uint64) bounds {
 		shapes := t.during(r.at.from, to)
-		least, most := shapes[0].size, shapes[0].size
+		least := shapes[0].size
+		most := shapes[0].size
 		for _, s := range shapes {
 			least, most = min(least, s.size), max(most, s.size)
 		}
@@ -200,9 +206,11 @@ func (p *probe) judgeSize(reads []*read) {
 		// A difference has to be seen twice.
 	case !p.mends:
 		p.wrong += max(b.least-p.ourSize, p.ourSize-b.most)
-		p.sized, p.placed = true, true
+		p.sized = true
+		p.placed = true
 	case b.least == b.most:
-		p.sized, p.shape.size = true, p.shape.size+b.least-p.ourSize
+		p.sized = true
+		p.shape.size = p.shape.size + b.least - p.ourSize
 	}
 }
 
@@ -245,10 +253,12 @@ func (p *probe) locate(t timeline, r *read, ours itemReader) error {
 	}
 	// Runs of our indexes hold every item of SSDB's, so the queue lies within one.
 	var matches, fronts []int64
-	run, set := span{0, -1}, t.setIndexes()
+	run := span{0, -1}
+	set := t.setIndexes()
 	err := ours(span{0, maxIndex}, func(index int64, value []byte) bool {
 		if index != run.last+1 {
-			run.first, matches = index, nil
+			run.first = index
+			matches = nil
 			fronts = slices.DeleteFunc(fronts, func(f int64) bool { return f+p.shape.size-1 > run.last })
 		}
 		run.last = index

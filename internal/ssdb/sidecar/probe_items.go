@@ -12,7 +12,8 @@ func (p *probe) judgeItems(t timeline, reads []*read, ours itemReader) error {
 		}
 		return n
 	}
-	before, set := left(), t.setIndexes()
+	before := left()
+	set := t.setIndexes()
 	p.todo = without(without(p.todo, span{0, p.core.first - 1}), span{p.core.last + 1, maxIndex})
 	if p.core.len() == 0 {
 		p.todo = nil
@@ -46,8 +47,10 @@ func (p *probe) judgePage(t timeline, r *read, set map[int64]bool, ours itemRead
 			places[s.span().first+r.offset] = true
 		}
 	}
-	starts, n := slices.Sorted(maps.Keys(places)), int64(len(r.items))
-	first, last := starts[0], starts[len(starts)-1]
+	starts := slices.Sorted(maps.Keys(places))
+	n := int64(len(r.items))
+	first := starts[0]
+	last := starts[len(starts)-1]
 	have := map[int64]string{}
 	err := ours(p.core.and(span{first, last + n - 1}), func(index int64, value []byte) bool {
 		have[index] = string(value)
@@ -98,7 +101,8 @@ func (p *probe) judgePage(t timeline, r *read, set map[int64]bool, ours itemRead
 }
 
 func (p *probe) fix(index int64, value string) {
-	if p.wrong++; p.mends {
+	p.wrong++
+	if p.mends {
 		p.guessed = !p.pushed
 		if p.fixes == nil {
 			p.fixes = map[int64]string{}

@@ -52,7 +52,8 @@ func (p Progress) Started() bool { return p.Version != 0 }
 
 // ReadProgress returns a store's Progress.
 func ReadProgress(eng *engine.Engine) (p Progress, err error) {
-	if err = readNote(eng, progressNote, &p); p.Version > noteVersion {
+	err = readNote(eng, progressNote, &p)
+	if p.Version > noteVersion {
 		err = fmt.Errorf("this folder's sidecar state has version %d: upgrade ssdbjet", p.Version)
 	}
 	return p, err

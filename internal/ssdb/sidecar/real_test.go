@@ -14,8 +14,12 @@ import (
 // Each load runs from before COPY until after SYNC, as fast as one client can.
 func TestRealSSDBUnderLoad(t *testing.T) {
 	const size = 20000
-	rng, n := rand.New(rand.NewPCG(1, 2)), 0
-	count := func() string { n++; return strconv.Itoa(n) }
+	rng := rand.New(rand.NewPCG(1, 2))
+	n := 0
+	count := func() string {
+		n++
+		return strconv.Itoa(n)
+	}
 	for name, next := range map[string]func() []string{
 		"random": func() []string { return testkit.RandomWrite(rng, size) },
 		"work queue": func() []string {
@@ -60,7 +64,8 @@ func TestRealSSDBRefusals(t *testing.T) {
 }
 
 func TestRealSSDBRestoredPastOurSeq(t *testing.T) {
-	ssdb, backup := testkit.StartSSDB(t, testkit.SSDBOptions{}), t.TempDir()
+	ssdb := testkit.StartSSDB(t, testkit.SSDBOptions{})
+	backup := t.TempDir()
 	testkit.Fill(t, ssdb.Client(), 5000)
 	ssdb.Kill()
 	if err := os.CopyFS(backup, os.DirFS(ssdb.Dir)); err != nil {

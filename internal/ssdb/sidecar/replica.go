@@ -112,15 +112,21 @@ func (r *replica) apply(tx *engine.Tx, records []format.Record) ([]format.Record
 		case rec.Command == format.Begin:
 			r.restart()
 			r.odds = newOdds()
-			r.oddsChanged, r.unchecked, r.streaming = true, true, false
-			r.trusted, r.swept, r.old = "", nil, nil
+			r.oddsChanged = true
+			r.unchecked = true
+			r.streaming = false
+			r.trusted = ""
+			r.swept = nil
+			r.old = nil
 		case rec.Command == format.End:
 			if !r.Copied {
 				if done, _ := r.sweep(tx, binlog.EndKey()); !done {
 					return records, nil
 				}
 			}
-			r.Copied, r.Cursor, r.streaming = true, nil, true
+			r.Copied = true
+			r.Cursor = nil
+			r.streaming = true
 		case rec.Type == format.Copy:
 			var done bool
 			if done, err = r.copyRow(tx, rec); !done {
@@ -135,7 +141,8 @@ func (r *replica) apply(tx *engine.Tx, records []format.Record) ([]format.Record
 		if err != nil {
 			return nil, err
 		}
-		if r.Seq = cmp.Or(rec.Seq, r.Seq); r.Copied {
+		r.Seq = cmp.Or(rec.Seq, r.Seq)
+		if r.Copied {
 			r.Seq = cmp.Or(r.Seq, r.attachedAt)
 		}
 	}

@@ -59,12 +59,14 @@ func (r *replica) sweep(tx *engine.Tx, next binlog.Key) (done, held bool) {
 			}
 		}
 		if order := r.old[0].Compare(next); order >= 0 {
-			if r.swept = next; order == 0 {
+			r.swept = next
+			if order == 0 {
 				r.old = r.old[1:]
 			}
 			return true, order == 0
 		}
-		r.swept, r.old = r.old[0], r.old[1:]
+		r.swept = r.old[0]
+		r.old = r.old[1:]
 		remove(tx, r.swept)
 	}
 	return false, false

@@ -32,7 +32,9 @@ func (r *replica) applyMove(tx *engine.Tx, name []byte, m move, value []byte) er
 	case !ours.fits(m):
 		// The queue is not what we took it for. Hold its pops, and probe it.
 		p = newProbe(string(name), span{}, -1, true)
-		r.probes[p.name], r.Checked, held = p, false, true
+		r.probes[p.name] = p
+		r.Checked = false
+		held = true
 		if !r.isGuessed(name) {
 			r.Addr = "" // this log is not the one we followed, so any row may differ
 		}

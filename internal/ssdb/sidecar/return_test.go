@@ -34,13 +34,17 @@ func TestWritesWhileTheLogWasOffAreCopied(t *testing.T) {
 	f, r := pastTheSample(t)
 	seq := f.Seq()
 	f.with(func() {
-		f.noLog, f.maxSeq = true, 0
+		f.noLog = true
+		f.maxSeq = 0
 		f.run(words("set z unlogged")...)
 		f.hangUp()
 	})
 	r.until("the refusal", func(s Status) bool { return s.OutOfSync == 1 })
 	r.stop()
-	f.with(func() { f.noLog, f.maxSeq = false, seq })
+	f.with(func() {
+		f.noLog = false
+		f.maxSeq = seq
+	})
 	r.start().inSync()
 	r.copiedAgain(1)
 }
@@ -75,7 +79,10 @@ func TestCopyOutlastsWritesToAnEmptiedMaster(t *testing.T) {
 	r := follow(t, f.addr)
 	r.inSync()
 	want := testkit.EngineContents(t, r.eng)
-	f.with(func() { f.model = newModel(); f.hangUp() })
+	f.with(func() {
+		f.model = newModel()
+		f.hangUp()
+	})
 	r.reaches(OutOfSync, "came back empty")
 	r.stop()
 	r.do("set new 1")

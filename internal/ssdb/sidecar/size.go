@@ -33,7 +33,8 @@ func (s *sizer) add(at window, sure, likely bounds) {
 		slices.SortFunc(s.floors, func(a, b int64) int { return cmp.Compare(b, a) })
 		slices.Sort(s.ceilings)
 		n := min(len(s.floors), votes)
-		s.floors, s.ceilings = s.floors[:n], s.ceilings[:n]
+		s.floors = s.floors[:n]
+		s.ceilings = s.ceilings[:n]
 	}
 }
 

@@ -115,11 +115,14 @@ func (f *Follower) recorded() Status {
 	case !r.Copied:
 		s.State = Copy
 	case !r.Checked:
-		s.State, s.Reason = Copy, f.link.doing
+		s.State = Copy
+		s.Reason = f.link.doing
 	case r.Diverged != "":
-		s.State, s.Reason = OutOfSync, r.Diverged
+		s.State = OutOfSync
+		s.Reason = r.Diverged
 	case !f.link.sampled:
-		s.State, s.Reason = Init, f.link.doing
+		s.State = Init
+		s.Reason = f.link.doing
 	case r.flaws != "":
 		s.State, s.Reason = OutOfSync, r.flawReason()
 		s.flawed = true

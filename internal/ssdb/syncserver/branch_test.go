@@ -81,7 +81,8 @@ func TestSlaveOfALostBranchMustCopy(t *testing.T) {
 }
 
 func TestSlaveResumesAcrossRestarts(t *testing.T) {
-	n, s := startNode(t, engine.LeadOptions{}), newSlave()
+	n := startNode(t, engine.LeadOptions{})
+	s := newSlave()
 	for round := range 4 {
 		n.setKeys(fmt.Sprint(round), 3)
 		if round != 2 {
@@ -101,7 +102,10 @@ func TestSlaveResumesInAnEpochThatWasNotWatched(t *testing.T) {
 	n.setKeys("k", 3)
 	s := newSlave().catchUp(n)
 	n.setKeys("later", 3)
-	_, err := n.eng.Write(func(tx *engine.Tx) error { tx.SetLocalMeta(fedNote, nil); return nil })
+	_, err := n.eng.Write(func(tx *engine.Tx) error {
+		tx.SetLocalMeta(fedNote, nil)
+		return nil
+	})
 	check(t, err)
 	n = n.restart(n.dir)
 	n.equals(s.catchUp(n).Contents)
@@ -122,7 +126,8 @@ func TestIdleSlaveLearnsThatTheStoreLostWrites(t *testing.T) {
 	n.setKeys("lost", 3)
 	s.read(n, -1)
 	n.disk.Fail(t, n.eng)
-	if s.read(n, 2); !s.lost {
+	s.read(n, 2)
+	if !s.lost {
 		t.Fatalf("the slave is not told that seq %d is lost", s.seq)
 	}
 }

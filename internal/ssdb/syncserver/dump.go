@@ -61,7 +61,8 @@ func (s *Server) dump(out *sender, start, end, limit string) error {
 }
 
 func (d *dumper) emit(key, value []byte) bool {
-	if d.key = key; bytes.Compare(key, d.start) <= 0 {
+	d.key = key
+	if bytes.Compare(key, d.start) <= 0 {
 		return true
 	}
 	if d.count == d.limit || len(d.end) > 0 && bytes.Compare(key, d.end) > 0 {
@@ -99,7 +100,8 @@ func (d *dumper) sizes(t binlog.Type) bool {
 	size := func(name []byte, n int64) bool {
 		return n == 0 || d.emit(format.AppendSizeKey(d.key[:0], t, name), format.AppendNumber(nil, uint64(n)))
 	}
-	more, deadlines := true, once(func() bool { return t != binlog.ZSet || size(expirySet, d.v.State().Deadlines) })
+	more := true
+	deadlines := once(func() bool { return t != binlog.ZSet || size(expirySet, d.v.State().Deadlines) })
 	d.v.ScanNames(t, engine.Range{}, func(name []byte, n int64) bool {
 		more = deadlines(bytes.Compare(name, expirySet) > 0) && size(name, n)
 		return more
@@ -116,7 +118,8 @@ func (d *dumper) rows(t binlog.Type) bool {
 		after = key
 	}
 	expiry := binlog.Prefix(binlog.ZSet, expirySet)
-	more, deadlines := true, once(d.deadlines)
+	more := true
+	deadlines := once(d.deadlines)
 	d.v.ScanRows(after, lastOf(t), false, func(row binlog.Row) bool {
 		more = d.fits(row.Key) && deadlines(row.Key.Compare(expiry) > 0) && d.emit(format.AppendKey(d.key[:0], row.Key), row.Visible())
 		return more
@@ -134,7 +137,8 @@ func (d *dumper) deadlines() bool {
 	defer d.out.client.Reserve(bufferSize)
 	for after := (entry{}); ; {
 		var next []entry
-		held, reserved := 0, 0
+		held := 0
+		reserved := 0
 		cut := func() {
 			slices.SortFunc(next, order)
 			next = next[:min(len(next), sortedAtOnce)]
@@ -196,14 +200,16 @@ func (d *dumper) eachContainer(t binlog.Type, visit func(first binlog.Key) bool)
 // queues numbers each queue afresh, as SSDB needs numbers without gaps.
 func (d *dumper) queues(t binlog.Type) bool {
 	return d.eachContainer(t, func(first binlog.Key) bool {
-		name, index := first.Name(), uint64(format.FirstIndex)
+		name := first.Name()
+		index := uint64(format.FirstIndex)
 		item := func(index uint64, value []byte) bool {
 			return d.emit(format.AppendItemKey(d.key[:0], name, index), value)
 		}
 		more := item(format.FrontPointer, format.AppendNumber(nil, index)) &&
 			item(format.BackPointer, format.AppendNumber(nil, index+uint64(d.v.Size(t, name))-1))
 		d.v.ScanQueue(name, 0, false, func(row binlog.Row) bool {
-			more, index = more && item(index, row.Visible()), index+1
+			more = more && item(index, row.Visible())
+			index++
 			return more
 		})
 		return more

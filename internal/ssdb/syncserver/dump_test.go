@@ -63,7 +63,10 @@ func TestDumpIsOrderedPagesAndImports(t *testing.T) {
 
 func TestRowsThatSSDBCannotHoldAreRefused(t *testing.T) {
 	n := startNode(t, engine.LeadOptions{})
-	_, err := n.eng.Write(func(tx *engine.Tx) error { tx.Set(binlog.KVKey(make([]byte, 256)), nil); return nil })
+	_, err := n.eng.Write(func(tx *engine.Tx) error {
+		tx.Set(binlog.KVKey(make([]byte, 256)), nil)
+		return nil
+	})
 	check(t, err)
 	for _, request := range [][]string{{"dump", "", "", "-1"}, {"sync140", "0", "", "sync"}} {
 		c := n.dial()
@@ -80,7 +83,8 @@ func TestRealSSDBOpensOurDump(t *testing.T) {
 	if _, err := exec.LookPath(tool); err != nil {
 		t.Skip(err)
 	}
-	n, backup := startNode(t, engine.LeadOptions{}), filepath.Join(t.TempDir(), "backup")
+	n := startNode(t, engine.LeadOptions{})
+	backup := filepath.Join(t.TempDir(), "backup")
 	n.fill(1000)
 	host, port, _ := strings.Cut(n.addr, ":")
 	if out, err := exec.Command(tool, "-h", host, "-p", port, "-o", backup).CombinedOutput(); err != nil {

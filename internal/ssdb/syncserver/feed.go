@@ -104,7 +104,8 @@ func (f *feeder) send(r format.Record) bool {
 	if len(f.queues.stale) > 0 {
 		r.Seq = nowhere
 	}
-	if f.head = r.AppendHead(f.head[:0]); r.Command.HasValue() {
+	f.head = r.AppendHead(f.head[:0])
+	if r.Command.HasValue() {
 		return f.out.send(f.head, r.Value)
 	}
 	return f.out.send(f.head)
@@ -121,7 +122,8 @@ func (f *feeder) mark(command format.Command) {
 // attach brings the slave to the end of COPY.
 func (f *feeder) attach(cursor []byte) (err error) {
 	fresh := f.seq == 0 && len(cursor) == 0
-	if f.deadlines = !fresh; fresh {
+	f.deadlines = !fresh
+	if fresh {
 		f.mark(format.Begin)
 	} else if !f.fed.mayHaveGiven(f.seq) {
 		return engine.ErrTrimmed
@@ -221,7 +223,8 @@ func (f *feeder) follow(ctx context.Context) error {
 				f.send(format.Record{Seq: f.seq})
 				quiet = time.Now()
 			}
-			if f.show("SYNC"); !f.out.rest(ctx, changed) {
+			f.show("SYNC")
+			if !f.out.rest(ctx, changed) {
 				return nil
 			}
 		}

@@ -40,7 +40,8 @@ func (s *slave) attach(n *node) {
 	if s.conn != nil {
 		s.conn.Close()
 	}
-	s.conn, s.synced = n.dial(), false
+	s.conn = n.dial()
+	s.synced = false
 	s.conn.Send("sync140", strconv.FormatUint(s.seq, 10), s.cursor, "sync")
 	check(n.t, s.conn.Flush())
 }
@@ -56,9 +57,11 @@ func (s *slave) read(n *node, limit int) {
 		case r.Type == format.Control:
 			s.lost = true
 		case r.Command == format.End:
-			s.synced, s.cursor = true, ""
+			s.synced = true
+			s.cursor = ""
 		case r.Command != format.Begin:
-			if s.seq = r.Seq; r.Type == format.Copy {
+			s.seq = r.Seq
+			if r.Type == format.Copy {
 				s.cursor = string(r.Key)
 			}
 			s.apply(r)
@@ -68,7 +71,8 @@ func (s *slave) read(n *node, limit int) {
 
 func (s *slave) apply(r format.Record) {
 	if name, q := string(r.Key), s.Queues[string(r.Key)]; r.Command == format.QPopFront && len(q) > 0 {
-		s.Queues[name], s.fronts[name] = q[1:], s.fronts[name]+1
+		s.Queues[name] = q[1:]
+		s.fronts[name] = s.fronts[name] + 1
 	} else if r.Command == format.QPopBack && len(q) > 0 {
 		s.Queues[name] = q[:len(q)-1]
 	}
@@ -76,10 +80,14 @@ func (s *slave) apply(r format.Record) {
 		return
 	}
 	key, kind, _ := format.ParseKey(r.Key)
-	name, field, value, rows := string(key.Name()), string(key.Field()), string(r.Value), s.Keys
+	name := string(key.Name())
+	field := string(key.Field())
+	value := string(r.Value)
+	rows := s.Keys
 	switch q := s.Queues[name]; {
 	case kind == format.Deadline:
-		if s.Deadlines[field], _ = strconv.ParseInt(value, 10, 64); r.Command == format.ZDel {
+		s.Deadlines[field], _ = strconv.ParseInt(value, 10, 64)
+		if r.Command == format.ZDel {
 			delete(s.Deadlines, field)
 		}
 	case r.Command == format.QSet:
@@ -87,11 +95,13 @@ func (s *slave) apply(r format.Record) {
 			q[i] = value
 		}
 	case key.Type() == binlog.Queue && len(q) == 0:
-		s.Queues[name], s.fronts[name] = []string{value}, format.FirstIndex
+		s.Queues[name] = []string{value}
+		s.fronts[name] = format.FirstIndex
 	case r.Command == format.QPushBack:
 		s.Queues[name] = append(q, value)
 	case r.Command == format.QPushFront:
-		s.Queues[name], s.fronts[name] = slices.Insert(q, 0, value), s.fronts[name]-1
+		s.Queues[name] = slices.Insert(q, 0, value)
+		s.fronts[name] = s.fronts[name] - 1
 	default:
 		if all := map[binlog.Type]map[string]map[string]string{binlog.Hash: s.Hashes, binlog.ZSet: s.ZSets}[key.Type()]; all != nil {
 			if all[name] == nil {
@@ -99,7 +109,8 @@ func (s *slave) apply(r format.Record) {
 			}
 			rows = all[name]
 		}
-		if rows[field] = value; !r.Command.HasValue() {
+		rows[field] = value
+		if !r.Command.HasValue() {
 			delete(rows, field)
 		}
 	}
@@ -107,7 +118,8 @@ func (s *slave) apply(r format.Record) {
 
 func (n *node) writeRandomly(rng *rand.Rand, size, writes int) {
 	for range writes {
-		if n.do(testkit.RandomWrite(rng, size)...); rng.IntN(10) == 0 {
+		n.do(testkit.RandomWrite(rng, size)...)
+		if rng.IntN(10) == 0 {
 			n.do("expire", fmt.Sprintf("key%07d", rng.IntN(size)), "1000")
 		}
 	}
@@ -118,7 +130,9 @@ func TestSlaveResumesAnywhere(t *testing.T) {
 	const size = 24
 	for seed := range map[bool]uint64{false: 16, true: 4}[testing.Short()] {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			n, rng, s := startNode(t, engine.LeadOptions{Mirrored: seed%4 == 3}), rand.New(rand.NewPCG(seed, 0)), newSlave()
+			n := startNode(t, engine.LeadOptions{Mirrored: seed%4 == 3})
+			rng := rand.New(rand.NewPCG(seed, 0))
+			s := newSlave()
 			n.fill(size)
 			s.attach(n)
 			for range 20 {
@@ -126,8 +140,10 @@ func TestSlaveResumesAnywhere(t *testing.T) {
 				s.read(n, rng.IntN(size))
 				// Only a slave that left in the middle of a rebuild may be lost.
 				if rebuilding := s.seq == 1<<62; rng.IntN(2) == 0 && (!rebuilding || seed%2 == 0) {
-					if s.attach(n); rebuilding {
-						if s.read(n, 1); !s.lost {
+					s.attach(n)
+					if rebuilding {
+						s.read(n, 1)
+						if !s.lost {
 							t.Fatal("resumed with half a queue")
 						}
 						s = newSlave()
@@ -142,7 +158,8 @@ func TestSlaveResumesAnywhere(t *testing.T) {
 }
 
 func TestQsetCostsOneRecord(t *testing.T) {
-	n, s := startNode(t, engine.LeadOptions{}), newSlave()
+	n := startNode(t, engine.LeadOptions{})
+	s := newSlave()
 	n.fill(400)
 	s.attach(n)
 	s.read(n, -1)
@@ -150,16 +167,19 @@ func TestQsetCostsOneRecord(t *testing.T) {
 	n.do("qset", "zz", "0", "X")
 	s.records = 0
 	s.read(n, -1)
-	if n.equals(s.Contents); s.records > 4 {
+	n.equals(s.Contents)
+	if s.records > 4 {
 		t.Fatalf("%d records", s.records)
 	}
 }
 
 func TestSlaveOfAnotherLogOrMirror(t *testing.T) {
-	n, s := startNode(t, engine.LeadOptions{}), newSlave()
+	n := startNode(t, engine.LeadOptions{})
+	s := newSlave()
 	s.seq = 5
 	s.attach(n)
-	if s.read(n, 1); !s.lost {
+	s.read(n, 1)
+	if !s.lost {
 		t.Error("a slave ahead of the log was not told OUT_OF_SYNC")
 	}
 	reply, err := n.dial().Do(t.Context(), "sync140", "0", "", "mirror")
@@ -169,14 +189,19 @@ func TestSlaveOfAnotherLogOrMirror(t *testing.T) {
 }
 
 func TestSidecarFollowsUs(t *testing.T) {
-	n, eng, rng := startNode(t, engine.LeadOptions{}), leading(t, engine.LeadOptions{KeepExpired: true}), rand.New(rand.NewPCG(1, 0))
+	n := startNode(t, engine.LeadOptions{})
+	eng := leading(t, engine.LeadOptions{KeepExpired: true})
+	rng := rand.New(rand.NewPCG(1, 0))
 	n.fill(2000)
 	f, err := sidecar.New(eng, sidecar.Upstream{Addr: n.addr}, slog.New(slog.NewTextHandler(t.Output(), nil)))
 	check(t, err)
 	background(t, f.Run)
 	for range 2 {
 		n.writeRandomly(rng, 2000, 1000)
-		eventually(t, "SYNC", func() bool { s := f.Status(); return s.State == sidecar.Sync && s.Seq == n.eng.State().Position.Seq })
+		eventually(t, "SYNC", func() bool {
+			s := f.Status()
+			return s.State == sidecar.Sync && s.Seq == n.eng.State().Position.Seq
+		})
 		n.equals(testkit.EngineContents(t, eng))
 		check(t, f.Resync(false))
 	}
@@ -189,12 +214,14 @@ func TestSidecarFollowsUs(t *testing.T) {
 func TestRealSSDBIsOurSlave(t *testing.T) {
 	const size = 5000
 	testkit.SSDBServer(t)
-	n, rng := startNode(t, engine.LeadOptions{}), rand.New(rand.NewPCG(1, 0))
+	n := startNode(t, engine.LeadOptions{})
+	rng := rand.New(rand.NewPCG(1, 0))
 	n.fill(size)
 	ssdb := testkit.StartSSDB(t, testkit.SSDBOptions{SlaveOf: n.addr})
 	for range 2 {
 		n.writeRandomly(rng, size, 2000)
-		c, want := ssdb.Client(), fmt.Sprintf("status     : SYNC\n    last_seq   : %d\n", n.eng.State().Position.Seq)
+		c := ssdb.Client()
+		want := fmt.Sprintf("status     : SYNC\n    last_seq   : %d\n", n.eng.State().Position.Seq)
 		eventually(t, "the slave", func() bool { return strings.Contains(strings.Join(testkit.MustDo(t, c, "info"), ""), want) })
 		n.equals(testkit.ServedContents(t, c))
 		ssdb.Kill()

@@ -37,7 +37,8 @@ func (q *queues) begin(v *engine.View, name []byte) {
 		// Two items may share an index, and hide a gap.
 		index := first
 		v.ScanQueue(name, 0, false, func(row binlog.Row) bool {
-			dense, index = row.Key.Index() == index, index+1
+			dense = row.Key.Index() == index
+			index++
 			return dense
 		})
 	}
@@ -49,9 +50,11 @@ func (q *queues) begin(v *engine.View, name []byte) {
 // apply moves the numbering on. It returns the command that has the same effect
 // on the slave, with the slave's number for the item, or None.
 func (n *numbering) apply(c binlog.Change) (format.Command, uint64) {
-	index, exists := c.Row.Key.Index(), c.Row.Exists()
+	index := c.Row.Key.Index()
+	exists := c.Row.Exists()
 	if n.size == 0 {
-		n.ours, n.theirs = index, format.FirstIndex
+		n.ours = index
+		n.theirs = format.FirstIndex
 	}
 	offset := index - n.ours
 	theirs := n.theirs + offset
@@ -79,7 +82,8 @@ func (n *numbering) apply(c binlog.Change) (format.Command, uint64) {
 
 func (f *feeder) sendMove(c binlog.Change, mirrored bool) {
 	name := c.Row.Key.Name()
-	command, index := format.CommandOf(c.Op), c.Row.Key.Index()
+	command := format.CommandOf(c.Op)
+	index := c.Row.Key.Index()
 	switch n := f.queues.tracked[string(name)]; {
 	case f.own:
 	case n != nil:

@@ -127,7 +127,8 @@ func (w *wire) Write(p []byte) (n int, err error) {
 		}
 		_ = w.conn.SetWriteDeadline(time.Now().Add(stallTimeout))
 		written, err := w.conn.Write(part)
-		if n += written; err != nil {
+		n += written
+		if err != nil {
 			return n, err
 		}
 	}

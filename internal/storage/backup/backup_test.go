@@ -77,7 +77,8 @@ func TestEveryCutAndFlipIsRefused(t *testing.T) {
 }
 
 func TestAFailedRestoreLeavesNothing(t *testing.T) {
-	file, root := sample(t), t.TempDir()
+	file := sample(t)
+	root := t.TempDir()
 	for _, dir := range []string{root, filepath.Join(root, "a", "b")} {
 		_, err := Restore(t.Context(), bytes.NewReader(file[:len(file)-1]), dir, false)
 		if left, readErr := os.ReadDir(root); !errors.Is(err, codec.ErrDamaged) || readErr != nil || len(left) > 0 {
@@ -88,14 +89,18 @@ func TestAFailedRestoreLeavesNothing(t *testing.T) {
 
 func TestAnOpenBackupIsOneMomentAndDoesNotDoubleTheDisk(t *testing.T) {
 	const rows = 4000
-	dir, noise := t.TempDir(), rand.NewChaCha8([32]byte{})
+	dir := t.TempDir()
+	noise := rand.NewChaCha8([32]byte{})
 	store := open(t, dir)
 	_, err := store.Lead(engine.LeadOptions{})
 	must(t, err)
 	write := func(step int, suffix string) {
 		for i, value := 0, make([]byte, 4096); i < rows; i += step {
 			_, _ = noise.Read(value)
-			_, err := store.Write(func(tx *engine.Tx) error { tx.Set(binlog.KVKey(fmt.Append(nil, i, suffix)), value); return nil })
+			_, err := store.Write(func(tx *engine.Tx) error {
+				tx.Set(binlog.KVKey(fmt.Append(nil, i, suffix)), value)
+				return nil
+			})
 			must(t, err)
 		}
 		must(t, store.Compact())
@@ -110,7 +115,9 @@ func TestAnOpenBackupIsOneMomentAndDoesNotDoubleTheDisk(t *testing.T) {
 		return total
 	}
 	write(1, "")
-	before, at, written := size(), store.State().Position, false
+	before := size()
+	at := store.State().Position
+	written := false
 	s, err := Write(io.Discard, store, func(binlog.Key) error {
 		if written {
 			return nil

@@ -133,7 +133,8 @@ func damaged(fault string) error { return fmt.Errorf("%w: %s", codec.ErrDamaged,
 // take adds n bytes to the buffer, which grows only as they arrive.
 func (r *reader) take(n int64) error {
 	got, err := io.CopyN(&r.buffer, r.in, n)
-	if r.size += got; errors.Is(err, io.EOF) {
+	r.size += got
+	if errors.Is(err, io.EOF) {
 		return damaged("it is cut short")
 	}
 	return err
@@ -151,7 +152,8 @@ func (r *reader) frame() (kind byte, payload []byte, err error) {
 	if err := r.take(size + 4); err != nil {
 		return 0, nil, err
 	}
-	frame, sum := r.buffer.Bytes()[:5+size], r.buffer.Bytes()[5+size:]
+	frame := r.buffer.Bytes()[:5+size]
+	sum := r.buffer.Bytes()[5+size:]
 	if r.sum = crc32.Update(r.sum, castagnoli, frame); r.sum != binary.BigEndian.Uint32(sum) {
 		return 0, nil, damaged("a checksum is wrong")
 	}
@@ -172,7 +174,8 @@ func read(in io.Reader, begin func(head) error, take func([]binlog.Row) error) (
 		return s, errors.New("it is no backup of ssdbjet: unpack it if it was compressed again, or use `ssdbjet import` for SSDB's data")
 	}
 	mark := codec.NewReader(rest)
-	if mark.Version("backup", versionWithLevel); mark.Err() != nil {
+	mark.Version("backup", versionWithLevel)
+	if mark.Err() != nil {
 		return s, mark.Err()
 	}
 	if r.unpacker, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxFrame)); err != nil {
@@ -225,7 +228,8 @@ func parseRows(payload []byte, after binlog.Key) (rows []binlog.Row, err error) 
 		} else if row.Key.Compare(after) <= 0 {
 			return nil, damaged("rows out of order")
 		}
-		rows, after = append(rows, row), row.Key
+		rows = append(rows, row)
+		after = row.Key
 	}
 	return rows, nil
 }

@@ -31,7 +31,9 @@ func (e *Engine) Replay(commits []binlog.Commit) error {
 	state := e.State()
 	last := commits[len(commits)-1]
 	cp := state.Checkpoint
-	cp.Position, cp.Mirrored, cp.StreamSeq = last.End, last.Mirrored, 0
+	cp.Position = last.End
+	cp.Mirrored = last.Mirrored
+	cp.StreamSeq = 0
 	cp.Level = max(cp.Level, last.Level)
 	_, err := e.apply(state.Incarnation, binlog.Batch{Commits: commits, Checkpoint: cp}, true)
 	return err
@@ -50,7 +52,8 @@ func (e *Engine) apply(id Incarnation, b binlog.Batch, relay bool) (after Incarn
 }
 
 func (tx *Tx) applyBatch(b binlog.Batch, relay bool) error {
-	s, cp := &tx.state, b.Checkpoint
+	s := &tx.state
+	cp := b.Checkpoint
 	if s.Leading {
 		return errors.New("a store that takes writes cannot follow a feed")
 	}
@@ -59,7 +62,8 @@ func (tx *Tx) applyBatch(b binlog.Batch, relay bool) error {
 	s.Mirrored = cp.Mirrored
 	if b.Reset {
 		s.newIncarnation()
-		s.Readable, s.Loading = s.Readable && s.Dataset == cp.Dataset, false
+		s.Readable = s.Readable && s.Dataset == cp.Dataset
+		s.Loading = false
 		s.Position = cp.Position
 		tx.setHistory(b.History)
 	}
@@ -133,7 +137,8 @@ func (tx *Tx) install(spans []binlog.Span, replace func(old, row binlog.Row)) {
 			}
 			old := absent(row.Key)
 			if len(olds) > 0 && olds[0].Key.Compare(row.Key) == 0 {
-				old, olds = olds[0], olds[1:]
+				old = olds[0]
+				olds = olds[1:]
 			}
 			if !old.Equal(row) {
 				replace(old, row)

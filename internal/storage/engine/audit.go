@@ -12,7 +12,10 @@ import (
 
 // ScanLocalMeta visits all that SetLocalMeta has stored.
 func (v *View) ScanLocalMeta(visit func(name, note []byte)) {
-	v.walk(*util.BytesPrefix([]byte{prefixNote}), false, func(key, note []byte) bool { visit(key[1:], note); return true })
+	v.walk(*util.BytesPrefix([]byte{prefixNote}), false, func(key, note []byte) bool {
+		visit(key[1:], note)
+		return true
+	})
 }
 
 // sound returns a stored row, unless it is damaged beyond use.
@@ -91,7 +94,9 @@ type audit struct {
 func (e *Engine) Audit(pace func(binlog.Key) error, found func(Fault)) (rows int64, err error) {
 	hole := false
 	err = e.Read(func(v *View) error {
-		a, seed, sums := &audit{View: v, pace: pace}, maphash.MakeSeed(), make([]uint64, auditBuckets)
+		a := &audit{View: v, pace: pace}
+		seed := maphash.MakeSeed()
+		sums := make([]uint64, auditBuckets)
 		var deadlines int64
 		rows, deadlines = a.pass(found, func(key, value []byte, sign int) {
 			h := maphash.Bytes(seed, key)
@@ -154,7 +159,8 @@ func (a *audit) pass(found func(Fault), tally func(key, value []byte, sign int))
 	}
 	a.pages(rowRange(nil, binlog.EndKey()), func(key binlog.Key, state []byte) {
 		row, ok := sound(key, state)
-		if rows++; !ok {
+		rows++
+		if !ok {
 			found(Fault{Kind: FaultRow, Key: bytes.Clone(key), stored: bytes.Clone(key)})
 			return
 		}
@@ -199,7 +205,8 @@ func (a *audit) pages(r util.Range, visit func(key binlog.Key, value []byte)) {
 			visit(c.key, c.value)
 			last = append(last[:0], c.key...)
 		}
-		if c.close(); a.err != nil {
+		c.close()
+		if a.err != nil {
 			a.stop = a.err
 		} else {
 			r.Start, a.stop = justAfter(last), a.pace(last)

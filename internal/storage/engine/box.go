@@ -54,23 +54,27 @@ func (b *box) add(mark []byte) {
 		*b = box{low: mark, high: mark}
 	}
 	if bytes.Compare(mark, b.low) <= 0 {
-		b.low, b.looseLow = mark, false
+		b.low = mark
+		b.looseLow = false
 	}
 	if bytes.Compare(mark, b.high) >= 0 {
-		b.high, b.looseHigh = mark, false
+		b.high = mark
+		b.looseHigh = false
 	}
 	b.size++
 }
 
 func (b *box) remove(t binlog.Type, mark []byte) {
-	atLow, atHigh := bytes.Equal(mark, b.low), bytes.Equal(mark, b.high)
+	atLow := bytes.Equal(mark, b.low)
+	atHigh := bytes.Equal(mark, b.high)
 	switch dense := t == binlog.Queue && b.dense(); {
 	case dense && atLow:
 		b.low = indexMark(indexOf(mark) + 1)
 	case dense && atHigh:
 		b.high = indexMark(indexOf(mark) - 1)
 	default:
-		b.looseLow, b.looseHigh = b.looseLow || atLow, b.looseHigh || atHigh
+		b.looseLow = b.looseLow || atLow
+		b.looseHigh = b.looseHigh || atHigh
 	}
 	b.size--
 }
@@ -90,7 +94,8 @@ func (v *View) parseBox(stored []byte) box {
 	if in.Len() > 0 {
 		b.looseLow, b.looseHigh = in.Bool(), in.Bool()
 	}
-	if v.fail(in.Done()); in.Err() != nil {
+	v.fail(in.Done())
+	if in.Err() != nil {
 		return box{}
 	}
 	return b
@@ -113,7 +118,8 @@ func (v *View) box(t binlog.Type, name []byte) box {
 	extent := b.extent(t, prefix)
 	seek := func(end *[]byte, reverse bool) {
 		v.walk(extent, reverse, func(key, _ []byte) bool {
-			if *end = bytes.Clone(key[len(prefix):]); t == binlog.Queue {
+			*end = bytes.Clone(key[len(prefix):])
+			if t == binlog.Queue {
 				*end = (*end)[:8]
 			}
 			return false
@@ -125,7 +131,8 @@ func (v *View) box(t binlog.Type, name []byte) box {
 	if b.looseHigh {
 		seek(&b.high, true)
 	}
-	b.looseLow, b.looseHigh = false, false
+	b.looseLow = false
+	b.looseHigh = false
 	v.tx.putBox(t, name, b)
 	return b
 }

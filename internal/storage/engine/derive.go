@@ -35,7 +35,8 @@ func (tx *Tx) outgoing(key binlog.Key) binlog.Row {
 // replace stores row in place of old, and brings all that is derived from rows
 // in line. Every write to a row, on any kind of node, ends here.
 func (tx *Tx) replace(old, row binlog.Row) {
-	existed, exists := old.Exists(), row.Exists()
+	existed := old.Exists()
+	exists := row.Exists()
 	tx.state.clock = max(tx.state.clock, row.Newest())
 	if exists {
 		tx.scratch = row.AppendState(tx.scratch[:0])
@@ -93,12 +94,14 @@ func (tx *Tx) scoreMark(row binlog.Row) []byte {
 }
 
 func (tx *Tx) moveScore(old, row binlog.Row) {
-	from, to := tx.scoreMark(old), tx.scoreMark(row)
+	from := tx.scoreMark(old)
+	to := tx.scoreMark(row)
 	if bytes.Equal(from, to) {
 		return
 	}
 	name := row.Key.Name()
-	b, prefix := tx.storedBox(binlog.ZSet, name), orderPrefix(binlog.ZSet, name)
+	b := tx.storedBox(binlog.ZSet, name)
+	prefix := orderPrefix(binlog.ZSet, name)
 	if from != nil {
 		tx.overlay.delete(append(prefix, from...))
 		b.remove(binlog.ZSet, from)
@@ -122,7 +125,9 @@ func (tx *Tx) resize(key binlog.Key, added bool) {
 }
 
 func (tx *Tx) resizeBox(b *box, key binlog.Key, added bool) {
-	t, name, mark := key.Type(), key.Name(), key.Field()
+	t := key.Type()
+	name := key.Name()
+	mark := key.Field()
 	twin := false
 	if t == binlog.Queue {
 		mark = mark[:8]
@@ -136,9 +141,11 @@ func (tx *Tx) resizeBox(b *box, key binlog.Key, added bool) {
 	}
 	switch {
 	case twin && added:
-		b.size, b.twins = b.size+1, b.twins+1
+		b.size++
+		b.twins++
 	case twin:
-		b.size, b.twins = b.size-1, b.twins-1
+		b.size--
+		b.twins--
 	case added:
 		b.add(mark)
 	default:

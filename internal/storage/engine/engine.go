@@ -110,7 +110,8 @@ func Open(dir string, o Options) (*Engine, error) {
 func (e *Engine) Close() error {
 	e.closing.Lock()
 	again := e.closed
-	if e.closed = true; !again {
+	e.closed = true
+	if !again {
 		close(e.jobs)
 	}
 	e.closing.Unlock()

@@ -11,7 +11,8 @@ import (
 
 // A key before the rows would make a COPY slow down as the store grows.
 func TestRowsSortBeforeAllElse(t *testing.T) {
-	e, rng := mustLead(t, Options{}, LeadOptions{Mirrored: true, KeepExpired: true}), rand.New(rand.NewPCG(1, 0))
+	e := mustLead(t, Options{}, LeadOptions{Mirrored: true, KeepExpired: true})
+	rng := rand.New(rand.NewPCG(1, 0))
 	m := newModel()
 	seen := map[byte]bool{}
 	for range 300 {
@@ -20,7 +21,10 @@ func TestRowsSortBeforeAllElse(t *testing.T) {
 			tx.SetLocalMeta("note", []byte("text"))
 		})
 		mustRead(t, e, func(v *View) {
-			v.walk(util.Range{Limit: []byte{0xff}}, false, func(key, _ []byte) bool { seen[key[0]] = true; return true })
+			v.walk(util.Range{Limit: []byte{0xff}}, false, func(key, _ []byte) bool {
+				seen[key[0]] = true
+				return true
+			})
 		})
 	}
 	for _, rows := range []binlog.Type{binlog.Hash, binlog.KV, binlog.Queue, binlog.ZSet} {

@@ -16,7 +16,8 @@ func derivedFault(stored []byte) Fault {
 	case prefixExpiry:
 		f.Kind, f.Key = FaultExpiry, rest[min(8, len(rest)):]
 	case prefixScore:
-		if f.Kind = FaultScore; len(rest) >= 2 {
+		f.Kind = FaultScore
+		if len(rest) >= 2 {
 			end := 2 + int(binary.BigEndian.Uint16(rest))
 			if member := len(rest) - end - 8; member >= 0 && member <= binlog.MaxName {
 				f.Key = binlog.ZSetKey(rest[2:end], rest[end+8:])
@@ -59,7 +60,8 @@ func (tx *Tx) mend(f Fault) {
 			tx.overlay.delete(f.stored)
 		}
 	case FaultContainerMeta:
-		if tx.overlay.delete(f.stored); f.Key == nil {
+		tx.overlay.delete(f.stored)
+		if f.Key == nil {
 			return
 		}
 		c := census{kind: f.Key.Type(), name: f.Key.Name()}

@@ -40,7 +40,8 @@ func TestOnlyAMirroredStorePaysForMirrors(t *testing.T) {
 	for mirrored, want := range map[bool]cost{false: {}, true: {2, 4, 1, 1}} {
 		var got cost
 		_, err := leadMirrored(t, mirrored).Write(func(tx *Tx) error {
-			reads, name := &readLog{Reader: tx.db}, []byte("name")
+			reads := &readLog{Reader: tx.db}
+			name := []byte("name")
 			tx.db = reads
 			tx.Set(binlog.KVKey(name), name)
 			got.setReads = len(reads.keys)
@@ -55,7 +56,8 @@ func TestOnlyAMirroredStorePaysForMirrors(t *testing.T) {
 				}
 			}
 			tx.ScanRows(nil, binlog.EndKey(), true, func(row binlog.Row) bool {
-				if got.tallies += len(row.Tallies); !row.Exists() {
+				got.tallies += len(row.Tallies)
+				if !row.Exists() {
 					got.tombstones++
 				}
 				return true
@@ -71,7 +73,8 @@ func TestOnlyAMirroredStorePaysForMirrors(t *testing.T) {
 // BenchmarkMirroredWrites gives the cost of the mark, in groups of 50 writes over
 // 100,000 rows.
 func BenchmarkMirroredWrites(b *testing.B) {
-	value, name := []byte(strings.Repeat("v", 100)), []byte("name")
+	value := []byte(strings.Repeat("v", 100))
+	name := []byte("name")
 	for _, c := range []struct {
 		command string
 		write   func(tx *Tx, key []byte)
@@ -83,7 +86,8 @@ func BenchmarkMirroredWrites(b *testing.B) {
 	} {
 		for _, mirrored := range []bool{false, true} {
 			b.Run(fmt.Sprintf("%s/mirrored=%v", c.command, mirrored), func(b *testing.B) {
-				e, writes := leadMirrored(b, mirrored), 0
+				e := leadMirrored(b, mirrored)
+				writes := 0
 				for b.Loop() {
 					_, err := e.Write(func(tx *Tx) error {
 						for range 50 {

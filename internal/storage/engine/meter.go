@@ -46,7 +46,8 @@ func (m *MeteredReader) Attach(v *View) {
 // Detach undoes Attach.
 func (m *MeteredReader) Detach(v *View) {
 	v.db = m.db
-	m.db, m.cache = nil, nil
+	m.db = nil
+	m.cache = nil
 }
 
 // Suspend frees the blocks that open scans hold, each of which can be as large
@@ -133,7 +134,8 @@ func (s *meteredScan) move(step func(iterator.Iterator) bool) bool {
 		s.err = meter.Wait(size)
 		step = iterator.Iterator.Valid // resume comes back to this very key
 	}
-	s.key, s.value = nil, nil
+	s.key = nil
+	s.value = nil
 	return false
 }
 

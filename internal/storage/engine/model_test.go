@@ -39,14 +39,20 @@ func mustLead(t testing.TB, o Options, how LeadOptions) *Engine {
 
 func mustWrite(t testing.TB, e *Engine, fn func(*Tx)) {
 	t.Helper()
-	if _, err := e.Write(func(tx *Tx) error { fn(tx); return nil }); err != nil {
+	if _, err := e.Write(func(tx *Tx) error {
+		fn(tx)
+		return nil
+	}); err != nil {
 		t.Fatal(err)
 	}
 }
 
 func mustRead(t testing.TB, e *Engine, fn func(*View)) {
 	t.Helper()
-	if err := e.Read(func(v *View) error { fn(v); return nil }); err != nil {
+	if err := e.Read(func(v *View) error {
+		fn(v)
+		return nil
+	}); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -80,8 +86,10 @@ var box1 = []byte("box")
 
 // change makes one random change to both, and returns how their answers differ.
 func (m *model) change(rng *rand.Rand, tx *Tx) (fault string) {
-	field, n := strconv.Itoa(rng.IntN(12)), rng.Int64N(9)-4
-	value, key := strconv.FormatInt(n, 10), binlog.KVKey([]byte(field))
+	field := strconv.Itoa(rng.IntN(12))
+	n := rng.Int64N(9) - 4
+	value := strconv.FormatInt(n, 10)
+	key := binlog.KVKey([]byte(field))
 	expect := func(got, want bool) {
 		if got != want {
 			fault = fmt.Sprintf("a write to %s answered %v", field, got)
@@ -136,7 +144,10 @@ func (m *model) change(rng *rand.Rand, tx *Tx) (fault string) {
 		if len(m.queue) > 0 {
 			at := []int{0, len(m.queue) - 1, rng.IntN(len(m.queue))}[rng.IntN(21)/10]
 			var item binlog.Key
-			tx.ScanQueue(box1, int64(at), false, func(row binlog.Row) bool { item = slices.Clone(row.Key); return false })
+			tx.ScanQueue(box1, int64(at), false, func(row binlog.Row) bool {
+				item = slices.Clone(row.Key)
+				return false
+			})
 			expect(item != nil && tx.Remove(binlog.OpQPopFront, item), true)
 			m.queue = slices.Delete(m.queue, at, at+1)
 		}
@@ -178,7 +189,10 @@ func (m model) differs(v *View, reverse bool, offset int) string {
 	}
 	expect(members)
 
-	v.ScanQueue(box1, int64(offset), reverse, func(row binlog.Row) bool { got = append(got, string(row.Value)); return true })
+	v.ScanQueue(box1, int64(offset), reverse, func(row binlog.Row) bool {
+		got = append(got, string(row.Value))
+		return true
+	})
 	if skip := min(offset, len(m.queue)); reverse {
 		expect(slices.Clone(m.queue[:len(m.queue)-skip]))
 	} else {
@@ -248,12 +262,14 @@ func TestAgainstAModel(t *testing.T) {
 		now.Store(1_700_000_000_000)
 		o := Options{Now: func() time.Time { return time.UnixMilli(now.Load()) }}
 		master := mustLead(t, o, LeadOptions{Mirrored: seed%2 == 1, KeepExpired: true})
-		follower, copied := mustOpen(t, t.TempDir(), o), mustOpen(t, t.TempDir(), o)
+		follower := mustOpen(t, t.TempDir(), o)
+		copied := mustOpen(t, t.TempDir(), o)
 		copyInto(t, follower, master)
 		m := newModel()
 		for round := range 250 {
 			m.expire(now.Add(1))
-			before, undo := m.clone(), rng.IntN(6) == 0
+			before := m.clone()
+			undo := rng.IntN(6) == 0
 			_, err := master.Write(func(tx *Tx) error {
 				for range 1 + rng.IntN(12) {
 					if fault := m.change(rng, tx); fault != "" {
@@ -294,7 +310,8 @@ func TestAgainstAModel(t *testing.T) {
 }
 
 func TestStampsRiseAcrossARestartWithAnEarlierClock(t *testing.T) {
-	dir, key := t.TempDir(), binlog.KVKey([]byte("k"))
+	dir := t.TempDir()
+	key := binlog.KVKey([]byte("k"))
 	var last binlog.Stamp
 	for _, year := range []int{2030, 2020} {
 		e := mustOpen(t, dir, Options{Now: func() time.Time { return time.Date(year, 1, 1, 0, 0, 0, 0, time.UTC) }})

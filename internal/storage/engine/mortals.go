@@ -69,7 +69,8 @@ func (m *mortals) fill(tx *Tx) (more bool) {
 	}
 	left := 8 * choreStep
 	tx.walk(r, false, func(entry, _ []byte) bool {
-		if left--; left == 0 {
+		left--
+		if left == 0 {
 			m.next = bytes.Clone(entry)
 			return false
 		}

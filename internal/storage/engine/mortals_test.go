@@ -10,7 +10,8 @@ import (
 // Before, while and after the filter is filled, a write must keep its key's deadline.
 func TestDeadlinesAreKeptAcrossTheFillingOfTheFilter(t *testing.T) {
 	const keys, deadline = 10_000, 1 << 50
-	dir, key := t.TempDir(), func(i int) binlog.Key { return binlog.KVKey(fmt.Append(nil, i)) }
+	dir := t.TempDir()
+	key := func(i int) binlog.Key { return binlog.KVKey(fmt.Append(nil, i)) }
 	e := mustOpen(t, dir, Options{})
 	err := e.Load(true, func(tx *Tx) error {
 		for i := range keys {
@@ -27,7 +28,8 @@ func TestDeadlinesAreKeptAcrossTheFillingOfTheFilter(t *testing.T) {
 	}
 	for whole, passed := false, 0; !whole; {
 		mustWrite(t, e, func(tx *Tx) {
-			whole, passed = tx.mortals.whole, 0
+			whole = tx.mortals.whole
+			passed = 0
 			for i := range keys {
 				tx.Set(key(i), []byte("again"))
 				if row, _ := tx.Get(key(i)); row.Deadline != deadline+int64(i) {

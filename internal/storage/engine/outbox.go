@@ -35,7 +35,8 @@ func (tx *Tx) log(c binlog.Commit) {
 	key := logKey(tx.state.generation, c.Prev)
 	tx.overlay.put(key, tx.scratch)
 	tx.state.OutboxBytes += int64(len(key) + len(tx.scratch))
-	tx.changes, tx.count = tx.changes[:0], 0
+	tx.changes = tx.changes[:0]
+	tx.count = 0
 	tx.advance(c)
 }
 
@@ -43,7 +44,8 @@ func (tx *Tx) advance(c binlog.Commit) {
 	if c.End.Epoch != tx.state.Position.Epoch {
 		tx.setHistory(tx.state.History.Extend(binlog.Position{Epoch: c.End.Epoch, Seq: c.Prev.Seq}))
 	}
-	tx.state.Position, tx.state.CommitTime = c.End, c.Time
+	tx.state.Position = c.End
+	tx.state.CommitTime = c.Time
 }
 
 func (tx *Tx) setHistory(h binlog.History) {
@@ -56,7 +58,8 @@ func (tx *Tx) dropOutbox() {
 	if tx.state.OutboxBytes > 0 {
 		tx.state.generation++
 	}
-	tx.state.Oldest, tx.state.OutboxBytes = tx.state.Position, 0
+	tx.state.Oldest = tx.state.Position
+	tx.state.OutboxBytes = 0
 }
 
 // ReadLog returns the encoded commits that follow after: none if there are none

@@ -41,7 +41,9 @@ func storedLogBytes(t testing.TB, e *Engine) (size int64) {
 func TestOutboxIsTrimmedToItsRetention(t *testing.T) {
 	const retention = 64 << 10
 	e := mustLead(t, Options{Retention: retention}, LeadOptions{})
-	start, random, value := e.State().Position, rand.NewChaCha8([32]byte{}), make([]byte, 500)
+	start := e.State().Position
+	random := rand.NewChaCha8([32]byte{})
+	value := make([]byte, 500)
 	for range 1000 {
 		_, _ = random.Read(value)
 		mustWrite(t, e, func(tx *Tx) { tx.Set(binlog.KVKey([]byte("k")), value) })
@@ -60,7 +62,8 @@ func TestOutboxIsTrimmedToItsRetention(t *testing.T) {
 
 // A branch that a COPY has undone must never be published later.
 func TestCopyDropsTheOutbox(t *testing.T) {
-	master, deposed := mustLead(t, Options{}, LeadOptions{}), mustOpen(t, t.TempDir(), Options{Relay: true})
+	master := mustLead(t, Options{}, LeadOptions{})
+	deposed := mustOpen(t, t.TempDir(), Options{Relay: true})
 	copyInto(t, deposed, master)
 	fork := deposed.State().Position
 	if _, err := deposed.Lead(LeadOptions{}); err != nil {
@@ -68,7 +71,10 @@ func TestCopyDropsTheOutbox(t *testing.T) {
 	}
 	mustWrite(t, deposed, func(tx *Tx) { tx.Set(binlog.KVKey([]byte("lost")), nil) })
 	deposed.StepDown()
-	if _, err := deposed.Write(func(tx *Tx) error { tx.Set(binlog.KVKey(nil), nil); return nil }); !errors.Is(err, ErrNotLeading) {
+	if _, err := deposed.Write(func(tx *Tx) error {
+		tx.Set(binlog.KVKey(nil), nil)
+		return nil
+	}); !errors.Is(err, ErrNotLeading) {
 		t.Errorf("a write after StepDown gave %v", err)
 	}
 	mustWrite(t, master, func(tx *Tx) { tx.Set(binlog.KVKey([]byte("kept")), nil) })
@@ -80,7 +86,8 @@ func TestCopyDropsTheOutbox(t *testing.T) {
 }
 
 func TestApplyRefusesACommitThatDoesNotFollow(t *testing.T) {
-	master, replica := mustLead(t, Options{}, LeadOptions{}), mustOpen(t, t.TempDir(), Options{})
+	master := mustLead(t, Options{}, LeadOptions{})
+	replica := mustOpen(t, t.TempDir(), Options{})
 	copyInto(t, replica, master)
 	at := replica.State().Position
 	for range 2 {

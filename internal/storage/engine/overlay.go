@@ -88,7 +88,8 @@ func (o *overlay) delete(key []byte) { o.add(entry{key: o.hold(key), deleted: tr
 func (o *overlay) update(key, value []byte) {
 	if o.merging {
 		if i := o.latest(key); i >= o.mergeFrom {
-			o.entries[i].value, o.entries[i].deleted = o.hold(value), false
+			o.entries[i].value = o.hold(value)
+			o.entries[i].deleted = false
 			return
 		}
 	}
@@ -163,15 +164,18 @@ func (o *overlay) walk(start, limit []byte, reverse bool) func() *entry {
 	case !reverse:
 		ok = keys.Seek(string(start))
 	case keys.Seek(string(limit)):
-		ok, step = keys.Prev(), keys.Prev
+		ok = keys.Prev()
+		step = keys.Prev
 	default:
-		ok, step = keys.Last(), keys.Prev
+		ok = keys.Last()
+		step = keys.Prev
 	}
 	return func() *entry {
 		for ok && keys.Key() >= string(start) && keys.Key() < string(limit) {
 			o.work++
 			e := o.find([]byte(keys.Key()))
-			if ok = step(); e != nil {
+			ok = step()
+			if e != nil {
 				return e
 			}
 		}

@@ -11,10 +11,13 @@ func TestOverlayFindsTheLatestWriteAfterRollbacks(t *testing.T) {
 	var o overlay
 	want := map[string]string{}
 	for command := range 300 {
-		before, written := len(o.entries), map[string]string{}
-		o.merging, o.mergeFrom = true, before
+		before := len(o.entries)
+		written := map[string]string{}
+		o.merging = true
+		o.mergeFrom = before
 		for i := range random.IntN(200) {
-			key, value := fmt.Sprint(random.IntN(3000)), fmt.Sprint(command, i)
+			key := fmt.Sprint(random.IntN(3000))
+			value := fmt.Sprint(command, i)
 			written[key] = value
 			if random.IntN(2) == 0 {
 				o.put([]byte(key), []byte(value))

@@ -39,7 +39,10 @@ func (e *Engine) Lead(how LeadOptions) (binlog.Position, error) {
 			return err
 		}
 		s.Dataset = cmp.Or(s.Dataset, how.Dataset, randomID[binlog.DatasetID]())
-		s.Cursor, s.StreamSeq, s.Readable, s.Leading = binlog.EndKey(), 0, true, true
+		s.Cursor = binlog.EndKey()
+		s.StreamSeq = 0
+		s.Readable = true
+		s.Leading = true
 		s.Mirrored = s.Mirrored || how.Mirrored
 		e.writer.chores.expire = !how.KeepExpired
 		tx.commit(cmp.Or(how.Epoch, randomID[binlog.Epoch]()))
@@ -99,7 +102,8 @@ func (e *Engine) Load(last bool, fn func(*Tx) error) error {
 			return errors.New("this folder has been served already: import into an empty --dir")
 		}
 		s.Dataset, s.Cursor = cmp.Or(s.Dataset, randomID[binlog.DatasetID]()), binlog.EndKey()
-		s.Loading, tx.loading = !last, true
+		s.Loading = !last
+		tx.loading = true
 		return fn(tx)
 	}, true, last)
 	return err

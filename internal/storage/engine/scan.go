@@ -112,7 +112,8 @@ func (v *View) ScanQueue(name []byte, offset int64, reverse bool, visit func(bin
 			more = visit(row)
 			return false
 		})
-		if offset = 0; !more {
+		offset = 0
+		if !more {
 			return
 		}
 	}

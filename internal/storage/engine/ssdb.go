@@ -55,7 +55,8 @@ func (v *View) ScanDeadlines(visit func(key []byte, deadline int64) bool) {
 
 // Insert is Put for a row that the caller knows to be absent. It spares a read.
 func (tx *Tx) Insert(key binlog.Key, value []byte, deadline int64) {
-	old, stamp := absent(key), tx.stamp()
+	old := absent(key)
+	stamp := tx.stamp()
 	if tx.state.Mirrored {
 		old = tx.current(key)
 	}

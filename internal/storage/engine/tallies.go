@@ -151,8 +151,10 @@ func (tx *Tx) compactedMerge(merged, here, there binlog.Row) binlog.Row {
 	}
 	merged.Tallies = marked(merged.Tallies, last, tx.nanos)
 	trim := func(row binlog.Row) binlog.Row { return trimmed(row, last, tx.dropUntil()) }
-	small, smallThere := trim(merged), trim(there)
-	newsHere, newsThere := !small.Equal(trim(here)), !small.Equal(smallThere)
+	small := trim(merged)
+	smallThere := trim(there)
+	newsHere := !small.Equal(trim(here))
+	newsThere := !small.Equal(smallThere)
 	switch {
 	case newsThere && !newsHere:
 		return here

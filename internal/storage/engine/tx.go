@@ -61,7 +61,9 @@ func (tx *Tx) Savepoint() Savepoint {
 // Rollback undoes the writes since p.
 func (tx *Tx) Rollback(p Savepoint) {
 	tx.overlay.truncate(p.entries)
-	tx.changes, tx.count, tx.state.Deadlines = tx.changes[:p.changes], p.count, p.deadlines
+	tx.changes = tx.changes[:p.changes]
+	tx.count = p.count
+	tx.state.Deadlines = p.deadlines
 	tx.state.Level = p.level
 }
 
@@ -116,7 +118,8 @@ func overwritten(old binlog.Row, value []byte, stamp binlog.Stamp) binlog.Row {
 
 func withDeadline(row binlog.Row, deadline int64, stamp binlog.Stamp) binlog.Row {
 	if row.Key.Type() == binlog.KV {
-		row.Deadline, row.DeadlineStamp = deadline, stamp
+		row.Deadline = deadline
+		row.DeadlineStamp = stamp
 	}
 	return row
 }
@@ -166,7 +169,8 @@ func (tx *Tx) SetExpiring(key binlog.Key, value []byte, deadline int64) {
 
 // Put writes a row as it is given, and logs it as op.
 func (tx *Tx) Put(op binlog.Op, key binlog.Key, value []byte, deadline int64) {
-	old, stamp := tx.outgoing(key), tx.stamp()
+	old := tx.outgoing(key)
+	stamp := tx.stamp()
 	tx.record(old, binlog.Change{Op: op, Row: withDeadline(overwritten(old, value, stamp), deadline, stamp)})
 }
 
@@ -231,7 +235,9 @@ func (tx *Tx) Incr(key binlog.Key, by int64) (int64, error) {
 
 // Push adds an item at one end of a queue, and returns the queue's new size.
 func (tx *Tx) Push(name, value []byte, front bool) int64 {
-	b, stamp, op := tx.box(binlog.Queue, name), tx.stamp(), binlog.OpQPushBack
+	b := tx.box(binlog.Queue, name)
+	stamp := tx.stamp()
+	op := binlog.OpQPushBack
 	// A queue that has run empty begins again far from the keys that it deleted.
 	index := uint64(max(stamp.Time, tx.nanos))
 	if front {

@@ -115,9 +115,13 @@ func (v *View) open(r util.Range, reverse bool, o *opt.ReadOptions) *cursor {
 		v.fail(stored.Error())
 		stored.Release()
 	}}
-	first, step, direction := stored.First, stored.Next, 1
+	first := stored.First
+	step := stored.Next
+	direction := 1
 	if reverse {
-		first, step, direction = stored.Last, stored.Prev, -1
+		first = stored.Last
+		step = stored.Prev
+		direction = -1
 	}
 	pending := func() *entry { return nil }
 	if v.tx != nil && len(v.tx.overlay.entries) > 0 {
@@ -125,11 +129,14 @@ func (v *View) open(r util.Range, reverse bool, o *opt.ReadOptions) *cursor {
 	}
 	// The iterator moves on only when its next key is needed: that step may
 	// have to pass a great many deleted keys.
-	write, valid, used := pending(), first(), false
+	write := pending()
+	valid := first()
+	used := false
 	c.next = func() bool {
 		for {
 			if used {
-				valid, used = step(), false
+				valid = step()
+				used = false
 			}
 			order := 1
 			if valid && write != nil {
@@ -140,8 +147,11 @@ func (v *View) open(r util.Range, reverse bool, o *opt.ReadOptions) *cursor {
 				return valid
 			}
 			e := write
-			if write, used = pending(), order == 0; !e.deleted {
-				c.key, c.value = e.key, e.value
+			write = pending()
+			used = order == 0
+			if !e.deleted {
+				c.key = e.key
+				c.value = e.value
 				return true
 			}
 		}

@@ -44,7 +44,9 @@ func (e *Engine) Write(fn func(*Tx) error) (binlog.Position, error) {
 func (e *Engine) submit(fn func(*Tx) error, alone, durable bool) (binlog.Position, error) {
 	j := jobPool.Get().(*job)
 	defer jobPool.Put(j)
-	j.fn, j.alone, j.durable = fn, alone, durable
+	j.fn = fn
+	j.alone = alone
+	j.durable = durable
 	e.closing.RLock()
 	if e.closed {
 		e.closing.RUnlock()
@@ -70,7 +72,8 @@ type writer struct {
 
 func newWriter(e *Engine) *writer {
 	w := &writer{engine: e, batch: new(goleveldb.Batch)}
-	w.tx.tx, w.tx.loose = &w.tx, map[container]struct{}{}
+	w.tx.tx = &w.tx
+	w.tx.loose = map[container]struct{}{}
 	w.tx.checkLevel = e.options.CheckLevel
 	w.tx.grace = e.options.TombstoneGrace
 	return w
@@ -79,7 +82,10 @@ func newWriter(e *Engine) *writer {
 // start loads the state, and notes on disk that the store is in use.
 func (w *writer) start() error {
 	var s State
-	if err := w.engine.Read(func(v *View) error { s = v.state(); return v.checkNew(s) }); err != nil {
+	if err := w.engine.Read(func(v *View) error {
+		s = v.state()
+		return v.checkNew(s)
+	}); err != nil {
 		return err
 	}
 	if old := w.engine.current.Load(); old != nil {
@@ -122,18 +128,25 @@ func (w *writer) startForReading() bool {
 
 // forget drops what the writer remembers about writes that were not stored.
 func (w *writer) forget() {
-	w.tx.expiries, w.tx.arrivals = timeIndex{prefix: prefixExpiry}, timeIndex{prefix: prefixArrival}
-	w.tx.mortals, w.chores.swept, w.chores.sweepFrom = mortals{}, 0, nil
+	w.tx.expiries = timeIndex{prefix: prefixExpiry}
+	w.tx.arrivals = timeIndex{prefix: prefixArrival}
+	w.tx.mortals = mortals{}
+	w.chores.swept = 0
+	w.chores.sweepFrom = nil
 }
 
 func (w *writer) stop() error {
-	if w.retryAt = (time.Time{}); w.engine.WriteError() != nil {
+	w.retryAt = (time.Time{})
+	if w.engine.WriteError() != nil {
 		w.recover()
 	}
 	if err := w.engine.WriteError(); err != nil {
 		return err
 	}
-	return w.alone(true, func(tx *Tx) error { tx.state.clean = true; return nil })
+	return w.alone(true, func(tx *Tx) error {
+		tx.state.clean = true
+		return nil
+	})
 }
 
 func (w *writer) run() {
@@ -142,13 +155,16 @@ func (w *writer) run() {
 	busy := make(chan time.Time)
 	close(busy)
 	for chores := ticker.C; ; {
-		j, open := w.held, true
-		if w.held = nil; j == nil {
+		j := w.held
+		open := true
+		w.held = nil
+		if j == nil {
 			// While chores are left, select takes turns between them and clients.
 			select {
 			case j, open = <-w.engine.jobs:
 			case <-chores:
-				if chores = ticker.C; w.tend() {
+				chores = ticker.C
+				if w.tend() {
 					chores = busy
 				}
 				continue
@@ -241,7 +257,8 @@ func (w *writer) alone(durable bool, fn func(*Tx) error) error {
 // LevelDB batch.
 func (w *writer) transact(durable bool, fn func(*Tx) error) error {
 	e, tx, before := w.engine, &w.tx, w.tx.state
-	db, now := e.db.Acquire(), e.options.Now()
+	db := e.db.Acquire()
+	now := e.options.Now()
 	defer db.Release()
 	defer tx.reset()
 	tx.db, tx.now, tx.nanos = db, now.UnixMilli(), now.UnixNano()
@@ -284,7 +301,10 @@ func (tx *Tx) reset() {
 	tx.overlay.reset()
 	tx.lastRead = entry{key: tx.lastRead.key[:0]}
 	tx.changes, tx.scratch = recycle(tx.changes), recycle(tx.scratch)
-	tx.count, tx.jobFrom, tx.loading, tx.err = 0, 0, false, nil
+	tx.count = 0
+	tx.jobFrom = 0
+	tx.loading = false
+	tx.err = nil
 }
 
 func (w *writer) failed(cause error) error {
@@ -303,7 +323,8 @@ func (w *writer) recover() {
 	if err == nil {
 		err = w.start()
 	}
-	if w.retryAt = time.Now().Add(reopenEvery); err != nil {
+	w.retryAt = time.Now().Add(reopenEvery)
+	if err != nil {
 		w.engine.options.Logger.Debug("the store cannot recover yet", "error", err)
 		return
 	}

@@ -78,7 +78,8 @@ func (c *census) take(db *goleveldb.DB, firsts string, stop *atomic.Bool) error 
 			c.add(xxhash.Sum64(keys.Key()))
 		}
 		err := keys.Error()
-		if keys.Release(); err != nil || stop.Load() {
+		keys.Release()
+		if err != nil || stop.Load() {
 			return err
 		}
 	}

@@ -83,8 +83,12 @@ func TestStallIsCountedWhileItLasts(t *testing.T) {
 	t.Parallel()
 	disk := newFakeDisk()
 	db := openStore(t, disk)
-	hang, written := make(chan struct{}), make(chan error)
-	disk.setFault(func(string, storage.FileDesc) error { <-hang; return nil })
+	hang := make(chan struct{})
+	written := make(chan error)
+	disk.setFault(func(string, storage.FileDesc) error {
+		<-hang
+		return nil
+	})
 	go func() { written <- writeEntries(db, 1) }()
 	defer func() {
 		close(hang)

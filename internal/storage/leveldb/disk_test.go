@@ -60,7 +60,8 @@ func (d *fakeDisk) do(op string, fd storage.FileDesc, act func() error) error {
 // all, none or some of its unsynced bytes, perhaps with a lost page among them.
 // mu must be held.
 func (d *fakeDisk) afterPowerCut(rng *rand.Rand) *fakeDisk {
-	left, all := newFakeDisk(), maps.Clone(d.unlinked)
+	left := newFakeDisk()
+	all := maps.Clone(d.unlinked)
 	maps.Copy(all, d.files)
 	for _, fd := range slices.SortedFunc(maps.Keys(all), func(a, b storage.FileDesc) int { return int(a.Num - b.Num) }) {
 		if d.files[fd] == nil && rng.IntN(2) == 0 {
@@ -94,7 +95,11 @@ func (d *fakeDisk) Close() error                  { return nil }
 func (d *fakeDisk) Rename(_, _ storage.FileDesc) error { return os.ErrInvalid }
 
 func (d *fakeDisk) SetMeta(fd storage.FileDesc) error {
-	return d.do("meta", fd, func() error { d.meta = fd; clear(d.unlinked); return nil })
+	return d.do("meta", fd, func() error {
+		d.meta = fd
+		clear(d.unlinked)
+		return nil
+	})
 }
 
 func (d *fakeDisk) GetMeta() (storage.FileDesc, error) {
@@ -156,7 +161,10 @@ type fakeReader struct {
 func (fakeReader) Close() error { return nil }
 
 func (r fakeReader) ReadAt(p []byte, at int64) (n int, err error) {
-	err = r.disk.do("read", r.fd, func() error { n, err = r.Reader.ReadAt(p, at); return err })
+	err = r.disk.do("read", r.fd, func() error {
+		n, err = r.Reader.ReadAt(p, at)
+		return err
+	})
 	return n, err
 }
 
@@ -170,7 +178,8 @@ func (fakeWriter) Close() error { return nil }
 
 func (w fakeWriter) Write(p []byte) (int, error) {
 	err := w.disk.do("write", w.fd, func() error {
-		if w.data = append(w.data, p...); w.fd.Type == storage.TypeTable {
+		w.data = append(w.data, p...)
+		if w.fd.Type == storage.TypeTable {
 			w.disk.tableBytes += len(p)
 		}
 		return nil
@@ -186,7 +195,8 @@ func (w fakeWriter) Write(p []byte) (int, error) {
 
 func (w fakeWriter) Sync() error {
 	return w.disk.do("sync", w.fd, func() error {
-		if w.synced = len(w.data); w.fd.Type == storage.TypeManifest {
+		w.synced = len(w.data)
+		if w.fd.Type == storage.TypeManifest {
 			clear(w.disk.unlinked) // goleveldb syncs the folder with it
 		}
 		return nil

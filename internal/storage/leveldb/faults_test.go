@@ -68,7 +68,8 @@ func TestPowerCut(t *testing.T) {
 			first := len(cuts)
 			for i := 0; i < len(cuts); i++ {
 				c := cuts[i]
-				if durable.Store(c.durable); i < first {
+				durable.Store(c.durable)
+				if i < first {
 					record(c.disk, 50) // and again during the recovery
 				}
 				l := openLedger(t, c.disk, engine.Options{})
@@ -76,7 +77,8 @@ func TestPowerCut(t *testing.T) {
 					t.Fatalf("cut %d: %v", i, err)
 				}
 			}
-			if t.Logf("%d cuts under writes, %d during recovery", first, len(cuts)-first); first < 5 || len(cuts) == first {
+			t.Logf("%d cuts under writes, %d during recovery", first, len(cuts)-first)
+			if first < 5 || len(cuts) == first {
 				t.Error("too few cuts")
 			}
 		})
@@ -94,7 +96,10 @@ func TestManifestTornBetweenBlocks(t *testing.T) {
 			t.Fatal(err)
 		}
 		h := db.Acquire()
-		return h, func() { h.Release(); db.Close() }
+		return h, func() {
+			h.Release()
+			db.Close()
+		}
 	}
 	db, done := open(disk)
 	var cut *fakeDisk
@@ -109,7 +114,8 @@ func TestManifestTornBetweenBlocks(t *testing.T) {
 	batch := new(goleveldb.Batch)
 	batch.Put(key, []byte("v"))
 	err := errors.Join(db.Write(batch, leveldb.WriteOptions{Sync: true}), db.CompactRange(util.Range{}))
-	if done(); err != nil || cut == nil {
+	done()
+	if err != nil || cut == nil {
 		t.Fatalf("no record crossed a block: %v", err)
 	}
 	db, done = open(cut)
@@ -211,7 +217,8 @@ func TestRecoveryDoesNotWaitForALongRead(t *testing.T) {
 
 func TestReadErrorsAreNeverTakenForMissingRows(t *testing.T) {
 	t.Parallel()
-	disk, rng := newFakeDisk(), rand.New(rand.NewPCG(3, 3))
+	disk := newFakeDisk()
+	rng := rand.New(rand.NewPCG(3, 3))
 	l := openLedger(t, disk, engine.Options{})
 	l.fill(t, 150)
 	disk.setFault(func(op string, _ storage.FileDesc) error {

@@ -54,7 +54,10 @@ func (f *fence) Rename(from, to storage.FileDesc) error {
 }
 
 func (f *fence) Create(fd storage.FileDesc) (file storage.Writer, err error) {
-	err = f.pass(func() error { file, err = f.Storage.Create(fd); return err })
+	err = f.pass(func() error {
+		file, err = f.Storage.Create(fd)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +70,10 @@ type fencedFile struct {
 }
 
 func (f fencedFile) Write(p []byte) (n int, err error) {
-	err = f.fence.pass(func() error { n, err = f.Writer.Write(p); return err })
+	err = f.fence.pass(func() error {
+		n, err = f.Writer.Write(p)
+		return err
+	})
 	return n, err
 }
 
@@ -88,7 +94,8 @@ func (k *keeper) hold() {
 func (k *keeper) release() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.holds--; k.holds == 0 {
+	k.holds--
+	if k.holds == 0 {
 		for fd := range k.removed {
 			_ = k.Storage.Remove(fd) // the next open tries again
 		}

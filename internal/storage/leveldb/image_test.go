@@ -21,7 +21,8 @@ type image map[string][]byte
 
 func readImage(t *testing.T, dir string) image {
 	t.Helper()
-	files, folder := image{}, os.DirFS(dir)
+	files := image{}
+	folder := os.DirFS(dir)
 	err := fs.WalkDir(folder, ".", func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
 			files[path], err = fs.ReadFile(folder, path)

@@ -104,7 +104,8 @@ func (l *ledger) checkOutbox() error {
 			return err
 		}
 		last, err := binlog.ParseHeader(records[len(records)-1])
-		if s.Oldest = last.End; err != nil {
+		s.Oldest = last.End
+		if err != nil {
 			return err
 		}
 	}
@@ -113,5 +114,8 @@ func (l *ledger) checkOutbox() error {
 
 func (l *ledger) awaitRecovery(t *testing.T) {
 	t.Helper()
-	testkit.Eventually(t, func() string { err := l.write(); return testkit.Unless(err == nil, "%v", err) })
+	testkit.Eventually(t, func() string {
+		err := l.write()
+		return testkit.Unless(err == nil, "%v", err)
+	})
 }

@@ -36,7 +36,8 @@ func (h *Handle) Get(key []byte, o *opt.ReadOptions) ([]byte, error) {
 	if !s.covers(key) {
 		return h.db.Get(key, o)
 	}
-	hash, turn := xxhash.Sum64(key), s.turn.Load()
+	hash := xxhash.Sum64(key)
+	turn := s.turn.Load()
 	if s.census.lacks(hash) {
 		return nil, goleveldb.ErrNotFound
 	} else if turn%2 == 1 {
@@ -44,7 +45,8 @@ func (h *Handle) Get(key []byte, o *opt.ReadOptions) ([]byte, error) {
 	}
 	shard := s.recent.lock(hash)
 	value, ok := shard.get(hash, key)
-	if shard.Unlock(); ok {
+	shard.Unlock()
+	if ok {
 		return value, nil
 	}
 	value, err := h.db.Get(key, o)
@@ -52,7 +54,8 @@ func (h *Handle) Get(key []byte, o *opt.ReadOptions) ([]byte, error) {
 		return nil, err
 	}
 	// A write that begins after this look comes to the shard later, and wins.
-	if shard.Lock(); s.turn.Load() == turn {
+	shard.Lock()
+	if s.turn.Load() == turn {
 		shard.put(hash, key, value)
 	}
 	shard.Unlock()
@@ -67,7 +70,8 @@ func (h *Handle) Cached(key []byte) (value []byte, exists, known bool) {
 	if !s.covers(key) {
 		return nil, false, false
 	}
-	hash, turn := xxhash.Sum64(key), s.turn.Load()
+	hash := xxhash.Sum64(key)
+	turn := s.turn.Load()
 	if s.census.lacks(hash) {
 		return nil, false, true
 	} else if turn%2 == 1 {

@@ -25,10 +25,14 @@ func openSmall(t *testing.T, dir string) (*DB, *Handle) {
 
 // Few hashes, and values up to beyond the largest, make slots and the ring turn over.
 func TestRecentNeverGivesAnOlderValue(t *testing.T) {
-	rng, r, model, hits := rand.New(rand.NewPCG(1, 1)), newRecent(leastRecent), map[int][]byte{}, 0
+	rng := rand.New(rand.NewPCG(1, 1))
+	r := newRecent(leastRecent)
+	model := map[int][]byte{}
+	hits := 0
 	for step := range 100_000 {
 		n := rng.IntN(60)
-		key, hash := fmt.Append(nil, n), uint64(n%3)<<48|uint64(n%5)<<8
+		key := fmt.Append(nil, n)
+		hash := uint64(n%3)<<48 | uint64(n%5)<<8
 		s := r.lock(hash)
 		switch pick := rng.IntN(10); {
 		case pick < 4:
@@ -46,7 +50,8 @@ func TestRecentNeverGivesAnOlderValue(t *testing.T) {
 				hits++
 			}
 		}
-		if s.Unlock(); step%20_000 == 0 {
+		s.Unlock()
+		if step%20_000 == 0 {
 			r.clear()
 		}
 	}
@@ -56,13 +61,15 @@ func TestRecentNeverGivesAnOlderValue(t *testing.T) {
 }
 
 func TestGetAgreesWithLevelDB(t *testing.T) {
-	rng, dir := rand.New(rand.NewPCG(2, 2)), t.TempDir()
+	rng := rand.New(rand.NewPCG(2, 2))
+	dir := t.TempDir()
 	key := func() []byte { return fmt.Appendf(nil, "%c%d", "kx"[rng.IntN(2)], rng.IntN(2000)) }
 	for range 3 {
 		db, h := openSmall(t, dir)
 		for step := range 400 {
 			if step == 200 {
-				if h.counting.Wait(); !h.shortcuts.census.whole.Load() {
+				h.counting.Wait()
+				if !h.shortcuts.census.whole.Load() {
 					t.Fatal("the census has not ended")
 				}
 			}
@@ -119,11 +126,13 @@ func TestGetIsNeverBehindLevelDB(t *testing.T) {
 
 func TestAFullCensusVouchesForNothing(t *testing.T) {
 	c := newCensus()
-	if c.whole.Store(true); !c.lacks(7) {
+	c.whole.Store(true)
+	if !c.lacks(7) {
 		t.Fatal("an empty census holds a key")
 	}
 	c.added.Store(censusKeys + 1)
-	if c.add(7); c.lacks(7) {
+	c.add(7)
+	if c.lacks(7) {
 		t.Error("a key that was added is missing")
 	}
 }

@@ -54,7 +54,8 @@ func (r *recent) clear() {
 	for i := range r.shards {
 		s := &r.shards[i]
 		s.Lock()
-		s.ring, s.buckets = nil, nil
+		s.ring = nil
+		s.buckets = nil
 		s.Unlock()
 	}
 }

@@ -29,11 +29,13 @@ func TestCompactionSpeedIsKept(t *testing.T) {
 	l.Close()
 	// Opening has turned the journal into a table, so all that follows is compaction.
 	l = openLedger(t, disk, engine.Options{Store: leveldb.Options{WriteBuffer: 4 << 20, CompactionSpeed: speed}})
-	before, began := disk.written(), time.Now()
+	before := disk.written()
+	began := time.Now()
 	if err := l.Compact(); err != nil {
 		t.Fatal(err)
 	}
-	bytes, took := disk.written()-before, time.Since(began)
+	bytes := disk.written() - before
+	took := time.Since(began)
 	if bytes < speed || float64(bytes)/took.Seconds() > speed*1.1 {
 		t.Errorf("compaction wrote %d bytes in %v", bytes, took)
 	}
@@ -84,7 +86,10 @@ func TestReadsNeverWaitForTheDiskToTakeAWrite(t *testing.T) {
 	for _, kind := range []storage.FileType{storage.TypeJournal, storage.TypeTable, storage.TypeManifest} {
 		disk := &stuckDisk{kind: kind}
 		e, err := engine.Open(t.TempDir(), engine.Options{Store: leveldb.Options{
-			WriteBuffer: 64 << 10, WrapFiles: func(s storage.Storage) storage.Storage { disk.Storage = s; return disk },
+			WriteBuffer: 64 << 10, WrapFiles: func(s storage.Storage) storage.Storage {
+				disk.Storage = s
+				return disk
+			},
 		}})
 		if err == nil {
 			_, err = e.Lead(engine.LeadOptions{})

@@ -57,7 +57,10 @@ func TestStoreStartsOnADiskThatTakesNoWrites(t *testing.T) {
 				t.Fatalf("Lead gave %v, and the failure is %v", err, e.WriteError())
 			}
 			disk.setFault(nil)
-			testkit.Eventually(t, func() string { _, err := e.Lead(engine.LeadOptions{}); return testkit.Unless(err == nil, "%v", err) })
+			testkit.Eventually(t, func() string {
+				_, err := e.Lead(engine.LeadOptions{})
+				return testkit.Unless(err == nil, "%v", err)
+			})
 			if err := errors.Join(l.write(), l.check(101), l.checkOutbox(), e.Damage()); err != nil {
 				t.Fatal(err)
 			}

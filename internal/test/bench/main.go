@@ -28,7 +28,10 @@ type options struct {
 func main() {
 	o := options{work: regexp.MustCompile(""), systems: regexp.MustCompile("")}
 	pattern := func(into **regexp.Regexp) func(string) error {
-		return func(text string) (err error) { *into, err = regexp.Compile(text); return err }
+		return func(text string) (err error) {
+			*into, err = regexp.Compile(text)
+			return err
+		}
 	}
 	flag.IntVar(&o.rounds, "rounds", 3, "how often to run each system")
 	flag.IntVar(&o.rows, "rows", 700_000, "the rows that the master holds when the replica starts")
@@ -38,7 +41,8 @@ func main() {
 	flag.Func("scale", "instead, time ssdbjet's COPY at these numbers of `rows`, such as 1000000,10000000", func(text string) error {
 		for field := range strings.SplitSeq(text, ",") {
 			rows, err := strconv.Atoi(field)
-			if o.scale = append(o.scale, rows); err != nil {
+			o.scale = append(o.scale, rows)
+			if err != nil {
 				return err
 			}
 		}
@@ -47,7 +51,8 @@ func main() {
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, o)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}

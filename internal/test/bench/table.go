@@ -50,11 +50,13 @@ func (t *table) print(out io.Writer) {
 	}
 	fmt.Fprintf(out, "| %s |\n|%s\n", strings.Join(header, " | "), strings.Repeat("---|", len(header)))
 	for _, row := range t.rows {
-		cells, ratios := []string{row}, []string{}
+		cells := []string{row}
+		ratios := []string{}
 		for i, column := range t.columns {
 			samples := t.samples[[2]string{row, column}]
 			median := quantile(samples, 0.5)
-			if cells = append(cells, figure(median)); len(samples) > 1 {
+			cells = append(cells, figure(median))
+			if len(samples) > 1 {
 				cells[i+1] += fmt.Sprintf(" (%s to %s)", figure(slices.Min(samples)), figure(slices.Max(samples)))
 			}
 			if i > 0 {

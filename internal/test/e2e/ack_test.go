@@ -148,7 +148,8 @@ func BenchmarkAck(b *testing.B) {
 }
 
 func timeWrites(b *testing.B, n *node, clients int) {
-	value, times := strings.Repeat("v", 100), make([]time.Duration, b.N)
+	value := strings.Repeat("v", 100)
+	times := make([]time.Duration, b.N)
 	var next atomic.Int64
 	var all sync.WaitGroup
 	for range clients {
@@ -158,7 +159,8 @@ func timeWrites(b *testing.B, n *node, clients int) {
 			for i := next.Add(1) - 1; i < int64(len(times)); i = next.Add(1) - 1 {
 				began := time.Now()
 				reply, err := client.Do(b.Context(), "set", strconv.FormatInt(i*7919%1_000_003, 10), value)
-				if times[i] = time.Since(began); err != nil || reply.Err() != nil {
+				times[i] = time.Since(began)
+				if err != nil || reply.Err() != nil {
 					b.Error(err, reply.Err())
 					return
 				}

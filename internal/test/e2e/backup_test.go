@@ -32,7 +32,9 @@ func (n *node) restoreFrom(file string, flags ...string) {
 
 func TestRestoredReplicaGoesOnWithoutCopy(t *testing.T) {
 	t.Parallel()
-	master, keys, rng := startNode(t), scaled(5000), rand.New(rand.NewPCG(6, 6))
+	master := startNode(t)
+	keys := scaled(5000)
+	rng := rand.New(rand.NewPCG(6, 6))
 	testkit.Fill(t, master.client(), keys)
 	stop := testkit.Churn(t, master.client(), func() []string { return testkit.RandomWrite(rng, keys) })
 	from := master
@@ -118,7 +120,8 @@ func TestRewindFencesALiveMaster(t *testing.T) {
 func TestRestoredMirrorGetsItsOwnLaterWritesBack(t *testing.T) {
 	t.Parallel()
 	nodes := startMesh(t, 2).nodes
-	a, b := nodes[0], nodes[1]
+	a := nodes[0]
+	b := nodes[1]
 	for _, request := range []string{"incr n 1", "set gone 1", "del gone", "set doomed 1"} {
 		a.do(strings.Fields(request)...)
 	}

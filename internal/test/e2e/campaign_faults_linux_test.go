@@ -34,7 +34,10 @@ func (c *ordeal) must(err error) {
 func (c *ordeal) faults() (all []mishap) {
 	add := func(kind, victim string, strike func() func()) { all = append(all, mishap{kind, victim, strike}) }
 	ofProcess := func(name string, p *process, start func()) {
-		add("kill -9", name, func() func() { p.kill(); return start })
+		add("kill -9", name, func() func() {
+			p.kill()
+			return start
+		})
 		add("pause", name, func() func() {
 			p.signal(syscall.SIGSTOP)
 			return func() { p.signal(syscall.SIGCONT) }
@@ -42,7 +45,10 @@ func (c *ordeal) faults() (all []mishap) {
 	}
 	for _, m := range c.members {
 		ofProcess(m.name, &m.process, m.start)
-		add("stop", m.name, func() func() { m.stop(); return m.start })
+		add("stop", m.name, func() func() {
+			m.stop()
+			return m.start
+		})
 		add("failing disk", m.name, func() func() {
 			limit := func(bytes uint64) {
 				c.must(unix.Prlimit(m.cmd.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: bytes, Max: unix.RLIM_INFINITY}, nil))
@@ -51,20 +57,34 @@ func (c *ordeal) faults() (all []mishap) {
 			return func() { limit(unix.RLIM_INFINITY) }
 		})
 		if m.own == nil {
-			add("wiped folder", m.name, func() func() { m.kill(); c.must(os.RemoveAll(m.dir)); return m.start })
+			add("wiped folder", m.name, func() func() {
+				m.kill()
+				c.must(os.RemoveAll(m.dir))
+				return m.start
+			})
 		}
 		if m.follows != nil {
-			add("resync", m.name, func() func() { m.do("jet", "resync"); return func() {} })
+			add("resync", m.name, func() func() {
+				m.do("jet", "resync")
+				return func() {}
+			})
 		}
 	}
 	ofProcess("tail", &c.tail, c.startTail)
 	for name, link := range c.links {
-		add("cut link", name+"'s link", func() func() { link.Cut(); return link.Restore })
+		add("cut link", name+"'s link", func() func() {
+			link.Cut()
+			return link.Restore
+		})
 	}
 
 	b := c.broker
 	ofProcess("broker", &b.process, b.start)
-	add("wiped folder", "broker", func() func() { b.kill(); c.must(os.RemoveAll(b.dir)); return b.start })
+	add("wiped folder", "broker", func() func() {
+		b.kill()
+		c.must(os.RemoveAll(b.dir))
+		return b.start
+	})
 	add("rewound broker", "broker", func() func() {
 		earlier := c.t.TempDir()
 		b.kill()

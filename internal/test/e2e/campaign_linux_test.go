@@ -79,7 +79,8 @@ func envNumber(t *testing.T, name string, otherwise int) int {
 
 func TestFaultCampaign(t *testing.T) {
 	t.Parallel()
-	faults, seed := envNumber(t, "CAMPAIGN_FAULTS", map[bool]int{false: 12, true: 4}[testing.Short()]), envNumber(t, "CAMPAIGN_SEED", 1)
+	faults := envNumber(t, "CAMPAIGN_FAULTS", map[bool]int{false: 12, true: 4}[testing.Short()])
+	seed := envNumber(t, "CAMPAIGN_SEED", 1)
 	for i, name := range []string{"mirrored", "plain"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -97,7 +98,8 @@ func newOrdeal(t *testing.T, seed uint64, mirrored bool) *ordeal {
 	join := func(name string, own, follows *script, args ...string) *member {
 		// So little is kept, and COPY is so slow, that faults meet gaps and COPYs.
 		m := &member{name: name, node: startNode(t, append(args, "--retention", "1MiB", "--sync-speed", "2MiB", "--write-buffer-size", "1MiB")...)}
-		if m.redis = redisClient(t, m.addr); own != nil {
+		m.redis = redisClient(t, m.addr)
+		if own != nil {
 			m.own = &model{script: own}
 		}
 		if follows != nil {
@@ -106,7 +108,8 @@ func newOrdeal(t *testing.T, seed uint64, mirrored bool) *ordeal {
 		c.members = append(c.members, m)
 		return m
 	}
-	a, hub := &script{prefix: "a:", seed: seed << 8}, c.broker.addr
+	a := &script{prefix: "a:", seed: seed << 8}
+	hub := c.broker.addr
 	c.feeds = []hostedFeed{{"a", "broker", hub}, {"relay", "broker", hub}}
 	if mirrored {
 		b := &script{prefix: "b:", seed: seed<<8 + 1}
@@ -128,10 +131,13 @@ func newOrdeal(t *testing.T, seed uint64, mirrored bool) *ordeal {
 
 func (c *ordeal) startTail() {
 	c.folder.partial = nil // a kill may have cut a line short
-	cmd, done := exec.Command(binary, c.tail.args...), make(chan struct{})
-	cmd.Stdout, cmd.Stderr = c.folder, &c.tail.log
+	cmd := exec.Command(binary, c.tail.args...)
+	done := make(chan struct{})
+	cmd.Stdout = c.folder
+	cmd.Stderr = &c.tail.log
 	c.must(cmd.Start())
-	c.tail.cmd, c.tail.done = cmd, done
+	c.tail.cmd = cmd
+	c.tail.done = done
 	go func() {
 		_ = cmd.Wait() // audit notices an end that no fault has caused
 		close(done)
@@ -159,7 +165,9 @@ func (c *ordeal) run(faults int) {
 			})
 		}
 	}
-	all, struck, began := c.faults(), map[string]int{}, time.Now()
+	all := c.faults()
+	struck := map[string]int{}
+	began := time.Now()
 	slices.SortFunc(all, func(a, b mishap) int { return cmp.Or(cmp.Compare(a.victim, b.victim), cmp.Compare(a.kind, b.kind)) })
 	c.watch(time.Second)
 	for n := 1; n <= faults; {
@@ -188,7 +196,8 @@ func (c *ordeal) run(faults int) {
 	var writes int64
 	copies := strings.Count(c.tail.log.String(), "msg=OUT_OF_SYNC")
 	for _, m := range c.members {
-		if copies += strings.Count(m.log.String(), "msg=OUT_OF_SYNC"); m.own != nil {
+		copies += strings.Count(m.log.String(), "msg=OUT_OF_SYNC")
+		if m.own != nil {
 			writes += m.own.acknowledged.Load()
 		}
 	}
@@ -240,7 +249,8 @@ func (c *ordeal) audit(m *member) {
 	if after := m.status(); err != nil || !inSync(after) || after.Following[0].OutOfSyncCount != before.Following[0].OutOfSyncCount {
 		return
 	}
-	count, link := m.follows.count(rows), before.Following[0]
+	count := m.follows.count(rows)
+	link := before.Following[0]
 	if diff := m.follows.judge(rows); diff != "" {
 		c.t.Fatalf("%s says SYNC after write %d, but %s\n%+v", m.name, count, diff, link)
 	}
@@ -260,7 +270,8 @@ func (c *ordeal) converge() {
 	}
 	c.writing.Lock()
 	defer c.writing.Unlock()
-	want, total := emptyContents(), int64(0)
+	want := emptyContents()
+	total := int64(0)
 	for _, m := range c.members {
 		if m.own == nil {
 			continue

@@ -44,12 +44,16 @@ func (s *script) key(i int) string { return fmt.Sprintf("%sk%03d", s.prefix, i) 
 func (s *script) write(n int64) (commands [][]string) {
 	rng := rand.New(rand.NewPCG(s.seed, uint64(n)))
 	for range 1 + rng.IntN(4) {
-		key, member, number := s.key(rng.IntN(scriptKeys)), strconv.Itoa(rng.IntN(50)), strconv.Itoa(rng.IntN(1e6))
+		key := s.key(rng.IntN(scriptKeys))
+		member := strconv.Itoa(rng.IntN(50))
+		number := strconv.Itoa(rng.IntN(1e6))
 		size := rng.IntN(4000)
 		if rng.IntN(3000) == 0 {
 			size = 600 << 10 // more than one message
 		}
-		hash, zset, queue := s.prefix+"hash", s.prefix+"zset", s.prefix+"queue"
+		hash := s.prefix + "hash"
+		zset := s.prefix + "zset"
+		queue := s.prefix + "queue"
 		options := [][]string{
 			{"del", key}, {"hset", hash, member, number}, {"hdel", hash, member}, {"hincrby", hash, "sum" + member, number},
 			{"zadd", zset, number, member}, {"zrem", zset, member},
@@ -74,7 +78,8 @@ func redisClient(t testing.TB, addr string) *redis.Client {
 
 // play sends the next write. It first learns the fate of one that had no reply.
 func (s *script) play(t testing.TB, c *redis.Client) {
-	ctx, known := context.Background(), s.acknowledged.Load()
+	ctx := context.Background()
+	known := s.acknowledged.Load()
 	count, err := c.Get(ctx, s.prefix+"count").Int64()
 	if err != nil && !errors.Is(err, redis.Nil) {
 		return
@@ -101,19 +106,24 @@ func emptyContents() testkit.Contents {
 
 func (s *script) emptyContents() testkit.Contents {
 	c := emptyContents()
-	c.Hashes[s.prefix+"hash"], c.ZSets[s.prefix+"zset"] = map[string]string{}, map[string]string{}
+	c.Hashes[s.prefix+"hash"] = map[string]string{}
+	c.ZSets[s.prefix+"zset"] = map[string]string{}
 	return c
 }
 
 // snapshot reads the script's rows from a node, at one moment.
 func (s *script) snapshot(c *redis.Client) (testkit.Contents, error) {
-	ctx, got, keys := context.Background(), s.emptyContents(), []string{s.prefix + "count"}
+	ctx := context.Background()
+	got := s.emptyContents()
+	keys := []string{s.prefix + "count"}
 	for i := range scriptKeys {
 		keys = append(keys, s.key(i))
 	}
 	tx := c.TxPipeline()
-	values, hash := tx.MGet(ctx, keys...), tx.HGetAll(ctx, s.prefix+"hash")
-	zset, queue := tx.ZRangeWithScores(ctx, s.prefix+"zset", 0, -1), tx.LRange(ctx, s.prefix+"queue", 0, -1)
+	values := tx.MGet(ctx, keys...)
+	hash := tx.HGetAll(ctx, s.prefix+"hash")
+	zset := tx.ZRangeWithScores(ctx, s.prefix+"zset", 0, -1)
+	queue := tx.LRange(ctx, s.prefix+"queue", 0, -1)
 	_, err := tx.Exec(ctx)
 	for i, value := range values.Val() {
 		if text, ok := value.(string); ok {
@@ -145,7 +155,9 @@ func (m *model) at(n int64) testkit.Contents {
 	}
 	for ; m.n < n; m.n++ {
 		for _, c := range m.write(m.n + 1) {
-			hash, zset, queue := m.rows.Hashes[c[1]], m.rows.ZSets[c[1]], m.rows.Queues[c[1]]
+			hash := m.rows.Hashes[c[1]]
+			zset := m.rows.ZSets[c[1]]
+			queue := m.rows.Queues[c[1]]
 			switch c[0] {
 			case "set":
 				m.rows.Keys[c[1]] = c[2]
@@ -217,9 +229,12 @@ func (f *folder) take(line []byte) {
 	}
 	switch id := [3]string{e.Type, e.Name, e.Key}; {
 	case e.Op == "reset":
-		f.held, f.synced, f.newest = map[[3]string]string{}, false, 0
+		f.held = map[[3]string]string{}
+		f.synced = false
+		f.newest = 0
 	case e.Op == "synced":
-		f.synced, f.judged = true, time.Time{}
+		f.synced = true
+		f.judged = time.Time{}
 	case !strings.HasPrefix(e.Name+e.Key, f.prefix):
 	case e.Value == nil:
 		delete(f.held, id)
@@ -235,7 +250,8 @@ func (f *folder) take(line []byte) {
 		if diff := f.judge(f.contents()); diff != "" && !f.t.Failed() {
 			f.t.Errorf("after synced, tail's events up to write %d add up wrongly: %s", count, diff)
 		}
-		f.judged, f.verdict = time.Now(), f.verdict+1
+		f.judged = time.Now()
+		f.verdict++
 	}
 	f.newest = max(f.newest, count)
 }

@@ -81,7 +81,8 @@ func TestFailoverCampaignEmbedded(t *testing.T) {
 // campaign goes round the faults while clients write. With FAILOVER_ROUNDS it
 // runs so many rounds, with busier clients, and also holds each to its time.
 func campaign(t *testing.T, c *cluster, rounds int, faults ...fault) {
-	pause, long := 25*time.Millisecond, os.Getenv("FAILOVER_ROUNDS")
+	pause := 25 * time.Millisecond
+	long := os.Getenv("FAILOVER_ROUNDS")
 	if long != "" {
 		var err error
 		if rounds, err = strconv.Atoi(long); err != nil {
@@ -95,7 +96,8 @@ func campaign(t *testing.T, c *cluster, rounds int, faults ...fault) {
 	load := startWriters(t, c.nodes, pause)
 	outages := map[string][]time.Duration{}
 	for round := range rounds {
-		f, leader := faults[round%len(faults)], c.settle()
+		f := faults[round%len(faults)]
+		leader := c.settle()
 		load.awaitProgress()
 		began := time.Now()
 		mend := f.strike(c, leader)
@@ -108,7 +110,8 @@ func campaign(t *testing.T, c *cluster, rounds int, faults ...fault) {
 		outage := load.longestGap(began).Round(10 * time.Millisecond)
 		t.Logf("round %d, %s: no write for %v", round+1, f.name, outage)
 		mend()
-		if outages[f.name] = append(outages[f.name], outage); long != "" && outage > f.resume {
+		outages[f.name] = append(outages[f.name], outage)
+		if long != "" && outage > f.resume {
 			t.Errorf("writes must resume within %v", f.resume)
 			break // while the logs still end with this round
 		}

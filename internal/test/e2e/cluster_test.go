@@ -69,7 +69,8 @@ func newCluster(t testing.TB, b brokers, args ...string) *cluster {
 			links, addrs = append(links, link), append(addrs, link.Addr)
 		}
 		n := newNode(t, append([]string{"--failover", "--nats", "nats://" + strings.Join(addrs, ","), "--stream-replicas", fmt.Sprint(len(b))}, args...)...)
-		c.nodes, c.links[n] = append(c.nodes, n), links
+		c.nodes = append(c.nodes, n)
+		c.links[n] = links
 	}
 	return c
 }

@@ -92,12 +92,15 @@ var healValues = flag.Int("heal-values", 100, "the size of the values in TestSle
 
 func TestSleeperHealsByDigests(t *testing.T) {
 	t.Parallel()
-	rows, size, rng := 200_000, *healValues, rand.New(rand.NewPCG(3, 3))
+	rows := 200_000
+	size := *healValues
+	rng := rand.New(rand.NewPCG(3, 3))
 	if testing.Short() {
 		t.Skip("the share that a heal moves depends on the store's size")
 	}
 	master := startNode(t, "--retention", "4MiB")
-	c, key := master.client(), numbered("key")
+	c := master.client()
+	key := numbered("key")
 	setNoise(t, c, rng, rows, size, key)
 	wire := testkit.StartNetworkLink(t, master.natsAddr, 0)
 	replica := startNode(t, "--replica-of", "nats://"+wire.Addr+"/main")
@@ -106,7 +109,8 @@ func TestSleeperHealsByDigests(t *testing.T) {
 	first := wire.Bytes()
 
 	picks := rng.Perm(rows)
-	deleted, hot := picks[:rows/2000], picks[rows/2000:][:rows/200]
+	deleted := picks[:rows/2000]
+	hot := picks[rows/2000:][:rows/200]
 	for _, i := range deleted {
 		testkit.MustDo(t, c, "del", key(i))
 	}
@@ -172,7 +176,8 @@ func TestPopFromACopiedQueueDuringCopy(t *testing.T) {
 	t.Parallel()
 	master := startNode(t, "--sync-speed", "256KiB")
 	master.do("qpush", "zz", "a", "b", "c")
-	rng, members := rand.New(rand.NewPCG(5, 5)), []string{"multi_zset", "late"}
+	rng := rand.New(rand.NewPCG(5, 5))
+	members := []string{"multi_zset", "late"}
 	for range 4000 { // sorted sets come after queues
 		members = append(members, noise(rng, 200), "1")
 	}
@@ -205,8 +210,10 @@ func TestSyncSpeedLimitsCopy(t *testing.T) {
 	began := time.Now()
 	replica := startNode(t, "--replica-of", master.feed)
 	replica.awaitLink(sink.Sync, "")
-	took, least := time.Since(began), time.Duration(size)*time.Second>>20*9/10
-	if t.Logf("%d bytes took %v", size, took); took < least {
+	took := time.Since(began)
+	least := time.Duration(size) * time.Second >> 20 * 9 / 10
+	t.Logf("%d bytes took %v", size, took)
+	if took < least {
 		t.Errorf("COPY took %v, but cannot take less than %v", took, least)
 	}
 }

@@ -58,15 +58,20 @@ func failingDisk(t *testing.T, n *node, _ string) (fail, mend func()) {
 func forEachDiskFault(t *testing.T, test func(*testing.T, diskFault)) {
 	t.Parallel()
 	for name, fault := range map[string]diskFault{"full": fullDisk, "failing": failingDisk} {
-		t.Run(name, func(t *testing.T) { t.Parallel(); test(t, fault) })
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, fault)
+		})
 	}
 }
 
 // writeUntilRefused returns the writes that were acknowledged, and the refusal.
 func writeUntilRefused(n *node) (map[string]string, error) {
-	written, rng := map[string]string{}, rand.New(rand.NewPCG(4, 4))
+	written := map[string]string{}
+	rng := rand.New(rand.NewPCG(4, 4))
 	for i := range 100 {
-		key, value := numbered("late")(i), noise(rng, 3000)
+		key := numbered("late")(i)
+		value := noise(rng, 3000)
 		if _, err := n.try("set", key, value); err != nil {
 			return written, err
 		}
@@ -140,7 +145,8 @@ func TestReplicaSurvivesItsDisk(t *testing.T) {
 func TestLeaderWhoseDiskFailsFollowsItsSuccessor(t *testing.T) {
 	t.Parallel()
 	nodes := newCluster(t, brokers{startNATS(t, "")}).nodes
-	leader, standby := nodes[0], nodes[1]
+	leader := nodes[0]
+	standby := nodes[1]
 	fail, mend := failingDisk(t, leader, "")
 	awaitLeader(leader).do("set", "k", "v")
 	standby.start()
@@ -214,8 +220,10 @@ func TestReadingFarMoreThanTheCacheKeepsMemoryBounded(t *testing.T) {
 		}
 	}
 	// This is the bound in docs/monitoring.md.
-	peak, bound := n.memory("VmHWM"), 2*(cache+3*buffer)+96<<20
-	if t.Logf("%d MiB of data, a peak of %d MiB", keys*size>>20, peak>>20); peak > bound {
+	peak := n.memory("VmHWM")
+	bound := 2*(cache+3*buffer) + 96<<20
+	t.Logf("%d MiB of data, a peak of %d MiB", keys*size>>20, peak>>20)
+	if peak > bound {
 		t.Errorf("the bound is %d MiB", bound>>20)
 	}
 }

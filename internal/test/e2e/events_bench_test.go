@@ -24,7 +24,8 @@ func (c *lineCount) Write(p []byte) (int, error) {
 // types, on the same data as a COPY, with a reader that stalls, and twenty at once.
 func BenchmarkTail(b *testing.B) {
 	const events = 1_000_000
-	master, start := startNode(b), filepath.Join(b.TempDir(), "place")
+	master := startNode(b)
+	start := filepath.Join(b.TempDir(), "place")
 	mustRun(b, "tail", master.feed, "--until-synced", "--checkpoint", start)
 	testkit.Fill(b, master.client(), events*4/9+1)
 	behind := func() string {

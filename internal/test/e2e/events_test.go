@@ -31,7 +31,8 @@ func startConsumer(t testing.TB, out *os.File, name string, args ...string) *pro
 	p := &process{path: binary, args: append(slices.Clone(args), "--name", name), done: make(chan struct{})}
 	p.own(t)
 	p.cmd = exec.Command(p.path, p.args...)
-	if p.cmd.Stderr = &p.log; out != nil {
+	p.cmd.Stderr = &p.log
+	if out != nil {
 		p.cmd.Stdout = out
 	}
 	if err := p.cmd.Start(); err != nil {
@@ -63,7 +64,10 @@ func eventsPipe(t testing.TB) (r, w *os.File) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { r.Close(); w.Close() })
+	t.Cleanup(func() {
+		r.Close()
+		w.Close()
+	})
 	return r, w
 }
 
@@ -75,9 +79,11 @@ func survivesKills(t *testing.T, out *os.File, rows func() []sinktest.Row, comma
 	testkit.Fill(t, master.client(), keys)
 	master.do("hset", "\xff\x00", "\xfe\n", "\x80\r\n")
 	master.do("setx", "timed\xff", "\x00\xff", "10000")
-	rng, sent := rand.New(rand.NewPCG(6, 6)), 0
+	rng := rand.New(rand.NewPCG(6, 6))
+	sent := 0
 	stopWrites := testkit.Churn(t, master.client(), func() []string {
-		if sent++; sent > 2*keys {
+		sent++
+		if sent > 2*keys {
 			return []string{"qfront", "aa"} // more would make the test slow on a fast machine
 		}
 		return testkit.RandomWrite(rng, keys)
@@ -205,7 +211,8 @@ func TestEventsKeepRedisEqual(t *testing.T) {
 
 func TestEventsExportsAndFilters(t *testing.T) {
 	t.Parallel()
-	master, place := startNode(t), filepath.Join(t.TempDir(), "place")
+	master := startNode(t)
+	place := filepath.Join(t.TempDir(), "place")
 	export := func(want string, flags ...string) []eventtest.Event {
 		t.Helper()
 		events := eventtest.ParseEvents(t, []byte(mustRun(t, append([]string{"tail", master.feed, "--until-synced"}, flags...)...)))

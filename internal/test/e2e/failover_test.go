@@ -38,7 +38,8 @@ func TestClientsFindTheLeader(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if response.Body.Close(); (response.StatusCode == http.StatusOK) != (n == leader) {
+			response.Body.Close()
+			if (response.StatusCode == http.StatusOK) != (n == leader) {
 				t.Errorf("/healthz?role=master on %s gave %s, and %s leads", n.addr, response.Status, leader.addr)
 			}
 			if n != leader {
@@ -49,10 +50,12 @@ func TestClientsFindTheLeader(t *testing.T) {
 			err := client.HSet(t.Context(), "leaders", i, leader.addr).Err()
 			return testkit.Unless(err == nil, "go-redis does not find the leader: %v", err)
 		})
-		if old = leader; i < 3 {
+		old = leader
+		if i < 3 {
 			end(old)
 			awaitLeader(c.but(old)...)
-			if c.restore(old); !old.running() {
+			c.restore(old)
+			if !old.running() {
 				old.start()
 			}
 		}
@@ -144,7 +147,9 @@ func TestLeaderKeepsItsWritesThroughABrokerOutage(t *testing.T) {
 func TestWipedOrHalfCopiedNodeNeverLeads(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, brokers{startNATS(t, "")}, "--ack", "stream")
-	full, half, wiped := c.nodes[0], c.nodes[1], c.nodes[2]
+	full := c.nodes[0]
+	half := c.nodes[1]
+	wiped := c.nodes[2]
 	wiped.start()
 	awaitLeader(wiped).fillSlowly()
 	full.args = append(full.args, "--sync-speed", "8KiB")
@@ -181,7 +186,9 @@ func TestWipedOrHalfCopiedNodeNeverLeads(t *testing.T) {
 func TestDivergedNodeLeadsOnlyByForce(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, brokers{startNATS(t, "")})
-	old, gone, fresh := c.nodes[0], c.nodes[1], c.nodes[2]
+	old := c.nodes[0]
+	gone := c.nodes[1]
+	fresh := c.nodes[2]
 	old.start()
 	awaitLeader(old)
 	gone.start()

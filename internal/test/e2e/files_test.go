@@ -24,7 +24,8 @@ func (n *node) storeFiles(pattern string) []string {
 // no journal that waits to become one. Then it writes a little more.
 func writeUntilFlushed(master *node, nodes ...*node) {
 	master.t.Helper()
-	rng, written := rand.New(rand.NewPCG(6, 6)), 0
+	rng := rand.New(rand.NewPCG(6, 6))
+	written := 0
 	write := func() {
 		master.do("set", numbered("row")(written), noise(rng, 10_000))
 		written++
@@ -61,7 +62,8 @@ func cutManifest(t *testing.T, n *node) {
 
 func TestCutManifestLosesNoRows(t *testing.T) {
 	t.Parallel()
-	a, b := newNode(t, "--write-buffer-size", "1MiB"), newNode(t, "--write-buffer-size", "1MiB")
+	a := newNode(t, "--write-buffer-size", "1MiB")
+	b := newNode(t, "--write-buffer-size", "1MiB")
 	a.args = append(a.args, "--mirror", b.feed)
 	b.args = append(b.args, "--mirror", a.feed)
 	a.start()

@@ -85,7 +85,8 @@ func TestFreeze(t *testing.T) {
 	must(err)
 	beat, err := nc.Request("ssdbjet._.main.ask", wire.Marshal(wire.HeartbeatRequest{}), time.Minute)
 	must(err)
-	sample.Chunk, sample.Beat = answer.Data, beat.Data
+	sample.Chunk = answer.Data
+	sample.Beat = beat.Data
 	master.stop()
 
 	must(os.Remove(filepath.Join(master.dir, "store", "LOG")))
@@ -162,7 +163,8 @@ func TestFrozenMessagesAreRead(t *testing.T) {
 		}
 		got := testkit.EngineContents(t, store)
 		deadline := got.Deadlines["mortal"]
-		if delete(got.Deadlines, "mortal"); got.Diff(frozenContents) != "" || time.UnixMilli(deadline).Year() != 2090 {
+		delete(got.Deadlines, "mortal")
+		if got.Diff(frozenContents) != "" || time.UnixMilli(deadline).Year() != 2090 {
 			t.Errorf("from the %s, a deadline is %d and %s", name, deadline, got.Diff(frozenContents))
 		}
 	}

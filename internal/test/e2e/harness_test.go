@@ -125,7 +125,8 @@ func (p *process) own(t testing.TB) {
 // launch starts the process with its path and arguments as they now are.
 func (p *process) launch() {
 	p.t.Helper()
-	cmd, done := exec.Command(p.path, p.args...), make(chan struct{})
+	cmd := exec.Command(p.path, p.args...)
+	done := make(chan struct{})
 	cmd.Stdout, cmd.Stderr, cmd.Env = &p.log, &p.log, append(os.Environ(), p.env...)
 	if p.stdout != nil {
 		cmd.Stdout = p.stdout
@@ -133,7 +134,8 @@ func (p *process) launch() {
 	if err := cmd.Start(); err != nil {
 		p.t.Fatal(err)
 	}
-	p.cmd, p.done = cmd, done
+	p.cmd = cmd
+	p.done = done
 	go func() {
 		_ = cmd.Wait() // stop reads the exit status
 		close(done)
@@ -170,7 +172,8 @@ func (p *process) signal(s syscall.Signal) {
 
 // kill is kill -9.
 func (p *process) kill() {
-	if p.signal(syscall.SIGKILL); p.cmd != nil {
+	p.signal(syscall.SIGKILL)
+	if p.cmd != nil {
 		<-p.done
 	}
 }
@@ -205,7 +208,9 @@ func newNATS(t testing.TB, addr, config string) *natsServer {
 	if config != "" {
 		config = writeFile(t, "nats.conf", config)
 	}
-	s.path, s.args, s.env = os.Args[0], []string{"-test.run=NATS"}, []string{brokerRole + "=" + s.dir + "\n" + s.addr + "\n" + config}
+	s.path = os.Args[0]
+	s.args = []string{"-test.run=NATS"}
+	s.env = []string{brokerRole + "=" + s.dir + "\n" + s.addr + "\n" + config}
 	s.own(t)
 	return s
 }

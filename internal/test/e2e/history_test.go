@@ -83,7 +83,10 @@ const historyKeys = 12
 func startWriters(t *testing.T, nodes []*node, pause time.Duration) *writers {
 	ctx, cancel := context.WithCancel(t.Context())
 	var all sync.WaitGroup
-	w := &writers{t: t, nodes: nodes, began: time.Now(), stop: func() { cancel(); all.Wait() }}
+	w := &writers{t: t, nodes: nodes, began: time.Now(), stop: func() {
+		cancel()
+		all.Wait()
+	}}
 	t.Cleanup(w.stop)
 	// The patient ones are still there when a paused leader wakes up.
 	for id, patience := range []time.Duration{2 * time.Second, 2 * time.Second, 2 * time.Second, time.Minute, time.Minute} {
@@ -120,11 +123,13 @@ func (w *writers) write(ctx context.Context, n *node, random *rand.Rand, pause, 
 		wait, cancel := context.WithTimeout(w.t.Context(), patience)
 		called := time.Now()
 		reply, err := client.Do(wait, args...)
-		if cancel(); err == nil && reply.Status == protocol.StatusClientError {
+		cancel()
+		if err == nil && reply.Status == protocol.StatusClientError {
 			return // a refusal promises that nothing was written
 		}
 		result := opResult{strings.Join(reply.Values, ""), err != nil || reply.Err() != nil}
-		if w.record(op, result, called); result.unknown {
+		w.record(op, result, called)
+		if result.unknown {
 			return
 		}
 	}
@@ -160,7 +165,8 @@ func (w *writers) awaitProgress() {
 
 func (w *writers) longestGap(since time.Time) (gap time.Duration) {
 	for _, at := range w.ackedSince(since) {
-		gap, since = max(gap, at.Sub(since)), at
+		gap = max(gap, at.Sub(since))
+		since = at
 	}
 	return gap
 }
@@ -169,7 +175,8 @@ func (w *writers) longestGap(since time.Time) (gap time.Duration) {
 // only if no acknowledged write is lost and none was applied twice.
 func (w *writers) check(leader *node) {
 	w.t.Helper()
-	acked, unknown := map[string]int{}, map[string]int{}
+	acked := map[string]int{}
+	unknown := map[string]int{}
 	for _, op := range w.history {
 		if key := op.Input.(keyOp).key; op.Output.(opResult).unknown {
 			unknown[key]++
@@ -181,7 +188,8 @@ func (w *writers) check(leader *node) {
 	w.t.Logf("%d writes were acknowledged, and %d have an unknown outcome", good, len(w.history)-good)
 	for i := range historyKeys {
 		for _, key := range []string{fmt.Sprint("counter", i), fmt.Sprint("value", i)} {
-			called, value := time.Now(), leader.do("get", key)
+			called := time.Now()
+			value := leader.do("get", key)
 			w.record(keyOp{"get", key, ""}, opResult{value: value}, called)
 			if n, _ := strconv.Atoi(value); strings.HasPrefix(key, "counter") && (n < acked[key] || n > acked[key]+unknown[key]) {
 				w.t.Errorf("%s is %d after %d acknowledged increments and %d unknown", key, n, acked[key], unknown[key])
@@ -194,7 +202,8 @@ func (w *writers) check(leader *node) {
 }
 
 func TestKeysModelFindsLostAndDoubledWrites(t *testing.T) {
-	incr, get := keyOp{"incr", "n", ""}, keyOp{"get", "n", ""}
+	incr := keyOp{"incr", "n", ""}
+	get := keyOp{"get", "n", ""}
 	for final, want := range map[string]bool{"": false, "1": true, "2": true, "3": false} {
 		got := porcupine.CheckOperations(keysModel, []porcupine.Operation{
 			{Input: incr, Output: opResult{value: "1"}, Call: 1, Return: 2},

@@ -49,7 +49,8 @@ func TestMoveOverWithSSDBsDataAndConfig(t *testing.T) {
 	// A slave's config makes a sidecar, here of the imported store.
 	slave := startNode(t, "--config", writeFile(t, "slave.conf",
 		fmt.Sprintf("server:\n\tport: 1\nreplication:\n\tslaveof:\n\t\thost: 127.0.0.1\n\t\tport: %s\n\t\tauth: %s\n", port, n.password)))
-	if slave.mustMatchUpstream(n.client()); slave.status().Role != daemon.RoleSidecar {
+	slave.mustMatchUpstream(n.client())
+	if slave.status().Role != daemon.RoleSidecar {
 		t.Fatal("slaveof did not make a sidecar")
 	}
 	n.do("qpop_front", "jobs")

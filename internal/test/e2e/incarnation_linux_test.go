@@ -28,7 +28,8 @@ func markJournal(n *node) (cutBack func()) {
 func TestAMirrorLinkSeesItsStoreGoBack(t *testing.T) {
 	t.Parallel()
 	m := newMesh(t, 2)
-	a, b := m.nodes[0], m.nodes[1]
+	a := m.nodes[0]
+	b := m.nodes[1]
 	fail, mend := failingDisk(t, a, "")
 	b.start()
 	converge(a, b)

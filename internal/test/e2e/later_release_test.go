@@ -49,7 +49,8 @@ func TestAStandbyThatNeedsALaterReleaseDoesNotStand(t *testing.T) {
 	t.Parallel()
 	broker := startNATS(t, "")
 	nodes := newCluster(t, brokers{broker}).nodes
-	leader, standby := nodes[0], nodes[1]
+	leader := nodes[0]
+	standby := nodes[1]
 	startInTurn(leader, standby)
 	leader.do("set", "k", "known")
 	standby.awaitSync(leader)

@@ -26,7 +26,8 @@ func TestImportsRunOneWay(t *testing.T) {
 		deps := strings.Fields(line)
 		top, _, _ := strings.Cut(deps[0], "/")
 		for _, bad := range barred[top] {
-			if checked++; slices.Contains(deps[1:], bad) {
+			checked++
+			if slices.Contains(deps[1:], bad) {
 				t.Errorf("%s depends on %s", deps[0], bad)
 			}
 		}

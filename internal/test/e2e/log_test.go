@@ -98,7 +98,10 @@ func TestKillsLoseNoAcknowledgedWrite(t *testing.T) {
 			}
 		}
 	})
-	stop := sync.OnceFunc(func() { close(done); writer.Wait() })
+	stop := sync.OnceFunc(func() {
+		close(done)
+		writer.Wait()
+	})
 	defer stop()
 
 	rng := rand.New(rand.NewPCG(8, 8))
@@ -109,7 +112,8 @@ func TestKillsLoseNoAcknowledgedWrite(t *testing.T) {
 	for round := range max(4, scaled(16)) {
 		writes()
 		victim := []*process{&master.process, &broker.process}[round%2]
-		if victim.kill(); victim == &broker.process {
+		victim.kill()
+		if victim == &broker.process {
 			writes()
 		}
 		victim.start()
@@ -290,7 +294,8 @@ func TestValuesLargerThanAMessage(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)
 	rng := rand.New(rand.NewPCG(9, 9))
-	copied, followed := noise(rng, scaled(31_000_000)), noise(rng, scaled(31_000_000))
+	copied := noise(rng, scaled(31_000_000))
+	followed := noise(rng, scaled(31_000_000))
 	master.do("set", "copied", copied)
 	replica := startNode(t, "--replica-of", master.feed)
 	replica.awaitSync(master)
@@ -390,7 +395,8 @@ func TestFlushdbReachesAttachedAndSleepingReplicas(t *testing.T) {
 	t.Parallel()
 	master := startNode(t, "--retention", "1MiB")
 	testkit.Fill(t, master.client(), 3000)
-	attached, asleep := startNode(t, "--replica-of", master.feed), startNode(t, "--replica-of", master.feed)
+	attached := startNode(t, "--replica-of", master.feed)
+	asleep := startNode(t, "--replica-of", master.feed)
 	attached.awaitSync(master)
 	asleep.awaitSync(master)
 	asleep.stop()

@@ -53,7 +53,8 @@ func storedCounter(n *node) (row binlog.Row) {
 func TestAMirrorFoldsOldTalliesBesideRelease1(t *testing.T) {
 	t.Parallel()
 	m := newMesh(t, 2)
-	current, old := m.nodes[0], m.nodes[1]
+	current := m.nodes[0]
+	old := m.nodes[1]
 	old.path = testkit.Release1(t)
 	for range 3 {
 		countAMonthAgo(current)

@@ -15,13 +15,17 @@ import (
 func TestAMirrorWithAFastClockIsPaused(t *testing.T) {
 	t.Parallel()
 	m := newMesh(t, 2)
-	a, fast := m.nodes[0], m.nodes[1]
+	a := m.nodes[0]
+	fast := m.nodes[1]
 	store, err := engine.Open(fast.dir, engine.Options{Now: func() time.Time { return time.Now().Add(time.Hour) }})
 	if err == nil {
 		_, err = store.Lead(engine.LeadOptions{Mirrored: true})
 	}
 	if err == nil {
-		_, err = store.Write(func(tx *engine.Tx) error { tx.Set(binlog.KVKey([]byte("k")), []byte("future")); return nil })
+		_, err = store.Write(func(tx *engine.Tx) error {
+			tx.Set(binlog.KVKey([]byte("k")), []byte("future"))
+			return nil
+		})
 	}
 	if err != nil || store.Close() != nil {
 		t.Fatal(err)
@@ -62,7 +66,8 @@ func backdateLinks(n *node, ago time.Duration) {
 func TestALinkGrowsStaleOnlyWhenCut(t *testing.T) {
 	t.Parallel()
 	m := newMesh(t, 2, "--tombstone-grace", "20s")
-	a, b := m.nodes[0], m.nodes[1]
+	a := m.nodes[0]
+	b := m.nodes[1]
 	a.start()
 	b.start()
 	b.awaitLink(sink.Sync, "")
@@ -78,7 +83,8 @@ func TestMirrorsThatWereApartTooLongWaitForResync(t *testing.T) {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
 			m := startMesh(t, 2, "--tombstone-grace", "1h")
-			a, away := m.nodes[0], m.nodes[1]
+			a := m.nodes[0]
+			away := m.nodes[1]
 			replica := startNode(t, "--replica-of", away.feed)
 			m.cut(a, away)
 			for _, n := range m.nodes {

@@ -20,7 +20,8 @@ func withoutFlag(args []string, flag string) []string {
 func TestARewindOfMirrorsIsNotUndoneByThePeersLog(t *testing.T) {
 	t.Parallel()
 	m := startMesh(t, 2)
-	a, b := m.nodes[0], m.nodes[1]
+	a := m.nodes[0]
+	b := m.nodes[1]
 	a.do("set", "k", "v")
 	converge(a, b)
 	file := a.backUp()
@@ -44,7 +45,8 @@ func TestARewindOfMirrorsIsNotUndoneByThePeersLog(t *testing.T) {
 func TestAWipedMirrorRefusesClientsUntilItIsFilled(t *testing.T) {
 	t.Parallel()
 	m := startMesh(t, 2, "--sync-speed", "4KiB")
-	a, b := m.nodes[0], m.nodes[1]
+	a := m.nodes[0]
+	b := m.nodes[1]
 	testkit.Fill(t, b.client(), 10000)
 	b.do("set", "zz", "last")
 	a.kill()

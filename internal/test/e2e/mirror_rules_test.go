@@ -23,7 +23,8 @@ func TestTheConflictRules(t *testing.T) {
 		{"", "setx k5 v 1000", "set k5 w", "get k5", "w"},
 	}
 	m := startMesh(t, 2)
-	a, b := m.nodes[0], m.nodes[1]
+	a := m.nodes[0]
+	b := m.nodes[1]
 	for _, rule := range rules {
 		if rule.before != "" {
 			a.do(strings.Fields(rule.before)...)

@@ -102,7 +102,8 @@ func TestThreeMirrorsConvergeThroughAPartition(t *testing.T) {
 		for who, n := range m.nodes {
 			c := n.client()
 			for i := range 200 {
-				row, score := fmt.Sprint("row", rng.IntN(20)), fmt.Sprint(rng.IntN(100))
+				row := fmt.Sprint("row", rng.IntN(20))
+				score := fmt.Sprint(rng.IntN(100))
 				c.Send("incr", "counter", "1")
 				c.Send("qpush", "queue", fmt.Sprint(phase, who, "-", i))
 				others := [][]string{
@@ -155,7 +156,8 @@ func TestThreeMirrorsConvergeThroughAPartition(t *testing.T) {
 func TestMirrorsSettleWhatWasWrittenApart(t *testing.T) {
 	t.Parallel()
 	m := startMesh(t, 2)
-	a, b := m.nodes[0], m.nodes[1]
+	a := m.nodes[0]
+	b := m.nodes[1]
 	m.cut(a, b)
 	a.do("set", "k", "first")
 	b.do("set", "k", "second")
@@ -174,7 +176,8 @@ func TestMirrorsSettleWhatWasWrittenApart(t *testing.T) {
 func TestAnEmptyOrWipedMirrorJoins(t *testing.T) {
 	t.Parallel()
 	m := newMesh(t, 2)
-	a, b := m.nodes[0], m.nodes[1]
+	a := m.nodes[0]
+	b := m.nodes[1]
 	a.start()
 	a.do("qpush", "q", "1", "2", "3")
 	a.do("incr", "n", "5")
@@ -195,7 +198,9 @@ func TestAnEmptyOrWipedMirrorJoins(t *testing.T) {
 func TestAWriteOutlivesItsMasterThroughAThird(t *testing.T) {
 	t.Parallel()
 	m := startMesh(t, 3)
-	a, b, c := m.nodes[0], m.nodes[1], m.nodes[2]
+	a := m.nodes[0]
+	b := m.nodes[1]
+	c := m.nodes[2]
 	m.cut(a, c)
 	m.cut(b, c)
 	a.do("set", "k", "v")
@@ -208,7 +213,8 @@ func TestAWriteOutlivesItsMasterThroughAThird(t *testing.T) {
 func TestMirrorsHealAGapInBothDirections(t *testing.T) {
 	t.Parallel()
 	m := startMesh(t, 2, "--retention", "1MiB")
-	a, b := m.nodes[0], m.nodes[1]
+	a := m.nodes[0]
+	b := m.nodes[1]
 	const rows = 5000
 	setNoise(t, a.client(), rand.New(rand.NewPCG(1, 2)), rows, 20, numbered("shared"))
 	a.do("set", "deleted", "v")
@@ -235,7 +241,8 @@ func TestMirrorsHealAGapInBothDirections(t *testing.T) {
 
 func TestMastersThatBothHoldDataJoin(t *testing.T) {
 	t.Parallel()
-	a, b := startNode(t), startNode(t)
+	a := startNode(t)
+	b := startNode(t)
 	for _, n := range []*node{a, b} {
 		n.do("set", "k", n.addr)
 		n.do("hset", "h", n.addr, "v")
@@ -277,7 +284,8 @@ func TestAReplicaExpiresKeysWithoutItsMaster(t *testing.T) {
 func TestARenewedKeyLivesOnMirrorAndReplica(t *testing.T) {
 	t.Parallel()
 	m := startMesh(t, 2)
-	a, b := m.nodes[0], m.nodes[1]
+	a := m.nodes[0]
+	b := m.nodes[1]
 	link := testkit.StartNetworkLink(t, a.natsAddr, 0)
 	replica := startNode(t, "--replica-of", "nats://"+link.Addr+"/main")
 	replica.awaitSync(a)

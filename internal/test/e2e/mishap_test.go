@@ -49,7 +49,8 @@ func TestReplayAfterARollback(t *testing.T) {
 
 func TestLargeValuesCrossASlowLink(t *testing.T) {
 	t.Parallel()
-	size, rng := scaled(8_000_000), rand.New(rand.NewPCG(11, 11))
+	size := scaled(8_000_000)
+	rng := rand.New(rand.NewPCG(11, 11))
 	master := startNode(t)
 	master.do("set", "copied", noise(rng, size))
 	wire := testkit.StartNetworkLink(t, master.natsAddr, 0)
@@ -105,7 +106,8 @@ func TestDamagedOutboxIsSkippedAndHealed(t *testing.T) {
 
 func TestDamagedReplicaLeavesSync(t *testing.T) {
 	t.Parallel()
-	master, value := startNode(t), noise(rand.New(rand.NewPCG(13, 13)), 20_000)
+	master := startNode(t)
+	value := noise(rand.New(rand.NewPCG(13, 13)), 20_000)
 	master.do("multi_set", "a block of its own", value[:8000], "k", value)
 	replica := startNode(t, "--replica-of", master.feed)
 	replica.awaitSync(master)

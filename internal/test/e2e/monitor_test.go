@@ -30,7 +30,8 @@ func scrape(t *testing.T, addr string) string {
 
 func TestMetricsAndAlerts(t *testing.T) {
 	t.Parallel()
-	web, replicaWeb := testkit.FreeAddr(t), testkit.FreeAddr(t)
+	web := testkit.FreeAddr(t)
+	replicaWeb := testkit.FreeAddr(t)
 	master := startNode(t, "--http", web)
 	replica := startNode(t, "--http", replicaWeb, "--replica-of", master.feed)
 	master.do("set", "a", "1")

@@ -54,7 +54,8 @@ func (n *node) mustHaveSaved(want ...string) {
 // fillSlowly writes 256 KiB that do not compress, for a COPY under --sync-speed.
 func (n *node) fillSlowly() {
 	n.t.Helper()
-	client, value := n.client(), make([]byte, 2048)
+	client := n.client()
+	value := make([]byte, 2048)
 	for i := range 128 {
 		_, _ = rand.Read(value) // it never fails
 		testkit.MustDo(n.t, client, "set", fmt.Sprint("bulk", i), string(value))
@@ -73,7 +74,8 @@ func TestPromoteAfterACrash(t *testing.T) {
 	nats := startNATS(t, "")
 	link := testkit.StartNetworkLink(t, nats.addr, 0)
 	old := startNode(t, "--nats", "nats://"+link.Addr)
-	heir, other := startNode(t, "--nats", nats.url, "--replica-of", "main"), startNode(t, "--nats", nats.url, "--replica-of", "main")
+	heir := startNode(t, "--nats", nats.url, "--replica-of", "main")
+	other := startNode(t, "--nats", nats.url, "--replica-of", "main")
 	old.do("set", "kept", "1")
 	heir.awaitSync(old)
 	copied := other.awaitSync(old).Copy
@@ -136,7 +138,8 @@ func TestPromoteTakesOverFromALiveMaster(t *testing.T) {
 	old := startNode(t)
 	heir := startNode(t, "--replica-of", old.feed)
 	heir.awaitSync(old)
-	client, acked := old.client(), make(chan int)
+	client := old.client()
+	acked := make(chan int)
 	go func() {
 		for n := 0; ; n++ {
 			if reply, err := client.Do(t.Context(), "incr", "n"); err != nil || reply.Err() != nil {
@@ -160,7 +163,8 @@ func TestPromoteTakesOverFromALiveMaster(t *testing.T) {
 func TestPromoteWithoutTheBroker(t *testing.T) {
 	t.Parallel()
 	nats := startNATS(t, "")
-	old, heir := startNode(t, "--nats", nats.url), startNode(t, "--nats", nats.url, "--replica-of", "main")
+	old := startNode(t, "--nats", nats.url)
+	heir := startNode(t, "--nats", nats.url, "--replica-of", "main")
 	old.do("set", "kept", "1")
 	heir.awaitSync(old)
 	heir.stop()
@@ -222,7 +226,8 @@ func TestFailoverNodeLeadsOnlyByItsLease(t *testing.T) {
 func TestForceWithAGapStillAsksTheWriter(t *testing.T) {
 	t.Parallel()
 	nats := startNATS(t, "")
-	leader, stranger := startNode(t, "--nats", nats.url, "--failover"), startNode(t)
+	leader := startNode(t, "--nats", nats.url, "--failover")
+	stranger := startNode(t)
 	awaitLeader(leader).do("set", "k", "1")
 	stranger.do("set", "k", "another dataset")
 	stranger.stop()

@@ -12,7 +12,8 @@ func TestLeaderLeavesAnIsolatedBroker(t *testing.T) {
 	}
 	t.Parallel()
 	// One server of a cluster whose peers never answer, and one that works.
-	isolated, sound := startNATS(t, clusterConfigs(t)[0]), startNATS(t, "")
+	isolated := startNATS(t, clusterConfigs(t)[0])
+	sound := startNATS(t, "")
 	link := testkit.StartNetworkLink(t, sound.addr, 0)
 	link.Cut()
 	n := startNode(t, "--failover", "--nats", "nats://"+isolated.addr+","+link.Addr)

@@ -48,7 +48,8 @@ func newSampleMessage(data, noise []byte) sampleMessage {
 		return sampleMessage{Head: data}
 	}
 	shift := found - middle
-	from, to := middle, middle
+	from := middle
+	to := middle
 	for from > 0 && from+shift > 0 && data[from-1] == noise[from+shift-1] {
 		from--
 	}

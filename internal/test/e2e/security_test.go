@@ -90,7 +90,8 @@ func TestAReadOnlyConsumerOverTLSAndNoSecretShows(t *testing.T) {
 	cert, key := selfSigned(t)
 	config = strings.Replace(config, "users = [{", "users = [{user: operator, password: other}, {", 1)
 	config = strings.NewReplacer("server.pem", cert, "server.key", key, "PASSWORD", hidden).Replace(config)
-	password, web := writeFile(t, "password", "\ufeff"+hidden+"\r\n"), testkit.FreeAddr(t)
+	password := writeFile(t, "password", "\ufeff"+hidden+"\r\n")
+	web := testkit.FreeAddr(t)
 	master := startNode(t, "--nats-config", writeFile(t, "nats.conf", config), "--auth", hidden, "--slowlog", "1ns", "--log-level", "debug")
 	master.do("set", "copied", "1")
 	feed := func(login, option string) string {
@@ -137,7 +138,8 @@ func TestAReadOnlyConsumerOverTLSAndNoSecretShows(t *testing.T) {
 			t.Fatal(err)
 		}
 		body, _ := io.ReadAll(response.Body)
-		if response.Body.Close(); response.StatusCode != want {
+		response.Body.Close()
+		if response.StatusCode != want {
 			t.Errorf("GET %s gave %d", url, response.StatusCode)
 		}
 		shown += string(body)
@@ -155,7 +157,8 @@ func TestAReadOnlyConsumerOverTLSAndNoSecretShows(t *testing.T) {
 			help.Env = append(help.Env, "SSDBJET_"+flag+"="+url)
 		}
 		text, err := help.CombinedOutput()
-		if shown += string(text); err != nil {
+		shown += string(text)
+		if err != nil {
 			t.Errorf("%s --help: %v", command, err)
 		}
 	}

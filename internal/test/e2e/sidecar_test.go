@@ -44,7 +44,8 @@ func (n *node) mustMatchUpstream(upstream *protocol.Client) daemon.Link {
 // cutOver takes a sidecar from its first COPY to a master, under constant writes
 // to its upstream, with a kill in COPY and one in SYNC, and a replica behind it.
 func cutOver(t *testing.T, addr string, connect func() *protocol.Client, keys int) *node {
-	upstream, rng := connect(), rand.New(rand.NewPCG(4, 4))
+	upstream := connect()
+	rng := rand.New(rand.NewPCG(4, 4))
 	testkit.Fill(t, upstream, keys)
 	stop := testkit.Churn(t, connect(), func() []string { return testkit.RandomWrite(rng, keys) })
 	sidecar := startNode(t, "--upstream", "ssdb://"+addr)
@@ -115,7 +116,8 @@ func TestSidecarOfOurOwnSync140(t *testing.T) {
 
 func TestSidecarAfterRealSSDBIsRestored(t *testing.T) {
 	t.Parallel()
-	ssdb, backup := testkit.StartSSDB(t, testkit.SSDBOptions{}), t.TempDir()
+	ssdb := testkit.StartSSDB(t, testkit.SSDBOptions{})
+	backup := t.TempDir()
 	testkit.Fill(t, ssdb.Client(), 5000)
 	ssdb.Kill()
 	if err := os.CopyFS(backup, os.DirFS(ssdb.Dir)); err != nil {
@@ -144,7 +146,8 @@ func TestSidecarAfterRealSSDBIsRestored(t *testing.T) {
 func TestSlaveofTwiceMakesOneLinkThatLasts(t *testing.T) {
 	t.Parallel()
 	const password = "an upstream's password"
-	upstream, n := startNode(t, "--auth", password), startNode(t)
+	upstream := startNode(t, "--auth", password)
+	n := startNode(t)
 	upstream.do("qpush_back", "q", "a", "b")
 	host, port, _ := strings.Cut(upstream.addr, ":")
 	n.do("set", "mine", "1")
@@ -165,7 +168,8 @@ func TestSlaveofTwiceMakesOneLinkThatLasts(t *testing.T) {
 	n.kill()
 	upstream.do("qpush_back", "q", "c")
 	n.start()
-	if n.mustMatchUpstream(upstream.client()); n.status().Role != daemon.RoleSidecar || strings.Contains(n.log.String()+n.do("jet", "status")+n.do("info"), password) {
+	n.mustMatchUpstream(upstream.client())
+	if n.status().Role != daemon.RoleSidecar || strings.Contains(n.log.String()+n.do("jet", "status")+n.do("info"), password) {
 		t.Fatalf("no sidecar, or the password is shown: %+v", n.status())
 	}
 

@@ -68,7 +68,8 @@ func TestSlaveofAHostThatNeverAnswersIsUndone(t *testing.T) {
 
 func TestSlaveofIsUndoneInTheMiddleOfItsCopy(t *testing.T) {
 	t.Parallel()
-	upstream, n := startNode(t, "--sync-speed", "32KiB"), startNode(t)
+	upstream := startNode(t, "--sync-speed", "32KiB")
+	n := startNode(t)
 	testkit.Fill(t, upstream.client(), 5000)
 	replica := startNode(t, "--replica-of", n.feed)
 	replica.awaitSync(n)
@@ -84,7 +85,8 @@ func TestSlaveofIsUndoneInTheMiddleOfItsCopy(t *testing.T) {
 
 func TestPromotedSidecarGivesAdviceThatWorks(t *testing.T) {
 	t.Parallel()
-	first, second := startNode(t), startNode(t)
+	first := startNode(t)
+	second := startNode(t)
 	first.do("set", "k", "first")
 	second.do("set", "k", "second")
 	n := newNode(t)

@@ -74,7 +74,9 @@ func TestMostAdvancedMemberLeadsAfterNATSHasLostItsStore(t *testing.T) {
 	t.Parallel()
 	nats := startNATS(t, "")
 	c := newCluster(t, brokers{nats}, "--ack", "stream")
-	leader, stale, standby := c.nodes[0], c.nodes[1], c.nodes[2]
+	leader := c.nodes[0]
+	stale := c.nodes[1]
+	standby := c.nodes[2]
 	startInTurn(c.nodes...)
 	stale.stop()
 	setNoise(t, leader.client(), rand.New(rand.NewPCG(1, 2)), 1000, 8, numbered("k"))
@@ -116,7 +118,8 @@ func TestMemberThatMayNotAnnounceItselfStillLeads(t *testing.T) {
 func TestDamagedLeaderHandsOverOnceAStandbyIsSound(t *testing.T) {
 	t.Parallel()
 	nodes := newCluster(t, brokers{startNATS(t, "")}).nodes
-	leader, standby := nodes[0], nodes[1]
+	leader := nodes[0]
+	standby := nodes[1]
 	startInTurn(leader, standby)
 	value := noise(rand.New(rand.NewPCG(13, 13)), 20_000)
 	leader.do("multi_set", "a block of its own", value[:8000], "k", value)
@@ -155,7 +158,8 @@ func TestLeaseThatIsHeldWithoutLeadingIsGivenUp(t *testing.T) {
 	t.Parallel()
 	nats := startNATS(t, "")
 	c := newCluster(t, brokers{nats})
-	leader, standby := c.nodes[0], c.nodes[1]
+	leader := c.nodes[0]
+	standby := c.nodes[1]
 	startInTurn(leader, standby)
 	before := leader.status()
 	c.cut(leader)

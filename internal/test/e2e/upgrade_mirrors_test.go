@@ -118,7 +118,8 @@ func writeConflicts(m *mesh, prefix string, first, second *node) {
 func TestMixedMirrorsConvergeAfterEveryConflict(t *testing.T) {
 	withEachRelease(t, func(t *testing.T, released string) {
 		m := newMesh(t, 2)
-		old, present := m.nodes[0], m.nodes[1]
+		old := m.nodes[0]
+		present := m.nodes[1]
 		old.path = released
 		old.start()
 		present.start()
@@ -143,7 +144,8 @@ func TestMirrorsUpgradeAndRollBack(t *testing.T) {
 			n.path = released
 			n.start()
 		}
-		a, b := m.nodes[0], m.nodes[1]
+		a := m.nodes[0]
+		b := m.nodes[1]
 		u.add(a, b)
 		// Both clients increment one counter in each of their writes.
 		u.keepWriting("a", a)

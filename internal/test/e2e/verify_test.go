@@ -49,7 +49,8 @@ func (n *node) mustVerify(flags string, status int, want ...string) (v daemon.Ve
 	for _, d := range v.Differences {
 		found = append(found, d.How+": "+d.Row)
 	}
-	if slices.Sort(found); got != status || v.Equal != (status == 0) || !slices.Equal(found, want) {
+	slices.Sort(found)
+	if got != status || v.Equal != (status == 0) || !slices.Equal(found, want) {
 		n.t.Fatalf("verify %s ended with %d and found %q; want %d and %q", flags, got, found, status, want)
 	}
 	return v
@@ -57,7 +58,8 @@ func (n *node) mustVerify(flags string, status int, want ...string) (v daemon.Ve
 
 func TestVerifyFindsOneRowInAMillion(t *testing.T) {
 	t.Parallel()
-	rows, master := scaled(1_000_000), startNode(t)
+	rows := scaled(1_000_000)
+	master := startNode(t)
 	replica := startNode(t, "--replica-of", master.feed)
 	setNoise(t, master.client(), rand.New(rand.NewPCG(1, 1)), rows, 8, numbered("k"))
 	replica.awaitSync(master)
@@ -65,7 +67,8 @@ func TestVerifyFindsOneRowInAMillion(t *testing.T) {
 	if v := replica.mustVerify("", 1, `different: kv "k0077777"`); v.Rows != int64(rows) {
 		t.Errorf("verify counted %d rows of %d", v.Rows, rows)
 	}
-	if replica.awaitLink(sink.OutOfSync, "verify"); replica.status().Healthy {
+	replica.awaitLink(sink.OutOfSync, "verify")
+	if replica.status().Healthy {
 		t.Error("a replica with a wrong row is healthy")
 	}
 }
@@ -131,7 +134,8 @@ func TestSinksOfARelayThatIsRebuiltWithItsStream(t *testing.T) {
 func TestNodeWithAFindingTakesNoLease(t *testing.T) {
 	t.Parallel()
 	nodes := newCluster(t, brokers{startNATS(t, "")}).nodes
-	leader, standby := nodes[0], nodes[1]
+	leader := nodes[0]
+	standby := nodes[1]
 	leader.start()
 	awaitLeader(leader).do("set", "k", "v")
 	standby.start()
@@ -208,7 +212,8 @@ func TestVerifyRepairsEveryKindOfDamage(t *testing.T) {
 func TestVerifyRepairsAMirror(t *testing.T) {
 	t.Parallel()
 	nodes := startMesh(t, 2).nodes
-	a, b := nodes[0], nodes[1]
+	a := nodes[0]
+	b := nodes[1]
 	a.do("multi_set", "lost", "1", "kept", "2")
 	converge(a, b)
 	b.tamper(func(_ *leveldb.DB, batch *leveldb.Batch) { batch.Delete([]byte("klost")) })

@@ -18,7 +18,9 @@ const longLink = 100 * time.Millisecond
 // the leaf link in both directions, echoes, beats and TLS included.
 func BenchmarkWANLag(b *testing.B) {
 	east, west, wan := startSites(b, longLink, "")
-	writer, reader, rng := east.client(), west.client(), rand.New(rand.NewPCG(1, 1))
+	writer := east.client()
+	reader := west.client()
+	rng := rand.New(rand.NewPCG(1, 1))
 	for _, perTick := range []int{1, 50} {
 		const tick, ticks = 10 * time.Millisecond, 400
 		b.Run(fmt.Sprint(perTick*int(time.Second/tick), "_per_second"), func(b *testing.B) {
@@ -29,7 +31,8 @@ func BenchmarkWANLag(b *testing.B) {
 			var lags []time.Duration
 			before := wan.Bytes()
 			for b.Loop() {
-				probes, read := make(chan probe, ticks), make(chan error, 1)
+				probes := make(chan probe, ticks)
+				read := make(chan error, 1)
 				go func() {
 					defer close(read)
 					for p := range probes {
@@ -75,7 +78,8 @@ func BenchmarkWANCopy(b *testing.B) {
 	const rows, size = 600_000, 200
 	copyTime := func(roundTrip time.Duration) time.Duration {
 		eastConfig, westConfig, _ := leafConfigs(b, roundTrip)
-		master, west := startNode(b, "--nats-config", writeFile(b, "east.conf", eastConfig)), startNATS(b, westConfig)
+		master := startNode(b, "--nats-config", writeFile(b, "east.conf", eastConfig))
+		west := startNATS(b, westConfig)
 		setNoise(b, master.client(), rand.New(rand.NewPCG(1, 1)), rows, size, numbered("key"))
 		master.do("compact")
 		began := time.Now()
@@ -83,7 +87,11 @@ func BenchmarkWANCopy(b *testing.B) {
 		for replica.status().Following[0].State != sink.Sync {
 			time.Sleep(20 * time.Millisecond)
 		}
-		defer func() { replica.kill(); master.kill(); west.kill() }()
+		defer func() {
+			replica.kill()
+			master.kill()
+			west.kill()
+		}()
 		return time.Since(began)
 	}
 	var near, far time.Duration

@@ -42,7 +42,8 @@ func siteCertificate(t testing.TB) (cert, key string) {
 // west, and the link over which west dials east with TLS and a password.
 func leafConfigs(t testing.TB, roundTrip time.Duration) (east, west string, wan *testkit.NetworkLink) {
 	cert, key := siteCertificate(t)
-	tls, port := fmt.Sprintf("cert_file: %q, key_file: %q, ca_file: %[1]q", cert, key), testkit.FreeAddr(t)
+	tls := fmt.Sprintf("cert_file: %q, key_file: %q, ca_file: %[1]q", cert, key)
+	port := testkit.FreeAddr(t)
 	wan = testkit.StartNetworkLink(t, port, roundTrip)
 	east = fmt.Sprintf(`server_name: east
 jetstream { domain: east }
@@ -109,7 +110,8 @@ func TestAMirrorFollowsARemoteBrokerWithTLSAndAPassword(t *testing.T) {
 	cert, key := siteCertificate(t)
 	config := writeFile(t, "nats.conf", fmt.Sprintf(
 		"tls { cert_file: %q, key_file: %q, ca_file: %[1]q, verify: true, timeout: 30 }\nauthorization { user: peer, password: peersecret, timeout: 30 }", cert, key))
-	a, b := newNode(t, "--nats-config", config), newNode(t, "--nats-config", config)
+	a := newNode(t, "--nats-config", config)
+	b := newNode(t, "--nats-config", config)
 	url := func(n *node, password string) string {
 		return fmt.Sprintf("tls://peer:%s@%s/main?ca=%s&cert=%[3]s&key=%s", password, n.natsAddr, cert, key)
 	}
@@ -149,7 +151,8 @@ func TestMirrorsLogInWithACredentialsFile(t *testing.T) {
 	_, systemID := identity(nkeys.PrefixByteAccount)
 	user, userID := identity(nkeys.PrefixByteUser)
 	claims := jwt.NewAccountClaims(accountID)
-	claims.Limits.DiskStorage, claims.Limits.MemoryStorage = jwt.NoLimit, jwt.NoLimit
+	claims.Limits.DiskStorage = jwt.NoLimit
+	claims.Limits.MemoryStorage = jwt.NoLimit
 	broker := startNATS(t, fmt.Sprintf("operator: %q\nsystem_account: %s\nresolver: MEMORY\nresolver_preload { %[2]s: %q, %s: %q }",
 		check(jwt.NewOperatorClaims(operatorID).Encode(operator)),
 		systemID, check(jwt.NewAccountClaims(systemID).Encode(operator)), accountID, check(claims.Encode(operator))))
@@ -168,7 +171,8 @@ func TestMirrorsLogInWithACredentialsFile(t *testing.T) {
 func TestARelayBehindAMirrorCrossesTheWANOnce(t *testing.T) {
 	t.Parallel()
 	m := startMesh(t, 2)
-	a, b := m.nodes[0], m.nodes[1]
+	a := m.nodes[0]
+	b := m.nodes[1]
 	wan := testkit.StartNetworkLink(t, a.natsAddr, 0)
 	const rows, size = 1000, 1000
 	rng := rand.New(rand.NewPCG(7, 7))

@@ -67,7 +67,8 @@ func (e Event) String() string {
 // Fold returns the rows that events add up to, by the rules of docs/events.md.
 func Fold(events []Event) (rows []sinktest.Row) {
 	types := map[string]binlog.Type{"kv": binlog.KV, "hash": binlog.Hash, "zset": binlog.ZSet, "queue": binlog.Queue}
-	held, seq := map[string]sinktest.Row{}, uint64(0)
+	held := map[string]sinktest.Row{}
+	seq := uint64(0)
 	for _, e := range events {
 		if e.Phase == "sync" {
 			if e.Seq <= seq {
@@ -77,7 +78,8 @@ func Fold(events []Event) (rows []sinktest.Row) {
 		}
 		switch id := fmt.Sprintf("%s %q %s", e.Type, e.Name, e.Key); {
 		case e.Op == "reset":
-			held, seq = map[string]sinktest.Row{}, 0
+			held = map[string]sinktest.Row{}
+			seq = 0
 		case e.Value == nil:
 			delete(held, id)
 		default:
@@ -141,13 +143,19 @@ return out`
 			row := sinktest.Row{Name: name, Deadline: max(0, parts[2].(int64))}
 			switch parts[1] {
 			case "string":
-				row.Type, row.Name, row.Key = binlog.KV, "", name
+				row.Type = binlog.KV
+				row.Name = ""
+				row.Key = name
 			case "list":
 				row.Type = binlog.Queue
 			case "hash":
-				row.Type, row.Key, held = binlog.Hash, held[0].(string), held[1:]
+				row.Type = binlog.Hash
+				row.Key = held[0].(string)
+				held = held[1:]
 			default:
-				row.Type, row.Key, held = binlog.ZSet, held[0].(string), held[1:]
+				row.Type = binlog.ZSet
+				row.Key = held[0].(string)
+				held = held[1:]
 				score, _ := strconv.ParseFloat(held[0].(string), 64)
 				held[0] = strconv.FormatFloat(score, 'f', 0, 64)
 			}

@@ -107,7 +107,8 @@ func (l *NetworkLink) carry(from, to net.Conn, count *atomic.Int64) {
 			if speed := l.speed.Load(); speed > 0 {
 				time.Sleep(time.Duration(n) * time.Second / time.Duration(speed))
 			}
-			if inFlight <- (packet{append([]byte(nil), buffer[:n]...), time.Now().Add(l.delay)}); err != nil {
+			inFlight <- (packet{append([]byte(nil), buffer[:n]...), time.Now().Add(l.delay)})
+			if err != nil {
 				return
 			}
 		}

@@ -37,7 +37,8 @@ func StartRedis(t testing.TB, args ...string) string {
 
 	var output strings.Builder
 	cmd := exec.Command(server, append([]string{"--bind", host, "--port", port, "--save", "", "--dir", t.TempDir()}, args...)...)
-	cmd.Stdout, cmd.Stderr = &output, &output
+	cmd.Stdout = &output
+	cmd.Stderr = &output
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}

@@ -74,12 +74,15 @@ func (s *SSDB) Start() {
 		s.t.Fatal(err)
 	}
 	var output strings.Builder
-	cmd, done := exec.Command(SSDBServer(s.t), conf), make(chan struct{})
-	cmd.Stdout, cmd.Stderr = &output, &output
+	cmd := exec.Command(SSDBServer(s.t), conf)
+	done := make(chan struct{})
+	cmd.Stdout = &output
+	cmd.Stderr = &output
 	if err := cmd.Start(); err != nil {
 		s.t.Fatal(err)
 	}
-	s.cmd, s.done = cmd, done
+	s.cmd = cmd
+	s.done = done
 	go func() {
 		_ = cmd.Wait()
 		close(done)

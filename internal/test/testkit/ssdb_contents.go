@@ -46,10 +46,14 @@ func EngineContents(t testing.TB, eng *engine.Engine) Contents {
 	c := newContents()
 	err := eng.Read(func(v *engine.View) error {
 		v.ScanRows(nil, binlog.EndKey(), false, func(row binlog.Row) bool {
-			name, field, value, into := string(row.Key.Name()), string(row.Key.Field()), string(row.Visible()), c.ZSets
+			name := string(row.Key.Name())
+			field := string(row.Key.Field())
+			value := string(row.Visible())
+			into := c.ZSets
 			switch row.Key.Type() {
 			case binlog.KV:
-				if c.Keys[field] = value; row.Deadline != 0 {
+				c.Keys[field] = value
+				if row.Deadline != 0 {
 					c.Deadlines[field] = row.Deadline
 				}
 			case binlog.Queue:
@@ -143,7 +147,8 @@ func (c Contents) flat() map[string]string {
 
 // Diff describes how c differs from want, or returns "".
 func (c Contents) Diff(want Contents) string {
-	got, wanted := c.flat(), want.flat()
+	got := c.flat()
+	wanted := want.flat()
 	var lines []string
 	for where, value := range wanted {
 		if have, ok := got[where]; !ok {
@@ -156,7 +161,8 @@ func (c Contents) Diff(want Contents) string {
 	for where := range got {
 		lines = append(lines, where+" is left over")
 	}
-	if slices.Sort(lines); len(lines) == 0 {
+	slices.Sort(lines)
+	if len(lines) == 0 {
 		return ""
 	}
 	return fmt.Sprintf("%d rows differ: %q", len(lines), lines[:min(len(lines), 5)])

@@ -38,8 +38,10 @@ func Fill(t testing.TB, client *protocol.Client, n int) {
 func RandomWrite(rng *rand.Rand, n int) []string {
 	queue := []string{"aa", "zz", "aa", "zz", "brief", "tiny"}[rng.IntN(6)]
 	end := []string{"_front", "_back"}[rng.IntN(2)]
-	value, i := strconv.Itoa(rng.IntN(1e9)), rng.IntN(n)
-	key, member := fmt.Sprintf("key%07d", i), "m"+strconv.Itoa(i/4)
+	value := strconv.Itoa(rng.IntN(1e9))
+	i := rng.IntN(n)
+	key := fmt.Sprintf("key%07d", i)
+	member := "m" + strconv.Itoa(i/4)
 	writes := [][]string{
 		{"set", key, value}, {"del", key}, {"hset", "hash", member, value}, {"hdel", "hash", member},
 		{"zset", "zz", member, value}, {"zdel", "aa", member}, {"qset", queue, strconv.Itoa(rng.IntN(5) - 2), value},
