@@ -180,7 +180,7 @@ var exceptions = map[string]exception{
 
 // documentedExceptions returns the first column of the manual's table.
 func documentedExceptions(t *testing.T) (names []string) {
-	manual, err := os.ReadFile("../../../docs/mirrors.md")
+	manual, err := os.ReadFile("../../../docs/concepts/mirrors.md")
 	if err != nil {
 		t.Fatal(err)
 	}
