@@ -96,6 +96,11 @@ type Sink struct {
 	// wake makes the follower look at the latest beat and at orders.
 	wake chan struct{}
 
+	// closed ends when Close is called. Run holds running, so that Close can wait for it.
+	closed    context.Context
+	setClosed context.CancelFunc
+	running   sync.Mutex
+
 	mu       sync.Mutex
 	gauge    gauge
 	changed  chan struct{}
@@ -107,7 +112,7 @@ type Sink struct {
 type order struct{ replace bool }
 
 // New connects to the feed's broker; one that is away is no error. The Sink
-// does nothing until Run, which must be called, since it closes the connection.
+// does nothing until Run. Call Run or Close, since either closes the connection.
 func New(c Config) (*Sink, error) {
 	address, err := transport.ParseAddress(c.Feed)
 	if err != nil {
@@ -119,14 +124,25 @@ func New(c Config) (*Sink, error) {
 		config: c, wake: make(chan struct{}, 1), changed: make(chan struct{}), gauge: gauge{state: Init},
 		log: cmp.Or(c.Logger, slog.New(slog.DiscardHandler)).With("feed", address.String()),
 	}
+	s.closed, s.setClosed = context.WithCancel(context.Background())
 	s.conn, err = transport.Dial(address, c.Kind, c.NATS)
 	return s, err
 }
 
-// Run follows the feed until ctx ends, and then returns nil. It rides out every
-// failure, of which Status tells, but that of the first Target.Checkpoint.
+// Run follows the feed until ctx ends or Close is called, and then returns nil. It
+// rides out every failure, of which Status tells, but that of the first Target.Checkpoint.
 func (s *Sink) Run(ctx context.Context) error {
+	s.running.Lock()
+	defer s.running.Unlock()
+	if s.closed.Err() != nil {
+		return nil
+	}
 	defer s.conn.Close()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stopWatching := context.AfterFunc(s.closed, cancel)
+	defer stopWatching()
+
 	f := &follower{Sink: s}
 	if err := f.load(ctx); err != nil {
 		return err
@@ -140,6 +156,18 @@ func (s *Sink) Run(ctx context.Context) error {
 	f.run(ctx)
 	reports.Wait()
 	s.report(true)
+	return nil
+}
+
+// Close closes the connection to the broker. If Run is under way, Close ends it and
+// waits for it to return, so do not call Close from the Target or a function in the
+// Config. Close may be called any number of times, before or after Run. It always
+// returns nil, and does not close the Target.
+func (s *Sink) Close() error {
+	s.setClosed()
+	s.running.Lock()
+	defer s.running.Unlock()
+	s.conn.Close()
 	return nil
 }
 

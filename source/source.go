@@ -165,9 +165,15 @@ type Source struct {
 
 	takeoverTime time.Duration
 
+	// closed ends when Close is called. Run holds running, so that Close can wait for it.
+	closed    context.Context
+	setClosed context.CancelFunc
+	running   sync.Mutex
+
 	ready     chan struct{}
 	readyOnce sync.Once
 	ended     chan struct{}
+	endedOnce sync.Once
 	wake      chan struct{} // makes the publisher look at the requests below
 	acks      acks
 	sinks     roster
@@ -183,7 +189,7 @@ type Source struct {
 }
 
 // New connects to the feed's broker; one that is away is no error. The Source
-// does nothing until Run, which must be called, since it closes the connection.
+// does nothing until Run. Call Run or Close, since either closes the connection.
 func New(c Config) (*Source, error) {
 	address, err := transport.ParseAddress(c.Feed)
 	if err != nil {
@@ -194,6 +200,7 @@ func New(c Config) (*Source, error) {
 		log:    cmp.Or(c.Logger, slog.New(slog.DiscardHandler)).With("feed", address.String()),
 		status: Status{Feed: address.String(), State: Connecting}, takeoverTime: takeoverTime,
 	}
+	s.closed, s.setClosed = context.WithCancel(context.Background())
 	if c.CopySpeed > 0 {
 		s.limiter = rate.NewLimiter(rate.Limit(c.CopySpeed), int(c.CopySpeed/10+1))
 	}
@@ -201,24 +208,47 @@ func New(c Config) (*Source, error) {
 	return s, err
 }
 
-// Run publishes until ctx ends, and then returns nil; call Flush first to leave
-// nothing behind. It returns a *FencedError once the feed is another writer's,
+// Run publishes until ctx ends or Close is called, and then returns nil; call Flush
+// first to leave nothing behind. It returns a *FencedError once the feed is another writer's,
 // or the error of Leader.Lead.
 func (s *Source) Run(ctx context.Context) error {
+	s.running.Lock()
+	defer s.running.Unlock()
+	if s.closed.Err() != nil {
+		return nil
+	}
 	defer s.conn.Close()
 	defer s.settled()
 	ctx, cancel := context.WithCancel(ctx)
+	stopWatching := context.AfterFunc(s.closed, cancel)
+	defer stopWatching()
 	p := &publisher{Source: s, desk: newDesk(ctx, s)}
 	var beats sync.WaitGroup
 	beats.Go(func() { s.beat(ctx) })
 	err := p.run(ctx)
 	cancel()
-	close(s.ended)
+	s.setEnded()
 	beats.Wait()
 	p.desk.close()
 	s.farewell()
 	return err
 }
+
+// Close closes the connection to the broker, and releases all calls that wait for
+// the source. If Run is under way, Close ends it and waits for it to return, so do
+// not call Close from the Log, the Leader or a function in the Config. Close may be
+// called any number of times, before or after Run. It always returns nil.
+func (s *Source) Close() error {
+	s.setClosed()
+	s.running.Lock()
+	defer s.running.Unlock()
+	s.conn.Close()
+	s.setEnded()
+	s.settled()
+	return nil
+}
+
+func (s *Source) setEnded() { s.endedOnce.Do(func() { close(s.ended) }) }
 
 // Ready is closed after the source's first look at the feed, whether that made
 // the store lead or not.
