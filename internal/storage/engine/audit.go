@@ -5,14 +5,13 @@ import (
 	"hash/maphash"
 	"strconv"
 
-	"github.com/syndtr/goleveldb/leveldb/util"
-
 	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
 // ScanLocalMeta visits all that SetLocalMeta has stored.
 func (v *View) ScanLocalMeta(visit func(name, note []byte)) {
-	v.walk(*util.BytesPrefix([]byte{prefixNote}), false, func(key, note []byte) bool {
+	v.walk(*leveldb.PrefixRange([]byte{prefixNote}), false, func(key, note []byte) bool {
 		visit(key[1:], note)
 		return true
 	})
@@ -180,9 +179,9 @@ func (a *audit) pass(found func(Fault), tally func(key, value []byte, sign int))
 	})
 	closeBox()
 	for _, prefix := range []byte{prefixBox, prefixExpiry, prefixScore} {
-		a.pages(*util.BytesPrefix([]byte{prefix}), func(key binlog.Key, value []byte) { tally(key, value, -1) })
+		a.pages(*leveldb.PrefixRange([]byte{prefix}), func(key binlog.Key, value []byte) { tally(key, value, -1) })
 	}
-	a.pages(*util.BytesPrefix([]byte{prefixTombstone}), func(key binlog.Key, stored []byte) {
+	a.pages(*leveldb.PrefixRange([]byte{prefixTombstone}), func(key binlog.Key, stored []byte) {
 		if !soundTombstone(key[1:], stored) {
 			found(Fault{Kind: FaultRow, Key: bytes.Clone(key[1:]), stored: bytes.Clone(key)})
 		}
@@ -197,7 +196,7 @@ func soundTombstone(key, stored []byte) bool {
 
 // pages walks a range, with no iterator open while pace waits: one would keep
 // compacted tables on disk.
-func (a *audit) pages(r util.Range, visit func(key binlog.Key, value []byte)) {
+func (a *audit) pages(r leveldb.Range, visit func(key binlog.Key, value []byte)) {
 	for n := auditPage; n == auditPage && a.stop == nil; {
 		c := a.open(r, false, uncached)
 		var last []byte

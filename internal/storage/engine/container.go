@@ -5,10 +5,9 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"github.com/syndtr/goleveldb/leveldb/util"
-
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/base/codec"
+	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
 // box is what is derived about one hash, sorted set or queue. Its ends let a
@@ -32,14 +31,14 @@ func (b box) dense() bool {
 }
 
 // extent returns the keys between the box's ends.
-func (b box) extent(t binlog.Type, prefix []byte) util.Range {
+func (b box) extent(t binlog.Type, prefix []byte) leveldb.Range {
 	past := func(mark []byte) []byte {
 		if t == binlog.Queue {
-			return util.BytesPrefix(slices.Concat(prefix, mark)).Limit
+			return leveldb.PrefixRange(slices.Concat(prefix, mark)).Limit
 		}
 		return slices.Concat(prefix, mark, []byte{0})
 	}
-	r := util.Range{Start: slices.Concat(prefix, b.low), Limit: past(b.high)}
+	r := leveldb.Range{Start: slices.Concat(prefix, b.low), Limit: past(b.high)}
 	if b.looseLow {
 		r.Start = past(b.low)
 	}

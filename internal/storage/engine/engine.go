@@ -16,9 +16,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	goleveldb "github.com/syndtr/goleveldb/leveldb"
-	"github.com/syndtr/goleveldb/leveldb/util"
-
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
@@ -161,15 +158,15 @@ func (e *Engine) DiskSize(after, through binlog.Key) (int64, error) {
 	if binlog.Key(span.Start).Compare(span.Limit) >= 0 {
 		return 0, nil
 	}
-	sizes, err := db.SizeOf([]util.Range{span})
+	sizes, err := db.SizeOf([]leveldb.Range{span})
 	return sizes.Sum(), err
 }
 
 // Stats returns LevelDB's counters.
-func (e *Engine) Stats() (goleveldb.DBStats, error) {
+func (e *Engine) Stats() (leveldb.Stats, error) {
 	db := e.db.Acquire()
 	defer db.Release()
-	var stats goleveldb.DBStats
+	var stats leveldb.Stats
 	err := db.Stats(&stats)
 	return stats, err
 }
@@ -179,7 +176,7 @@ func (e *Engine) Stats() (goleveldb.DBStats, error) {
 func (e *Engine) Compact() error {
 	db := e.db.Acquire()
 	db.Release() // Close need not wait: it ends the compaction, with an error
-	return db.CompactRange(util.Range{})
+	return db.CompactRange(leveldb.Range{})
 }
 
 // CompactUntil is Compact, but returns once ctx ends. The compaction then goes

@@ -4,9 +4,8 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"github.com/syndtr/goleveldb/leveldb/util"
-
 	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
 // The first bytes of the store's keys. Rows stand under their own binlog.Key,
@@ -39,8 +38,8 @@ func under(prefix byte, rest []byte) []byte { return slices.Concat([]byte{prefix
 func justAfter(key []byte) []byte { return slices.Concat(key, []byte{0}) }
 
 // rowRange returns the store's keys for the rows above after, up to through.
-func rowRange(after, through binlog.Key) util.Range {
-	r := util.Range{Start: []byte{byte(binlog.Hash)}, Limit: []byte{byte(binlog.ZSet) + 1}}
+func rowRange(after, through binlog.Key) leveldb.Range {
+	r := leveldb.Range{Start: []byte{byte(binlog.Hash)}, Limit: []byte{byte(binlog.ZSet) + 1}}
 	if after.Compare(r.Start) >= 0 {
 		r.Start = justAfter(after)
 	}

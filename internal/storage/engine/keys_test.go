@@ -4,9 +4,8 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/syndtr/goleveldb/leveldb/util"
-
 	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
 // A key before the rows would make a COPY slow down as the store grows.
@@ -21,7 +20,7 @@ func TestRowsSortBeforeAllElse(t *testing.T) {
 			tx.SetLocalMeta("note", []byte("text"))
 		})
 		mustRead(t, e, func(v *View) {
-			v.walk(util.Range{Limit: []byte{0xff}}, false, func(key, _ []byte) bool {
+			v.walk(leveldb.Range{Limit: []byte{0xff}}, false, func(key, _ []byte) bool {
 				seen[key[0]] = true
 				return true
 			})

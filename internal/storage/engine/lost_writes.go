@@ -3,8 +3,6 @@ package engine
 import (
 	"fmt"
 
-	"github.com/syndtr/goleveldb/leveldb/util"
-
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
@@ -44,7 +42,7 @@ func (e *Engine) noteHole() error {
 func (a *audit) hasHole() bool {
 	s := a.State()
 	var stored int64
-	a.pages(*util.BytesPrefix(logPrefix(s.generation)), func(key binlog.Key, record []byte) {
+	a.pages(*leveldb.PrefixRange(logPrefix(s.generation)), func(key binlog.Key, record []byte) {
 		stored += int64(len(key) + len(record))
 	})
 	if a.stop != nil || stored >= s.OutboxBytes {

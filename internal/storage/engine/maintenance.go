@@ -3,9 +3,8 @@ package engine
 import (
 	"bytes"
 
-	"github.com/syndtr/goleveldb/leveldb/util"
-
 	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
 // choreStep bounds the keys that one chore takes before clients get a turn.
@@ -95,7 +94,7 @@ func (x *timeIndex) add(tx *Tx, when int64, key binlog.Key) {
 // due returns the first keys whose time is at most until. The caller must take
 // them out of the index.
 func (x *timeIndex) due(tx *Tx, until int64) (keys []binlog.Key) {
-	r := util.Range{Start: x.head, Limit: timedKey(x.prefix, until+1, nil)}
+	r := leveldb.Range{Start: x.head, Limit: timedKey(x.prefix, until+1, nil)}
 	if x.head == nil {
 		r.Start = []byte{x.prefix}
 	}

@@ -3,11 +3,6 @@ package engine
 import (
 	"slices"
 
-	goleveldb "github.com/syndtr/goleveldb/leveldb"
-	"github.com/syndtr/goleveldb/leveldb/iterator"
-	"github.com/syndtr/goleveldb/leveldb/opt"
-	"github.com/syndtr/goleveldb/leveldb/util"
-
 	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
@@ -29,7 +24,7 @@ type Meter interface {
 type MeteredReader struct {
 	Meter Meter
 
-	db    goleveldb.Reader
+	db    leveldb.Reader
 	cache *leveldb.Handle // nil but in a Peek
 	scans []*meteredScan
 }
@@ -59,12 +54,12 @@ func (m *MeteredReader) Suspend() {
 	}
 }
 
-// Get implements goleveldb.Reader.
-func (m *MeteredReader) Get(key []byte, o *opt.ReadOptions) ([]byte, error) {
+// Get implements leveldb.Reader.
+func (m *MeteredReader) Get(key []byte, o *leveldb.ReadOptions) ([]byte, error) {
 	if m.cache != nil {
 		value, exists, known := m.cache.Cached(key)
 		if known && !exists {
-			return nil, goleveldb.ErrNotFound
+			return nil, leveldb.ErrNotFound
 		}
 		if known && m.Meter.Keep(len(value)) {
 			return value, nil
@@ -85,28 +80,28 @@ func (m *MeteredReader) Get(key []byte, o *opt.ReadOptions) ([]byte, error) {
 	}
 }
 
-// NewIterator implements goleveldb.Reader, for the moves that a cursor makes:
+// NewIterator implements leveldb.Reader, for the moves that a cursor makes:
 // First and then Next, or Last and then Prev.
-func (m *MeteredReader) NewIterator(r *util.Range, o *opt.ReadOptions) iterator.Iterator {
+func (m *MeteredReader) NewIterator(r *leveldb.Range, o *leveldb.ReadOptions) leveldb.Iterator {
 	s := &meteredScan{Iterator: m.db.NewIterator(r, o), owner: m, span: r, options: o}
 	m.scans = append(m.scans, s)
 	return s
 }
 
 type meteredScan struct {
-	iterator.Iterator // nil while suspended
-	owner             *MeteredReader
-	span              *util.Range
-	options           *opt.ReadOptions
+	leveldb.Iterator // nil while suspended
+	owner            *MeteredReader
+	span             *leveldb.Range
+	options          *leveldb.ReadOptions
 
 	key, value []byte // nil unless the scan stands on a key
 	err        error
 }
 
-func (s *meteredScan) First() bool   { return s.move(iterator.Iterator.First) }
-func (s *meteredScan) Last() bool    { return s.move(iterator.Iterator.Last) }
-func (s *meteredScan) Next() bool    { return s.move(iterator.Iterator.Next) }
-func (s *meteredScan) Prev() bool    { return s.move(iterator.Iterator.Prev) }
+func (s *meteredScan) First() bool   { return s.move(leveldb.Iterator.First) }
+func (s *meteredScan) Last() bool    { return s.move(leveldb.Iterator.Last) }
+func (s *meteredScan) Next() bool    { return s.move(leveldb.Iterator.Next) }
+func (s *meteredScan) Prev() bool    { return s.move(leveldb.Iterator.Prev) }
 func (s *meteredScan) Key() []byte   { return s.key }
 func (s *meteredScan) Value() []byte { return s.value }
 func (s *meteredScan) Error() error  { return s.err }
@@ -116,7 +111,7 @@ func (s *meteredScan) Release() {
 	s.owner.scans = slices.DeleteFunc(s.owner.scans, func(open *meteredScan) bool { return open == s })
 }
 
-func (s *meteredScan) move(step func(iterator.Iterator) bool) bool {
+func (s *meteredScan) move(step func(leveldb.Iterator) bool) bool {
 	meter := s.owner.Meter
 	for s.resume() {
 		if !step(s.Iterator) {
@@ -132,7 +127,7 @@ func (s *meteredScan) move(step func(iterator.Iterator) bool) bool {
 		s.value = nil
 		s.suspend()
 		s.err = meter.Wait(size)
-		step = iterator.Iterator.Valid // resume comes back to this very key
+		step = leveldb.Iterator.Valid // resume comes back to this very key
 	}
 	s.key = nil
 	s.value = nil

@@ -5,10 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	goleveldb "github.com/syndtr/goleveldb/leveldb"
-	"github.com/syndtr/goleveldb/leveldb/opt"
-
 	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
 func leadMirrored(t testing.TB, mirrored bool) *Engine {
@@ -26,11 +24,11 @@ func leadMirrored(t testing.TB, mirrored bool) *Engine {
 
 // readLog notes the keys that are read.
 type readLog struct {
-	goleveldb.Reader
+	leveldb.Reader
 	keys [][]byte
 }
 
-func (r *readLog) Get(key []byte, o *opt.ReadOptions) ([]byte, error) {
+func (r *readLog) Get(key []byte, o *leveldb.ReadOptions) ([]byte, error) {
 	r.keys = append(r.keys, key)
 	return r.Reader.Get(key, o)
 }

@@ -13,9 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/syndtr/goleveldb/leveldb/util"
-
 	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
 func mustOpen(t testing.TB, dir string, o Options) *Engine {
@@ -209,7 +208,7 @@ func (m model) differs(v *View, reverse bool, offset int) string {
 // stored returns every row, and all that is derived from rows.
 func stored(t testing.TB, e *Engine) (all []string) {
 	mustRead(t, e, func(v *View) {
-		v.walk(util.Range{Start: []byte{0}, Limit: []byte{prefixLog}}, false, func(key, value []byte) bool {
+		v.walk(leveldb.Range{Start: []byte{0}, Limit: []byte{prefixLog}}, false, func(key, value []byte) bool {
 			if key[0] == prefixTombstone {
 				value = value[8:] // each node has its own time of arrival
 			}

@@ -7,10 +7,10 @@ import (
 	"slices"
 
 	"github.com/klauspost/compress/s2"
-	"github.com/syndtr/goleveldb/leveldb/util"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/base/codec"
+	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
 // ErrTrimmed says that the outbox does not hold the commit after a position.
@@ -180,7 +180,7 @@ func (w *writer) sweep() (more bool) {
 		w.chores.sweepFrom = logPrefix(0)
 	}
 	var keys [][]byte
-	tx.walk(util.Range{Start: w.chores.sweepFrom, Limit: logPrefix(generation)}, false, func(key, _ []byte) bool {
+	tx.walk(leveldb.Range{Start: w.chores.sweepFrom, Limit: logPrefix(generation)}, false, func(key, _ []byte) bool {
 		keys = append(keys, bytes.Clone(key))
 		return len(keys) < choreStep
 	})

@@ -7,30 +7,28 @@ import (
 	"testing"
 	"time"
 
-	"github.com/syndtr/goleveldb/leveldb/storage"
-
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
 // unreadableDisk fails every read of a table while failing is set.
 type unreadableDisk struct {
-	storage.Storage
+	leveldb.Storage
 	failing atomic.Bool
 	// failed is signalled after a read has failed.
 	failed chan struct{}
 }
 
-func (d *unreadableDisk) Open(file storage.FileDesc) (storage.Reader, error) {
+func (d *unreadableDisk) Open(file leveldb.FileDesc) (leveldb.FileReader, error) {
 	reader, err := d.Storage.Open(file)
-	if err != nil || file.Type != storage.TypeTable {
+	if err != nil || file.Type != leveldb.TypeTable {
 		return reader, err
 	}
 	return unreadableTable{reader, d}, nil
 }
 
 type unreadableTable struct {
-	storage.Reader
+	leveldb.FileReader
 	disk *unreadableDisk
 }
 
@@ -42,13 +40,13 @@ func (t unreadableTable) ReadAt(p []byte, offset int64) (int, error) {
 		}
 		return 0, errors.New("input/output error")
 	}
-	return t.Reader.ReadAt(p, offset)
+	return t.FileReader.ReadAt(p, offset)
 }
 
 func TestPassingReadErrorKeepsTheOutbox(t *testing.T) {
 	const retention = 64 << 10
 	disk := &unreadableDisk{failed: make(chan struct{}, 1)}
-	wrap := func(files storage.Storage) storage.Storage {
+	wrap := func(files leveldb.Storage) leveldb.Storage {
 		disk.Storage = files
 		return disk
 	}

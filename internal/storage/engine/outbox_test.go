@@ -7,9 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/syndtr/goleveldb/leveldb/util"
-
 	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
 // awaitState waits for a state that satisfies ok.
@@ -30,7 +29,7 @@ func awaitState(t testing.TB, e *Engine, ok func(State) bool) State {
 
 func storedLogBytes(t testing.TB, e *Engine) (size int64) {
 	mustRead(t, e, func(v *View) {
-		v.walk(*util.BytesPrefix([]byte{prefixLog}), false, func(key, value []byte) bool {
+		v.walk(*leveldb.PrefixRange([]byte{prefixLog}), false, func(key, value []byte) bool {
 			size += int64(len(key) + len(value))
 			return true
 		})

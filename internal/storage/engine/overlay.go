@@ -8,8 +8,9 @@ import (
 	"math/bits"
 	"slices"
 
-	goleveldb "github.com/syndtr/goleveldb/leveldb"
 	"github.com/tidwall/btree"
+
+	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
 // overlay holds the writes of a group until they go to LevelDB as one batch.
@@ -207,7 +208,7 @@ func (o *overlay) reset() {
 // fill adds each key's latest write to batch. They go in key order, in which
 // LevelDB's skip list takes them much faster. batch must be empty, and only reset
 // may follow.
-func (o *overlay) fill(batch *goleveldb.Batch) {
+func (o *overlay) fill(batch *leveldb.Batch) {
 	o.order = slices.Grow(o.order[:0], len(o.entries))
 	size := 0
 	for i := range o.entries {
@@ -217,7 +218,7 @@ func (o *overlay) fill(batch *goleveldb.Batch) {
 	// A Batch that runs out of room grows by only some 3,000 records, which makes
 	// filling a long one quadratic.
 	if room := cap(batch.Dump()); size > room || room > keepBytes {
-		*batch = *goleveldb.MakeBatch(size)
+		*batch = *leveldb.NewBatch(size)
 	}
 	slices.SortFunc(o.order, func(a, b int) int {
 		if c := bytes.Compare(o.entries[a].key, o.entries[b].key); c != 0 {

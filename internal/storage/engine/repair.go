@@ -4,9 +4,8 @@ import (
 	"bytes"
 	"encoding/binary"
 
-	"github.com/syndtr/goleveldb/leveldb/util"
-
 	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
 // derivedFault names the row or container behind a derived key.
@@ -65,7 +64,7 @@ func (tx *Tx) mend(f Fault) {
 			return
 		}
 		c := census{kind: f.Key.Type(), name: f.Key.Name()}
-		tx.walk(*util.BytesPrefix(f.Key), false, func(key, state []byte) bool {
+		tx.walk(*leveldb.PrefixRange(f.Key), false, func(key, state []byte) bool {
 			if row, ok := sound(key, state); ok {
 				c.count(row)
 			}

@@ -6,9 +6,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/syndtr/goleveldb/leveldb/util"
-
 	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
 // Range is the keys, fields or names from From up to, but without, Below. A nil
@@ -36,7 +35,7 @@ func AboveScore(score int64) []byte {
 }
 
 // narrow returns the part of whole that r, which is relative to prefix, takes.
-func (r Range) narrow(prefix []byte, whole util.Range) util.Range {
+func (r Range) narrow(prefix []byte, whole leveldb.Range) leveldb.Range {
 	if from := slices.Concat(prefix, r.From); bytes.Compare(from, whole.Start) > 0 {
 		whole.Start = from
 	}
@@ -47,7 +46,7 @@ func (r Range) narrow(prefix []byte, whole util.Range) util.Range {
 }
 
 func (v *View) walkPrefix(prefix []byte, r Range, visit func(key, value []byte) bool) {
-	v.walk(r.narrow(prefix, *util.BytesPrefix(prefix)), r.Reverse, visit)
+	v.walk(r.narrow(prefix, *leveldb.PrefixRange(prefix)), r.Reverse, visit)
 }
 
 // walkBox visits a container's keys in its own order, and keeps clear of the
@@ -127,7 +126,7 @@ func (v *View) ScanQueue(name []byte, offset int64, reverse bool, visit func(bin
 // direction it meets the live item before those that were popped from there.
 func (v *View) itemsAt(name []byte, index uint64, visit func(binlog.Row) bool) {
 	prefix := append(binlog.Prefix(binlog.Queue, name), indexMark(index)...)
-	v.walk(*util.BytesPrefix(prefix), true, func(key, state []byte) bool { return visit(v.parse(key, state)) })
+	v.walk(*leveldb.PrefixRange(prefix), true, func(key, state []byte) bool { return visit(v.parse(key, state)) })
 }
 
 func indexMark(index uint64) []byte { return binary.BigEndian.AppendUint64(nil, index) }
@@ -140,9 +139,9 @@ func (v *View) ScanRows(after, through binlog.Key, tombstones bool, visit func(b
 	r := rowRange(after, through)
 	rows := v.open(r, false, uncached)
 	defer rows.close()
-	var graves util.Range
+	var graves leveldb.Range
 	if tombstones {
-		graves = util.Range{Start: under(prefixTombstone, r.Start), Limit: under(prefixTombstone, r.Limit)}
+		graves = leveldb.Range{Start: under(prefixTombstone, r.Start), Limit: under(prefixTombstone, r.Limit)}
 	}
 	dead := v.open(graves, false, uncached)
 	defer dead.close()

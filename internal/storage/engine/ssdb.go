@@ -1,9 +1,8 @@
 package engine
 
 import (
-	"github.com/syndtr/goleveldb/leveldb/util"
-
 	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
 // QueueEnds returns the indexes of a queue's first and last item, and its size.
@@ -34,7 +33,7 @@ func (e *Engine) SeekLog(seq uint64) (at binlog.Position, err error) {
 		}
 		err := ErrTrimmed
 		below := logKey(s.generation, binlog.Position{Seq: seq + 1})
-		v.walk(util.Range{Start: logPrefix(s.generation), Limit: below}, true, func(_, stored []byte) bool {
+		v.walk(leveldb.Range{Start: logPrefix(s.generation), Limit: below}, true, func(_, stored []byte) bool {
 			var c binlog.Commit
 			c, err = binlog.ParseHeader(stored)
 			at = c.Prev
@@ -47,7 +46,7 @@ func (e *Engine) SeekLog(seq uint64) (at binlog.Position, err error) {
 
 // ScanDeadlines visits the plain keys that have a deadline, the earliest first.
 func (v *View) ScanDeadlines(visit func(key []byte, deadline int64) bool) {
-	v.walk(*util.BytesPrefix([]byte{prefixExpiry}), false, func(timed, _ []byte) bool {
+	v.walk(*leveldb.PrefixRange([]byte{prefixExpiry}), false, func(timed, _ []byte) bool {
 		deadline, key := cutSortable(timed[1:])
 		return visit(binlog.Key(key).Field(), deadline)
 	})

@@ -5,10 +5,9 @@ import (
 	"errors"
 	"math/rand/v2"
 
-	"github.com/syndtr/goleveldb/leveldb/util"
-
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/base/codec"
+	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
 // State is what a store knows of itself. It is stored with every batch.
@@ -106,7 +105,7 @@ func (v *View) checkNew(s State) (err error) {
 		return errors.New("it has lost the record of its history, and so other data too: restore a backup, or rebuild this node as a replica in an empty --dir")
 	}
 	if s.Node == 0 {
-		v.walk(util.Range{Limit: []byte{0xff}}, false, func(_, _ []byte) bool {
+		v.walk(leveldb.Range{Limit: []byte{0xff}}, false, func(_, _ []byte) bool {
 			err = errors.New("it has data but no record of its state: restore a backup, or rebuild this node as a replica in an empty --dir")
 			return false
 		})

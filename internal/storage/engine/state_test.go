@@ -2,11 +2,11 @@ package engine
 
 import (
 	"errors"
-	"path/filepath"
+	"log/slog"
 	"strings"
 	"testing"
 
-	goleveldb "github.com/syndtr/goleveldb/leveldb"
+	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
 func TestAStoreThatHasLostItsStateIsRefused(t *testing.T) {
@@ -14,11 +14,17 @@ func TestAStoreThatHasLostItsStateIsRefused(t *testing.T) {
 	if err := mustOpen(t, dir, Options{}).Close(); err != nil {
 		t.Fatal(err)
 	}
-	db, err := goleveldb.OpenFile(filepath.Join(dir, "store"), nil)
-	if err == nil {
-		err = errors.Join(db.Put([]byte("krow"), nil, nil), db.Delete(stateKey, nil), db.Close())
-	}
+	db, err := leveldb.Open(dir, leveldb.Options{}, slog.New(slog.DiscardHandler))
 	if err != nil {
+		t.Fatal(err)
+	}
+	batch := new(leveldb.Batch)
+	batch.Put([]byte("krow"), nil)
+	batch.Delete(stateKey)
+	handle := db.Acquire()
+	err = handle.Write(batch, leveldb.WriteOptions{})
+	handle.Release()
+	if err := errors.Join(err, db.Close()); err != nil {
 		t.Fatal(err)
 	}
 	for range 2 { // the refusal writes no state

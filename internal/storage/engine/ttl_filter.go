@@ -4,9 +4,9 @@ import (
 	"bytes"
 
 	"github.com/cespare/xxhash/v2"
-	"github.com/syndtr/goleveldb/leveldb/util"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
 const (
@@ -63,7 +63,7 @@ func (m *mortals) fill(tx *Tx) (more bool) {
 	if m.whole || tx.state.Deadlines > 4*mortalLoad {
 		return false
 	}
-	r := *util.BytesPrefix([]byte{prefixExpiry})
+	r := *leveldb.PrefixRange([]byte{prefixExpiry})
 	if m.next != nil {
 		r.Start = m.next
 	}

@@ -6,11 +6,8 @@ import (
 	"errors"
 	"fmt"
 
-	goleveldb "github.com/syndtr/goleveldb/leveldb"
-	"github.com/syndtr/goleveldb/leveldb/opt"
-	"github.com/syndtr/goleveldb/leveldb/util"
-
 	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
 // View reads the store as it was at one moment. The View of a Tx also sees the
@@ -21,7 +18,7 @@ import (
 // a visitor, only during the visit. A visitor returns false to stop, and must
 // not write.
 type View struct {
-	db  goleveldb.Reader
+	db  leveldb.Reader
 	tx  *Tx // nil for a snapshot
 	now int64
 	err error
@@ -81,7 +78,7 @@ func (v *View) get(key []byte) ([]byte, bool) {
 		}
 	}
 	value, err := v.db.Get(key, nil)
-	if err != nil && !errors.Is(err, goleveldb.ErrNotFound) {
+	if err != nil && !errors.Is(err, leveldb.ErrNotFound) {
 		v.fail(err)
 	} else if v.tx != nil {
 		v.tx.lastRead = entry{key: append(v.tx.lastRead.key[:0], key...), value: value, deleted: err != nil}
@@ -97,9 +94,9 @@ type cursor struct {
 }
 
 // uncached keeps a walk over everything from pushing out what clients read.
-var uncached = &opt.ReadOptions{DontFillCache: true}
+var uncached = &leveldb.ReadOptions{DontFillCache: true}
 
-func (v *View) open(r util.Range, reverse bool, o *opt.ReadOptions) *cursor {
+func (v *View) open(r leveldb.Range, reverse bool, o *leveldb.ReadOptions) *cursor {
 	if bytes.Compare(r.Start, r.Limit) >= 0 {
 		return &cursor{next: func() bool { return false }, close: func() {}}
 	}
@@ -159,7 +156,7 @@ func (v *View) open(r util.Range, reverse bool, o *opt.ReadOptions) *cursor {
 	return c
 }
 
-func (v *View) walk(r util.Range, reverse bool, visit func(key, value []byte) bool) {
+func (v *View) walk(r leveldb.Range, reverse bool, visit func(key, value []byte) bool) {
 	c := v.open(r, reverse, nil)
 	defer c.close()
 	for c.next() && visit(c.key, c.value) && v.err == nil {

@@ -7,8 +7,6 @@ import (
 	"sync"
 	"time"
 
-	goleveldb "github.com/syndtr/goleveldb/leveldb"
-
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
@@ -63,7 +61,7 @@ func (e *Engine) submit(fn func(*Tx) error, alone, durable bool) (binlog.Positio
 type writer struct {
 	engine  *Engine
 	tx      Tx
-	batch   *goleveldb.Batch
+	batch   *leveldb.Batch
 	group   []*job
 	held    *job // taken from the queue, but left for the next group
 	chores  chores
@@ -71,7 +69,7 @@ type writer struct {
 }
 
 func newWriter(e *Engine) *writer {
-	w := &writer{engine: e, batch: new(goleveldb.Batch)}
+	w := &writer{engine: e, batch: new(leveldb.Batch)}
 	w.tx.tx = &w.tx
 	w.tx.loose = map[container]struct{}{}
 	w.tx.checkLevel = e.options.CheckLevel
@@ -287,7 +285,7 @@ func (w *writer) transact(durable bool, fn func(*Tx) error) error {
 	err = db.Write(w.batch, leveldb.WriteOptions{Sync: durable || e.options.Fsync, Bulk: tx.loading || !tx.state.Complete()})
 	w.batch.Reset()
 	if cap(w.batch.Dump()) > keepBytes {
-		w.batch = new(goleveldb.Batch)
+		w.batch = new(leveldb.Batch)
 	}
 	if err != nil {
 		tx.state = before
