@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/base/rowtype"
 	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
@@ -20,7 +21,7 @@ func (v *View) ScanLocalMeta(visit func(name, note []byte)) {
 // sound returns a stored row, unless it is damaged beyond use.
 func sound(key, state []byte) (binlog.Row, bool) {
 	row, err := binlog.ParseRow(key, state)
-	if err == nil && row.Key.Type() == binlog.ZSet {
+	if err == nil && rowtype.Of(row.Key.Type()).Value == rowtype.Score {
 		_, err = strconv.ParseInt(string(row.Visible()), 10, 64)
 	}
 	return row, err == nil && row.Exists()
@@ -167,7 +168,7 @@ func (a *audit) pass(found func(Fault), tally func(key, value []byte, sign int))
 			tally(entry, nil, 1)
 		}
 		switch {
-		case key.Type() != binlog.KV:
+		case rowtype.Of(key.Type()).IsContainer():
 			if key.Type() != c.kind || !bytes.Equal(key.Name(), c.name) {
 				closeBox()
 				c = census{kind: key.Type(), name: bytes.Clone(key.Name())}
@@ -222,10 +223,11 @@ type census struct {
 
 func (c *census) count(row binlog.Row) {
 	mark := bytes.Clone(row.Key.Field())
-	switch c.kind {
-	case binlog.ZSet:
+	switch rowtype.Of(c.kind).Order {
+	case rowtype.ByKey:
+	case rowtype.ByScore:
 		mark = soundScoreMark(row)
-	case binlog.Queue:
+	case rowtype.ByIndex:
 		if mark = mark[:8]; c.size > 0 && bytes.Equal(mark, c.high) {
 			c.twins++
 		}
@@ -241,9 +243,9 @@ func soundScoreMark(row binlog.Row) []byte {
 // indexEntry returns a sound row's key in the score or expiry index, or nil.
 func indexEntry(row binlog.Row) []byte {
 	switch t := row.Key.Type(); {
-	case t == binlog.ZSet:
+	case rowtype.Of(t).Order == rowtype.ByScore:
 		return append(orderPrefix(t, row.Key.Name()), soundScoreMark(row)...)
-	case t == binlog.KV && row.Deadline != 0:
+	case rowtype.Of(t).CanExpire && row.Deadline != 0:
 		return timedKey(prefixExpiry, row.Deadline, row.Key)
 	}
 	return nil

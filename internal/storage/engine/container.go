@@ -7,6 +7,7 @@ import (
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/base/codec"
+	"github.com/ssdbjet/ssdbjet/internal/base/rowtype"
 	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
@@ -33,7 +34,7 @@ func (b box) dense() bool {
 // extent returns the keys between the box's ends.
 func (b box) extent(t binlog.Type, prefix []byte) leveldb.Range {
 	past := func(mark []byte) []byte {
-		if t == binlog.Queue {
+		if rowtype.Of(t).Order == rowtype.ByIndex {
 			return leveldb.PrefixRange(slices.Concat(prefix, mark)).Limit
 		}
 		return slices.Concat(prefix, mark, []byte{0})
@@ -66,7 +67,7 @@ func (b *box) add(mark []byte) {
 func (b *box) remove(t binlog.Type, mark []byte) {
 	atLow := bytes.Equal(mark, b.low)
 	atHigh := bytes.Equal(mark, b.high)
-	switch dense := t == binlog.Queue && b.dense(); {
+	switch dense := rowtype.Of(t).Order == rowtype.ByIndex && b.dense(); {
 	case dense && atLow:
 		b.low = indexMark(indexOf(mark) + 1)
 	case dense && atHigh:
@@ -118,7 +119,7 @@ func (v *View) box(t binlog.Type, name []byte) box {
 	seek := func(end *[]byte, reverse bool) {
 		v.walk(extent, reverse, func(key, _ []byte) bool {
 			*end = bytes.Clone(key[len(prefix):])
-			if t == binlog.Queue {
+			if rowtype.Of(t).Order == rowtype.ByIndex {
 				*end = (*end)[:8]
 			}
 			return false

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/base/codec"
+	"github.com/ssdbjet/ssdbjet/internal/base/rowtype"
 )
 
 func absent(key binlog.Key) binlog.Row { return binlog.Row{Key: key, Deleted: true} }
@@ -26,7 +27,7 @@ func (tx *Tx) current(key binlog.Key) binlog.Row {
 // outgoing is current for a row that is about to be overwritten. It spares the
 // read when nothing can depend on it, which is so for most plain keys.
 func (tx *Tx) outgoing(key binlog.Key) binlog.Row {
-	if key.Type() == binlog.KV && !tx.state.Mirrored && (tx.state.Deadlines == 0 || !tx.mortals.mayHold(key)) {
+	if !rowtype.Of(key.Type()).IsContainer() && !tx.state.Mirrored && (tx.state.Deadlines == 0 || !tx.mortals.mayHold(key)) {
 		return absent(key)
 	}
 	return tx.current(key)
@@ -50,13 +51,20 @@ func (tx *Tx) replace(old, row binlog.Row) {
 	if tx.state.Mirrored && isTombstone(row) {
 		tx.bury(row)
 	}
-	switch t := row.Key.Type(); {
-	case t == binlog.KV:
+	info := rowtype.Of(row.Key.Type())
+	if info.CanExpire {
 		tx.moveDeadline(row.Key, liveDeadline(old), liveDeadline(row))
-	case t == binlog.ZSet:
+	}
+	if !info.IsContainer() {
+		return
+	}
+	switch info.Order {
+	case rowtype.ByScore:
 		tx.moveScore(old, row)
-	case existed != exists:
-		tx.resize(row.Key, exists)
+	case rowtype.ByKey, rowtype.ByIndex:
+		if existed != exists {
+			tx.resize(row.Key, exists)
+		}
 	}
 }
 
@@ -129,7 +137,7 @@ func (tx *Tx) resizeBox(b *box, key binlog.Key, added bool) {
 	name := key.Name()
 	mark := key.Field()
 	twin := false
-	if t == binlog.Queue {
+	if rowtype.Of(t).Order == rowtype.ByIndex {
 		mark = mark[:8]
 		inside := b.size > 0 && bytes.Compare(mark, b.low) >= 0 && bytes.Compare(mark, b.high) <= 0
 		if inside && (added || b.twins > 0) {

@@ -85,7 +85,7 @@ func Open(dir string, o Options) (*Engine, error) {
 	if o.Now == nil {
 		o.Now = time.Now
 	}
-	o.Store.PointReadPrefixes = lookedUp
+	o.Store.PointReadPrefixes = lookedUp()
 	db, err := leveldb.Open(dir, o.Store, o.Logger)
 	if err != nil {
 		return nil, err

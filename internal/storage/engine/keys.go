@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/base/rowtype"
 	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
@@ -25,7 +26,21 @@ const (
 )
 
 // lookedUp lists the first bytes of the keys that are read one at a time.
-var lookedUp = string([]byte{byte(binlog.Hash), byte(binlog.KV), byte(binlog.ZSet), prefixTombstone, prefixBox})
+func lookedUp() string {
+	var prefixes []byte
+	for _, tag := range rowtype.InKeyOrder[byte]() {
+		if rowtype.Of(tag).PointReads {
+			prefixes = append(prefixes, tag)
+		}
+	}
+	return string(append(prefixes, prefixTombstone, prefixBox))
+}
+
+// Every row's key begins with a byte from firstRowTag to lastRowTag.
+var (
+	firstRowTag = slices.Min(rowtype.All[byte]())
+	lastRowTag  = slices.Max(rowtype.All[byte]())
+)
 
 var (
 	stateKey   = []byte{prefixMeta, 's'}
@@ -39,7 +54,7 @@ func justAfter(key []byte) []byte { return slices.Concat(key, []byte{0}) }
 
 // rowRange returns the store's keys for the rows above after, up to through.
 func rowRange(after, through binlog.Key) leveldb.Range {
-	r := leveldb.Range{Start: []byte{byte(binlog.Hash)}, Limit: []byte{byte(binlog.ZSet) + 1}}
+	r := leveldb.Range{Start: []byte{firstRowTag}, Limit: []byte{lastRowTag + 1}}
 	if after.Compare(r.Start) >= 0 {
 		r.Start = justAfter(after)
 	}
@@ -57,7 +72,7 @@ func boxKey(t binlog.Type, name []byte) []byte {
 // its rows, or for a sorted set its score index.
 func orderPrefix(t binlog.Type, name []byte) []byte {
 	prefix := binlog.Prefix(t, name)
-	if t == binlog.ZSet {
+	if rowtype.Of(t).Order == rowtype.ByScore {
 		prefix[0] = prefixScore
 	}
 	return prefix

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/base/rowtype"
 	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
@@ -26,14 +27,14 @@ func TestRowsSortBeforeAllElse(t *testing.T) {
 			})
 		})
 	}
-	for _, rows := range []binlog.Type{binlog.Hash, binlog.KV, binlog.Queue, binlog.ZSet} {
+	for _, rows := range rowtype.All[binlog.Type]() {
 		delete(seen, byte(rows))
 	}
 	if len(seen) != 8 {
 		t.Errorf("the writes made %d of the 8 other kinds of key", len(seen))
 	}
 	for first := range seen {
-		if first <= byte(binlog.ZSet) {
+		if first <= lastRowTag {
 			t.Errorf("keys that begin with %q sort before a row", first)
 		}
 	}

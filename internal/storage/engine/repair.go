@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/base/rowtype"
 	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
@@ -24,7 +25,7 @@ func derivedFault(stored []byte) Fault {
 		}
 	default:
 		f.Kind = FaultContainerMeta
-		for _, t := range []binlog.Type{binlog.Hash, binlog.Queue, binlog.ZSet} {
+		for _, t := range rowtype.Containers[binlog.Type]() {
 			if name, ok := bytes.CutPrefix(stored, boxKey(t, nil)); ok && len(name) <= binlog.MaxName {
 				f.Key = binlog.Prefix(t, name)
 			}

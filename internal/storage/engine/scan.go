@@ -68,7 +68,12 @@ func (v *View) ScanKeys(r Range, visit func(binlog.Row) bool) {
 
 // ScanHash visits the fields of a hash that lie in r.
 func (v *View) ScanHash(name []byte, r Range, visit func(binlog.Row) bool) {
-	v.walkBox(binlog.Hash, name, r, func(key, state []byte) bool { return visit(v.parse(key, state)) })
+	v.ScanFields(binlog.Hash, name, r, visit)
+}
+
+// ScanFields is ScanHash for any type that is laid out like a hash.
+func (v *View) ScanFields(t binlog.Type, name []byte, r Range, visit func(binlog.Row) bool) {
+	v.walkBox(t, name, r, func(key, state []byte) bool { return visit(v.parse(key, state)) })
 }
 
 // ScanScores visits the members of a sorted set by score, then by their bytes.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/base/rowtype"
 )
 
 // maxJob bounds the changes of one Write. It leaves room below
@@ -94,7 +95,7 @@ func (tx *Tx) record(old binlog.Row, c binlog.Change) {
 		if tx.state.Mirrored && c.Row.Stamp != old.Stamp {
 			c.Replaced = old.Stamp
 		}
-		c.Added = old.Key.Type() != binlog.KV && !old.Exists() && !isTombstone(old)
+		c.Added = rowtype.Of(old.Key.Type()).IsContainer() && !old.Exists() && !isTombstone(old)
 		tx.replace(old, c.Row)
 		tx.changes = c.Append(tx.changes)
 		tx.count++
@@ -117,7 +118,7 @@ func overwritten(old binlog.Row, value []byte, stamp binlog.Stamp) binlog.Row {
 }
 
 func withDeadline(row binlog.Row, deadline int64, stamp binlog.Stamp) binlog.Row {
-	if row.Key.Type() == binlog.KV {
+	if rowtype.Of(row.Key.Type()).CanExpire {
 		row.Deadline = deadline
 		row.DeadlineStamp = stamp
 	}
@@ -137,7 +138,7 @@ func (tx *Tx) live(row binlog.Row) bool { return row.Exists() && !row.Expired(tx
 func (tx *Tx) Set(key binlog.Key, value []byte) (added bool) {
 	old := tx.outgoing(key)
 	tx.set(old, value)
-	return !old.Exists() && key.Type() != binlog.KV
+	return !old.Exists() && rowtype.Of(key.Type()).IsContainer()
 }
 
 func (tx *Tx) set(old binlog.Row, value []byte) {
