@@ -103,7 +103,7 @@ func (tx *Tx) applyCommit(c binlog.Commit, relay bool) error {
 		// Not so with tombstones, which each node purges in its own time.
 		old := absent(row.Key)
 		if !change.Added || tx.state.Mirrored {
-			old = tx.outgoing(row.Key)
+			old = tx.rowToOverwrite(row.Key)
 		}
 		tx.replace(old, row)
 		if relay {

@@ -12,14 +12,14 @@ import (
 
 // ScanLocalMeta visits all that SetLocalMeta has stored.
 func (v *View) ScanLocalMeta(visit func(name, note []byte)) {
-	v.walk(*leveldb.PrefixRange([]byte{prefixNote}), false, func(key, note []byte) bool {
+	v.walk(*leveldb.PrefixRange([]byte{prefixLocalMeta}), false, func(key, note []byte) bool {
 		visit(key[1:], note)
 		return true
 	})
 }
 
-// sound returns a stored row, unless it is damaged beyond use.
-func sound(key, state []byte) (binlog.Row, bool) {
+// parseIntactRow returns a stored row, unless it is damaged beyond use.
+func parseIntactRow(key, state []byte) (binlog.Row, bool) {
 	row, err := binlog.ParseRow(key, state)
 	if err == nil && rowtype.Of(row.Key.Type()).Value == rowtype.Score {
 		_, err = strconv.ParseInt(string(row.Visible()), 10, 64)
@@ -30,7 +30,7 @@ func sound(key, state []byte) (binlog.Row, bool) {
 // StoredIfIntact is Stored, but takes a damaged row for an absent one.
 func (v *View) StoredIfIntact(key binlog.Key) (binlog.Row, bool) {
 	state, _ := v.get(key)
-	return sound(key, state)
+	return parseIntactRow(key, state)
 }
 
 // ScanIntactRows is ScanRows without tombstones, and without failing at a damaged row.
@@ -38,7 +38,7 @@ func (v *View) ScanIntactRows(after binlog.Key, visit func(binlog.Row) bool) {
 	c := v.open(rowRange(after, binlog.EndKey()), false, uncached)
 	defer c.close()
 	for c.next() {
-		if row, ok := sound(c.key, c.value); ok && !visit(row) {
+		if row, ok := parseIntactRow(c.key, c.value); ok && !visit(row) {
 			return
 		}
 	}
@@ -151,14 +151,14 @@ func (a *audit) locate(suspect func(key []byte) bool, found func(Fault)) {
 // pass hands each derived entry to tally: with 1 as it should be, and with -1 as
 // it is stored.
 func (a *audit) pass(found func(Fault), tally func(key, value []byte, sign int)) (rows, deadlines int64) {
-	var c census
+	var c metaBuilder
 	closeBox := func() {
 		if c.size > 0 {
-			tally(boxKey(c.kind, c.name), c.box.append(nil), 1)
+			tally(containerMetaKey(c.kind, c.name), c.containerMeta.append(nil), 1)
 		}
 	}
 	a.pages(rowRange(nil, binlog.EndKey()), func(key binlog.Key, state []byte) {
-		row, ok := sound(key, state)
+		row, ok := parseIntactRow(key, state)
 		rows++
 		if !ok {
 			found(Fault{Kind: FaultRow, Key: bytes.Clone(key), stored: bytes.Clone(key)})
@@ -171,7 +171,7 @@ func (a *audit) pass(found func(Fault), tally func(key, value []byte, sign int))
 		case rowtype.Of(key.Type()).IsContainer():
 			if key.Type() != c.kind || !bytes.Equal(key.Name(), c.name) {
 				closeBox()
-				c = census{kind: key.Type(), name: bytes.Clone(key.Name())}
+				c = metaBuilder{kind: key.Type(), name: bytes.Clone(key.Name())}
 			}
 			c.count(row)
 		case row.Deadline != 0:
@@ -179,7 +179,7 @@ func (a *audit) pass(found func(Fault), tally func(key, value []byte, sign int))
 		}
 	})
 	closeBox()
-	for _, prefix := range []byte{prefixBox, prefixExpiry, prefixScore} {
+	for _, prefix := range []byte{prefixContainerMeta, prefixExpiry, prefixScore} {
 		a.pages(*leveldb.PrefixRange([]byte{prefix}), func(key binlog.Key, value []byte) { tally(key, value, -1) })
 	}
 	a.pages(*leveldb.PrefixRange([]byte{prefixTombstone}), func(key binlog.Key, stored []byte) {
@@ -209,27 +209,27 @@ func (a *audit) pages(r leveldb.Range, visit func(key binlog.Key, value []byte))
 		if a.err != nil {
 			a.stop = a.err
 		} else {
-			r.Start, a.stop = justAfter(last), a.pace(last)
+			r.Start, a.stop = keyAfter(last), a.pace(last)
 		}
 	}
 }
 
-// census builds a container's box from its rows, taken in key order.
-type census struct {
-	box
+// metaBuilder builds a container's box from its rows, taken in key order.
+type metaBuilder struct {
+	containerMeta
 	kind binlog.Type
 	name []byte
 }
 
-func (c *census) count(row binlog.Row) {
+func (c *metaBuilder) count(row binlog.Row) {
 	mark := bytes.Clone(row.Key.Field())
 	switch rowtype.Of(c.kind).Order {
 	case rowtype.ByKey:
 	case rowtype.ByScore:
 		mark = soundScoreMark(row)
 	case rowtype.ByIndex:
-		if mark = mark[:8]; c.size > 0 && bytes.Equal(mark, c.high) {
-			c.twins++
+		if mark = mark[:8]; c.size > 0 && bytes.Equal(mark, c.last) {
+			c.duplicateIndexes++
 		}
 	}
 	c.add(mark)
@@ -237,7 +237,7 @@ func (c *census) count(row binlog.Row) {
 
 func soundScoreMark(row binlog.Row) []byte {
 	score, _ := strconv.ParseInt(string(row.Visible()), 10, 64) // sound has checked it
-	return sortable(score, row.Key.Field())
+	return sortableInt(score, row.Key.Field())
 }
 
 // indexEntry returns a sound row's key in the score or expiry index, or nil.
@@ -246,7 +246,7 @@ func indexEntry(row binlog.Row) []byte {
 	case rowtype.Of(t).Order == rowtype.ByScore:
 		return append(orderPrefix(t, row.Key.Name()), soundScoreMark(row)...)
 	case rowtype.Of(t).CanExpire && row.Deadline != 0:
-		return timedKey(prefixExpiry, row.Deadline, row.Key)
+		return timeIndexKey(prefixExpiry, row.Deadline, row.Key)
 	}
 	return nil
 }

@@ -11,111 +11,111 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
-// box is what is derived about one hash, sorted set or queue. Its ends let a
+// containerMeta is what is derived about one hash, sorted set or queue. Its ends let a
 // scan begin at a live item: LevelDB steps over deleted keys one by one, so a
 // scan from the container's prefix would cost as much as all the pops before it.
-type box struct {
+type containerMeta struct {
 	size int64
-	// low and high mark the first and last item: by field, by score and member,
+	// first and high mark the first and last item: by field, by score and member,
 	// or by queue index.
-	low, high []byte
-	// twins counts the queue items that share their index with an earlier one,
+	first, last []byte
+	// duplicateIndexes counts the queue items that share their index with an earlier one,
 	// as when two masters push at once.
-	twins uint64
+	duplicateIndexes uint64
 	// A loose end marks an item that is gone. Only an overlay holds those.
-	looseLow, looseHigh bool
+	staleFirst, staleLast bool
 }
 
-// dense reports whether a queue has exactly one item at each index.
-func (b box) dense() bool {
-	return b.twins == 0 && indexOf(b.high)-indexOf(b.low) == uint64(b.size-1)
+// isDense reports whether a queue has exactly one item at each index.
+func (b containerMeta) isDense() bool {
+	return b.duplicateIndexes == 0 && decodeIndex(b.last)-decodeIndex(b.first) == uint64(b.size-1)
 }
 
-// extent returns the keys between the box's ends.
-func (b box) extent(t binlog.Type, prefix []byte) leveldb.Range {
+// keyRange returns the keys between the box's ends.
+func (b containerMeta) keyRange(t binlog.Type, prefix []byte) leveldb.Range {
 	past := func(mark []byte) []byte {
 		if rowtype.Of(t).Order == rowtype.ByIndex {
 			return leveldb.PrefixRange(slices.Concat(prefix, mark)).Limit
 		}
 		return slices.Concat(prefix, mark, []byte{0})
 	}
-	r := leveldb.Range{Start: slices.Concat(prefix, b.low), Limit: past(b.high)}
-	if b.looseLow {
-		r.Start = past(b.low)
+	r := leveldb.Range{Start: slices.Concat(prefix, b.first), Limit: past(b.last)}
+	if b.staleFirst {
+		r.Start = past(b.first)
 	}
-	if b.looseHigh {
-		r.Limit = slices.Concat(prefix, b.high)
+	if b.staleLast {
+		r.Limit = slices.Concat(prefix, b.last)
 	}
 	return r
 }
 
-func (b *box) add(mark []byte) {
+func (b *containerMeta) add(mark []byte) {
 	if b.size == 0 {
-		*b = box{low: mark, high: mark}
+		*b = containerMeta{first: mark, last: mark}
 	}
-	if bytes.Compare(mark, b.low) <= 0 {
-		b.low = mark
-		b.looseLow = false
+	if bytes.Compare(mark, b.first) <= 0 {
+		b.first = mark
+		b.staleFirst = false
 	}
-	if bytes.Compare(mark, b.high) >= 0 {
-		b.high = mark
-		b.looseHigh = false
+	if bytes.Compare(mark, b.last) >= 0 {
+		b.last = mark
+		b.staleLast = false
 	}
 	b.size++
 }
 
-func (b *box) remove(t binlog.Type, mark []byte) {
-	atLow := bytes.Equal(mark, b.low)
-	atHigh := bytes.Equal(mark, b.high)
-	switch dense := rowtype.Of(t).Order == rowtype.ByIndex && b.dense(); {
+func (b *containerMeta) remove(t binlog.Type, mark []byte) {
+	atLow := bytes.Equal(mark, b.first)
+	atHigh := bytes.Equal(mark, b.last)
+	switch dense := rowtype.Of(t).Order == rowtype.ByIndex && b.isDense(); {
 	case dense && atLow:
-		b.low = indexMark(indexOf(mark) + 1)
+		b.first = encodeIndex(decodeIndex(mark) + 1)
 	case dense && atHigh:
-		b.high = indexMark(indexOf(mark) - 1)
+		b.last = encodeIndex(decodeIndex(mark) - 1)
 	default:
-		b.looseLow = b.looseLow || atLow
-		b.looseHigh = b.looseHigh || atHigh
+		b.staleFirst = b.staleFirst || atLow
+		b.staleLast = b.staleLast || atHigh
 	}
 	b.size--
 }
 
-func (b box) append(dst []byte) []byte {
+func (b containerMeta) append(dst []byte) []byte {
 	dst = binary.AppendUvarint(dst, uint64(b.size))
-	dst = binary.AppendUvarint(codec.AppendBytes(codec.AppendBytes(dst, b.low), b.high), b.twins)
-	if b.looseLow || b.looseHigh {
-		dst = codec.AppendBool(codec.AppendBool(dst, b.looseLow), b.looseHigh)
+	dst = binary.AppendUvarint(codec.AppendBytes(codec.AppendBytes(dst, b.first), b.last), b.duplicateIndexes)
+	if b.staleFirst || b.staleLast {
+		dst = codec.AppendBool(codec.AppendBool(dst, b.staleFirst), b.staleLast)
 	}
 	return dst
 }
 
-func (v *View) parseBox(stored []byte) box {
+func (v *View) parseMeta(stored []byte) containerMeta {
 	in := codec.NewReader(stored)
-	b := box{size: int64(in.Uvarint()), low: in.Bytes(), high: in.Bytes(), twins: in.Uvarint()}
+	b := containerMeta{size: int64(in.Uvarint()), first: in.Bytes(), last: in.Bytes(), duplicateIndexes: in.Uvarint()}
 	if in.Len() > 0 {
-		b.looseLow, b.looseHigh = in.Bool(), in.Bool()
+		b.staleFirst, b.staleLast = in.Bool(), in.Bool()
 	}
 	v.fail(in.Done())
 	if in.Err() != nil {
-		return box{}
+		return containerMeta{}
 	}
 	return b
 }
 
-func (v *View) storedBox(t binlog.Type, name []byte) box {
-	if stored, ok := v.get(boxKey(t, name)); ok {
-		return v.parseBox(stored)
+func (v *View) storedMeta(t binlog.Type, name []byte) containerMeta {
+	if stored, ok := v.get(containerMetaKey(t, name)); ok {
+		return v.parseMeta(stored)
 	}
-	return box{}
+	return containerMeta{}
 }
 
-// box returns a container's box with both ends on live items.
-func (v *View) box(t binlog.Type, name []byte) box {
-	b := v.storedBox(t, name)
-	if !b.looseLow && !b.looseHigh {
+// exactMeta returns a container's box with both ends on live items.
+func (v *View) exactMeta(t binlog.Type, name []byte) containerMeta {
+	b := v.storedMeta(t, name)
+	if !b.staleFirst && !b.staleLast {
 		return b
 	}
 	prefix := orderPrefix(t, name)
-	extent := b.extent(t, prefix)
+	extent := b.keyRange(t, prefix)
 	seek := func(end *[]byte, reverse bool) {
 		v.walk(extent, reverse, func(key, _ []byte) bool {
 			*end = bytes.Clone(key[len(prefix):])
@@ -125,39 +125,39 @@ func (v *View) box(t binlog.Type, name []byte) box {
 			return false
 		})
 	}
-	if b.looseLow {
-		seek(&b.low, false)
+	if b.staleFirst {
+		seek(&b.first, false)
 	}
-	if b.looseHigh {
-		seek(&b.high, true)
+	if b.staleLast {
+		seek(&b.last, true)
 	}
-	b.looseLow = false
-	b.looseHigh = false
-	v.tx.putBox(t, name, b)
+	b.staleFirst = false
+	b.staleLast = false
+	v.tx.putMeta(t, name, b)
 	return b
 }
 
-func (tx *Tx) putBox(t binlog.Type, name []byte, b box) {
+func (tx *Tx) putMeta(t binlog.Type, name []byte, b containerMeta) {
 	if b.size <= 0 {
-		tx.overlay.delete(boxKey(t, name))
+		tx.overlay.delete(containerMetaKey(t, name))
 		return
 	}
-	if b.looseLow || b.looseHigh {
-		tx.loose[container{t, string(name)}] = struct{}{}
+	if b.staleFirst || b.staleLast {
+		tx.staleBounds[containerID{t, string(name)}] = struct{}{}
 	}
 	tx.scratch = b.append(tx.scratch[:0])
-	tx.overlay.update(boxKey(t, name), tx.scratch)
+	tx.overlay.update(containerMetaKey(t, name), tx.scratch)
 }
 
-type container struct {
+type containerID struct {
 	kind binlog.Type
 	name string
 }
 
-// tighten moves every loose end onto a live item, once for a whole group.
-func (tx *Tx) tighten() {
-	for c := range tx.loose {
-		tx.box(c.kind, []byte(c.name))
+// refreshStaleBounds moves every loose end onto a live item, once for a whole group.
+func (tx *Tx) refreshStaleBounds() {
+	for c := range tx.staleBounds {
+		tx.exactMeta(c.kind, []byte(c.name))
 	}
-	clear(tx.loose)
+	clear(tx.staleBounds)
 }

@@ -12,8 +12,8 @@ func isDamage(err error) bool {
 	return errors.Is(err, codec.ErrDamaged) || leveldb.IsDamage(err) && !leveldb.IsTransient(err)
 }
 
-// noted remembers a read that met a damaged file, and returns err.
-func (e *Engine) noted(err error) error { return e.db.RecordDamage(err) }
+// recordDamage remembers a read that met a damaged file, and returns err.
+func (e *Engine) recordDamage(err error) error { return e.db.RecordDamage(err) }
 
 // Damage returns what to do about a damaged file that a read or a compaction has
 // met since the store was opened, or nil.

@@ -24,10 +24,10 @@ func (tx *Tx) current(key binlog.Key) binlog.Row {
 	return row
 }
 
-// outgoing is current for a row that is about to be overwritten. It spares the
+// rowToOverwrite is current for a row that is about to be overwritten. It spares the
 // read when nothing can depend on it, which is so for most plain keys.
-func (tx *Tx) outgoing(key binlog.Key) binlog.Row {
-	if !rowtype.Of(key.Type()).IsContainer() && !tx.state.Mirrored && (tx.state.Deadlines == 0 || !tx.mortals.mayHold(key)) {
+func (tx *Tx) rowToOverwrite(key binlog.Key) binlog.Row {
+	if !rowtype.Of(key.Type()).IsContainer() && !tx.state.Mirrored && (tx.state.Deadlines == 0 || !tx.ttlKeys.mayContain(key)) {
 		return absent(key)
 	}
 	return tx.current(key)
@@ -46,10 +46,10 @@ func (tx *Tx) replace(old, row binlog.Row) {
 		tx.overlay.delete(row.Key)
 	}
 	if isTombstone(old) {
-		tx.forgetTombstone(old.Key)
+		tx.deleteTombstone(old.Key)
 	}
 	if tx.state.Mirrored && isTombstone(row) {
-		tx.bury(row)
+		tx.putTombstone(row)
 	}
 	info := rowtype.Of(row.Key.Type())
 	if info.CanExpire {
@@ -80,12 +80,12 @@ func (tx *Tx) moveDeadline(key binlog.Key, from, to int64) {
 		return
 	}
 	if from != 0 {
-		tx.overlay.delete(timedKey(prefixExpiry, from, key))
+		tx.overlay.delete(timeIndexKey(prefixExpiry, from, key))
 		tx.state.Deadlines--
 	}
 	if to != 0 {
-		tx.expiries.add(tx, to, key)
-		tx.mortals.add(key)
+		tx.expiryIndex.add(tx, to, key)
+		tx.ttlKeys.add(key)
 		tx.state.Deadlines++
 	}
 }
@@ -96,9 +96,9 @@ func (tx *Tx) scoreMark(row binlog.Row) []byte {
 	}
 	score, err := strconv.ParseInt(string(row.Visible()), 10, 64)
 	if err != nil {
-		tx.refuse(fmt.Errorf("%v: its score %w", row.Key, ErrNotInteger))
+		tx.abort(fmt.Errorf("%v: its score %w", row.Key, ErrNotInteger))
 	}
-	return sortable(score, row.Key.Field())
+	return sortableInt(score, row.Key.Field())
 }
 
 func (tx *Tx) moveScore(old, row binlog.Row) {
@@ -108,7 +108,7 @@ func (tx *Tx) moveScore(old, row binlog.Row) {
 		return
 	}
 	name := row.Key.Name()
-	b := tx.storedBox(binlog.ZSet, name)
+	b := tx.storedMeta(binlog.ZSet, name)
 	prefix := orderPrefix(binlog.ZSet, name)
 	if from != nil {
 		tx.overlay.delete(append(prefix, from...))
@@ -118,29 +118,29 @@ func (tx *Tx) moveScore(old, row binlog.Row) {
 		tx.overlay.put(append(prefix, to...), nil)
 		b.add(to)
 	}
-	tx.putBox(binlog.ZSet, name, b)
+	tx.putMeta(binlog.ZSet, name, b)
 }
 
 // resize accounts for a hash field or queue item that has come or gone.
 func (tx *Tx) resize(key binlog.Key, added bool) {
 	if tx.shrinking != nil {
-		tx.resizeBox(tx.shrinking, key, added)
+		tx.resizeMeta(tx.shrinking, key, added)
 		return
 	}
-	b := tx.storedBox(key.Type(), key.Name())
-	tx.resizeBox(&b, key, added)
-	tx.putBox(key.Type(), key.Name(), b)
+	b := tx.storedMeta(key.Type(), key.Name())
+	tx.resizeMeta(&b, key, added)
+	tx.putMeta(key.Type(), key.Name(), b)
 }
 
-func (tx *Tx) resizeBox(b *box, key binlog.Key, added bool) {
+func (tx *Tx) resizeMeta(b *containerMeta, key binlog.Key, added bool) {
 	t := key.Type()
 	name := key.Name()
 	mark := key.Field()
 	twin := false
 	if rowtype.Of(t).Order == rowtype.ByIndex {
 		mark = mark[:8]
-		inside := b.size > 0 && bytes.Compare(mark, b.low) >= 0 && bytes.Compare(mark, b.high) <= 0
-		if inside && (added || b.twins > 0) {
+		inside := b.size > 0 && bytes.Compare(mark, b.first) >= 0 && bytes.Compare(mark, b.last) <= 0
+		if inside && (added || b.duplicateIndexes > 0) {
 			tx.itemsAt(name, key.Index(), func(item binlog.Row) bool {
 				twin = !bytes.Equal(item.Key, key)
 				return !twin
@@ -150,10 +150,10 @@ func (tx *Tx) resizeBox(b *box, key binlog.Key, added bool) {
 	switch {
 	case twin && added:
 		b.size++
-		b.twins++
+		b.duplicateIndexes++
 	case twin:
 		b.size--
-		b.twins--
+		b.duplicateIndexes--
 	case added:
 		b.add(mark)
 	default:
@@ -163,7 +163,7 @@ func (tx *Tx) resizeBox(b *box, key binlog.Key, added bool) {
 
 // tombstone returns the tombstone at key, and when it came to this node.
 func (v *View) tombstone(key binlog.Key) (row binlog.Row, arrived int64, ok bool) {
-	stored, ok := v.get(under(prefixTombstone, key))
+	stored, ok := v.get(withPrefix(prefixTombstone, key))
 	if !ok {
 		return absent(key), 0, false
 	}
@@ -176,18 +176,18 @@ func (v *View) parseTombstone(key, stored []byte) (row binlog.Row, arrived int64
 		v.fail(codec.ErrDamaged)
 		return absent(key), 0
 	}
-	arrived, state := cutSortable(stored)
+	arrived, state := cutSortableInt(stored)
 	return v.parse(key, state), arrived
 }
 
-func (tx *Tx) bury(row binlog.Row) {
-	tx.overlay.put(under(prefixTombstone, row.Key), row.AppendState(sortable(tx.now, nil)))
-	tx.arrivals.add(tx, tx.now, row.Key)
+func (tx *Tx) putTombstone(row binlog.Row) {
+	tx.overlay.put(withPrefix(prefixTombstone, row.Key), row.AppendState(sortableInt(tx.now, nil)))
+	tx.arrivalIndex.add(tx, tx.now, row.Key)
 }
 
-func (tx *Tx) forgetTombstone(key binlog.Key) {
+func (tx *Tx) deleteTombstone(key binlog.Key) {
 	if _, arrived, ok := tx.tombstone(key); ok {
-		tx.overlay.delete(under(prefixTombstone, key))
-		tx.overlay.delete(timedKey(prefixArrival, arrived, key))
+		tx.overlay.delete(withPrefix(prefixTombstone, key))
+		tx.overlay.delete(timeIndexKey(prefixArrival, arrived, key))
 	}
 }

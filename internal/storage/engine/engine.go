@@ -85,7 +85,7 @@ func Open(dir string, o Options) (*Engine, error) {
 	if o.Now == nil {
 		o.Now = time.Now
 	}
-	o.Store.PointReadPrefixes = lookedUp()
+	o.Store.PointReadPrefixes = pointReadPrefixes()
 	db, err := leveldb.Open(dir, o.Store, o.Logger)
 	if err != nil {
 		return nil, err
@@ -135,7 +135,7 @@ func (e *Engine) Watch() (State, <-chan struct{}) {
 	return s.State, s.outdated
 }
 
-func (e *Engine) announce(s State) {
+func (e *Engine) publishState(s State) {
 	if old := e.current.Swap(&snapshot{s, make(chan struct{})}); old != nil {
 		close(old.outdated)
 	}

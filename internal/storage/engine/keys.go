@@ -15,25 +15,25 @@ import (
 // over and over while rows come in order, as they do in a COPY. docs/formats.md
 // has the layouts.
 const (
-	prefixTombstone = 't'
-	prefixBox       = 'u'
-	prefixExpiry    = 'v' // plain keys, by deadline
-	prefixScore     = 'w' // members, by score
-	prefixArrival   = 'x' // tombstones, by the time that they came
-	prefixLog       = 0xf0
-	prefixNote      = 0xf1
-	prefixMeta      = 0xf2
+	prefixTombstone     = 't'
+	prefixContainerMeta = 'u'
+	prefixExpiry        = 'v' // plain keys, by deadline
+	prefixScore         = 'w' // members, by score
+	prefixArrival       = 'x' // tombstones, by the time that they came
+	prefixOutbox        = 0xf0
+	prefixLocalMeta     = 0xf1
+	prefixState         = 0xf2
 )
 
-// lookedUp lists the first bytes of the keys that are read one at a time.
-func lookedUp() string {
+// pointReadPrefixes lists the first bytes of the keys that are read one at a time.
+func pointReadPrefixes() string {
 	var prefixes []byte
 	for _, tag := range rowtype.InKeyOrder[byte]() {
 		if rowtype.Of(tag).PointReads {
 			prefixes = append(prefixes, tag)
 		}
 	}
-	return string(append(prefixes, prefixTombstone, prefixBox))
+	return string(append(prefixes, prefixTombstone, prefixContainerMeta))
 }
 
 // Every row's key begins with a byte from firstRowTag to lastRowTag.
@@ -43,29 +43,29 @@ var (
 )
 
 var (
-	stateKey   = []byte{prefixMeta, 's'}
-	historyKey = []byte{prefixMeta, 'h'}
+	stateKey   = []byte{prefixState, 's'}
+	historyKey = []byte{prefixState, 'h'}
 )
 
-func under(prefix byte, rest []byte) []byte { return slices.Concat([]byte{prefix}, rest) }
+func withPrefix(prefix byte, rest []byte) []byte { return slices.Concat([]byte{prefix}, rest) }
 
-// justAfter returns the lowest key above key.
-func justAfter(key []byte) []byte { return slices.Concat(key, []byte{0}) }
+// keyAfter returns the lowest key above key.
+func keyAfter(key []byte) []byte { return slices.Concat(key, []byte{0}) }
 
 // rowRange returns the store's keys for the rows above after, up to through.
 func rowRange(after, through binlog.Key) leveldb.Range {
 	r := leveldb.Range{Start: []byte{firstRowTag}, Limit: []byte{lastRowTag + 1}}
 	if after.Compare(r.Start) >= 0 {
-		r.Start = justAfter(after)
+		r.Start = keyAfter(after)
 	}
 	if through.Compare(r.Limit) < 0 {
-		r.Limit = justAfter(through)
+		r.Limit = keyAfter(through)
 	}
 	return r
 }
 
-func boxKey(t binlog.Type, name []byte) []byte {
-	return slices.Concat([]byte{prefixBox, byte(t)}, name)
+func containerMetaKey(t binlog.Type, name []byte) []byte {
+	return slices.Concat([]byte{prefixContainerMeta, byte(t)}, name)
 }
 
 // orderPrefix begins the keys that hold a container's items in their own order:
@@ -78,23 +78,25 @@ func orderPrefix(t binlog.Type, name []byte) []byte {
 	return prefix
 }
 
-// sortable returns n in eight bytes that sort as the numbers do, then rest.
-func sortable(n int64, rest []byte) []byte {
+// sortableInt returns n in eight bytes that sort as the numbers do, then rest.
+func sortableInt(n int64, rest []byte) []byte {
 	return append(binary.BigEndian.AppendUint64(make([]byte, 0, 8+len(rest)), uint64(n)^1<<63), rest...)
 }
 
-func cutSortable(b []byte) (int64, []byte) { return int64(binary.BigEndian.Uint64(b) ^ 1<<63), b[8:] }
-
-// timedKey is a key of the expiry or arrival index.
-func timedKey(prefix byte, when int64, key binlog.Key) []byte {
-	return under(prefix, sortable(when, key))
+func cutSortableInt(b []byte) (int64, []byte) {
+	return int64(binary.BigEndian.Uint64(b) ^ 1<<63), b[8:]
 }
 
-func logPrefix(generation uint32) []byte {
-	return binary.BigEndian.AppendUint32(append(make([]byte, 0, 21), prefixLog), generation)
+// timeIndexKey is a key of the expiry or arrival index.
+func timeIndexKey(prefix byte, when int64, key binlog.Key) []byte {
+	return withPrefix(prefix, sortableInt(when, key))
 }
 
-// logKey is the key of the commit that follows prev.
-func logKey(generation uint32, prev binlog.Position) []byte {
-	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(logPrefix(generation), prev.Seq), uint64(prev.Epoch))
+func outboxPrefix(generation uint32) []byte {
+	return binary.BigEndian.AppendUint32(append(make([]byte, 0, 21), prefixOutbox), generation)
+}
+
+// outboxKey is the key of the commit that follows prev.
+func outboxKey(generation uint32, prev binlog.Position) []byte {
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(outboxPrefix(generation), prev.Seq), uint64(prev.Epoch))
 }

@@ -10,14 +10,14 @@ import (
 )
 
 // A key before the rows would make a COPY slow down as the store grows.
-func TestRowsSortBeforeAllElse(t *testing.T) {
+func TestRowsSortBeforeAllOtherKeys(t *testing.T) {
 	e := mustLead(t, Options{}, LeadOptions{Mirrored: true, KeepExpired: true})
 	rng := rand.New(rand.NewPCG(1, 0))
 	m := newModel()
 	seen := map[byte]bool{}
 	for range 300 {
 		mustWrite(t, e, func(tx *Tx) {
-			m.change(rng, tx)
+			m.applyRandomChange(rng, tx)
 			tx.SetLocalMeta("note", []byte("text"))
 		})
 		mustRead(t, e, func(v *View) {

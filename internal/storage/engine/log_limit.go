@@ -23,6 +23,6 @@ func (tx *Tx) MayLog(bytes int) bool {
 	if tx.logLimit == 0 || total < tx.logLimit {
 		return true
 	}
-	tx.refuse(&LogLimitError{Bytes: total})
+	tx.abort(&LogLimitError{Bytes: total})
 	return false
 }

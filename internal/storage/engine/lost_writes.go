@@ -16,7 +16,7 @@ var errHole = fmt.Errorf("%w: writes from before its position are missing", leve
 // and makes that its Damage. Such a store reads without errors, so nothing else
 // keeps others from copying it.
 func (e *Engine) LostWrites() error {
-	return e.noted(e.ReadLatest(func(v *View) error {
+	return e.recordDamage(e.ReadLatest(func(v *View) error {
 		if v.LocalMeta(holeNote) != nil {
 			return errHole
 		}
@@ -33,7 +33,7 @@ func (e *Engine) noteHole() error {
 	if err != nil {
 		e.options.Logger.Error("cannot store that writes are missing: verify again after a restart", "error", err)
 	}
-	_ = e.noted(errHole) // Damage adds the advice
+	_ = e.recordDamage(errHole) // Damage adds the advice
 	return e.Damage()
 }
 
@@ -42,7 +42,7 @@ func (e *Engine) noteHole() error {
 func (a *audit) hasHole() bool {
 	s := a.State()
 	var stored int64
-	a.pages(*leveldb.PrefixRange(logPrefix(s.generation)), func(key binlog.Key, record []byte) {
+	a.pages(*leveldb.PrefixRange(outboxPrefix(s.generation)), func(key binlog.Key, record []byte) {
 		stored += int64(len(key) + len(record))
 	})
 	if a.stop != nil || stored >= s.OutboxBytes {
@@ -50,7 +50,7 @@ func (a *audit) hasHole() bool {
 	}
 	// The sum is quick, but only the commits themselves are proof.
 	for at := s.Oldest; at != s.Position; {
-		record, found := a.get(logKey(s.generation, at))
+		record, found := a.get(outboxKey(s.generation, at))
 		if !found {
 			return a.err == nil
 		}

@@ -9,22 +9,22 @@ import (
 	"github.com/ssdbjet/ssdbjet/binlog"
 )
 
-// fickleMeter refuses values and suspends scans at random.
-type fickleMeter struct {
+// randomMeter refuses values and suspends scans at random.
+type randomMeter struct {
 	random *rand.Rand
 	view   *MeteredReader
 }
 
-func (m fickleMeter) Step() error {
+func (m randomMeter) Step() error {
 	if m.random.IntN(4) == 0 {
 		m.view.Suspend()
 	}
 	return nil
 }
 
-func (m fickleMeter) Keep(int) bool { return m.random.IntN(4) > 0 }
+func (m randomMeter) Keep(int) bool { return m.random.IntN(4) > 0 }
 
-func (fickleMeter) Wait(int) error { return nil }
+func (randomMeter) Wait(int) error { return nil }
 
 func TestInterruptedScansSeeEachRowOnce(t *testing.T) {
 	e, err := Open(t.TempDir(), Options{})
@@ -48,7 +48,7 @@ func TestInterruptedScansSeeEachRowOnce(t *testing.T) {
 		t.Fatal(err)
 	}
 	var metered MeteredReader
-	metered.Meter = fickleMeter{rand.New(rand.NewPCG(1, 2)), &metered}
+	metered.Meter = randomMeter{rand.New(rand.NewPCG(1, 2)), &metered}
 	for _, reverse := range []bool{false, true} {
 		var got []string
 		err := e.Read(func(v *View) error {

@@ -22,13 +22,13 @@ func leadMirrored(t testing.TB, mirrored bool) *Engine {
 	return e
 }
 
-// readLog notes the keys that are read.
-type readLog struct {
+// recordingReader notes the keys that are read.
+type recordingReader struct {
 	leveldb.Reader
 	keys [][]byte
 }
 
-func (r *readLog) Get(key []byte, o *leveldb.ReadOptions) ([]byte, error) {
+func (r *recordingReader) Get(key []byte, o *leveldb.ReadOptions) ([]byte, error) {
 	r.keys = append(r.keys, key)
 	return r.Reader.Get(key, o)
 }
@@ -38,7 +38,7 @@ func TestOnlyAMirroredStorePaysForMirrors(t *testing.T) {
 	for mirrored, want := range map[bool]cost{false: {}, true: {2, 4, 1, 1}} {
 		var got cost
 		_, err := leadMirrored(t, mirrored).Write(func(tx *Tx) error {
-			reads := &readLog{Reader: tx.db}
+			reads := &recordingReader{Reader: tx.db}
 			name := []byte("name")
 			tx.db = reads
 			tx.Set(binlog.KVKey(name), name)

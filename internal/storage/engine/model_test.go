@@ -81,10 +81,10 @@ func (m *model) expire(now int64) {
 	}
 }
 
-var box1 = []byte("box")
+var containerName = []byte("box")
 
-// change makes one random change to both, and returns how their answers differ.
-func (m *model) change(rng *rand.Rand, tx *Tx) (fault string) {
+// applyRandomChange makes one random change to both, and returns how their answers differ.
+func (m *model) applyRandomChange(rng *rand.Rand, tx *Tx) (fault string) {
 	field := strconv.Itoa(rng.IntN(12))
 	n := rng.Int64N(9) - 4
 	value := strconv.FormatInt(n, 10)
@@ -117,20 +117,20 @@ func (m *model) change(rng *rand.Rand, tx *Tx) (fault string) {
 		expect(tx.Expire(key, 0), hasKey)
 		delete(m.deadlines, field)
 	case 5:
-		expect(tx.Set(binlog.HashKey(box1, []byte(field)), []byte(value)), !hasField)
+		expect(tx.Set(binlog.HashKey(containerName, []byte(field)), []byte(value)), !hasField)
 		m.hash[field] = value
 	case 6:
-		expect(tx.Delete(binlog.HashKey(box1, []byte(field))), hasField)
+		expect(tx.Delete(binlog.HashKey(containerName, []byte(field))), hasField)
 		delete(m.hash, field)
 	case 7:
-		expect(tx.Set(binlog.ZSetKey(box1, []byte(field)), []byte(value)), !hasMember)
+		expect(tx.Set(binlog.ZSetKey(containerName, []byte(field)), []byte(value)), !hasMember)
 		m.zset[field] = n
 	case 8:
-		expect(tx.Delete(binlog.ZSetKey(box1, []byte(field))), hasMember)
+		expect(tx.Delete(binlog.ZSetKey(containerName, []byte(field))), hasMember)
 		delete(m.zset, field)
 	case 9:
 		m.zset[field] += n
-		sum, err := tx.Incr(binlog.ZSetKey(box1, []byte(field)), n)
+		sum, err := tx.Incr(binlog.ZSetKey(containerName, []byte(field)), n)
 		expect(err == nil && sum == m.zset[field], true)
 	case 10, 11:
 		at := len(m.queue)
@@ -138,12 +138,12 @@ func (m *model) change(rng *rand.Rand, tx *Tx) (fault string) {
 			at = 0
 		}
 		m.queue = slices.Insert(m.queue, at, field)
-		expect(tx.Push(box1, []byte(field), n < 0) == int64(len(m.queue)), true)
+		expect(tx.Push(containerName, []byte(field), n < 0) == int64(len(m.queue)), true)
 	default: // mostly at an end, and sometimes in the middle, as a mirror's pop may be
 		if len(m.queue) > 0 {
 			at := []int{0, len(m.queue) - 1, rng.IntN(len(m.queue))}[rng.IntN(21)/10]
 			var item binlog.Key
-			tx.ScanQueue(box1, int64(at), false, func(row binlog.Row) bool {
+			tx.ScanQueue(containerName, int64(at), false, func(row binlog.Row) bool {
 				item = slices.Clone(row.Key)
 				return false
 			})
@@ -154,8 +154,8 @@ func (m *model) change(rng *rand.Rand, tx *Tx) (fault string) {
 	return fault
 }
 
-// differs returns how a view is not the model, or "".
-func (m model) differs(v *View, reverse bool, offset int) string {
+// diff returns how a view is not the model, or "".
+func (m model) diff(v *View, reverse bool, offset int) string {
 	var got, want []string
 	list := func(row binlog.Row) bool {
 		got = append(got, fmt.Sprintf("%s=%s@%d", row.Key.Field(), row.Visible(), row.Deadline))
@@ -175,10 +175,10 @@ func (m model) differs(v *View, reverse bool, offset int) string {
 	}
 	v.ScanKeys(Range{Reverse: reverse}, list)
 	expect(pairs(m.keys, m.deadlines))
-	v.ScanHash(box1, Range{Reverse: reverse}, list)
+	v.ScanHash(containerName, Range{Reverse: reverse}, list)
 	expect(pairs(m.hash, nil))
 
-	v.ScanScores(box1, Range{Reverse: reverse}, func(member []byte, score int64) bool {
+	v.ScanScores(containerName, Range{Reverse: reverse}, func(member []byte, score int64) bool {
 		got = append(got, fmt.Sprint(string(member), ":", score))
 		return true
 	})
@@ -188,7 +188,7 @@ func (m model) differs(v *View, reverse bool, offset int) string {
 	}
 	expect(members)
 
-	v.ScanQueue(box1, int64(offset), reverse, func(row binlog.Row) bool {
+	v.ScanQueue(containerName, int64(offset), reverse, func(row binlog.Row) bool {
 		got = append(got, string(row.Value))
 		return true
 	})
@@ -197,7 +197,7 @@ func (m model) differs(v *View, reverse bool, offset int) string {
 	} else {
 		expect(m.queue[skip:])
 	}
-	got = append(got, fmt.Sprint(v.Size(binlog.Hash, box1), v.Size(binlog.ZSet, box1), v.Size(binlog.Queue, box1)))
+	got = append(got, fmt.Sprint(v.Size(binlog.Hash, containerName), v.Size(binlog.ZSet, containerName), v.Size(binlog.Queue, containerName)))
 	want = append(want, fmt.Sprint(len(m.hash), len(m.zset), len(m.queue)))
 	if !slices.Equal(got, want) {
 		return fmt.Sprintf("reverse %v, offset %d:\n got %q\nwant %q", reverse, offset, got, want)
@@ -205,10 +205,10 @@ func (m model) differs(v *View, reverse bool, offset int) string {
 	return ""
 }
 
-// stored returns every row, and all that is derived from rows.
-func stored(t testing.TB, e *Engine) (all []string) {
+// dumpStore returns every row, and all that is derived from rows.
+func dumpStore(t testing.TB, e *Engine) (all []string) {
 	mustRead(t, e, func(v *View) {
-		v.walk(leveldb.Range{Start: []byte{0}, Limit: []byte{prefixLog}}, false, func(key, value []byte) bool {
+		v.walk(leveldb.Range{Start: []byte{0}, Limit: []byte{prefixOutbox}}, false, func(key, value []byte) bool {
 			if key[0] == prefixTombstone {
 				value = value[8:] // each node has its own time of arrival
 			}
@@ -271,11 +271,11 @@ func TestAgainstAModel(t *testing.T) {
 			undo := rng.IntN(6) == 0
 			_, err := master.Write(func(tx *Tx) error {
 				for range 1 + rng.IntN(12) {
-					if fault := m.change(rng, tx); fault != "" {
+					if fault := m.applyRandomChange(rng, tx); fault != "" {
 						return errors.New(fault)
 					}
 				}
-				if fault := m.differs(&tx.View, rng.IntN(2) == 0, rng.IntN(3)); fault != "" {
+				if fault := m.diff(&tx.View, rng.IntN(2) == 0, rng.IntN(3)); fault != "" {
 					return errors.New(fault)
 				} else if undo {
 					return errUndo
@@ -288,7 +288,7 @@ func TestAgainstAModel(t *testing.T) {
 				t.Fatalf("seed %d, round %d: %v", seed, round, err)
 			}
 			mustRead(t, master, func(v *View) {
-				if fault := m.differs(v, rng.IntN(2) == 0, rng.IntN(3)); fault != "" {
+				if fault := m.diff(v, rng.IntN(2) == 0, rng.IntN(3)); fault != "" {
 					t.Fatalf("seed %d, round %d, in a snapshot: %s", seed, round, fault)
 				}
 			})
@@ -300,7 +300,7 @@ func TestAgainstAModel(t *testing.T) {
 			}
 			copyInto(t, copied, master)
 			for name, replica := range map[string]*Engine{"follower": follower, "copy": copied} {
-				if got, want := stored(t, replica), stored(t, master); !slices.Equal(got, want) {
+				if got, want := dumpStore(t, replica), dumpStore(t, master); !slices.Equal(got, want) {
 					t.Fatalf("seed %d, round %d: the %s stores\n%s\nand the master\n%s", seed, round, name, got, want)
 				}
 			}
@@ -308,7 +308,7 @@ func TestAgainstAModel(t *testing.T) {
 	}
 }
 
-func TestStampsRiseAcrossARestartWithAnEarlierClock(t *testing.T) {
+func TestStampsIncreaseAcrossARestartWithAnEarlierClock(t *testing.T) {
 	dir := t.TempDir()
 	key := binlog.KVKey([]byte("k"))
 	var last binlog.Stamp
@@ -331,7 +331,7 @@ func TestStampsRiseAcrossARestartWithAnEarlierClock(t *testing.T) {
 	}
 }
 
-func TestAFailedJobSparesItsGroup(t *testing.T) {
+func TestAFailedJobDoesNotFailItsGroup(t *testing.T) {
 	e := mustLead(t, Options{}, LeadOptions{})
 	results := make(chan error)
 	for i := range 200 {
@@ -340,7 +340,7 @@ func TestAFailedJobSparesItsGroup(t *testing.T) {
 				if _, err := tx.Incr(binlog.KVKey([]byte("n")), 1); err != nil || i%2 == 0 {
 					return err
 				}
-				tx.Set(binlog.ZSetKey(box1, box1), []byte("no score"))
+				tx.Set(binlog.ZSetKey(containerName, containerName), []byte("no score"))
 				return nil
 			})
 			results <- err

@@ -32,7 +32,7 @@ func (tx *Tx) commit(epoch binlog.Epoch) {
 func (tx *Tx) log(c binlog.Commit) {
 	record := slices.Grow(c.AppendHeader(tx.scratch[:0]), s2.MaxEncodedLen(len(tx.changes)))
 	tx.scratch = record[:headerSize+len(s2.Encode(record[headerSize:cap(record)], tx.changes))]
-	key := logKey(tx.state.generation, c.Prev)
+	key := outboxKey(tx.state.generation, c.Prev)
 	tx.overlay.put(key, tx.scratch)
 	tx.state.OutboxBytes += int64(len(key) + len(tx.scratch))
 	tx.changes = tx.changes[:0]
@@ -78,7 +78,7 @@ func (e *Engine) ReadLogMetered(after binlog.Position, limit int, meter Meter) (
 		}
 		held := 0
 		for after != s.Position && limit > 0 {
-			stored, ok := v.get(logKey(s.generation, after))
+			stored, ok := v.get(outboxKey(s.generation, after))
 			if !ok && len(records) == 0 {
 				return ErrTrimmed
 			} else if !ok {
@@ -139,19 +139,19 @@ func expand(stored []byte) (binlog.Commit, []byte, error) {
 
 func (w *writer) outboxFull() bool { return w.tx.state.OutboxBytes > w.engine.options.Retention }
 
-// trim drops the oldest commits of an outbox that is over its retention. It
+// trimOutbox drops the oldest commits of an outbox that is over its retention. It
 // goes a little further than it must, so that it need not run after each write.
-func (w *writer) trim() (more bool) {
+func (w *writer) trimOutbox() (more bool) {
 	// After an earlier chore's error the whole transaction is undone.
 	if !w.outboxFull() || w.tx.err != nil {
 		return false
 	}
 	tx, s, retention := &w.tx, &w.tx.state, w.engine.options.Retention
-	for range choreStep {
+	for range maintenanceStep {
 		if s.OutboxBytes <= retention-min(retention/16, 1<<20) {
 			break
 		}
-		key := logKey(s.generation, s.Oldest)
+		key := outboxKey(s.generation, s.Oldest)
 		stored, _ := tx.get(key)
 		if tx.err != nil && !isDamage(tx.err) {
 			// The read may work next time, and the outbox may hold unpublished commits.
@@ -170,26 +170,26 @@ func (w *writer) trim() (more bool) {
 	return w.outboxFull()
 }
 
-// sweep deletes the records that dropOutbox left.
-func (w *writer) sweep() (more bool) {
+// deleteDroppedOutboxes deletes the records that dropOutbox left.
+func (w *writer) deleteDroppedOutboxes() (more bool) {
 	tx, generation := &w.tx, w.tx.state.generation
-	if w.chores.swept == generation {
+	if w.maintenance.swept == generation {
 		return false
 	}
-	if w.chores.sweepFrom == nil {
-		w.chores.sweepFrom = logPrefix(0)
+	if w.maintenance.sweepFrom == nil {
+		w.maintenance.sweepFrom = outboxPrefix(0)
 	}
 	var keys [][]byte
-	tx.walk(leveldb.Range{Start: w.chores.sweepFrom, Limit: logPrefix(generation)}, false, func(key, _ []byte) bool {
+	tx.walk(leveldb.Range{Start: w.maintenance.sweepFrom, Limit: outboxPrefix(generation)}, false, func(key, _ []byte) bool {
 		keys = append(keys, bytes.Clone(key))
-		return len(keys) < choreStep
+		return len(keys) < maintenanceStep
 	})
 	for _, key := range keys {
 		tx.overlay.delete(key)
-		w.chores.sweepFrom = key
+		w.maintenance.sweepFrom = key
 	}
-	if len(keys) < choreStep {
-		w.chores.swept = generation
+	if len(keys) < maintenanceStep {
+		w.maintenance.swept = generation
 	}
-	return len(keys) == choreStep
+	return len(keys) == maintenanceStep
 }

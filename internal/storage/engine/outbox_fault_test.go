@@ -43,7 +43,7 @@ func (t unreadableTable) ReadAt(p []byte, offset int64) (int, error) {
 	return t.FileReader.ReadAt(p, offset)
 }
 
-func TestPassingReadErrorKeepsTheOutbox(t *testing.T) {
+func TestTransientReadErrorKeepsTheOutbox(t *testing.T) {
 	const retention = 64 << 10
 	disk := &unreadableDisk{failed: make(chan struct{}, 1)}
 	wrap := func(files leveldb.Storage) leveldb.Storage {
@@ -67,7 +67,7 @@ func TestPassingReadErrorKeepsTheOutbox(t *testing.T) {
 
 	// The filter of keys with a deadline reads tables too, until it is filled.
 	mustWrite(t, e, func(tx *Tx) {
-		for tx.mortals.fill(tx) {
+		for tx.ttlKeys.fill(tx) {
 		}
 	})
 
@@ -93,7 +93,7 @@ func TestStrayIndexEntryExpiresNoRow(t *testing.T) {
 	kept := binlog.KVKey([]byte("kept"))
 	mustWrite(t, e, func(tx *Tx) {
 		tx.Set(kept, []byte("v"))
-		tx.expiries.add(tx, 1, kept)
+		tx.expiryIndex.add(tx, 1, kept)
 		tx.SetExpiring(binlog.KVKey([]byte("due")), nil, 2)
 	})
 	awaitState(t, e, func(s State) bool { return s.Deadlines == 0 })

@@ -27,9 +27,9 @@ func awaitState(t testing.TB, e *Engine, ok func(State) bool) State {
 	}
 }
 
-func storedLogBytes(t testing.TB, e *Engine) (size int64) {
+func storedOutboxBytes(t testing.TB, e *Engine) (size int64) {
 	mustRead(t, e, func(v *View) {
-		v.walk(*leveldb.PrefixRange([]byte{prefixLog}), false, func(key, value []byte) bool {
+		v.walk(*leveldb.PrefixRange([]byte{prefixOutbox}), false, func(key, value []byte) bool {
 			size += int64(len(key) + len(value))
 			return true
 		})
@@ -48,7 +48,7 @@ func TestOutboxIsTrimmedToItsRetention(t *testing.T) {
 		mustWrite(t, e, func(tx *Tx) { tx.Set(binlog.KVKey([]byte("k")), value) })
 	}
 	s := awaitState(t, e, func(s State) bool { return s.OutboxBytes <= retention })
-	if size := storedLogBytes(t, e); size != s.OutboxBytes || size < retention/2 {
+	if size := storedOutboxBytes(t, e); size != s.OutboxBytes || size < retention/2 {
 		t.Errorf("the outbox takes %d bytes, and says %d", size, s.OutboxBytes)
 	}
 	if _, err := e.ReadLog(start, 1); !errors.Is(err, ErrTrimmed) {
@@ -81,7 +81,7 @@ func TestCopyDropsTheOutbox(t *testing.T) {
 	if _, err := deposed.ReadLog(fork, 1); !errors.Is(err, ErrTrimmed) {
 		t.Errorf("reading the undone branch gave %v", err)
 	}
-	awaitState(t, deposed, func(State) bool { return storedLogBytes(t, deposed) == 0 })
+	awaitState(t, deposed, func(State) bool { return storedOutboxBytes(t, deposed) == 0 })
 }
 
 func TestApplyRefusesACommitThatDoesNotFollow(t *testing.T) {
@@ -90,7 +90,7 @@ func TestApplyRefusesACommitThatDoesNotFollow(t *testing.T) {
 	copyInto(t, replica, master)
 	at := replica.State().Position
 	for range 2 {
-		mustWrite(t, master, func(tx *Tx) { tx.Push(box1, nil, false) })
+		mustWrite(t, master, func(tx *Tx) { tx.Push(containerName, nil, false) })
 	}
 	err := replica.Apply(binlog.Batch{Commits: readCommits(t, master, at)[1:], Checkpoint: master.State().Checkpoint})
 	if err == nil || replica.State().Position != at {
@@ -117,7 +117,7 @@ func TestExpiredKeysAreDeletedInBoundedCommits(t *testing.T) {
 				deletes++
 			}
 		}
-		if len(c.Changes) > choreStep {
+		if len(c.Changes) > maintenanceStep {
 			t.Errorf("one commit expires %d keys", len(c.Changes))
 		}
 	}

@@ -28,9 +28,9 @@ type overlay struct {
 	ranked int
 
 	// While merging, update may reuse the entries from mergeFrom on.
-	merging   bool
-	mergeFrom int
-	work      int64 // see Tx.OverlayWork
+	coalescing   bool
+	coalesceFrom int
+	work         int64 // see Tx.OverlayWork
 
 	order []int
 }
@@ -87,8 +87,8 @@ func (o *overlay) delete(key []byte) { o.add(entry{key: o.hold(key), deleted: tr
 
 // update is put for a key that one command may write many times.
 func (o *overlay) update(key, value []byte) {
-	if o.merging {
-		if i := o.latest(key); i >= o.mergeFrom {
+	if o.coalescing {
+		if i := o.latest(key); i >= o.coalesceFrom {
 			o.entries[i].value = o.hold(value)
 			o.entries[i].deleted = false
 			return

@@ -13,8 +13,8 @@ func TestOverlayFindsTheLatestWriteAfterRollbacks(t *testing.T) {
 	for command := range 300 {
 		before := len(o.entries)
 		written := map[string]string{}
-		o.merging = true
-		o.mergeFrom = before
+		o.coalescing = true
+		o.coalesceFrom = before
 		for i := range random.IntN(200) {
 			key := fmt.Sprint(random.IntN(3000))
 			value := fmt.Sprint(command, i)

@@ -10,14 +10,14 @@ import (
 // BeginCommand promises that no Rollback goes to a point between this call and
 // EndCommand. Meanwhile a container's box is stored once, and not once a row.
 func (tx *Tx) BeginCommand() {
-	tx.overlay.merging, tx.overlay.mergeFrom = true, len(tx.overlay.entries)
+	tx.overlay.coalescing, tx.overlay.coalesceFrom = true, len(tx.overlay.entries)
 	if len(tx.lastRead.value) >= WorkBytes {
 		tx.lastRead.key = tx.lastRead.key[:0] // a Meter must see each command's large reads
 	}
 }
 
 // EndCommand follows BeginCommand.
-func (tx *Tx) EndCommand() { tx.overlay.merging = false }
+func (tx *Tx) EndCommand() { tx.overlay.coalescing = false }
 
 // WorkBytes is how many bytes of a value take about as long to read as one step
 // of a scan.
@@ -90,7 +90,7 @@ func (tx *Tx) RemoveAll(op binlog.Op, rows *RemovalList) {
 	}
 	head := codec.NewReader(rows.chunks[0])
 	first := binlog.Key(head.Bytes())
-	b := tx.storedBox(first.Type(), first.Name())
+	b := tx.storedMeta(first.Type(), first.Name())
 	tx.shrinking = &b
 	tx.overlay.expect(int(rows.count))
 	tx.changes = slices.Grow(tx.changes, min(rows.bytes, maxJob))
@@ -100,8 +100,8 @@ func (tx *Tx) RemoveAll(op binlog.Op, rows *RemovalList) {
 	})
 	tx.shrinking = nil
 	// Merging with an earlier write of the box would first index all those rows.
-	merging := tx.overlay.merging
-	tx.overlay.merging = false
-	tx.putBox(first.Type(), first.Name(), b)
-	tx.overlay.merging = merging
+	merging := tx.overlay.coalescing
+	tx.overlay.coalescing = false
+	tx.putMeta(first.Type(), first.Name(), b)
+	tx.overlay.coalescing = merging
 }

@@ -26,7 +26,7 @@ func derivedFault(stored []byte) Fault {
 	default:
 		f.Kind = FaultContainerMeta
 		for _, t := range rowtype.Containers[binlog.Type]() {
-			if name, ok := bytes.CutPrefix(stored, boxKey(t, nil)); ok && len(name) <= binlog.MaxName {
+			if name, ok := bytes.CutPrefix(stored, containerMetaKey(t, nil)); ok && len(name) <= binlog.MaxName {
 				f.Key = binlog.Prefix(t, name)
 			}
 		}
@@ -39,20 +39,20 @@ func derivedFault(stored []byte) Fault {
 func (e *Engine) Repair(faults []Fault) error {
 	_, err := e.submit(func(tx *Tx) error {
 		for _, f := range faults {
-			tx.mend(f)
+			tx.repair(f)
 		}
 		return nil
 	}, true, true)
 	return err
 }
 
-func (tx *Tx) mend(f Fault) {
+func (tx *Tx) repair(f Fault) {
 	switch f.Kind {
 	case FaultCount:
 		tx.state.Deadlines -= f.excess
 	case FaultRow:
 		stored, _ := tx.get(f.stored)
-		_, ok := sound(f.Key, stored)
+		_, ok := parseIntactRow(f.Key, stored)
 		if f.stored[0] == prefixTombstone {
 			ok = soundTombstone(f.Key, stored)
 		}
@@ -64,21 +64,21 @@ func (tx *Tx) mend(f Fault) {
 		if f.Key == nil {
 			return
 		}
-		c := census{kind: f.Key.Type(), name: f.Key.Name()}
+		c := metaBuilder{kind: f.Key.Type(), name: f.Key.Name()}
 		tx.walk(*leveldb.PrefixRange(f.Key), false, func(key, state []byte) bool {
-			if row, ok := sound(key, state); ok {
+			if row, ok := parseIntactRow(key, state); ok {
 				c.count(row)
 			}
 			return true
 		})
-		tx.putBox(c.kind, c.name, c.box)
+		tx.putMeta(c.kind, c.name, c.containerMeta)
 	default:
 		switch row, ok := tx.StoredIfIntact(f.Key); {
 		case !ok || !bytes.Equal(indexEntry(row), f.stored):
 			tx.overlay.delete(f.stored)
 		case f.Kind == FaultExpiry:
-			tx.expiries.add(tx, row.Deadline, row.Key)
-			tx.mortals.add(row.Key)
+			tx.expiryIndex.add(tx, row.Deadline, row.Key)
+			tx.ttlKeys.add(row.Key)
 		default:
 			tx.overlay.put(f.stored, nil)
 		}

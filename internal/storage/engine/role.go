@@ -44,7 +44,7 @@ func (e *Engine) Lead(how LeadOptions) (binlog.Position, error) {
 		s.Readable = true
 		s.Leading = true
 		s.Mirrored = s.Mirrored || how.Mirrored
-		e.writer.chores.expire = !how.KeepExpired
+		e.writer.maintenance.expire = !how.KeepExpired
 		tx.commit(cmp.Or(how.Epoch, randomID[binlog.Epoch]()))
 		return nil
 	}, true, true)
@@ -89,7 +89,7 @@ func (e *Engine) StepDown() {
 
 func (w *writer) stepDown() {
 	w.tx.state.Leading = false
-	w.engine.announce(w.tx.state)
+	w.engine.publishState(w.tx.state)
 }
 
 // Load is Write for an import into a store that has never led or followed. Rows

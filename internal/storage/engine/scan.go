@@ -19,19 +19,19 @@ type Range struct {
 
 // Above returns the lowest key above b. It turns an exclusive lower bound into
 // a From, and an inclusive upper bound into a Below.
-func Above(b []byte) []byte { return justAfter(b) }
+func Above(b []byte) []byte { return keyAfter(b) }
 
 // ScoreBound returns the place of a member with this score in a sorted set's
 // order, for the Range of ScanScores. With a nil member it lies just before
 // every member of that score.
-func ScoreBound(score int64, member []byte) []byte { return sortable(score, member) }
+func ScoreBound(score int64, member []byte) []byte { return sortableInt(score, member) }
 
 // AboveScore returns the place just after every member with this score.
 func AboveScore(score int64) []byte {
 	if score == math.MaxInt64 {
-		return slices.Concat(sortable(score, nil), bytes.Repeat([]byte{0xff}, binlog.MaxName+1))
+		return slices.Concat(sortableInt(score, nil), bytes.Repeat([]byte{0xff}, binlog.MaxName+1))
 	}
-	return sortable(score+1, nil)
+	return sortableInt(score+1, nil)
 }
 
 // narrow returns the part of whole that r, which is relative to prefix, takes.
@@ -49,12 +49,12 @@ func (v *View) walkPrefix(prefix []byte, r Range, visit func(key, value []byte) 
 	v.walk(r.narrow(prefix, *leveldb.PrefixRange(prefix)), r.Reverse, visit)
 }
 
-// walkBox visits a container's keys in its own order, and keeps clear of the
+// walkContainer visits a container's keys in its own order, and keeps clear of the
 // deleted keys that lie beyond its ends.
-func (v *View) walkBox(t binlog.Type, name []byte, r Range, visit func(key, value []byte) bool) {
-	if b := v.box(t, name); b.size > 0 {
+func (v *View) walkContainer(t binlog.Type, name []byte, r Range, visit func(key, value []byte) bool) {
+	if b := v.exactMeta(t, name); b.size > 0 {
 		prefix := orderPrefix(t, name)
-		v.walk(r.narrow(prefix, b.extent(t, prefix)), r.Reverse, visit)
+		v.walk(r.narrow(prefix, b.keyRange(t, prefix)), r.Reverse, visit)
 	}
 }
 
@@ -73,43 +73,43 @@ func (v *View) ScanHash(name []byte, r Range, visit func(binlog.Row) bool) {
 
 // ScanFields is ScanHash for any type that is laid out like a hash.
 func (v *View) ScanFields(t binlog.Type, name []byte, r Range, visit func(binlog.Row) bool) {
-	v.walkBox(t, name, r, func(key, state []byte) bool { return visit(v.parse(key, state)) })
+	v.walkContainer(t, name, r, func(key, state []byte) bool { return visit(v.parse(key, state)) })
 }
 
 // ScanScores visits the members of a sorted set by score, then by their bytes.
 // The bounds of r come from ScoreBound, Above and AboveScore.
 func (v *View) ScanScores(name []byte, r Range, visit func(member []byte, score int64) bool) {
 	prefix := len(orderPrefix(binlog.ZSet, name))
-	v.walkBox(binlog.ZSet, name, r, func(key, _ []byte) bool {
-		score, member := cutSortable(key[prefix:])
+	v.walkContainer(binlog.ZSet, name, r, func(key, _ []byte) bool {
+		score, member := cutSortableInt(key[prefix:])
 		return visit(member, score)
 	})
 }
 
 // ScanNames visits the hashes, sorted sets or queues whose names lie in r.
 func (v *View) ScanNames(t binlog.Type, r Range, visit func(name []byte, size int64) bool) {
-	prefix := boxKey(t, nil)
-	v.walkPrefix(prefix, r, func(key, stored []byte) bool { return visit(key[len(prefix):], v.parseBox(stored).size) })
+	prefix := containerMetaKey(t, nil)
+	v.walkPrefix(prefix, r, func(key, stored []byte) bool { return visit(key[len(prefix):], v.parseMeta(stored).size) })
 }
 
 // Size returns the number of items in a hash, sorted set or queue.
-func (v *View) Size(t binlog.Type, name []byte) int64 { return v.storedBox(t, name).size }
+func (v *View) Size(t binlog.Type, name []byte) int64 { return v.storedMeta(t, name).size }
 
 // ScanQueue visits a queue's items from the one at offset on, which counts from
 // the front, or with reverse from the back.
 func (v *View) ScanQueue(name []byte, offset int64, reverse bool, visit func(binlog.Row) bool) {
-	b := v.box(binlog.Queue, name)
+	b := v.exactMeta(binlog.Queue, name)
 	if offset < 0 || offset >= b.size {
 		return
 	}
 	r := Range{Reverse: reverse}
-	if b.dense() {
+	if b.isDense() {
 		// One seek finds the first item, and often no other is wanted.
-		index := indexOf(b.low) + uint64(offset)
-		r.From = indexMark(index + 1)
+		index := decodeIndex(b.first) + uint64(offset)
+		r.From = encodeIndex(index + 1)
 		if reverse {
-			index = indexOf(b.high) - uint64(offset)
-			r.From, r.Below = nil, indexMark(index)
+			index = decodeIndex(b.last) - uint64(offset)
+			r.From, r.Below = nil, encodeIndex(index)
 		}
 		more := false
 		v.itemsAt(name, index, func(row binlog.Row) bool {
@@ -121,7 +121,7 @@ func (v *View) ScanQueue(name []byte, offset int64, reverse bool, visit func(bin
 			return
 		}
 	}
-	v.walkBox(binlog.Queue, name, r, func(key, state []byte) bool {
+	v.walkContainer(binlog.Queue, name, r, func(key, state []byte) bool {
 		offset--
 		return offset >= 0 || visit(v.parse(key, state))
 	})
@@ -130,13 +130,13 @@ func (v *View) ScanQueue(name []byte, offset int64, reverse bool, visit func(bin
 // itemsAt visits the items at one index of a queue, the newest first. In that
 // direction it meets the live item before those that were popped from there.
 func (v *View) itemsAt(name []byte, index uint64, visit func(binlog.Row) bool) {
-	prefix := append(binlog.Prefix(binlog.Queue, name), indexMark(index)...)
+	prefix := append(binlog.Prefix(binlog.Queue, name), encodeIndex(index)...)
 	v.walk(*leveldb.PrefixRange(prefix), true, func(key, state []byte) bool { return visit(v.parse(key, state)) })
 }
 
-func indexMark(index uint64) []byte { return binary.BigEndian.AppendUint64(nil, index) }
+func encodeIndex(index uint64) []byte { return binary.BigEndian.AppendUint64(nil, index) }
 
-func indexOf(mark []byte) uint64 { return binary.BigEndian.Uint64(mark) }
+func decodeIndex(mark []byte) uint64 { return binary.BigEndian.Uint64(mark) }
 
 // ScanRows visits the stored rows above after, up to and including through, in
 // key order. Expired keys are among them, and tombstones if asked for.
@@ -146,7 +146,7 @@ func (v *View) ScanRows(after, through binlog.Key, tombstones bool, visit func(b
 	defer rows.close()
 	var graves leveldb.Range
 	if tombstones {
-		graves = leveldb.Range{Start: under(prefixTombstone, r.Start), Limit: under(prefixTombstone, r.Limit)}
+		graves = leveldb.Range{Start: withPrefix(prefixTombstone, r.Start), Limit: withPrefix(prefixTombstone, r.Limit)}
 	}
 	dead := v.open(graves, false, uncached)
 	defer dead.close()

@@ -8,8 +8,8 @@ import (
 // QueueEnds returns the indexes of a queue's first and last item, and its size.
 // The indexes mean nothing if the size is 0.
 func (v *View) QueueEnds(name []byte) (first, last uint64, size int64) {
-	if b := v.box(binlog.Queue, name); b.size > 0 {
-		return indexOf(b.low), indexOf(b.high), b.size
+	if b := v.exactMeta(binlog.Queue, name); b.size > 0 {
+		return decodeIndex(b.first), decodeIndex(b.last), b.size
 	}
 	return 0, 0, 0
 }
@@ -32,8 +32,8 @@ func (e *Engine) SeekLog(seq uint64) (at binlog.Position, err error) {
 			return ErrTrimmed
 		}
 		err := ErrTrimmed
-		below := logKey(s.generation, binlog.Position{Seq: seq + 1})
-		v.walk(leveldb.Range{Start: logPrefix(s.generation), Limit: below}, true, func(_, stored []byte) bool {
+		below := outboxKey(s.generation, binlog.Position{Seq: seq + 1})
+		v.walk(leveldb.Range{Start: outboxPrefix(s.generation), Limit: below}, true, func(_, stored []byte) bool {
 			var c binlog.Commit
 			c, err = binlog.ParseHeader(stored)
 			at = c.Prev
@@ -47,7 +47,7 @@ func (e *Engine) SeekLog(seq uint64) (at binlog.Position, err error) {
 // ScanDeadlines visits the plain keys that have a deadline, the earliest first.
 func (v *View) ScanDeadlines(visit func(key []byte, deadline int64) bool) {
 	v.walk(*leveldb.PrefixRange([]byte{prefixExpiry}), false, func(timed, _ []byte) bool {
-		deadline, key := cutSortable(timed[1:])
+		deadline, key := cutSortableInt(timed[1:])
 		return visit(binlog.Key(key).Field(), deadline)
 	})
 }

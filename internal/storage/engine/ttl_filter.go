@@ -16,14 +16,14 @@ const (
 	mortalLoad = 4 << 20
 )
 
-// mortals is a Bloom filter of the keys that have a deadline. A write to any
+// ttlKeyFilter is a Bloom filter of the keys that have a deadline. A write to any
 // other plain key needs no read, which is most of its cost. The filter lives in
 // memory, and says "maybe" to everything until it has taken in the expiry index.
-type mortals struct {
-	bits  []uint64
-	added int64
-	whole bool
-	next  []byte // the entry of the expiry index from which filling goes on
+type ttlKeyFilter struct {
+	bits     []uint64
+	added    int64
+	complete bool
+	next     []byte // the entry of the expiry index from which filling goes on
 }
 
 func mortalPlaces(key binlog.Key) [2]uint64 {
@@ -31,7 +31,7 @@ func mortalPlaces(key binlog.Key) [2]uint64 {
 	return [2]uint64{sum % mortalBits, sum >> 32 % mortalBits}
 }
 
-func (m *mortals) add(key binlog.Key) {
+func (m *ttlKeyFilter) add(key binlog.Key) {
 	if m.bits == nil {
 		m.bits = make([]uint64, mortalBits/64)
 	}
@@ -41,9 +41,9 @@ func (m *mortals) add(key binlog.Key) {
 	m.added++
 }
 
-func (m *mortals) mayHold(key binlog.Key) bool {
-	if !m.whole || m.bits == nil {
-		return !m.whole
+func (m *ttlKeyFilter) mayContain(key binlog.Key) bool {
+	if !m.complete || m.bits == nil {
+		return !m.complete
 	}
 	for _, place := range mortalPlaces(key) {
 		if m.bits[place/64]&(1<<(place%64)) == 0 {
@@ -55,29 +55,29 @@ func (m *mortals) mayHold(key binlog.Key) bool {
 
 // fill takes one step through the expiry index, and begins again once the filter
 // is clogged with keys that have lost their deadline.
-func (m *mortals) fill(tx *Tx) (more bool) {
-	if m.whole && m.added > max(mortalLoad, 2*tx.state.Deadlines) {
-		*m = mortals{}
+func (m *ttlKeyFilter) fill(tx *Tx) (more bool) {
+	if m.complete && m.added > max(mortalLoad, 2*tx.state.Deadlines) {
+		*m = ttlKeyFilter{}
 	}
 	// With this many, the filter would let most keys pass.
-	if m.whole || tx.state.Deadlines > 4*mortalLoad {
+	if m.complete || tx.state.Deadlines > 4*mortalLoad {
 		return false
 	}
 	r := *leveldb.PrefixRange([]byte{prefixExpiry})
 	if m.next != nil {
 		r.Start = m.next
 	}
-	left := 8 * choreStep
+	left := 8 * maintenanceStep
 	tx.walk(r, false, func(entry, _ []byte) bool {
 		left--
 		if left == 0 {
 			m.next = bytes.Clone(entry)
 			return false
 		}
-		_, key := cutSortable(entry[1:])
+		_, key := cutSortableInt(entry[1:])
 		m.add(key)
 		return true
 	})
-	m.whole = left > 0
-	return !m.whole
+	m.complete = left > 0
+	return !m.complete
 }

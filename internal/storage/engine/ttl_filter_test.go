@@ -28,7 +28,7 @@ func TestDeadlinesAreKeptAcrossTheFillingOfTheFilter(t *testing.T) {
 	}
 	for whole, passed := false, 0; !whole; {
 		mustWrite(t, e, func(tx *Tx) {
-			whole = tx.mortals.whole
+			whole = tx.ttlKeys.complete
 			passed = 0
 			for i := range keys {
 				tx.Set(key(i), []byte("again"))
@@ -36,7 +36,7 @@ func TestDeadlinesAreKeptAcrossTheFillingOfTheFilter(t *testing.T) {
 					t.Errorf("key %d has the deadline %d", i, row.Deadline)
 					return
 				}
-				if tx.mortals.mayHold(key(keys + i)) {
+				if tx.ttlKeys.mayContain(key(keys + i)) {
 					passed++
 				}
 			}

@@ -35,15 +35,15 @@ type Tx struct {
 
 	checkLevel func(binlog.Level) error // Options.CheckLevel
 
-	loose              map[container]struct{}
-	expiries, arrivals timeIndex
-	mortals            mortals
-	scratch            []byte
+	staleBounds               map[containerID]struct{}
+	expiryIndex, arrivalIndex timeIndex
+	ttlKeys                   ttlKeyFilter
+	scratch                   []byte
 	// lastRead is what LevelDB last answered. A command often looks at a row
 	// before it writes it, and a lookup costs more than the rest of it.
 	lastRead entry
 	// shrinking is the box of the container that RemoveAll is working on, or nil.
-	shrinking *box
+	shrinking *containerMeta
 }
 
 // Savepoint is a moment in a Tx.
@@ -71,7 +71,7 @@ func (tx *Tx) Rollback(p Savepoint) {
 // LoggedBytes returns the bytes of binlog that this Write has made so far.
 func (tx *Tx) LoggedBytes() int { return len(tx.changes) - tx.jobFrom }
 
-func (tx *Tx) refuse(err error) { tx.err = cmp.Or(tx.err, err) }
+func (tx *Tx) abort(err error) { tx.err = cmp.Or(tx.err, err) }
 
 // stamp returns the stamp of a write. It names the folder and not the incarnation,
 // so that a master's writes before and after a restart never count as a conflict.
@@ -90,7 +90,7 @@ func (tx *Tx) record(old binlog.Row, c binlog.Change) {
 	case tx.loading:
 		tx.replace(old, c.Row)
 	case !tx.state.Leading:
-		tx.refuse(ErrNotLeading)
+		tx.abort(ErrNotLeading)
 	case tx.MayLog(len(c.Row.Key) + len(c.Row.Value)):
 		if tx.state.Mirrored && c.Row.Stamp != old.Stamp {
 			c.Replaced = old.Stamp
@@ -100,7 +100,7 @@ func (tx *Tx) record(old binlog.Row, c binlog.Change) {
 		tx.changes = c.Append(tx.changes)
 		tx.count++
 		if tx.LoggedBytes() > maxJob && c.Origin == 0 || len(tx.changes) > binlog.MaxCommit-1024 {
-			tx.refuse(ErrTooLarge)
+			tx.abort(ErrTooLarge)
 		}
 	}
 }
@@ -136,7 +136,7 @@ func (tx *Tx) live(row binlog.Row) bool { return row.Exists() && !row.Expired(tx
 // Set writes a value, or a score in decimal; a key keeps its deadline. It
 // reports whether a hash or sorted set grew. On a queue's item it is a qset.
 func (tx *Tx) Set(key binlog.Key, value []byte) (added bool) {
-	old := tx.outgoing(key)
+	old := tx.rowToOverwrite(key)
 	tx.set(old, value)
 	return !old.Exists() && rowtype.Of(key.Type()).IsContainer()
 }
@@ -170,7 +170,7 @@ func (tx *Tx) SetExpiring(key binlog.Key, value []byte, deadline int64) {
 
 // Put writes a row as it is given, and logs it as op.
 func (tx *Tx) Put(op binlog.Op, key binlog.Key, value []byte, deadline int64) {
-	old := tx.outgoing(key)
+	old := tx.rowToOverwrite(key)
 	stamp := tx.stamp()
 	tx.record(old, binlog.Change{Op: op, Row: withDeadline(overwritten(old, value, stamp), deadline, stamp)})
 }
@@ -236,7 +236,7 @@ func (tx *Tx) Incr(key binlog.Key, by int64) (int64, error) {
 
 // Push adds an item at one end of a queue, and returns the queue's new size.
 func (tx *Tx) Push(name, value []byte, front bool) int64 {
-	b := tx.box(binlog.Queue, name)
+	b := tx.exactMeta(binlog.Queue, name)
 	stamp := tx.stamp()
 	op := binlog.OpQPushBack
 	// A queue that has run empty begins again far from the keys that it deleted.
@@ -245,9 +245,9 @@ func (tx *Tx) Push(name, value []byte, front bool) int64 {
 		op = binlog.OpQPushFront
 	}
 	if b.size > 0 && front {
-		index = indexOf(b.low) - 1
+		index = decodeIndex(b.first) - 1
 	} else if b.size > 0 {
-		index = indexOf(b.high) + 1
+		index = decodeIndex(b.last) + 1
 	}
 	// The author keeps the key unique even if the store's clock has gone back.
 	key := binlog.QueueKey(name, index, binlog.Stamp{Time: stamp.Time, Node: tx.state.author})
@@ -258,7 +258,7 @@ func (tx *Tx) Push(name, value []byte, front bool) int64 {
 // SetLocalMeta stores bytes that belong to this node alone, atomically with the rest
 // of the Write; nil removes them. Notes are not replicated, and need no Lead.
 func (tx *Tx) SetLocalMeta(name string, note []byte) {
-	if key := under(prefixNote, []byte(name)); note == nil {
+	if key := withPrefix(prefixLocalMeta, []byte(name)); note == nil {
 		tx.overlay.delete(key)
 	} else {
 		tx.overlay.put(key, note)

@@ -35,7 +35,7 @@ func (e *Engine) Read(fn func(*View) error) error {
 	defer snap.Release()
 	v := &View{db: snap, now: e.options.Now().UnixMilli()}
 	err = fn(v)
-	return cmp.Or(e.noted(v.err), err)
+	return cmp.Or(e.recordDamage(v.err), err)
 }
 
 // ReadLatest is Read without the cost of a snapshot: each Get, Value or Size sees the
@@ -45,7 +45,7 @@ func (e *Engine) ReadLatest(fn func(*View) error) error {
 	defer db.Release()
 	v := &View{db: db, now: e.options.Now().UnixMilli()}
 	err := fn(v)
-	return cmp.Or(e.noted(v.err), err)
+	return cmp.Or(e.recordDamage(v.err), err)
 }
 
 // Now returns the time by which the View hides keys, in Unix milliseconds.
@@ -199,7 +199,7 @@ const NodeMetaPrefix = "local/"
 
 // LocalMeta returns what SetLocalMeta stored under name, or nil.
 func (v *View) LocalMeta(name string) []byte {
-	if note, ok := v.get(under(prefixNote, []byte(name))); ok {
+	if note, ok := v.get(withPrefix(prefixLocalMeta, []byte(name))); ok {
 		return note
 	}
 	return nil

@@ -54,24 +54,24 @@ func (e *Engine) submit(fn func(*Tx) error, alone, durable bool) (binlog.Positio
 	e.closing.RUnlock()
 	<-j.done
 	j.fn = nil
-	return j.position, e.noted(j.err)
+	return j.position, e.recordDamage(j.err)
 }
 
 // writer is the state of the goroutine that writes.
 type writer struct {
-	engine  *Engine
-	tx      Tx
-	batch   *leveldb.Batch
-	group   []*job
-	held    *job // taken from the queue, but left for the next group
-	chores  chores
-	retryAt time.Time
+	engine      *Engine
+	tx          Tx
+	batch       *leveldb.Batch
+	group       []*job
+	held        *job // taken from the queue, but left for the next group
+	maintenance maintenance
+	retryAt     time.Time
 }
 
 func newWriter(e *Engine) *writer {
 	w := &writer{engine: e, batch: new(leveldb.Batch)}
 	w.tx.tx = &w.tx
-	w.tx.loose = map[container]struct{}{}
+	w.tx.staleBounds = map[containerID]struct{}{}
 	w.tx.checkLevel = e.options.CheckLevel
 	w.tx.grace = e.options.TombstoneGrace
 	return w
@@ -120,17 +120,17 @@ func (w *writer) startForReading() bool {
 	if err != nil || stored.Node == 0 {
 		return false
 	}
-	w.engine.announce(w.tx.state)
+	w.engine.publishState(w.tx.state)
 	return true
 }
 
 // forget drops what the writer remembers about writes that were not stored.
 func (w *writer) forget() {
-	w.tx.expiries = timeIndex{prefix: prefixExpiry}
-	w.tx.arrivals = timeIndex{prefix: prefixArrival}
-	w.tx.mortals = mortals{}
-	w.chores.swept = 0
-	w.chores.sweepFrom = nil
+	w.tx.expiryIndex = timeIndex{prefix: prefixExpiry}
+	w.tx.arrivalIndex = timeIndex{prefix: prefixArrival}
+	w.tx.ttlKeys = ttlKeyFilter{}
+	w.maintenance.swept = 0
+	w.maintenance.sweepFrom = nil
 }
 
 func (w *writer) stop() error {
@@ -162,7 +162,7 @@ func (w *writer) run() {
 			case j, open = <-w.engine.jobs:
 			case <-chores:
 				chores = ticker.C
-				if w.tend() {
+				if w.runMaintenance() {
 					chores = busy
 				}
 				continue
@@ -262,7 +262,7 @@ func (w *writer) transact(durable bool, fn func(*Tx) error) error {
 	tx.db, tx.now, tx.nanos = db, now.UnixMilli(), now.UnixNano()
 
 	err := fn(tx)
-	tx.tighten()
+	tx.refreshStaleBounds()
 	err = cmp.Or(tx.err, err)
 	if err == nil && tx.state.Level > before.Level {
 		// The folder must turn release 1 away before it holds anything of a higher level.
@@ -271,7 +271,7 @@ func (w *writer) transact(durable bool, fn func(*Tx) error) error {
 	if err != nil {
 		tx.state = before
 		w.forget()
-		return e.noted(err)
+		return e.recordDamage(err)
 	}
 	if tx.count > 0 {
 		tx.commit(tx.state.Position.Epoch)
@@ -291,7 +291,7 @@ func (w *writer) transact(durable bool, fn func(*Tx) error) error {
 		tx.state = before
 		return w.failed(err)
 	}
-	e.announce(tx.state)
+	e.publishState(tx.state)
 	return nil
 }
 

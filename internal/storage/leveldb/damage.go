@@ -30,7 +30,7 @@ func (u unreadable) Unwrap() error { return u.error }
 // may be given up because of it.
 func IsTransient(err error) bool { return errors.As(err, new(unreadable)) }
 
-func broken(format string, args ...any) error {
+func corruptf(format string, args ...any) error {
 	return fmt.Errorf("%w: %w", ErrCorrupt, fmt.Errorf(format, args...))
 }
 
@@ -73,9 +73,9 @@ func (d *damageLog) record(cause error) {
 	}
 }
 
-// monitor sees the damage that goleveldb meets where no caller hears of it, as in
+// damageMonitor sees the damage that goleveldb meets where no caller hears of it, as in
 // a compaction, and the damage that it reports as an ordinary error.
-type monitor struct {
+type damageMonitor struct {
 	storage.Storage
 	damage *damageLog
 	// failure is the last line of goleveldb's log about a failed compaction.
@@ -83,7 +83,7 @@ type monitor struct {
 }
 
 // Log is the only place where goleveldb tells that a compaction has met damage.
-func (m *monitor) Log(line string) {
+func (m *damageMonitor) Log(line string) {
 	m.Storage.Log(line)
 	if !strings.HasPrefix(line, "table@build ") {
 		return
@@ -95,15 +95,15 @@ func (m *monitor) Log(line string) {
 	}
 }
 
-func (m *monitor) Open(fd storage.FileDesc) (storage.Reader, error) {
+func (m *damageMonitor) Open(fd storage.FileDesc) (storage.Reader, error) {
 	file, err := m.Storage.Open(fd)
 	switch {
 	case fd.Type != storage.TypeTable:
 		return file, err
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, m.damage.note(broken("cannot open the table %v: %w", fd, err))
+		return nil, m.damage.note(corruptf("cannot open the table %v: %w", fd, err))
 	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EIO):
-		return nil, m.damage.note(broken("cannot open the table %v: %w", fd, unreadable{err}))
+		return nil, m.damage.note(corruptf("cannot open the table %v: %w", fd, unreadable{err}))
 	case err != nil:
 		return nil, err
 	}
@@ -123,5 +123,5 @@ func (t monitoredTable) ReadAt(p []byte, offset int64) (int, error) {
 	if err == nil || errors.Is(err, io.EOF) || errors.Is(err, fs.ErrClosed) {
 		return n, err
 	}
-	return n, t.damage.note(broken("cannot read the table %v: %w", t.fd, unreadable{err}))
+	return n, t.damage.note(corruptf("cannot read the table %v: %w", t.fd, unreadable{err}))
 }

@@ -47,7 +47,7 @@ type Options struct {
 // DB is an open store.
 type DB struct {
 	folder  string
-	files   *keeper
+	files   *deferredRemover
 	options Options
 	log     *slog.Logger
 
@@ -67,14 +67,14 @@ type levelDB interface {
 // Handle is a database that stays open until Release.
 type Handle struct {
 	levelDB
-	db        *goleveldb.DB
-	store     *DB
-	shortcuts *shortcuts
-	counting  sync.WaitGroup
-	closing   atomic.Bool
-	fence     *fence
-	throttle  *throttle
-	users     sync.RWMutex // held for writing only to close the database
+	db       *goleveldb.DB
+	store    *DB
+	cache    *readCache
+	filling  sync.WaitGroup
+	closing  atomic.Bool
+	fence    *fence
+	throttle *throttle
+	users    sync.RWMutex // held for writing only to close the database
 	// unwritable is why the database could be opened only for reading, or nil.
 	unwritable error
 }
@@ -100,7 +100,7 @@ func Open(dir string, o Options, log *slog.Logger) (*DB, error) {
 	if o.WrapFiles != nil {
 		files = o.WrapFiles(files)
 	}
-	d := &DB{folder: folder, files: &keeper{Storage: files, removed: map[storage.FileDesc]bool{}}, options: o, log: log}
+	d := &DB{folder: folder, files: &deferredRemover{Storage: files, removed: map[storage.FileDesc]bool{}}, options: o, log: log}
 	d.damage.log = log
 	if err := d.start(dir); err != nil {
 		_ = files.Close() // the failure to open says more
@@ -212,9 +212,9 @@ func (d *DB) open(found *inspection, unwritable error) (err error) {
 			return err
 		}
 	}
-	files := &recovery{Storage: &monitor{Storage: d.files, damage: &d.damage}, found: found}
+	files := &recovery{Storage: &damageMonitor{Storage: d.files, damage: &d.damage}, found: found}
 	h := &Handle{store: d, fence: &fence{Storage: files}, unwritable: unwritable}
-	h.throttle = newThrottle(&durable{Storage: h.fence, folder: d.folder}, d.options.CompactionSpeed)
+	h.throttle = newThrottle(&journalSyncer{Storage: h.fence, folder: d.folder}, d.options.CompactionSpeed)
 	if h.db, err = goleveldb.Open(h.throttle, options); err != nil {
 		h.fence.shut()
 		return err
@@ -222,9 +222,9 @@ func (d *DB) open(found *inspection, unwritable error) (err error) {
 	files.found = nil // it holds the journals in memory
 	h.levelDB = h.db
 	h.throttle.watch(h.db)
-	h.shortcuts = newShortcuts(d.options)
-	h.counting.Go(func() {
-		_ = d.RecordDamage(h.shortcuts.census.take(h.db, d.options.PointReadPrefixes, &h.closing)) // Get works without it
+	h.cache = newShortcuts(d.options)
+	h.filling.Go(func() {
+		_ = d.RecordDamage(h.cache.keys.take(h.db, d.options.PointReadPrefixes, &h.closing)) // Get works without it
 	})
 	d.current.Store(h)
 	return nil
@@ -255,7 +255,7 @@ func (h *Handle) SizeOf(ranges []util.Range) (goleveldb.Sizes, error) {
 func (h *Handle) close() error {
 	h.throttle.watch(nil)
 	h.closing.Store(true)
-	h.counting.Wait()
+	h.filling.Wait()
 	h.users.Lock()
 	defer h.users.Unlock()
 	return h.db.Close()

@@ -51,9 +51,9 @@ func TestPowerCut(t *testing.T) {
 			}
 			disk := newFakeDisk()
 			record(disk, map[bool]int{false: 3, true: 8}[testing.Short()])
-			l := openLedger(t, disk, engine.Options{Fsync: fsync})
+			l := openWorkload(t, disk, engine.Options{Fsync: fsync})
 			for i := range 300 {
-				l.fill(t, 1)
+				l.writeMany(t, 1)
 				// Lead is synced in either mode, and covers all before it.
 				if !fsync && i%7 == 0 {
 					if _, err := l.Lead(engine.LeadOptions{}); err != nil {
@@ -72,7 +72,7 @@ func TestPowerCut(t *testing.T) {
 				if i < first {
 					record(c.disk, 50) // and again during the recovery
 				}
-				l := openLedger(t, c.disk, engine.Options{})
+				l := openWorkload(t, c.disk, engine.Options{})
 				if err := errors.Join(l.check(c.durable), l.checkOutbox(), l.write(), l.Close()); err != nil {
 					t.Fatalf("cut %d: %v", i, err)
 				}
@@ -145,8 +145,8 @@ func TestFailingDisk(t *testing.T) {
 
 func failAndRecover(t *testing.T, fails func(op string, fd storage.FileDesc) bool) {
 	disk := newFakeDisk()
-	l := openLedger(t, disk, engine.Options{Fsync: true})
-	l.fill(t, 100)
+	l := openWorkload(t, disk, engine.Options{Fsync: true})
+	l.writeMany(t, 100)
 	var reopens atomic.Int64
 	disk.setFault(func(op string, fd storage.FileDesc) error {
 		if op == "open" && fd.Type == storage.TypeManifest {
@@ -177,11 +177,11 @@ func failAndRecover(t *testing.T, fails func(op string, fd storage.FileDesc) boo
 	if after := l.acknowledged.Load(); after <= before {
 		t.Fatalf("the count went from %d to %d", before, after)
 	}
-	l.fill(t, 100)
+	l.writeMany(t, 100)
 	if err := errors.Join(l.check(l.acknowledged.Load()), l.checkOutbox(), l.Close()); err != nil {
 		t.Fatal(err)
 	}
-	if err := openLedger(t, disk, engine.Options{}).check(l.acknowledged.Load()); err != nil {
+	if err := openWorkload(t, disk, engine.Options{}).check(l.acknowledged.Load()); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -189,8 +189,8 @@ func failAndRecover(t *testing.T, fails func(op string, fd storage.FileDesc) boo
 func TestRecoveryDoesNotWaitForALongRead(t *testing.T) {
 	t.Parallel()
 	disk := newFakeDisk()
-	l := openLedger(t, disk, engine.Options{Store: leveldb.Options{MaxOpenFiles: 1}})
-	l.fill(t, 200)
+	l := openWorkload(t, disk, engine.Options{Store: leveldb.Options{MaxOpenFiles: 1}})
+	l.writeMany(t, 200)
 	var held int
 	err := l.Read(func(v *engine.View) error {
 		disk.setFault(func(op string, _ storage.FileDesc) error { return map[string]error{"write": syscall.EIO}[op] })
@@ -203,7 +203,7 @@ func TestRecoveryDoesNotWaitForALongRead(t *testing.T) {
 			return err
 		}
 		held = disk.size()
-		count, err := audit(v)
+		count, err := checkView(v)
 		if count != 200 {
 			t.Errorf("the snapshot has %d writes", count)
 		}
@@ -219,8 +219,8 @@ func TestReadErrorsAreNeverTakenForMissingRows(t *testing.T) {
 	t.Parallel()
 	disk := newFakeDisk()
 	rng := rand.New(rand.NewPCG(3, 3))
-	l := openLedger(t, disk, engine.Options{})
-	l.fill(t, 150)
+	l := openWorkload(t, disk, engine.Options{})
+	l.writeMany(t, 150)
 	disk.setFault(func(op string, _ storage.FileDesc) error {
 		if op == "read" && rng.IntN(40) == 0 {
 			return syscall.EIO

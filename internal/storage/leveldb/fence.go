@@ -77,21 +77,21 @@ func (f fencedFile) Write(p []byte) (n int, err error) {
 	return n, err
 }
 
-// keeper puts off removing tables while a replaced database may still read them.
-type keeper struct {
+// deferredRemover puts off removing tables while a replaced database may still read them.
+type deferredRemover struct {
 	storage.Storage
 	mu      sync.Mutex
 	holds   int
 	removed map[storage.FileDesc]bool
 }
 
-func (k *keeper) hold() {
+func (k *deferredRemover) hold() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.holds++
 }
 
-func (k *keeper) release() {
+func (k *deferredRemover) release() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.holds--
@@ -103,7 +103,7 @@ func (k *keeper) release() {
 	}
 }
 
-func (k *keeper) Remove(fd storage.FileDesc) error {
+func (k *deferredRemover) Remove(fd storage.FileDesc) error {
 	k.mu.Lock()
 	kept := k.holds > 0 && fd.Type == storage.TypeTable
 	if kept {
@@ -117,7 +117,7 @@ func (k *keeper) Remove(fd storage.FileDesc) error {
 }
 
 // Create may be given the number of a table that was never committed.
-func (k *keeper) Create(fd storage.FileDesc) (storage.Writer, error) {
+func (k *deferredRemover) Create(fd storage.FileDesc) (storage.Writer, error) {
 	k.mu.Lock()
 	delete(k.removed, fd)
 	k.mu.Unlock()

@@ -17,15 +17,15 @@ import (
 type outcome string
 
 const (
-	whole   outcome = "whole"   // it has every write
-	older   outcome = "older"   // it is as it was after an earlier write
-	refused outcome = "refused" // it does not open, and is left as it was
-	damaged outcome = "damaged" // a read fails, and the engine reports Damage
+	complete outcome = "whole"   // it has every write
+	older    outcome = "older"   // it is as it was after an earlier write
+	refused  outcome = "refused" // it does not open, and is left as it was
+	damaged  outcome = "damaged" // a read fails, and the engine reports Damage
 )
 
-// start opens a folder that has had a number of writes. Whatever is none of the
+// startOutcome opens a folder that has had a number of writes. Whatever is none of the
 // four outcomes fails the test.
-func start(t *testing.T, files image, writes int64) outcome {
+func startOutcome(t *testing.T, files folderImage, writes int64) outcome {
 	t.Helper()
 	dir := files.write(t)
 	l, err := openFolder(t, dir)
@@ -47,18 +47,18 @@ func start(t *testing.T, files image, writes int64) outcome {
 	if l.check(writes) != nil {
 		return older
 	}
-	return whole
+	return complete
 }
 
 // fileFaults returns each way to spoil one file, by its name.
-func fileFaults(files, earlier image, name string) map[string]image {
+func fileFaults(files, earlier folderImage, name string) map[string]folderImage {
 	data := files[name]
-	zeroed := func(from, to int) image {
+	zeroed := func(from, to int) folderImage {
 		spoilt := slices.Clone(data)
 		clear(spoilt[from:to])
 		return files.with(name, spoilt)
 	}
-	faults := map[string]image{"removed": files.with(name, nil)}
+	faults := map[string]folderImage{"removed": files.with(name, nil)}
 	if size := len(data); size > 0 && filepath.Base(name) != "LOG" {
 		faults["emptied"] = files.with(name, data[:0])
 		faults["cut in half"] = files.with(name, data[:size/2])
@@ -85,57 +85,57 @@ func fileFaults(files, earlier image, name string) map[string]image {
 	return faults
 }
 
-// allowed returns the right outcomes of a fault in a file.
-func allowed(files image, name, fault string) []outcome {
+// allowedOutcomes returns the right outcomes of a fault in a file.
+func allowedOutcomes(files folderImage, name, fault string) []outcome {
 	flushing := len(files.names("store/*.log")) > 1
 	switch {
 	case flushing && (strings.HasSuffix(name, ".log") || strings.HasSuffix(name, ".ldb")):
 		// A crash may take the newer journal, and a table may not count yet.
-		return []outcome{whole, older, refused, damaged}
+		return []outcome{complete, older, refused, damaged}
 	case name == "FORMAT" && fault == "cut by a byte": // that is its newline
-		return []outcome{whole}
+		return []outcome{complete}
 	case name == "FORMAT":
 		return []outcome{refused}
 	case strings.Contains(name, "MANIFEST"):
-		return []outcome{whole, refused}
+		return []outcome{complete, refused}
 	case strings.HasSuffix(name, ".log") && fault == "removed":
 		return []outcome{refused}
 	case strings.HasSuffix(name, ".log"):
 		// A cut journal cannot be told from one that a power cut has left.
-		return []outcome{whole, older, refused}
+		return []outcome{complete, older, refused}
 	case strings.HasSuffix(name, ".ldb") && fault == "zeroed in the middle":
 		return []outcome{refused, damaged}
 	case strings.HasSuffix(name, ".ldb"):
 		return []outcome{refused}
 	}
-	return []outcome{whole}
+	return []outcome{complete}
 }
 
 func TestNoFaultInOneFileGivesWrongData(t *testing.T) {
 	t.Parallel()
 	first := leadFolder(t, t.TempDir())
-	first.fill(t, 10)
-	first.stopped(t)
+	first.writeMany(t, 10)
+	first.imageAfterClose(t)
 	l := leadFolder(t, first.dir)
-	l.fill(t, 50)
-	earlier := l.killed(t)
-	l.fill(t, 60)
-	killed := l.killed(t)
+	l.writeMany(t, 50)
+	earlier := l.imageAfterKill(t)
+	l.writeMany(t, 60)
+	killed := l.imageAfterKill(t)
 	if err := l.Compact(); err != nil {
 		t.Fatal(err)
 	}
-	l.fill(t, 5)
-	l.stopped(t)
+	l.writeMany(t, 5)
+	l.imageAfterClose(t)
 	l = leadFolder(t, l.dir) // this removes the tables that the compaction has replaced
 	for how, folder := range map[string]struct {
-		files  image
+		files  folderImage
 		writes int64
-	}{"killed": {killed, 120}, "compacted and stopped": {l.stopped(t), 125}} {
+	}{"killed": {killed, 120}, "compacted and stopped": {l.imageAfterClose(t), 125}} {
 		for name := range folder.files {
 			for fault, files := range fileFaults(folder.files, earlier, name) {
 				t.Run(fmt.Sprint(how, "/", filepath.Base(name), " ", fault), func(t *testing.T) {
 					t.Parallel()
-					if got, want := start(t, files, folder.writes), allowed(folder.files, name, fault); !slices.Contains(want, got) {
+					if got, want := startOutcome(t, files, folder.writes), allowedOutcomes(folder.files, name, fault); !slices.Contains(want, got) {
 						t.Errorf("the store is %s; want one of %q", got, want)
 					}
 				})
@@ -144,20 +144,20 @@ func TestNoFaultInOneFileGivesWrongData(t *testing.T) {
 	}
 }
 
-func TestTablesThatTheManifestHasLostAreTakenBack(t *testing.T) {
+func TestTablesThatTheManifestHasLostAreRecovered(t *testing.T) {
 	t.Parallel()
 	l := leadFolder(t, t.TempDir())
-	name := l.killed(t).names("store/MANIFEST-*")[0]
-	bare := len(l.killed(t)[name])
-	l.fill(t, 120)
-	files := l.killed(t)
+	name := l.imageAfterKill(t).names("store/MANIFEST-*")[0]
+	bare := len(l.imageAfterKill(t)[name])
+	l.writeMany(t, 120)
+	files := l.imageAfterKill(t)
 	for size := len(files[name]) - 1; size >= bare; size -= 41 {
-		if got := start(t, files.with(name, files[name][:size]), 120); got != whole {
+		if got := startOutcome(t, files.with(name, files[name][:size]), 120); got != complete {
 			t.Errorf("with %d of the manifest's %d bytes, the store is %s", size, len(files[name]), got)
 		}
 	}
 	table := files.names("store/*.ldb")[0]
-	if got := start(t, files.with(name, files[name][:bare]).with(table, nil), 120); got != refused {
+	if got := startOutcome(t, files.with(name, files[name][:bare]).with(table, nil), 120); got != refused {
 		t.Errorf("without %s too, the store is %s", table, got)
 	}
 }
@@ -166,12 +166,12 @@ func TestTablesThatTheManifestHasLostAreTakenBack(t *testing.T) {
 func TestOlderFilesCopiedOverAStoreLoseNoTable(t *testing.T) {
 	t.Parallel()
 	l := leadFolder(t, t.TempDir())
-	l.fill(t, 40)
-	earlier := l.killed(t)
-	l.fill(t, 120)
-	files := l.killed(t)
+	l.writeMany(t, 40)
+	earlier := l.imageAfterKill(t)
+	l.writeMany(t, 120)
+	files := l.imageAfterKill(t)
 	maps.Copy(files, earlier)
-	if got := start(t, files, 160); got != whole && got != refused {
+	if got := startOutcome(t, files, 160); got != complete && got != refused {
 		t.Errorf("the store is %s", got)
 	}
 }
@@ -179,13 +179,13 @@ func TestOlderFilesCopiedOverAStoreLoseNoTable(t *testing.T) {
 func TestStoreOpensAfterCompactingAnEmptyWriteBuffer(t *testing.T) {
 	t.Parallel()
 	l := leadFolder(t, t.TempDir())
-	l.fill(t, 50)
+	l.writeMany(t, 50)
 	if err := errors.Join(l.Compact(), l.Compact()); err != nil {
 		t.Fatal(err)
 	}
 	for _, writes := range []int{0, 1, 15, 15, 15} {
-		l.fill(t, writes)
-		if got := start(t, l.killed(t), l.acknowledged.Load()); got != whole {
+		l.writeMany(t, writes)
+		if got := startOutcome(t, l.imageAfterKill(t), l.acknowledged.Load()); got != complete {
 			t.Errorf("after %d writes the store is %s", l.acknowledged.Load(), got)
 		}
 	}
@@ -194,26 +194,26 @@ func TestStoreOpensAfterCompactingAnEmptyWriteBuffer(t *testing.T) {
 func TestLostStoreIsNotTakenForANewOne(t *testing.T) {
 	t.Parallel()
 	l := leadFolder(t, t.TempDir())
-	l.fill(t, 3)
-	files := l.stopped(t)
-	for name, left := range map[string]image{
+	l.writeMany(t, 3)
+	files := l.imageAfterClose(t)
+	for name, left := range map[string]folderImage{
 		"no folder":       {"FORMAT": files["FORMAT"]},
 		"an empty folder": {"FORMAT": files["FORMAT"], "store/LOCK": {}},
 	} {
-		if got := start(t, left, 3); got != refused {
+		if got := startOutcome(t, left, 3); got != refused {
 			t.Errorf("with %s the store is %s", name, got)
 		}
 	}
 }
 
-func TestFirstStartThatWasCutShortIsFinished(t *testing.T) {
+func TestInterruptedFirstStartIsFinished(t *testing.T) {
 	t.Parallel()
-	files := image{}
+	files := folderImage{}
 	for _, step := range [][2]string{
 		{"CREATING", ""}, {"FORMAT", "ssdbjet 1\n"}, {"store/LOCK", ""}, {"store/MANIFEST-000000", "torn"}, {"store/CURRENT.0", ""},
 	} {
 		files[step[0]] = []byte(step[1])
-		if got := start(t, files, 0); got != whole {
+		if got := startOutcome(t, files, 0); got != complete {
 			t.Errorf("cut short after %s, the store is %s", step[0], got)
 		}
 	}
@@ -222,17 +222,17 @@ func TestFirstStartThatWasCutShortIsFinished(t *testing.T) {
 func TestOlderStoreFolderOpensAsItWas(t *testing.T) {
 	t.Parallel()
 	l := leadFolder(t, t.TempDir())
-	l.fill(t, 50)
-	earlier := l.stopped(t)
+	l.writeMany(t, 50)
+	earlier := l.imageAfterClose(t)
 	l = leadFolder(t, l.dir)
-	l.fill(t, 50)
-	mixed := l.stopped(t)
-	if got := start(t, earlier, 50); got != whole {
+	l.writeMany(t, 50)
+	mixed := l.imageAfterClose(t)
+	if got := startOutcome(t, earlier, 50); got != complete {
 		t.Errorf("put back in place of the newer one, the store is %s", got)
 	}
 	// Opening this mix as the older store would delete the newer one's tables.
 	maps.Copy(mixed, earlier)
-	if got := start(t, mixed, 100); got != whole && got != refused {
+	if got := startOutcome(t, mixed, 100); got != complete && got != refused {
 		t.Errorf("put back on top of the newer one, the store is %s", got)
 	}
 }

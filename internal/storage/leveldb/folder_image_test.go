@@ -16,12 +16,12 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
-// image is the files of a data folder, by their paths in it.
-type image map[string][]byte
+// folderImage is the files of a data folder, by their paths in it.
+type folderImage map[string][]byte
 
-func readImage(t *testing.T, dir string) image {
+func readImage(t *testing.T, dir string) folderImage {
 	t.Helper()
-	files := image{}
+	files := folderImage{}
 	folder := os.DirFS(dir)
 	err := fs.WalkDir(folder, ".", func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
@@ -36,7 +36,7 @@ func readImage(t *testing.T, dir string) image {
 }
 
 // write puts the files in a new folder, and returns its path.
-func (files image) write(t *testing.T) string {
+func (files folderImage) write(t *testing.T) string {
 	t.Helper()
 	dir := t.TempDir()
 	for name, data := range files {
@@ -49,7 +49,7 @@ func (files image) write(t *testing.T) string {
 }
 
 // names returns the paths that match a pattern, in order.
-func (files image) names(pattern string) []string {
+func (files folderImage) names(pattern string) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(files)), func(name string) bool {
 		matches, _ := filepath.Match(pattern, name) // the patterns are sound
 		return !matches
@@ -57,7 +57,7 @@ func (files image) names(pattern string) []string {
 }
 
 // with returns a copy in which one file holds data, or is missing if that is nil.
-func (files image) with(name string, data []byte) image {
+func (files folderImage) with(name string, data []byte) folderImage {
 	changed := maps.Clone(files)
 	changed[name] = data
 	if data == nil {
@@ -66,51 +66,51 @@ func (files image) with(name string, data []byte) image {
 	return changed
 }
 
-// gate is a real folder whose changes a test can hold up, in order to copy it as
+// pausableStorage is a real folder whose changes a test can hold up, in order to copy it as
 // kill -9 would leave it.
-type gate struct {
+type pausableStorage struct {
 	storage.Storage
 	mu sync.RWMutex
 }
 
-func (g *gate) wrap(files storage.Storage) storage.Storage {
+func (g *pausableStorage) wrap(files storage.Storage) storage.Storage {
 	g.Storage = files
 	return g
 }
 
-func (g *gate) Create(fd storage.FileDesc) (storage.Writer, error) {
+func (g *pausableStorage) Create(fd storage.FileDesc) (storage.Writer, error) {
 	g.mu.RLock()
 	defer g.mu.RUnlock()
 	file, err := g.Storage.Create(fd)
-	return gatedFile{file, g}, err
+	return pausableFile{file, g}, err
 }
 
-func (g *gate) Remove(fd storage.FileDesc) error {
+func (g *pausableStorage) Remove(fd storage.FileDesc) error {
 	g.mu.RLock()
 	defer g.mu.RUnlock()
 	return g.Storage.Remove(fd)
 }
 
-type gatedFile struct {
+type pausableFile struct {
 	storage.Writer
-	gate *gate
+	gate *pausableStorage
 }
 
-func (f gatedFile) Write(p []byte) (int, error) {
+func (f pausableFile) Write(p []byte) (int, error) {
 	f.gate.mu.RLock()
 	defer f.gate.mu.RUnlock()
 	return f.Writer.Write(p)
 }
 
-// folderLedger is a ledger in a real folder.
-type folderLedger struct {
-	ledger
+// folderWorkload is a ledger in a real folder.
+type folderWorkload struct {
+	workload
 	dir  string
-	gate gate
+	gate pausableStorage
 }
 
-func openFolder(t *testing.T, dir string) (*folderLedger, error) {
-	l := &folderLedger{dir: dir}
+func openFolder(t *testing.T, dir string) (*folderWorkload, error) {
+	l := &folderWorkload{dir: dir}
 	options := leveldb.Options{WrapFiles: l.gate.wrap, WriteBuffer: 64 << 10, CacheSize: 4 << 10, MaxOpenFiles: 1}
 	e, err := engine.Open(dir, engine.Options{Store: options})
 	if err != nil {
@@ -121,7 +121,7 @@ func openFolder(t *testing.T, dir string) (*folderLedger, error) {
 	return l, nil
 }
 
-func leadFolder(t *testing.T, dir string) *folderLedger {
+func leadFolder(t *testing.T, dir string) *folderWorkload {
 	t.Helper()
 	l, err := openFolder(t, dir)
 	if err == nil {
@@ -133,16 +133,16 @@ func leadFolder(t *testing.T, dir string) *folderLedger {
 	return l
 }
 
-// killed returns what kill -9 would leave at this moment.
-func (l *folderLedger) killed(t *testing.T) image {
+// imageAfterKill returns what kill -9 would leave at this moment.
+func (l *folderWorkload) imageAfterKill(t *testing.T) folderImage {
 	t.Helper()
 	l.gate.mu.Lock()
 	defer l.gate.mu.Unlock()
 	return readImage(t, l.dir)
 }
 
-// stopped closes the store, and returns what that leaves.
-func (l *folderLedger) stopped(t *testing.T) image {
+// imageAfterClose closes the store, and returns what that leaves.
+func (l *folderWorkload) imageAfterClose(t *testing.T) folderImage {
 	t.Helper()
 	if err := l.Close(); err != nil {
 		t.Fatal(err)

@@ -14,7 +14,7 @@ import (
 const batchHeader = 12
 
 // errNoStore says that a folder holds nothing of a store.
-var errNoStore = broken("its files are gone")
+var errNoStore = corruptf("its files are gone")
 
 // inspection is the one unbroken state that a store's files were found to hold.
 //
@@ -100,9 +100,9 @@ func (i *inspection) findManifest(files storage.Storage) (err error) {
 	case len(data) == 0:
 		return errNoStore
 	case len(manifests) == 0:
-		return broken("its manifest is missing")
+		return corruptf("its manifest is missing")
 	case len(manifests) > 1:
-		return broken("CURRENT names none of its %d manifests", len(manifests))
+		return corruptf("CURRENT names none of its %d manifests", len(manifests))
 	}
 	i.manifestFile = manifests[0]
 	i.lostCurrent = true
@@ -135,7 +135,7 @@ func (i *inspection) checkNoLaterManifest(files storage.Storage) error {
 	manifests, err := files.List(storage.TypeManifest)
 	for _, later := range manifests {
 		if later.Num > i.manifestFile.Num {
-			return broken("CURRENT names %v, but %v and its journals are newer, as if older files had been copied over them", i.manifestFile, later)
+			return corruptf("CURRENT names %v, but %v and its journals are newer, as if older files had been copied over them", i.manifestFile, later)
 		}
 	}
 	return err
@@ -154,7 +154,7 @@ func (i *inspection) join(unlisted []unlistedTable) error {
 	// Only the first record of a store that is being made names no journal.
 	if len(i.journals) == 0 && m.Journal != 0 {
 		named := storage.FileDesc{Type: storage.TypeJournal, Num: m.Journal}
-		return broken("the journal %v, which holds its latest writes, is missing", named)
+		return corruptf("the journal %v, which holds its latest writes, is missing", named)
 	}
 	writes := chain{next: m.Sequence + 1, orOneLess: true}
 	slices.SortFunc(unlisted, func(a, b unlistedTable) int {
@@ -174,12 +174,12 @@ func (i *inspection) join(unlisted []unlistedTable) error {
 		journal := &i.journals[n]
 		// A crash can take the end of a journal, but leaves no gap before the first.
 		if !writes.follow(journal) && n == 0 {
-			return broken("the journal %v does not go on from where %v ends, so writes between them are lost", journal.file, i.manifestFile)
+			return corruptf("the journal %v does not go on from where %v ends, so writes between them are lost", journal.file, i.manifestFile)
 		}
 	}
 	for _, table := range unlisted {
 		if table.newest >= writes.next {
-			return broken("%v has lost its record of the table %v", i.manifestFile, tableFile(table.Table))
+			return corruptf("%v has lost its record of the table %v", i.manifestFile, tableFile(table.Table))
 		}
 	}
 	return nil

@@ -8,10 +8,10 @@ import (
 	"github.com/syndtr/goleveldb/leveldb/storage"
 )
 
-// durable makes the sync of a journal cover every write before it. goleveldb
+// journalSyncer makes the sync of a journal cover every write before it. goleveldb
 // syncs neither the journal that it leaves nor the new one's name, and a batch
 // is of no use after a power cut if the one before it is lost.
-type durable struct {
+type journalSyncer struct {
 	storage.Storage
 	folder string
 
@@ -21,7 +21,7 @@ type durable struct {
 
 type journalFile struct {
 	storage.Writer
-	disk *durable
+	disk *journalSyncer
 	fd   storage.FileDesc
 	// before stays open until it is synced, or removed because a table has its
 	// batches.
@@ -29,7 +29,7 @@ type journalFile struct {
 	named  bool
 }
 
-func (d *durable) Create(fd storage.FileDesc) (storage.Writer, error) {
+func (d *journalSyncer) Create(fd storage.FileDesc) (storage.Writer, error) {
 	file, err := d.Storage.Create(fd)
 	if err != nil || fd.Type != storage.TypeJournal {
 		return file, err
@@ -40,7 +40,7 @@ func (d *durable) Create(fd storage.FileDesc) (storage.Writer, error) {
 	return d.last, nil
 }
 
-func (d *durable) Remove(fd storage.FileDesc) error {
+func (d *journalSyncer) Remove(fd storage.FileDesc) error {
 	if fd.Type == storage.TypeJournal {
 		d.mu.Lock()
 		if j := d.last; j != nil && j.before != nil && j.before.fd == fd {

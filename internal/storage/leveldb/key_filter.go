@@ -12,33 +12,33 @@ import (
 
 const (
 	censusWords = 1 << 20 // 8 MiB
-	// censusKeys is how many keys the filter takes before about one in twenty
+	// keyFilterMaxKeys is how many keys the filter takes before about one in twenty
 	// others passes it too.
-	censusKeys = 8 << 20
+	keyFilterMaxKeys = 8 << 20
 	// censusBytes is the largest store that is read through to fill the filter.
 	censusBytes = 1 << 30
 )
 
-// census is a Bloom filter of all the keys that the store has had since it was
+// keyFilter is a Bloom filter of all the keys that the store has had since it was
 // opened. LevelDB asks one filter for each table, after a search of the write
 // buffer; this one answers with a single load.
-type census struct {
+type keyFilter struct {
 	words []atomic.Uint64
 	added atomic.Int64
-	// whole says that the keys from before the store was opened are in.
-	whole atomic.Bool
+	// complete says that the keys from before the store was opened are in.
+	complete atomic.Bool
 }
 
-func newCensus() *census { return &census{words: make([]atomic.Uint64, censusWords)} }
+func newKeyFilter() *keyFilter { return &keyFilter{words: make([]atomic.Uint64, censusWords)} }
 
-func (c *census) place(sum uint64) (word *atomic.Uint64, bits uint64) {
+func (c *keyFilter) place(sum uint64) (word *atomic.Uint64, bits uint64) {
 	return &c.words[sum%censusWords], 1<<(sum>>58) | 1<<(sum>>52&63) | 1<<(sum>>46&63) | 1<<(sum>>40&63)
 }
 
-func (c *census) full() bool { return c.added.Load() > censusKeys }
+func (c *keyFilter) full() bool { return c.added.Load() > keyFilterMaxKeys }
 
 // add must return before the keys are written. It overwrites their hashes.
-func (c *census) add(hashes ...uint64) {
+func (c *keyFilter) add(hashes ...uint64) {
 	if c.full() {
 		return
 	}
@@ -51,25 +51,25 @@ func (c *census) add(hashes ...uint64) {
 	c.added.Add(int64(len(hashes)))
 }
 
-func (c *census) passes(hash uint64) bool {
+func (c *keyFilter) passes(hash uint64) bool {
 	word, bits := c.place(hash)
 	return word.Load()&bits == bits
 }
 
-// lacks reports whether the store surely does not have the key.
-func (c *census) lacks(hash uint64) bool {
-	return c.whole.Load() && !c.full() && !c.passes(hash)
+// excludes reports whether the store surely does not have the key.
+func (c *keyFilter) excludes(hash uint64) bool {
+	return c.complete.Load() && !c.full() && !c.passes(hash)
 }
 
 // take adds the stored keys that begin with one of firsts, unless they are too
 // many, cannot be read, or stop is set.
-func (c *census) take(db *goleveldb.DB, firsts string, stop *atomic.Bool) error {
+func (c *keyFilter) take(db *goleveldb.DB, firsts string, stop *atomic.Bool) error {
 	var ranges []util.Range
 	for _, first := range []byte(firsts) {
 		ranges = append(ranges, *util.BytesPrefix([]byte{first}))
 	}
 	if sizes, err := db.SizeOf(ranges); err != nil || sizes.Sum() > censusBytes {
-		c.added.Store(censusKeys + 1)
+		c.added.Store(keyFilterMaxKeys + 1)
 		return err
 	}
 	for _, r := range ranges {
@@ -83,6 +83,6 @@ func (c *census) take(db *goleveldb.DB, firsts string, stop *atomic.Bool) error 
 			return err
 		}
 	}
-	c.whole.Store(true)
+	c.complete.Store(true)
 	return nil
 }

@@ -36,12 +36,12 @@ func readManifest(files storage.Storage, fd storage.FileDesc) (*manifest, error)
 	case err != nil:
 		return nil, err
 	case len(records) == 0 || damage == damagedInside:
-		return nil, broken("%v is cut or overwritten", fd)
+		return nil, corruptf("%v is cut or overwritten", fd)
 	}
 	m := &manifest{}
 	for _, record := range records {
 		if err := m.apply(record); err != nil {
-			return nil, broken("in %v, %w", fd, err)
+			return nil, corruptf("in %v, %w", fd, err)
 		}
 	}
 	return m, nil

@@ -8,42 +8,42 @@ import (
 	"github.com/syndtr/goleveldb/leveldb/opt"
 )
 
-// shortcuts spare a Get the search through LevelDB, which is most of the cost of
+// readCache spare a Get the search through LevelDB, which is most of the cost of
 // a read, and of a write that needs the old row.
-type shortcuts struct {
+type readCache struct {
 	covered [256]bool // by a key's first byte
-	census  *census
-	recent  *recent
+	keys    *keyFilter
+	values  *valueCache
 	hashes  []uint64 // of the keys that Write is about to put
-	// turn rises before and after each write. While it is odd, LevelDB may have a
+	// writeSeqlock rises before and after each write. While it is odd, LevelDB may have a
 	// write that recent lacks. A failed write leaves it so.
-	turn atomic.Uint64
+	writeSeqlock atomic.Uint64
 }
 
-func newShortcuts(o Options) *shortcuts {
-	s := &shortcuts{census: newCensus(), recent: newRecent(max(o.recentSize(), leastRecent))}
+func newShortcuts(o Options) *readCache {
+	s := &readCache{keys: newKeyFilter(), values: newValueCache(max(o.recentSize(), minValueCacheSize))}
 	for _, first := range []byte(o.PointReadPrefixes) {
 		s.covered[first] = true
 	}
 	return s
 }
 
-func (s *shortcuts) covers(key []byte) bool { return len(key) > 0 && s.covered[key[0]] }
+func (s *readCache) covers(key []byte) bool { return len(key) > 0 && s.covered[key[0]] }
 
 // Get returns the latest value of a key, or goleveldb.ErrNotFound.
 func (h *Handle) Get(key []byte, o *opt.ReadOptions) ([]byte, error) {
-	s := h.shortcuts
+	s := h.cache
 	if !s.covers(key) {
 		return h.db.Get(key, o)
 	}
 	hash := xxhash.Sum64(key)
-	turn := s.turn.Load()
-	if s.census.lacks(hash) {
+	turn := s.writeSeqlock.Load()
+	if s.keys.excludes(hash) {
 		return nil, goleveldb.ErrNotFound
 	} else if turn%2 == 1 {
 		return h.db.Get(key, o)
 	}
-	shard := s.recent.lock(hash)
+	shard := s.values.lock(hash)
 	value, ok := shard.get(hash, key)
 	shard.Unlock()
 	if ok {
@@ -55,7 +55,7 @@ func (h *Handle) Get(key []byte, o *opt.ReadOptions) ([]byte, error) {
 	}
 	// A write that begins after this look comes to the shard later, and wins.
 	shard.Lock()
-	if s.turn.Load() == turn {
+	if s.writeSeqlock.Load() == turn {
 		shard.put(hash, key, value)
 	}
 	shard.Unlock()
@@ -66,18 +66,18 @@ func (h *Handle) Get(key []byte, o *opt.ReadOptions) ([]byte, error) {
 // Get has to be asked. A known key without a value does not exist. Values are
 // at most a few KiB.
 func (h *Handle) Cached(key []byte) (value []byte, exists, known bool) {
-	s := h.shortcuts
+	s := h.cache
 	if !s.covers(key) {
 		return nil, false, false
 	}
 	hash := xxhash.Sum64(key)
-	turn := s.turn.Load()
-	if s.census.lacks(hash) {
+	turn := s.writeSeqlock.Load()
+	if s.keys.excludes(hash) {
 		return nil, false, true
 	} else if turn%2 == 1 {
 		return nil, false, false
 	}
-	shard := s.recent.lock(hash)
+	shard := s.values.lock(hash)
 	value, exists = shard.get(hash, key)
 	shard.Unlock()
 	return value, exists, exists
@@ -96,11 +96,11 @@ func (h *Handle) Write(batch *goleveldb.Batch, o WriteOptions) error {
 	if h.unwritable != nil {
 		return h.unwritable
 	}
-	s := h.shortcuts
+	s := h.cache
 	s.hashes = s.hashes[:0]
 	_ = batch.Replay(counting{s}) // it never fails
-	s.census.add(s.hashes...)
-	unsure := s.turn.Or(1)%2 == 1
+	s.keys.add(s.hashes...)
+	unsure := s.writeSeqlock.Or(1)%2 == 1
 	h.store.stalls.begin()
 	err := h.db.Write(batch, &opt.WriteOptions{Sync: o.Sync})
 	h.store.stalls.end(h.db)
@@ -108,15 +108,15 @@ func (h *Handle) Write(batch *goleveldb.Batch, o WriteOptions) error {
 		return h.store.RecordDamage(err)
 	}
 	if o.Bulk || unsure {
-		s.recent.clear()
+		s.values.clear()
 	} else {
 		_ = batch.Replay(remembering{s})
 	}
-	s.turn.Add(1)
+	s.writeSeqlock.Add(1)
 	return nil
 }
 
-type counting struct{ *shortcuts }
+type counting struct{ *readCache }
 
 func (c counting) Put(key, _ []byte) {
 	if c.covers(key) {
@@ -126,12 +126,12 @@ func (c counting) Put(key, _ []byte) {
 
 func (counting) Delete([]byte) {}
 
-type remembering struct{ *shortcuts }
+type remembering struct{ *readCache }
 
 func (r remembering) Put(key, value []byte) {
 	if r.covers(key) {
 		hash := xxhash.Sum64(key)
-		shard := r.recent.lock(hash)
+		shard := r.values.lock(hash)
 		shard.put(hash, key, value)
 		shard.Unlock()
 	}
@@ -140,7 +140,7 @@ func (r remembering) Put(key, value []byte) {
 func (r remembering) Delete(key []byte) {
 	if r.covers(key) {
 		hash := xxhash.Sum64(key)
-		shard := r.recent.lock(hash)
+		shard := r.values.lock(hash)
 		shard.delete(hash, key)
 		shard.Unlock()
 	}

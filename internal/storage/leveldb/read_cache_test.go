@@ -24,9 +24,9 @@ func openSmall(t *testing.T, dir string) (*DB, *Handle) {
 }
 
 // Few hashes, and values up to beyond the largest, make slots and the ring turn over.
-func TestRecentNeverGivesAnOlderValue(t *testing.T) {
+func TestValueCacheNeverReturnsAnOlderValue(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 1))
-	r := newRecent(leastRecent)
+	r := newValueCache(minValueCacheSize)
 	model := map[int][]byte{}
 	hits := 0
 	for step := range 100_000 {
@@ -36,7 +36,7 @@ func TestRecentNeverGivesAnOlderValue(t *testing.T) {
 		s := r.lock(hash)
 		switch pick := rng.IntN(10); {
 		case pick < 4:
-			size := []int{0, 8, 8, rng.IntN(300), rng.IntN(maxRecent + 500)}[rng.IntN(5)]
+			size := []int{0, 8, 8, rng.IntN(300), rng.IntN(maxCachedEntry + 500)}[rng.IntN(5)]
 			model[n] = bytes.Repeat(fmt.Append(nil, step), size)[:size]
 			s.put(hash, key, model[n])
 		case pick < 5:
@@ -68,14 +68,14 @@ func TestGetAgreesWithLevelDB(t *testing.T) {
 		db, h := openSmall(t, dir)
 		for step := range 400 {
 			if step == 200 {
-				h.counting.Wait()
-				if !h.shortcuts.census.whole.Load() {
+				h.filling.Wait()
+				if !h.cache.keys.complete.Load() {
 					t.Fatal("the census has not ended")
 				}
 			}
 			batch := new(goleveldb.Batch)
 			for range 4 {
-				batch.Put(key(), bytes.Repeat([]byte{byte(step)}, []int{0, 5, 2 * maxRecent}[rng.IntN(3)]))
+				batch.Put(key(), bytes.Repeat([]byte{byte(step)}, []int{0, 5, 2 * maxCachedEntry}[rng.IntN(3)]))
 				batch.Delete(key())
 			}
 			if err := h.Write(batch, WriteOptions{Bulk: step%100 == 50}); err != nil {
@@ -124,15 +124,15 @@ func TestGetIsNeverBehindLevelDB(t *testing.T) {
 	readers.Wait()
 }
 
-func TestAFullCensusVouchesForNothing(t *testing.T) {
-	c := newCensus()
-	c.whole.Store(true)
-	if !c.lacks(7) {
+func TestAFullKeyFilterExcludesNoKey(t *testing.T) {
+	c := newKeyFilter()
+	c.complete.Store(true)
+	if !c.excludes(7) {
 		t.Fatal("an empty census holds a key")
 	}
-	c.added.Store(censusKeys + 1)
+	c.added.Store(keyFilterMaxKeys + 1)
 	c.add(7)
-	if c.lacks(7) {
+	if c.excludes(7) {
 		t.Error("a key that was added is missing")
 	}
 }

@@ -37,13 +37,13 @@ func checkTable(files storage.Storage, want ldbfile.Table) error {
 	got, err := readTable(files, tableFile(want), func(iterator.Iterator) {})
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return broken("the table %v is missing, or the manifest has lost the record that replaced it", tableFile(want))
+		return corruptf("the table %v is missing, or the manifest has lost the record that replaced it", tableFile(want))
 	case IsDamage(err):
-		return broken("the table %v is cut or overwritten: %w", tableFile(want), err)
+		return corruptf("the table %v is cut or overwritten: %w", tableFile(want), err)
 	case err != nil:
 		return err
 	case got.Size != want.Size || !bytes.Equal(got.First, want.First) || !bytes.Equal(got.Last, want.Last):
-		return broken("%v is another table than the manifest describes", tableFile(want))
+		return corruptf("%v is another table than the manifest describes", tableFile(want))
 	}
 	return nil
 }
@@ -61,7 +61,7 @@ func readTable(files storage.Storage, fd storage.FileDesc, walk func(iterator.It
 		return entry, err
 	}
 	if err := ldbfile.CheckFooter(file, entry.Size); errors.Is(err, codec.ErrDamaged) {
-		return entry, broken("%w", err)
+		return entry, corruptf("%w", err)
 	} else if err != nil {
 		return entry, err
 	}

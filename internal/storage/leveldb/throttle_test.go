@@ -14,27 +14,27 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
-func (d *fakeDisk) written() int {
+func (d *fakeDisk) tableBytesWritten() int {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.tableBytes
 }
 
-func TestCompactionSpeedIsKept(t *testing.T) {
+func TestCompactionSpeedIsLimited(t *testing.T) {
 	t.Parallel()
 	const speed = 1 << 20
 	disk := newFakeDisk()
-	l := openLedger(t, disk, engine.Options{Store: leveldb.Options{WriteBuffer: 4 << 20}})
-	l.fill(t, 800)
+	l := openWorkload(t, disk, engine.Options{Store: leveldb.Options{WriteBuffer: 4 << 20}})
+	l.writeMany(t, 800)
 	l.Close()
 	// Opening has turned the journal into a table, so all that follows is compaction.
-	l = openLedger(t, disk, engine.Options{Store: leveldb.Options{WriteBuffer: 4 << 20, CompactionSpeed: speed}})
-	before := disk.written()
+	l = openWorkload(t, disk, engine.Options{Store: leveldb.Options{WriteBuffer: 4 << 20, CompactionSpeed: speed}})
+	before := disk.tableBytesWritten()
 	began := time.Now()
 	if err := l.Compact(); err != nil {
 		t.Fatal(err)
 	}
-	bytes := disk.written() - before
+	bytes := disk.tableBytesWritten() - before
 	took := time.Since(began)
 	if bytes < speed || float64(bytes)/took.Seconds() > speed*1.1 {
 		t.Errorf("compaction wrote %d bytes in %v", bytes, took)
@@ -42,10 +42,10 @@ func TestCompactionSpeedIsKept(t *testing.T) {
 }
 
 // At 100 bytes a second, these writes would wait for hours.
-func TestCompactionSpeedGivesWayToWrites(t *testing.T) {
+func TestCompactionLimitIsLiftedWhenWritesWouldStall(t *testing.T) {
 	t.Parallel()
-	l := openLedger(t, newFakeDisk(), engine.Options{Store: leveldb.Options{CompactionSpeed: 100}})
-	l.fill(t, 1200)
+	l := openWorkload(t, newFakeDisk(), engine.Options{Store: leveldb.Options{CompactionSpeed: 100}})
+	l.writeMany(t, 1200)
 	if err := errors.Join(l.check(1200), l.Close()); err != nil {
 		t.Fatal(err)
 	}
@@ -97,8 +97,8 @@ func TestReadsNeverWaitForTheDiskToTakeAWrite(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		l := &ledger{Engine: e}
-		l.fill(t, 100)
+		l := &workload{Engine: e}
+		l.writeMany(t, 100)
 		disk.gate.Lock()
 		done := make(chan error)
 		go func() { done <- errors.Join(l.write(), l.Compact()) }()

@@ -32,8 +32,8 @@ func TestStoreStartsOnADiskThatTakesNoWrites(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			disk := newFakeDisk()
-			l := openLedger(t, disk, engine.Options{})
-			l.fill(t, 100)
+			l := openWorkload(t, disk, engine.Options{})
+			l.writeMany(t, 100)
 			if err := l.Close(); err != nil {
 				t.Fatal(err)
 			}
@@ -49,7 +49,7 @@ func TestStoreStartsOnADiskThatTakesNoWrites(t *testing.T) {
 			}
 			defer e.Close()
 			before := l.State()
-			l = &ledger{Engine: e}
+			l = &workload{Engine: e}
 			if err := l.check(100); err != nil || e.State().Position != before.Position {
 				t.Fatalf("at %v: %v", e.State().Position, err)
 			}
@@ -71,7 +71,7 @@ func TestStoreStartsOnADiskThatTakesNoWrites(t *testing.T) {
 func TestTooManyOpenFilesAreNotBlamedOnTheDisk(t *testing.T) {
 	t.Parallel()
 	disk := newFakeDisk()
-	l := openLedger(t, disk, engine.Options{})
+	l := openWorkload(t, disk, engine.Options{})
 	disk.setFault(func(op string, _ storage.FileDesc) error {
 		return map[string]error{"create": syscall.EMFILE, "open": syscall.EMFILE}[op]
 	})

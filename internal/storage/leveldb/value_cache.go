@@ -8,10 +8,10 @@ import (
 
 const (
 	recentShards = 256
-	// maxRecent bounds a key and its value in recent.
-	maxRecent = 4 << 10
-	// leastRecent is the smallest size at which each shard holds a few such.
-	leastRecent = 4 * recentShards * maxRecent
+	// maxCachedEntry bounds a key and its value in recent.
+	maxCachedEntry = 4 << 10
+	// minValueCacheSize is the smallest size at which each shard holds a few such.
+	minValueCacheSize = 4 * recentShards * maxCachedEntry
 
 	// A slot is 16 bits of a key's hash, and 48 that say where its entry begins.
 	tagMask     = 0xffff << 48
@@ -19,10 +19,10 @@ const (
 	entryHead   = 4
 )
 
-// recent holds the values last written or read, and drops the oldest. It has no
+// valueCache holds the values last written or read, and drops the oldest. It has no
 // pointer or map entry for a value, so it costs the garbage collector nothing,
 // and the one writer about one cache miss.
-type recent struct{ shards [recentShards]shard }
+type valueCache struct{ shards [recentShards]shard }
 
 // shard is a ring of entries: the two lengths, the key, the value.
 type shard struct {
@@ -35,8 +35,8 @@ type shard struct {
 	written uint64
 }
 
-func newRecent(size int) *recent {
-	r := new(recent)
+func newValueCache(size int) *valueCache {
+	r := new(valueCache)
 	for i := range r.shards {
 		r.shards[i].size = uint64(size / recentShards / 8 * 7) // the rest is for buckets
 	}
@@ -44,13 +44,13 @@ func newRecent(size int) *recent {
 }
 
 // lock returns the shard of a key's hash, locked.
-func (r *recent) lock(hash uint64) *shard {
+func (r *valueCache) lock(hash uint64) *shard {
 	s := &r.shards[hash%recentShards]
 	s.Lock()
 	return s
 }
 
-func (r *recent) clear() {
+func (r *valueCache) clear() {
 	for i := range r.shards {
 		s := &r.shards[i]
 		s.Lock()
@@ -96,7 +96,7 @@ func (s *shard) delete(hash uint64, key []byte) {
 }
 
 func (s *shard) put(hash uint64, key, value []byte) {
-	if len(key)+len(value) > maxRecent {
+	if len(key)+len(value) > maxCachedEntry {
 		s.delete(hash, key)
 		return
 	}

@@ -13,9 +13,9 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
-// ledger writes so that the store's whole contents follow from one number: write
+// workload writes so that the store's whole contents follow from one number: write
 // n sets "count" to n, and the key n to a value made from n.
-type ledger struct {
+type workload struct {
 	*engine.Engine
 	acknowledged atomic.Int64
 }
@@ -30,7 +30,7 @@ func entry(n int64) []byte {
 	return value
 }
 
-func openLedger(t *testing.T, disk *fakeDisk, o engine.Options) *ledger {
+func openWorkload(t *testing.T, disk *fakeDisk, o engine.Options) *workload {
 	t.Helper()
 	o.Store.WrapFiles, o.Store.WriteBuffer, o.Store.CacheSize = disk.wrap, max(o.Store.WriteBuffer, 64<<10), 4<<10
 	e, err := engine.Open(t.TempDir(), o)
@@ -41,10 +41,10 @@ func openLedger(t *testing.T, disk *fakeDisk, o engine.Options) *ledger {
 	if _, err := e.Lead(engine.LeadOptions{}); err != nil {
 		t.Fatal(err)
 	}
-	return &ledger{Engine: e}
+	return &workload{Engine: e}
 }
 
-func (l *ledger) write() error {
+func (l *workload) write() error {
 	var n int64
 	_, err := l.Write(func(tx *engine.Tx) (err error) {
 		n, err = tx.Incr(countKey, 1)
@@ -57,7 +57,7 @@ func (l *ledger) write() error {
 	return err
 }
 
-func (l *ledger) fill(t *testing.T, writes int) {
+func (l *workload) writeMany(t *testing.T, writes int) {
 	t.Helper()
 	for range writes {
 		if err := l.write(); err != nil {
@@ -66,8 +66,8 @@ func (l *ledger) fill(t *testing.T, writes int) {
 	}
 }
 
-// audit returns the number of writes in a view, or how it differs from them.
-func audit(v *engine.View) (count int64, err error) {
+// checkView returns the number of writes in a view, or how it differs from them.
+func checkView(v *engine.View) (count int64, err error) {
 	text, _ := v.Value(countKey)
 	count, _ = strconv.ParseInt(string(text), 10, 64) // 0 if there is none
 	var rows int64
@@ -86,9 +86,9 @@ func audit(v *engine.View) (count int64, err error) {
 }
 
 // check fails unless the store is as it was after some write, not before atLeast.
-func (l *ledger) check(atLeast int64) error {
+func (l *workload) check(atLeast int64) error {
 	return l.Read(func(v *engine.View) error {
-		count, err := audit(v)
+		count, err := checkView(v)
 		if err == nil && count < atLeast {
 			err = fmt.Errorf("the store has %d writes, but %d were acknowledged", count, atLeast)
 		}
@@ -97,7 +97,7 @@ func (l *ledger) check(atLeast int64) error {
 }
 
 // checkOutbox fails unless the outbox runs unbroken to the store's position.
-func (l *ledger) checkOutbox() error {
+func (l *workload) checkOutbox() error {
 	for s := l.State(); s.Oldest != s.Position; {
 		records, err := l.ReadLog(s.Oldest, 1<<20)
 		if err != nil {
@@ -112,7 +112,7 @@ func (l *ledger) checkOutbox() error {
 	return nil
 }
 
-func (l *ledger) awaitRecovery(t *testing.T) {
+func (l *workload) awaitRecovery(t *testing.T) {
 	t.Helper()
 	testkit.Eventually(t, func() string {
 		err := l.write()
