@@ -28,7 +28,7 @@ import (
 const stateVersion = "1"
 
 var (
-	//go:embed books.lua
+	//go:embed metadata.lua
 	booksSource string
 	//go:embed apply.lua
 	applySource string

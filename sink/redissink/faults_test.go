@@ -266,7 +266,7 @@ func TestMissingRightsAreNamed(t *testing.T) {
 }
 
 func TestDocumentedRightsAreEnough(t *testing.T) {
-	manual, err := os.ReadFile(filepath.Join("..", "..", "docs", "events.md"))
+	manual, err := os.ReadFile(filepath.Join("..", "..", "docs", "reference", "events.md"))
 	if err != nil {
 		t.Fatal(err)
 	}
