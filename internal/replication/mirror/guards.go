@@ -19,10 +19,10 @@ func checkPeer(b binlog.Batch, self binlog.NodeID) error {
 	return nil
 }
 
-// checkAge stops a link that has been apart for so long that one side may have
+// checkTimeApart stops a link that has been apart for so long that one side may have
 // purged the tombstones of rows that the other still has. Delays add up along a
 // chain of mirrors, so each link may use only a quarter of the grace.
-func checkAge(caughtUp int64, now time.Time, grace time.Duration) error {
+func checkTimeApart(caughtUp int64, now time.Time, grace time.Duration) error {
 	if apart := now.Sub(time.UnixMilli(caughtUp)); caughtUp != 0 && apart > grace/4 {
 		return fmt.Errorf("this link was last caught up at %s, over a quarter of --tombstone-grace ago, so deleted rows could come back: run `resync --replace` on the master that was away and then `resync --merge` on its peers, or `resync --merge` on both to accept that",
 			time.UnixMilli(caughtUp).UTC().Format(time.RFC3339))
@@ -50,10 +50,10 @@ func checkClock(b binlog.Batch, now time.Time, maxSkew time.Duration) error {
 	return nil
 }
 
-// checkRevival is for the rows of a peer that has gone back in time, as after a
+// checkResurrection is for the rows of a peer that has gone back in time, as after a
 // restore. Its link may be fresh, and yet a row that has left no trace here, and
 // is older than any tombstone, is most likely one that was deleted since.
-func checkRevival(here, there binlog.Row, now time.Time, grace time.Duration) error {
+func checkResurrection(here, there binlog.Row, now time.Time, grace time.Duration) error {
 	unknown := here.Equal(binlog.Row{Key: here.Key, Deleted: true})
 	if unknown && there.Exists() && there.Newest() < now.Add(-grace).UnixNano() {
 		return errors.New("the peer has gone back in time, and holds rows older than --tombstone-grace that this node lacks, so deleted rows could come back: run `resync --replace` on that peer, or `resync --merge` here to accept that")

@@ -40,47 +40,47 @@ type Inheritance struct {
 	Since int64 `json:"since,omitempty"`
 }
 
-const inheritanceNote = engine.NodeMetaPrefix + "mirror/inherited"
+const inheritanceMetaName = engine.NodeMetaPrefix + "mirror/inherited"
 
 // ReadInheritance returns the stored Inheritance, and false if there is none.
 func ReadInheritance(v *engine.View) (in Inheritance, found bool, err error) {
-	note := v.LocalMeta(inheritanceNote)
+	note := v.LocalMeta(inheritanceMetaName)
 	if note == nil {
 		return in, false, nil
 	}
-	if json.Unmarshal(note, &in) != nil || in.Version != noteVersion {
-		return in, false, fmt.Errorf("the note %q is in an unknown format: %w", inheritanceNote, codec.ErrVersion)
+	if json.Unmarshal(note, &in) != nil || in.Version != metaVersion {
+		return in, false, fmt.Errorf("the note %q is in an unknown format: %w", inheritanceMetaName, codec.ErrVersion)
 	}
 	return in, true, nil
 }
 
 func (in Inheritance) save(tx *engine.Tx) {
-	in.Version = noteVersion
+	in.Version = metaVersion
 	in.Dataset = tx.State().Dataset
 	note, _ := json.Marshal(in) // it always encodes
-	tx.SetLocalMeta(inheritanceNote, note)
+	tx.SetLocalMeta(inheritanceMetaName, note)
 }
 
 // Inherit stores a master's links on its replica, which must hold all that the
 // master had when it described them.
 func Inherit(tx *engine.Tx, peers []Peer) {
-	forgetLinks(tx)
+	deleteLinkProgress(tx)
 	var in Inheritance
 	for _, peer := range peers {
 		in.Feeds = append(in.Feeds, peer.Feed)
 		if peer.Dataset != 0 {
-			tx.SetLocalMeta(peerNote(peer.Dataset), binary.BigEndian.AppendUint64(nil, uint64(peer.CaughtUp.UnixMilli())))
+			tx.SetLocalMeta(peerMetaName(peer.Dataset), binary.BigEndian.AppendUint64(nil, uint64(peer.CaughtUp.UnixMilli())))
 		}
 	}
 	in.save(tx)
 }
 
-// forgetLinks removes the places that the store reached when it was a master itself.
+// deleteLinkProgress removes the places that the store reached when it was a master itself.
 // With the fresh times of its present master, they would pass the guard against old data.
-func forgetLinks(tx *engine.Tx) {
+func deleteLinkProgress(tx *engine.Tx) {
 	var names []string
 	tx.ScanLocalMeta(func(name, _ []byte) {
-		if strings.HasPrefix(string(name), linkNote("")) {
+		if strings.HasPrefix(string(name), linkMetaName("")) {
 			names = append(names, string(name))
 		}
 	})
@@ -102,7 +102,7 @@ func InheritUnknown(tx *engine.Tx) {
 
 // ForgetInheritance is for a master that has links of its own, or wants none.
 func ForgetInheritance(tx *engine.Tx) {
-	if tx.LocalMeta(inheritanceNote) != nil {
-		tx.SetLocalMeta(inheritanceNote, nil)
+	if tx.LocalMeta(inheritanceMetaName) != nil {
+		tx.SetLocalMeta(inheritanceMetaName, nil)
 	}
 }

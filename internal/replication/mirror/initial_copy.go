@@ -11,11 +11,11 @@ import (
 // opens while another link is filling the store is filling it too: the other
 // link's peer may itself have been wiped.
 
-// fillingNote is present while the link with this name is filling the store.
-func fillingNote(name string) string { return engine.NodeMetaPrefix + "mirror/filling/" + name }
+// initialCopyMetaName is present while the link with this name is filling the store.
+func initialCopyMetaName(name string) string { return engine.NodeMetaPrefix + "mirror/filling/" + name }
 
 // InInitialCopy reports whether this link's COPY found the store empty, and has not ended.
-func (l *Link) InInitialCopy() bool { return l.filling.Load() }
+func (l *Link) InInitialCopy() bool { return l.inInitialCopy.Load() }
 
 // HasMerged reports whether the link has merged anything of its peer.
 func (l *Link) HasMerged() bool { return l.Peer().Dataset != 0 }
@@ -30,36 +30,36 @@ func IsEmpty(v *engine.View) bool {
 	return empty
 }
 
-// noteFilling is called before a batch is merged. It stores and returns whether
+// updateInitialCopy is called before a batch is merged. It stores and returns whether
 // the link is filling the store after that batch.
-func (l *Link) noteFilling(tx *engine.Tx, b binlog.Batch) bool {
-	was := tx.LocalMeta(fillingNote(l.name)) != nil
+func (l *Link) updateInitialCopy(tx *engine.Tx, b binlog.Batch) bool {
+	was := tx.LocalMeta(initialCopyMetaName(l.name)) != nil
 	filling := was
 	switch {
 	case b.Checkpoint.Complete():
 		filling = false
 	case b.Reset:
-		filling = l.anyFilling(&tx.View) || IsEmpty(&tx.View) || mayBeHalfFilled(&tx.View)
+		filling = l.anyLinkInInitialCopy(&tx.View) || IsEmpty(&tx.View) || mayHoldPartialData(&tx.View)
 	}
 	switch {
 	case filling && !was:
-		tx.SetLocalMeta(fillingNote(l.name), []byte{noteVersion})
+		tx.SetLocalMeta(initialCopyMetaName(l.name), []byte{metaVersion})
 	case was && !filling:
-		tx.SetLocalMeta(fillingNote(l.name), nil)
+		tx.SetLocalMeta(initialCopyMetaName(l.name), nil)
 	}
 	return filling
 }
 
-// mayBeHalfFilled reports whether the store is a promoted replica that never learnt
+// mayHoldPartialData reports whether the store is a promoted replica that never learnt
 // its master's links. It learns them only in SYNC, so that master may have been filling.
-func mayBeHalfFilled(v *engine.View) bool {
+func mayHoldPartialData(v *engine.View) bool {
 	in, _, _ := ReadInheritance(v) // the node checks this note when it starts to lead
 	return in.Unknown
 }
 
-func (l *Link) anyFilling(v *engine.View) bool {
+func (l *Link) anyLinkInInitialCopy(v *engine.View) bool {
 	for _, name := range l.allNames {
-		if v.LocalMeta(fillingNote(name)) != nil {
+		if v.LocalMeta(initialCopyMetaName(name)) != nil {
 			return true
 		}
 	}

@@ -31,29 +31,29 @@ type Options struct {
 // Link is a sink's target that merges, in COPY as in SYNC, and never replaces
 // unless it is told to.
 type Link struct {
-	store    *engine.Engine
-	name     string
-	allNames []string // of all the store's links
-	options  Options
-	heard    heard // shared by the store's links, and used only within a Write
+	store        *engine.Engine
+	name         string
+	allNames     []string // of all the store's links
+	options      Options
+	latestWrites latestWrites // shared by the store's links, and used only within a Write
 
 	// These can be read while a long write holds mu.
-	incarnation atomic.Uint64 // the store's, when progress was loaded
-	filling     atomic.Bool
-	peer        atomic.Pointer[Peer]
+	incarnation   atomic.Uint64 // the store's, when progress was loaded
+	inInitialCopy atomic.Bool
+	peer          atomic.Pointer[Peer]
 
 	mu sync.Mutex // held across a write, so that notes are stored in order
 	progress
-	order order
+	pendingResync resyncMode
 }
 
-// order is a resync that the next COPY takes up.
-type order int
+// resyncMode is a resync that the next COPY takes up.
+type resyncMode int
 
 const (
-	noOrder order = iota
-	mergeOrder
-	replaceOrder
+	noResync resyncMode = iota
+	resyncMerge
+	resyncReplace
 )
 
 // Open returns a link for each name, with the progress that store has of it.
@@ -61,9 +61,9 @@ func Open(store *engine.Engine, names []string, o Options) (links []*Link, err e
 	if o.Now == nil {
 		o.Now = time.Now
 	}
-	shared := heard{}
+	shared := latestWrites{}
 	for _, name := range names {
-		l := &Link{store: store, name: name, allNames: names, options: o, heard: shared}
+		l := &Link{store: store, name: name, allNames: names, options: o, latestWrites: shared}
 		if err := l.load(); err != nil {
 			return nil, err
 		}
@@ -82,14 +82,14 @@ func (l *Link) load() error {
 		if err = cmp.Or(v.Err(), err); err != nil {
 			return fmt.Errorf("cannot read how far mirror %s has come: %w", l.name, err)
 		}
-		l.filling.Store(!p.at.Complete() && v.LocalMeta(fillingNote(l.name)) != nil)
+		l.inInitialCopy.Store(!p.checkpoint.Complete() && v.LocalMeta(initialCopyMetaName(l.name)) != nil)
 		state := v.State()
-		replaced := p.at.Dataset != 0 && p.replacements != replacements(v)
-		if replaced && l.order == noOrder {
-			l.order = mergeOrder
+		replaced := p.checkpoint.Dataset != 0 && p.replacements != loadReplacements(v)
+		if replaced && l.pendingResync == noResync {
+			l.pendingResync = resyncMerge
 		}
-		if replaced || !state.History.Contains(p.own, state.Position) {
-			p.at = binlog.Checkpoint{Dataset: p.at.Dataset, Gaps: p.at.Gaps}
+		if replaced || !state.History.Contains(p.localPosition, state.Position) {
+			p.checkpoint = binlog.Checkpoint{Dataset: p.checkpoint.Dataset, Gaps: p.checkpoint.Gaps}
 		}
 		l.setProgress(p)
 		l.incarnation.Store(uint64(incarnation))
@@ -99,10 +99,10 @@ func (l *Link) load() error {
 
 func (l *Link) setProgress(p progress) {
 	l.progress = p
-	l.peer.Store(&Peer{Feed: l.name, Dataset: p.at.Dataset, CaughtUp: time.UnixMilli(p.caughtUp)})
+	l.peer.Store(&Peer{Feed: l.name, Dataset: p.checkpoint.Dataset, CaughtUp: time.UnixMilli(p.caughtUp)})
 }
 
-func (l *Link) snapshot() progress {
+func (l *Link) currentProgress() progress {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.progress
@@ -124,11 +124,11 @@ func (l *Link) Checkpoint(ctx context.Context) (binlog.Checkpoint, error) {
 			return binlog.Checkpoint{}, err
 		}
 	}
-	return l.at, nil
+	return l.checkpoint, nil
 }
 
 // Conflicts counts the peer's writes that met a concurrent one here.
-func (l *Link) Conflicts() uint64 { return l.snapshot().conflicts }
+func (l *Link) Conflicts() uint64 { return l.currentProgress().conflicts }
 
 // Scan implements sink.Scanner. A range whose digest matches needs no merge,
 // whatever is written to it afterwards.
@@ -142,9 +142,9 @@ func (l *Link) Scan(_ context.Context, after binlog.Key, visit func(binlog.Row) 
 func (l *Link) AllowNextCopy(replace bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.order = mergeOrder
+	l.pendingResync = resyncMerge
 	if replace {
-		l.order = replaceOrder
+		l.pendingResync = resyncReplace
 	}
 }
 
@@ -152,10 +152,10 @@ func (l *Link) AllowNextCopy(replace bool) {
 func (l *Link) StopReason() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.order != noOrder {
+	if l.pendingResync != noResync {
 		return nil
 	}
-	return checkAge(l.caughtUp, l.options.Now(), l.options.Grace)
+	return checkTimeApart(l.caughtUp, l.options.Now(), l.options.Grace)
 }
 
 // RecordCaughtUp notes that this store has all that the peer had at since.
@@ -163,7 +163,7 @@ func (l *Link) RecordCaughtUp(since time.Time) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	p := l.progress
-	if !p.at.Complete() || checkAge(p.caughtUp, since, l.options.Grace) != nil {
+	if !p.checkpoint.Complete() || checkTimeApart(p.caughtUp, since, l.options.Grace) != nil {
 		return nil
 	}
 	p.caughtUp = max(p.caughtUp, since.UnixMilli())
@@ -192,18 +192,18 @@ func (l *Link) Apply(_ context.Context, b binlog.Batch) error {
 func (l *Link) apply(b binlog.Batch) (replaced bool, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	merge := newBatchMerge(b, l.heard, l.options.Now(), l.options.Grace)
+	merge := newBatchMerge(b, l.latestWrites, l.options.Now(), l.options.Grace)
 	for done := false; !done; {
 		done, err = l.mergeStep(&merge)
-		if errors.Is(err, engine.ErrTooLarge) && merge.limit > stepBytes {
+		if errors.Is(err, engine.ErrTooLarge) && merge.logLimit > stepBytes {
 			// The batch loses its atomicity, but no commit could hold it.
-			merge.limit = stepBytes
+			merge.logLimit = stepBytes
 		} else if err != nil {
 			return false, fmt.Errorf("not merging: %w", err)
 		}
 	}
 	if b.Reset {
-		l.order = noOrder
+		l.pendingResync = noResync
 	}
 	return merge.replaced, nil
 }
@@ -217,20 +217,20 @@ func (l *Link) mergeStep(merge *batchMerge) (done bool, err error) {
 	filling := false
 	_, err = l.store.Write(func(tx *engine.Tx) (err error) {
 		if b.Reset {
-			p.open(b, l.order, caughtUp(&tx.View, b.Checkpoint.Dataset), merge.now)
-			p.replacements = replacements(&tx.View)
+			p.beginCopy(b, l.pendingResync, loadCaughtUp(&tx.View, b.Checkpoint.Dataset), merge.now)
+			p.replacements = loadReplacements(&tx.View)
 		}
-		if err := l.admit(tx, b, p, merge.now); err != nil {
+		if err := l.checkBatch(tx, b, p, merge.now); err != nil {
 			return err
 		}
-		filling = l.noteFilling(tx, b)
+		filling = l.updateInitialCopy(tx, b)
 		if filling {
-			l.filling.Store(true) // before any client can see the first rows
+			l.inInitialCopy.Store(true) // before any client can see the first rows
 		}
 		done, err = next.step(tx, p)
 		if done && tx.Err() == nil {
 			next.replaced = p.replacing && b.Synced
-			p.finish(tx, l.name, b, next.conflicts)
+			p.finishBatch(tx, l.name, b, next.conflicts)
 		}
 		return err
 	})
@@ -240,13 +240,13 @@ func (l *Link) mergeStep(merge *batchMerge) (done bool, err error) {
 	*merge = next
 	if done {
 		l.setProgress(p)
-		l.filling.Store(filling)
+		l.inInitialCopy.Store(filling)
 	}
 	return done, nil
 }
 
-// admit returns why a batch must not be merged, or nil.
-func (l *Link) admit(tx *engine.Tx, b binlog.Batch, p progress, now time.Time) error {
+// checkBatch returns why a batch must not be merged, or nil.
+func (l *Link) checkBatch(tx *engine.Tx, b binlog.Batch, p progress, now time.Time) error {
 	own := tx.State()
 	if !own.Leading {
 		return engine.ErrNotLeading
@@ -254,7 +254,7 @@ func (l *Link) admit(tx *engine.Tx, b binlog.Batch, p progress, now time.Time) e
 	err := cmp.Or(
 		l.checkIncarnation(own),
 		checkPeer(b, own.Node),
-		checkAge(p.caughtUp, now, l.options.Grace),
+		checkTimeApart(p.caughtUp, now, l.options.Grace),
 		checkClock(b, now, l.options.MaxSkew),
 	)
 	if err != nil {

@@ -16,12 +16,12 @@ const stepBytes = 16 << 20
 // several. A merge can log far more than the batch holds: a peer's small change to
 // a row logs the whole row as it is here.
 type batchMerge struct {
-	batch binlog.Batch
-	heard heard
-	now   time.Time
-	grace time.Duration
-	// limit is the bytes of binlog after which a write takes no further row.
-	limit int
+	batch        binlog.Batch
+	latestWrites latestWrites
+	now          time.Time
+	grace        time.Duration
+	// logLimit is the bytes of binlog after which a write takes no further row.
+	logLimit int
 
 	// merged counts the changes and rows that earlier writes have stored, and
 	// conflicts those of them that met a concurrent write.
@@ -31,8 +31,8 @@ type batchMerge struct {
 	replaced bool
 }
 
-func newBatchMerge(b binlog.Batch, h heard, now time.Time, grace time.Duration) batchMerge {
-	return batchMerge{batch: b, heard: h, now: now, grace: grace, limit: math.MaxInt}
+func newBatchMerge(b binlog.Batch, h latestWrites, now time.Time, grace time.Duration) batchMerge {
+	return batchMerge{batch: b, latestWrites: h, now: now, grace: grace, logLimit: math.MaxInt}
 }
 
 // step merges the next changes and rows, and reports whether they were the last.
@@ -44,7 +44,7 @@ func (m *batchMerge) step(tx *engine.Tx, p progress) (done bool, err error) {
 				skip--
 				continue
 			}
-			if tx.LoggedBytes() >= m.limit {
+			if tx.LoggedBytes() >= m.logLimit {
 				return false, nil
 			}
 			m.mergeChange(tx, commit.Node, change)
@@ -60,7 +60,7 @@ func (m *batchMerge) step(tx *engine.Tx, p progress) (done bool, err error) {
 				skip--
 				continue
 			}
-			if tx.LoggedBytes() >= m.limit {
+			if tx.LoggedBytes() >= m.logLimit {
 				return false, nil
 			}
 			if err := m.mergeRow(tx, p, row); err != nil {
@@ -75,21 +75,21 @@ func (m *batchMerge) mergeChange(tx *engine.Tx, peer binlog.NodeID, change binlo
 	firstHand := change.Origin == 0
 	change.Origin = cmp.Or(change.Origin, peer)
 	old := tx.Merge(change)
-	if m.heard.crossed(old, change, firstHand) {
+	if m.latestWrites.changeConflicts(old, change, firstHand) {
 		m.conflicts++
 	}
-	m.heard.note(change.Row.Stamp)
+	m.latestWrites.record(change.Row.Stamp)
 	m.merged++
 }
 
 func (m *batchMerge) mergeRow(tx *engine.Tx, p progress, row binlog.Row) error {
 	old := tx.Merge(binlog.Change{Op: row.Op(), Row: row, Origin: m.batch.Node})
-	if p.rewound {
-		if err := checkRevival(old, row, m.now, m.grace); err != nil {
+	if p.peerRolledBack {
+		if err := checkResurrection(old, row, m.now, m.grace); err != nil {
 			return err
 		}
 	}
-	if m.heard.crossedApart(old, row, p.parted) {
+	if m.latestWrites.copiedRowConflicts(old, row, p.caughtUpBeforeCopy) {
 		m.conflicts++
 	}
 	m.merged++

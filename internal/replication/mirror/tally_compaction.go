@@ -16,7 +16,7 @@ func AllowTallyCompaction(store *engine.Engine, links []*Link) error {
 	times := make([]int64, len(links))
 	for i, l := range links {
 		// During COPY a link's time says when the COPY began, not what has arrived.
-		if p := l.snapshot(); p.at.Complete() {
+		if p := l.currentProgress(); p.checkpoint.Complete() {
 			times[i] = p.caughtUp
 		}
 	}

@@ -42,27 +42,27 @@ type Comparison struct {
 	Pace         func(done float64) error
 	OnDifference func(key binlog.Key, how string)
 
-	ranges []suspects
-	size   int
+	ranges       []suspectRange
+	suspectBytes int
 }
 
-// suspects are keys in order, which one request for the rows above after covers.
-type suspects struct {
+// suspectRange are keys in order, which one request for the rows above after covers.
+type suspectRange struct {
 	after binlog.Key
 	rows  []suspect
 }
 
 // suspect holds the first reading of each side, as a fingerprint.
 type suspect struct {
-	key         binlog.Key
-	there, here uint64
+	key                                 binlog.Key
+	sourceFingerprint, localFingerprint uint64
 }
 
 const absent = 0
 
 func fingerprint(row binlog.Row) uint64 { return xxhash.Sum64(row.AppendState(nil)) | 1 }
 
-func local(v *engine.View, key binlog.Key) uint64 {
+func readLocalFingerprint(v *engine.View, key binlog.Key) uint64 {
 	if row, ok := v.StoredIfIntact(key); ok {
 		return fingerprint(row)
 	}
@@ -83,12 +83,12 @@ func (c *Comparison) Run(ctx context.Context) error {
 	err := walker.Run(ctx, nil, func(ch chunk.Chunk) bool {
 		stop = c.Store.Read(func(v *engine.View) error {
 			for _, span := range ch.Spans {
-				c.gather(v, span)
+				c.collectSuspects(v, span)
 			}
 			return nil
 		})
-		if stop == nil && (c.size >= batchBytes || ch.Through.IsEnd()) {
-			stop = c.try(ctx)
+		if stop == nil && (c.suspectBytes >= batchBytes || ch.Through.IsEnd()) {
+			stop = c.confirmSuspects(ctx)
 		}
 		if stop == nil {
 			stop = c.Pace(float64(ch.Permille) / 1000)
@@ -98,12 +98,12 @@ func (c *Comparison) Run(ctx context.Context) error {
 	return cmp.Or(stop, err)
 }
 
-// gather notes the keys at which the store is not as the source's span.
-func (c *Comparison) gather(v *engine.View, span binlog.Span) {
-	group := suspects{after: slices.Clone(span.After)}
+// collectSuspects notes the keys at which the store is not as the source's span.
+func (c *Comparison) collectSuspects(v *engine.View, span binlog.Span) {
+	group := suspectRange{after: slices.Clone(span.After)}
 	theirs := span.Rows
 	add := func(key binlog.Key, there uint64) {
-		group.rows, c.size = append(group.rows, suspect{key: slices.Clone(key), there: there}), c.size+len(key)+40
+		group.rows, c.suspectBytes = append(group.rows, suspect{key: slices.Clone(key), sourceFingerprint: there}), c.suspectBytes+len(key)+40
 	}
 	v.ScanIntactRows(span.After, func(row binlog.Row) bool {
 		if row.Key.Compare(span.Through) > 0 {
@@ -130,15 +130,15 @@ func (c *Comparison) gather(v *engine.View, span binlog.Span) {
 	}
 }
 
-// try takes the other three readings, and reports the suspects that are left.
-func (c *Comparison) try(ctx context.Context) error {
+// confirmSuspects takes the other three readings, and reports the suspects that are left.
+func (c *Comparison) confirmSuspects(ctx context.Context) error {
 	defer func() {
 		c.ranges = nil
-		c.size = 0
+		c.suspectBytes = 0
 	}()
-	err := c.sift(ctx, func(s *suspect, here uint64) bool {
-		s.here = here
-		return here != s.there
+	err := c.filterByLocalRead(ctx, func(s *suspect, here uint64) bool {
+		s.localFingerprint = here
+		return here != s.sourceFingerprint
 	})
 	if err != nil || len(c.ranges) == 0 {
 		return err
@@ -156,17 +156,17 @@ func (c *Comparison) try(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		c.ranges[i].rows = slices.DeleteFunc(group.rows, func(s suspect) bool { return there[string(s.key)] != s.there })
+		c.ranges[i].rows = slices.DeleteFunc(group.rows, func(s suspect) bool { return there[string(s.key)] != s.sourceFingerprint })
 	}
-	if err := c.sift(ctx, func(s *suspect, here uint64) bool { return here == s.here }); err != nil {
+	if err := c.filterByLocalRead(ctx, func(s *suspect, here uint64) bool { return here == s.localFingerprint }); err != nil {
 		return err
 	}
 	for _, group := range c.ranges {
 		for _, s := range group.rows {
 			switch {
-			case s.here == absent:
+			case s.localFingerprint == absent:
 				c.OnDifference(s.key, Missing)
-			case s.there == absent:
+			case s.sourceFingerprint == absent:
 				c.OnDifference(s.key, Extra)
 			default:
 				c.OnDifference(s.key, Different)
@@ -176,8 +176,8 @@ func (c *Comparison) try(ctx context.Context) error {
 	return nil
 }
 
-// sift catches up, reads each suspect here, and keeps those that keep accepts.
-func (c *Comparison) sift(ctx context.Context, keep func(s *suspect, here uint64) bool) error {
+// filterByLocalRead catches up, reads each suspect here, and keeps those that keep accepts.
+func (c *Comparison) filterByLocalRead(ctx context.Context, keep func(s *suspect, here uint64) bool) error {
 	if err := c.Catchup(ctx); err != nil {
 		return err
 	}
@@ -185,13 +185,13 @@ func (c *Comparison) sift(ctx context.Context, keep func(s *suspect, here uint64
 		for i, group := range c.ranges {
 			kept := group.rows[:0]
 			for _, s := range group.rows {
-				if keep(&s, local(v, s.key)) {
+				if keep(&s, readLocalFingerprint(v, s.key)) {
 					kept = append(kept, s)
 				}
 			}
 			c.ranges[i].rows = kept
 		}
-		c.ranges = slices.DeleteFunc(c.ranges, func(group suspects) bool { return len(group.rows) == 0 })
+		c.ranges = slices.DeleteFunc(c.ranges, func(group suspectRange) bool { return len(group.rows) == 0 })
 		return nil
 	})
 }

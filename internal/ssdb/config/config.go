@@ -75,7 +75,7 @@ func Load(path string) (Config, error) {
 // Parse reads a file's bytes. Of a setting given twice the last counts, as in
 // SSDB; auth, allow and deny add up.
 func Parse(data []byte) (Config, error) {
-	entries, err := parse(data)
+	entries, err := parseEntries(data)
 	if err != nil {
 		return Config{}, err
 	}
@@ -120,7 +120,7 @@ func (b *builder) set(e entry) (err error) {
 	if e.path == "replication.slaveof" {
 		b.masters = append(b.masters, slaveof{entry: e})
 	}
-	v := word(e.value)
+	v := lowerValue(e.value)
 	if v == "" && (e.value == "" || !strings.HasSuffix(e.path, ".auth")) {
 		return nil
 	}
@@ -132,15 +132,15 @@ func (b *builder) set(e entry) (err error) {
 	}
 	switch e.path {
 	case "work_dir":
-		b.WorkDir = bare(e.value)
+		b.WorkDir = stripValue(e.value)
 	case "server.ip":
-		b.ip, err = host(v)
+		b.ip, err = parseHost(v)
 	case "server.port":
-		b.port, err = port(v)
+		b.port, err = parsePort(v)
 	case "server.auth":
 		b.Passwords = append(b.Passwords, e.value)
 	case "server.readonly":
-		b.ReadOnly, err = yes(v)
+		b.ReadOnly, err = parseYesNo(v)
 	case "server.allow":
 		b.Allow = append(b.Allow, v)
 	case "server.deny":
@@ -159,13 +159,13 @@ func (b *builder) set(e entry) (err error) {
 }
 
 func (m *slaveof) set(name, value string) (err error) {
-	switch v := word(value); name {
+	switch v := lowerValue(value); name {
 	case "host":
-		m.host, err = host(v)
+		m.host, err = parseHost(v)
 	case "ip":
-		m.ip, err = host(v)
+		m.ip, err = parseHost(v)
 	case "port":
-		m.port, err = port(v)
+		m.port, err = parsePort(v)
 	case "auth":
 		m.password = value
 	case "type":
@@ -199,9 +199,9 @@ func (b *builder) finish() error {
 	return nil
 }
 
-// bare cuts a comment and quotes off a value. Passwords do not pass through it:
+// stripValue cuts a comment and quotes off a value. Passwords do not pass through it:
 // SSDB's clients send those characters too.
-func bare(value string) string {
+func stripValue(value string) string {
 	for i, r := range value {
 		if r == '#' && (i == 0 || value[i-1] == ' ' || value[i-1] == '\t') {
 			value = strings.TrimSpace(value[:i])
@@ -211,10 +211,10 @@ func bare(value string) string {
 	return strings.Trim(value, `"'`)
 }
 
-// word is a value in which letter case means nothing.
-func word(value string) string { return strings.ToLower(bare(value)) }
+// lowerValue is a value in which letter case means nothing.
+func lowerValue(value string) string { return strings.ToLower(stripValue(value)) }
 
-func host(v string) (string, error) {
+func parseHost(v string) (string, error) {
 	v = strings.Trim(v, "[]")
 	odd := func(r rune) bool {
 		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune(".:-_%", r)
@@ -225,7 +225,7 @@ func host(v string) (string, error) {
 	return v, nil
 }
 
-func port(v string) (string, error) {
+func parsePort(v string) (string, error) {
 	n, err := strconv.ParseUint(v, 10, 16)
 	if err != nil {
 		return "", errors.New("must be a number up to 65535")
@@ -233,7 +233,7 @@ func port(v string) (string, error) {
 	return strconv.FormatUint(n, 10), nil
 }
 
-func yes(v string) (bool, error) {
+func parseYesNo(v string) (bool, error) {
 	if v != "yes" && v != "no" {
 		return false, errors.New("must be yes or no")
 	}

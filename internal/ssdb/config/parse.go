@@ -39,8 +39,8 @@ func (e entry) errorf(format string, args ...any) error {
 	return fmt.Errorf("line %d: %s", e.line, fmt.Sprintf(format, args...))
 }
 
-// parse gives each line its path, such as "server.port".
-func parse(data []byte) ([]entry, error) {
+// parseEntries gives each line its path, such as "server.port".
+func parseEntries(data []byte) ([]entry, error) {
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {
 		return nil, err
@@ -53,7 +53,7 @@ func parse(data []byte) ([]entry, error) {
 		if body == "" || body[0] == '#' {
 			continue
 		}
-		e := entry{line: i + 1, indent: width(line[:strings.Index(line, body)])}
+		e := entry{line: i + 1, indent: indentWidth(line[:strings.Index(line, body)])}
 		sections, err := e.read(body, open)
 		name := strings.ToLower(firstWord.FindString(body))
 		switch {
@@ -92,12 +92,12 @@ func (e *entry) read(body string, open []entry) ([]entry, error) {
 // forgives the uneven indents of a file that mixes tabs and spaces.
 func (e *entry) place(key string, open []entry) error {
 	inner := open[len(open)-1]
-	e.path = join(inner.path, key)
+	e.path = joinPath(inner.path, key)
 	if !inner.known {
 		return nil
 	}
 	for _, section := range slices.Backward(open) {
-		if path := join(section.path, key); known(path) {
+		if path := joinPath(section.path, key); isKnownPath(path) {
 			e.path = path
 			e.known = true
 			return nil
@@ -116,19 +116,19 @@ func (e *entry) place(key string, open []entry) error {
 	return fmt.Errorf("%s is out of place: indent it below %s", key, strings.Join(homes, " or "))
 }
 
-func known(path string) bool {
+func isKnownPath(path string) bool {
 	dot := strings.LastIndexByte(path, '.')
 	return dot != 0 && slices.Contains(schema[path[:max(dot, 0)]], path[dot+1:])
 }
 
-func join(section, key string) string {
+func joinPath(section, key string) string {
 	if section == "" {
 		return key
 	}
 	return section + "." + key
 }
 
-func width(indent string) int {
+func indentWidth(indent string) int {
 	n := 0
 	for _, r := range indent {
 		n++

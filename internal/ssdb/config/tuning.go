@@ -27,7 +27,7 @@ func isTuning(path string) bool {
 // isTuningName is isTuning for a name without its sections.
 func isTuningName(name string) bool {
 	for section, names := range schema {
-		if slices.Contains(names, name) && isTuning(join(section, name)) {
+		if slices.Contains(names, name) && isTuning(joinPath(section, name)) {
 			return true
 		}
 	}
@@ -70,7 +70,7 @@ func (c *Config) tune(path, value string) error {
 	case "leveldb.max_open_files":
 		return openFiles.read(value, &c.MaxOpenFiles)
 	case "leveldb.compression":
-		compress, err := yes(value)
+		compress, err := parseYesNo(value)
 		if err != nil {
 			return fmt.Errorf("it %w", err)
 		}

@@ -39,7 +39,7 @@ func wantOnlyAWarning(t *testing.T, text string) {
 func TestBadValueOfAnyTuningSettingIsAWarning(t *testing.T) {
 	for section, names := range schema {
 		for _, name := range names {
-			path := join(section, name)
+			path := joinPath(section, name)
 			if slices.Contains(guarding, path) {
 				continue
 			}

@@ -71,7 +71,7 @@ type Options struct {
 // Run imports, or goes on with an import that was interrupted. Until it has
 // returned nil, the store in Dir cannot be served.
 func Run(ctx context.Context, o Options) (_ Counts, err error) {
-	folder, err := locate(o)
+	folder, err := locateInput(o)
 	if err != nil {
 		return Counts{}, err
 	}
@@ -85,11 +85,11 @@ func Run(ctx context.Context, o Options) (_ Counts, err error) {
 		return Counts{}, err
 	}
 	defer func() { err = errors.Join(err, eng.Close()) }()
-	at, finished, err := begin(eng, bookmark{Version: bookmarkVersion, Format: o.Format, Input: db.Fingerprint()})
+	at, finished, err := loadProgress(eng, progress{Version: progressVersion, Format: o.Format, Input: db.Fingerprint()})
 	if err != nil {
 		return at.Counts, err
 	}
-	src := newSource(db, at)
+	src := newRowReader(db, at)
 	defer src.close()
 	for last := finished; !last; {
 		if err := ctx.Err(); err != nil {
@@ -128,8 +128,8 @@ func Run(ctx context.Context, o Options) (_ Counts, err error) {
 	return at.Counts, err
 }
 
-// locate returns the LevelDB folder that o means.
-func locate(o Options) (string, error) {
+// locateInput returns the LevelDB folder that o means.
+func locateInput(o Options) (string, error) {
 	if o.Format != SSDB && o.Format != LevelDB {
 		return "", fmt.Errorf("cannot import %q: say ssdb or leveldb", o.Format)
 	}

@@ -10,12 +10,12 @@ import (
 )
 
 const (
-	bookmarkNote    = engine.NodeMetaPrefix + "import"
-	bookmarkVersion = 1
+	progressMetaName = engine.NodeMetaPrefix + "import"
+	progressVersion  = 1
 )
 
 // A bookmark is stored with each step, and says how far an import has come.
-type bookmark struct {
+type progress struct {
 	Version int    `json:"version"`
 	Format  Format `json:"format"`
 	Input   uint64 `json:"input"`
@@ -27,17 +27,17 @@ type bookmark struct {
 	Warnings warnings  `json:"warnings"`
 }
 
-func (b bookmark) save(tx *engine.Tx) error {
+func (b progress) save(tx *engine.Tx) error {
 	note, err := json.Marshal(b)
-	tx.SetLocalMeta(bookmarkNote, note)
+	tx.SetLocalMeta(progressMetaName, note)
 	return err
 }
 
-// begin returns where to go on from. What is left of an interrupted import of
+// loadProgress returns where to go on from. What is left of an interrupted import of
 // other data, or of the same folder before it changed, is removed.
-func begin(eng *engine.Engine, start bookmark) (at bookmark, finished bool, err error) {
+func loadProgress(eng *engine.Engine, start progress) (at progress, finished bool, err error) {
 	err = eng.Read(func(v *engine.View) error {
-		if note := v.LocalMeta(bookmarkNote); note != nil {
+		if note := v.LocalMeta(progressMetaName); note != nil {
 			return json.Unmarshal(note, &at)
 		}
 		return nil
@@ -53,10 +53,10 @@ func begin(eng *engine.Engine, start bookmark) (at bookmark, finished bool, err 
 	case !s.Loading:
 		return at, false, errors.New("--dir holds a store already: import into an empty folder")
 	}
-	return start, false, wipe(eng)
+	return start, false, deleteAllRows(eng)
 }
 
-func wipe(eng *engine.Engine) error {
+func deleteAllRows(eng *engine.Engine) error {
 	var after binlog.Key
 	for more := true; more; {
 		err := eng.Load(false, func(tx *engine.Tx) error {
@@ -69,7 +69,7 @@ func wipe(eng *engine.Engine) error {
 				tx.Delete(after)
 			}
 			more = len(keys) == stepRows
-			tx.SetLocalMeta(bookmarkNote, nil)
+			tx.SetLocalMeta(progressMetaName, nil)
 			return nil
 		})
 		if err != nil {

@@ -16,7 +16,7 @@ import (
 var ssdbParts = [][2][]byte{{nil, {1}}, {{2}, {'z'}}, {{'z' + 1}, nil}}
 
 // A source turns a folder's keys into rows, in order.
-type source struct {
+type rowReader struct {
 	db     *ldbread.DB
 	format Format
 	parts  [][2][]byte
@@ -36,8 +36,8 @@ type deadlines struct {
 	valid bool
 }
 
-func newSource(db *ldbread.DB, at bookmark) *source {
-	s := &source{
+func newRowReader(db *ldbread.DB, at progress) *rowReader {
+	s := &rowReader{
 		db: db, format: at.Format, parts: ssdbParts, cursor: at.Cursor,
 		deadlines: map[int]*deadlines{}, queue: at.Queue, warnings: at.Warnings,
 	}
@@ -49,7 +49,7 @@ func newSource(db *ldbread.DB, at bookmark) *source {
 	return s
 }
 
-func (s *source) close() {
+func (s *rowReader) close() {
 	if s.keys != nil {
 		s.keys.Close()
 	}
@@ -58,7 +58,7 @@ func (s *source) close() {
 	}
 }
 
-func (s *source) done() float64 {
+func (s *rowReader) done() float64 {
 	from := []byte{'h'}
 	limit := []byte{'t'}
 	if s.format == LevelDB {
@@ -68,7 +68,7 @@ func (s *source) done() float64 {
 }
 
 // step returns the next rows, and whether they are the last.
-func (s *source) step() (rows []binlog.Row, last bool, err error) {
+func (s *rowReader) step() (rows []binlog.Row, last bool, err error) {
 	for n, size := 0, 0; n < stepRows && size < stepBytes; n++ {
 		if ok, err := s.next(); !ok {
 			return rows, true, err
@@ -89,7 +89,7 @@ func (s *source) step() (rows []binlog.Row, last bool, err error) {
 	return rows, false, nil
 }
 
-func (s *source) next() (bool, error) {
+func (s *rowReader) next() (bool, error) {
 	for ; len(s.parts) > 0; s.parts = s.parts[1:] {
 		if s.keys == nil {
 			from := s.parts[0][0]
@@ -115,7 +115,7 @@ func (s *source) next() (bool, error) {
 }
 
 // row returns a row without a Key for what is not imported by itself.
-func (s *source) row(raw, value []byte) (binlog.Row, error) {
+func (s *rowReader) row(raw, value []byte) (binlog.Row, error) {
 	if s.format == LevelDB {
 		if len(raw) > binlog.MaxName {
 			return binlog.Row{}, fmt.Errorf("the key %.40q has %d bytes, and a key may have %d", raw, len(raw), binlog.MaxName)
@@ -125,7 +125,7 @@ func (s *source) row(raw, value []byte) (binlog.Row, error) {
 	return s.ssdbRow(raw, value)
 }
 
-func (s *source) ssdbRow(raw, value []byte) (binlog.Row, error) {
+func (s *rowReader) ssdbRow(raw, value []byte) (binlog.Row, error) {
 	key, kind, err := format.ParseKey(raw)
 	switch {
 	case err != nil && len(raw) > 0 && raw[0] == 'k':
@@ -155,7 +155,7 @@ func (s *source) ssdbRow(raw, value []byte) (binlog.Row, error) {
 }
 
 // score returns a score or deadline as SSDB reads it, and warns if it was stored otherwise.
-func (s *source) score(key binlog.Key, value []byte) []byte {
+func (s *rowReader) score(key binlog.Key, value []byte) []byte {
 	score, changed := format.CleanScore(value)
 	if changed {
 		s.warnings.add("%.100v has the score or deadline %.40q, which was read as %s, as SSDB reads it", key, value, score)
@@ -163,7 +163,7 @@ func (s *source) score(key binlog.Key, value []byte) []byte {
 	return score
 }
 
-func (s *source) deadline(key []byte) (int64, error) {
+func (s *rowReader) deadline(key []byte) (int64, error) {
 	want := format.AppendMemberKey(nil, []byte(format.ExpirySet), key)
 	d := s.deadlines[len(key)]
 	if d == nil {

@@ -18,12 +18,12 @@ import (
 // batchHeader is the sequence number and count before a journal record's writes.
 const batchHeader = 12
 
-// overlay holds the writes that are in no table yet. An empty value is a
+// journalOverlay holds the writes that are in no table yet. An empty value is a
 // delete, and any other has one byte put before it.
-type overlay struct{ *memdb.DB }
+type journalOverlay struct{ *memdb.DB }
 
 // replay applies one record of a journal.
-func (o overlay) replay(record []byte) error {
+func (o journalOverlay) replay(record []byte) error {
 	if len(record) < batchHeader {
 		return errors.New("a record is too short")
 	}
@@ -40,9 +40,9 @@ func (o overlay) replay(record []byte) error {
 	return r.Err()
 }
 
-func (f *folder) replayJournals() (overlay, error) {
-	o := overlay{memdb.New(comparer.DefaultComparer, 0)}
-	if err := f.records(f.manifestFile, f.manifest.Apply); err != nil {
+func (f *folder) replayJournals() (journalOverlay, error) {
+	o := journalOverlay{memdb.New(comparer.DefaultComparer, 0)}
+	if err := f.readRecords(f.manifestFile, f.manifest.Apply); err != nil {
 		return o, err
 	}
 	first := uint64(f.manifest.Journal)
@@ -55,32 +55,32 @@ func (f *folder) replayJournals() (overlay, error) {
 		if uint64(fd.Num) < first {
 			continue
 		}
-		if err := f.records(fd, o.replay); err != nil {
+		if err := f.readRecords(fd, o.replay); err != nil {
 			return o, err
 		}
 	}
 	return o, nil
 }
 
-// damage notes what a journal reader skipped.
-type damage struct{ err, checksum error }
+// corruptionRecorder notes what a journal reader skipped.
+type corruptionRecorder struct{ err, checksum error }
 
-func (d *damage) Drop(err error) {
+func (d *corruptionRecorder) Drop(err error) {
 	d.err = err
 	if c, ok := errors.AsType[*journal.ErrCorrupted](err); ok && c.Reason == "checksum mismatch" {
 		d.checksum = err
 	}
 }
 
-// records reads a file in the journal format. A last record that was cut short
+// readRecords reads a file in the journal format. A last record that was cut short
 // is a write that never finished; any other damage is an error.
-func (f *folder) records(fd storage.FileDesc, each func([]byte) error) error {
+func (f *folder) readRecords(fd storage.FileDesc, each func([]byte) error) error {
 	file, err := f.Open(fd)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	var skipped damage
+	var skipped corruptionRecorder
 	reader := journal.NewReader(file, &skipped, false, true)
 	for {
 		var record []byte

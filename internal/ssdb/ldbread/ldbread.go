@@ -28,7 +28,7 @@ type DB struct {
 	folder  *folder
 	lock    io.Closer
 	tables  *leveldb.DB
-	journal overlay
+	journal journalOverlay
 }
 
 // Exists reports whether dir holds a LevelDB.

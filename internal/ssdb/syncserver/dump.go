@@ -21,19 +21,19 @@ var expirySet = []byte(format.ExpirySet)
 // Its methods return false once the dump is over.
 type dumper struct {
 	v            *engine.View
-	out          *sender
+	out          *packetWriter
 	start, end   []byte
 	count, limit uint64
 	key          []byte
 	err          error
 }
 
-func (s *Server) dump(out *sender, start, end, limit string) error {
+func (s *Server) dump(out *packetWriter, start, end, limit string) error {
 	n, err := strconv.ParseInt(cmp.Or(limit, "10"), 10, 64)
 	if err != nil {
 		return errors.New("dump takes START END LIMIT, and LIMIT is a number")
 	}
-	incarnation := s.eng.State().Incarnation
+	incarnation := s.store.State().Incarnation
 	return out.client.View(func(v *engine.View) error {
 		d := &dumper{v: v, out: out, start: []byte(start), end: []byte(end), limit: uint64(n)}
 		out.send([]byte("begin"))
@@ -50,7 +50,7 @@ func (s *Server) dump(out *sender, start, end, limit string) error {
 				break
 			}
 		}
-		if d.err == nil && s.eng.State().Incarnation != incarnation {
+		if d.err == nil && s.store.State().Incarnation != incarnation {
 			return errors.New("the store was reopened or copied anew during the dump, and may lack rows that were sent: run the dump again")
 		}
 		if d.err == nil && v.Err() == nil {
@@ -73,11 +73,11 @@ func (d *dumper) emit(key, value []byte) bool {
 }
 
 func (d *dumper) fits(key binlog.Key) bool {
-	d.err = fits(key)
+	d.err = checkStorable(key)
 	return d.err == nil
 }
 
-func fits(key binlog.Key) error {
+func checkStorable(key binlog.Key) error {
 	if key.Type() == binlog.ZSet && bytes.Equal(key.Name(), expirySet) {
 		return errors.New("a sorted set has the name under which SSDB keeps deadlines: rename it")
 	}

@@ -63,7 +63,7 @@ func TestDumpIsOrderedPagesAndImports(t *testing.T) {
 
 func TestRowsThatSSDBCannotHoldAreRefused(t *testing.T) {
 	n := startNode(t, engine.LeadOptions{})
-	_, err := n.eng.Write(func(tx *engine.Tx) error {
+	_, err := n.store.Write(func(tx *engine.Tx) error {
 		tx.Set(binlog.KVKey(make([]byte, 256)), nil)
 		return nil
 	})

@@ -33,7 +33,7 @@ type node struct {
 func (*node) AdmitRead() error                                   { return nil }
 func (*node) AdmitWrite() error                                  { return nil }
 func (*node) Acknowledge(context.Context, binlog.Position) error { return nil }
-func (n *node) Info() command.Info                               { return command.Info{MaxSeq: n.eng.State().Position.Seq} }
+func (n *node) Info() command.Info                               { return command.Info{MaxSeq: n.store.State().Position.Seq} }
 func (n *node) Stream(ctx context.Context, conn net.Conn, args [][]byte) error {
 	return n.Serve(ctx, conn, args)
 }
@@ -75,7 +75,7 @@ func startNodeIn(t *testing.T, dir, addr string, lead engine.LeadOptions) *node 
 	check(t, err)
 	log := slog.New(slog.DiscardHandler)
 	n := &node{Server: New(eng, 0, log), t: t, addr: addr, dir: dir, disk: disk}
-	srv, err := server.New(n.eng, n, server.Options{Logger: log, Grace: time.Millisecond, ClientMemory: server.MinClientMemory, StallTimeout: 20 * time.Second})
+	srv, err := server.New(n.store, n, server.Options{Logger: log, Grace: time.Millisecond, ClientMemory: server.MinClientMemory, StallTimeout: 20 * time.Second})
 	check(t, err)
 	n.port = srv
 	ctx, cancel := context.WithCancel(t.Context())
@@ -118,7 +118,7 @@ func (n *node) fill(size int) {
 
 func (n *node) equals(got testkit.Contents) {
 	n.t.Helper()
-	if diff := got.Diff(testkit.EngineContents(n.t, n.eng)); diff != "" {
+	if diff := got.Diff(testkit.EngineContents(n.t, n.store)); diff != "" {
 		n.t.Fatal(diff)
 	}
 }

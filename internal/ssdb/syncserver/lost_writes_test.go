@@ -31,7 +31,7 @@ func (n *node) setKeys(prefix string, count int) {
 	}
 }
 
-func (l *fedLog) watches(epoch binlog.Epoch) bool {
+func (l *sentSeqs) watches(epoch binlog.Epoch) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	_, watched := l.lowest[epoch]
@@ -48,7 +48,7 @@ func TestSlaveOfALostBranchMustCopy(t *testing.T) {
 	for name, meanwhile := range map[string]func(*node) *node{
 		"at once": func(n *node) *node { return n },
 		"after another restart": func(n *node) *node {
-			eventually(n.t, "the note of the epoch", func() bool { return n.fed.watches(n.eng.State().Position.Epoch) })
+			eventually(n.t, "the note of the epoch", func() bool { return n.sentSeqs.watches(n.store.State().Position.Epoch) })
 			return n.restart(n.dir)
 		},
 		"after a new slave has attached": func(n *node) *node {
@@ -102,8 +102,8 @@ func TestSlaveResumesInAnEpochThatWasNotWatched(t *testing.T) {
 	n.setKeys("k", 3)
 	s := newSlave().catchUp(n)
 	n.setKeys("later", 3)
-	_, err := n.eng.Write(func(tx *engine.Tx) error {
-		tx.SetLocalMeta(fedNote, nil)
+	_, err := n.store.Write(func(tx *engine.Tx) error {
+		tx.SetLocalMeta(sentSeqsMetaName, nil)
 		return nil
 	})
 	check(t, err)
@@ -117,7 +117,7 @@ func TestIdleSlaveLearnsThatTheStoreLostWrites(t *testing.T) {
 	s := newSlave().catchUp(n)
 
 	// A failure that loses nothing costs the slave nothing.
-	n.disk.Fail(t, n.eng)
+	n.disk.Fail(t, n.store)
 	n.setKeys("after", 3)
 	s.read(n, -1)
 	n.equals(s.Contents)
@@ -125,7 +125,7 @@ func TestIdleSlaveLearnsThatTheStoreLostWrites(t *testing.T) {
 	n.disk.Lose()
 	n.setKeys("lost", 3)
 	s.read(n, -1)
-	n.disk.Fail(t, n.eng)
+	n.disk.Fail(t, n.store)
 	s.read(n, 2)
 	if !s.lost {
 		t.Fatalf("the slave is not told that seq %d is lost", s.seq)
@@ -144,7 +144,7 @@ func TestDumpOfWritesThatWereLostHasNoEnd(t *testing.T) {
 	check(t, conn.Flush())
 	reply, err := conn.ReceiveReply()
 	check(t, err)
-	n.disk.Fail(t, n.eng)
+	n.disk.Fail(t, n.store)
 	for reply.Status == "begin" || reply.Status == "set" {
 		reply, err = conn.ReceiveReply()
 		check(t, err)
@@ -173,5 +173,5 @@ func TestRealSSDBOnALostBranchIsOutOfSync(t *testing.T) {
 	n = n.restart(older)
 	n.setKeys("new", 6)
 	ssdb.Start()
-	shows(fmt.Sprintf("OUT_OF_SYNC\n    last_seq   : %d\n", uint64(nowhere)))
+	shows(fmt.Sprintf("OUT_OF_SYNC\n    last_seq   : %d\n", uint64(unresumableSeq)))
 }

@@ -15,21 +15,21 @@ import (
 )
 
 const (
-	fedNote    = engine.NodeMetaPrefix + "slaves"
-	fedVersion = 1
-	// unfed is the lowest seq of an epoch of which no slave has been sent anything.
-	unfed = math.MaxUint64
+	sentSeqsMetaName = engine.NodeMetaPrefix + "slaves"
+	sentSeqsVersion  = 1
+	// nothingSent is the lowest seq of an epoch of which no slave has been sent anything.
+	nothingSent = math.MaxUint64
 	// watchEvery spaces the looks for a new epoch while the store takes writes.
 	watchEvery = 100 * time.Millisecond
 )
 
-// fedLog remembers which seqs this node has given to slaves.
+// sentSeqs remembers which seqs this node has given to slaves.
 //
 // A slave names only a seq when it resumes, and a store that went back in time
 // uses the same seqs again, in a new epoch. If the slave's seq lies in an epoch
 // that this node led, and this node never gave that seq out, then the slave has it
 // from the branch that was lost.
-type fedLog struct {
+type sentSeqs struct {
 	eng *engine.Engine
 	log *slog.Logger
 
@@ -39,23 +39,23 @@ type fedLog struct {
 	lowest map[binlog.Epoch]uint64
 }
 
-type storedFedLog struct {
+type storedSentSeqs struct {
 	Version int                     `json:"version"`
 	Lowest  map[binlog.Epoch]uint64 `json:"lowest"`
 }
 
-func loadFedLog(eng *engine.Engine, log *slog.Logger) *fedLog {
-	l := &fedLog{eng: eng, log: log, lowest: map[binlog.Epoch]uint64{}}
-	var stored storedFedLog
+func loadSentSeqs(eng *engine.Engine, log *slog.Logger) *sentSeqs {
+	l := &sentSeqs{eng: eng, log: log, lowest: map[binlog.Epoch]uint64{}}
+	var stored storedSentSeqs
 	err := eng.ReadLatest(func(v *engine.View) error {
-		if note := v.LocalMeta(fedNote); note != nil {
+		if note := v.LocalMeta(sentSeqsMetaName); note != nil {
 			return json.Unmarshal(note, &stored)
 		}
 		return nil
 	})
 	if err != nil {
 		log.Warn("cannot read which seqs SSDB slaves have been sent; a slave from before this start resumes unchecked", "error", err)
-	} else if stored.Version == fedVersion {
+	} else if stored.Version == sentSeqsVersion {
 		maps.Copy(l.lowest, stored.Lowest)
 	}
 	return l
@@ -64,8 +64,8 @@ func loadFedLog(eng *engine.Engine, log *slog.Logger) *fedLog {
 // Run notes each epoch that the node leads, until ctx ends. It returns nil.
 func (s *Server) Run(ctx context.Context) error {
 	for {
-		state, changed := s.eng.Watch()
-		s.fed.watch(state)
+		state, changed := s.store.Watch()
+		s.sentSeqs.watch(state)
 		select {
 		case <-ctx.Done():
 			return nil
@@ -80,17 +80,17 @@ func (s *Server) Run(ctx context.Context) error {
 }
 
 // watch begins the record of the present epoch, if this node leads it.
-func (l *fedLog) watch(state engine.State) {
+func (l *sentSeqs) watch(state engine.State) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if _, watched := l.lowest[state.Position.Epoch]; state.Leading && !watched {
-		l.lowest[state.Position.Epoch] = unfed
+		l.lowest[state.Position.Epoch] = nothingSent
 		l.save()
 	}
 }
 
 // give notes that a slave is about to be sent a seq, and those after it.
-func (l *fedLog) give(seq uint64) {
+func (l *sentSeqs) give(seq uint64) {
 	state := l.eng.State()
 	l.watch(state)
 	l.mu.Lock()
@@ -103,7 +103,7 @@ func (l *fedLog) give(seq uint64) {
 }
 
 // mayHaveGiven reports whether a slave can have its seq from this store's history.
-func (l *fedLog) mayHaveGiven(seq uint64) bool {
+func (l *sentSeqs) mayHaveGiven(seq uint64) bool {
 	state := l.eng.State()
 	l.watch(state)
 	l.mu.Lock()
@@ -115,14 +115,14 @@ func (l *fedLog) mayHaveGiven(seq uint64) bool {
 // save stores the record, without the epochs that the store has forgotten. l.mu
 // must be held. A slave is still fed if this fails: at worst it is told
 // OUT_OF_SYNC after the next restart.
-func (l *fedLog) save() {
+func (l *sentSeqs) save() {
 	history := l.eng.State().History
 	maps.DeleteFunc(l.lowest, func(epoch binlog.Epoch, _ uint64) bool {
 		return !slices.ContainsFunc(history, func(start binlog.Position) bool { return start.Epoch == epoch })
 	})
-	note, _ := json.Marshal(storedFedLog{fedVersion, l.lowest}) // it always encodes
+	note, _ := json.Marshal(storedSentSeqs{sentSeqsVersion, l.lowest}) // it always encodes
 	_, err := l.eng.Write(func(tx *engine.Tx) error {
-		tx.SetLocalMeta(fedNote, note)
+		tx.SetLocalMeta(sentSeqsMetaName, note)
 		return nil
 	})
 	if err != nil {

@@ -34,13 +34,13 @@ var errNoMemory = fmt.Errorf("%w: try again, or raise --client-memory", budget.E
 
 // A Server streams one engine.
 type Server struct {
-	eng   *engine.Engine
-	log   *slog.Logger
-	speed *rate.Limiter
-	fed   *fedLog
+	store    *engine.Engine
+	log      *slog.Logger
+	speed    *rate.Limiter
+	sentSeqs *sentSeqs
 
 	mu     sync.Mutex
-	slaves map[*feeder]Slave
+	slaves map[*slaveSession]Slave
 }
 
 // Slave is an attached slave, as info shows it.
@@ -52,7 +52,7 @@ type Slave struct {
 // New returns a Server. If speed is above 0, it bounds the bytes a second that
 // all slaves together are sent. Run must run beside Serve.
 func New(eng *engine.Engine, speed int64, log *slog.Logger) *Server {
-	s := &Server{eng: eng, log: log, fed: loadFedLog(eng, log), slaves: map[*feeder]Slave{}}
+	s := &Server{store: eng, log: log, sentSeqs: loadSentSeqs(eng, log), slaves: map[*slaveSession]Slave{}}
 	if speed > 0 {
 		s.speed = rate.NewLimiter(rate.Limit(speed), bufferSize)
 	}
@@ -89,9 +89,9 @@ func (s *Server) Serve(ctx context.Context, conn net.Conn, args [][]byte) (err e
 		return ""
 	}
 	defer conn.SetWriteDeadline(time.Time{}) //nolint:errcheck // fails only on a closed connection
-	w := &wire{ctx: ctx, conn: client}
-	out := &sender{Writer: bufio.NewWriterSize(w, bufferSize), client: client, wire: w}
-	switch state := s.eng.State(); {
+	w := &throttledWriter{ctx: ctx, conn: client}
+	out := &packetWriter{Writer: bufio.NewWriterSize(w, bufferSize), client: client, wire: w}
+	switch state := s.store.State(); {
 	case !state.Complete():
 		err = errors.New("this node's own COPY has not ended: try again later")
 	case strings.EqualFold(arg(0), "dump"):
@@ -111,13 +111,13 @@ func (s *Server) Serve(ctx context.Context, conn net.Conn, args [][]byte) (err e
 	return err
 }
 
-type wire struct {
+type throttledWriter struct {
 	ctx   context.Context
 	conn  *command.Stream
 	speed *rate.Limiter
 }
 
-func (w *wire) Write(p []byte) (n int, err error) {
+func (w *throttledWriter) Write(p []byte) (n int, err error) {
 	for part := range slices.Chunk(p, bufferSize) {
 		if w.speed != nil {
 			w.conn.Pause()
@@ -136,15 +136,15 @@ func (w *wire) Write(p []byte) (n int, err error) {
 }
 
 // A sender writes packets. Its first failure sticks.
-type sender struct {
+type packetWriter struct {
 	*bufio.Writer
 	client *command.Stream
-	wire   *wire
+	wire   *throttledWriter
 	err    error
 }
 
 // send makes no copy of a large block. The Writer keeps the error of any part.
-func (s *sender) send(blocks ...[]byte) bool {
+func (s *packetWriter) send(blocks ...[]byte) bool {
 	for _, block := range blocks {
 		_, _ = s.Write(strconv.AppendInt(s.AvailableBuffer(), int64(len(block)), 10))
 		_ = s.WriteByte('\n')
@@ -157,7 +157,7 @@ func (s *sender) send(blocks ...[]byte) bool {
 
 // rest flushes, and then is wait. While memory is scarce it does without its
 // buffer, so that a slave with nothing to receive holds none.
-func (s *sender) rest(ctx context.Context, changed <-chan struct{}) bool {
+func (s *packetWriter) rest(ctx context.Context, changed <-chan struct{}) bool {
 	if !s.flush() {
 		return false
 	}
@@ -177,7 +177,7 @@ func (s *sender) rest(ctx context.Context, changed <-chan struct{}) bool {
 	return true
 }
 
-func (s *sender) flush() bool {
+func (s *packetWriter) flush() bool {
 	s.err = s.Flush()
 	return s.err == nil
 }

@@ -17,14 +17,14 @@ import (
 const (
 	noopEvery = 3 * time.Second
 	logBytes  = 256 << 10
-	// nowhere is a seq that no log has. A slave that holds it cannot resume.
-	nowhere = 1 << 62
+	// unresumableSeq is a seq that no log has. A slave that holds it cannot resume.
+	unresumableSeq = 1 << 62
 )
 
 // A feeder sends one slave a snapshot, and then the log from there.
-type feeder struct {
+type slaveSession struct {
 	*Server
-	out  *sender
+	out  *packetWriter
 	addr string
 	// own says that the slave is a sidecar, which takes our queue indexes.
 	own bool
@@ -44,8 +44,8 @@ type feeder struct {
 	head, key []byte
 }
 
-func (s *Server) feed(ctx context.Context, out *sender, addr, seq, cursor, kind, option string) error {
-	f := &feeder{Server: s, out: out, addr: addr, own: option == format.OwnIndexes, began: s.eng.State(), queues: newQueues()}
+func (s *Server) feed(ctx context.Context, out *packetWriter, addr, seq, cursor, kind, option string) error {
+	f := &slaveSession{Server: s, out: out, addr: addr, own: option == format.OwnIndexes, began: s.store.State(), queues: newQueues()}
 	var err error
 	if f.seq, err = strconv.ParseUint(cmp.Or(seq, "0"), 10, 64); err != nil {
 		return errors.New("sync140 takes LAST_SEQ LAST_KEY sync, and LAST_SEQ is a number")
@@ -74,7 +74,7 @@ func (s *Server) feed(ctx context.Context, out *sender, addr, seq, cursor, kind,
 	// An SSDB slave stores the seq of a noop. With its own seq it could resume at a
 	// later try, once this log has passed that number.
 	for {
-		f.send(format.Record{Seq: nowhere})
+		f.send(format.Record{Seq: unresumableSeq})
 		if !out.rest(ctx, nil) {
 			return nil
 		}
@@ -92,7 +92,7 @@ func wait(ctx context.Context, changed <-chan struct{}) bool {
 	return true
 }
 
-func (f *feeder) show(state string) {
+func (f *slaveSession) show(state string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.slaves[f] = Slave{f.addr, state, f.seq}
@@ -100,9 +100,9 @@ func (f *feeder) show(state string) {
 
 // send gives a record a seq that no log has while a queue is being rebuilt: a
 // slave that left then must not resume, and is told OUT_OF_SYNC.
-func (f *feeder) send(r format.Record) bool {
+func (f *slaveSession) send(r format.Record) bool {
 	if len(f.queues.stale) > 0 {
-		r.Seq = nowhere
+		r.Seq = unresumableSeq
 	}
 	f.head = r.AppendHead(f.head[:0])
 	if r.Command.HasValue() {
@@ -111,7 +111,7 @@ func (f *feeder) send(r format.Record) bool {
 	return f.out.send(f.head)
 }
 
-func (f *feeder) mark(command format.Command) {
+func (f *slaveSession) mark(command format.Command) {
 	r := format.Record{Seq: f.seq, Type: format.Copy, Command: command}
 	if f.own {
 		r.Key = []byte(format.OwnIndexes)
@@ -120,14 +120,14 @@ func (f *feeder) mark(command format.Command) {
 }
 
 // attach brings the slave to the end of COPY.
-func (f *feeder) attach(cursor []byte) (err error) {
+func (f *slaveSession) attach(cursor []byte) (err error) {
 	fresh := f.seq == 0 && len(cursor) == 0
 	f.deadlines = !fresh
 	if fresh {
 		f.mark(format.Begin)
-	} else if !f.fed.mayHaveGiven(f.seq) {
+	} else if !f.sentSeqs.mayHaveGiven(f.seq) {
 		return engine.ErrTrimmed
-	} else if f.at, err = f.eng.SeekLog(f.seq); err != nil {
+	} else if f.at, err = f.store.SeekLog(f.seq); err != nil {
 		return err
 	}
 	if fresh || len(cursor) > 0 {
@@ -142,7 +142,7 @@ func (f *feeder) attach(cursor []byte) (err error) {
 	return nil
 }
 
-func (f *feeder) copy(v *engine.View, cursor []byte) (err error) {
+func (f *slaveSession) copy(v *engine.View, cursor []byte) (err error) {
 	var after binlog.Key
 	if len(cursor) > 0 {
 		if after, err = f.resume(v, cursor); err != nil {
@@ -151,10 +151,10 @@ func (f *feeder) copy(v *engine.View, cursor []byte) (err error) {
 	}
 	f.at = v.State().Position
 	f.seq = f.at.Seq
-	f.fed.give(f.seq)
+	f.sentSeqs.give(f.seq)
 	var name []byte
 	v.ScanRows(after, binlog.EndKey(), false, func(row binlog.Row) bool {
-		if err = fits(row.Key); err != nil {
+		if err = checkStorable(row.Key); err != nil {
 			return false
 		}
 		if row.Key.Type() != binlog.Queue || f.own {
@@ -175,7 +175,7 @@ func (f *feeder) copy(v *engine.View, cursor []byte) (err error) {
 
 // resume sends what has happened to the rows that the slave has, up to the
 // snapshot, and returns the key after which COPY goes on.
-func (f *feeder) resume(v *engine.View, cursor []byte) (binlog.Key, error) {
+func (f *slaveSession) resume(v *engine.View, cursor []byte) (binlog.Key, error) {
 	key, kind, _ := format.ParseKey(cursor)
 	if kind == format.Derived {
 		return nil, engine.ErrTrimmed
@@ -203,9 +203,9 @@ func (f *feeder) resume(v *engine.View, cursor []byte) (binlog.Key, error) {
 	return f.cursor, nil
 }
 
-func (f *feeder) follow(ctx context.Context) error {
+func (f *slaveSession) follow(ctx context.Context) error {
 	for quiet := time.Now(); ; {
-		state, changed := f.eng.Watch()
+		state, changed := f.store.Watch()
 		if state.Incarnation != f.began.Incarnation {
 			if !continues(f.began, state, f.at) || f.seq > state.Position.Seq {
 				return engine.ErrTrimmed
@@ -236,7 +236,7 @@ func (f *feeder) follow(ctx context.Context) error {
 }
 
 // catchUp sends the log up to a snapshot, and from that the stale queues.
-func (f *feeder) catchUp(v *engine.View) error {
+func (f *slaveSession) catchUp(v *engine.View) error {
 	for until := v.State().Position; f.seq < until.Seq; {
 		if err := f.sendLog(until); err != nil {
 			return err
@@ -247,11 +247,11 @@ func (f *feeder) catchUp(v *engine.View) error {
 }
 
 // sendLog sends some of the commits that come next, and none past until.
-func (f *feeder) sendLog(until binlog.Position) error {
+func (f *slaveSession) sendLog(until binlog.Position) error {
 	return f.out.client.ReadLog(f.at, logBytes, func(records [][]byte) error { return f.sendCommits(records, until) })
 }
 
-func (f *feeder) sendCommits(records [][]byte, until binlog.Position) error {
+func (f *slaveSession) sendCommits(records [][]byte, until binlog.Position) error {
 	for _, record := range records {
 		commit, err := binlog.ParseCommit(record)
 		if err != nil {
@@ -266,7 +266,7 @@ func (f *feeder) sendCommits(records [][]byte, until binlog.Position) error {
 			}
 			if f.given != commit.End.Epoch {
 				f.given = commit.End.Epoch
-				f.fed.give(c.Seq)
+				f.sentSeqs.give(c.Seq)
 			}
 			if f.cursor == nil || c.Row.Key.Compare(f.cursor) <= 0 {
 				if err := f.sendChange(c, commit.Mirrored); err != nil {
@@ -282,9 +282,9 @@ func (f *feeder) sendCommits(records [][]byte, until binlog.Position) error {
 
 // sendChange gives only its last record the change's seq, so that a slave which
 // leaves between two is sent both again.
-func (f *feeder) sendChange(c binlog.Change, mirrored bool) error {
+func (f *slaveSession) sendChange(c binlog.Change, mirrored bool) error {
 	row := c.Row
-	if err := fits(row.Key); err != nil {
+	if err := checkStorable(row.Key); err != nil {
 		// Such a write would end an SSDB slave's process.
 		f.log.Error("cannot send a change to a slave", "slave", f.addr, "reason", err)
 		return engine.ErrTrimmed
@@ -302,7 +302,7 @@ func (f *feeder) sendChange(c binlog.Change, mirrored bool) error {
 	return nil
 }
 
-func (f *feeder) sendRow(t format.RecordType, seq uint64, op binlog.Op, row binlog.Row) {
+func (f *slaveSession) sendRow(t format.RecordType, seq uint64, op binlog.Op, row binlog.Row) {
 	r := format.Record{Seq: seq, Type: t, Command: format.CommandOf(op), Key: row.Key.Name(), Value: row.Visible()}
 	if !r.Command.IsPop() {
 		f.key = format.AppendKey(f.key[:0], row.Key)
@@ -313,7 +313,7 @@ func (f *feeder) sendRow(t format.RecordType, seq uint64, op binlog.Op, row binl
 
 // sendDeadline sends a key's deadline right after the key, in COPY too. To a
 // sidecar, which holds COPY to SSDB's order, it goes as a change.
-func (f *feeder) sendDeadline(t format.RecordType, row binlog.Row) {
+func (f *slaveSession) sendDeadline(t format.RecordType, row binlog.Row) {
 	f.key = format.AppendMemberKey(f.key[:0], expirySet, row.Key.Field())
 	r := format.Record{Seq: f.seq, Type: t, Command: format.ZDel, Key: f.key}
 	if row.Deadline != 0 && row.Exists() {

@@ -80,7 +80,7 @@ func (n *numbering) apply(c binlog.Change) (format.Command, uint64) {
 	return format.None, 0
 }
 
-func (f *feeder) sendMove(c binlog.Change, mirrored bool) {
+func (f *slaveSession) sendMove(c binlog.Change, mirrored bool) {
 	name := c.Row.Key.Name()
 	command := format.CommandOf(c.Op)
 	index := c.Row.Key.Index()
@@ -105,21 +105,21 @@ func (f *feeder) sendMove(c binlog.Change, mirrored bool) {
 }
 
 // sendItem sends the next item of the queue that has begun.
-func (f *feeder) sendItem(t format.RecordType, row binlog.Row) bool {
+func (f *slaveSession) sendItem(t format.RecordType, row binlog.Row) bool {
 	f.key = format.AppendItemKey(f.key[:0], row.Key.Name(), f.queues.next)
 	f.queues.next++
 	return f.send(format.Record{Seq: f.seq, Type: t, Command: format.QPushBack, Key: f.key, Value: row.Visible()})
 }
 
 // pop empties a queue of at most n items. Pops beyond its end do nothing.
-func (f *feeder) pop(name []byte, n uint64) {
+func (f *slaveSession) pop(name []byte, n uint64) {
 	for ; n > 0 && f.out.err == nil; n-- {
 		f.send(format.Record{Seq: f.seq, Type: format.Sync, Command: format.QPopFront, Key: name})
 	}
 }
 
 // rebuild sends the stale queues as v has them. The log has been sent up to v.
-func (f *feeder) rebuild(v *engine.View) {
+func (f *slaveSession) rebuild(v *engine.View) {
 	for stale, held := range f.queues.stale {
 		name := []byte(stale)
 		f.pop(name, uint64(v.Size(binlog.Queue, name))+held)

@@ -48,7 +48,7 @@ func (s *slave) attach(n *node) {
 
 // read applies up to limit records, or all that there are.
 func (s *slave) read(n *node, limit int) {
-	for end := n.eng.State().Position.Seq; limit != 0 && !s.lost && (!s.synced || s.seq != end); limit-- {
+	for end := n.store.State().Position.Seq; limit != 0 && !s.lost && (!s.synced || s.seq != end); limit-- {
 		packet, err := s.conn.Receive()
 		check(n.t, err)
 		r, err := format.ParseRecord(packet)
@@ -200,7 +200,7 @@ func TestSidecarFollowsUs(t *testing.T) {
 		n.writeRandomly(rng, 2000, 1000)
 		eventually(t, "SYNC", func() bool {
 			s := f.Status()
-			return s.State == sidecar.Sync && s.Seq == n.eng.State().Position.Seq
+			return s.State == sidecar.Sync && s.Seq == n.store.State().Position.Seq
 		})
 		n.equals(testkit.EngineContents(t, eng))
 		check(t, f.Resync(false))
@@ -221,7 +221,7 @@ func TestRealSSDBIsOurSlave(t *testing.T) {
 	for range 2 {
 		n.writeRandomly(rng, size, 2000)
 		c := ssdb.Client()
-		want := fmt.Sprintf("status     : SYNC\n    last_seq   : %d\n", n.eng.State().Position.Seq)
+		want := fmt.Sprintf("status     : SYNC\n    last_seq   : %d\n", n.store.State().Position.Seq)
 		eventually(t, "the slave", func() bool { return strings.Contains(strings.Join(testkit.MustDo(t, c, "info"), ""), want) })
 		n.equals(testkit.ServedContents(t, c))
 		ssdb.Kill()

@@ -148,10 +148,10 @@ func FuzzCheck(f *testing.F) {
 
 // FuzzFrames reaches behind the checksums.
 func FuzzFrames(f *testing.F) {
-	h := head{at: binlog.Checkpoint{Dataset: 1, Cursor: binlog.EndKey()}, history: binlog.History{{Epoch: 1}}, notes: []note{{[]byte("n"), []byte("v")}}}
+	h := header{at: binlog.Checkpoint{Dataset: 1, Cursor: binlog.EndKey()}, history: binlog.History{{Epoch: 1}}, notes: []metaEntry{{[]byte("n"), []byte("v")}}}
 	f.Add(h.encode(), binlog.Row{Key: binlog.KVKey([]byte("k"))}.Append(nil))
 	f.Fuzz(func(t *testing.T, first, payload []byte) {
-		if _, err := parseHead(first); err != nil && !errors.Is(err, codec.ErrDamaged) && !errors.Is(err, codec.ErrVersion) {
+		if _, err := parseHeader(first); err != nil && !errors.Is(err, codec.ErrDamaged) && !errors.Is(err, codec.ErrVersion) {
 			t.Errorf("a head gave %v", err)
 		}
 		rows, _ := parseRows(payload, nil)

@@ -26,9 +26,9 @@ const (
 	versionWithoutLevel = 1
 	versionWithLevel    = 2
 
-	frameHead = 'H'
-	frameRows = 'R'
-	frameEnd  = 'E'
+	frameHeader = 'H'
+	frameRows   = 'R'
+	frameEnd    = 'E'
 
 	// frameBytes is the size at which a frame takes no further row.
 	frameBytes = 1 << 20
@@ -47,21 +47,21 @@ type Summary struct {
 	Bytes    int64            `json:"bytes"`
 }
 
-// head is all that a backup holds beside its rows.
-type head struct {
+// header is all that a backup holds beside its rows.
+type header struct {
 	taken   int64 // Unix milliseconds
 	at      binlog.Checkpoint
 	history binlog.History
-	notes   []note
+	notes   []metaEntry
 }
 
-type note struct{ name, value []byte }
+type metaEntry struct{ name, value []byte }
 
-func (h head) summary(rows uint64, size int64) Summary {
+func (h header) summary(rows uint64, size int64) Summary {
 	return Summary{time.UnixMilli(h.taken).UTC(), h.at.Dataset, h.at.Position, h.at.Mirrored, rows, size}
 }
 
-func (h head) encode() []byte {
+func (h header) encode() []byte {
 	at, _ := h.at.MarshalBinary()
 	out := codec.AppendBytes(binary.BigEndian.AppendUint64(nil, uint64(h.taken)), at)
 	out = binary.AppendUvarint(out, uint64(len(h.history)))
@@ -75,30 +75,30 @@ func (h head) encode() []byte {
 	return out
 }
 
-func parseHead(payload []byte) (head, error) {
+func parseHeader(payload []byte) (header, error) {
 	in := codec.NewReader(payload)
-	h := head{taken: int64(in.Uint64())}
+	h := header{taken: int64(in.Uint64())}
 	in.Fail(h.at.UnmarshalBinary(in.Bytes()))
 	for range in.Count(16) {
 		h.history = append(h.history, codec.ReadPosition[binlog.Epoch](&in))
 	}
 	for range in.Count(2) {
-		h.notes = append(h.notes, note{in.Bytes(), in.Bytes()})
+		h.notes = append(h.notes, metaEntry{in.Bytes(), in.Bytes()})
 	}
 	in.Require(h.at.Dataset != 0 && h.at.Complete(), "it is of no whole dataset")
 	return h, in.Done()
 }
 
-// writer writes frames. Each checksum goes on from the one before it, so a frame
+// frameWriter writes frames. Each checksum goes on from the one before it, so a frame
 // that is lost, doubled or moved is found too.
-type writer struct {
+type frameWriter struct {
 	out    io.Writer
 	packer *zstd.Encoder
 	sum    uint32
 	size   int64
 }
 
-func newWriter(out io.Writer, level binlog.Level) (*writer, error) {
+func newWriter(out io.Writer, level binlog.Level) (*frameWriter, error) {
 	packer, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1))
 	if err != nil {
 		return nil, err
@@ -108,10 +108,10 @@ func newWriter(out io.Writer, level binlog.Level) (*writer, error) {
 		version = versionWithLevel
 	}
 	_, err = out.Write(append([]byte(Magic), version))
-	return &writer{out: out, packer: packer, size: int64(len(Magic) + 1)}, err
+	return &frameWriter{out: out, packer: packer, size: int64(len(Magic) + 1)}, err
 }
 
-func (w *writer) frame(kind byte, payload []byte) error {
+func (w *frameWriter) frame(kind byte, payload []byte) error {
 	frame := w.packer.EncodeAll(payload, []byte{kind, 0, 0, 0, 0})
 	binary.BigEndian.PutUint32(frame[1:], uint32(len(frame)-5))
 	w.sum = crc32.Update(w.sum, castagnoli, frame)
@@ -120,7 +120,7 @@ func (w *writer) frame(kind byte, payload []byte) error {
 	return err
 }
 
-type reader struct {
+type frameReader struct {
 	in       io.Reader
 	unpacker *zstd.Decoder
 	buffer   bytes.Buffer
@@ -131,7 +131,7 @@ type reader struct {
 func damaged(fault string) error { return fmt.Errorf("%w: %s", codec.ErrDamaged, fault) }
 
 // take adds n bytes to the buffer, which grows only as they arrive.
-func (r *reader) take(n int64) error {
+func (r *frameReader) take(n int64) error {
 	got, err := io.CopyN(&r.buffer, r.in, n)
 	r.size += got
 	if errors.Is(err, io.EOF) {
@@ -140,7 +140,7 @@ func (r *reader) take(n int64) error {
 	return err
 }
 
-func (r *reader) frame() (kind byte, payload []byte, err error) {
+func (r *frameReader) frame() (kind byte, payload []byte, err error) {
 	r.buffer.Reset()
 	if err := r.take(5); err != nil {
 		return 0, nil, err
@@ -164,8 +164,8 @@ func (r *reader) frame() (kind byte, payload []byte, err error) {
 }
 
 // read checks a backup to its last byte, and hands over its parts on the way.
-func read(in io.Reader, begin func(head) error, take func([]binlog.Row) error) (s Summary, err error) {
-	r := reader{in: in}
+func read(in io.Reader, begin func(header) error, take func([]binlog.Row) error) (s Summary, err error) {
+	r := frameReader{in: in}
 	if err := r.take(int64(len(Magic)) + 1); err != nil && !errors.Is(err, codec.ErrDamaged) {
 		return s, err
 	}
@@ -183,7 +183,7 @@ func read(in io.Reader, begin func(head) error, take func([]binlog.Row) error) (
 	}
 	defer r.unpacker.Close()
 	var (
-		h     head
+		h     header
 		last  binlog.Key
 		count uint64
 	)
@@ -192,8 +192,8 @@ func read(in io.Reader, begin func(head) error, take func([]binlog.Row) error) (
 		var payload []byte
 		switch kind, payload, err = r.frame(); {
 		case err != nil:
-		case first && kind == frameHead:
-			if h, err = parseHead(payload); err == nil {
+		case first && kind == frameHeader:
+			if h, err = parseHeader(payload); err == nil {
 				err = begin(h)
 			}
 		case !first && kind == frameRows:
@@ -236,5 +236,5 @@ func parseRows(payload []byte, after binlog.Key) (rows []binlog.Row, err error) 
 
 // Check reads a whole backup, and fails unless it is sound.
 func Check(in io.Reader) (Summary, error) {
-	return read(in, func(head) error { return nil }, func([]binlog.Row) error { return nil })
+	return read(in, func(header) error { return nil }, func([]binlog.Row) error { return nil })
 }

@@ -17,19 +17,19 @@ import (
 // RewindMetaName marks a store that is to overrule its feed at its first start.
 const RewindMetaName = engine.NodeMetaPrefix + "rewind/1"
 
-// mountLitter is all that a new file system holds.
-const mountLitter = "lost+found"
+// lostAndFound is all that a new file system holds.
+const lostAndFound = "lost+found"
 
 // Restore makes dir, which must be absent or empty, a data folder with the
 // backup's rows and position, and a new node id. If it fails, dir is as it was.
 // If it is killed, dir holds an unfinished COPY, which never leads.
 func Restore(ctx context.Context, in io.Reader, dir string, rewind bool) (s Summary, err error) {
-	undo, err := claim(dir)
+	undo, err := prepareDir(dir)
 	if err != nil {
 		return s, err
 	}
 	var r restorer
-	s, err = read(in, func(h head) error { return r.begin(dir, h, rewind) }, func(rows []binlog.Row) error {
+	s, err = read(in, func(h header) error { return r.begin(dir, h, rewind) }, func(rows []binlog.Row) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
@@ -53,7 +53,7 @@ type restorer struct {
 	at    binlog.Checkpoint
 }
 
-func (r *restorer) begin(dir string, h head, rewind bool) (err error) {
+func (r *restorer) begin(dir string, h header, rewind bool) (err error) {
 	if r.store, err = engine.Open(dir, engine.Options{}); err != nil {
 		return err
 	}
@@ -79,17 +79,17 @@ func (r *restorer) install(rows []binlog.Row, through binlog.Key) error {
 	return r.store.Apply(binlog.Batch{Spans: []binlog.Span{span}, Checkpoint: r.at})
 }
 
-func contents(dir string) ([]fs.DirEntry, error) {
+func listDir(dir string) ([]fs.DirEntry, error) {
 	entries, err := os.ReadDir(dir)
-	return slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return e.Name() == mountLitter }), err
+	return slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return e.Name() == lostAndFound }), err
 }
 
-// claim checks that dir holds nothing, and returns what makes it so again.
-func claim(dir string) (undo func() error, err error) {
+// prepareDir checks that dir holds nothing, and returns what makes it so again.
+func prepareDir(dir string) (undo func() error, err error) {
 	if dir == "" {
 		return nil, errors.New("give the folder to make with --dir")
 	}
-	if entries, err := contents(dir); len(entries) > 0 {
+	if entries, err := listDir(dir); len(entries) > 0 {
 		return nil, fmt.Errorf("%s is not empty, and restore overwrites nothing: move it away, or choose another --dir", dir)
 	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w: choose another --dir", err)
@@ -102,7 +102,7 @@ func claim(dir string) (undo func() error, err error) {
 		missing = append(missing, path)
 	}
 	return func() error {
-		entries, err := contents(dir)
+		entries, err := listDir(dir)
 		for _, e := range entries {
 			err = errors.Join(err, os.RemoveAll(filepath.Join(dir, e.Name())))
 		}

@@ -20,18 +20,18 @@ func Write(out io.Writer, store *engine.Engine, reached func(binlog.Key) error) 
 		if !state.Complete() || state.Loading {
 			return errors.New("this node holds no whole copy of the data at present: wait for SYNC, or back up another node")
 		}
-		h := head{taken: v.Now(), at: state.Checkpoint, history: state.History}
+		h := header{taken: v.Now(), at: state.Checkpoint, history: state.History}
 		h.at.Gaps = 0
 		v.ScanLocalMeta(func(name, value []byte) {
 			if !bytes.HasPrefix(name, []byte(engine.NodeMetaPrefix)) {
-				h.notes = append(h.notes, note{bytes.Clone(name), bytes.Clone(value)})
+				h.notes = append(h.notes, metaEntry{bytes.Clone(name), bytes.Clone(value)})
 			}
 		})
 		w, err := newWriter(out, state.Level)
 		if err != nil {
 			return err
 		}
-		if err := w.frame(frameHead, h.encode()); err != nil {
+		if err := w.frame(frameHeader, h.encode()); err != nil {
 			return err
 		}
 		var (
