@@ -26,8 +26,8 @@ func accessFlags(category string) []cli.Flag {
 func readAccess(c *cli.Context, config *daemon.Config) error {
 	config.Insecure = c.Bool("insecure")
 	config.TLSCert, config.TLSKey, config.TLSCA = c.String("tls-cert"), c.String("tls-key"), c.String("tls-ca")
-	password, passwordErr := secret(c, "http-auth")
-	upstream, upstreamErr := secret(c, "upstream")
+	password, passwordErr := secretValue(c, "http-auth")
+	upstream, upstreamErr := secretValue(c, "upstream")
 	config.HTTPPassword, config.Upstream = password, cmp.Or(upstream, config.Upstream)
 	return cmp.Or(passwordErr, upstreamErr)
 }

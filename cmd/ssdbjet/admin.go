@@ -27,8 +27,8 @@ func nodeFlags(more ...cli.Flag) []cli.Flag {
 
 // askNode runs `jet args...` on the node, and returns its answer. progress may
 // be nil; a patience of 0 waits for ever.
-func askNode(c *cli.Context, patience time.Duration, progress func(string) error, args ...string) (string, error) {
-	password, err := secret(c, "auth")
+func askNode(c *cli.Context, timeout time.Duration, progress func(string) error, args ...string) (string, error) {
+	password, err := secretValue(c, "auth")
 	if err != nil {
 		return "", err
 	}
@@ -38,9 +38,9 @@ func askNode(c *cli.Context, patience time.Duration, progress func(string) error
 	}
 	ctx := c.Context
 	address := c.String("addr")
-	if patience > 0 {
+	if timeout > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, patience)
+		ctx, cancel = context.WithTimeout(ctx, timeout)
 		defer cancel()
 	}
 	client, err := protocol.Dial(ctx, address, protocol.DialOptions{Password: password, TLS: secure})
@@ -66,8 +66,8 @@ func askNode(c *cli.Context, patience time.Duration, progress func(string) error
 	return reply.Values[0], nil
 }
 
-// order runs a command whose answer is one line.
-func order(c *cli.Context, args ...string) error {
+// runAdminCommand runs a command whose answer is one line.
+func runAdminCommand(c *cli.Context, args ...string) error {
 	result, err := askNode(c, 2*time.Minute, nil, args...)
 	if err != nil {
 		return err
@@ -83,7 +83,7 @@ func resyncCommand() *cli.Command {
 	return &cli.Command{
 		Name:   "resync",
 		Usage:  "make a node compare itself with its source, and copy what differs",
-		Before: noArguments,
+		Before: requireNoArguments,
 		Flags: nodeFlags(
 			&cli.BoolFlag{Name: "replace", Usage: "give up this node's data for its source's, even another dataset's; on a master that its feed refuses, give up the feed's"},
 			&cli.BoolFlag{Name: "merge", Usage: "let mirrors merge although they were apart for too long"},
@@ -93,11 +93,11 @@ func resyncCommand() *cli.Command {
 			case c.Bool("replace") && c.Bool("merge"):
 				return errors.New("give --replace or --merge, not both")
 			case c.Bool("replace"):
-				return order(c, "resync", string(daemon.ResyncReplace))
+				return runAdminCommand(c, "resync", string(daemon.ResyncReplace))
 			case c.Bool("merge"):
-				return order(c, "resync", string(daemon.ResyncMerge))
+				return runAdminCommand(c, "resync", string(daemon.ResyncMerge))
 			}
-			return order(c, "resync")
+			return runAdminCommand(c, "resync")
 		},
 	}
 }
@@ -106,13 +106,13 @@ func promoteCommand() *cli.Command {
 	return &cli.Command{
 		Name:   "promote",
 		Usage:  "make a replica or sidecar the master",
-		Before: noArguments,
+		Before: requireNoArguments,
 		Flags:  nodeFlags(&cli.BoolFlag{Name: "force", Usage: "also from a live master, or without the broker; it says what may be lost"}),
 		Action: func(c *cli.Context) error {
 			if c.Bool("force") {
-				return order(c, "promote", "force")
+				return runAdminCommand(c, "promote", "force")
 			}
-			return order(c, "promote")
+			return runAdminCommand(c, "promote")
 		},
 	}
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/backup"
 )
 
-func oneFile(c *cli.Context) error {
+func requireOneFile(c *cli.Context) error {
 	if c.NArg() != 1 || c.Args().First() == "" {
 		return fmt.Errorf("%s takes one FILE: see `%s --help`", c.Command.Name, c.Command.HelpName)
 	}
@@ -30,7 +30,7 @@ func backupCommand() *cli.Command {
 		Usage:       "save a running node's data, as of one moment, to a file",
 		ArgsUsage:   "FILE",
 		Description: "FILE appears, or takes the place of an older backup, only once it is whole. A FILE of - is the standard output.",
-		Before:      oneFile,
+		Before:      requireOneFile,
 		Flags:       nodeFlags(),
 		Action:      runBackup,
 	}
@@ -41,7 +41,7 @@ func runBackup(c *cli.Context) error {
 	if path == "-" {
 		return download(c, c.App.Writer)
 	}
-	if err := replaceable(path); err != nil {
+	if err := checkReplaceable(path); err != nil {
 		return err
 	}
 	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
@@ -70,8 +70,8 @@ func runBackup(c *cli.Context) error {
 	return printSummary(c, "saved", summary)
 }
 
-// replaceable keeps a mistyped name from costing a file that is no backup.
-func replaceable(path string) error {
+// checkReplaceable keeps a mistyped name from costing a file that is no backup.
+func checkReplaceable(path string) error {
 	info, err := os.Stat(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -92,7 +92,7 @@ func replaceable(path string) error {
 }
 
 func download(c *cli.Context, out io.Writer) error {
-	progress := newBar()
+	progress := newProgressBar()
 	defer progress.clear()
 	var writeErr error
 	_, err := askNode(c, 0, func(packet string) error {
@@ -100,7 +100,7 @@ func download(c *cli.Context, out io.Writer) error {
 			_, writeErr = io.WriteString(out, data)
 			return writeErr
 		}
-		return progress.hear(packet)
+		return progress.showPacket(packet)
 	}, "backup", "stream")
 	if writeErr != nil {
 		return fmt.Errorf("cannot write the backup: %w", writeErr)
@@ -114,7 +114,7 @@ func restoreCommand() *cli.Command {
 		Usage:       "make a data folder from a backup",
 		ArgsUsage:   "FILE",
 		Description: "A FILE of - is the standard input.",
-		Before:      oneFile,
+		Before:      requireOneFile,
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "dir", Usage: "the `FOLDER` to make; it must be absent or empty"},
 			&cli.BoolFlag{Name: "rewind", Usage: "make this data the truth: served as a master, it undoes all later writes in its feed and replicas"},
@@ -125,14 +125,14 @@ func restoreCommand() *cli.Command {
 	}
 }
 
-// metered shows how much of a file has been read.
-type metered struct {
+// progressReader shows how much of a file has been read.
+type progressReader struct {
 	io.Reader
-	*bar
+	*progressBar
 	read, size int64
 }
 
-func (m *metered) Read(p []byte) (int, error) {
+func (m *progressReader) Read(p []byte) (int, error) {
 	n, err := m.Reader.Read(p)
 	m.read += int64(n)
 	if m.size > 0 {
@@ -150,7 +150,7 @@ func runRestore(c *cli.Context) (err error) {
 		}
 		defer file.Close()
 	}
-	in := &metered{Reader: file, bar: newBar()}
+	in := &progressReader{Reader: file, progressBar: newProgressBar()}
 	if info, err := file.Stat(); err == nil {
 		in.size = info.Size()
 	}

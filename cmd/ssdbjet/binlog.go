@@ -36,7 +36,7 @@ func binlogCommand() *cli.Command {
 				return err
 			}
 			defer conn.Close()
-			err = dumpFeed(c.Context, conn, &dump{out: bufio.NewWriter(c.App.Writer), width: c.Int("width")}, c.Bool("follow"))
+			err = printFeed(c.Context, conn, &commitPrinter{out: bufio.NewWriter(c.App.Writer), width: c.Int("width")}, c.Bool("follow"))
 			if c.Context.Err() != nil {
 				return nil
 			}
@@ -45,7 +45,7 @@ func binlogCommand() *cli.Command {
 	}
 }
 
-func dumpFeed(ctx context.Context, conn *transport.Conn, d *dump, follow bool) error {
+func printFeed(ctx context.Context, conn *transport.Conn, d *commitPrinter, follow bool) error {
 	stream, err := conn.OpenStream(ctx)
 	if err != nil {
 		return err
@@ -71,7 +71,7 @@ func dumpFeed(ctx context.Context, conn *transport.Conn, d *dump, follow bool) e
 		over := wait.Err() != nil
 		switch cancel(); {
 		case err == nil:
-			d.run(run, seq)
+			d.printGroup(run, seq)
 		case errors.Is(err, codec.ErrDamaged):
 			fmt.Fprintf(d.out, "DAMAGED %v\n", err)
 		case errors.Is(err, transport.ErrSkipped): // the next run shows the gap
@@ -87,14 +87,14 @@ func dumpFeed(ctx context.Context, conn *transport.Conn, d *dump, follow bool) e
 	return nil
 }
 
-type dump struct {
+type commitPrinter struct {
 	out     *bufio.Writer
 	width   int
 	dataset binlog.DatasetID
 	at      binlog.Position
 }
 
-func (d *dump) run(run wire.CommitGroup, seq uint64) {
+func (d *commitPrinter) printGroup(run wire.CommitGroup, seq uint64) {
 	if run.Dataset != d.dataset {
 		fmt.Fprintf(d.out, "dataset %v\n", run.Dataset)
 	} else if run.Prev != d.at {

@@ -43,9 +43,9 @@ func consumerFlags(own ...cli.Flag) []cli.Flag {
 type consumer struct {
 	feed   transport.Address
 	config sink.Config
-	// place is where the checkpoint is kept, if anywhere. A consumer that comes
+	// checkpointLocation is where the checkpoint is kept, if anywhere. A consumer that comes
 	// back to it takes its own line in the master's status again.
-	place string
+	checkpointLocation string
 }
 
 // run follows the feed until ctx ends. A cause of its end is run's error, except
@@ -59,8 +59,8 @@ func (k consumer) run(ctx context.Context, c *cli.Context) error {
 	config := k.config
 	config.Feed, config.Logger, config.AnyDataset = k.feed.URL(), log, c.Bool("replace")
 	config.Name = cmp.Or(c.String("name"), host)
-	if k.place != "" {
-		config.ID = fmt.Sprintf("%.12x", sha256.Sum256([]byte(host+"\n"+k.place)))
+	if k.checkpointLocation != "" {
+		config.ID = fmt.Sprintf("%.12x", sha256.Sum256([]byte(host+"\n"+k.checkpointLocation)))
 	}
 	config.Level = binlog.MaxLevel()
 	s, err := sink.New(config)
@@ -79,7 +79,7 @@ func (k consumer) run(ctx context.Context, c *cli.Context) error {
 	defer helpers.Wait()
 	helpers.Go(func() { logProgress(ctx, s, log) })
 	if c.Bool("until-synced") {
-		helpers.Go(func() { stop(watchTrouble(ctx, s, c.Duration("timeout"))) })
+		helpers.Go(func() { stop(failWhenStuck(ctx, s, c.Duration("timeout"))) })
 		helpers.Go(func() {
 			if s.Catchup(ctx) == nil {
 				stop(errDone)
@@ -123,8 +123,8 @@ func logProgress(ctx context.Context, s *sink.Sink, log *slog.Logger) {
 	}
 }
 
-// watchTrouble returns an error once the sink has got nowhere for too long.
-func watchTrouble(ctx context.Context, s *sink.Sink, timeout time.Duration) error {
+// failWhenStuck returns an error once the sink has got nowhere for too long.
+func failWhenStuck(ctx context.Context, s *sink.Sink, timeout time.Duration) error {
 	last := s.Status()
 	since := time.Now()
 	for transport.Sleep(ctx, 100*time.Millisecond) {

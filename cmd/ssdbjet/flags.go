@@ -12,14 +12,14 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v2"
 
-	secrets "github.com/ssdbjet/ssdbjet/internal/base/secret"
+	"github.com/ssdbjet/ssdbjet/internal/base/secret"
 	"github.com/ssdbjet/ssdbjet/internal/feed/broker"
 	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
-// finish gives every flag its environment variable, and every command short errors,
+// addCommonBehavior gives every flag its environment variable, and every command short errors,
 // warnings about ignored settings, and its answer to SIGHUP.
-func finish(commands []*cli.Command) {
+func addCommonBehavior(commands []*cli.Command) {
 	for _, command := range commands {
 		command.OnUsageError = usageError
 		command.HideHelpCommand = true
@@ -44,7 +44,7 @@ func finish(commands []*cli.Command) {
 		if command.Action != nil {
 			command.Action = withCommonSteps(command.Action)
 		}
-		finish(command.Subcommands)
+		addCommonBehavior(command.Subcommands)
 	}
 }
 
@@ -55,7 +55,7 @@ func withCommonSteps(action cli.ActionFunc) cli.ActionFunc {
 			return err
 		}
 		warnOfIgnoredSettings(c, log)
-		return runThroughHangups(c, log, action)
+		return runWithSIGHUP(c, log, action)
 	}
 }
 
@@ -126,26 +126,26 @@ func nonEmptyValues(c *cli.Context, name string) []string {
 	return slices.DeleteFunc(values, func(value string) bool { return value == "" })
 }
 
-func noArguments(c *cli.Context) error {
+func requireNoArguments(c *cli.Context) error {
 	if c.NArg() > 0 {
 		return fmt.Errorf("%s takes only flags: see `%s --help`", c.Command.Name, c.Command.HelpName)
 	}
 	return nil
 }
 
-// size is a flag's number of bytes, written as 512KiB or 1GB.
-type size int64
+// byteSize is a flag's number of bytes, written as 512KiB or 1GB.
+type byteSize int64
 
-func (s *size) Set(text string) error {
+func (s *byteSize) Set(text string) error {
 	n, err := humanize.ParseBytes(text)
 	if err != nil || n > math.MaxInt64 {
 		return errors.New("write a size such as 64MiB")
 	}
-	*s = size(n)
+	*s = byteSize(n)
 	return nil
 }
 
-func (s *size) String() string {
+func (s *byteSize) String() string {
 	if *s == 0 {
 		return ""
 	}
@@ -153,14 +153,14 @@ func (s *size) String() string {
 }
 
 func sizeFlag(category, name string, value int64, usage string) cli.Flag {
-	return &cli.GenericFlag{Category: category, Name: name, Value: new(size(value)), Usage: usage}
+	return &cli.GenericFlag{Category: category, Name: name, Value: new(byteSize(value)), Usage: usage}
 }
 
-func sizeOf(c *cli.Context, name string) int64 { return int64(*c.Generic(name).(*size)) }
+func sizeOf(c *cli.Context, name string) int64 { return int64(*c.Generic(name).(*byteSize)) }
 
-// allSecrets returns the texts of the files that the flag NAME-file names, or
+// secretValues returns the texts of the files that the flag NAME-file names, or
 // without any the values of the flag itself.
-func allSecrets(c *cli.Context, name string) ([]string, error) {
+func secretValues(c *cli.Context, name string) ([]string, error) {
 	paths := nonEmptyValues(c, name+"-file")
 	if len(paths) == 0 {
 		return nonEmptyValues(c, name), nil
@@ -171,7 +171,7 @@ func allSecrets(c *cli.Context, name string) ([]string, error) {
 	}
 	var values []string
 	for _, path := range paths {
-		value, err := secrets.Read(path)
+		value, err := secret.Read(path)
 		if err != nil {
 			return nil, fmt.Errorf("--%s-file: %w", name, err)
 		}
@@ -183,9 +183,9 @@ func allSecrets(c *cli.Context, name string) ([]string, error) {
 	return values, nil
 }
 
-// secret is allSecrets for a flag that takes one value.
-func secret(c *cli.Context, name string) (string, error) {
-	values, err := allSecrets(c, name)
+// secretValue is allSecrets for a flag that takes one value.
+func secretValue(c *cli.Context, name string) (string, error) {
+	values, err := secretValues(c, name)
 	if len(values) == 0 {
 		return "", err
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/ssdbjet/ssdbjet/daemon"
-	secrets "github.com/ssdbjet/ssdbjet/internal/base/secret"
+	"github.com/ssdbjet/ssdbjet/internal/base/secret"
 )
 
 func main() {
@@ -21,7 +21,7 @@ func main() {
 	context.AfterFunc(ctx, stop)
 	app := newApp()
 	if err := app.RunContext(ctx, flagsFirst(app, os.Args)); err != nil {
-		fmt.Fprintln(os.Stderr, "ssdbjet:", secrets.Scrub(strings.ReplaceAll(err.Error(), "\n", "; ")))
+		fmt.Fprintln(os.Stderr, "ssdbjet:", secret.Scrub(strings.ReplaceAll(err.Error(), "\n", "; ")))
 		os.Exit(1)
 	}
 }
@@ -58,6 +58,6 @@ func newApp() *cli.App {
 			return cli.ShowAppHelp(c)
 		},
 	}
-	finish(app.Commands)
+	addCommonBehavior(app.Commands)
 	return app
 }

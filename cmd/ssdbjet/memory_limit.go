@@ -12,9 +12,9 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
-// limitGarbage keeps the process near the memory that config calls for, until
+// startMemoryLimit keeps the process near the memory that config calls for, until
 // stop is called. An operator's own GOMEMLIMIT goes first.
-func limitGarbage(ctx context.Context, config daemon.Config) (stop func()) {
+func startMemoryLimit(ctx context.Context, config daemon.Config) (stop func()) {
 	if os.Getenv("GOMEMLIMIT") != "" {
 		return func() {}
 	}

@@ -9,23 +9,23 @@ import (
 	"time"
 )
 
-// bar shows progress on the standard error: in place on a terminal, and as a line
+// progressBar shows progress on the standard error: in place on a terminal, and as a line
 // every ten seconds elsewhere.
-type bar struct {
-	out      io.Writer
-	terminal bool
-	drawn    time.Time
+type progressBar struct {
+	out       io.Writer
+	terminal  bool
+	lastDrawn time.Time
 }
 
-func newBar() *bar {
+func newProgressBar() *progressBar {
 	info, err := os.Stderr.Stat()
-	return &bar{out: os.Stderr, terminal: err == nil && info.Mode()&os.ModeCharDevice != 0, drawn: time.Now()}
+	return &progressBar{out: os.Stderr, terminal: err == nil && info.Mode()&os.ModeCharDevice != 0, lastDrawn: time.Now()}
 }
 
-func (b *bar) show(stage string, done float64) {
+func (b *progressBar) show(stage string, done float64) {
 	const width = 30
 	done = min(max(done, 0), 1)
-	switch since := time.Since(b.drawn); {
+	switch since := time.Since(b.lastDrawn); {
 	case b.terminal && since > 100*time.Millisecond:
 		fmt.Fprintf(b.out, "\r%-9s [%-*s] %3.0f%%", stage, width, strings.Repeat("=", int(done*width)), 100*done)
 	case since > 10*time.Second:
@@ -33,19 +33,19 @@ func (b *bar) show(stage string, done float64) {
 	default:
 		return
 	}
-	b.drawn = time.Now()
+	b.lastDrawn = time.Now()
 }
 
-// hear shows a node's "STAGE FRACTION".
-func (b *bar) hear(progress string) error {
+// showPacket shows a node's "STAGE FRACTION".
+func (b *progressBar) showPacket(progress string) error {
 	stage, fraction, _ := strings.Cut(progress, " ")
 	if done, err := strconv.ParseFloat(fraction, 64); err == nil && done >= 0 {
-		b.show(plain(stage), done)
+		b.show(printable(stage), done)
 	}
 	return nil
 }
 
-func (b *bar) clear() {
+func (b *progressBar) clear() {
 	if b.terminal {
 		fmt.Fprint(b.out, "\r\x1b[K")
 	}

@@ -21,7 +21,7 @@ func serveCommand() *cli.Command {
 		Name:        "serve",
 		Usage:       "run a node",
 		Description: "With no flags: a master on 127.0.0.1:8888 that publishes the feed nats://127.0.0.1:4222/main on a broker of its own.",
-		Before:      noArguments,
+		Before:      requireNoArguments,
 		Action:      serve,
 		Flags: slices.Concat([]cli.Flag{
 			&cli.StringFlag{Category: node, Name: "dir", Value: "ssdbjet-data", Usage: "the data `FOLDER`"},
@@ -65,9 +65,9 @@ func serveCommand() *cli.Command {
 	}
 }
 
-// list returns a repeated flag's values. In its environment variable, spaces
+// listValues returns a repeated flag's values. In its environment variable, spaces
 // part them.
-func list(c *cli.Context, name string) []string {
+func listValues(c *cli.Context, name string) []string {
 	return strings.Fields(strings.Join(c.StringSlice(name), " "))
 }
 
@@ -77,9 +77,9 @@ func serveConfig(c *cli.Context) (config daemon.Config, err error) {
 		Feed: c.String("feed"), NATS: c.String("nats"), NATSListen: c.String("nats-listen"), NATSConfig: c.String("nats-config"),
 		StreamReplicas: c.Int("stream-replicas"), SyncSpeed: sizeOf(c, "sync-speed"),
 		Ack: daemon.Ack(c.String("ack")), AckTimeout: c.Duration("ack-timeout"),
-		ReplicaOf: c.String("replica-of"), Mirrors: list(c, "mirror"), Upstream: c.String("upstream"), Failover: c.Bool("failover"),
+		ReplicaOf: c.String("replica-of"), Mirrors: listValues(c, "mirror"), Upstream: c.String("upstream"), Failover: c.Bool("failover"),
 		VerifyEvery: c.Duration("verify-every"), Lease: c.Duration("lease"), TombstoneGrace: c.Duration("tombstone-grace"), MaxClockSkew: c.Duration("max-clock-skew"),
-		Allow: list(c, "allow"), Deny: list(c, "deny"), ReadOnly: c.Bool("readonly"),
+		Allow: listValues(c, "allow"), Deny: listValues(c, "deny"), ReadOnly: c.Bool("readonly"),
 		SlowLog: c.Duration("slowlog"), MaxConnections: c.Int("max-connections"), ClientMemory: sizeOf(c, "client-memory"),
 		CacheSize: int(sizeOf(c, "cache-size")), WriteBufferSize: int(sizeOf(c, "write-buffer-size")), CompactionSpeed: sizeOf(c, "compaction-speed"),
 	}
@@ -87,7 +87,7 @@ func serveConfig(c *cli.Context) (config daemon.Config, err error) {
 	if c.IsSet("retention") {
 		config.Retention = sizeOf(c, "retention")
 	}
-	config.Passwords, err = allSecrets(c, "auth")
+	config.Passwords, err = secretValues(c, "auth")
 	if err != nil {
 		return config, err
 	}
@@ -109,7 +109,7 @@ func serve(c *cli.Context) error {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(50)
 	}
-	defer limitGarbage(c.Context, config)()
+	defer startMemoryLimit(c.Context, config)()
 	node, err := daemon.Start(c.Context, config)
 	if err != nil {
 		return err

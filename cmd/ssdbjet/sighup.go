@@ -20,10 +20,10 @@ func isService(command *cli.Command) bool {
 	return command.Name == "serve" || command.Name == "sink"
 }
 
-// runThroughHangups runs a command's action. On SIGHUP a service goes on. Any other
+// runWithSIGHUP runs a command's action. On SIGHUP a service goes on. Any other
 // command stops in order and fails, since a supervisor takes status 0 for work
 // that is done.
-func runThroughHangups(c *cli.Context, log *slog.Logger, action cli.ActionFunc) error {
+func runWithSIGHUP(c *cli.Context, log *slog.Logger, action cli.ActionFunc) error {
 	if signal.Ignored(syscall.SIGHUP) { // as it is under nohup
 		return action(c)
 	}

@@ -34,7 +34,7 @@ func sinkCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			url, err := secret(c, "to")
+			url, err := secretValue(c, "to")
 			if err != nil {
 				return err
 			}
@@ -47,11 +47,11 @@ func sinkCommand() *cli.Command {
 				return err
 			}
 			defer target.Close()
-			awaited := &awaitedTarget{Prober: target, log: log}
+			awaited := &waitingTarget{Prober: target, log: log}
 			if c.Bool("until-synced") {
 				awaited.timeout = new(c.Duration("timeout"))
 			}
-			return consumer{feed: address, place: target.String(), config: sink.Config{Kind: kind, Target: awaited}}.run(c.Context, c)
+			return consumer{feed: address, checkpointLocation: target.String(), config: sink.Config{Kind: kind, Target: awaited}}.run(c.Context, c)
 		},
 	}
 }
@@ -66,7 +66,7 @@ type remoteTarget interface {
 func openTarget(c *cli.Context, url, feed string, log *slog.Logger) (target remoteTarget, kind string, err error) {
 	switch scheme, _, _ := strings.Cut(url, "://"); scheme {
 	case "redis", "rediss":
-		redis.SetLogger(unheard{})
+		redis.SetLogger(silentLogger{})
 		target, err = redissink.New(redissink.Config{URL: url, Feed: feed, Logger: log})
 		return target, "redis", err
 	case "nats", "tls":
@@ -84,7 +84,7 @@ func openTarget(c *cli.Context, url, feed string, log *slog.Logger) (target remo
 	return nil, "", errors.New("give --to redis://HOST:PORT or --to nats://HOST:PORT/PREFIX")
 }
 
-// unheard drops go-redis's own log, which repeats the errors that it returns.
-type unheard struct{}
+// silentLogger drops go-redis's own log, which repeats the errors that it returns.
+type silentLogger struct{}
 
-func (unheard) Printf(context.Context, string, ...any) {}
+func (silentLogger) Printf(context.Context, string, ...any) {}

@@ -13,13 +13,13 @@ import (
 )
 
 const (
-	askTargetEvery = 500 * time.Millisecond
-	remindEvery    = 30 * time.Second
+	targetRetryInterval = 500 * time.Millisecond
+	waitLogInterval     = 30 * time.Second
 )
 
-// awaitedTarget is a target whose first Checkpoint waits for a server that is down.
+// waitingTarget is a target whose first Checkpoint waits for a server that is down.
 // A sink rides out every later failure by itself, but ends on that one.
-type awaitedTarget struct {
+type waitingTarget struct {
 	sink.Prober
 	log *slog.Logger
 	// timeout bounds the wait, unless it is nil.
@@ -27,7 +27,7 @@ type awaitedTarget struct {
 	reached bool
 }
 
-func (t *awaitedTarget) Checkpoint(ctx context.Context) (binlog.Checkpoint, error) {
+func (t *waitingTarget) Checkpoint(ctx context.Context) (binlog.Checkpoint, error) {
 	if t.reached {
 		return t.Prober.Checkpoint(ctx)
 	}
@@ -42,11 +42,11 @@ func (t *awaitedTarget) Checkpoint(ctx context.Context) (binlog.Checkpoint, erro
 		if t.timeout != nil && time.Since(began) > *t.timeout {
 			return at, fmt.Errorf("the target has not been ready for %v: %w", *t.timeout, err)
 		}
-		if time.Since(logged) >= remindEvery {
+		if time.Since(logged) >= waitLogInterval {
 			logged = time.Now()
 			t.log.Warn("waiting for the target", "reason", err)
 		}
-		if !transport.Sleep(ctx, askTargetEvery) {
+		if !transport.Sleep(ctx, targetRetryInterval) {
 			return at, err
 		}
 	}

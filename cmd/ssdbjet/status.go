@@ -21,7 +21,7 @@ func statusCommand() *cli.Command {
 	return &cli.Command{
 		Name:   "status",
 		Usage:  "show a node's role, position, links and lag",
-		Before: noArguments,
+		Before: requireNoArguments,
 		Flags:  nodeFlags(),
 		Action: func(c *cli.Context) error {
 			answer, err := askNode(c, 10*time.Second, nil, "status")
@@ -44,9 +44,9 @@ func statusCommand() *cli.Command {
 func printStatus(out io.Writer, s daemon.Status) error {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	line := func(label, text, reason string) {
-		fmt.Fprintf(w, "%s\t%s\n", label, plain(text))
+		fmt.Fprintf(w, "%s\t%s\n", label, printable(text))
 		if reason != "" {
-			fmt.Fprintf(w, "\t  %s\n", plain(reason))
+			fmt.Fprintf(w, "\t  %s\n", printable(reason))
 		}
 	}
 	health := "healthy"
@@ -65,7 +65,7 @@ func printStatus(out io.Writer, s daemon.Status) error {
 			humanize.IBytes(uint64(s.Outbox.Bytes)), humanize.IBytes(uint64(s.Outbox.Retention))), p.Reason)
 	}
 	for _, l := range s.Following {
-		text := fmt.Sprintf("%s  %s  %s", l.Feed, l.State, lag(l.LagChanges, l.LagSeconds, l.OutOfSyncCount))
+		text := fmt.Sprintf("%s  %s  %s", l.Feed, l.State, formatLag(l.LagChanges, l.LagSeconds, l.OutOfSyncCount))
 		if l.Kind == "mirror" {
 			text += fmt.Sprintf(", conflicts %d", l.Conflicts)
 		}
@@ -75,7 +75,7 @@ func printStatus(out io.Writer, s daemon.Status) error {
 		}
 	}
 	for _, k := range s.Sinks {
-		line("sink", fmt.Sprintf("%s (%s)  %s  %s", k.Name, k.Kind, k.State, lag(k.LagChanges, k.LagSeconds, k.OutOfSyncCount)), k.Reason)
+		line("sink", fmt.Sprintf("%s (%s)  %s  %s", k.Name, k.Kind, k.State, formatLag(k.LagChanges, k.LagSeconds, k.OutOfSyncCount)), k.Reason)
 	}
 	if v := s.Verify; v != nil {
 		line("verified", v.Finished.Format(time.RFC3339)+"  "+verdictLine(*v), v.Error)
@@ -85,12 +85,12 @@ func printStatus(out io.Writer, s daemon.Status) error {
 
 func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
 
-func lag(changes uint64, s float64, gaps uint64) string {
+func formatLag(changes uint64, s float64, gaps uint64) string {
 	return fmt.Sprintf("lag %d changes, %v; gaps %d", changes, seconds(s).Round(time.Millisecond), gaps)
 }
 
-// plain keeps text that came from elsewhere from steering the terminal.
-func plain(text string) string {
+// printable keeps text that came from elsewhere from steering the terminal.
+func printable(text string) string {
 	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
 		return strconv.Quote(text)
 	}

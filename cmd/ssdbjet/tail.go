@@ -74,26 +74,26 @@ func tail(c *cli.Context) error {
 	defer stop(nil)
 	watcher.Go(func() {
 		for transport.Sleep(ctx, 200*time.Millisecond) {
-			if readerGone(os.Stdout) {
+			if isBrokenPipe(os.Stdout) {
 				stop(syscall.EPIPE)
 			}
 		}
 	})
 	lines := jsonlsink.New(jsonlsink.Config{Feed: address.Name, Output: os.Stdout, CheckpointFile: file, Types: types, Match: c.String("match")})
-	err = consumer{feed: address, place: file, config: sink.Config{Kind: "tail", FromNow: from == "now", Target: brittle{lines, stop}}}.run(ctx, c)
+	err = consumer{feed: address, checkpointLocation: file, config: sink.Config{Kind: "tail", FromNow: from == "now", Target: failFastTarget{lines, stop}}}.run(ctx, c)
 	if errors.Is(err, syscall.EPIPE) {
 		return nil
 	}
 	return err
 }
 
-// brittle is a target whose first failure ends the command.
-type brittle struct {
+// failFastTarget is a target whose first failure ends the command.
+type failFastTarget struct {
 	sink.Target
 	stop context.CancelCauseFunc
 }
 
-func (t brittle) Apply(ctx context.Context, b binlog.Batch) error {
+func (t failFastTarget) Apply(ctx context.Context, b binlog.Batch) error {
 	err := t.Target.Apply(ctx, b)
 	if err != nil {
 		t.stop(err)

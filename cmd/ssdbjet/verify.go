@@ -19,7 +19,7 @@ func verifyCommand() *cli.Command {
 		Name:        "verify",
 		Usage:       "compare a replica, mirror or sidecar with its source, while both take writes",
 		Description: "The exit status is 0 only if they are equal.",
-		Before:      noArguments,
+		Before:      requireNoArguments,
 		Flags: nodeFlags(
 			&cli.BoolFlag{Name: "repair", Usage: "mend what differs, and verify again"},
 			&cli.BoolFlag{Name: "local", Usage: "only check the node's rows against its own sizes and indexes; for a master"},
@@ -35,8 +35,8 @@ func runVerify(c *cli.Context) error {
 			request = append(request, option)
 		}
 	}
-	progress := newBar()
-	answer, err := askNode(c, 0, progress.hear, request...)
+	progress := newProgressBar()
+	answer, err := askNode(c, 0, progress.showPacket, request...)
 	progress.clear()
 	if err != nil {
 		return err
@@ -64,7 +64,7 @@ func runVerify(c *cli.Context) error {
 func printVerdict(out io.Writer, v daemon.Verdict) error {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	for _, d := range v.Differences {
-		fmt.Fprintf(w, "%s\t%s\t%s\n", plain(d.How), plain(d.Row), plain(d.Source))
+		fmt.Fprintf(w, "%s\t%s\t%s\n", printable(d.How), printable(d.Row), printable(d.Source))
 	}
 	if more := v.Found - int64(len(v.Differences)); more > 0 {
 		fmt.Fprintf(w, "and %s more\n", humanize.Comma(more))

@@ -48,7 +48,7 @@ func (a *Account) Acquire(ctx context.Context, n int) error {
 	if missing == 0 {
 		return nil
 	}
-	err := a.budget.take(ctx, a, missing)
+	err := a.budget.acquire(ctx, a, missing)
 	if err != nil {
 		a.Release(spent)
 	}
@@ -58,7 +58,7 @@ func (a *Account) Acquire(ctx context.Context, n int) error {
 // TryAcquire takes n bytes if that needs no waiting.
 func (a *Account) TryAcquire(n int) bool {
 	spent, missing := a.spend(n)
-	if missing == 0 || a.budget.tryTake(a, missing) {
+	if missing == 0 || a.budget.tryAcquire(a, missing) {
 		return true
 	}
 	a.Release(spent)
@@ -119,5 +119,5 @@ func (a *Account) Contended() bool {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.crowded || a == b.favored || a.Held() > smallAccount
+	return b.smallShareFull || a == b.reserveHolder || a.Held() > smallAccount
 }

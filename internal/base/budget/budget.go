@@ -33,23 +33,23 @@ const (
 
 // A Budget is the memory of all clients. Its methods may be called concurrently.
 type Budget struct {
-	limit    int64
-	patience time.Duration
-	scarce   atomic.Bool
-	// writeTurn is held by the one large write that is in the engine.
-	writeTurn chan struct{}
+	limit         int64
+	waitTimeout   time.Duration
+	underPressure atomic.Bool
+	// largeWriteSlot is held by the one large write that is in the engine.
+	largeWriteSlot chan struct{}
 
-	mu       sync.Mutex
-	used     int64    // by all accounts
-	writing  int64    // by the large write
-	favored  *Account // the one that may use the reserve
-	queue    []*waiter
-	crowded  bool   // even small accounts lack room
-	progress uint64 // counts the waits that ended well, and the large writes
-	waits    uint64
-	refusals uint64
-	drops    uint64 // in the present run of them
-	lastDrop time.Time
+	mu              sync.Mutex
+	used            int64    // by all accounts
+	largeWriteBytes int64    // by the large write
+	reserveHolder   *Account // the one that may use the reserve
+	queue           []*waiter
+	smallShareFull  bool   // even small accounts lack room
+	progress        uint64 // counts the waits that ended well, and the large writes
+	waits           uint64
+	refusals        uint64
+	drops           uint64 // in the present run of them
+	lastDrop        time.Time
 }
 
 type waiter struct {
@@ -70,15 +70,15 @@ type Stats struct {
 
 // New returns a Budget of limit bytes. A client is refused once it has waited
 // for patience without any other waiting client being served.
-func New(limit int64, patience time.Duration) *Budget {
-	return &Budget{limit: limit, patience: patience, writeTurn: make(chan struct{}, 1)}
+func New(limit int64, waitTimeout time.Duration) *Budget {
+	return &Budget{limit: limit, waitTimeout: waitTimeout, largeWriteSlot: make(chan struct{}, 1)}
 }
 
 // Stats returns the present figures.
 func (b *Budget) Stats() Stats {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return Stats{Limit: b.limit, Used: b.used + b.writing, Waiting: len(b.queue), Waits: b.waits, Refusals: b.refusals}
+	return Stats{Limit: b.limit, Used: b.used + b.largeWriteBytes, Waiting: len(b.queue), Waits: b.waits, Refusals: b.refusals}
 }
 
 // Limit returns the size of the Budget in bytes.
@@ -86,7 +86,7 @@ func (b *Budget) Limit() int64 { return b.limit }
 
 // UnderPressure reports whether clients should give back what they can do without.
 // It takes no lock.
-func (b *Budget) UnderPressure() bool { return b.scarce.Load() }
+func (b *Budget) UnderPressure() bool { return b.underPressure.Load() }
 
 // IdleLimit returns how long a client may idly hold memory that others want: a
 // twentieth of the patience. It halves with each client in a run of drops, so
@@ -94,7 +94,7 @@ func (b *Budget) UnderPressure() bool { return b.scarce.Load() }
 func (b *Budget) IdleLimit() time.Duration {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	full := b.patience / 20
+	full := b.waitTimeout / 20
 	if time.Since(b.lastDrop) > full {
 		b.drops = 0
 	}
@@ -115,24 +115,24 @@ func (b *Budget) CountDrop() {
 // write at most.
 func (b *Budget) BeginWrite(ctx context.Context, bytes int) error {
 	select {
-	case b.writeTurn <- struct{}{}:
+	case b.largeWriteSlot <- struct{}{}:
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.writing = writeCopies * int64(bytes)
+	b.largeWriteBytes = writeCopies * int64(bytes)
 	return nil
 }
 
 // EndWrite follows a successful BeginWrite.
 func (b *Budget) EndWrite() {
 	b.mu.Lock()
-	b.writing = 0
+	b.largeWriteBytes = 0
 	b.progress++
-	b.serveQueue()
+	b.grantWaiters()
 	b.mu.Unlock()
-	<-b.writeTurn
+	<-b.largeWriteSlot
 }
 
 // largeShare is how far accounts of any size may fill the budget.
@@ -143,19 +143,19 @@ func (b *Budget) smallShare() int64 { return b.limit / 8 * 3 }
 
 // shared returns what the accounts hold, apart from the favored one.
 func (b *Budget) shared() int64 {
-	if b.favored == nil {
+	if b.reserveHolder == nil {
 		return b.used
 	}
-	return b.used - b.favored.Held()
+	return b.used - b.reserveHolder.Held()
 }
 
 // grant gives n bytes to a if the rules allow it. first says that no client has
 // waited longer. The lock is held.
 func (b *Budget) grant(a *Account, n int64, first bool) bool {
 	small := a.Held()+n <= smallAccount
-	fits := b.used+b.writing+n <= b.limit
+	fits := b.used+b.largeWriteBytes+n <= b.limit
 	switch {
-	case a == b.favored:
+	case a == b.reserveHolder:
 		if !fits {
 			return false
 		}
@@ -163,8 +163,8 @@ func (b *Budget) grant(a *Account, n int64, first bool) bool {
 	case !first || !fits:
 		return false
 	case b.shared()+n <= b.largeShare():
-	case b.favored == nil:
-		b.favored = a
+	case b.reserveHolder == nil:
+		b.reserveHolder = a
 	default:
 		return false
 	}
@@ -173,10 +173,10 @@ func (b *Budget) grant(a *Account, n int64, first bool) bool {
 	return true
 }
 
-// serveQueue wakes the waiters that can be served now. The lock is held.
-func (b *Budget) serveQueue() {
+// grantWaiters wakes the waiters that can be served now. The lock is held.
+func (b *Budget) grantWaiters() {
 	first := true
-	b.crowded = false
+	b.smallShareFull = false
 	b.queue = slices.DeleteFunc(b.queue, func(w *waiter) bool {
 		if b.grant(w.account, w.bytes, first) {
 			b.progress++
@@ -184,20 +184,20 @@ func (b *Budget) serveQueue() {
 			return true
 		}
 		first = false
-		b.crowded = b.crowded || w.account.Held()+w.bytes <= smallAccount
+		b.smallShareFull = b.smallShareFull || w.account.Held()+w.bytes <= smallAccount
 		return false
 	})
-	b.crowded = b.crowded || b.shared() > b.smallShare()
-	b.scarce.Store(b.crowded || len(b.queue) > 0)
+	b.smallShareFull = b.smallShareFull || b.shared() > b.smallShare()
+	b.underPressure.Store(b.smallShareFull || len(b.queue) > 0)
 }
 
-func (b *Budget) tryTake(a *Account, n int64) bool {
+func (b *Budget) tryAcquire(a *Account, n int64) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.grant(a, n, len(b.queue) == 0)
 }
 
-func (b *Budget) take(ctx context.Context, a *Account, n int64) error {
+func (b *Budget) acquire(ctx context.Context, a *Account, n int64) error {
 	b.mu.Lock()
 	if need := a.Held() + n; need > b.limit {
 		b.refusals++
@@ -211,12 +211,12 @@ func (b *Budget) take(ctx context.Context, a *Account, n int64) error {
 	w := &waiter{account: a, bytes: n, granted: make(chan struct{})}
 	b.queue = append(b.queue, w)
 	b.waits++
-	b.serveQueue()
+	b.grantWaiters()
 	seen := b.progress
-	patience := b.patience
-	if a == b.favored {
+	waitTimeout := b.waitTimeout
+	if a == b.reserveHolder {
 		// The others may all be waiting for this one, so it has to give up first.
-		patience /= 4
+		waitTimeout /= 4
 	}
 	b.mu.Unlock()
 
@@ -228,19 +228,19 @@ func (b *Budget) take(ctx context.Context, a *Account, n int64) error {
 			return nil
 		case <-ctx.Done():
 			return b.leaveQueue(w, ctx.Err())
-		case <-time.After(patience):
+		case <-time.After(waitTimeout):
 		}
-		if !b.movedSince(&seen) {
+		if !b.progressedSince(&seen) {
 			return b.leaveQueue(w, fmt.Errorf("%w: others hold it; try again, or raise --client-memory", ErrRefused))
 		}
 	}
 }
 
-// movedSince reports whether the queue has moved since seen, which it updates.
-func (b *Budget) movedSince(seen *uint64) bool {
+// progressedSince reports whether the queue has moved since seen, which it updates.
+func (b *Budget) progressedSince(seen *uint64) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	moved := b.progress != *seen || b.writing > 0
+	moved := b.progress != *seen || b.largeWriteBytes > 0
 	*seen = b.progress
 	return moved
 }
@@ -257,7 +257,7 @@ func (b *Budget) leaveQueue(w *waiter, why error) error {
 	if errors.Is(why, ErrRefused) {
 		b.refusals++
 	}
-	b.serveQueue()
+	b.grantWaiters()
 	return why
 }
 
@@ -268,10 +268,10 @@ func (b *Budget) adjust(a *Account, n int64) {
 	defer b.mu.Unlock()
 	b.used += n
 	a.held.Add(n)
-	if b.favored != nil && !b.needsReserve(b.favored) {
-		b.favored = nil
+	if b.reserveHolder != nil && !b.needsReserve(b.reserveHolder) {
+		b.reserveHolder = nil
 	}
-	b.serveQueue()
+	b.grantWaiters()
 }
 
 // needsReserve reports whether what a holds goes beyond the shares.

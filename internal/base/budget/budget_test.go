@@ -89,24 +89,24 @@ func TestSteadyLoadTakesNoSharedLock(t *testing.T) {
 
 func TestGateWidensOnlyWithoutLargeValues(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := NewReadLimiter()
+		l := NewReadLimiter()
 		var inside atomic.Int64
 		var stop atomic.Bool
 		var wg sync.WaitGroup
 		for range 100 {
 			wg.Go(func() {
 				for !stop.Load() {
-					g.Acquire(func() {})
+					l.Acquire(func() {})
 					inside.Add(1)
 					time.Sleep(10 * time.Millisecond)
 					inside.Add(-1)
-					g.Release()
+					l.Release()
 				}
 			})
 		}
 		run := func(ticks int) int64 {
 			for range ticks {
-				g.Tick()
+				l.Tick()
 				time.Sleep(50 * time.Millisecond)
 			}
 			synctest.Wait()
@@ -115,8 +115,8 @@ func TestGateWidensOnlyWithoutLargeValues(t *testing.T) {
 		if n := run(2 * maxReaders); n != maxReaders {
 			t.Errorf("on a slow disk, %d reads run at once", n)
 		}
-		g.ObserveLargeValue()
-		if n := run(calmTicks / 2); n != minReaders {
+		l.ObserveLargeValue()
+		if n := run(cooldownTicks / 2); n != minReaders {
 			t.Errorf("after a large value, %d reads run at once", n)
 		}
 		stop.Store(true)

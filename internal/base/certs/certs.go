@@ -15,12 +15,12 @@ import (
 // signed the other end's certificate.
 type Files struct{ Cert, Key, CA string }
 
-// reloadEvery is how long a server goes without looking for a renewed certificate.
-const reloadEvery = time.Second
+// reloadInterval is how long a server goes without looking for a renewed certificate.
+const reloadInterval = time.Second
 
 // Server returns a listener's settings. With a CA, clients need a certificate.
 func Server(f Files, log *slog.Logger) (*tls.Config, error) {
-	pair, err := f.pair()
+	pair, err := f.loadKeyPair()
 	if err != nil {
 		return nil, err
 	}
@@ -29,9 +29,9 @@ func Server(f Files, log *slog.Logger) (*tls.Config, error) {
 	config := &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 		mu.Lock()
 		defer mu.Unlock()
-		if time.Since(loaded) >= reloadEvery {
+		if time.Since(loaded) >= reloadInterval {
 			loaded = time.Now()
-			if renewed, err := f.pair(); err == nil {
+			if renewed, err := f.loadKeyPair(); err == nil {
 				pair = renewed
 			} else {
 				log.Warn("the old certificate stays in use", "error", err)
@@ -42,7 +42,7 @@ func Server(f Files, log *slog.Logger) (*tls.Config, error) {
 	if f.CA != "" {
 		config.ClientAuth = tls.RequireAndVerifyClientCert
 	}
-	config.ClientCAs, err = f.pool()
+	config.ClientCAs, err = f.loadAuthority()
 	return config, err
 }
 
@@ -50,17 +50,17 @@ func Server(f Files, log *slog.Logger) (*tls.Config, error) {
 func Client(f Files) (config *tls.Config, err error) {
 	config = &tls.Config{}
 	if f.Cert != "" || f.Key != "" {
-		pair, err := f.pair()
+		pair, err := f.loadKeyPair()
 		if err != nil {
 			return nil, err
 		}
 		config.Certificates = []tls.Certificate{*pair}
 	}
-	config.RootCAs, err = f.pool()
+	config.RootCAs, err = f.loadAuthority()
 	return config, err
 }
 
-func (f Files) pair() (*tls.Certificate, error) {
+func (f Files) loadKeyPair() (*tls.Certificate, error) {
 	pair, err := tls.LoadX509KeyPair(f.Cert, f.Key)
 	if err != nil {
 		return nil, fmt.Errorf("%w: --tls-cert and --tls-key name a certificate and its key, as PEM files", err)
@@ -68,7 +68,7 @@ func (f Files) pair() (*tls.Certificate, error) {
 	return &pair, nil
 }
 
-func (f Files) pool() (*x509.CertPool, error) {
+func (f Files) loadAuthority() (*x509.CertPool, error) {
 	if f.CA == "" {
 		return nil, nil
 	}

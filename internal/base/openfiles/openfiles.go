@@ -13,8 +13,8 @@ const (
 	unlimited = 1 << 30
 	// defaultTables is how many tables goleveldb keeps open unless it is told.
 	defaultTables = 500
-	// own is for journals, compactions, listeners, logs and links to NATS.
-	own        = 64
+	// otherFiles is for journals, compactions, listeners, logs and links to NATS.
+	otherFiles = 64
 	minClients = 8
 )
 
@@ -31,6 +31,6 @@ func broker(limit int) int { return min(limit/8, 1024) }
 // Clients returns how many connections the client port may serve, beside a
 // store that keeps so many tables open, or with 0 its default.
 func Clients(limit, tables int) int {
-	others := cmp.Or(tables, defaultTables) + broker(limit) + HTTP(limit) + OverflowConnections + own
+	others := cmp.Or(tables, defaultTables) + broker(limit) + HTTP(limit) + OverflowConnections + otherFiles
 	return max(limit-others, minClients)
 }

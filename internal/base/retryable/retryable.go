@@ -4,12 +4,12 @@ package retryable
 
 import "errors"
 
-type marked struct{ error }
+type retryableError struct{ error }
 
-func (m marked) Unwrap() error { return m.error }
+func (m retryableError) Unwrap() error { return m.error }
 
 // Mark returns err with the same text, as an error that waiting can mend.
-func Mark(err error) error { return marked{err} }
+func Mark(err error) error { return retryableError{err} }
 
 // Is reports whether err, or an error that it wraps, came from Mark.
-func Is(err error) bool { return errors.As(err, &marked{}) }
+func Is(err error) bool { return errors.As(err, &retryableError{}) }

@@ -40,10 +40,10 @@ const (
 type framing uint8
 
 const (
-	between framing = iota
-	native
-	array
-	inline
+	framingUnknown framing = iota
+	framingNative
+	framingArray
+	framingInline
 )
 
 type span struct{ from, to int }
@@ -69,7 +69,7 @@ type Reader struct {
 	framing framing
 	pos     int
 	count   int // an array's announced length; -1 before its header
-	need    int // where the unfinished argument ends
+	argEnd  int // where the unfinished argument ends
 	spans   []span
 }
 
@@ -79,7 +79,7 @@ func NewReader(src io.Reader, limits Limits) *Reader {
 }
 
 // RESP reports whether the unfinished or refused request is in RESP.
-func (r *Reader) RESP() bool { return r.framing != native }
+func (r *Reader) RESP() bool { return r.framing != framingNative }
 
 // Buffered returns the number of bytes read and not yet returned as a request.
 func (r *Reader) Buffered() int { return r.end - r.start }
@@ -120,25 +120,25 @@ func (r *Reader) Fill() error {
 func (r *Reader) Next() (req Request, ok bool, err error) {
 	for r.start < r.end {
 		b := r.buf[r.start:r.end]
-		if r.framing == between {
+		if r.framing == framingUnknown {
 			switch c := b[0]; {
 			case c == '\r' || c == '\n':
 				r.start++
 				continue
 			case c == '*':
-				r.framing = array
+				r.framing = framingArray
 				r.count = -1
 			case c >= '0' && c <= '9':
-				r.framing = native
+				r.framing = framingNative
 			default:
-				r.framing = inline
+				r.framing = framingInline
 			}
 		}
 		first := len(r.args)
 		switch r.framing {
-		case native:
+		case framingNative:
 			ok, err = r.parseNative(b)
-		case array:
+		case framingArray:
 			ok, err = r.parseArray(b)
 		default:
 			ok, err = r.parseInline(b)
@@ -150,11 +150,11 @@ func (r *Reader) Next() (req Request, ok bool, err error) {
 		for _, s := range r.spans {
 			r.args = append(r.args, b[s.from:s.to:s.to])
 		}
-		req = Request{Args: r.args[first:len(r.args):len(r.args)], RESP: r.framing != native}
+		req = Request{Args: r.args[first:len(r.args):len(r.args)], RESP: r.framing != framingNative}
 		r.start += r.pos
-		r.framing = between
+		r.framing = framingUnknown
 		r.pos = 0
-		r.need = 0
+		r.argEnd = 0
 		r.spans = r.spans[:0]
 		if len(req.Args) > 0 {
 			return req, true, nil
@@ -166,7 +166,7 @@ func (r *Reader) Next() (req Request, ok bool, err error) {
 func (r *Reader) parseNative(b []byte) (bool, error) {
 	for r.pos < len(b) {
 		if c := b[r.pos]; c == '\n' || c == '\r' {
-			next, err := lineEnd(b, r.pos)
+			next, err := skipLineEnd(b, r.pos)
 			if next > 0 {
 				r.pos = next
 			}
@@ -184,7 +184,7 @@ func (r *Reader) parseNative(b []byte) (bool, error) {
 
 func (r *Reader) parseArray(b []byte) (bool, error) {
 	if r.count < 0 {
-		n, next, err := length(b, 1)
+		n, next, err := parseLength(b, 1)
 		if next == 0 {
 			return false, err
 		}
@@ -210,7 +210,7 @@ func (r *Reader) parseArray(b []byte) (bool, error) {
 
 // parseArg takes a length line at b[at], that many bytes, and a line end.
 func (r *Reader) parseArg(b []byte, at int) (bool, error) {
-	n, from, err := length(b, at)
+	n, from, err := parseLength(b, at)
 	if from == 0 {
 		return false, err
 	}
@@ -221,9 +221,9 @@ func (r *Reader) parseArg(b []byte, at int) (bool, error) {
 	if to > r.Limits.Request {
 		return false, fmt.Errorf("%w: the request is over the limit of %d bytes; split it", ErrProtocol, r.Limits.Request)
 	}
-	next, err := lineEnd(b, to)
+	next, err := skipLineEnd(b, to)
 	if next == 0 {
-		r.need = to
+		r.argEnd = to
 		return false, err
 	}
 	r.spans = append(r.spans, span{from, to})
@@ -260,8 +260,8 @@ func (r *Reader) tooManyArgs() error {
 	return fmt.Errorf("%w: the request is over the limit of %d arguments; split it", ErrProtocol, r.Limits.Args)
 }
 
-// length reads a line of digits at b[at]. next is 0 if the line is unfinished or bad.
-func length(b []byte, at int) (n int64, next int, err error) {
+// parseLength reads a line of digits at b[at]. next is 0 if the line is unfinished or bad.
+func parseLength(b []byte, at int) (n int64, next int, err error) {
 	for i := at; i < len(b); i++ {
 		c := b[i]
 		if c >= '0' && c <= '9' && i-at < maxDigits {
@@ -271,14 +271,14 @@ func length(b []byte, at int) (n int64, next int, err error) {
 		if i == at || c != '\r' && c != '\n' {
 			return 0, 0, fmt.Errorf("%w: invalid length", ErrProtocol)
 		}
-		next, err = lineEnd(b, i)
+		next, err = skipLineEnd(b, i)
 		return n, next, err
 	}
 	return 0, 0, nil
 }
 
-// lineEnd steps over "\n" or "\r\n" at b[at]. next is 0 if it is unfinished or bad.
-func lineEnd(b []byte, at int) (next int, err error) {
+// skipLineEnd steps over "\n" or "\r\n" at b[at]. next is 0 if it is unfinished or bad.
+func skipLineEnd(b []byte, at int) (next int, err error) {
 	if at < len(b) && b[at] == '\r' {
 		at++
 	}

@@ -11,8 +11,8 @@ const (
 	busyBuffer = 64 << 10 // a buffer grows to this under load, and beyond only for one request
 	// A buffer for a long argument grows to firstLeap, and then by leapFactor. So
 	// there is little copying, and yet a client must send bytes to be given memory.
-	firstLeap  = 1 << 20
-	leapFactor = 16
+	firstGrowth  = 1 << 20
+	growthFactor = 16
 	// maxRead bounds one read, and so the arguments that are parsed before they
 	// are paid for.
 	maxRead  = 256 << 10
@@ -77,9 +77,9 @@ func (r *Reader) neededSize() int {
 	case size == 0:
 		return minBuffer
 	case held == size:
-		leap := min(r.need+minBuffer, max(leapFactor*size, firstLeap))
-		return min(max(size+size/2, leap), max(r.Limits.Request, size)+minBuffer)
-	case size > busyBuffer && r.start > 0 && max(held, r.need) < size/2:
+		grown := min(r.argEnd+minBuffer, max(growthFactor*size, firstGrowth))
+		return min(max(size+size/2, grown), max(r.Limits.Request, size)+minBuffer)
+	case size > busyBuffer && r.start > 0 && max(held, r.argEnd) < size/2:
 		return max(busyBuffer, held+minBuffer) // the large request is done
 	}
 	return size

@@ -29,8 +29,8 @@ var ErrReplyTooLarge = errors.New("the reply is too large to be held until the w
 
 var errPartlySent = errors.New("a reply failed after part of it was sent")
 
-// spillAt is how much a Writer gathers before it sends without being asked.
-const spillAt = 64 << 10
+// flushThreshold is how much a Writer gathers before it sends without being asked.
+const flushThreshold = 64 << 10
 
 // A Writer gathers replies, so that a pipeline is answered with one write, and
 // streams a long one, so that its size costs no memory. OK, Int, Bulk, Null,
@@ -45,9 +45,9 @@ type Writer struct {
 
 	digits [20]byte // for ItemInt, whose text would otherwise be allocated
 
-	hold     int // if not 0, nothing is sent, and this much may be gathered
-	overflow error
-	wanted   int // the size of buffer that the last ErrNoMemory was about
+	holdLimit int // if not 0, nothing is sent, and this much may be gathered
+	overflow  error
+	wanted    int // the size of buffer that the last ErrNoMemory was about
 
 	account *budget.Account
 	charged int
@@ -75,13 +75,13 @@ func (w *Writer) Err() error {
 }
 
 // Full reports whether enough has been gathered to be worth sending.
-func (w *Writer) Full() bool { return len(w.buf) >= spillAt }
+func (w *Writer) Full() bool { return len(w.buf) >= flushThreshold }
 
 // Flush sends what has been gathered. Its error is final.
 func (w *Writer) Flush() error {
-	w.settle()
+	w.chargeBuffer()
 	w.send(w.buf)
-	if w.buf = w.buf[:0]; cap(w.buf) > 4*spillAt {
+	if w.buf = w.buf[:0]; cap(w.buf) > 4*flushThreshold {
 		w.Trim()
 	}
 	return w.err
@@ -124,20 +124,20 @@ func (w *Writer) Probe(first byte) {
 
 // Hold keeps all output back until Release, for replies that are true only once
 // a write commits. Beyond limit bytes, Err reports ErrReplyTooLarge.
-func (w *Writer) Hold(limit int) { w.hold = limit }
+func (w *Writer) Hold(limit int) { w.holdLimit = limit }
 
 // Release ends Hold.
-func (w *Writer) Release() { w.hold = 0 }
+func (w *Writer) Release() { w.holdLimit = 0 }
 
 // Savepoint returns a place for Rewind.
 func (w *Writer) Savepoint() int64 { return w.sent + int64(len(w.buf)) }
 
 // Rollback takes back all that was written after mark. If some of it has been
 // sent, the client cannot be told, and the Writer fails instead.
-func (w *Writer) Rollback(mark int64) {
+func (w *Writer) Rollback(savepoint int64) {
 	w.overflow = nil
-	if mark >= w.sent {
-		w.buf = w.buf[:mark-w.sent]
+	if savepoint >= w.sent {
+		w.buf = w.buf[:savepoint-w.sent]
 	} else if w.err == nil {
 		w.err = errPartlySent
 	}
@@ -153,7 +153,7 @@ func (w *Writer) Status(s string) { w.buf = redcon.AppendString(w.buf, s) }
 
 // Null is the answer for what does not exist.
 func (w *Writer) Null() {
-	w.spill()
+	w.flushIfFull()
 	if w.Dialect == Native {
 		w.buf = AppendPacket(w.buf, StatusNotFound)
 	} else {
@@ -191,9 +191,9 @@ func (w *Writer) Bool(b bool) {
 
 // Bulk is one value.
 func (w *Writer) Bulk(b []byte) {
-	w.spill()
+	w.flushIfFull()
 	w.buf = append(w.buf, [...]string{Native: "2\nok\n", Redis: "", Passthrough: "*1\r\n"}[w.Dialect]...)
-	w.item(b)
+	w.writeValue(b)
 	if w.Dialect == Native {
 		w.buf = append(w.buf, '\n')
 	}
@@ -230,7 +230,7 @@ func (w *Writer) Strings(items ...string) {
 // twice and must then write the same items: a long RESP array is first counted
 // and then streamed. fill should stop once Err is non-nil.
 func (w *Writer) List(fill func() error) error {
-	w.spill()
+	w.flushIfFull()
 	if w.Dialect == Native {
 		w.buf = append(w.buf, "2\nok\n"...)
 		err := fill()
@@ -259,40 +259,40 @@ func (w *Writer) List(fill func() error) error {
 
 // Item is one value in a list.
 func (w *Writer) Item(b []byte) {
-	w.spill()
-	w.item(b)
+	w.flushIfFull()
+	w.writeValue(b)
 }
 
-// spill comes before a value and not after it, so that a reply of one short
+// flushIfFull comes before a value and not after it, so that a reply of one short
 // value can always be taken back.
-func (w *Writer) spill() {
-	if w.Full() && w.hold == 0 && !w.listing {
+func (w *Writer) flushIfFull() {
+	if w.Full() && w.holdLimit == 0 && !w.listing {
 		_ = w.Flush() // the error stays in Err
 	}
 }
 
-func (w *Writer) item(b []byte) {
+func (w *Writer) writeValue(b []byte) {
 	w.items++
 	size := len(w.buf) + len(b)
 	switch {
 	case w.counting:
-	case w.hold > 0 && size > w.hold:
+	case w.holdLimit > 0 && size > w.holdLimit:
 		w.overflow = ErrReplyTooLarge
-	case w.hold > 0 && !w.tryGrow(size):
+	case w.holdLimit > 0 && !w.tryGrow(size):
 		w.overflow = ErrNoMemory
 		w.wanted = size
-	case w.hold > 0:
-		w.gather(b)
-	case w.listing && (size > 16*spillAt || !w.tryGrow(size)):
+	case w.holdLimit > 0:
+		w.bufferValue(b)
+	case w.listing && (size > 16*flushThreshold || !w.tryGrow(size)):
 		w.counting = true
-	case w.listing, len(b) < spillAt && w.tryGrow(size):
-		w.gather(b)
+	case w.listing, len(b) < flushThreshold && w.tryGrow(size):
+		w.bufferValue(b)
 	default:
-		w.passOn(b)
+		w.sendValue(b)
 	}
 }
 
-func (w *Writer) gather(b []byte) {
+func (w *Writer) bufferValue(b []byte) {
 	if w.Dialect == Native {
 		w.buf = AppendBlock(w.buf, b)
 	} else {
@@ -300,8 +300,8 @@ func (w *Writer) gather(b []byte) {
 	}
 }
 
-// passOn sends what has been gathered, and then b, which it copies only if it is short.
-func (w *Writer) passOn(b []byte) {
+// sendValue sends what has been gathered, and then b, which it copies only if it is short.
+func (w *Writer) sendValue(b []byte) {
 	lineEnd := "\n"
 	if w.Dialect != Native {
 		lineEnd = "\r\n"

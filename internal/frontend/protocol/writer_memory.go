@@ -51,8 +51,8 @@ func (w *Writer) tryGrow(size int) bool {
 		return true
 	}
 	capacity := max(size+framingBytes, 2*cap(w.buf))
-	if w.hold > 0 {
-		capacity = min(capacity, w.hold+framingBytes)
+	if w.holdLimit > 0 {
+		capacity = min(capacity, w.holdLimit+framingBytes)
 	}
 	if !w.account.TryAcquire(capacity - w.charged) {
 		return false
@@ -67,8 +67,8 @@ func (w *Writer) resize(capacity int) {
 	w.charged = capacity
 }
 
-// settle pays for what short replies have added to the buffer without asking.
-func (w *Writer) settle() {
+// chargeBuffer pays for what short replies have added to the buffer without asking.
+func (w *Writer) chargeBuffer() {
 	if unpaid := cap(w.buf) - w.charged; unpaid > 0 {
 		w.account.ForceAcquire(unpaid)
 		w.charged += unpaid

@@ -33,7 +33,7 @@ func TestLongListIsStreamed(t *testing.T) {
 	w := NewWriter(&out)
 	w.Dialect = Redis
 	w.OK()
-	mark := w.Savepoint()
+	savepoint := w.Savepoint()
 	most := 0
 	err := w.List(func() error {
 		for range 5000 {
@@ -42,13 +42,13 @@ func TestLongListIsStreamed(t *testing.T) {
 		}
 		return nil
 	})
-	if err = errors.Join(err, w.Flush()); err != nil || most > 17*spillAt {
+	if err = errors.Join(err, w.Flush()); err != nil || most > 17*flushThreshold {
 		t.Fatalf("%v, with %d bytes gathered", err, most)
 	}
 	if out.String() != "+OK\r\n*5000\r\n"+strings.Repeat("$1000\r\n"+item+"\r\n", 5000) {
 		t.Fatalf("wrong bytes: %.40q", &out)
 	}
-	w.Rollback(mark)
+	w.Rollback(savepoint)
 	if w.Err() == nil {
 		t.Fatal("took back what had been sent")
 	}
@@ -57,16 +57,16 @@ func TestLongListIsStreamed(t *testing.T) {
 func TestHeldReplyIsBounded(t *testing.T) {
 	var out bytes.Buffer
 	w := NewWriter(&out)
-	w.Hold(2 * spillAt)
+	w.Hold(2 * flushThreshold)
 	w.OK()
-	mark := w.Savepoint()
+	savepoint := w.Savepoint()
 	for range 3 {
-		w.Bulk(make([]byte, spillAt))
+		w.Bulk(make([]byte, flushThreshold))
 	}
 	if !errors.Is(w.Err(), ErrReplyTooLarge) || out.Len() > 0 {
 		t.Fatalf("got %v, with %d bytes sent", w.Err(), out.Len())
 	}
-	w.Rollback(mark)
+	w.Rollback(savepoint)
 	w.Release()
 	if err := w.Flush(); err != nil || out.String() != "2\nok\n\n" {
 		t.Fatalf("got %q, %v", &out, err)

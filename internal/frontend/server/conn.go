@@ -18,30 +18,30 @@ import (
 
 var (
 	requestLimits = protocol.Limits{Arg: command.MaxValue, Args: command.MaxArgs, Request: command.MaxRequest}
-	// strangerLimits apply before auth.
-	strangerLimits = protocol.Limits{Arg: 4 << 10, Args: 32, Request: 8 << 10}
+	// unauthenticatedLimits apply before auth.
+	unauthenticatedLimits = protocol.Limits{Arg: 4 << 10, Args: 32, Request: 8 << 10}
 )
 
-// leaderPoll is how often a Sentinel subscriber looks for a new leader.
-const leaderPoll = 100 * time.Millisecond
+// leaderPollInterval is how often a Sentinel subscriber looks for a new leader.
+const leaderPollInterval = 100 * time.Millisecond
 
 // A conn is one client. One goroutine reads, runs and answers its requests.
 type conn struct {
 	net.Conn
-	opts  *Options
-	peer  netip.AddrPort
-	waits context.Context // ends when the server begins to stop
+	opts    *Options
+	peer    netip.AddrPort
+	waitCtx context.Context // ends when the server begins to stop
 
 	memory  *budget.Budget
 	account *budget.Account
-	// life ends when the connection is cut, and with it any wait for memory.
-	life context.Context
-	end  context.CancelFunc
+	// ctx ends when the connection is cut, and with it any wait for memory.
+	ctx    context.Context
+	cancel context.CancelFunc
 
-	dismissed  atomic.Bool
-	evicted    atomic.Bool // it has held memory idly while others waited
-	subscribed atomic.Bool
-	stall      stall
+	closeRequested atomic.Bool
+	evicted        atomic.Bool // it has held memory idly while others waited
+	subscribed     atomic.Bool
+	io             ioState
 }
 
 // serve serves the client until the connection ends, and reports whether it was
@@ -50,27 +50,27 @@ func (c *conn) serve(exec *command.Executor) (hungUp bool) {
 	session := c.newSession(exec)
 	defer session.Close()
 	r := protocol.NewReader(c, requestLimits)
-	r.SetAccount(c.life, c.account)
-	return c.authenticate(session, r) && c.converse(session, r)
+	r.SetAccount(c.ctx, c.account)
+	return c.authenticate(session, r) && c.serveRequests(session, r)
 }
 
 func (c *conn) newSession(exec *command.Executor) *command.Session {
-	session := exec.NewSession(c.life, c, c.peer, c.account)
-	c.stall.mu.Lock()
-	defer c.stall.mu.Unlock()
-	c.stall.session = session
+	session := exec.NewSession(c.ctx, c, c.peer, c.account)
+	c.io.mu.Lock()
+	defer c.io.mu.Unlock()
+	c.io.session = session
 	return session
 }
 
 // finish frees the connection's memory, and then closes it.
 func (c *conn) finish(hungUp bool) {
-	c.endWatch()
-	c.stall.mu.Lock()
-	c.stall.session = nil
-	c.stall.mu.Unlock()
-	c.stall.backlog = backlog{}
+	c.stopWatchingForHangup()
+	c.io.mu.Lock()
+	c.io.session = nil
+	c.io.mu.Unlock()
+	c.io.backlog = backlog{}
 	c.account.Close()
-	c.end()
+	c.cancel()
 	if hungUp {
 		c.Close()
 	} else {
@@ -81,10 +81,10 @@ func (c *conn) finish(hungUp bool) {
 // authenticate serves a client that has yet to give the password, one small
 // request at a time, and reports whether it did.
 func (c *conn) authenticate(session *command.Session, r *protocol.Reader) bool {
-	r.Limits = strangerLimits
+	r.Limits = unauthenticatedLimits
 	_ = c.SetDeadline(time.Now().Add(c.opts.StallTimeout))
 	for !session.Authenticated() {
-		if c.dismissed.Load() {
+		if c.closeRequested.Load() {
 			return false
 		}
 		req, err := r.Read()
@@ -97,14 +97,14 @@ func (c *conn) authenticate(session *command.Session, r *protocol.Reader) bool {
 		}
 	}
 	r.Limits = requestLimits
-	c.stall.allowReadAhead(true)
+	c.io.allowReadAhead(true)
 	_ = c.SetDeadline(time.Time{})
 	return true
 }
 
-// converse serves requests until the connection ends, and reports whether it
+// serveRequests serves requests until the connection ends, and reports whether it
 // was the client that ended it.
-func (c *conn) converse(session *command.Session, r *protocol.Reader) (hungUp bool) {
+func (c *conn) serveRequests(session *command.Session, r *protocol.Reader) (hungUp bool) {
 	for {
 		req, ok, err := r.Next()
 		switch {
@@ -117,7 +117,7 @@ func (c *conn) converse(session *command.Session, r *protocol.Reader) (hungUp bo
 		if session.Flush() != nil || ok {
 			return false
 		}
-		c.endWatch()
+		c.stopWatchingForHangup()
 		if c.memory.UnderPressure() {
 			r.Trim()
 			session.Trim()
@@ -125,13 +125,13 @@ func (c *conn) converse(session *command.Session, r *protocol.Reader) (hungUp bo
 		}
 		if subscribed := session.Subscribed(); subscribed {
 			c.subscribed.Store(true)
-			_ = c.SetReadDeadline(time.Now().Add(leaderPoll))
+			_ = c.SetReadDeadline(time.Now().Add(leaderPollInterval))
 		} else if c.subscribed.Load() {
 			c.subscribed.Store(false)
 			_ = c.SetReadDeadline(time.Time{})
 		}
 		// This check follows every change of the deadline, which could undo dismiss's.
-		if c.dismissed.Load() {
+		if c.closeRequested.Load() {
 			return false
 		}
 		err = r.Fill()
@@ -158,19 +158,19 @@ func (c *conn) reject(session *command.Session, r *protocol.Reader, err error) {
 	}
 }
 
-// dismiss makes the connection close once it has answered what it has read.
-func (c *conn) dismiss() {
-	c.dismissed.Store(true)
-	c.stall.mu.Lock()
-	defer c.stall.mu.Unlock()
-	if c.stall.ahead == nil { // otherwise the reading is the watch for a hang-up, which goes on
+// requestClose makes the connection close once it has answered what it has read.
+func (c *conn) requestClose() {
+	c.closeRequested.Store(true)
+	c.io.mu.Lock()
+	defer c.io.mu.Unlock()
+	if c.io.readAheadDone == nil { // otherwise the reading is the watch for a hang-up, which goes on
 		_ = c.SetReadDeadline(time.Now())
 	}
 }
 
-// cut ends the connection at once. Closing TLS itself could wait for the peer.
-func (c *conn) cut() {
-	c.end()
+// abort ends the connection at once. Closing TLS itself could wait for the peer.
+func (c *conn) abort() {
+	c.cancel()
 	c.socket().Close()
 }
 
@@ -184,16 +184,16 @@ func (c *conn) socket() net.Conn {
 
 // Lend implements command.Conn.
 func (c *conn) Lend(use func(context.Context, net.Conn) error) error {
-	c.endWatch()
-	c.stall.allowReadAhead(false) // the borrower may read
-	defer c.stall.allowReadAhead(true)
+	c.stopWatchingForHangup()
+	c.io.allowReadAhead(false) // the borrower may read
+	defer c.io.allowReadAhead(true)
 	defer func() { _ = c.SetDeadline(time.Time{}) }()
 	// The borrower may rest for long, which is harmless unless the request itself
 	// holds memory.
 	c.account.Trim()
-	c.stall.setWaiting(c.account.Held() > 0)
-	defer c.stall.setWaiting(false)
-	return use(c.waits, c)
+	c.io.setWaiting(c.account.Held() > 0)
+	defer c.io.setWaiting(false)
+	return use(c.waitCtx, c)
 }
 
 // linger closes nc after the client has stopped sending, or after a while.

@@ -33,7 +33,7 @@ func checkClientMemory(bytes int64) error {
 }
 
 // A pace compares a client with minSpeed while memory is scarce.
-type pace struct {
+type speedTracker struct {
 	behind time.Duration // negative for a lead
 	// blocked says that a write has had to wait. The bytes before that only filled
 	// the buffers of the two sockets, and earn no lead.
@@ -44,7 +44,7 @@ type pace struct {
 }
 
 // advance counts the bytes received since the last look, and those delivered in all.
-func (p *pace) advance(received, delivered int64) {
+func (p *speedTracker) advance(received, delivered int64) {
 	if !p.measuring {
 		p.measuring = true
 		p.delivered = delivered
@@ -59,7 +59,7 @@ func (p *pace) advance(received, delivered int64) {
 }
 
 // pause forgives a client that is behind, and lets one that leads keep its lead.
-func (p *pace) pause() {
+func (p *speedTracker) pause() {
 	p.behind = min(p.behind, 0)
 	p.measuring = false
 }
@@ -67,23 +67,23 @@ func (p *pace) pause() {
 // checkMemory gets memory back from a connection that waits for its client
 // while others wait for that memory. The watcher calls it, with the lock held.
 func (c *conn) checkMemory() {
-	s := &c.stall
+	s := &c.io
 	received := s.received.Swap(0)
 	if c.account.Held() == 0 {
-		s.pace = pace{}
+		s.speed = speedTracker{}
 		return
 	}
 	if !c.memory.UnderPressure() {
-		s.pace.pause()
+		s.speed.pause()
 		return
 	}
-	reading := s.reading && s.allowed
+	reading := s.reading && s.mayReadAhead
 	if (reading || s.writing || s.waiting) && !c.account.Waiting() && c.account.Contended() {
-		s.pace.behind += watchEvery
+		s.speed.behind += watchInterval
 	}
-	s.pace.advance(received, s.written-unsent(c.socket()))
-	s.pace.blocked = s.pace.blocked || s.writing && s.ticks > 0
-	if s.pace.behind > 0 && s.pace.behind >= c.memory.IdleLimit() && !c.evicted.Swap(true) {
+	s.speed.advance(received, s.written-unsentBytes(c.socket()))
+	s.speed.blocked = s.speed.blocked || s.writing && s.writeTicks > 0
+	if s.speed.behind > 0 && s.speed.behind >= c.memory.IdleLimit() && !c.evicted.Swap(true) {
 		c.memory.CountDrop()
 		c.opts.Logger.Warn("dropped a slow client that held memory which others waited for; if it is sound, raise --client-memory",
 			"client", c.peer, "bytes", c.account.Held())
@@ -91,9 +91,9 @@ func (c *conn) checkMemory() {
 	switch {
 	case reading:
 		// The connection wakes up, and trims its buffers or tells why it closes.
-		s.woken = true
+		s.interrupted = true
 		_ = c.SetReadDeadline(time.Now())
-	case c.evicted.Load() && (s.waiting || s.writing && s.ticks > 0):
-		c.cut()
+	case c.evicted.Load() && (s.waiting || s.writing && s.writeTicks > 0):
+		c.abort()
 	}
 }

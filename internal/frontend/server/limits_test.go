@@ -78,10 +78,10 @@ func liveHeap() int64 {
 }
 
 func (r *rig) stalled() (n int) {
-	r.server.each(func(c *conn) {
-		c.stall.mu.Lock()
-		defer c.stall.mu.Unlock()
-		if c.stall.ahead != nil {
+	r.server.forEachConn(func(c *conn) {
+		c.io.mu.Lock()
+		defer c.io.mu.Unlock()
+		if c.io.readAheadDone != nil {
 			n++
 		}
 	})
@@ -106,7 +106,7 @@ func TestUnreadRepliesHoldNoMemory(t *testing.T) {
 		return r.stalled() == 5 && liveHeap()-before <= 10<<20
 	})
 	writer.script("set other 1 => ok 1")
-	r.server.each((*conn).cut)
+	r.server.forEachConn((*conn).abort)
 }
 
 func TestClientThatNeverReadsIsDropped(t *testing.T) {

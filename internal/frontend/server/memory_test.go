@@ -34,7 +34,7 @@ func expectWithinBudget(t *testing.T, r *rig, n int, request []byte) {
 	var sent atomic.Int64
 	var senders sync.WaitGroup
 	defer senders.Wait()
-	defer r.server.each((*conn).cut)
+	defer r.server.forEachConn((*conn).abort)
 	for range n {
 		p := r.resp()
 		senders.Go(func() {
@@ -44,7 +44,7 @@ func expectWithinBudget(t *testing.T, r *rig, n int, request []byte) {
 	}
 	eventually(t, "the clients have come to rest", func() bool {
 		bystander.script(`SET small 1 => +OK` + "\n" + `GET small => "1"`)
-		time.Sleep(4 * watchEvery) // a collection in every round would take all the time
+		time.Sleep(4 * watchInterval) // a collection in every round would take all the time
 		if grown := liveHeap() - before; grown > smallBudget {
 			t.Fatalf("the clients hold %d MiB", grown>>20)
 		}
@@ -120,7 +120,7 @@ func TestLargeRequestsAndRepliesTakeTurns(t *testing.T) {
 	if stats := r.server.Stats().Memory; stats.Waits == 0 || stats.Refusals > 0 {
 		t.Errorf("got %+v, want waits and no refusals", stats)
 	}
-	r.server.each((*conn).cut)
+	r.server.forEachConn((*conn).abort)
 	eventually(t, "all memory is back", func() bool { return r.server.Stats().Memory.Used == 0 })
 }
 

@@ -11,12 +11,12 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 )
 
-// surplusWait is how long a connection beyond the limit may take over a request.
-const surplusWait = 2 * time.Second
+// overflowTimeout is how long a connection beyond the limit may take over a request.
+const overflowTimeout = 2 * time.Second
 
-// surplus holds the connections beyond the limit. They may run the command
+// overflowConns holds the connections beyond the limit. They may run the command
 // line's requests, and are otherwise told why they are refused.
-type surplus struct {
+type overflowConns struct {
 	mu      sync.Mutex
 	waiting []*conn // the oldest first
 	admins  int
@@ -24,18 +24,18 @@ type surplus struct {
 
 // add makes room for c by closing the connection that has waited longest, so
 // that idle connections cannot keep an operator out.
-func (s *surplus) add(c *conn) {
+func (s *overflowConns) add(c *conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.waiting)+s.admins >= openfiles.OverflowConnections {
-		s.waiting[0].cut()
+		s.waiting[0].abort()
 		s.waiting = slices.Delete(s.waiting, 0, 1)
 	}
 	s.waiting = append(s.waiting, c)
 }
 
-// promote keeps c from being closed for newer ones, if few enough are kept.
-func (s *surplus) promote(c *conn) bool {
+// beginAdmin keeps c from being closed for newer ones, if few enough are kept.
+func (s *overflowConns) beginAdmin(c *conn) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	i := slices.Index(s.waiting, c)
@@ -47,27 +47,27 @@ func (s *surplus) promote(c *conn) bool {
 	return true
 }
 
-// demote undoes promote.
-func (s *surplus) demote(c *conn) {
+// endAdmin undoes promote.
+func (s *overflowConns) endAdmin(c *conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.admins--
 	s.waiting = append(s.waiting, c)
 }
 
-func (s *surplus) remove(c *conn) {
+func (s *overflowConns) remove(c *conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.waiting = slices.DeleteFunc(s.waiting, func(other *conn) bool { return other == c })
 }
 
-// serveSurplus serves what the command line sends, which is a native auth if
+// serveOverflow serves what the command line sends, which is a native auth if
 // there is a password, and then one jet. It reports whether it ran that jet.
-func (s *Server) serveSurplus(c *conn) bool {
-	r := protocol.NewReader(c, strangerLimits)
+func (s *Server) serveOverflow(c *conn) bool {
+	r := protocol.NewReader(c, unauthenticatedLimits)
 	var session *command.Session
 	for range 2 {
-		_ = c.SetDeadline(time.Now().Add(surplusWait))
+		_ = c.SetDeadline(time.Now().Add(overflowTimeout))
 		req, err := r.Read()
 		if err != nil {
 			refuse(c, r.RESP())
@@ -95,11 +95,11 @@ func (s *Server) serveSurplus(c *conn) bool {
 }
 
 func (s *Server) runAdmin(c *conn, session *command.Session, req protocol.Request) bool {
-	if !s.surplus.promote(c) {
+	if !s.overflow.beginAdmin(c) {
 		refuse(c, req.RESP)
 		return false
 	}
-	defer s.surplus.demote(c)
+	defer s.overflow.endAdmin(c)
 	_ = c.SetDeadline(time.Time{})
 	session.Handle(req)
 	_ = session.Flush() // the connection closes anyway
@@ -108,7 +108,7 @@ func (s *Server) runAdmin(c *conn, session *command.Session, req protocol.Reques
 
 // refuse tells a surplus client why it is not served.
 func refuse(c *conn, resp bool) {
-	_ = c.SetDeadline(time.Now().Add(surplusWait))
+	_ = c.SetDeadline(time.Now().Add(overflowTimeout))
 	w := protocol.NewWriter(c.Conn)
 	if resp {
 		w.Dialect = protocol.Redis

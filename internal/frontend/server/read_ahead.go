@@ -11,10 +11,10 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/frontend/command"
 )
 
-// writePiece is the progress that a client must make within StallTimeout.
-const writePiece = 256 << 10
+// maxWriteSize is the progress that a client must make within StallTimeout.
+const maxWriteSize = 256 << 10
 
-// stall is a connection's state while it waits for something other than input.
+// ioState is a connection's state while it waits for something other than input.
 //
 // Replies are never queued: a client that does not read blocks its own
 // goroutine. But many clients send a whole pipeline before they read, and would
@@ -22,33 +22,33 @@ const writePiece = 256 << 10
 // ahead, and keeps the requests, which are bounded and mostly smaller than their
 // replies. The same goroutine notices a hang-up during a command that waits
 // or takes long.
-type stall struct {
-	mu      sync.Mutex
-	session *command.Session
-	allowed bool  // reading ahead is
-	writing bool  // a write is under way
-	ticks   int   // how often the watcher has seen that write
-	reading bool  // the connection waits for a request
-	waiting bool  // a command waits for something else, perhaps for ever
-	woken   bool  // the watcher has interrupted that wait
-	written int64 // bytes since the start
-	pace    pace
-	ahead   chan struct{} // closed when the goroutine that reads ahead has ended
+type ioState struct {
+	mu            sync.Mutex
+	session       *command.Session
+	mayReadAhead  bool  // reading ahead is
+	writing       bool  // a write is under way
+	writeTicks    int   // how often the watcher has seen that write
+	reading       bool  // the connection waits for a request
+	waiting       bool  // a command waits for something else, perhaps for ever
+	interrupted   bool  // the watcher has interrupted that wait
+	written       int64 // bytes since the start
+	speed         speedTracker
+	readAheadDone chan struct{} // closed when the goroutine that reads ahead has ended
 
-	stopAhead context.CancelFunc // ends that goroutine's wait for memory
-	backlog   backlog            // belongs to that goroutine while there is one
-	received  atomic.Int64       // bytes read since the watcher last looked
-	drained   atomic.Bool        // the client will send no more
-	watching  bool               // Gone has started that goroutine
+	cancelReadAhead   context.CancelFunc // ends that goroutine's wait for memory
+	backlog           backlog            // belongs to that goroutine while there is one
+	received          atomic.Int64       // bytes read since the watcher last looked
+	inputEnded        atomic.Bool        // the client will send no more
+	watchingForHangup bool               // Gone has started that goroutine
 }
 
-func (s *stall) allowReadAhead(allowed bool) {
+func (s *ioState) allowReadAhead(allowed bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.allowed = allowed
+	s.mayReadAhead = allowed
 }
 
-func (s *stall) setWaiting(waiting bool) {
+func (s *ioState) setWaiting(waiting bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.waiting = waiting
@@ -56,7 +56,7 @@ func (s *stall) setWaiting(waiting bool) {
 
 // Read returns what was read ahead before anything newer.
 func (c *conn) Read(p []byte) (int, error) {
-	s := &c.stall
+	s := &c.io
 	if s.backlog.size > 0 {
 		return s.backlog.read(p, c.account), nil
 	}
@@ -69,35 +69,35 @@ func (c *conn) Read(p []byte) (int, error) {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.woken {
+	if s.interrupted {
 		_ = c.SetReadDeadline(time.Time{})
 	}
 	s.reading = false
-	s.woken = false
+	s.interrupted = false
 	return n, err
 }
 
 // Write writes under the eye of checkStall.
 func (c *conn) Write(p []byte) (written int, err error) {
-	s := &c.stall
+	s := &c.io
 	for written < len(p) && err == nil {
 		s.mu.Lock()
 		s.writing = true
-		s.ticks = 0
-		watching := s.ahead != nil
+		s.writeTicks = 0
+		watching := s.readAheadDone != nil
 		s.mu.Unlock()
 
 		var n int
-		n, err = c.Conn.Write(p[written:min(len(p), written+writePiece)])
+		n, err = c.Conn.Write(p[written:min(len(p), written+maxWriteSize)])
 		written += n
 
 		s.mu.Lock()
 		s.written += int64(n)
 		s.writing = false
-		started := s.ahead != nil && !watching
+		started := s.readAheadDone != nil && !watching
 		s.mu.Unlock()
 		if started {
-			c.endReadAhead()
+			c.stopReadAhead()
 		}
 	}
 	return written, err
@@ -105,28 +105,28 @@ func (c *conn) Write(p []byte) (written int, err error) {
 
 // Wait implements command.Conn.
 func (c *conn) Wait(wait func(context.Context)) {
-	c.endWatch()
-	ctx, cancel := context.WithCancel(c.waits)
+	c.stopWatchingForHangup()
+	ctx, cancel := context.WithCancel(c.waitCtx)
 	defer cancel()
-	c.stall.mu.Lock()
-	c.readAhead(cancel)
-	c.stall.mu.Unlock()
-	defer c.endReadAhead()
-	c.stall.setWaiting(true)
-	defer c.stall.setWaiting(false)
+	c.io.mu.Lock()
+	c.startReadAhead(cancel)
+	c.io.mu.Unlock()
+	defer c.stopReadAhead()
+	c.io.setWaiting(true)
+	defer c.io.setWaiting(false)
 	wait(ctx)
 }
 
 // Gone implements command.Conn. It keeps reading ahead until endWatch.
 func (c *conn) Gone(probe func()) bool {
-	s := &c.stall
-	if !s.watching {
-		s.watching = true
+	s := &c.io
+	if !s.watchingForHangup {
+		s.watchingForHangup = true
 		s.mu.Lock()
-		c.readAhead(func() {})
+		c.startReadAhead(func() {})
 		s.mu.Unlock()
 	}
-	if s.drained.Load() {
+	if s.inputEnded.Load() {
 		probe()
 	}
 	// An empty write sends nothing, but fails once the client has sent a reset.
@@ -134,17 +134,17 @@ func (c *conn) Gone(probe func()) bool {
 	return err != nil
 }
 
-// endWatch ends the reading ahead that Gone began.
-func (c *conn) endWatch() {
-	if c.stall.watching {
-		c.stall.watching = false
-		c.endReadAhead()
+// stopWatchingForHangup ends the reading ahead that Gone began.
+func (c *conn) stopWatchingForHangup() {
+	if c.io.watchingForHangup {
+		c.io.watchingForHangup = false
+		c.stopReadAhead()
 	}
 }
 
 // checkStall is called by the server's watcher at every tick.
 func (c *conn) checkStall() {
-	s := &c.stall
+	s := &c.io
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	c.checkMemory()
@@ -155,23 +155,23 @@ func (c *conn) checkStall() {
 	if c.account.Waiting() {
 		return // the client may be stuck only because its requests are not read
 	}
-	switch s.ticks++; {
-	case time.Duration(s.ticks-1)*watchEvery >= c.opts.StallTimeout:
+	switch s.writeTicks++; {
+	case time.Duration(s.writeTicks-1)*watchInterval >= c.opts.StallTimeout:
 		c.opts.Logger.Warn("dropped a client that does not read its replies", "client", c.peer, "after", c.opts.StallTimeout)
 		s.writing = false
-		c.cut()
-	case s.ticks > 1 && s.allowed && s.ahead == nil:
-		c.readAhead(func() {})
+		c.abort()
+	case s.writeTicks > 1 && s.mayReadAhead && s.readAheadDone == nil:
+		c.startReadAhead(func() {})
 	}
 }
 
-// readAhead starts the goroutine that endReadAhead waits for. The lock is held.
-func (c *conn) readAhead(hungUp func()) {
-	s := &c.stall
+// startReadAhead starts the goroutine that endReadAhead waits for. The lock is held.
+func (c *conn) startReadAhead(hungUp func()) {
+	s := &c.io
 	done := make(chan struct{})
-	ctx, cancel := context.WithCancel(c.life)
-	s.ahead = done
-	s.stopAhead = cancel
+	ctx, cancel := context.WithCancel(c.ctx)
+	s.readAheadDone = done
+	s.cancelReadAhead = cancel
 	_ = c.SetReadDeadline(time.Time{})
 	go func() {
 		defer close(done)
@@ -182,7 +182,7 @@ func (c *conn) readAhead(hungUp func()) {
 				continue
 			}
 			if !errors.Is(err, os.ErrDeadlineExceeded) {
-				s.drained.Store(true)
+				s.inputEnded.Store(true)
 				hungUp()
 			}
 			return
@@ -190,14 +190,14 @@ func (c *conn) readAhead(hungUp func()) {
 	}()
 }
 
-func (c *conn) endReadAhead() {
-	s := &c.stall
+func (c *conn) stopReadAhead() {
+	s := &c.io
 	_ = c.SetReadDeadline(time.Now())
-	s.stopAhead()
-	<-s.ahead
+	s.cancelReadAhead()
+	<-s.readAheadDone
 	s.backlog.trim(c.account)
 	_ = c.SetReadDeadline(time.Time{})
 	s.mu.Lock()
-	s.ahead = nil
+	s.readAheadDone = nil
 	s.mu.Unlock()
 }

@@ -48,16 +48,16 @@ type Options struct {
 	Logger *slog.Logger
 }
 
-// watchEvery is how often stalled connections are looked for. One ticker for
+// watchInterval is how often stalled connections are looked for. One ticker for
 // all is cheaper than a timer for each write.
-const watchEvery = 50 * time.Millisecond
+const watchInterval = 50 * time.Millisecond
 
 // A Server serves one engine to clients.
 type Server struct {
-	opts    Options
-	exec    *command.Executor
-	memory  *budget.Budget
-	surplus surplus
+	opts     Options
+	exec     *command.Executor
+	memory   *budget.Budget
+	overflow overflowConns
 
 	mu     sync.Mutex
 	conns  map[*conn]struct{}
@@ -111,10 +111,10 @@ func (s *Server) Serve(ctx context.Context, ln net.Listener) error {
 	ln.Close()
 
 	endWaits()
-	s.each((*conn).dismiss)
+	s.forEachConn((*conn).requestClose)
 	grace := time.AfterFunc(s.opts.Grace, func() {
 		abort()
-		s.each((*conn).cut)
+		s.forEachConn((*conn).abort)
 	})
 	conns.Wait()
 	grace.Stop()
@@ -127,9 +127,9 @@ func (s *Server) Serve(ctx context.Context, ln net.Listener) error {
 // has read, so that clients look for the leader again. It does not wait, so a
 // command may call it. Sentinel subscribers stay, to hear of the change.
 func (s *Server) CloseClients() {
-	s.each(func(c *conn) {
+	s.forEachConn(func(c *conn) {
 		if !c.subscribed.Load() {
-			c.dismiss()
+			c.requestClose()
 		}
 	})
 }
@@ -158,8 +158,8 @@ func (s *Server) accept(work, waits context.Context, ln net.Listener, wg *sync.W
 			nc.Close()
 			continue
 		}
-		c := &conn{Conn: nc, opts: &s.opts, peer: peer, waits: waits, memory: s.memory, account: s.memory.NewAccount()}
-		c.life, c.end = context.WithCancel(work)
+		c := &conn{Conn: nc, opts: &s.opts, peer: peer, waitCtx: waits, memory: s.memory, account: s.memory.NewAccount()}
+		c.ctx, c.cancel = context.WithCancel(work)
 		if s.add(c) {
 			wg.Go(func() {
 				defer s.remove(c, true)
@@ -167,11 +167,11 @@ func (s *Server) accept(work, waits context.Context, ln net.Listener, wg *sync.W
 			})
 			continue
 		}
-		s.surplus.add(c)
+		s.overflow.add(c)
 		wg.Go(func() {
 			defer s.remove(c, false)
-			defer s.surplus.remove(c)
-			if !s.serveSurplus(c) {
+			defer s.overflow.remove(c)
+			if !s.serveOverflow(c) {
 				s.exec.CountRefusal()
 			}
 			c.finish(false)
@@ -180,13 +180,13 @@ func (s *Server) accept(work, waits context.Context, ln net.Listener, wg *sync.W
 }
 
 func (s *Server) watch(ctx context.Context) {
-	tick := time.NewTicker(watchEvery)
+	tick := time.NewTicker(watchInterval)
 	defer tick.Stop()
 	for {
 		select {
 		case <-tick.C:
 			s.exec.Tick()
-			s.each((*conn).checkStall)
+			s.forEachConn((*conn).checkStall)
 		case <-ctx.Done():
 			return
 		}
@@ -214,8 +214,8 @@ func (s *Server) remove(c *conn, served bool) {
 	}
 }
 
-// each calls f, which must not block, for every connection.
-func (s *Server) each(f func(*conn)) {
+// forEachConn calls f, which must not block, for every connection.
+func (s *Server) forEachConn(f func(*conn)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for c := range s.conns {

@@ -7,10 +7,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// unsent returns the bytes written to a socket that its peer has yet to take, or 0
+// unsentBytes returns the bytes written to a socket that its peer has yet to take, or 0
 // if that is unknown. It shows progress that a blocked write does not: Linux
 // wakes one only when a third of the buffer, over a megabyte, is free.
-func unsent(socket net.Conn) int64 {
+func unsentBytes(socket net.Conn) int64 {
 	withFile, ok := socket.(syscall.Conn)
 	if !ok {
 		return 0
