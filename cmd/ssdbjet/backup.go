@@ -17,13 +17,6 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/backup"
 )
 
-func requireOneFile(c *cli.Context) error {
-	if c.NArg() != 1 || c.Args().First() == "" {
-		return fmt.Errorf("%s takes one FILE: see `%s --help`", c.Command.Name, c.Command.HelpName)
-	}
-	return nil
-}
-
 func backupCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "backup",
@@ -106,69 +99,6 @@ func download(c *cli.Context, out io.Writer) error {
 		return fmt.Errorf("cannot write the backup: %w", writeErr)
 	}
 	return err
-}
-
-func restoreCommand() *cli.Command {
-	return &cli.Command{
-		Name:        "restore",
-		Usage:       "make a data folder from a backup",
-		ArgsUsage:   "FILE",
-		Description: "A FILE of - is the standard input.",
-		Before:      requireOneFile,
-		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "dir", Usage: "the `FOLDER` to make; it must be absent or empty"},
-			&cli.BoolFlag{Name: "rewind", Usage: "make this data the truth: served as a master, it undoes all later writes in its feed and replicas"},
-			&cli.BoolFlag{Name: "check", Usage: "only read the file, and say whether it is sound"},
-			&cli.BoolFlag{Name: "json", Usage: "print JSON"},
-		},
-		Action: runRestore,
-	}
-}
-
-// progressReader shows how much of a file has been read.
-type progressReader struct {
-	io.Reader
-	*progressBar
-	read, size int64
-}
-
-func (m *progressReader) Read(p []byte) (int, error) {
-	n, err := m.Reader.Read(p)
-	m.read += int64(n)
-	if m.size > 0 {
-		m.show("reading", float64(m.read)/float64(m.size))
-	}
-	return n, err
-}
-
-func runRestore(c *cli.Context) (err error) {
-	path := c.Args().First()
-	file := os.Stdin
-	if path != "-" {
-		if file, err = os.Open(path); err != nil {
-			return err
-		}
-		defer file.Close()
-	}
-	in := &progressReader{Reader: file, progressBar: newProgressBar()}
-	if info, err := file.Stat(); err == nil {
-		in.size = info.Size()
-	}
-	var summary backup.Summary
-	verb := "restored"
-	if c.Bool("check") {
-		verb = "sound:"
-		summary, err = backup.Check(in)
-	} else {
-		summary, err = backup.Restore(c.Context, in, c.String("dir"), c.Bool("rewind"))
-	}
-	in.clear()
-	if err != nil && c.Bool("check") {
-		return fmt.Errorf("%s did not pass the check: %w", path, err)
-	} else if err != nil {
-		return fmt.Errorf("cannot restore %s: %w", path, err)
-	}
-	return printSummary(c, verb, summary)
 }
 
 func printSummary(c *cli.Context, verb string, s backup.Summary) error {

@@ -61,3 +61,49 @@ func newApp() *cli.App {
 	addCommonBehavior(app.Commands)
 	return app
 }
+
+// addCommonBehavior gives every flag its environment variable, and every command short errors,
+// warnings about ignored settings, and its answer to SIGHUP.
+func addCommonBehavior(commands []*cli.Command) {
+	for _, command := range commands {
+		command.OnUsageError = usageError
+		command.HideHelpCommand = true
+		for _, flag := range command.Flags {
+			env := []string{variableName(flag.Names()[0])}
+			switch f := flag.(type) {
+			case *cli.StringFlag:
+				f.EnvVars = env
+			case *cli.StringSliceFlag:
+				f.EnvVars = env
+			case *cli.BoolFlag:
+				f.EnvVars = env
+				f.DisableDefaultText = true
+			case *cli.IntFlag:
+				f.EnvVars = env
+			case *cli.DurationFlag:
+				f.EnvVars = env
+			case *cli.GenericFlag:
+				f.EnvVars = env
+			}
+		}
+		if command.Action != nil {
+			command.Action = withCommonSteps(command.Action)
+		}
+		addCommonBehavior(command.Subcommands)
+	}
+}
+
+func withCommonSteps(action cli.ActionFunc) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		log, err := newLogger(c)
+		if err != nil {
+			return err
+		}
+		warnOfIgnoredSettings(c, log)
+		return runWithSIGHUP(c, log, action)
+	}
+}
+
+func usageError(c *cli.Context, err error, _ bool) error {
+	return fmt.Errorf("%w: see `%s --help`", err, c.Command.HelpName)
+}

@@ -50,3 +50,19 @@ func (b *progressBar) clear() {
 		fmt.Fprint(b.out, "\r\x1b[K")
 	}
 }
+
+// progressReader shows how much of a file has been read.
+type progressReader struct {
+	io.Reader
+	*progressBar
+	read, size int64
+}
+
+func (m *progressReader) Read(p []byte) (int, error) {
+	n, err := m.Reader.Read(p)
+	m.read += int64(n)
+	if m.size > 0 {
+		m.show("reading", float64(m.read)/float64(m.size))
+	}
+	return n, err
+}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,9 +12,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/ssdbjet/ssdbjet/daemon"
+	"github.com/ssdbjet/ssdbjet/internal/base/certs"
 	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 )
+
+// This file has what the commands share that talk to a running node.
 
 // nodeFlags are for a command that talks to a running node, through askNode.
 func nodeFlags(more ...cli.Flag) []cli.Flag {
@@ -79,40 +82,21 @@ func runAdminCommand(c *cli.Context, args ...string) error {
 	return err
 }
 
-func resyncCommand() *cli.Command {
-	return &cli.Command{
-		Name:   "resync",
-		Usage:  "make a node compare itself with its source, and copy what differs",
-		Before: requireNoArguments,
-		Flags: nodeFlags(
-			&cli.BoolFlag{Name: "replace", Usage: "give up this node's data for its source's, even another dataset's; on a master that its feed refuses, give up the feed's"},
-			&cli.BoolFlag{Name: "merge", Usage: "let mirrors merge although they were apart for too long"},
-		),
-		Action: func(c *cli.Context) error {
-			switch {
-			case c.Bool("replace") && c.Bool("merge"):
-				return errors.New("give --replace or --merge, not both")
-			case c.Bool("replace"):
-				return runAdminCommand(c, "resync", string(daemon.ResyncReplace))
-			case c.Bool("merge"):
-				return runAdminCommand(c, "resync", string(daemon.ResyncMerge))
-			}
-			return runAdminCommand(c, "resync")
-		},
+// dialFlags are for a command that reaches a node, through dialTLS.
+func dialFlags() []cli.Flag {
+	return []cli.Flag{
+		&cli.BoolFlag{Name: "tls", Usage: "connect over TLS; the other --tls flags imply it"},
+		&cli.StringFlag{Name: "tls-ca", Usage: "trust the authority in this PEM `FILE`, and not the system's"},
+		&cli.StringFlag{Name: "tls-cert", Usage: "show the certificate in this PEM `FILE`"},
+		&cli.StringFlag{Name: "tls-key", Usage: "the PEM `FILE` with the key of --tls-cert"},
 	}
 }
 
-func promoteCommand() *cli.Command {
-	return &cli.Command{
-		Name:   "promote",
-		Usage:  "make a replica or sidecar the master",
-		Before: requireNoArguments,
-		Flags:  nodeFlags(&cli.BoolFlag{Name: "force", Usage: "also from a live master, or without the broker; it says what may be lost"}),
-		Action: func(c *cli.Context) error {
-			if c.Bool("force") {
-				return runAdminCommand(c, "promote", "force")
-			}
-			return runAdminCommand(c, "promote")
-		},
+// dialTLS returns nil if the connection is to be plain.
+func dialTLS(c *cli.Context) (*tls.Config, error) {
+	files := certs.Files{Cert: c.String("tls-cert"), Key: c.String("tls-key"), CA: c.String("tls-ca")}
+	if !c.Bool("tls") && files == (certs.Files{}) {
+		return nil, nil
 	}
+	return certs.Client(files)
 }
