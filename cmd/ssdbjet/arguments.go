@@ -13,44 +13,56 @@ import (
 
 // This file checks and orders the arguments of a command line.
 
-// flagsFirst moves a command's flags before its arguments, where the flag
-// package wants them.
+// flagsFirst moves a command's flags before its other arguments. Go's flag package
+// stops at the first argument that is not a flag, but users also write
+// `ssdbjet tail main --from now`.
 func flagsFirst(app *cli.App, args []string) []string {
-	at := 1
-	commands := app.Commands
-	var command *cli.Command
-	for at < len(args) {
-		i := slices.IndexFunc(commands, func(c *cli.Command) bool { return c.HasName(args[at]) })
-		if i < 0 {
-			break
-		}
-		command = commands[i]
-		commands = commands[i].Subcommands
-		at++
-	}
-	if command == nil || len(commands) > 0 {
+	command, nameWords := findCommand(app, args)
+	if command == nil {
 		return args
 	}
-	flags := slices.Clone(args[:at])
-	plain := []string{"--"}
-	for rest := args[at:]; len(rest) > 0; rest = rest[1:] {
-		switch arg := rest[0]; {
+	flags := slices.Clone(args[:nameWords])
+	positional := []string{"--"}
+	for rest := args[nameWords:]; len(rest) > 0; rest = rest[1:] {
+		arg := rest[0]
+		switch {
 		case arg == "--":
-			return slices.Concat(flags, plain, rest[1:])
+			return slices.Concat(flags, positional, rest[1:])
 		case len(arg) < 2 || arg[0] != '-':
-			plain = append(plain, arg)
+			positional = append(positional, arg)
 		case !takesValue(command, strings.TrimLeft(arg, "-")):
 			flags = append(flags, arg)
 		case len(rest) == 1:
-			return append(flags, arg) // for the flag package to say that the value is missing
+			// The flag's value is missing. With the flag last, the flag package says so.
+			return append(flags, arg)
 		default:
 			flags = append(flags, arg, rest[1])
 			rest = rest[1:]
 		}
 	}
-	return append(flags, plain...)
+	return append(flags, positional...)
 }
 
+// findCommand returns the command that args begins with, and how many words name
+// it, counting the program's own name. It returns nil if args names no command
+// that can be run.
+func findCommand(app *cli.App, args []string) (command *cli.Command, nameWords int) {
+	choices := app.Commands
+	for nameWords = 1; nameWords < len(args); nameWords++ {
+		i := slices.IndexFunc(choices, func(c *cli.Command) bool { return c.HasName(args[nameWords]) })
+		if i < 0 {
+			break
+		}
+		command = choices[i]
+		choices = command.Subcommands
+	}
+	if len(choices) > 0 {
+		return nil, 0
+	}
+	return command, nameWords
+}
+
+// takesValue reports whether the command has a flag of this name that needs a value.
 func takesValue(command *cli.Command, name string) bool {
 	return slices.ContainsFunc(command.Flags, func(flag cli.Flag) bool {
 		f, ok := flag.(cli.DocGenerationFlag)
@@ -65,11 +77,18 @@ func requireNoArguments(c *cli.Context) error {
 	return nil
 }
 
-// feedFlags are for a command that takes a FEED, which feedArgument reads.
+// feedFlags returns the flags of a command whose argument is a FEED.
 func feedFlags() []cli.Flag {
-	return []cli.Flag{&cli.StringFlag{Name: "nats", Value: "nats://" + broker.DefaultListen, DefaultText: "nats://" + broker.DefaultListen, Usage: "the broker of a FEED that is a bare name, as a `URL`"}}
+	const defaultBroker = "nats://" + broker.DefaultListen
+	return []cli.Flag{&cli.StringFlag{
+		Name:        "nats",
+		Value:       defaultBroker,
+		DefaultText: defaultBroker,
+		Usage:       "the `URL` of the broker, if FEED is only a name",
+	}}
 }
 
+// feedArgument returns the address of the FEED that the command was given.
 func feedArgument(c *cli.Context) (transport.Address, error) {
 	if c.NArg() != 1 {
 		return transport.Address{}, fmt.Errorf("%s takes one FEED, such as nats://%s/main", c.Command.Name, broker.DefaultListen)

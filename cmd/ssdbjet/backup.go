@@ -22,13 +22,15 @@ func backupCommand() *cli.Command {
 		Name:        "backup",
 		Usage:       "save a running node's data, as of one moment, to a file",
 		ArgsUsage:   "FILE",
-		Description: "FILE appears, or takes the place of an older backup, only once it is whole. A FILE of - is the standard output.",
+		Description: "FILE is created, or an older backup is replaced, only once the new backup is complete. A FILE of - is the standard output.",
 		Before:      requireOneFile,
 		Flags:       nodeFlags(),
 		Action:      runBackup,
 	}
 }
 
+// runBackup downloads the backup to a temporary file beside FILE, reads it back,
+// and only then renames it. So FILE is never a partial backup.
 func runBackup(c *cli.Context) error {
 	path := c.Args().First()
 	if path == "-" {
@@ -49,7 +51,8 @@ func runBackup(c *cli.Context) error {
 	if err := file.Sync(); err != nil {
 		return err
 	}
-	summary, err := backup.Check(io.NewSectionReader(file, 0, 1<<62))
+	fromStart := io.NewSectionReader(file, 0, 1<<62)
+	summary, err := backup.Check(fromStart)
 	if err != nil {
 		return fmt.Errorf("the backup does not read back: %w", err)
 	}
@@ -57,13 +60,14 @@ func runBackup(c *cli.Context) error {
 		return err
 	}
 	if dir, err := os.Open(filepath.Dir(path)); err == nil {
-		_ = dir.Sync() // not every file system can
+		_ = dir.Sync() // Not every file system can sync a folder.
 		dir.Close()
 	}
 	return printSummary(c, "saved", summary)
 }
 
-// checkReplaceable keeps a mistyped name from costing a file that is no backup.
+// checkReplaceable fails if path exists and is neither empty nor a backup. This
+// keeps a mistyped name from overwriting some other file.
 func checkReplaceable(path string) error {
 	info, err := os.Stat(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -71,19 +75,24 @@ func checkReplaceable(path string) error {
 	} else if err != nil {
 		return err
 	}
-	if info.Mode().IsRegular() {
-		file, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		if start, _ := io.ReadAll(io.LimitReader(file, int64(len(backup.Magic)))); info.Size() == 0 || string(start) == backup.Magic {
-			return nil
-		}
+	notBackup := fmt.Errorf("%s exists, and is no backup: choose another name", path)
+	if !info.Mode().IsRegular() {
+		return notBackup
 	}
-	return fmt.Errorf("%s is there, and is no backup: choose another name", path)
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	start, _ := io.ReadAll(io.LimitReader(file, int64(len(backup.Magic))))
+	if info.Size() > 0 && string(start) != backup.Magic {
+		return notBackup
+	}
+	return nil
 }
 
+// download writes the node's backup to out. The node sends it in progress packets
+// that begin with "data ", between the packets that tell how far it is.
 func download(c *cli.Context, out io.Writer) error {
 	progress := newProgressBar()
 	defer progress.clear()

@@ -2,7 +2,6 @@ package main
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,7 +35,8 @@ func binlogCommand() *cli.Command {
 				return err
 			}
 			defer conn.Close()
-			err = printFeed(c.Context, conn, &commitPrinter{out: bufio.NewWriter(c.App.Writer), width: c.Int("width")}, c.Bool("follow"))
+			printer := &commitPrinter{out: bufio.NewWriter(c.App.Writer), width: c.Int("width")}
+			err = printFeed(c.Context, conn, printer, c.Bool("follow"))
 			if c.Context.Err() != nil {
 				return nil
 			}
@@ -45,81 +45,100 @@ func binlogCommand() *cli.Command {
 	}
 }
 
-func printFeed(ctx context.Context, conn *transport.Conn, d *commitPrinter, follow bool) error {
+// printFeed prints every commit in the feed's stream. With follow it then waits
+// for new ones, until ctx ends.
+func printFeed(ctx context.Context, conn *transport.Conn, printer *commitPrinter, follow bool) error {
 	stream, err := conn.OpenStream(ctx)
 	if err != nil {
 		return err
 	}
 	tail, _, err := stream.Tail(ctx)
-	if err != nil || !follow && stream.First > stream.Last {
+	if err != nil {
 		return err
+	}
+	isEmpty := stream.First > stream.Last
+	if isEmpty && !follow {
+		return nil
 	}
 	reader, err := stream.Read(ctx, stream.First)
 	if err != nil {
 		return err
 	}
 	defer reader.Close()
+
 	for seq := stream.First - 1; follow || seq < stream.Last; {
-		// Behind the tail there is only damage, or parts of an unfinished commit.
-		wait := ctx
+		// The messages after the last complete commit are damaged, or are parts of a
+		// commit that may never be finished. So the wait for them has a limit.
+		readCtx := ctx
 		cancel := context.CancelFunc(func() {})
 		if !follow && seq+1 >= tail.Next {
-			wait, cancel = context.WithTimeout(ctx, time.Second)
+			readCtx, cancel = context.WithTimeout(ctx, time.Second)
 		}
-		var run wire.CommitGroup
-		run, seq, err = reader.Next(wait)
-		over := wait.Err() != nil
-		switch cancel(); {
+		var group wire.CommitGroup
+		group, seq, err = reader.Next(readCtx)
+		waitEnded := readCtx.Err() != nil
+		cancel()
+
+		switch {
 		case err == nil:
-			d.printGroup(run, seq)
+			printer.printGroup(group, seq)
 		case errors.Is(err, codec.ErrDamaged):
-			fmt.Fprintf(d.out, "DAMAGED %v\n", err)
-		case errors.Is(err, transport.ErrSkipped): // the next run shows the gap
-		case over:
+			fmt.Fprintf(printer.out, "DAMAGED %v\n", err)
+		case errors.Is(err, transport.ErrSkipped):
+			// The gap is printed with the next group of commits.
+		case waitEnded:
 			return nil
 		default:
 			return err
 		}
-		if err := d.out.Flush(); err != nil {
+		if err := printer.out.Flush(); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+// commitPrinter prints commits as text. It remembers where the last ones ended, so
+// that it can point out a gap or a change of dataset.
 type commitPrinter struct {
-	out     *bufio.Writer
-	width   int
-	dataset binlog.DatasetID
-	at      binlog.Position
+	out      *bufio.Writer
+	width    int // The most bytes of a value to show, or 0 for all.
+	dataset  binlog.DatasetID
+	position binlog.Position
 }
 
-func (d *commitPrinter) printGroup(run wire.CommitGroup, seq uint64) {
-	if run.Dataset != d.dataset {
-		fmt.Fprintf(d.out, "dataset %v\n", run.Dataset)
-	} else if run.Prev != d.at {
-		fmt.Fprintf(d.out, "GAP from %v to %v\n", d.at, run.Prev)
+func (p *commitPrinter) printGroup(group wire.CommitGroup, streamSeq uint64) {
+	if group.Dataset != p.dataset {
+		fmt.Fprintf(p.out, "dataset %v\n", group.Dataset)
+	} else if group.Prev != p.position {
+		fmt.Fprintf(p.out, "GAP from %v to %v\n", p.position, group.Prev)
 	}
-	d.dataset = run.Dataset
-	d.at = run.End
-	for _, c := range run.Commits {
+	p.dataset = group.Dataset
+	p.position = group.End
+
+	for _, commit := range group.Commits {
 		kind := "commit"
-		if c.End == c.Prev {
-			kind = "mark"
-		} else if c.End.Epoch != c.Prev.Epoch {
+		if commit.End == commit.Prev {
+			kind = "mark" // The commit has no changes, and does not move the position.
+		} else if commit.End.Epoch != commit.Prev.Epoch {
 			kind = "epoch"
 		}
-		fmt.Fprintf(d.out, "%s %v  %s  node %v  message %d\n", kind, c.End, time.Unix(0, c.Time).UTC().Format("2006-01-02T15:04:05.000Z"), c.Node, seq)
-		for _, change := range c.Changes {
-			printChange(d.out, change, d.width)
+		when := time.Unix(0, commit.Time).UTC().Format("2006-01-02T15:04:05.000Z")
+		fmt.Fprintf(p.out, "%s %v  %s  node %v  message %d\n", kind, commit.End, when, commit.Node, streamSeq)
+		for _, change := range commit.Changes {
+			printChange(p.out, change, p.width)
 		}
 	}
 }
 
 func printChange(out io.Writer, c binlog.Change, width int) {
 	fmt.Fprintf(out, "  %d %s %v", c.Seq, c.Op, c.Row.Key)
-	if value := c.Row.Visible(); c.Row.Exists() {
-		shown := min(len(value), cmp.Or(max(width, 0), len(value)))
+	if c.Row.Exists() {
+		value := c.Row.Visible()
+		shown := len(value)
+		if width > 0 {
+			shown = min(shown, width)
+		}
 		fmt.Fprintf(out, " = %q", value[:shown])
 		if shown < len(value) {
 			fmt.Fprintf(out, "... (%d bytes)", len(value))

@@ -28,46 +28,42 @@ const (
 // errDone ends a consumer that has nothing left to do.
 var errDone = errors.New("done")
 
-// consumerFlags are those that tail and sink share, around a command's own.
+// consumerFlags returns a command's own flags, followed by those that the commands
+// tail and sink share.
 func consumerFlags(own ...cli.Flag) []cli.Flag {
 	return slices.Concat(own, feedFlags(), logFlags(), []cli.Flag{
-		&cli.BoolFlag{Name: "until-synced", Usage: "stop once all that the master had at the start has arrived"},
-		&cli.DurationFlag{Name: "timeout", Value: 10 * time.Second, Usage: "with --until-synced, fail once DISCONNECTED, OUT_OF_SYNC or without the target for this long"},
+		&cli.BoolFlag{Name: "until-synced", Usage: "exit once every write that the master had when this command started has arrived"},
+		&cli.DurationFlag{Name: "timeout", Value: 10 * time.Second, Usage: "with --until-synced, fail after this long in the state DISCONNECTED or OUT_OF_SYNC, or without reaching the target"},
 		&cli.BoolFlag{Name: "resync", Usage: "begin with a new COPY, whatever the checkpoint says"},
 		&cli.BoolFlag{Name: "replace", Usage: "if the feed holds another dataset than the checkpoint's, copy that one"},
 		&cli.StringFlag{Name: "name", Usage: "the `NAME` to show in the master's status (default: the host's)"},
 	})
 }
 
-// consumer is a tail or a sink, as a command runs it.
+// consumer runs a sink.Sink for the commands tail and sink, which differ only in
+// their targets.
 type consumer struct {
 	feed   transport.Address
 	config sink.Config
-	// checkpointLocation is where the checkpoint is kept, if anywhere. A consumer that comes
-	// back to it takes its own line in the master's status again.
+	// checkpointLocation names where the checkpoint is kept, or is empty. The sink's
+	// ID is made from it, so that a restarted consumer replaces its earlier entry in
+	// the master's status.
 	checkpointLocation string
 }
 
-// run follows the feed until ctx ends. A cause of its end is run's error, except
-// for errDone and for a signal to a consumer that would not end by itself.
-func (k consumer) run(ctx context.Context, c *cli.Context) error {
+// run follows the feed until ctx ends, the sink fails, or --until-synced is
+// satisfied. A signal is a normal end, unless --until-synced was still waiting.
+func (co consumer) run(ctx context.Context, c *cli.Context) error {
 	log, err := newLogger(c)
 	if err != nil {
 		return err
 	}
-	host, _ := os.Hostname() // a consumer can do without a name
-	config := k.config
-	config.Feed, config.Logger, config.AnyDataset = k.feed.URL(), log, c.Bool("replace")
-	config.Name = cmp.Or(c.String("name"), host)
-	if k.checkpointLocation != "" {
-		config.ID = fmt.Sprintf("%.12x", sha256.Sum256([]byte(host+"\n"+k.checkpointLocation)))
-	}
-	config.Level = binlog.MaxLevel()
-	s, err := sink.New(config)
+	s, err := sink.New(co.sinkConfig(c, log))
 	if err != nil {
 		return err
 	}
-	if c.IsSet("timeout") && !c.Bool("until-synced") {
+	untilSynced := c.Bool("until-synced")
+	if c.IsSet("timeout") && !untilSynced {
 		log.Warn("--timeout is ignored without --until-synced")
 	}
 	if c.Bool("resync") {
@@ -75,47 +71,76 @@ func (k consumer) run(ctx context.Context, c *cli.Context) error {
 	}
 
 	ctx, stop := context.WithCancelCause(ctx)
-	var helpers sync.WaitGroup
-	defer helpers.Wait()
-	helpers.Go(func() { logProgress(ctx, s, log) })
-	if c.Bool("until-synced") {
-		helpers.Go(func() { stop(failWhenStuck(ctx, s, c.Duration("timeout"))) })
-		helpers.Go(func() {
+	var watchers sync.WaitGroup
+	defer watchers.Wait()
+	watchers.Go(func() { logProgress(ctx, s, log) })
+	if untilSynced {
+		watchers.Go(func() { stop(failWhenStuck(ctx, s, c.Duration("timeout"))) })
+		watchers.Go(func() {
 			if s.Catchup(ctx) == nil {
 				stop(errDone)
 			}
 		})
 	}
-	ended := make(chan struct{})
+	sinkEnded := make(chan struct{})
 	go func() {
-		defer close(ended)
+		defer close(sinkEnded)
 		stop(s.Run(ctx))
 	}()
+
 	<-ctx.Done()
-	select {
-	case <-ended:
-	case <-time.After(stopGrace):
-		// Nothing interrupts a write to a full pipe but the end of the process.
-		if errors.Is(context.Cause(ctx), errDone) {
-			select {
-			case <-ended:
-			case <-c.Context.Done():
-			}
-		}
-	}
-	switch cause := context.Cause(ctx); {
-	case c.Context.Err() != nil && c.Bool("until-synced"):
+	cause := context.Cause(ctx)
+	waitForSink(c.Context, sinkEnded, errors.Is(cause, errDone))
+
+	signalled := c.Context.Err() != nil
+	switch {
+	case signalled && untilSynced:
 		return errors.New("stopped before the copy was complete")
-	case c.Context.Err() != nil, errors.Is(cause, errDone):
+	case signalled, errors.Is(cause, errDone):
 		return nil
-	default:
-		return cause
+	}
+	return cause
+}
+
+// sinkConfig adds the settings of consumerFlags to the command's own.
+func (co consumer) sinkConfig(c *cli.Context, log *slog.Logger) sink.Config {
+	host, _ := os.Hostname() // A consumer can do without a name.
+	config := co.config
+	config.Feed = co.feed.URL()
+	config.Logger = log
+	config.AnyDataset = c.Bool("replace")
+	config.Name = cmp.Or(c.String("name"), host)
+	config.Level = binlog.MaxLevel()
+	if co.checkpointLocation != "" {
+		digest := sha256.Sum256([]byte(host + "\n" + co.checkpointLocation))
+		config.ID = fmt.Sprintf("%.12x", digest)
+	}
+	return config
+}
+
+// waitForSink waits for a sink that has been told to stop. The sink may be blocked
+// in a write to a full pipe, which only the end of the process can interrupt. So
+// the wait ends after stopGrace. But if the sink has succeeded, its last output
+// must not be lost, and then only a signal ends the wait.
+func waitForSink(signals context.Context, sinkEnded <-chan struct{}, succeeded bool) {
+	select {
+	case <-sinkEnded:
+		return
+	case <-time.After(stopGrace):
+	}
+	if succeeded {
+		select {
+		case <-sinkEnded:
+		case <-signals.Done():
+		}
 	}
 }
 
+// logProgress logs how far a COPY is, or how far the sink lags, until ctx ends.
 func logProgress(ctx context.Context, s *sink.Sink, log *slog.Logger) {
 	for transport.Sleep(ctx, progressEvery) {
-		if status := s.Status(); status.State == sink.Copy {
+		status := s.Status()
+		if status.State == sink.Copy {
 			log.Info("copying", "rows", status.Copy.Rows, "percent", int(100*status.Copy.Progress), "cursor", status.Copy.Cursor)
 		} else if status.LagSeconds >= progressEvery.Seconds() {
 			log.Info("behind", "changes", status.LagChanges, "seconds", int(status.LagSeconds))
@@ -123,16 +148,18 @@ func logProgress(ctx context.Context, s *sink.Sink, log *slog.Logger) {
 	}
 }
 
-// failWhenStuck returns an error once the sink has got nowhere for too long.
+// failWhenStuck returns an error once the sink has been disconnected or out of sync
+// for timeout, without its position moving. It returns nil when ctx ends.
 func failWhenStuck(ctx context.Context, s *sink.Sink, timeout time.Duration) error {
-	last := s.Status()
-	since := time.Now()
+	lastPosition := s.Status().Position
+	lastProgress := time.Now()
 	for transport.Sleep(ctx, 100*time.Millisecond) {
 		status := s.Status()
-		troubled := status.State == sink.Disconnected || status.State == sink.OutOfSync
-		if !troubled || status.Position != last.Position {
-			last, since = status, time.Now()
-		} else if time.Since(since) > timeout {
+		failing := status.State == sink.Disconnected || status.State == sink.OutOfSync
+		if !failing || status.Position != lastPosition {
+			lastPosition = status.Position
+			lastProgress = time.Now()
+		} else if time.Since(lastProgress) > timeout {
 			return fmt.Errorf("%s for %v: %s", status.State, timeout, status.Reason)
 		}
 	}

@@ -10,6 +10,29 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
+// This file has the kinds of flag that several commands use.
+
+// addVariable lets a flag be set by its environment variable too.
+func addVariable(flag cli.Flag) {
+	variables := []string{variableName(flag.Names()[0])}
+	switch f := flag.(type) {
+	case *cli.StringFlag:
+		f.EnvVars = variables
+	case *cli.StringSliceFlag:
+		f.EnvVars = variables
+	case *cli.BoolFlag:
+		f.EnvVars = variables
+		f.DisableDefaultText = true
+	case *cli.IntFlag:
+		f.EnvVars = variables
+	case *cli.DurationFlag:
+		f.EnvVars = variables
+	case *cli.GenericFlag:
+		f.EnvVars = variables
+	}
+}
+
+// repeatable reports whether the flag may be given more than once.
 func repeatable(command *cli.Command, name string) bool {
 	return slices.ContainsFunc(command.Flags, func(flag cli.Flag) bool {
 		f, ok := flag.(*cli.StringSliceFlag)
@@ -17,7 +40,7 @@ func repeatable(command *cli.Command, name string) bool {
 	})
 }
 
-// nonEmptyValues returns what a flag of text holds, whether it may be repeated or not.
+// nonEmptyValues returns the values of a string flag, whether it is repeatable or not.
 func nonEmptyValues(c *cli.Context, name string) []string {
 	var values []string
 	if repeatable(c.Command, name) {
@@ -53,8 +76,8 @@ func sizeFlag(category, name string, value int64, usage string) cli.Flag {
 
 func sizeOf(c *cli.Context, name string) int64 { return int64(*c.Generic(name).(*byteSize)) }
 
-// listValues returns a repeated flag's values. In its environment variable, spaces
-// part them.
+// listValues returns a repeated flag's values. In the flag's environment variable,
+// the values are separated by spaces.
 func listValues(c *cli.Context, name string) []string {
 	return strings.Fields(strings.Join(c.StringSlice(name), " "))
 }

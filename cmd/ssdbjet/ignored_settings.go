@@ -24,8 +24,9 @@ func warnOfIgnoredSettings(c *cli.Context, log *slog.Logger) {
 	for _, name := range unknownVariables(os.Environ(), flags) {
 		log.Warn("this environment variable is unknown, and is ignored", "name", name, "nearest", nearestVariable(name, flags))
 	}
-	// The context above the command's has its arguments as they were typed.
-	for _, name := range overriddenFlags(c.Command, c.Lineage()[1].Args().Tail()) {
+	// Only the parent context still has the command's arguments unparsed.
+	rawArgs := c.Lineage()[1].Args().Tail()
+	for _, name := range overriddenFlags(c.Command, rawArgs) {
 		log.Warn("this flag takes one value, so only the last that was given counts", "flag", "--"+name)
 	}
 	for _, flag := range c.Command.Flags {
@@ -47,7 +48,8 @@ func allFlags(commands []*cli.Command) []cli.Flag {
 
 // kubernetesVariable matches the NAME=VALUE pairs that Kubernetes adds for a
 // service whose name begins with ssdbjet.
-var kubernetesVariable = regexp.MustCompile(`^\w+_(SERVICE_HOST=|SERVICE_PORT(_\w+)?=|PORT=(tcp|udp|sctp)://|PORT_\d+_(TCP|UDP|SCTP)(_PROTO|_PORT|_ADDR)?=)`)
+var kubernetesVariable = regexp.MustCompile(`^\w+_(SERVICE_HOST=|SERVICE_PORT(_\w+)?=|` +
+	`PORT=(tcp|udp|sctp)://|PORT_\d+_(TCP|UDP|SCTP)(_PROTO|_PORT|_ADDR)?=)`)
 
 // unknownVariables returns the names in an environment that look like ours, and
 // that none of the flags has.
@@ -76,8 +78,8 @@ func nearestVariable(unknown string, flags []cli.Flag) string {
 	return variableName(strings.TrimLeft(nearest, "-"))
 }
 
-// overriddenFlags returns the flags that hold one value, and that args gives
-// different ones. args are in the order that flagsFirst makes.
+// overriddenFlags returns the flags that take one value, but that args gives
+// several different values. args must be in the order that flagsFirst makes.
 func overriddenFlags(command *cli.Command, args []string) []string {
 	var overridden []string
 	values := map[string]string{}

@@ -31,15 +31,18 @@ func runImport(c *cli.Context) error {
 	if c.NArg() != 2 {
 		return errors.New("import takes ssdb or leveldb, and a FOLDER: see `ssdbjet import --help`")
 	}
-	var shown time.Time
+	var lastShown time.Time
+	showProgress := func(counts importer.Counts, done float64) {
+		if time.Since(lastShown) >= time.Second {
+			lastShown = time.Now()
+			fmt.Fprintf(c.App.ErrWriter, "%s rows, about %.0f%%\n", humanize.Comma(counts.Rows()), 100*done)
+		}
+	}
 	counts, err := importer.Run(c.Context, importer.Options{
-		Format: importer.Format(c.Args().Get(0)), Folder: c.Args().Get(1), Dir: c.String("dir"),
-		Progress: func(counts importer.Counts, done float64) {
-			if time.Since(shown) >= time.Second {
-				shown = time.Now()
-				fmt.Fprintf(c.App.ErrWriter, "%s rows, about %.0f%%\n", humanize.Comma(counts.Rows()), 100*done)
-			}
-		},
+		Format:   importer.Format(c.Args().Get(0)),
+		Folder:   c.Args().Get(1),
+		Dir:      c.String("dir"),
+		Progress: showProgress,
 	})
 	if err != nil {
 		return err
@@ -51,6 +54,7 @@ func runImport(c *cli.Context) error {
 		return json.NewEncoder(c.App.Writer).Encode(counts)
 	}
 	_, err = fmt.Fprintf(c.App.Writer, "imported %s keys (%s with a deadline), %s hash fields, %s sorted-set members and %s queue items into %s\n",
-		humanize.Comma(counts.Keys), humanize.Comma(counts.Deadlines), humanize.Comma(counts.Fields), humanize.Comma(counts.Members), humanize.Comma(counts.Items), c.String("dir"))
+		humanize.Comma(counts.Keys), humanize.Comma(counts.Deadlines), humanize.Comma(counts.Fields),
+		humanize.Comma(counts.Members), humanize.Comma(counts.Items), c.String("dir"))
 	return err
 }

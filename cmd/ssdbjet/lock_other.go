@@ -4,5 +4,5 @@ package main
 
 import "os"
 
-// lockedByOther cannot tell here.
+// lockedByOther always reports false, because this system has no flock.
 func lockedByOther(*os.File) bool { return false }

@@ -8,7 +8,7 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
-// logFlags are for a command that logs, through the logger that newLogger makes.
+// logFlags returns the flags that configure newLogger.
 func logFlags() []cli.Flag {
 	return []cli.Flag{
 		&cli.StringFlag{Category: "logs", Name: "log-level", Value: "info", Usage: "`LEVEL`: debug, info, warn or error"},
@@ -16,10 +16,12 @@ func logFlags() []cli.Flag {
 	}
 }
 
+// newLogger returns a logger that writes to the standard error. A command that
+// does not have logFlags logs text at the level info.
 func newLogger(c *cli.Context) (*slog.Logger, error) {
-	// A command without the flags for logs has the level info.
+	levelName := cmp.Or(c.String("log-level"), "info")
 	var level slog.Level
-	if level.UnmarshalText([]byte(cmp.Or(c.String("log-level"), "info"))) != nil {
+	if err := level.UnmarshalText([]byte(levelName)); err != nil {
 		return nil, errors.New("--log-level is debug, info, warn or error")
 	}
 	options := &slog.HandlerOptions{Level: level}

@@ -1,4 +1,7 @@
 // Command ssdbjet runs and operates ssdbjet nodes.
+//
+// Each subcommand has a file of its own name, and newApp lists them. This package
+// only reads flags and prints results. The work is done by the packages that it calls.
 package main
 
 import (
@@ -17,11 +20,13 @@ import (
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	// The first signal stops in order; a second one is left to kill the process.
+	// The first signal starts a clean shutdown. It also removes this handler, so a
+	// second signal kills the process.
 	context.AfterFunc(ctx, stop)
 	app := newApp()
 	if err := app.RunContext(ctx, flagsFirst(app, os.Args)); err != nil {
-		fmt.Fprintln(os.Stderr, "ssdbjet:", secret.Scrub(strings.ReplaceAll(err.Error(), "\n", "; ")))
+		oneLine := strings.ReplaceAll(err.Error(), "\n", "; ")
+		fmt.Fprintln(os.Stderr, "ssdbjet:", secret.Scrub(oneLine))
 		os.Exit(1)
 	}
 }
@@ -48,8 +53,8 @@ func newApp() *cli.App {
 			restoreCommand(),
 			completionCommand(),
 		},
-		DisableSliceFlagSeparator: true, // a feed's URL or a password may hold commas
-		ExitErrHandler:            func(*cli.Context, error) {},
+		DisableSliceFlagSeparator: true,                         // A feed's URL or a password may hold commas.
+		ExitErrHandler:            func(*cli.Context, error) {}, // Only main exits.
 		OnUsageError:              usageError,
 		Action: func(c *cli.Context) error {
 			if c.NArg() > 0 {
@@ -62,29 +67,15 @@ func newApp() *cli.App {
 	return app
 }
 
-// addCommonBehavior gives every flag its environment variable, and every command short errors,
-// warnings about ignored settings, and its answer to SIGHUP.
+// addCommonBehavior sets up what all commands share. Each flag gets an environment
+// variable. Each command reports a usage error in one line, warns about settings
+// that it ignores, and handles SIGHUP.
 func addCommonBehavior(commands []*cli.Command) {
 	for _, command := range commands {
 		command.OnUsageError = usageError
 		command.HideHelpCommand = true
 		for _, flag := range command.Flags {
-			env := []string{variableName(flag.Names()[0])}
-			switch f := flag.(type) {
-			case *cli.StringFlag:
-				f.EnvVars = env
-			case *cli.StringSliceFlag:
-				f.EnvVars = env
-			case *cli.BoolFlag:
-				f.EnvVars = env
-				f.DisableDefaultText = true
-			case *cli.IntFlag:
-				f.EnvVars = env
-			case *cli.DurationFlag:
-				f.EnvVars = env
-			case *cli.GenericFlag:
-				f.EnvVars = env
-			}
+			addVariable(flag)
 		}
 		if command.Action != nil {
 			command.Action = withCommonSteps(command.Action)

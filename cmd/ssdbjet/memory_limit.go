@@ -12,16 +12,21 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
-// startMemoryLimit keeps the process near the memory that config calls for, until
-// stop is called. An operator's own GOMEMLIMIT goes first.
+// fixedMemory is an allowance for the embedded broker, the feed and compactions.
+const fixedMemory = 352 << 20
+
+// startMemoryLimit gives the garbage collector a memory limit that fits config,
+// and keeps adjusting it until stop is called. It does nothing if the operator has
+// set GOMEMLIMIT.
 func startMemoryLimit(ctx context.Context, config daemon.Config) (stop func()) {
 	if os.Getenv("GOMEMLIMIT") != "" {
 		return func() {}
 	}
-	const rest = 352 << 20 // for the broker, the feed and compactions
 	cache := int64(cmp.Or(config.CacheSize, leveldb.DefaultCache))
 	writeBuffer := int64(cmp.Or(config.WriteBufferSize, leveldb.DefaultWriteBuffer))
-	target := 2*(cache+3*writeBuffer) + cmp.Or(config.ClientMemory, server.DefaultClientMemory) + rest
+	storeMemory := 2 * (cache + 3*writeBuffer)
+	clientMemory := cmp.Or(config.ClientMemory, server.DefaultClientMemory)
+	target := storeMemory + clientMemory + fixedMemory
 
 	ctx, cancel := context.WithCancel(ctx)
 	var limiter sync.WaitGroup

@@ -4,5 +4,6 @@ package main
 
 import "os"
 
-// readerGone cannot tell here: a closed pipe shows at the next write.
+// readerGone always reports false on this system. A closed pipe is then noticed
+// at the next write.
 func readerGone(*os.File) bool { return false }

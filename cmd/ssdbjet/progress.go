@@ -19,13 +19,16 @@ type progressBar struct {
 
 func newProgressBar() *progressBar {
 	info, err := os.Stderr.Stat()
-	return &progressBar{out: os.Stderr, terminal: err == nil && info.Mode()&os.ModeCharDevice != 0, lastDrawn: time.Now()}
+	isTerminal := err == nil && info.Mode()&os.ModeCharDevice != 0
+	return &progressBar{out: os.Stderr, terminal: isTerminal, lastDrawn: time.Now()}
 }
 
+// show draws the bar, unless it was drawn a moment ago. done runs from 0 to 1.
 func (b *progressBar) show(stage string, done float64) {
 	const width = 30
 	done = min(max(done, 0), 1)
-	switch since := time.Since(b.lastDrawn); {
+	since := time.Since(b.lastDrawn)
+	switch {
 	case b.terminal && since > 100*time.Millisecond:
 		fmt.Fprintf(b.out, "\r%-9s [%-*s] %3.0f%%", stage, width, strings.Repeat("=", int(done*width)), 100*done)
 	case since > 10*time.Second:
@@ -36,7 +39,7 @@ func (b *progressBar) show(stage string, done float64) {
 	b.lastDrawn = time.Now()
 }
 
-// showPacket shows a node's "STAGE FRACTION".
+// showPacket shows a progress packet from a node, which has the form "STAGE FRACTION".
 func (b *progressBar) showPacket(progress string) error {
 	stage, fraction, _ := strings.Cut(progress, " ")
 	if done, err := strconv.ParseFloat(fraction, 64); err == nil && done >= 0 {

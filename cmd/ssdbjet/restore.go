@@ -18,8 +18,8 @@ func restoreCommand() *cli.Command {
 		Before:      requireOneFile,
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "dir", Usage: "the `FOLDER` to make; it must be absent or empty"},
-			&cli.BoolFlag{Name: "rewind", Usage: "make this data the truth: served as a master, it undoes all later writes in its feed and replicas"},
-			&cli.BoolFlag{Name: "check", Usage: "only read the file, and say whether it is sound"},
+			&cli.BoolFlag{Name: "rewind", Usage: "when this folder is served as a master, undo all writes since the backup in its feed and its replicas"},
+			&cli.BoolFlag{Name: "check", Usage: "only read the file, and say whether it is complete and undamaged"},
 			&cli.BoolFlag{Name: "json", Usage: "print JSON"},
 		},
 		Action: runRestore,
@@ -39,19 +39,20 @@ func runRestore(c *cli.Context) (err error) {
 	if info, err := file.Stat(); err == nil {
 		in.size = info.Size()
 	}
-	var summary backup.Summary
-	verb := "restored"
+
 	if c.Bool("check") {
-		verb = "sound:"
-		summary, err = backup.Check(in)
-	} else {
-		summary, err = backup.Restore(c.Context, in, c.String("dir"), c.Bool("rewind"))
+		summary, err := backup.Check(in)
+		in.clear()
+		if err != nil {
+			return fmt.Errorf("%s did not pass the check: %w", path, err)
+		}
+		return printSummary(c, "sound:", summary)
 	}
+
+	summary, err := backup.Restore(c.Context, in, c.String("dir"), c.Bool("rewind"))
 	in.clear()
-	if err != nil && c.Bool("check") {
-		return fmt.Errorf("%s did not pass the check: %w", path, err)
-	} else if err != nil {
+	if err != nil {
 		return fmt.Errorf("cannot restore %s: %w", path, err)
 	}
-	return printSummary(c, verb, summary)
+	return printSummary(c, "restored", summary)
 }

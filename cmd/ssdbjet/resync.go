@@ -14,8 +14,8 @@ func resyncCommand() *cli.Command {
 		Usage:  "make a node compare itself with its source, and copy what differs",
 		Before: requireNoArguments,
 		Flags: nodeFlags(
-			&cli.BoolFlag{Name: "replace", Usage: "give up this node's data for its source's, even another dataset's; on a master that its feed refuses, give up the feed's"},
-			&cli.BoolFlag{Name: "merge", Usage: "let mirrors merge although they were apart for too long"},
+			&cli.BoolFlag{Name: "replace", Usage: "delete this node's data and copy its source's, even if that is another dataset; on a master that cannot publish because its feed holds other data, delete the feed's messages instead"},
+			&cli.BoolFlag{Name: "merge", Usage: "let mirrors merge even if they were disconnected for longer than --tombstone-grace; deleted rows may come back"},
 		),
 		Action: func(c *cli.Context) error {
 			switch {

@@ -13,8 +13,8 @@ import (
 // --NAME-file names. The file keeps it off the command line, where other users of
 // the machine could see it.
 
-// secretValues returns the texts of the files that the flag NAME-file names, or
-// without any the values of the flag itself.
+// secretValues returns the contents of the files that --NAME-file names. If there
+// are none, it returns the values of --NAME.
 func secretValues(c *cli.Context, name string) ([]string, error) {
 	paths := nonEmptyValues(c, name+"-file")
 	if len(paths) == 0 {
@@ -38,7 +38,7 @@ func secretValues(c *cli.Context, name string) ([]string, error) {
 	return values, nil
 }
 
-// secretValue is allSecrets for a flag that takes one value.
+// secretValue is secretValues for a flag that takes one value.
 func secretValue(c *cli.Context, name string) (string, error) {
 	values, err := secretValues(c, name)
 	if len(values) == 0 {

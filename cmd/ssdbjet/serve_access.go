@@ -8,7 +8,7 @@ import (
 	"github.com/ssdbjet/ssdbjet/daemon"
 )
 
-// accessFlags are those of serve that keep people out, beside --auth.
+// accessFlags returns the flags of serve for TLS, and for passwords other than --auth.
 func accessFlags(category string) []cli.Flag {
 	return []cli.Flag{
 		&cli.BoolFlag{Category: category, Name: "insecure", Usage: "allow --listen, --http and the embedded broker beyond loopback without a password"},
@@ -21,11 +21,23 @@ func accessFlags(category string) []cli.Flag {
 	}
 }
 
+// readAccess copies the values of accessFlags to config.
 func readAccess(c *cli.Context, config *daemon.Config) error {
 	config.Insecure = c.Bool("insecure")
-	config.TLSCert, config.TLSKey, config.TLSCA = c.String("tls-cert"), c.String("tls-key"), c.String("tls-ca")
-	password, passwordErr := secretValue(c, "http-auth")
-	upstream, upstreamErr := secretValue(c, "upstream")
-	config.HTTPPassword, config.Upstream = password, cmp.Or(upstream, config.Upstream)
-	return cmp.Or(passwordErr, upstreamErr)
+	config.TLSCert = c.String("tls-cert")
+	config.TLSKey = c.String("tls-key")
+	config.TLSCA = c.String("tls-ca")
+
+	password, err := secretValue(c, "http-auth")
+	if err != nil {
+		return err
+	}
+	config.HTTPPassword = password
+
+	upstream, err := secretValue(c, "upstream")
+	if err != nil {
+		return err
+	}
+	config.Upstream = cmp.Or(upstream, config.Upstream)
+	return nil
 }

@@ -20,11 +20,11 @@ func isService(command *cli.Command) bool {
 	return command.Name == "serve" || command.Name == "sink"
 }
 
-// runWithSIGHUP runs a command's action. On SIGHUP a service goes on. Any other
-// command stops in order and fails, since a supervisor takes status 0 for work
-// that is done.
+// runWithSIGHUP runs a command's action, and handles SIGHUP meanwhile. A service
+// logs the signal and keeps running. Any other command shuts down cleanly and then
+// fails, because a supervisor would take exit status 0 to mean that the work is done.
 func runWithSIGHUP(c *cli.Context, log *slog.Logger, action cli.ActionFunc) error {
-	if signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+	if signal.Ignored(syscall.SIGHUP) { // This is the case under nohup.
 		return action(c)
 	}
 	hangups := make(chan os.Signal, 1)

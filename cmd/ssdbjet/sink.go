@@ -29,31 +29,39 @@ func sinkCommand() *cli.Command {
 			&cli.StringFlag{Name: "to-file", Usage: "read --to from `FILE`, to keep a password off the command line"},
 			sizeFlag("", "retention", natssink.DefaultRetention, "the `SIZE` of a new stream of events; the default shrinks to fit the broker"),
 		),
-		Action: func(c *cli.Context) error {
-			address, err := feedArgument(c)
-			if err != nil {
-				return err
-			}
-			url, err := secretValue(c, "to")
-			if err != nil {
-				return err
-			}
-			log, err := newLogger(c)
-			if err != nil {
-				return err
-			}
-			target, kind, err := openTarget(c, url, address.Name, log)
-			if err != nil {
-				return err
-			}
-			defer target.Close()
-			awaited := &waitingTarget{Prober: target, log: log}
-			if c.Bool("until-synced") {
-				awaited.timeout = new(c.Duration("timeout"))
-			}
-			return consumer{feed: address, checkpointLocation: target.String(), config: sink.Config{Kind: kind, Target: awaited}}.run(c.Context, c)
-		},
+		Action: runSink,
 	}
+}
+
+func runSink(c *cli.Context) error {
+	address, err := feedArgument(c)
+	if err != nil {
+		return err
+	}
+	url, err := secretValue(c, "to")
+	if err != nil {
+		return err
+	}
+	log, err := newLogger(c)
+	if err != nil {
+		return err
+	}
+	target, kind, err := openTarget(c, url, address.Name, log)
+	if err != nil {
+		return err
+	}
+	defer target.Close()
+
+	waiting := &waitingTarget{Prober: target, log: log}
+	if c.Bool("until-synced") {
+		waiting.timeout = new(c.Duration("timeout"))
+	}
+	follower := consumer{
+		feed:               address,
+		checkpointLocation: target.String(),
+		config:             sink.Config{Kind: kind, Target: waiting},
+	}
+	return follower.run(c.Context, c)
 }
 
 // remoteTarget is a target on another server.
@@ -63,8 +71,11 @@ type remoteTarget interface {
 	fmt.Stringer
 }
 
+// openTarget returns the target that the URL of --to names, and its kind as the
+// master's status shows it. A new kind of target gets a case here.
 func openTarget(c *cli.Context, url, feed string, log *slog.Logger) (target remoteTarget, kind string, err error) {
-	switch scheme, _, _ := strings.Cut(url, "://"); scheme {
+	scheme, _, _ := strings.Cut(url, "://")
+	switch scheme {
 	case "redis", "rediss":
 		redis.SetLogger(silentLogger{})
 		target, err = redissink.New(redissink.Config{URL: url, Feed: feed, Logger: log})
@@ -73,7 +84,8 @@ func openTarget(c *cli.Context, url, feed string, log *slog.Logger) (target remo
 		if sizeOf(c, "retention") < 1<<20 {
 			return nil, "", errors.New("--retention must be at least 1MiB: give it with a unit, as in 1GiB")
 		}
-		// The target fits only its default to the broker's room.
+		// With 0 the target uses its default, which it shrinks if the broker has less
+		// room. It never shrinks a size that the operator chose.
 		var retention int64
 		if c.IsSet("retention") {
 			retention = sizeOf(c, "retention")

@@ -18,12 +18,14 @@ const (
 )
 
 // waitingTarget is a target whose first Checkpoint waits for a server that is down.
-// A sink rides out every later failure by itself, but ends on that one.
+// A sink retries after any later failure of its target, but it stops if that first
+// call fails. Without this wait, the command could not start before its target.
 type waitingTarget struct {
 	sink.Prober
 	log *slog.Logger
 	// timeout bounds the wait, unless it is nil.
 	timeout *time.Duration
+	// reached says that the target has answered once.
 	reached bool
 }
 

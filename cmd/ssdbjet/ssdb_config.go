@@ -10,7 +10,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/ssdb/config"
 )
 
-// applyConfigFile fills in from --config what no flag or variable has set.
+// applyConfigFile reads the ssdb.conf that --config names. It copies to target
+// each setting that no flag or environment variable has set.
 func applyConfigFile(c *cli.Context, target *daemon.Config) error {
 	path := c.String("config")
 	if path == "" {
@@ -28,7 +29,9 @@ func applyConfigFile(c *cli.Context, target *daemon.Config) error {
 	unlessSet(c, "compaction-speed", &target.CompactionSpeed, file.CompactionSpeed)
 	unlessSet(c, "cache-size", &target.CacheSize, int(file.CacheSize))
 	unlessSet(c, "write-buffer-size", &target.WriteBufferSize, int(file.WriteBufferSize))
-	target.BlockSize, target.MaxOpenFiles, target.NoCompression = int(file.BlockSize), int(file.MaxOpenFiles), file.NoCompression
+	target.BlockSize = int(file.BlockSize)
+	target.MaxOpenFiles = int(file.MaxOpenFiles)
+	target.NoCompression = file.NoCompression
 	if len(target.Passwords) == 0 {
 		target.Passwords = file.Passwords
 	}
@@ -38,15 +41,19 @@ func applyConfigFile(c *cli.Context, target *daemon.Config) error {
 	if !c.IsSet("deny") {
 		target.Deny = file.Deny
 	}
-	if m := file.Master; m != nil && target.Upstream+target.ReplicaOf == "" && len(target.Mirrors) == 0 && !target.Failover {
-		target.Upstream = (&url.URL{Scheme: "ssdb", Host: m.Addr, User: url.UserPassword("", m.Password)}).String()
+	// An SSDB that was a slave becomes a sidecar of its master, unless flags give a role.
+	hasRole := target.Upstream != "" || target.ReplicaOf != "" || len(target.Mirrors) > 0 || target.Failover
+	if file.Master != nil && !hasRole {
+		upstream := url.URL{Scheme: "ssdb", Host: file.Master.Addr, User: url.UserPassword("", file.Master.Password)}
+		target.Upstream = upstream.String()
 	}
 	if !c.IsSet("log-level") {
 		if err := c.Set("log-level", cmp.Or(file.LogLevel, "info")); err != nil {
 			return err
 		}
 	}
-	// The warnings come from a logger that the file's level cannot silence.
+	// The warnings are logged before the file's log level takes effect, so that it
+	// cannot hide them.
 	for _, warning := range file.Warnings {
 		target.Logger.Warn(warning, "file", path)
 	}
@@ -54,6 +61,7 @@ func applyConfigFile(c *cli.Context, target *daemon.Config) error {
 	return err
 }
 
+// unlessSet takes a setting from the file, if the file has it and its flag is not set.
 func unlessSet[T comparable](c *cli.Context, flag string, setting *T, fromFile T) {
 	if !c.IsSet(flag) {
 		*setting = cmp.Or(fromFile, *setting)

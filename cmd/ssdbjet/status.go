@@ -20,7 +20,7 @@ import (
 func statusCommand() *cli.Command {
 	return &cli.Command{
 		Name:   "status",
-		Usage:  "show a node's role, position, links and lag",
+		Usage:  "show a node's role, position, sources, sinks and lag",
 		Before: requireNoArguments,
 		Flags:  nodeFlags(),
 		Action: func(c *cli.Context) error {
@@ -41,46 +41,66 @@ func statusCommand() *cli.Command {
 	}
 }
 
+// printStatus prints a table of labelled lines. A line that has a reason is
+// followed by that reason, indented.
 func printStatus(out io.Writer, s daemon.Status) error {
-	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	line := func(label, text, reason string) {
-		fmt.Fprintf(w, "%s\t%s\n", label, printable(text))
+		fmt.Fprintf(table, "%s\t%s\n", label, printable(text))
 		if reason != "" {
-			fmt.Fprintf(w, "\t  %s\n", printable(reason))
+			fmt.Fprintf(table, "\t  %s\n", printable(reason))
 		}
 	}
+
 	health := "healthy"
-	why := ""
 	if !s.Healthy {
 		health = "NOT HEALTHY"
 	}
-	if len(s.Following) == 0 || !strings.HasSuffix(s.Reason, s.Following[0].Reason) || s.Following[0].State == sink.Sync {
-		why = s.Reason
-	}
-	line("role", fmt.Sprintf("%s at %s, %s", s.Role, s.Address, health), why)
-	line("node", fmt.Sprintf("%v, ssdbjet %s, up %v", s.Node, s.Version, seconds(s.UptimeSeconds).Round(time.Second)), "")
+	uptime := seconds(s.UptimeSeconds).Round(time.Second)
+	line("role", fmt.Sprintf("%s at %s, %s", s.Role, s.Address, health), healthReason(s))
+	line("node", fmt.Sprintf("%v, ssdbjet %s, up %v", s.Node, s.Version, uptime), "")
 	line("position", fmt.Sprintf("%v of dataset %v", s.Position, s.Dataset), "")
-	for _, p := range s.Publishing {
-		line("publishing", fmt.Sprintf("%s  %s  %d unpublished, outbox %s of %s", p.Feed, p.State, p.Unpublished,
-			humanize.IBytes(uint64(s.Outbox.Bytes)), humanize.IBytes(uint64(s.Outbox.Retention))), p.Reason)
+
+	for _, feed := range s.Publishing {
+		outbox := humanize.IBytes(uint64(s.Outbox.Bytes))
+		retention := humanize.IBytes(uint64(s.Outbox.Retention))
+		text := fmt.Sprintf("%s  %s  %d unpublished, outbox %s of %s", feed.Feed, feed.State, feed.Unpublished, outbox, retention)
+		line("publishing", text, feed.Reason)
 	}
-	for _, l := range s.Following {
-		text := fmt.Sprintf("%s  %s  %s", l.Feed, l.State, formatLag(l.LagChanges, l.LagSeconds, l.OutOfSyncCount))
-		if l.Kind == "mirror" {
-			text += fmt.Sprintf(", conflicts %d", l.Conflicts)
+	for _, source := range s.Following {
+		lag := formatLag(source.LagChanges, source.LagSeconds, source.OutOfSyncCount)
+		text := fmt.Sprintf("%s  %s  %s", source.Feed, source.State, lag)
+		if source.Kind == "mirror" {
+			text += fmt.Sprintf(", conflicts %d", source.Conflicts)
 		}
-		line("following", text, l.Reason)
-		if c := l.Copy; c.Progress < 1 && c.Bytes > 0 {
-			line("  copy", fmt.Sprintf("about %.0f%%, %s rows, %s, at %s", 100*c.Progress, humanize.Comma(int64(c.Rows)), humanize.IBytes(c.Bytes), c.Cursor), "")
+		line("following", text, source.Reason)
+		if copied := source.Copy; copied.Progress < 1 && copied.Bytes > 0 {
+			rows := humanize.Comma(int64(copied.Rows))
+			size := humanize.IBytes(copied.Bytes)
+			line("  copy", fmt.Sprintf("about %.0f%%, %s rows, %s, at %s", 100*copied.Progress, rows, size, copied.Cursor), "")
 		}
 	}
-	for _, k := range s.Sinks {
-		line("sink", fmt.Sprintf("%s (%s)  %s  %s", k.Name, k.Kind, k.State, formatLag(k.LagChanges, k.LagSeconds, k.OutOfSyncCount)), k.Reason)
+	for _, follower := range s.Sinks {
+		lag := formatLag(follower.LagChanges, follower.LagSeconds, follower.OutOfSyncCount)
+		line("sink", fmt.Sprintf("%s (%s)  %s  %s", follower.Name, follower.Kind, follower.State, lag), follower.Reason)
 	}
-	if v := s.Verify; v != nil {
-		line("verified", v.Finished.Format(time.RFC3339)+"  "+verdictLine(*v), v.Error)
+	if verdict := s.Verify; verdict != nil {
+		line("verified", verdict.Finished.Format(time.RFC3339)+"  "+verdictLine(*verdict), verdict.Error)
 	}
-	return w.Flush()
+	return table.Flush()
+}
+
+// healthReason returns why the node is not healthy. It returns "" if the line of
+// the node's source will give the same reason.
+func healthReason(s daemon.Status) string {
+	if len(s.Following) == 0 {
+		return s.Reason
+	}
+	source := s.Following[0]
+	if source.State != sink.Sync && strings.HasSuffix(s.Reason, source.Reason) {
+		return ""
+	}
+	return s.Reason
 }
 
 func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
@@ -89,7 +109,8 @@ func formatLag(changes uint64, s float64, gaps uint64) string {
 	return fmt.Sprintf("lag %d changes, %v; gaps %d", changes, seconds(s).Round(time.Millisecond), gaps)
 }
 
-// printable keeps text that came from elsewhere from steering the terminal.
+// printable quotes text that holds control characters. Keys and names come from
+// users and other nodes, and must not send escape sequences to the terminal.
 func printable(text string) string {
 	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
 		return strconv.Quote(text)

@@ -7,15 +7,16 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"syscall"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/urfave/cli/v2"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/base/rowtype"
 	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 	"github.com/ssdbjet/ssdbjet/sink"
 	"github.com/ssdbjet/ssdbjet/sink/jsonlsink"
@@ -28,8 +29,8 @@ func tailCommand() *cli.Command {
 		ArgsUsage: "FEED",
 		Flags: consumerFlags(
 			&cli.StringFlag{Name: "from", Value: "copy", Usage: "`WHERE` to begin without a checkpoint: copy (the existing data) or now"},
-			&cli.StringFlag{Name: "checkpoint", Usage: "keep the place in `FILE`, and go on from it"},
-			&cli.StringSliceFlag{Name: "type", Usage: "print only these `TYPES`, with commas: kv, hash, zset, queue"},
+			&cli.StringFlag{Name: "checkpoint", Usage: "save the position in `FILE`, and resume from it"},
+			&cli.StringSliceFlag{Name: "type", Usage: "print only these `TYPES`, with commas: " + typeNames()},
 			&cli.StringFlag{Name: "match", Usage: "print only plain keys and containers whose name matches `GLOB`"},
 		),
 		Action: tail,
@@ -56,17 +57,15 @@ func tail(c *cli.Context) error {
 		if file, err = filepath.Abs(file); err != nil {
 			return err
 		}
-		// Two tails would each cut off lines that the other has yet to write.
-		lock, err := os.OpenFile(file+".lock", os.O_RDWR|os.O_CREATE, 0o600)
+		lock, err := lockCheckpoint(file)
 		if err != nil {
-			return fmt.Errorf("cannot lock the checkpoint: %w: its folder must exist and take new files", err)
+			return err
 		}
 		defer lock.Close()
-		if lockedByOther(lock) {
-			return fmt.Errorf("another tail is using %s: wait until it has ended, or give this one a --checkpoint of its own", file)
-		}
 	}
 
+	// In `ssdbjet tail main | head`, the reader of the output leaves early. That is a
+	// normal end, and it is noticed even while there is nothing to print.
 	signal.Ignore(syscall.SIGPIPE)
 	ctx, stop := context.WithCancelCause(c.Context)
 	var watcher sync.WaitGroup
@@ -79,15 +78,42 @@ func tail(c *cli.Context) error {
 			}
 		}
 	})
-	lines := jsonlsink.New(jsonlsink.Config{Feed: address.Name, Output: os.Stdout, CheckpointFile: file, Types: types, Match: c.String("match")})
-	err = consumer{feed: address, checkpointLocation: file, config: sink.Config{Kind: "tail", FromNow: from == "now", Target: failFastTarget{lines, stop}}}.run(ctx, c)
+
+	lines := jsonlsink.New(jsonlsink.Config{
+		Feed:           address.Name,
+		Output:         os.Stdout,
+		CheckpointFile: file,
+		Types:          types,
+		Match:          c.String("match"),
+	})
+	follower := consumer{
+		feed:               address,
+		checkpointLocation: file,
+		config:             sink.Config{Kind: "tail", FromNow: from == "now", Target: failFastTarget{Target: lines, stop: stop}},
+	}
+	err = follower.run(ctx, c)
 	if errors.Is(err, syscall.EPIPE) {
 		return nil
 	}
 	return err
 }
 
-// failFastTarget is a target whose first failure ends the command.
+// lockCheckpoint keeps other tails from using a checkpoint file until the result is
+// closed. Two tails with one checkpoint would each truncate the other's output.
+func lockCheckpoint(path string) (*os.File, error) {
+	lock, err := os.OpenFile(path+".lock", os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, fmt.Errorf("cannot lock the checkpoint: %w: its folder must exist and take new files", err)
+	}
+	if lockedByOther(lock) {
+		lock.Close()
+		return nil, fmt.Errorf("another tail is using %s: wait until it has ended, or give this one a --checkpoint of its own", path)
+	}
+	return lock, nil
+}
+
+// failFastTarget ends the command at its target's first failure. A sink would
+// otherwise retry, which cannot help once the standard output has failed.
 type failFastTarget struct {
 	sink.Target
 	stop context.CancelCauseFunc
@@ -101,16 +127,26 @@ func (t failFastTarget) Apply(ctx context.Context, b binlog.Batch) error {
 	return err
 }
 
-func parseTypes(lists []string) (types []binlog.Type, err error) {
-	all := []binlog.Type{binlog.KV, binlog.Hash, binlog.ZSet, binlog.Queue}
+// parseTypes reads the values of --type, each of which is a list with commas.
+func parseTypes(lists []string) ([]binlog.Type, error) {
+	var types []binlog.Type
 	for _, list := range lists {
 		for name := range strings.SplitSeq(list, ",") {
-			i := slices.IndexFunc(all, func(t binlog.Type) bool { return t.String() == strings.TrimSpace(name) })
-			if i < 0 {
-				return nil, fmt.Errorf("--type is kv, hash, zset or queue, not %q", name)
+			t, ok := rowtype.ByName[binlog.Type](strings.TrimSpace(name))
+			if !ok {
+				return nil, fmt.Errorf("--type is %s, not %q", typeNames(), name)
 			}
-			types = append(types, all[i])
+			types = append(types, t)
 		}
 	}
 	return types, nil
+}
+
+// typeNames lists the row types for a message, as in "kv, hash, zset or queue".
+func typeNames() string {
+	var names []string
+	for _, t := range rowtype.All[binlog.Type]() {
+		names = append(names, t.String())
+	}
+	return english.WordSeries(names, "or")
 }

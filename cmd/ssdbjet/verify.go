@@ -21,7 +21,7 @@ func verifyCommand() *cli.Command {
 		Description: "The exit status is 0 only if they are equal.",
 		Before:      requireNoArguments,
 		Flags: nodeFlags(
-			&cli.BoolFlag{Name: "repair", Usage: "mend what differs, and verify again"},
+			&cli.BoolFlag{Name: "repair", Usage: "repair the rows that differ, and verify again"},
 			&cli.BoolFlag{Name: "local", Usage: "only check the node's rows against its own sizes and indexes; for a master"},
 		),
 		Action: runVerify,
@@ -54,11 +54,11 @@ func runVerify(c *cli.Context) error {
 	case err != nil || verdict.Equal:
 		return err
 	case c.Bool("repair"):
-		return errors.New("differences are left that this node cannot mend by itself: see docs/verify.md")
+		return errors.New("differences are left that this node cannot repair by itself: see docs/verify.md")
 	case c.Bool("local"):
-		return errors.New("there are differences: mend them with --repair")
+		return errors.New("there are differences: run verify again with --repair")
 	}
-	return errors.New("there are differences: if `verify --local` passes on the source, mend them with --repair")
+	return errors.New("there are differences: if `verify --local` passes on the source, run verify here again with --repair")
 }
 
 func printVerdict(out io.Writer, v daemon.Verdict) error {
@@ -76,6 +76,7 @@ func printVerdict(out io.Writer, v daemon.Verdict) error {
 	return w.Flush()
 }
 
+// verdictLine sums up a run of verify in one line.
 func verdictLine(v daemon.Verdict) string {
 	if v.Error != "" && v.Left > 0 {
 		return fmt.Sprintf("not finished; NOT EQUAL, differences: %d", v.Left)
