@@ -10,7 +10,7 @@ const (
 	// Allowance is the memory that each client has outside the budget, so that a
 	// small request never waits.
 	Allowance = 16 << 10
-	// keptCredit is how much unused memory an account keeps for its next request.
+	// keptCredit is the most unused memory that an account keeps for its next request.
 	keptCredit = smallAccount / 2
 )
 
@@ -18,12 +18,17 @@ const (
 // requests, so that a client with a steady load does not touch the Budget's
 // lock. Its methods may be called concurrently. A nil Account has no limit.
 type Account struct {
-	budget  *Budget
-	held    atomic.Int64 // changes only under the Budget's lock
+	budget *Budget
+	// held is the memory that the account has from the Budget. It changes only under
+	// the Budget's lock.
+	held atomic.Int64
+	// waiting counts the calls of Acquire that are waiting now.
 	waiting atomic.Int32
 
-	mu     sync.Mutex
-	credit int64 // the Allowance and what is held, less what is in use
+	mu sync.Mutex
+	// credit is the memory that the client may use without asking the Budget. It is
+	// Allowance plus held, minus the bytes in use.
+	credit int64
 }
 
 // NewAccount returns the Account of a new client.
@@ -39,7 +44,7 @@ func (a *Account) Close() {
 // Held returns the bytes that the Account has from the Budget.
 func (a *Account) Held() int64 { return a.held.Load() }
 
-// Waiting reports whether a Take is waiting.
+// Waiting reports whether a call of Acquire is waiting.
 func (a *Account) Waiting() bool { return a.waiting.Load() > 0 }
 
 // Acquire waits for n bytes. It fails with ErrRefused, or with the error of ctx.
@@ -67,7 +72,8 @@ func (a *Account) TryAcquire(n int) bool {
 
 // ForceAcquire counts n bytes that are in use already, even beyond the limit.
 func (a *Account) ForceAcquire(n int) {
-	if _, missing := a.spend(n); missing > 0 {
+	_, missing := a.spend(n)
+	if missing > 0 {
 		a.budget.adjust(a, missing)
 	}
 }
@@ -111,7 +117,8 @@ func (a *Account) returnCredit() {
 	}
 }
 
-// Contended reports whether others lack the memory that the Account holds.
+// Contended reports whether other clients are waiting for memory that this Account
+// holds. A small account counts only if the share for small accounts is full too.
 func (a *Account) Contended() bool {
 	b := a.budget
 	if !b.UnderPressure() || a.Held() == 0 {

@@ -80,14 +80,14 @@ func TestSteadyLoadTakesNoSharedLock(t *testing.T) {
 	a := b.NewAccount()
 	take(t, a, 100<<10)
 	a.Release(100 << 10)
-	b.mu.Lock() // a request that needed it would hang
+	b.mu.Lock() // A request that needed this lock would now hang.
 	defer b.mu.Unlock()
 	take(t, a, 100<<10)
 	a.Release(100 << 10)
 	take(t, b.NewAccount(), Allowance)
 }
 
-func TestGateWidensOnlyWithoutLargeValues(t *testing.T) {
+func TestReadLimitRisesOnlyWithoutLargeValues(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := NewReadLimiter()
 		var inside atomic.Int64

@@ -17,7 +17,8 @@ func LimitGarbage(ctx context.Context, target int64) {
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
 	tick := time.NewTicker(250 * time.Millisecond)
 	defer tick.Stop()
-	for current := int64(0); ; {
+	var current int64
+	for {
 		metrics.Read(samples)
 		inUse := int64(samples[0].Value.Uint64() + samples[1].Value.Uint64())
 		if limit := heapLimit(target, inUse); limit != current {

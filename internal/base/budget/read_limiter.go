@@ -8,40 +8,48 @@ import (
 const (
 	minReaders = 4
 	maxReaders = 64
-	// cooldownTicks is how long the gate stays narrow after a large value.
+	// cooldownTicks is how long the limit stays at minReaders after a large value.
 	cooldownTicks = 100
-	// idleTicks is how long no read must wait before the gate narrows by one.
+	// idleTicks is how long no read must have waited before the limit starts to fall.
 	idleTicks = 10
 )
 
-// A ReadLimiter bounds the reads that are inside the store at once. The size of a
-// value is known only once it is in memory, so no Account can pay for it
-// before. A reader leaves the Gate whenever it waits for anything but the store.
+// A ReadLimiter is a semaphore that bounds the reads that are inside the store at
+// once. The size of a value is known only once it is in memory, so an Account cannot
+// be charged for it in advance. A reader releases its slot whenever it waits for
+// anything other than the store.
 //
-// The Gate is narrow while large values are about. Otherwise it widens as long
-// as reads have to wait, so that a slow disk still gets many requests at once.
+// The limit is low while large values are being read or written. Otherwise it rises
+// as long as reads have to wait, so that a slow disk still gets many requests at once.
 type ReadLimiter struct {
-	// free is the number of places left. Below zero, it counts the readers that
-	// wait, and the places that are still to be taken away.
-	free                  atomic.Int64
-	waited, sawLargeValue atomic.Bool
+	// free is the number of free slots. Below zero, it counts the readers that wait,
+	// and the slots that are to be removed as soon as they are released.
+	free atomic.Int64
+	// waited and sawLargeValue record what has happened since the last Tick.
+	waited        atomic.Bool
+	sawLargeValue atomic.Bool
 
 	mu         sync.Mutex
 	queue      []chan struct{}
 	newestNext bool
-	unclaimed  int // places left for readers that have yet to queue; negative while places are owed
+	// unclaimed counts the slots that were released for readers that have not yet
+	// reached the queue. Below zero, it counts the slots that are still to be removed.
+	unclaimed int
 
-	limit, cooldown, idle int // these belong to Tick
+	// Only Tick uses these fields.
+	limit    int
+	cooldown int
+	idle     int
 }
 
-// NewReadLimiter returns a narrow Gate.
+// NewReadLimiter returns a ReadLimiter with the lowest limit.
 func NewReadLimiter() *ReadLimiter {
 	l := &ReadLimiter{limit: minReaders}
 	l.free.Store(minReaders)
 	return l
 }
 
-// Acquire takes a place. If it has to wait for one, it calls beforeWait first.
+// Acquire takes a slot. If it has to wait for one, it calls beforeWait first.
 // Otherwise it takes no lock.
 func (l *ReadLimiter) Acquire(beforeWait func()) {
 	if l.free.Add(-1) >= 0 {
@@ -61,7 +69,7 @@ func (l *ReadLimiter) Acquire(beforeWait func()) {
 	<-turn
 }
 
-// Release gives a place back.
+// Release gives a slot back.
 func (l *ReadLimiter) Release() {
 	if l.free.Add(1) > 0 {
 		return
@@ -72,10 +80,12 @@ func (l *ReadLimiter) Release() {
 		l.unclaimed++
 		return
 	}
-	// The oldest and the newest take turns. So none starves, and a small read need
-	// not wait for all of a burst of large ones that came before it.
+	// The slot goes to the oldest and to the newest waiter in turn. So no waiter
+	// starves, and a small read need not wait for a whole burst of large ones that
+	// came before it.
 	l.newestNext = !l.newestNext
-	if last := len(l.queue) - 1; l.newestNext {
+	if l.newestNext {
+		last := len(l.queue) - 1
 		close(l.queue[last])
 		l.queue = l.queue[:last]
 	} else {
@@ -84,13 +94,14 @@ func (l *ReadLimiter) Release() {
 	}
 }
 
-// Contended reports whether a long read should leave, to give others a turn.
+// Contended reports whether readers are waiting. A long read should then release its
+// slot and acquire it again.
 func (l *ReadLimiter) Contended() bool { return l.free.Load() < 0 }
 
 // ObserveLargeValue says that a large value has been read or written.
 func (l *ReadLimiter) ObserveLargeValue() { l.sawLargeValue.Store(true) }
 
-// Tick adjusts the width. One goroutine calls it, about 20 times a second.
+// Tick adjusts the limit. One goroutine calls it, about 20 times a second.
 func (l *ReadLimiter) Tick() {
 	waited := l.waited.Swap(false)
 	switch {
@@ -114,7 +125,8 @@ func (l *ReadLimiter) Tick() {
 	}
 }
 
-// removeSlot takes one place away, now or when a reader next leaves.
+// removeSlot lowers the limit by one. If no slot is free, the next one that is
+// released is removed.
 func (l *ReadLimiter) removeSlot() {
 	l.limit--
 	l.mu.Lock()

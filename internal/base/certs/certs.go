@@ -24,26 +24,40 @@ func Server(f Files, log *slog.Logger) (*tls.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	var mu sync.Mutex
-	loaded := time.Now()
-	config := &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-		mu.Lock()
-		defer mu.Unlock()
-		if time.Since(loaded) >= reloadInterval {
-			loaded = time.Now()
-			if renewed, err := f.loadKeyPair(); err == nil {
-				pair = renewed
-			} else {
-				log.Warn("the old certificate stays in use", "error", err)
-			}
-		}
-		return pair, nil
-	}}
+	certificate := &reloadingCertificate{files: f, log: log, pair: pair, loaded: time.Now()}
+	config := &tls.Config{GetCertificate: certificate.get}
 	if f.CA != "" {
 		config.ClientAuth = tls.RequireAndVerifyClientCert
 	}
 	config.ClientCAs, err = f.loadAuthority()
 	return config, err
+}
+
+// reloadingCertificate reads its files again from time to time, so that a renewed
+// certificate is used without a restart.
+type reloadingCertificate struct {
+	files Files
+	log   *slog.Logger
+
+	mu     sync.Mutex
+	pair   *tls.Certificate
+	loaded time.Time
+}
+
+func (c *reloadingCertificate) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if time.Since(c.loaded) < reloadInterval {
+		return c.pair, nil
+	}
+	c.loaded = time.Now()
+	renewed, err := c.files.loadKeyPair()
+	if err != nil {
+		c.log.Warn("the old certificate stays in use", "error", err)
+		return c.pair, nil
+	}
+	c.pair = renewed
+	return c.pair, nil
 }
 
 // Client returns a client's settings. Without a CA it trusts the system's.

@@ -9,9 +9,9 @@ import (
 )
 
 var (
-	// ErrDamaged marks bytes that are not what their format allows.
+	// ErrDamaged is wrapped by errors about bytes that their format does not allow.
 	ErrDamaged = errors.New("damaged data")
-	// ErrVersion marks bytes in a version of their format that is not known.
+	// ErrVersion is wrapped by errors about a format version that this release does not know.
 	ErrVersion = errors.New("use the ssdbjet release that wrote it, or a later one")
 
 	errShort = fmt.Errorf("%w: it is cut short", ErrDamaged)
@@ -123,9 +123,10 @@ func (r *Reader) Count(minSize int) int {
 // Bytes reads what AppendBytes wrote.
 func (r *Reader) Bytes() []byte { return r.take(r.Uvarint()) }
 
-// AppendBytes appends b behind its length.
+// AppendBytes appends the length of b, and then b.
 func AppendBytes(dst, b []byte) []byte {
-	return append(binary.AppendUvarint(dst, uint64(len(b))), b...)
+	dst = binary.AppendUvarint(dst, uint64(len(b)))
+	return append(dst, b...)
 }
 
 // AppendBool appends 1 or 0.

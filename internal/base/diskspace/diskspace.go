@@ -1,4 +1,5 @@
-// Package diskspace tells whether a folder can take writes again.
+// Package diskspace checks whether a folder can be written to. The store and the
+// broker use it to learn when a full or failing disk has recovered.
 package diskspace
 
 import (
@@ -20,6 +21,9 @@ func Probe(dir string, need uint64) error {
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(make([]byte, 64<<10))
-	return errors.Join(err, file.Sync(), file.Close(), os.Remove(file.Name()))
+	_, writeErr := file.Write(make([]byte, 64<<10))
+	syncErr := file.Sync()
+	closeErr := file.Close()
+	removeErr := os.Remove(file.Name())
+	return errors.Join(writeErr, syncErr, closeErr, removeErr)
 }

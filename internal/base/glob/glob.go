@@ -8,10 +8,12 @@ import "bytes"
 // Match reports whether all of name matches. It costs at most the product of
 // the two lengths.
 func Match(pattern, name []byte) bool {
-	p := 0
-	n := 0
+	p := 0 // The next byte of the pattern.
+	n := 0 // The next byte of the name.
+	// After a mismatch, the last * takes one more byte of the name. These are the
+	// places just after that *, and after what it has taken so far.
 	starP := -1
-	starN := 0 // where to go on if the last * has to take one byte more
+	starN := 0
 	for n < len(name) {
 		if p < len(pattern) && pattern[p] == '*' {
 			p++
@@ -56,12 +58,16 @@ func matchByte(pattern []byte, c byte) (width int, ok bool) {
 			high = class[1]
 			used = 2
 		} else if len(class) > 2 && class[1] == '-' {
-			low, high, used = min(class[0], class[2]), max(class[0], class[2]), 3
+			low = min(class[0], class[2])
+			high = max(class[0], class[2])
+			used = 3
 		}
 		ok = ok || low <= c && c <= high
 		class = class[used:]
 	}
-	return len(pattern) - max(len(class)-1, 0), ok != negated
+	// A class that is never closed runs to the end of the pattern, as in Redis.
+	afterClass := max(len(class)-1, 0)
+	return len(pattern) - afterClass, ok != negated
 }
 
 // Prefix returns bytes that every match of pattern begins with.

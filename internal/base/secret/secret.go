@@ -9,18 +9,21 @@ import (
 	"strings"
 )
 
-// Read returns the one line in a file, without what editors put around it.
+// Read returns the one line in a file. It drops what editors put around that line:
+// a byte order mark, line ends and blank lines.
 func Read(path string) (string, error) {
 	text, err := os.ReadFile(path)
-	value := strings.TrimRight(strings.TrimPrefix(string(text), "\ufeff"), "\r\n")
-	// Blank lines around the one line are no part of it.
-	lines := slices.DeleteFunc(strings.Split(value, "\n"), func(line string) bool { return strings.TrimSpace(line) == "" })
+	if err != nil {
+		return "", err
+	}
+	value := strings.TrimPrefix(string(text), "\ufeff")
+	value = strings.TrimRight(value, "\r\n")
+	isBlank := func(line string) bool { return strings.TrimSpace(line) == "" }
+	lines := slices.DeleteFunc(strings.Split(value, "\n"), isBlank)
 	if len(lines) == 1 {
 		value = strings.TrimSuffix(lines[0], "\r")
 	}
 	switch {
-	case err != nil:
-		return "", err
 	case value == "":
 		return "", fmt.Errorf("%s is empty", path)
 	case strings.ContainsAny(value, "\r\n\x00"):

@@ -10,6 +10,8 @@ import (
 	"time"
 )
 
+// replyLimits bound a reply from a server. They are far above a request's limits,
+// because one reply may list a whole container.
 var replyLimits = Limits{Arg: 129 << 20, Args: 32 << 20, Request: 1 << 30}
 
 // DialOptions are the optional parts of a connection.
@@ -20,7 +22,7 @@ type DialOptions struct {
 
 // A Client is one connection in the native protocol, to ssdbjet or to SSDB.
 // One goroutine may send while another receives, and any may call Close.
-// After an I/O or protocol error it is of no more use.
+// After an I/O or protocol error, the Client must be closed.
 type Client struct {
 	conn net.Conn
 	r    *Reader
@@ -55,7 +57,8 @@ func (e *ReplyError) Error() string {
 	return e.Text
 }
 
-// Dial connects, and authenticates if there is a password. ctx bounds only that.
+// Dial connects, and authenticates if there is a password. ctx bounds only these
+// two steps, and not the later use of the Client.
 func Dial(ctx context.Context, addr string, opts DialOptions) (*Client, error) {
 	dial := new(net.Dialer).DialContext
 	if opts.TLS != nil {
@@ -131,10 +134,11 @@ func (c *Client) Do(ctx context.Context, args ...string) (Reply, error) {
 	return c.DoProgress(ctx, nil, args...)
 }
 
-// DoProgress is Do for a request that reports as it goes: the value of each
-// "more" packet goes to progress, whose error closes the connection.
+// DoProgress is Do for a request that reports its progress. It calls progress with
+// the value of each "more" packet. If progress fails, the connection is closed.
 func (c *Client) DoProgress(ctx context.Context, progress func(string) error, args ...string) (Reply, error) {
-	defer context.AfterFunc(ctx, func() { c.Close() })()
+	stopWatching := context.AfterFunc(ctx, func() { c.Close() })
+	defer stopWatching()
 	reply, err := c.exchange(progress, args)
 	if err != nil {
 		c.Close()

@@ -5,6 +5,8 @@ import (
 	"strings"
 )
 
+// An inline command is a line of words, as a person types it into telnet.
+
 func isSpace(c byte) bool { return c == ' ' || c >= '\t' && c <= '\r' }
 
 // splitInline splits a line that ends in "\n" into words, with Redis's quoting.
@@ -21,7 +23,9 @@ func splitInline(line []byte) (words [][]byte, ok bool) {
 				word = append(word, line[i])
 				continue
 			}
-			if word, i = unquote(word, line, i); i == len(line) || !isSpace(line[i+1]) {
+			word, i = unquote(word, line, i)
+			// The quote must be closed, and must end the word.
+			if i == len(line) || !isSpace(line[i+1]) {
 				return nil, false
 			}
 		}
@@ -36,6 +40,7 @@ func unquote(word, line []byte, i int) ([]byte, int) {
 	quote := line[i]
 	for i++; i < len(line) && line[i] != quote; i++ {
 		c := line[i]
+		// Double quotes allow escapes such as \n and \x41. Single quotes allow only \'.
 		if c == '\\' && (quote == '"' || line[i+1] == quote) {
 			i++
 			c = line[i]

@@ -2,7 +2,11 @@ package protocol
 
 import "strconv"
 
-// The first block of a native reply.
+// In SSDB's native protocol, a request or a reply is a packet. A packet is a list
+// of blocks that ends with an empty line. A block is its length in decimal, "\n",
+// its bytes, and "\n".
+
+// The first block of a native reply is one of these statuses.
 const (
 	StatusOK          = "ok"
 	StatusNotFound    = "not_found"

@@ -1,12 +1,11 @@
 // Package protocol reads and writes the two client protocols, SSDB's native one
-// and RESP, and holds a small client for the native one.
+// and Redis's RESP. A Reader parses requests, and a Writer encodes replies. Client
+// is a small client for the native protocol.
 package protocol
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 
@@ -20,9 +19,9 @@ var ErrProtocol = errors.New("protocol error")
 // Limits bound one request. Each is checked against the length headers, before
 // the bytes that they announce are read.
 type Limits struct {
-	Arg     int // bytes in one argument
-	Args    int // arguments, the command's name included
-	Request int // bytes on the wire
+	Arg     int // The most bytes in one argument.
+	Args    int // The most arguments, counting the command's name.
+	Request int // The most bytes that the request takes on the wire.
 }
 
 // A Request is one packet. Args has at least one element and points into the
@@ -33,10 +32,14 @@ type Request struct {
 }
 
 const (
+	// maxInline is the length of the longest inline command.
 	maxInline = 64 << 10
+	// maxDigits is the most digits that a length may have. They always fit in an int64.
 	maxDigits = 18
 )
 
+// framing is the syntax of a request: a native packet, a RESP array or an inline
+// command. It is unknown until the request's first byte arrives.
 type framing uint8
 
 const (
@@ -46,6 +49,7 @@ const (
 	framingInline
 )
 
+// span is where one argument lies, counted from the start of its request.
 type span struct{ from, to int }
 
 // A Reader splits a stream into requests without copying them. Each request
@@ -55,21 +59,25 @@ type Reader struct {
 	// Limits may be changed between requests.
 	Limits Limits
 
-	src        io.Reader
-	buf        []byte
-	start, end int      // buf[start:end] is the request being parsed and all after it
-	full       bool     // the last read left no room
-	args       [][]byte // backs Request.Args until the next Fill
+	src io.Reader
+	buf []byte
+	// buf[start:end] has the request that is being parsed, and all input after it.
+	start, end int
+	// full says that the last read filled the buffer.
+	full bool
+	// args holds the Args of every Request that was returned since the last Fill.
+	args [][]byte
 
 	account *budget.Account
-	ctx     context.Context // ends a wait for memory
-	charged int
+	ctx     context.Context // A wait for memory ends with it.
+	charged int             // The bytes that have been acquired from account.
 
-	// Parsing resumes where it stopped. Offsets count from start.
+	// These fields describe the unfinished request, so that parsing can resume where
+	// it stopped. Offsets count from start.
 	framing framing
-	pos     int
-	count   int // an array's announced length; -1 before its header
-	argEnd  int // where the unfinished argument ends
+	pos     int // The first byte that has not been parsed.
+	count   int // The length that a RESP array announced, or -1 before its header.
+	argEnd  int // Where the unfinished argument will end.
 	spans   []span
 }
 
@@ -98,12 +106,13 @@ func (r *Reader) Read() (Request, error) {
 }
 
 // Fill reads once from the stream, and invalidates all earlier requests. Call
-// it only after Next has run dry. It may wait for memory first.
+// it only when Next has no complete request. It may wait for memory first.
 func (r *Reader) Fill() error {
 	if err := r.makeRoom(); err != nil {
 		return err
 	}
-	n, err := r.src.Read(r.buf[r.end:min(len(r.buf), r.end+maxRead)])
+	readEnd := min(len(r.buf), r.end+maxRead)
+	n, err := r.src.Read(r.buf[r.end:readEnd])
 	r.end += n
 	r.full = r.end == len(r.buf)
 	switch {
@@ -121,7 +130,8 @@ func (r *Reader) Next() (req Request, ok bool, err error) {
 	for r.start < r.end {
 		b := r.buf[r.start:r.end]
 		if r.framing == framingUnknown {
-			switch c := b[0]; {
+			c := b[0]
+			switch {
 			case c == '\r' || c == '\n':
 				r.start++
 				continue
@@ -161,132 +171,4 @@ func (r *Reader) Next() (req Request, ok bool, err error) {
 		}
 	}
 	return Request{}, false, nil
-}
-
-func (r *Reader) parseNative(b []byte) (bool, error) {
-	for r.pos < len(b) {
-		if c := b[r.pos]; c == '\n' || c == '\r' {
-			next, err := skipLineEnd(b, r.pos)
-			if next > 0 {
-				r.pos = next
-			}
-			return next > 0, err
-		}
-		if len(r.spans) >= r.Limits.Args {
-			return false, r.tooManyArgs()
-		}
-		if ok, err := r.parseArg(b, r.pos); !ok {
-			return false, err
-		}
-	}
-	return false, nil
-}
-
-func (r *Reader) parseArray(b []byte) (bool, error) {
-	if r.count < 0 {
-		n, next, err := parseLength(b, 1)
-		if next == 0 {
-			return false, err
-		}
-		if n > int64(r.Limits.Args) {
-			return false, r.tooManyArgs()
-		}
-		r.count = int(n)
-		r.pos = next
-	}
-	for len(r.spans) < r.count {
-		if r.pos == len(b) {
-			return false, nil
-		}
-		if b[r.pos] != '$' {
-			return false, fmt.Errorf("%w: expected '$', got %q", ErrProtocol, b[r.pos:r.pos+1])
-		}
-		if ok, err := r.parseArg(b, r.pos+1); !ok {
-			return false, err
-		}
-	}
-	return true, nil
-}
-
-// parseArg takes a length line at b[at], that many bytes, and a line end.
-func (r *Reader) parseArg(b []byte, at int) (bool, error) {
-	n, from, err := parseLength(b, at)
-	if from == 0 {
-		return false, err
-	}
-	if n > int64(r.Limits.Arg) {
-		return false, fmt.Errorf("%w: an argument of %d bytes is over the limit of %d", ErrProtocol, n, r.Limits.Arg)
-	}
-	to := from + int(n)
-	if to > r.Limits.Request {
-		return false, fmt.Errorf("%w: the request is over the limit of %d bytes; split it", ErrProtocol, r.Limits.Request)
-	}
-	next, err := skipLineEnd(b, to)
-	if next == 0 {
-		r.argEnd = to
-		return false, err
-	}
-	r.spans = append(r.spans, span{from, to})
-	r.pos = next
-	return true, nil
-}
-
-func (r *Reader) parseInline(b []byte) (bool, error) {
-	limit := min(maxInline, r.Limits.Arg)
-	b = b[:min(len(b), limit)]
-	i := bytes.IndexByte(b[r.pos:], '\n')
-	if i < 0 {
-		if r.pos = len(b); r.pos == limit {
-			return false, fmt.Errorf("%w: an inline command is over the limit of %d bytes", ErrProtocol, limit)
-		}
-		return false, nil
-	}
-	r.pos += i + 1
-	args, ok := splitInline(b[:r.pos])
-	switch {
-	case !ok:
-		return false, fmt.Errorf("%w: unbalanced quotes in an inline command", ErrProtocol)
-	case len(args) > r.Limits.Args:
-		return false, r.tooManyArgs()
-	case len(args) > 0 && (bytes.EqualFold(args[0], []byte("POST")) || bytes.EqualFold(args[0], []byte("Host:"))):
-		// The lines of an HTTP body would run as commands.
-		return false, fmt.Errorf("%w: this port does not speak HTTP", ErrProtocol)
-	}
-	r.args = append(r.args, args...)
-	return true, nil
-}
-
-func (r *Reader) tooManyArgs() error {
-	return fmt.Errorf("%w: the request is over the limit of %d arguments; split it", ErrProtocol, r.Limits.Args)
-}
-
-// parseLength reads a line of digits at b[at]. next is 0 if the line is unfinished or bad.
-func parseLength(b []byte, at int) (n int64, next int, err error) {
-	for i := at; i < len(b); i++ {
-		c := b[i]
-		if c >= '0' && c <= '9' && i-at < maxDigits {
-			n = n*10 + int64(c-'0')
-			continue
-		}
-		if i == at || c != '\r' && c != '\n' {
-			return 0, 0, fmt.Errorf("%w: invalid length", ErrProtocol)
-		}
-		next, err = skipLineEnd(b, i)
-		return n, next, err
-	}
-	return 0, 0, nil
-}
-
-// skipLineEnd steps over "\n" or "\r\n" at b[at]. next is 0 if it is unfinished or bad.
-func skipLineEnd(b []byte, at int) (next int, err error) {
-	if at < len(b) && b[at] == '\r' {
-		at++
-	}
-	switch {
-	case at >= len(b):
-		return 0, nil
-	case b[at] != '\n':
-		return 0, fmt.Errorf("%w: expected the end of a line; check the length before it", ErrProtocol)
-	}
-	return at + 1, nil
 }

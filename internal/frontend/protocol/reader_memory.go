@@ -6,19 +6,27 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/base/budget"
 )
 
+// This file sizes a Reader's buffers, and charges them to the client's account.
+
 const (
-	minBuffer  = 4 << 10
-	busyBuffer = 64 << 10 // a buffer grows to this under load, and beyond only for one request
-	// A buffer for a long argument grows to firstLeap, and then by leapFactor. So
-	// there is little copying, and yet a client must send bytes to be given memory.
+	minBuffer = 4 << 10
+	// busyBuffer is the size to which a buffer grows under a load of small requests.
+	// It grows further only to hold one large request.
+	busyBuffer = 64 << 10
+	// A buffer for a long argument grows to firstGrowth, and then by growthFactor each
+	// time that it is full. So there is little copying, and yet a client must really
+	// send bytes to be given memory.
 	firstGrowth  = 1 << 20
 	growthFactor = 16
-	// maxRead bounds one read, and so the arguments that are parsed before they
-	// are paid for.
-	maxRead  = 256 << 10
+	// maxRead bounds one read. Arguments are charged only after they are parsed, so
+	// this also bounds the memory that is not yet charged.
+	maxRead = 256 << 10
+	// keptArgs is how many arguments a Reader keeps room for between reads, and
+	// idleArgs is how many it keeps room for after Trim.
 	keptArgs = 8 << 10
 	idleArgs = 64
 
+	// These are the sizes in memory of a span and of an element of Request.Args.
 	spanBytes = 16
 	argBytes  = 24
 )
@@ -30,13 +38,13 @@ func (r *Reader) SetAccount(ctx context.Context, account *budget.Account) {
 	r.account = account
 }
 
-// Trim lets go of the memory that only speed calls for. Like Fill, it
+// Trim frees the memory that the Reader keeps only for speed. Like Fill, it
 // invalidates all earlier requests. Between two large requests it frees the
 // buffer too, so that a client that sends one after another waits its turn.
 func (r *Reader) Trim() {
 	held := r.Buffered()
 	if r.start == 0 && held >= minBuffer {
-		return // the buffer has grown for the unfinished request
+		return // The unfinished request needs the buffer.
 	}
 	size := min(len(r.buf), (held/minBuffer+1)*minBuffer)
 	r.full = false
@@ -52,7 +60,9 @@ func (r *Reader) Trim() {
 func (r *Reader) makeRoom() error {
 	r.dropArgs(keptArgs)
 	size := r.neededSize()
-	if r.full && size == len(r.buf) && size < min(busyBuffer, r.Limits.Request) && r.account.TryAcquire(size) {
+	// A client that fills its buffer with each read gets a larger one, if memory is free.
+	wantsMore := r.full && size == len(r.buf) && size < min(busyBuffer, r.Limits.Request)
+	if wantsMore && r.account.TryAcquire(size) {
 		r.charged += size
 		size *= 2
 	}
@@ -78,9 +88,10 @@ func (r *Reader) neededSize() int {
 		return minBuffer
 	case held == size:
 		grown := min(r.argEnd+minBuffer, max(growthFactor*size, firstGrowth))
-		return min(max(size+size/2, grown), max(r.Limits.Request, size)+minBuffer)
+		largest := max(r.Limits.Request, size) + minBuffer
+		return min(max(size+size/2, grown), largest)
 	case size > busyBuffer && r.start > 0 && max(held, r.argEnd) < size/2:
-		return max(busyBuffer, held+minBuffer) // the large request is done
+		return max(busyBuffer, held+minBuffer) // The large request is over, so the buffer shrinks.
 	}
 	return size
 }
@@ -90,7 +101,8 @@ func (r *Reader) cost(size int) int {
 	return size + spanBytes*cap(r.spans) + argBytes*max(cap(r.args), len(r.spans))
 }
 
-// dropArgs forgets the earlier requests, and frees lists of over most arguments.
+// dropArgs forgets the earlier requests, and frees the lists of arguments if they
+// have much more room than for the given number.
 func (r *Reader) dropArgs(most int) {
 	r.args = r.args[:0]
 	if cap(r.args) > 4*most {

@@ -7,22 +7,24 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/base/budget"
 )
 
+// This file charges a Writer's buffer to the client's account.
+
 // ErrNoMemory is the error of a held reply for which there is no memory at the
-// moment. Take the reply back, call WaitForMemory, and write it again.
+// moment. Roll the reply back, call WaitForMemory, and write it again.
 var ErrNoMemory = errors.New("there is no memory for the reply at the moment")
 
 const (
 	// idleBuffer is the most that a Writer keeps after Trim.
 	idleBuffer = 4 << 10
-	// framingBytes is room for what stands before and after a value.
+	// framingBytes is room for the length and the line ends around a value.
 	framingBytes = 32
 )
 
 // SetAccount makes the Writer pay for its memory from account. A Writer never waits
-// for memory by itself: without it, it sends sooner.
+// for memory by itself. When it gets none, it flushes sooner.
 func (w *Writer) SetAccount(account *budget.Account) { w.account = account }
 
-// Trim lets go of a large buffer that is empty.
+// Trim frees the buffer if it is large and empty.
 func (w *Writer) Trim() {
 	if len(w.buf) == 0 && cap(w.buf) > idleBuffer {
 		w.buf = nil

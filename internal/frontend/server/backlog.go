@@ -15,15 +15,16 @@ const (
 	maxChunk   = 1 << 20
 )
 
-// A backlog is the input that has been read ahead. It is kept in chunks, so
+// A backlog is the input that has been read ahead (see read_ahead.go). It is kept in chunks, so
 // that it takes little more memory than its bytes.
 type backlog struct {
 	chunks [][]byte
-	taken  int // bytes of the first chunk that read has returned
-	size   int
+	taken  int // The bytes of the first chunk that read has already returned.
+	size   int // The bytes that read has yet to return.
 }
 
-// makeRoom waits for room to fill, and reports whether there is any.
+// makeRoom makes sure that the last chunk has free space, and may wait for memory
+// to do so. It reports false if the backlog is full or no memory was granted.
 func (b *backlog) makeRoom(ctx context.Context, account *budget.Account) bool {
 	if n := len(b.chunks); n > 0 && len(b.chunks[n-1]) < cap(b.chunks[n-1]) {
 		return true
@@ -36,7 +37,7 @@ func (b *backlog) makeRoom(ctx context.Context, account *budget.Account) bool {
 	return true
 }
 
-// fill reads once from src. It follows makeRoom.
+// fill reads once from src. Call makeRoom first.
 func (b *backlog) fill(src io.Reader) (int, error) {
 	last := &b.chunks[len(b.chunks)-1]
 	n, err := src.Read((*last)[len(*last):cap(*last)])
@@ -45,7 +46,7 @@ func (b *backlog) fill(src io.Reader) (int, error) {
 	return n, err
 }
 
-// trim frees the last chunk if nothing has come for it.
+// trim frees the last chunk if it is still empty.
 func (b *backlog) trim(account *budget.Account) {
 	if n := len(b.chunks); n > 0 && len(b.chunks[n-1]) == 0 {
 		account.Release(cap(b.chunks[n-1]))

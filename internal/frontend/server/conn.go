@@ -18,7 +18,7 @@ import (
 
 var (
 	requestLimits = protocol.Limits{Arg: command.MaxValue, Args: command.MaxArgs, Request: command.MaxRequest}
-	// unauthenticatedLimits apply before auth.
+	// unauthenticatedLimits apply until a client has given the password.
 	unauthenticatedLimits = protocol.Limits{Arg: 4 << 10, Args: 32, Request: 8 << 10}
 )
 
@@ -28,20 +28,24 @@ const leaderPollInterval = 100 * time.Millisecond
 // A conn is one client. One goroutine reads, runs and answers its requests.
 type conn struct {
 	net.Conn
-	opts    *Options
-	peer    netip.AddrPort
-	waitCtx context.Context // ends when the server begins to stop
+	opts *Options
+	peer netip.AddrPort
+	// waitCtx ends when the server begins to stop. Commands that block use it.
+	waitCtx context.Context
 
 	memory  *budget.Budget
 	account *budget.Account
-	// ctx ends when the connection is cut, and with it any wait for memory.
+	// ctx ends when the connection is aborted. That also ends any wait for memory.
 	ctx    context.Context
 	cancel context.CancelFunc
 
+	// closeRequested says to close once the requests that were read are answered.
 	closeRequested atomic.Bool
-	evicted        atomic.Bool // it has held memory idly while others waited
-	subscribed     atomic.Bool
-	io             ioState
+	// evicted says that the client held memory idly while others waited for it.
+	evicted atomic.Bool
+	// subscribed says that the client listens for Sentinel's news of a new leader.
+	subscribed atomic.Bool
+	io         ioState
 }
 
 // serve serves the client until the connection ends, and reports whether it was
@@ -92,7 +96,8 @@ func (c *conn) authenticate(session *command.Session, r *protocol.Reader) bool {
 			c.reject(session, r, err)
 			return false
 		}
-		if more := session.Handle(req); session.Flush() != nil || !more {
+		keepOpen := session.Handle(req)
+		if session.Flush() != nil || !keepOpen {
 			return false
 		}
 	}
@@ -106,15 +111,21 @@ func (c *conn) authenticate(session *command.Session, r *protocol.Reader) bool {
 // was the client that ended it.
 func (c *conn) serveRequests(session *command.Session, r *protocol.Reader) (hungUp bool) {
 	for {
-		req, ok, err := r.Next()
-		switch {
-		case err != nil:
+		req, hasRequest, err := r.Next()
+		if err != nil {
 			c.reject(session, r, err)
 			return false
-		case ok && session.Handle(req):
-			continue
 		}
-		if session.Flush() != nil || ok {
+		if hasRequest {
+			if session.Handle(req) {
+				continue
+			}
+			_ = session.Flush() // The command closes the connection anyway.
+			return false
+		}
+
+		// Every buffered request has run, so the replies go out before the next read.
+		if session.Flush() != nil {
 			return false
 		}
 		c.stopWatchingForHangup()
@@ -123,14 +134,9 @@ func (c *conn) serveRequests(session *command.Session, r *protocol.Reader) (hung
 			session.Trim()
 			c.account.Trim()
 		}
-		if subscribed := session.Subscribed(); subscribed {
-			c.subscribed.Store(true)
-			_ = c.SetReadDeadline(time.Now().Add(leaderPollInterval))
-		} else if c.subscribed.Load() {
-			c.subscribed.Store(false)
-			_ = c.SetReadDeadline(time.Time{})
-		}
-		// This check follows every change of the deadline, which could undo dismiss's.
+		c.setSubscribed(session.Subscribed())
+		// requestClose wakes a read by setting its deadline, which the calls above may
+		// have overwritten. So this check must come after them.
 		if c.closeRequested.Load() {
 			return false
 		}
@@ -149,6 +155,18 @@ func (c *conn) serveRequests(session *command.Session, r *protocol.Reader) (hung
 	}
 }
 
+// setSubscribed makes a subscriber's read time out regularly, so that
+// serveRequests can tell it of a new leader.
+func (c *conn) setSubscribed(subscribed bool) {
+	if subscribed {
+		c.subscribed.Store(true)
+		_ = c.SetReadDeadline(time.Now().Add(leaderPollInterval))
+	} else if c.subscribed.Load() {
+		c.subscribed.Store(false)
+		_ = c.SetReadDeadline(time.Time{})
+	}
+}
+
 // reject answers input that cannot be parsed or held, after the requests before it.
 func (c *conn) reject(session *command.Session, r *protocol.Reader, err error) {
 	if errors.Is(err, protocol.ErrProtocol) || errors.Is(err, budget.ErrRefused) {
@@ -163,18 +181,20 @@ func (c *conn) requestClose() {
 	c.closeRequested.Store(true)
 	c.io.mu.Lock()
 	defer c.io.mu.Unlock()
-	if c.io.readAheadDone == nil { // otherwise the reading is the watch for a hang-up, which goes on
+	// A read-ahead is not interrupted, because it also watches for a hang-up.
+	if c.io.readAheadDone == nil {
 		_ = c.SetReadDeadline(time.Now())
 	}
 }
 
-// abort ends the connection at once. Closing TLS itself could wait for the peer.
+// abort ends the connection at once. It closes the socket and not the TLS layer,
+// whose Close could wait for the peer.
 func (c *conn) abort() {
 	c.cancel()
 	c.socket().Close()
 }
 
-// socket returns the connection under TLS, if there is that.
+// socket returns the TCP connection, without the TLS layer if there is one.
 func (c *conn) socket() net.Conn {
 	if t, ok := c.Conn.(*tls.Conn); ok {
 		return t.NetConn()
@@ -182,14 +202,15 @@ func (c *conn) socket() net.Conn {
 	return c.Conn
 }
 
-// Lend implements command.Conn.
+// Lend implements command.Conn. It hands the socket to a command that speaks a
+// protocol of its own, such as SSDB's replication.
 func (c *conn) Lend(use func(context.Context, net.Conn) error) error {
 	c.stopWatchingForHangup()
-	c.io.allowReadAhead(false) // the borrower may read
+	c.io.allowReadAhead(false) // The command may read from the socket itself.
 	defer c.io.allowReadAhead(true)
 	defer func() { _ = c.SetDeadline(time.Time{}) }()
-	// The borrower may rest for long, which is harmless unless the request itself
-	// holds memory.
+	// The command may be idle for a long time. That counts towards eviction only if
+	// its request still holds memory from the budget.
 	c.account.Trim()
 	c.io.setWaiting(c.account.Held() > 0)
 	defer c.io.setWaiting(false)

@@ -7,11 +7,14 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/base/budget"
 )
 
+// This file evicts slow clients. Clients share one memory budget, so one that holds
+// memory and makes no progress could keep all others waiting.
+
 const (
 	// DefaultClientMemory is the default of Options.ClientMemory. The largest
 	// request and the largest transaction fit in it.
 	DefaultClientMemory = 512 << 20
-	// MinClientMemory is the least with which a value of the largest size can be
+	// MinClientMemory is the smallest budget with which a value of the largest size can be
 	// written and read.
 	MinClientMemory = 128 << 20
 
@@ -34,16 +37,20 @@ func checkClientMemory(bytes int64) error {
 
 // A pace compares a client with minSpeed while memory is scarce.
 type speedTracker struct {
-	behind time.Duration // negative for a lead
+	// behind is how far the client has fallen behind minSpeed. It is negative if the
+	// client is ahead.
+	behind time.Duration
 	// blocked says that a write has had to wait. The bytes before that only filled
 	// the buffers of the two sockets, and earn no lead.
 	blocked bool
-	// delivered is how much output the client had taken at the last look, if measuring.
+	// delivered is how much output the client had taken at the last check. It is
+	// valid only while measuring is set.
 	delivered int64
 	measuring bool
 }
 
-// advance counts the bytes received since the last look, and those delivered in all.
+// advance credits the client with the bytes that it has moved. received counts from
+// the last check, and delivered from the start of the connection.
 func (p *speedTracker) advance(received, delivered int64) {
 	if !p.measuring {
 		p.measuring = true
@@ -55,17 +62,19 @@ func (p *speedTracker) advance(received, delivered int64) {
 	if p.blocked {
 		lead = maxLead
 	}
-	p.behind = max(p.behind-time.Duration(moved)*time.Second/minSpeed, -lead)
+	earned := time.Duration(moved) * time.Second / minSpeed
+	p.behind = max(p.behind-earned, -lead)
 }
 
-// pause forgives a client that is behind, and lets one that leads keep its lead.
+// pause stops measuring while memory is plentiful. A client that was behind starts
+// afresh, and one that was ahead keeps its lead.
 func (p *speedTracker) pause() {
 	p.behind = min(p.behind, 0)
 	p.measuring = false
 }
 
 // checkMemory gets memory back from a connection that waits for its client
-// while others wait for that memory. The watcher calls it, with the lock held.
+// while others wait for that memory. checkStall calls it, and holds c.io.mu.
 func (c *conn) checkMemory() {
 	s := &c.io
 	received := s.received.Swap(0)
@@ -78,22 +87,28 @@ func (c *conn) checkMemory() {
 		return
 	}
 	reading := s.reading && s.mayReadAhead
-	if (reading || s.writing || s.waiting) && !c.account.Waiting() && c.account.Contended() {
+	isBlocked := reading || s.writing || s.waiting
+	// Time that the client spends waiting for memory itself is not held against it.
+	if isBlocked && !c.account.Waiting() && c.account.Contended() {
 		s.speed.behind += watchInterval
 	}
 	s.speed.advance(received, s.written-unsentBytes(c.socket()))
-	s.speed.blocked = s.speed.blocked || s.writing && s.writeTicks > 0
-	if s.speed.behind > 0 && s.speed.behind >= c.memory.IdleLimit() && !c.evicted.Swap(true) {
+	writeIsStuck := s.writing && s.writeTicks > 0
+	s.speed.blocked = s.speed.blocked || writeIsStuck
+
+	isTooSlow := s.speed.behind > 0 && s.speed.behind >= c.memory.IdleLimit()
+	if isTooSlow && !c.evicted.Swap(true) {
 		c.memory.CountDrop()
-		c.opts.Logger.Warn("dropped a slow client that held memory which others waited for; if it is sound, raise --client-memory",
+		c.opts.Logger.Warn("dropped a slow client that held memory which others waited for; if the client is working as it should, raise --client-memory",
 			"client", c.peer, "bytes", c.account.Held())
 	}
 	switch {
 	case reading:
-		// The connection wakes up, and trims its buffers or tells why it closes.
+		// Interrupt the read. The connection then frees its spare buffers, or, if it
+		// was evicted, tells the client why it is closed.
 		s.interrupted = true
 		_ = c.SetReadDeadline(time.Now())
-	case c.evicted.Load() && (s.waiting || s.writing && s.writeTicks > 0):
+	case c.evicted.Load() && (s.waiting || writeIsStuck):
 		c.abort()
 	}
 }

@@ -14,12 +14,13 @@ import (
 // overflowTimeout is how long a connection beyond the limit may take over a request.
 const overflowTimeout = 2 * time.Second
 
-// overflowConns holds the connections beyond the limit. They may run the command
-// line's requests, and are otherwise told why they are refused.
+// overflowConns holds a few connections beyond MaxConnections, so that an operator
+// can still reach a node that is full. Such a connection may run one admin request,
+// as `ssdbjet status` sends it. Any other request is told why it is refused.
 type overflowConns struct {
 	mu      sync.Mutex
-	waiting []*conn // the oldest first
-	admins  int
+	waiting []*conn // Those that are not running a request, the oldest first.
+	admins  int     // How many are running an admin request.
 }
 
 // add makes room for c by closing the connection that has waited longest, so
@@ -34,7 +35,8 @@ func (s *overflowConns) add(c *conn) {
 	s.waiting = append(s.waiting, c)
 }
 
-// beginAdmin keeps c from being closed for newer ones, if few enough are kept.
+// beginAdmin protects c from being closed for newer connections while it runs its
+// request. It reports false if c has been closed, or too many are protected already.
 func (s *overflowConns) beginAdmin(c *conn) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -47,7 +49,7 @@ func (s *overflowConns) beginAdmin(c *conn) bool {
 	return true
 }
 
-// endAdmin undoes promote.
+// endAdmin undoes beginAdmin.
 func (s *overflowConns) endAdmin(c *conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -62,7 +64,8 @@ func (s *overflowConns) remove(c *conn) {
 }
 
 // serveOverflow serves what the command line sends, which is a native auth if
-// there is a password, and then one jet. It reports whether it ran that jet.
+// there is a password, and then one request named jet. It reports whether it ran that
+// request.
 func (s *Server) serveOverflow(c *conn) bool {
 	r := protocol.NewReader(c, unauthenticatedLimits)
 	var session *command.Session
@@ -102,11 +105,11 @@ func (s *Server) runAdmin(c *conn, session *command.Session, req protocol.Reques
 	defer s.overflow.endAdmin(c)
 	_ = c.SetDeadline(time.Time{})
 	session.Handle(req)
-	_ = session.Flush() // the connection closes anyway
+	_ = session.Flush() // The connection closes anyway.
 	return true
 }
 
-// refuse tells a surplus client why it is not served.
+// refuse tells an overflow connection why it is not served.
 func refuse(c *conn, resp bool) {
 	_ = c.SetDeadline(time.Now().Add(overflowTimeout))
 	w := protocol.NewWriter(c.Conn)

@@ -11,35 +11,56 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/frontend/command"
 )
 
-// maxWriteSize is the progress that a client must make within StallTimeout.
+// This file keeps a connection from deadlocking on a pipeline.
+//
+// Replies are never queued: a client that does not read blocks its own goroutine.
+// But many clients send a whole pipeline before they read any reply. Both ends would
+// then block in a write for ever. So while a write is stuck, a second goroutine reads
+// ahead and keeps the requests, which are bounded and mostly smaller than their
+// replies. The same goroutine notices a hang-up during a command that blocks or
+// takes long.
+
+// maxWriteSize is the most that is written to the socket in one call. A client must
+// take that much within StallTimeout.
 const maxWriteSize = 256 << 10
 
-// ioState is a connection's state while it waits for something other than input.
-//
-// Replies are never queued: a client that does not read blocks its own
-// goroutine. But many clients send a whole pipeline before they read, and would
-// then block too, for ever. So while a write is stuck a second goroutine reads
-// ahead, and keeps the requests, which are bounded and mostly smaller than their
-// replies. The same goroutine notices a hang-up during a command that waits
-// or takes long.
+// ioState records what a connection is blocked on. The connection's goroutine
+// updates it, and the server's watcher reads it at every tick.
 type ioState struct {
-	mu            sync.Mutex
-	session       *command.Session
-	mayReadAhead  bool  // reading ahead is
-	writing       bool  // a write is under way
-	writeTicks    int   // how often the watcher has seen that write
-	reading       bool  // the connection waits for a request
-	waiting       bool  // a command waits for something else, perhaps for ever
-	interrupted   bool  // the watcher has interrupted that wait
-	written       int64 // bytes since the start
-	speed         speedTracker
-	readAheadDone chan struct{} // closed when the goroutine that reads ahead has ended
+	mu      sync.Mutex
+	session *command.Session
+	// mayReadAhead is false before the client has logged in, and while a command
+	// reads from the socket itself.
+	mayReadAhead bool
+	// writing says that a write to the socket is under way, and writeTicks counts the
+	// watcher's ticks since it began.
+	writing    bool
+	writeTicks int
+	// reading says that the connection waits for a request, and interrupted that the
+	// watcher has set a deadline to end that wait.
+	reading     bool
+	interrupted bool
+	// waiting says that a command waits for something other than the socket, perhaps
+	// for ever.
+	waiting bool
+	// written counts the bytes that were written since the connection began.
+	written int64
+	speed   speedTracker
+	// readAheadDone is nil unless there is a read-ahead goroutine, which closes it.
+	readAheadDone chan struct{}
 
-	cancelReadAhead   context.CancelFunc // ends that goroutine's wait for memory
-	backlog           backlog            // belongs to that goroutine while there is one
-	received          atomic.Int64       // bytes read since the watcher last looked
-	inputEnded        atomic.Bool        // the client will send no more
-	watchingForHangup bool               // Gone has started that goroutine
+	// The lock does not guard the fields below.
+
+	// cancelReadAhead ends the read-ahead goroutine's wait for memory.
+	cancelReadAhead context.CancelFunc
+	// backlog belongs to the read-ahead goroutine while there is one.
+	backlog backlog
+	// received counts the bytes that were read since the watcher's last tick.
+	received atomic.Int64
+	// inputEnded says that the client will send no more.
+	inputEnded atomic.Bool
+	// watchingForHangup says that it was Gone that started the read-ahead goroutine.
+	watchingForHangup bool
 }
 
 func (s *ioState) allowReadAhead(allowed bool) {
@@ -77,7 +98,9 @@ func (c *conn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// Write writes under the eye of checkStall.
+// Write writes p in pieces, and records each in c.io so that checkStall can see a
+// write that is stuck. If checkStall starts a read-ahead during a piece, Write stops
+// it afterwards.
 func (c *conn) Write(p []byte) (written int, err error) {
 	s := &c.io
 	for written < len(p) && err == nil {
@@ -88,7 +111,8 @@ func (c *conn) Write(p []byte) (written int, err error) {
 		s.mu.Unlock()
 
 		var n int
-		n, err = c.Conn.Write(p[written:min(len(p), written+maxWriteSize)])
+		end := min(len(p), written+maxWriteSize)
+		n, err = c.Conn.Write(p[written:end])
 		written += n
 
 		s.mu.Lock()
@@ -103,7 +127,8 @@ func (c *conn) Write(p []byte) (written int, err error) {
 	return written, err
 }
 
-// Wait implements command.Conn.
+// Wait implements command.Conn. The context that wait gets ends if the client hangs
+// up, or the server begins to stop.
 func (c *conn) Wait(wait func(context.Context)) {
 	c.stopWatchingForHangup()
 	ctx, cancel := context.WithCancel(c.waitCtx)
@@ -117,7 +142,8 @@ func (c *conn) Wait(wait func(context.Context)) {
 	wait(ctx)
 }
 
-// Gone implements command.Conn. It keeps reading ahead until endWatch.
+// Gone implements command.Conn. It reports whether the client has hung up, and
+// keeps reading ahead until stopWatchingForHangup.
 func (c *conn) Gone(probe func()) bool {
 	s := &c.io
 	if !s.watchingForHangup {
@@ -142,7 +168,8 @@ func (c *conn) stopWatchingForHangup() {
 	}
 }
 
-// checkStall is called by the server's watcher at every tick.
+// checkStall is called by the server's watcher at every tick. If a write is stuck, it
+// starts reading ahead. If the write stays stuck for StallTimeout, it drops the client.
 func (c *conn) checkStall() {
 	s := &c.io
 	s.mu.Lock()
@@ -153,9 +180,10 @@ func (c *conn) checkStall() {
 	}
 	s.session.Stalled()
 	if c.account.Waiting() {
-		return // the client may be stuck only because its requests are not read
+		return // The client may be stuck only because there is no memory to read its requests.
 	}
-	switch s.writeTicks++; {
+	s.writeTicks++
+	switch {
 	case time.Duration(s.writeTicks-1)*watchInterval >= c.opts.StallTimeout:
 		c.opts.Logger.Warn("dropped a client that does not read its replies", "client", c.peer, "after", c.opts.StallTimeout)
 		s.writing = false
@@ -165,7 +193,8 @@ func (c *conn) checkStall() {
 	}
 }
 
-// startReadAhead starts the goroutine that endReadAhead waits for. The lock is held.
+// startReadAhead starts the read-ahead goroutine, which calls hungUp if the input
+// ends. The caller holds c.io.mu, and stopReadAhead later waits for the goroutine.
 func (c *conn) startReadAhead(hungUp func()) {
 	s := &c.io
 	done := make(chan struct{})
@@ -190,6 +219,7 @@ func (c *conn) startReadAhead(hungUp func()) {
 	}()
 }
 
+// stopReadAhead interrupts the read-ahead goroutine, and waits until it has ended.
 func (c *conn) stopReadAhead() {
 	s := &c.io
 	_ = c.SetReadDeadline(time.Now())

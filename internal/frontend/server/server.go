@@ -1,5 +1,6 @@
-// Package server serves the client port: it accepts connections, moves their
-// bytes, and bounds what each may cost. Package command gives them meaning.
+// Package server serves the client port. It accepts connections, reads requests,
+// sends replies, and bounds the memory and time that each client may cost. Package
+// command runs the requests. Start reading at conn.serveRequests.
 package server
 
 import (
@@ -28,12 +29,12 @@ type Options struct {
 	Allow, Deny []string
 	// ReadOnly refuses every command that changes data or the node.
 	ReadOnly bool
-	// SlowLog is the time from which a command is logged. Zero logs none.
+	// SlowLog logs each command that takes at least this long. Zero logs none.
 	SlowLog time.Duration
 	// MaxConnections defaults to 10,000. It is lowered to fit the process's limit
 	// of open files.
 	MaxConnections int
-	// StoreFiles is the store's MaxOpenFiles, for which that fit leaves room.
+	// StoreFiles is the store's MaxOpenFiles. Connections leave that many files free.
 	StoreFiles int
 	// ClientMemory bounds the memory that all clients hold together, in bytes.
 	// It defaults to DefaultClientMemory.
@@ -61,7 +62,7 @@ type Server struct {
 
 	mu     sync.Mutex
 	conns  map[*conn]struct{}
-	served int // those of conns that are within the limit
+	served int // How many of conns count towards MaxConnections.
 }
 
 // New returns a Server that runs commands on store, as far as node admits them.
@@ -82,8 +83,13 @@ func New(store *engine.Engine, node command.Node, opts Options) (*Server, error)
 	}
 	memory := budget.New(opts.ClientMemory, opts.StallTimeout)
 	exec, err := command.NewExecutor(store, node, command.Options{
-		Passwords: opts.Passwords, Allow: opts.Allow, Deny: opts.Deny,
-		ReadOnly: opts.ReadOnly, SlowLog: opts.SlowLog, Logger: opts.Logger, Memory: memory,
+		Passwords: opts.Passwords,
+		Allow:     opts.Allow,
+		Deny:      opts.Deny,
+		ReadOnly:  opts.ReadOnly,
+		SlowLog:   opts.SlowLog,
+		Logger:    opts.Logger,
+		Memory:    memory,
 	})
 	if err != nil {
 		return nil, err
@@ -95,7 +101,7 @@ func New(store *engine.Engine, node command.Node, opts Options) (*Server, error)
 func (s *Server) Stats() command.Stats { return s.exec.Stats() }
 
 // Serve serves ln, which may be a TLS listener, until ctx ends. It then closes
-// ln, lets each connection answer the requests that it has read, cuts off those
+// ln, lets each connection answer the requests that it has read, aborts those
 // that take longer than Grace, and returns nil once all are gone.
 func (s *Server) Serve(ctx context.Context, ln net.Listener) error {
 	// Writes under way outlive ctx, so that they can still be acknowledged.
@@ -134,6 +140,8 @@ func (s *Server) CloseClients() {
 	})
 }
 
+// accept starts a goroutine in wg for each connection, until ln is closed. Commands
+// run under work, and those that block run under waits.
 func (s *Server) accept(work, waits context.Context, ln net.Listener, wg *sync.WaitGroup) error {
 	for {
 		nc, err := ln.Accept()
@@ -151,34 +159,49 @@ func (s *Server) accept(work, waits context.Context, ln net.Listener, wg *sync.W
 			}
 			continue
 		}
-		peer, _ := netip.ParseAddrPort(nc.RemoteAddr().String()) // a peer with no IP address matches no rule
+		peer, _ := netip.ParseAddrPort(nc.RemoteAddr().String()) // A peer with no IP address matches no rule.
 		if !s.exec.Admits(peer.Addr()) {
 			s.exec.CountRefusal()
 			s.opts.Logger.Debug("refused a client by the allow and deny lists", "client", peer)
 			nc.Close()
 			continue
 		}
-		c := &conn{Conn: nc, opts: &s.opts, peer: peer, waitCtx: waits, memory: s.memory, account: s.memory.NewAccount()}
-		c.ctx, c.cancel = context.WithCancel(work)
-		if s.add(c) {
-			wg.Go(func() {
-				defer s.remove(c, true)
-				c.finish(c.serve(s.exec))
-			})
-			continue
+		c := &conn{
+			Conn:    nc,
+			opts:    &s.opts,
+			peer:    peer,
+			waitCtx: waits,
+			memory:  s.memory,
+			account: s.memory.NewAccount(),
 		}
-		s.overflow.add(c)
-		wg.Go(func() {
-			defer s.remove(c, false)
-			defer s.overflow.remove(c)
-			if !s.serveOverflow(c) {
-				s.exec.CountRefusal()
-			}
-			c.finish(false)
-		})
+		c.ctx, c.cancel = context.WithCancel(work)
+		s.startServing(c, wg)
 	}
 }
 
+// startServing serves c in a new goroutine: as a client if there is room, and
+// otherwise as an overflow connection.
+func (s *Server) startServing(c *conn, wg *sync.WaitGroup) {
+	if s.add(c) {
+		wg.Go(func() {
+			defer s.remove(c, true)
+			hungUp := c.serve(s.exec)
+			c.finish(hungUp)
+		})
+		return
+	}
+	s.overflow.add(c)
+	wg.Go(func() {
+		defer s.remove(c, false)
+		defer s.overflow.remove(c)
+		if !s.serveOverflow(c) {
+			s.exec.CountRefusal()
+		}
+		c.finish(false)
+	})
+}
+
+// watch checks every connection for a stall at each tick, until ctx ends.
 func (s *Server) watch(ctx context.Context) {
 	tick := time.NewTicker(watchInterval)
 	defer tick.Stop()
@@ -193,7 +216,7 @@ func (s *Server) watch(ctx context.Context) {
 	}
 }
 
-// add notes a new connection, and reports whether it is within the limit.
+// add registers a new connection, and reports whether it is within the limit.
 func (s *Server) add(c *conn) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -20,7 +20,7 @@ func unsentBytes(socket net.Conn) int64 {
 		return 0
 	}
 	var bytes int
-	_ = raw.Control(func(fd uintptr) { // both fail only on a closed socket
+	_ = raw.Control(func(fd uintptr) { // Both calls fail only on a closed socket.
 		bytes, _ = unix.IoctlGetInt(int(fd), unix.SIOCOUTQ)
 	})
 	return int64(bytes)
