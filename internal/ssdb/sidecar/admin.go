@@ -17,14 +17,14 @@ const (
 )
 
 // checked waits out a check that is under way, and returns the link.
-func (f *Follower) checked(ctx context.Context, action string) (l *link, err error) {
+func (f *Follower) checked(ctx context.Context, action string) (l *session, err error) {
 	waitErr := f.await(ctx, func() bool {
-		l = f.link
+		l = f.session
 		err = nil
-		if l == nil || !f.r.Copied {
-			err = f.status().refusal(action)
+		if l == nil || !f.applier.Copied {
+			err = f.statusLocked().refusal(action)
 		}
-		return err != nil || f.r.Checked && l.sampled
+		return err != nil || f.applier.Checked && l.verified
 	})
 	return l, errors.Join(waitErr, err)
 }
@@ -36,7 +36,7 @@ func (f *Follower) Verify(ctx context.Context, o Observer) (report Report, err e
 	if err != nil {
 		return Report{}, err
 	}
-	err = f.check(ctx, l, func(c *check) error {
+	err = f.check(ctx, l, func(c *checker) error {
 		c.observer = o
 		if err := c.all(); err != nil {
 			return err
@@ -52,25 +52,25 @@ func (f *Follower) Verify(ctx context.Context, o Observer) (report Report, err e
 // Resync begins to copy SSDB again, in place. Without replace it leaves alone the
 // data that admit protects.
 func (f *Follower) Resync(replace bool) error {
-	return f.locked(func() error {
-		_, waits := errors.AsType[standstill](f.down)
-		if f.link == nil && waits && !replace {
-			return f.down
+	return f.withLock(func() error {
+		_, waits := errors.AsType[needsOperatorError](f.disconnectErr)
+		if f.session == nil && waits && !replace {
+			return f.disconnectErr
 		}
-		if f.r.Started() {
-			if err := f.store(func(*engine.Tx) error {
-				f.r.restart()
+		if f.applier.Started() {
+			if err := f.write(func(*engine.Tx) error {
+				f.applier.restart()
 				return nil
 			}); err != nil {
 				return err
 			}
 		}
-		if f.link != nil {
-			f.r.spoilt = errResync
-			f.link.end(errResync)
+		if f.session != nil {
+			f.applier.writeErr = errResync
+			f.session.end(errResync)
 		}
-		f.replace = replace
-		f.down = errResync
+		f.allowReplace = replace
+		f.disconnectErr = errResync
 		f.hurry()
 		return nil
 	})
@@ -89,8 +89,8 @@ func (f *Follower) Catchup(ctx context.Context) error {
 	// so the link must get one too.
 	signal(f.pollNow)
 	waitErr := f.await(ctx, func() bool {
-		s := f.status()
-		if _, waits := errors.AsType[standstill](f.down); f.link == nil && (waits || errors.Is(f.down, errNoBinlog)) || f.r.Diverged != "" || s.flawed {
+		s := f.statusLocked()
+		if _, waits := errors.AsType[needsOperatorError](f.disconnectErr); f.session == nil && (waits || errors.Is(f.disconnectErr, errNoBinlog)) || f.applier.Diverged != "" || s.flawed {
 			err = s.refusal("catch up")
 		}
 		return err != nil || s.State == Sync && s.Seq >= seq && !s.askedAt.Before(began)
@@ -103,9 +103,9 @@ func (f *Follower) Catchup(ctx context.Context) error {
 // refuses a store that has never been whole.
 func (f *Follower) Promote(ctx context.Context, force bool) error {
 	if force {
-		return f.locked(func() error {
-			if !f.r.Complete {
-				return f.status().refusal("promote an unfinished copy")
+		return f.withLock(func() error {
+			if !f.applier.Complete {
+				return f.statusLocked().refusal("promote an unfinished copy")
 			}
 			return f.cut()
 		})
@@ -117,28 +117,28 @@ func (f *Follower) Promote(ctx context.Context, force bool) error {
 		}
 		return err
 	}
-	return f.check(ctx, l, (*check).drain)
+	return f.check(ctx, l, (*checker).drain)
 }
 
-func (c *check) drain() error {
-	f := c.f
+func (c *checker) drain() error {
+	f := c.follower
 	for range drainTries {
 		if err := c.catchUp(); err != nil {
 			return err
 		}
 		f.mu.Lock()
-		writes := f.r.writes
+		writes := f.applier.writes
 		f.mu.Unlock()
 		sleep(c.ctx, stillness)
 		if err := c.catchUp(); err != nil {
 			return err
 		}
 		cut := false
-		err := f.locked(func() error {
-			if s := f.status(); s.State != Sync && !s.flawed {
+		err := f.withLock(func() error {
+			if s := f.statusLocked(); s.State != Sync && !s.flawed {
 				return s.refusal("promote")
 			}
-			if cut = f.r.writes == writes; cut {
+			if cut = f.applier.writes == writes; cut {
 				return f.cut()
 			}
 			return nil
@@ -151,24 +151,24 @@ func (c *check) drain() error {
 }
 
 func (f *Follower) cut() error {
-	err := f.store(func(*engine.Tx) error {
-		f.r.Promoted = true
-		f.r.PromotedFrom = f.upstream.Addr
+	err := f.write(func(*engine.Tx) error {
+		f.applier.Promoted = true
+		f.applier.PromotedFrom = f.upstream.Addr
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	f.r.spoilt = errPromoted
-	if f.link != nil {
-		f.link.end(errPromoted)
+	f.applier.writeErr = errPromoted
+	if f.session != nil {
+		f.session.end(errPromoted)
 	}
 	f.hurry()
 	return nil
 }
 
 // hurry ends Run's pause between connections.
-func (f *Follower) hurry() { signal(f.wake) }
+func (f *Follower) hurry() { signal(f.reconnectNow) }
 
 func signal(c chan<- struct{}) {
 	select {

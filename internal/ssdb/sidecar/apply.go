@@ -24,9 +24,9 @@ const (
 // pop does not name its item, and is right only on a queue that is exactly
 // SSDB's at that place in the log. COPY gives no such queues, so pops are held
 // back until a probe has found a queue's true ends.
-type replica struct {
+type applier struct {
 	Progress
-	odds        odds
+	quirks      ssdbQuirks
 	oddsChanged bool
 	// flaws describes those in odds, as they were last stored.
 	flaws string
@@ -42,9 +42,9 @@ type replica struct {
 	old   []binlog.Key
 
 	// While unchecked, only the queues with names up to trusted take pops.
-	unchecked bool
-	trusted   string
-	probes    map[string]*probe
+	needsRepair bool
+	trusted     string
+	probes      map[string]*queueProbe
 	// touched has the rows that a check watches: true once a record names one.
 	touched map[string]bool
 
@@ -61,33 +61,33 @@ type replica struct {
 	writes uint64
 	copied uint64
 
-	// spoilt is the failed write after which the replica is ahead of the store.
-	spoilt error
+	// writeErr is the failed write after which the replica is ahead of the store.
+	writeErr error
 }
 
-func loadReplica(eng *engine.Engine, log *slog.Logger) (*replica, error) {
+func loadApplier(eng *engine.Engine, log *slog.Logger) (*applier, error) {
 	// The incarnation is read first: if it ends meanwhile, the first write fails.
 	incarnation := eng.State().Incarnation
 	p, err := ReadProgress(eng)
 	if err != nil {
 		return nil, err
 	}
-	r := &replica{
-		Progress: p, odds: newOdds(), incarnation: incarnation, log: log,
-		unchecked: !p.Checked, probes: map[string]*probe{}, swept: placeOf(p.Cursor),
+	r := &applier{
+		Progress: p, quirks: newOdds(), incarnation: incarnation, log: log,
+		needsRepair: !p.Checked, probes: map[string]*queueProbe{}, swept: placeOf(p.Cursor),
 	}
-	if err := readNote(eng, oddsNote, &r.odds); err != nil {
+	if err := readNote(eng, oddsNote, &r.quirks); err != nil {
 		return nil, err
 	}
-	r.flaws = r.odds.describeFlaws()
+	r.flaws = r.quirks.describeFlaws()
 	return r, nil
 }
 
-func (r *replica) save(tx *engine.Tx) error {
+func (r *applier) save(tx *engine.Tx) error {
 	if r.oddsChanged {
 		r.oddsChanged = false
-		r.flaws = r.odds.describeFlaws()
-		if err := writeNote(tx, oddsNote, &r.odds); err != nil {
+		r.flaws = r.quirks.describeFlaws()
+		if err := writeNote(tx, oddsNote, &r.quirks); err != nil {
 			return err
 		}
 	}
@@ -95,7 +95,7 @@ func (r *replica) save(tx *engine.Tx) error {
 }
 
 // apply applies records until it has written enough, and returns the rest.
-func (r *replica) apply(tx *engine.Tx, records []format.Record) ([]format.Record, error) {
+func (r *applier) apply(tx *engine.Tx, records []format.Record) ([]format.Record, error) {
 	for ; len(records) > 0 && tx.LoggedBytes() < stepBytes; records = records[1:] {
 		rec := records[0]
 		if rec.Command == format.Begin || rec.Command == format.End {
@@ -111,9 +111,9 @@ func (r *replica) apply(tx *engine.Tx, records []format.Record) ([]format.Record
 		case rec.Type == format.Noop:
 		case rec.Command == format.Begin:
 			r.restart()
-			r.odds = newOdds()
+			r.quirks = newOdds()
 			r.oddsChanged = true
-			r.unchecked = true
+			r.needsRepair = true
 			r.streaming = false
 			r.trusted = ""
 			r.swept = nil
@@ -134,7 +134,7 @@ func (r *replica) apply(tx *engine.Tx, records []format.Record) ([]format.Record
 			}
 		case rec.Command.IsPop():
 			r.writes++
-			err = r.applyMove(tx, rec.Key, move{seq: rec.Seq, command: rec.Command}, nil)
+			err = r.applyMove(tx, rec.Key, queueOp{seq: rec.Seq, command: rec.Command}, nil)
 		default:
 			err = r.write(tx, rec)
 		}
@@ -149,7 +149,7 @@ func (r *replica) apply(tx *engine.Tx, records []format.Record) ([]format.Record
 	return records, nil
 }
 
-func (r *replica) write(tx *engine.Tx, rec format.Record) error {
+func (r *applier) write(tx *engine.Tx, rec format.Record) error {
 	key, kind, err := format.ParseKey(rec.Key)
 	if err != nil {
 		r.skip(rec, err)
@@ -178,7 +178,7 @@ func (r *replica) write(tx *engine.Tx, rec format.Record) error {
 		}
 	case key.Type() == binlog.Queue && rec.Type != format.Copy:
 		r.writes++
-		err = r.applyMove(tx, key.Name(), move{rec.Seq, int64(key.Index()), rec.Command}, rec.Value)
+		err = r.applyMove(tx, key.Name(), queueOp{rec.Seq, int64(key.Index()), rec.Command}, rec.Value)
 	default:
 		r.writes++
 		r.put(tx, rec.Command.Op(), key, rec.Value)
@@ -194,7 +194,7 @@ func (r *replica) write(tx *engine.Tx, rec format.Record) error {
 const clockSlack = 2000
 
 // put writes a value, unless the row has it already.
-func (r *replica) put(tx *engine.Tx, op binlog.Op, key binlog.Key, value []byte) {
+func (r *applier) put(tx *engine.Tx, op binlog.Op, key binlog.Key, value []byte) {
 	r.noteSize(key, len(value))
 	old, exists := tx.Stored(key)
 	switch {
@@ -208,7 +208,7 @@ func (r *replica) put(tx *engine.Tx, op binlog.Op, key binlog.Key, value []byte)
 	tx.Put(op, key, value, old.Deadline)
 }
 
-func (r *replica) delete(tx *engine.Tx, key binlog.Key) binlog.Row {
+func (r *applier) delete(tx *engine.Tx, key binlog.Key) binlog.Row {
 	old, _ := tx.Stored(key)
 	if old.Deadline != 0 {
 		r.setAside(key, old.Deadline)
@@ -217,7 +217,7 @@ func (r *replica) delete(tx *engine.Tx, key binlog.Key) binlog.Row {
 	return old
 }
 
-func (r *replica) expire(tx *engine.Tx, key binlog.Key, deadline int64) {
+func (r *applier) expire(tx *engine.Tx, key binlog.Key, deadline int64) {
 	switch old, exists := tx.Stored(key); {
 	case !exists:
 		r.setAside(key, deadline)
@@ -230,15 +230,15 @@ func (r *replica) expire(tx *engine.Tx, key binlog.Key, deadline int64) {
 }
 
 // setAside replaces the deadline of an absent key, and returns the old one.
-func (r *replica) setAside(key binlog.Key, deadline int64) (old int64) {
-	if deadline == 0 && len(r.odds.Deadlines) == 0 {
+func (r *applier) setAside(key binlog.Key, deadline int64) (old int64) {
+	if deadline == 0 && len(r.quirks.Deadlines) == 0 {
 		return 0
 	}
 	name := hex.EncodeToString(key.Field())
-	old = r.odds.Deadlines[name]
-	delete(r.odds.Deadlines, name)
-	if deadline != 0 && len(r.odds.Deadlines) < maxOdds {
-		r.odds.Deadlines[name] = deadline
+	old = r.quirks.Deadlines[name]
+	delete(r.quirks.Deadlines, name)
+	if deadline != 0 && len(r.quirks.Deadlines) < maxOdds {
+		r.quirks.Deadlines[name] = deadline
 	}
 	r.oddsChanged = r.oddsChanged || old != deadline
 	return old

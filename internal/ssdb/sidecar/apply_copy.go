@@ -22,7 +22,7 @@ func placeOf(raw []byte) binlog.Key {
 }
 
 // copyRow applies a record of COPY, unless there was too much to sweep first.
-func (r *replica) copyRow(tx *engine.Tx, rec format.Record) (done bool, err error) {
+func (r *applier) copyRow(tx *engine.Tx, rec format.Record) (done bool, err error) {
 	place := placeOf(rec.Key)
 	if place == nil {
 		// The cursor stays behind, since it must be a place among our rows.
@@ -50,7 +50,7 @@ func (r *replica) copyRow(tx *engine.Tx, rec format.Record) (done bool, err erro
 
 // sweep removes our rows between the last key of COPY and the next, and reports
 // whether it got there, and whether we hold that next row.
-func (r *replica) sweep(tx *engine.Tx, next binlog.Key) (done, held bool) {
+func (r *applier) sweep(tx *engine.Tx, next binlog.Key) (done, held bool) {
 	for tx.LoggedBytes() < stepBytes && tx.Err() == nil {
 		if len(r.old) == 0 {
 			r.old = keysAfter(&tx.View, r.swept, binlog.EndKey())

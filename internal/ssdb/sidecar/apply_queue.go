@@ -8,21 +8,21 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
-func ends(v *engine.View, name []byte) (span, int64) {
+func ends(v *engine.View, name []byte) (indexRange, int64) {
 	first, last, size := v.QueueEnds(name)
 	if size == 0 {
-		return span{format.FirstIndex, format.FirstIndex - 1}, 0
+		return indexRange{format.FirstIndex, format.FirstIndex - 1}, 0
 	}
-	return span{int64(first), int64(last)}, size
+	return indexRange{int64(first), int64(last)}, size
 }
 
-func (r *replica) applyMove(tx *engine.Tx, name []byte, m move, value []byte) error {
+func (r *applier) applyMove(tx *engine.Tx, name []byte, m queueOp, value []byte) error {
 	p := r.probes[string(name)]
 	broken := r.isBroken(name)
 	if m.command == format.QSet && !broken && (r.isGuessed(name) || p != nil && p.guessed) {
 		return errUnplaced(string(name))
 	}
-	held := r.unchecked && (r.trusted == "" || string(name) > r.trusted) || p != nil && p.mends
+	held := r.needsRepair && (r.trusted == "" || string(name) > r.trusted) || p != nil && p.mends
 	ours, _ := ends(&tx.View, name)
 	switch {
 	case broken:
@@ -31,7 +31,7 @@ func (r *replica) applyMove(tx *engine.Tx, name []byte, m move, value []byte) er
 	case held:
 	case !ours.fits(m):
 		// The queue is not what we took it for. Hold its pops, and probe it.
-		p = newProbe(string(name), span{}, -1, true)
+		p = newProbe(string(name), indexRange{}, -1, true)
 		r.probes[p.name] = p
 		r.Checked = false
 		held = true
@@ -56,21 +56,21 @@ func (r *replica) applyMove(tx *engine.Tx, name []byte, m move, value []byte) er
 	return nil
 }
 
-func (r *replica) isGuessed(name []byte) bool {
-	return len(r.odds.Guessed) > 0 && (r.odds.Guessed[""] || r.odds.Guessed[hex.EncodeToString(name)])
+func (r *applier) isGuessed(name []byte) bool {
+	return len(r.quirks.Guessed) > 0 && (r.quirks.Guessed[""] || r.quirks.Guessed[hex.EncodeToString(name)])
 }
 
-func (r *replica) setGuessed(name []byte, guessed bool) {
-	if r.isGuessed(name) == guessed || r.odds.Guessed[""] {
+func (r *applier) setGuessed(name []byte, guessed bool) {
+	if r.isGuessed(name) == guessed || r.quirks.Guessed[""] {
 		return
 	}
 	r.oddsChanged = true
 	switch id := hex.EncodeToString(name); {
 	case !guessed:
-		delete(r.odds.Guessed, id)
-	case len(r.odds.Guessed) < maxOdds:
-		r.odds.Guessed[id] = true
+		delete(r.quirks.Guessed, id)
+	case len(r.quirks.Guessed) < maxOdds:
+		r.quirks.Guessed[id] = true
 	default:
-		r.odds.Guessed = map[string]bool{"": true}
+		r.quirks.Guessed = map[string]bool{"": true}
 	}
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
-// pageNames hashes, queues or sorted sets are checked together.
-const pageNames = 1024
+// namesPerPage hashes, queues or sorted sets are checked together.
+const namesPerPage = 1024
 
 // Report is what a check found.
 type Report struct {
@@ -35,7 +35,7 @@ type Observer struct {
 	OnDifference func(Difference)
 }
 
-func (c *check) differs(key binlog.Key, how string) {
+func (c *checker) differs(key binlog.Key, how string) {
 	c.report.Different++
 	if c.report.First.Key == nil {
 		c.report.First = Difference{key, how}
@@ -46,7 +46,7 @@ func (c *check) differs(key binlog.Key, how string) {
 }
 
 // tell calls the observer, which may be slow, outside the lock.
-func (c *check) tell() {
+func (c *checker) tell() {
 	for _, d := range c.untold {
 		c.observer.OnDifference(d)
 	}
@@ -55,11 +55,11 @@ func (c *check) tell() {
 
 // A check holds the copy against SSDB with ordinary reads, while the stream goes
 // on. Its memory is bounded by a page, whatever the store holds.
-type check struct {
-	ctx  context.Context
-	f    *Follower
-	link *link
-	m    *master
+type checker struct {
+	ctx      context.Context
+	follower *Follower
+	session  *session
+	conn     *ssdbConn
 	// mends puts differences right. sample reads only the first page of each kind,
 	// and the rows that changed last.
 	mends, sample bool
@@ -74,7 +74,7 @@ type check struct {
 }
 
 // check runs fn with a connection of its own, when it is its turn.
-func (f *Follower) check(ctx context.Context, l *link, fn func(*check) error) error {
+func (f *Follower) check(ctx context.Context, l *session, fn func(*checker) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(l.ctx, func() { cancel(context.Cause(l.ctx)) })()
@@ -85,15 +85,15 @@ func (f *Follower) check(ctx context.Context, l *link, fn func(*check) error) er
 	}
 	defer func() {
 		f.mu.Lock()
-		f.r.touched = nil
-		maps.DeleteFunc(f.r.probes, func(_ string, p *probe) bool { return !p.mends })
+		f.applier.touched = nil
+		maps.DeleteFunc(f.applier.probes, func(_ string, p *queueProbe) bool { return !p.mends })
 		f.mu.Unlock()
 		<-l.turn
 	}()
 	m, _, err := f.upstream.dial(ctx)
 	if err == nil {
 		defer m.close()
-		err = fn(&check{ctx: ctx, f: f, link: l, m: m, suspects: map[string]struct{}{}})
+		err = fn(&checker{ctx: ctx, follower: f, session: l, conn: m, suspects: map[string]struct{}{}})
 	}
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -103,16 +103,16 @@ func (f *Follower) check(ctx context.Context, l *link, fn func(*check) error) er
 
 // settle does the check that the copy needs. A sample will do only while SSDB's
 // history is known to be unbroken, and its log has not proved wrong.
-func (c *check) settle() error {
-	f := c.f
+func (c *checker) settle() error {
+	f := c.follower
 	f.mu.Lock()
-	c.mends = f.r.unchecked
-	if f.r.native {
+	c.mends = f.applier.needsRepair
+	if f.applier.native {
 		// An ssdbjet can go back in time without a restart.
-		c.link.unbroken = c.link.unbroken && c.link.sampled
+		c.session.unbroken = c.session.unbroken && c.session.verified
 	}
-	c.sample = !c.mends && c.link.unbroken && f.r.Addr == f.upstream.Addr
-	c.link.sampled = false
+	c.sample = !c.mends && c.session.unbroken && f.applier.Addr == f.upstream.Addr
+	c.session.verified = false
 	f.mu.Unlock()
 	began := time.Now()
 	if err := c.all(); err != nil {
@@ -126,44 +126,44 @@ func (c *check) settle() error {
 			return err
 		}
 	}
-	return f.locked(func() error {
-		return f.store(func(*engine.Tx) error {
-			r := f.r
+	return f.withLock(func() error {
+		return f.write(func(*engine.Tx) error {
+			r := f.applier
 			if !c.sample {
 				r.Addr = f.upstream.Addr
-				c.link.unbroken = true
+				c.session.unbroken = true
 			}
-			r.unchecked, r.Checked = false, len(r.probes) == 0
+			r.needsRepair, r.Checked = false, len(r.probes) == 0
 			r.Complete = r.Complete || r.Checked
-			c.link.sampled = r.Addr == f.upstream.Addr
+			c.session.verified = r.Addr == f.upstream.Addr
 			return nil
 		})
 	})
 }
 
 // conclude records the outcome of a check that did not mend.
-func (c *check) conclude() error {
+func (c *checker) conclude() error {
 	var diverged string
 	if c.report.Different > 0 {
 		diverged = fmt.Sprintf("the copy differs from SSDB at %.200s (%s), though SSDB's log shows no gap; "+
 			"if SSDB was restored, repaired or run with `binlog: no` on purpose, run `ssdbjet resync`", c.report.First.Key, c.report.First.How)
-		c.f.log.Error(diverged)
+		c.follower.log.Error(diverged)
 	}
-	return c.f.locked(func() error {
-		return c.f.store(func(*engine.Tx) error {
-			if diverged != "" && c.f.r.Diverged == "" {
-				c.f.r.OutOfSync++
+	return c.follower.withLock(func() error {
+		return c.follower.write(func(*engine.Tx) error {
+			if diverged != "" && c.follower.applier.Diverged == "" {
+				c.follower.applier.OutOfSyncCount++
 			}
-			c.f.r.Diverged = diverged
+			c.follower.applier.Diverged = diverged
 			return nil
 		})
 	})
 }
 
-func (c *check) all() error {
-	c.f.mu.Lock()
-	c.native = c.f.r.native
-	c.f.mu.Unlock()
+func (c *checker) all() error {
+	c.follower.mu.Lock()
+	c.native = c.follower.applier.native
+	c.follower.mu.Unlock()
 	parts := []func() error{c.catchUp, c.queues, c.keys, c.hashes, c.sortedSets, c.recent, c.judgeSuspects}
 	for i, part := range parts {
 		if err := part(); err != nil {
@@ -180,14 +180,14 @@ func (c *check) all() error {
 // catchUp returns once the copy has every write that an earlier read can have
 // seen. It looks twice: SSDB skips a write whose row it has deleted since, and
 // that delete may lie beyond the first look.
-func (c *check) catchUp() error {
+func (c *checker) catchUp() error {
 	c.tell()
 	for range 2 {
-		seq, err := c.m.logged()
+		seq, err := c.conn.logged()
 		if err != nil {
 			return err
 		}
-		if err := c.f.await(c.ctx, func() bool { return c.f.r.Seq >= seq }); err != nil {
+		if err := c.follower.await(c.ctx, func() bool { return c.follower.applier.Seq >= seq }); err != nil {
 			return err
 		}
 		sleep(c.ctx, seqDelay)
@@ -196,16 +196,16 @@ func (c *check) catchUp() error {
 }
 
 // theirNames returns SSDB's next page of names, and the last name that it covers.
-func (c *check) theirNames(list, after string) (names []string, through string, err error) {
-	err = c.m.ask([][]string{{list, after, "", strconv.Itoa(pageNames)}}, func(_ int, answer [][]byte) error {
+func (c *checker) theirNames(list, after string) (names []string, through string, err error) {
+	err = c.conn.ask([][]string{{list, after, "", strconv.Itoa(namesPerPage)}}, func(_ int, answer [][]byte) error {
 		for _, name := range answer {
 			names = append(names, string(name))
 		}
 		return nil
 	})
 	through = lastName
-	if len(names) == pageNames {
-		through = names[pageNames-1]
+	if len(names) == namesPerPage {
+		through = names[namesPerPage-1]
 	}
 	return names, through, err
 }
@@ -214,16 +214,16 @@ func (c *check) theirNames(list, after string) (names []string, through string, 
 var lastName = string(slices.Repeat([]byte{0xff}, 256))
 
 // withOurNames adds our names to such a page, which it may have to shorten.
-func (c *check) withOurNames(t binlog.Type, names []string, after, through string) ([]string, string, error) {
+func (c *checker) withOurNames(t binlog.Type, names []string, after, through string) ([]string, string, error) {
 	n := 0
-	err := c.f.eng.Read(func(v *engine.View) error {
+	err := c.follower.eng.Read(func(v *engine.View) error {
 		v.ScanNames(t, engine.Range{From: engine.Above([]byte(after)), Below: engine.Above([]byte(through))}, func(name []byte, _ int64) bool {
 			names = append(names, string(name))
 			n++
-			if n == 2*pageNames {
+			if n == 2*namesPerPage {
 				through = string(name)
 			}
-			return n < 2*pageNames
+			return n < 2*namesPerPage
 		})
 		return nil
 	})
@@ -232,7 +232,7 @@ func (c *check) withOurNames(t binlog.Type, names []string, after, through strin
 }
 
 // eachName calls page with the names that either side has of a type.
-func (c *check) eachName(t binlog.Type, list string, page func(names []string) error) error {
+func (c *checker) eachName(t binlog.Type, list string, page func(names []string) error) error {
 	for after := ""; after != lastName; {
 		names, through, err := c.theirNames(list, after)
 		if err == nil {

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	pageItems = 1024
+	itemsPerPage = 1024
 	// A round of probes ends at about this many reads or bytes.
 	roundReads = 8192
 	roundBytes = 16 << 20
@@ -21,12 +21,12 @@ const (
 	coarseReads = 128
 )
 
-func (c *check) queues() error {
-	f := c.f
+func (c *checker) queues() error {
+	f := c.follower
 	f.mu.Lock()
 	var after string
 	if c.mends {
-		after = f.r.trusted
+		after = f.applier.trusted
 	}
 	f.mu.Unlock()
 	for {
@@ -44,7 +44,7 @@ func (c *check) queues() error {
 		}
 		// A queue in this range that we lack at this moment is empty in SSDB too,
 		// so it may take pops from here on.
-		err = f.locked(func() (err error) {
+		err = f.withLock(func() (err error) {
 			if names, after, err = c.withOurNames(binlog.Queue, names, after, through); err != nil {
 				return err
 			}
@@ -59,9 +59,9 @@ func (c *check) queues() error {
 	}
 }
 
-func (c *check) startProbes(names []string, through string) error {
-	r := c.f.r
-	err := c.f.eng.ReadLatest(func(v *engine.View) error {
+func (c *checker) startProbes(names []string, through string) error {
+	r := c.follower.applier
+	err := c.follower.eng.ReadLatest(func(v *engine.View) error {
 		for _, name := range names {
 			if ours, size := ends(v, []byte(name)); r.probes[name] == nil && !r.isBroken([]byte(name)) {
 				r.probes[name] = newProbe(name, ours, size, c.mends)
@@ -76,9 +76,9 @@ func (c *check) startProbes(names []string, through string) error {
 }
 
 func itemsOf(v *engine.View, name string) itemReader {
-	return func(within span, each func(int64, []byte) bool) error {
+	return func(within indexRange, each func(int64, []byte) bool) error {
 		ours, _ := ends(v, []byte(name))
-		if within = within.and(ours); within.len() > 0 {
+		if within = within.intersect(ours); within.len() > 0 {
 			after := format.ItemKey([]byte(name), uint64(within.first-1))
 			through := format.ItemKey([]byte(name), uint64(within.last))
 			v.ScanRows(after, through, false, func(row binlog.Row) bool { return each(int64(row.Key.Index()), row.Value) })
@@ -88,13 +88,13 @@ func itemsOf(v *engine.View, name string) itemReader {
 }
 
 type plan struct {
-	probe *probe
+	probe *queueProbe
 	// reads are the probe's own, and all has those of its inspection too.
-	reads, all []*read
+	reads, all []*queueRead
 }
 
 // runProbes runs rounds until no probe is left.
-func (c *check) runProbes() error {
+func (c *checker) runProbes() error {
 	for {
 		plans, err := c.planRound()
 		if err != nil || len(plans) == 0 {
@@ -106,19 +106,19 @@ func (c *check) runProbes() error {
 		if err := c.catchUp(); err != nil {
 			return err
 		}
-		if err := c.f.locked(func() error { return c.judgeRound(plans) }); err != nil {
+		if err := c.follower.withLock(func() error { return c.judgeRound(plans) }); err != nil {
 			return err
 		}
 	}
 }
 
-func (c *check) planRound() (plans []plan, err error) {
-	c.f.mu.Lock()
-	defer c.f.mu.Unlock()
-	c.link.doing = checking
-	err = c.f.eng.Read(func(v *engine.View) error {
+func (c *checker) planRound() (plans []plan, err error) {
+	c.follower.mu.Lock()
+	defer c.follower.mu.Unlock()
+	c.session.doing = checking
+	err = c.follower.eng.Read(func(v *engine.View) error {
 		var reads, size int64
-		for name, p := range c.f.r.probes {
+		for name, p := range c.follower.applier.probes {
 			if reads >= roundReads || size >= roundBytes {
 				break
 			}
@@ -128,15 +128,15 @@ func (c *check) planRound() (plans []plan, err error) {
 			}
 			// Our own items tell how many fit in a page.
 			var items, total int64
-			err := itemsOf(v, name)(span{from, maxIndex}, func(_ int64, value []byte) bool {
+			err := itemsOf(v, name)(indexRange{from, maxIndex}, func(_ int64, value []byte) bool {
 				items, total = items+1, total+int64(len(value))+16
-				return items < pageItems && total < stepBytes/4
+				return items < itemsPerPage && total < stepBytes/4
 			})
 			if err != nil {
 				return err
 			}
 			average := total/max(items, 1) + 1
-			width := min(max(stepBytes/4/average, 1), pageItems)
+			width := min(max(stepBytes/4/average, 1), itemsPerPage)
 			own := p.plan(width)
 			all := slices.Concat(own, p.inspection.plan(own, width))
 			plans = append(plans, plan{p, own, all})
@@ -144,7 +144,7 @@ func (c *check) planRound() (plans []plan, err error) {
 				reads, size = reads+1, size+min(r.count, max(p.shape.size, p.inspection.size, 1))*average
 			}
 			if p.rounds > 2 {
-				c.link.doing = fmt.Sprintf("checking the queue %q against SSDB", name)
+				c.session.doing = fmt.Sprintf("checking the queue %q against SSDB", name)
 			}
 		}
 		return nil
@@ -153,9 +153,9 @@ func (c *check) planRound() (plans []plan, err error) {
 }
 
 // readRound sends the reads with info between them, which gives their windows.
-func (c *check) readRound(plans []plan) error {
+func (c *checker) readRound(plans []plan) error {
 	requests := [][]string{infoRequest}
-	reads := []*read{nil}
+	reads := []*queueRead{nil}
 	shared := 0
 	for _, plan := range plans {
 		for _, r := range plan.all {
@@ -172,17 +172,17 @@ func (c *check) readRound(plans []plan) error {
 	}
 	requests, reads = append(requests, infoRequest), append(reads, nil)
 	var from uint64
-	var open []*read
-	return c.m.ask(requests, func(i int, answer [][]byte) (err error) {
+	var open []*queueRead
+	return c.conn.ask(requests, func(i int, answer [][]byte) (err error) {
 		r := reads[i]
 		switch {
 		case r == nil:
-			to, ok := maxSeq(answer)
+			to, ok := parseMaxSeq(answer)
 			if !ok {
 				return errNoSeq
 			}
 			for _, r := range open {
-				r.at = window{from, to}
+				r.at = seqWindow{from, to}
 			}
 			from = to
 			open = open[:0]
@@ -202,8 +202,8 @@ func (c *check) readRound(plans []plan) error {
 }
 
 // judgeRound runs under f.mu, so the moves and the store stand still.
-func (c *check) judgeRound(plans []plan) error {
-	r := c.f.r
+func (c *checker) judgeRound(plans []plan) error {
+	r := c.follower.applier
 	for _, plan := range plans {
 		p := plan.probe
 		if r.probes[p.name] != p {
@@ -219,11 +219,11 @@ func (c *check) judgeRound(plans []plan) error {
 	if !r.oddsChanged {
 		return nil
 	}
-	return c.f.store(func(*engine.Tx) error { return nil })
+	return c.follower.write(func(*engine.Tx) error { return nil })
 }
 
-func (c *check) judgePlan(plan plan) error {
-	r := c.f.r
+func (c *checker) judgePlan(plan plan) error {
+	r := c.follower.applier
 	p := plan.probe
 	swept := p.inspection.sweeping
 	if err := p.inspect(plan.all); err != nil {
@@ -235,11 +235,11 @@ func (c *check) judgePlan(plan plan) error {
 		}
 		return nil
 	}
-	err := c.f.eng.Read(func(v *engine.View) error { return p.judge(plan.reads, itemsOf(v, p.name)) })
+	err := c.follower.eng.Read(func(v *engine.View) error { return p.judge(plan.reads, itemsOf(v, p.name)) })
 	gaveUp := !p.mends && errors.Is(err, errCopyAgain)
 	if err != nil && !gaveUp {
 		// What it has learnt is void, and its pops must stay held.
-		r.probes[p.name] = newProbe(p.name, span{}, -1, p.mends)
+		r.probes[p.name] = newProbe(p.name, indexRange{}, -1, p.mends)
 		return err
 	}
 	if err := c.mendQueue(p); err != nil {

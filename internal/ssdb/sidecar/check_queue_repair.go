@@ -10,20 +10,20 @@ import (
 )
 
 // mendQueue stores a probe's fixes and, once it is done, pops what SSDB has.
-func (c *check) mendQueue(p *probe) error {
-	f := c.f
+func (c *checker) mendQueue(p *queueProbe) error {
+	f := c.follower
 	name := []byte(p.name)
 	if !p.mends {
 		return nil
 	}
 	fixes := p.fixes
 	p.fixes = nil
-	for indexes := range slices.Chunk(slices.Sorted(maps.Keys(fixes)), pageItems) {
-		err := f.store(func(tx *engine.Tx) error {
+	for indexes := range slices.Chunk(slices.Sorted(maps.Keys(fixes)), itemsPerPage) {
+		err := f.write(func(tx *engine.Tx) error {
 			for _, index := range indexes {
-				f.r.put(tx, binlog.OpQPushBack, format.ItemKey(name, uint64(index)), []byte(fixes[index]))
+				f.applier.put(tx, binlog.OpQPushBack, format.ItemKey(name, uint64(index)), []byte(fixes[index]))
 			}
-			f.r.setGuessed(name, p.guessed || f.r.isGuessed(name))
+			f.applier.setGuessed(name, p.guessed || f.applier.isGuessed(name))
 			return nil
 		})
 		if err != nil {
@@ -34,22 +34,22 @@ func (c *check) mendQueue(p *probe) error {
 		return nil
 	}
 	keep := p.shape.span()
-	guessed := p.guessed || f.r.isGuessed(name) && !p.pushed
+	guessed := p.guessed || f.applier.isGuessed(name) && !p.pushed
 	for {
-		var ours span
+		var ours indexRange
 		if err := f.eng.ReadLatest(func(v *engine.View) error {
 			ours, _ = ends(v, name)
 			return nil
 		}); err != nil {
 			return err
 		}
-		extra := without([]span{ours}, keep)
-		if len(extra) == 0 && guessed == f.r.isGuessed(name) || ours.len() == 0 {
+		extra := without([]indexRange{ours}, keep)
+		if len(extra) == 0 && guessed == f.applier.isGuessed(name) || ours.len() == 0 {
 			return nil
 		}
-		err := f.store(func(tx *engine.Tx) error {
-			f.r.setGuessed(name, guessed)
-			guessed = f.r.isGuessed(name)
+		err := f.write(func(tx *engine.Tx) error {
+			f.applier.setGuessed(name, guessed)
+			guessed = f.applier.isGuessed(name)
 			for _, s := range extra {
 				after := format.ItemKey(name, uint64(s.first-1))
 				through := format.ItemKey(name, uint64(s.last))

@@ -14,12 +14,12 @@ const recentChanges = 1024
 
 // recent compares the rows that changed last before this connection. An SSDB
 // that was restored, or lost power, has lost its newest writes first of all.
-func (c *check) recent() error {
+func (c *checker) recent() error {
 	if !c.sample {
 		return nil
 	}
 	queues := map[string]bool{}
-	err := eachChange(c.f.eng, c.link.storeSeq, recentChanges, func(row binlog.Row) error {
+	err := eachChange(c.follower.eng, c.session.storeSeq, recentChanges, func(row binlog.Row) error {
 		if row.Key.Type() == binlog.Queue {
 			queues[string(row.Key.Name())] = true
 			return nil
@@ -31,7 +31,7 @@ func (c *check) recent() error {
 		return c.judgeIfMany()
 	})
 	if err == nil {
-		err = c.f.locked(func() error { return c.startProbes(slices.Collect(maps.Keys(queues)), "") })
+		err = c.follower.withLock(func() error { return c.startProbes(slices.Collect(maps.Keys(queues)), "") })
 	}
 	if err != nil {
 		return err

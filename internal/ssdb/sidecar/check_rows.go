@@ -17,19 +17,19 @@ import (
 // each suspect is read again while the stream is watched: if no record names it,
 // the difference is real.
 
-// pageSlack rows are asked for beyond those that we expect.
-const pageSlack = 64
+// extraPageRows rows are asked for beyond those that we expect.
+const extraPageRows = 64
 
-func (c *check) suspect(key binlog.Key, size int) {
+func (c *checker) suspect(key binlog.Key, size int) {
 	c.suspects[string(format.AppendKey(nil, key))] = struct{}{}
 	c.suspectBytes += size
 }
 
-func (c *check) suspectDeadline(key []byte) {
+func (c *checker) suspectDeadline(key []byte) {
 	c.suspects[string(format.AppendMemberKey(nil, []byte(format.ExpirySet), key))] = struct{}{}
 }
 
-func (c *check) judgeIfMany() error {
+func (c *checker) judgeIfMany() error {
 	if len(c.suspects) < 4*stepRows && c.suspectBytes < 16*stepBytes {
 		return nil
 	}
@@ -85,7 +85,7 @@ func (p *page) fill(v *engine.View) {
 }
 
 func (p *page) request() []string {
-	limit := strconv.Itoa(len(p.rows) + pageSlack)
+	limit := strconv.Itoa(len(p.rows) + extraPageRows)
 	if p.hash == "" {
 		return []string{"scan", p.after, p.through, limit}
 	}
@@ -94,9 +94,9 @@ func (p *page) request() []string {
 
 // compare takes SSDB's answer, and moves the page on. It reports whether there
 // is more.
-func (c *check) compare(p *page, answer [][]byte) bool {
+func (c *checker) compare(p *page, answer [][]byte) bool {
 	ours := p.rows
-	cut := len(answer)/2 >= len(p.rows)+pageSlack
+	cut := len(answer)/2 >= len(p.rows)+extraPageRows
 	p.after = p.through
 	if cut {
 		p.after = string(answer[len(answer)-2])
@@ -128,10 +128,10 @@ func (c *check) compare(p *page, answer [][]byte) bool {
 	return p.after != "" && !c.sample
 }
 
-func (c *check) keys() error {
+func (c *checker) keys() error {
 	p := &page{}
 	for more := true; more; {
-		if err := c.f.eng.Read(func(v *engine.View) error {
+		if err := c.follower.eng.Read(func(v *engine.View) error {
 			p.fill(v)
 			return nil
 		}); err != nil {
@@ -143,7 +143,7 @@ func (c *check) keys() error {
 				expiring = append(expiring, row.field)
 			}
 		}
-		err := c.m.ask([][]string{p.request()}, func(_ int, answer [][]byte) error {
+		err := c.conn.ask([][]string{p.request()}, func(_ int, answer [][]byte) error {
 			more = c.compare(p, answer)
 			return nil
 		})
@@ -160,7 +160,7 @@ func (c *check) keys() error {
 	return nil
 }
 
-func (c *check) hashes() error {
+func (c *checker) hashes() error {
 	return c.eachName(binlog.Hash, "hlist", func(names []string) error {
 		var todo []*page
 		for _, name := range names {
@@ -168,7 +168,7 @@ func (c *check) hashes() error {
 		}
 		for len(todo) > 0 {
 			var requests [][]string
-			err := c.f.eng.Read(func(v *engine.View) error {
+			err := c.follower.eng.Read(func(v *engine.View) error {
 				for size := 0; len(requests) < len(todo) && size < stepBytes; {
 					p := todo[len(requests)]
 					p.fill(v)
@@ -183,7 +183,7 @@ func (c *check) hashes() error {
 				return err
 			}
 			var again []*page
-			err = c.m.ask(requests, func(i int, answer [][]byte) error {
+			err = c.conn.ask(requests, func(i int, answer [][]byte) error {
 				if c.compare(todo[i], answer) {
 					again = append(again, todo[i])
 				}
@@ -203,11 +203,11 @@ func (c *check) hashes() error {
 }
 
 // present makes suspects of the members that SSDB's sorted set lacks.
-func (c *check) present(name string, members []string) error {
+func (c *checker) present(name string, members []string) error {
 	if len(members) == 0 {
 		return c.judgeIfMany()
 	}
-	err := c.m.ask([][]string{append([]string{"multi_zget", name}, members...)}, func(_ int, answer [][]byte) error {
+	err := c.conn.ask([][]string{append([]string{"multi_zget", name}, members...)}, func(_ int, answer [][]byte) error {
 		for _, member := range members {
 			if len(answer) >= 2 && string(answer[0]) == member {
 				answer = answer[2:]
@@ -244,7 +244,7 @@ func (q question) request() []string {
 	return []string{"zget", string(q.key.Name()), string(q.key.Field())}
 }
 
-func (c *check) judgeSuspects() error {
+func (c *checker) judgeSuspects() error {
 	// In this order a key is mended before its deadline.
 	raws := slices.Sorted(maps.Keys(c.suspects))
 	clear(c.suspects)
@@ -252,7 +252,7 @@ func (c *check) judgeSuspects() error {
 	if len(raws) == 0 {
 		return nil
 	}
-	f := c.f
+	f := c.follower
 	touched := map[string]bool{}
 	questions := make([]question, len(raws))
 	requests := make([][]string, len(raws))
@@ -266,9 +266,9 @@ func (c *check) judgeSuspects() error {
 		requests[i] = questions[i].request()
 	}
 	f.mu.Lock()
-	f.r.touched = touched
+	f.applier.touched = touched
 	f.mu.Unlock()
-	err := c.m.ask(requests, func(i int, answer [][]byte) error {
+	err := c.conn.ask(requests, func(i int, answer [][]byte) error {
 		if len(answer) > 0 {
 			questions[i].value = bytes.Clone(answer[0])
 			questions[i].found = true
@@ -281,10 +281,10 @@ func (c *check) judgeSuspects() error {
 	if err != nil {
 		return err
 	}
-	return f.locked(func() (err error) {
-		f.r.touched = nil
+	return f.withLock(func() (err error) {
+		f.applier.touched = nil
 		for len(questions) > 0 && err == nil {
-			err = f.store(func(tx *engine.Tx) error {
+			err = f.write(func(tx *engine.Tx) error {
 				for ; len(questions) > 0 && tx.LoggedBytes() < stepBytes; questions = questions[1:] {
 					if !touched[questions[0].raw] {
 						c.judge(tx, questions[0])
@@ -297,8 +297,8 @@ func (c *check) judgeSuspects() error {
 	})
 }
 
-func (c *check) judge(tx *engine.Tx, q question) {
-	r := c.f.r
+func (c *checker) judge(tx *engine.Tx, q question) {
+	r := c.follower.applier
 	ours, exists := tx.Stored(q.key)
 	if q.kind == format.Deadline {
 		var deadline int64

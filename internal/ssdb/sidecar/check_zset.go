@@ -43,12 +43,12 @@ func (p *scorePage) limit() int {
 	if p.full || p.name == format.ExpirySet {
 		return stepRows
 	}
-	return len(p.ours) + pageSlack
+	return len(p.ours) + extraPageRows
 }
 
 // compareScores takes SSDB's answer, and moves the page on to where the shorter
 // of the two sides ends. It reports whether there is more.
-func (c *check) compareScores(p *scorePage, answer [][]byte) (bool, error) {
+func (c *checker) compareScores(p *scorePage, answer [][]byte) (bool, error) {
 	ours := p.ours
 	theirsFull := len(answer)/2 >= p.limit()
 	suspect := func(member string) { c.suspect(binlog.ZSetKey([]byte(p.name), []byte(member)), 0) }
@@ -83,9 +83,9 @@ func (c *check) compareScores(p *scorePage, answer [][]byte) (bool, error) {
 
 // compareDeadlines is compareScores for SSDB's deadlines. Those that only we
 // have are found with the keys.
-func (c *check) compareDeadlines(p *scorePage, answer [][]byte) (more bool, err error) {
+func (c *checker) compareDeadlines(p *scorePage, answer [][]byte) (more bool, err error) {
 	more = len(answer)/2 >= p.limit() && !c.sample
-	return more, c.f.eng.ReadLatest(func(v *engine.View) error {
+	return more, c.follower.eng.ReadLatest(func(v *engine.View) error {
 		for ; len(answer) >= 2; answer = answer[2:] {
 			deadline := format.ParseDeadline(answer[1])
 			if row, _ := v.Stored(binlog.KVKey(answer[0])); row.Deadline != deadline {
@@ -97,7 +97,7 @@ func (c *check) compareDeadlines(p *scorePage, answer [][]byte) (more bool, err 
 	})
 }
 
-func (c *check) sortedSets() error {
+func (c *checker) sortedSets() error {
 	err := c.eachName(binlog.ZSet, "zlist", func(names []string) error {
 		return c.scores(slices.DeleteFunc(names, func(name string) bool { return name == format.ExpirySet }), c.compareScores)
 	})
@@ -111,14 +111,14 @@ func (c *check) sortedSets() error {
 	return c.scores([]string{format.ExpirySet}, c.compareDeadlines)
 }
 
-func (c *check) scores(names []string, compare func(*scorePage, [][]byte) (bool, error)) error {
+func (c *checker) scores(names []string, compare func(*scorePage, [][]byte) (bool, error)) error {
 	var todo []*scorePage
 	for _, name := range names {
 		todo = append(todo, &scorePage{name: name})
 	}
 	for len(todo) > 0 {
 		var requests [][]string
-		err := c.f.eng.Read(func(v *engine.View) error {
+		err := c.follower.eng.Read(func(v *engine.View) error {
 			for rows := 0; len(requests) < len(todo) && rows < 4*stepRows; {
 				p := todo[len(requests)]
 				p.fill(v)
@@ -131,7 +131,7 @@ func (c *check) scores(names []string, compare func(*scorePage, [][]byte) (bool,
 			return err
 		}
 		var again []*scorePage
-		err = c.m.ask(requests, func(i int, answer [][]byte) error {
+		err = c.conn.ask(requests, func(i int, answer [][]byte) error {
 			more, err := compare(todo[i], answer)
 			todo[i].ours = nil
 			if more {

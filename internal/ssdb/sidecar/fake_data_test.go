@@ -13,10 +13,10 @@ import (
 )
 
 // A model keeps data and a log as SSDB does, and answers its commands.
-type model struct {
+type fakeData struct {
 	rows   map[string]string // by stored key
 	sorted []string          // the keys of rows, and some that are gone
-	queues map[string]span
+	queues map[string]indexRange
 	log    []format.Record // without values
 	maxSeq uint64
 	noLog  bool
@@ -25,13 +25,15 @@ type model struct {
 	shown uint64
 }
 
-func newModel() *model { return &model{rows: map[string]string{}, queues: map[string]span{}} }
-
-func (m *model) clone() *model {
-	return &model{maps.Clone(m.rows), slices.Clone(m.sorted), maps.Clone(m.queues), slices.Clone(m.log), m.maxSeq, m.noLog, false, 0}
+func newFakeData() *fakeData {
+	return &fakeData{rows: map[string]string{}, queues: map[string]indexRange{}}
 }
 
-func (m *model) write(c format.Command, key, value string) {
+func (m *fakeData) clone() *fakeData {
+	return &fakeData{maps.Clone(m.rows), slices.Clone(m.sorted), maps.Clone(m.queues), slices.Clone(m.log), m.maxSeq, m.noLog, false, 0}
+}
+
+func (m *fakeData) write(c format.Command, key, value string) {
 	if c.HasValue() {
 		m.put(key, value)
 	} else if !c.IsPop() {
@@ -43,7 +45,7 @@ func (m *model) write(c format.Command, key, value string) {
 	}
 }
 
-func (m *model) put(key, value string) {
+func (m *fakeData) put(key, value string) {
 	if i, found := slices.BinarySearch(m.sorted, key); !found {
 		m.sorted = slices.Insert(m.sorted, i, key)
 	}
@@ -51,7 +53,7 @@ func (m *model) put(key, value string) {
 }
 
 // after returns up to n stored keys above key that begin with prefix.
-func (m *model) after(prefix, key string, n int) (keys []string) {
+func (m *fakeData) after(prefix, key string, n int) (keys []string) {
 	i, _ := slices.BinarySearch(m.sorted, key+"\x00")
 	for _, key := range m.sorted[i:] {
 		if len(keys) == n || !strings.HasPrefix(key, prefix) {
@@ -76,7 +78,7 @@ func fieldKey(name, field string) string {
 	return string(format.AppendKey(nil, binlog.HashKey([]byte(name), []byte(field))))
 }
 
-func (m *model) setEnds(name string, s span) {
+func (m *fakeData) setEnds(name string, s indexRange) {
 	for pointer, index := range map[int64]int64{format.FrontPointer: s.first, format.BackPointer: s.last} {
 		m.put(itemKey(name, pointer), string(format.AppendNumber(nil, uint64(index))))
 		if s.len() == 0 {
@@ -89,12 +91,12 @@ func (m *model) setEnds(name string, s span) {
 	}
 }
 
-func (m *model) push(name, value string, c format.Command) {
+func (m *fakeData) push(name, value string, c format.Command) {
 	s, ok := m.queues[name]
 	index := int64(format.FirstIndex)
 	switch {
 	case !ok:
-		s = span{index, index}
+		s = indexRange{index, index}
 	case c == format.QPushBack:
 		s.last++
 		index = s.last
@@ -106,7 +108,7 @@ func (m *model) push(name, value string, c format.Command) {
 	m.write(c, itemKey(name, index), value)
 }
 
-func (m *model) pop(name string, c format.Command) {
+func (m *fakeData) pop(name string, c format.Command) {
 	s, ok := m.queues[name]
 	if !ok {
 		return
@@ -122,20 +124,20 @@ func (m *model) pop(name string, c format.Command) {
 	m.write(c, name, "")
 }
 
-func number(text string) int64 {
+func leadingInteger(text string) int64 {
 	var n int64
 	_, _ = fmt.Sscanf(text, "%d", &n) // like SSDB, it stops at the first byte that is no digit
 	return n
 }
 
-func (m *model) index(name, offset string) int64 {
-	if n := number(offset); n < 0 {
+func (m *fakeData) index(name, offset string) int64 {
+	if n := leadingInteger(offset); n < 0 {
 		return m.queues[name].last + 1 + n
 	}
-	return m.queues[name].first + number(offset)
+	return m.queues[name].first + leadingInteger(offset)
 }
 
-func (m *model) do(a []string) []string {
+func (m *fakeData) do(a []string) []string {
 	pairs := func(c format.Command, args []string, key func(string) string) {
 		for pair := range slices.Chunk(args, 2) {
 			m.write(c, key(pair[0]), pair[1])
@@ -163,7 +165,7 @@ func (m *model) do(a []string) []string {
 	case "qpop_front":
 		m.pop(a[1], format.QPopFront)
 	case "qset":
-		if s, ok := m.queues[a[1]]; ok && s.has(m.index(a[1], a[2])) {
+		if s, ok := m.queues[a[1]]; ok && s.contains(m.index(a[1], a[2])) {
 			m.write(format.QSet, itemKey(a[1], m.index(a[1], a[2])), a[3])
 		}
 	case "clear_binlog":
@@ -174,7 +176,7 @@ func (m *model) do(a []string) []string {
 	return []string{"ok"}
 }
 
-func (m *model) read(a []string) []string {
+func (m *fakeData) read(a []string) []string {
 	out := []string{"ok"}
 	get := func(key string) []string {
 		if value, ok := m.rows[key]; ok {
@@ -183,7 +185,7 @@ func (m *model) read(a []string) []string {
 		return []string{"not_found"}
 	}
 	scan := func(prefix, after, through, limit string) {
-		for _, key := range m.after(prefix, prefix+after, int(number(limit))) {
+		for _, key := range m.after(prefix, prefix+after, int(leadingInteger(limit))) {
 			if through == "" || key <= prefix+through {
 				out = append(out, key[len(prefix):], m.rows[key])
 			}
@@ -217,7 +219,7 @@ func (m *model) read(a []string) []string {
 	case "hgetall":
 		scan(fieldKey(a[1], ""), "", "", "-1")
 	case "zscan":
-		return append(out, m.zscan(a[1], a[2], a[3], int(number(a[5])))...)
+		return append(out, m.zscan(a[1], a[2], a[3], int(leadingInteger(a[5])))...)
 	case "hlist", "qlist", "zlist":
 		letter := strings.Replace(a[0][:1], "z", "s", 1)
 		names := map[string]bool{}
@@ -226,7 +228,7 @@ func (m *model) read(a []string) []string {
 				names[name] = true
 			}
 		}
-		return append(out, slices.Sorted(maps.Keys(names))[:min(len(names), int(number(a[3])))]...)
+		return append(out, slices.Sorted(maps.Keys(names))[:min(len(names), int(leadingInteger(a[3])))]...)
 	case "qsize":
 		s, ok := m.queues[a[1]]
 		return append(out, map[bool]string{true: strconv.FormatInt(s.len(), 10), false: "0"}[ok])
@@ -244,10 +246,12 @@ func (m *model) read(a []string) []string {
 	return out
 }
 
-func (m *model) zscan(name, member, score string, limit int) (out []string) {
+func (m *fakeData) zscan(name, member, score string, limit int) (out []string) {
 	prefix := memberKey(name, "")
 	prefix = prefix[:len(prefix)-1]
-	place := func(member, score string) string { return fmt.Sprintf("%020d%s", uint64(number(score))^1<<63, member) }
+	place := func(member, score string) string {
+		return fmt.Sprintf("%020d%s", uint64(leadingInteger(score))^1<<63, member)
+	}
 	var places []string
 	for _, key := range m.after(prefix, prefix, -1) {
 		if p := place(key[len(prefix)+1:], m.rows[key]); score == "" || p > place(member, score) {
@@ -256,13 +260,13 @@ func (m *model) zscan(name, member, score string, limit int) (out []string) {
 	}
 	slices.Sort(places)
 	for _, p := range places[:min(len(places), limit)] {
-		out = append(out, p[20:], strconv.FormatInt(number(m.rows[memberKey(name, p[20:])]), 10))
+		out = append(out, p[20:], strconv.FormatInt(leadingInteger(m.rows[memberKey(name, p[20:])]), 10))
 	}
 	return out
 }
 
 // hold makes the model answer reads as a server with these contents would.
-func (m *model) hold(c testkit.Contents) {
+func (m *fakeData) hold(c testkit.Contents) {
 	for key, value := range c.Keys {
 		m.do([]string{"set", key, value})
 	}

@@ -15,11 +15,11 @@ import (
 
 // A fake serves a model on a socket. Its sync140 has SSDB's faults, and lets a
 // test act at an exact place in COPY.
-type fake struct {
+type fakeSSDB struct {
 	addr string
 
 	mu sync.Mutex
-	*model
+	*fakeData
 	password string
 	// copying is called under mu after each row of COPY.
 	copying func(key string)
@@ -39,12 +39,12 @@ type fake struct {
 	calls map[string]int
 }
 
-func startFake(t testing.TB) *fake {
+func startFakeSSDB(t testing.TB) *fakeSSDB {
 	ln, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
-	f := &fake{addr: ln.Addr().String(), model: newModel(), conns: map[net.Conn]bool{}, calls: map[string]int{}}
+	f := &fakeSSDB{addr: ln.Addr().String(), fakeData: newFakeData(), conns: map[net.Conn]bool{}, calls: map[string]int{}}
 	var accept, serve sync.WaitGroup
 	accept.Go(func() {
 		for {
@@ -65,35 +65,35 @@ func startFake(t testing.TB) *fake {
 	return f
 }
 
-func (f *fake) with(fn func()) {
+func (f *fakeSSDB) with(fn func()) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	fn()
 }
 
-func (f *fake) hangUp() {
+func (f *fakeSSDB) hangUp() {
 	for conn := range f.conns {
 		conn.Close()
 	}
 	clear(f.conns)
 }
 
-func (f *fake) cutStream() {
+func (f *fakeSSDB) cutStream() {
 	f.streamConn.Close()
 	delete(f.conns, f.streamConn)
 }
 
-func (f *fake) silenceConnections() { f.silent = maps.Clone(f.conns) }
+func (f *fakeSSDB) silenceConnections() { f.silent = maps.Clone(f.conns) }
 
-func (f *fake) timesAttached() (n int) {
+func (f *fakeSSDB) timesAttached() (n int) {
 	f.with(func() { n = f.attached })
 	return n
 }
 
 // unlogged runs requests that leave no record in the log.
-func (f *fake) unlogged(lines ...string) {
+func (f *fakeSSDB) unlogged(lines ...string) {
 	f.noLog = true
-	f.run(words(lines...)...)
+	f.run(splitRequests(lines...)...)
 	f.noLog = false
 }
 
@@ -107,13 +107,13 @@ func callBlocks(calls map[string]int) (blocks []string) {
 	return append(blocks, "total_calls", fmt.Sprint(total))
 }
 
-func (f *fake) run(requests ...[]string) {
+func (f *fakeSSDB) run(requests ...[]string) {
 	for _, r := range requests {
 		f.do(r)
 	}
 }
 
-func (f *fake) serve(conn net.Conn) {
+func (f *fakeSSDB) serve(conn net.Conn) {
 	defer conn.Close()
 	in := protocol.NewClient(conn)
 	known := false
@@ -126,7 +126,7 @@ func (f *fake) serve(conn net.Conn) {
 		}
 		request := append([]string{packet.Status}, packet.Values...)
 		if request[0] == "sync140" {
-			f.stream(conn, uint64(number(request[1])), request[2])
+			f.stream(conn, uint64(leadingInteger(request[1])), request[2])
 			return
 		}
 		f.with(func() {
@@ -155,21 +155,21 @@ func (f *fake) serve(conn net.Conn) {
 	}
 }
 
-type fakeSlave struct {
-	*fake
+type fakeStream struct {
+	*fakeSSDB
 	seq            uint64
 	cursor         string
 	inCopy, broken bool
 	out            []byte
 }
 
-func (s *fakeSlave) send(t format.RecordType, c format.Command, key, value string) {
+func (s *fakeStream) send(t format.RecordType, c format.Command, key, value string) {
 	head := format.Record{Seq: s.seq, Type: t, Command: c, Key: []byte(key)}.AppendHead(nil)
 	s.out = protocol.AppendPacket(s.out, string(head), value)
 }
 
-func (f *fake) stream(conn net.Conn, seq uint64, cursor string) {
-	s := &fakeSlave{fake: f, seq: seq, cursor: cursor, inCopy: seq == 0 || cursor != ""}
+func (f *fakeSSDB) stream(conn net.Conn, seq uint64, cursor string) {
+	s := &fakeStream{fakeSSDB: f, seq: seq, cursor: cursor, inCopy: seq == 0 || cursor != ""}
 	f.with(func() {
 		f.streamConn = conn
 		switch f.attached++; {
@@ -211,7 +211,7 @@ func (f *fake) stream(conn net.Conn, seq uint64, cursor string) {
 	}
 }
 
-func (s *fakeSlave) outOfSync() {
+func (s *fakeStream) outOfSync() {
 	s.send(format.Control, format.None, format.OutOfSync, "")
 	s.broken = true
 	s.inCopy = false
@@ -219,7 +219,7 @@ func (s *fakeSlave) outOfSync() {
 
 // sync sends at most one record. During COPY it drops those whose key is past
 // the cursor, a pop's bare name too, and does so before it looks for a gap.
-func (s *fakeSlave) sync() {
+func (s *fakeStream) sync() {
 	for _, r := range s.log[sort.Search(len(s.log), func(i int) bool { return s.log[i].Seq > s.seq }):] {
 		if s.inCopy && string(r.Key) > s.cursor {
 			s.seq = r.Seq
@@ -237,7 +237,7 @@ func (s *fakeSlave) sync() {
 	}
 }
 
-func (s *fakeSlave) copy() {
+func (s *fakeStream) copy() {
 	if !s.inCopy {
 		return
 	}
@@ -256,7 +256,7 @@ func (s *fakeSlave) copy() {
 }
 
 // onceAt calls fn when COPY has first sent key.
-func (f *fake) onceAt(key string, fn func()) {
+func (f *fakeSSDB) onceAt(key string, fn func()) {
 	f.with(func() {
 		f.copying = func(copied string) {
 			if copied == key {

@@ -25,28 +25,28 @@ const (
 // A Follower keeps an engine equal to an SSDB. The engine must lead with
 // KeepExpired, and take no other writes.
 type Follower struct {
-	eng      *engine.Engine
-	upstream Upstream
-	log      *slog.Logger
-	shown    atomic.Pointer[Status]
+	eng        *engine.Engine
+	upstream   Upstream
+	log        *slog.Logger
+	lastStatus atomic.Pointer[Status]
 	// pollNow ends the pause between two polls.
 	pollNow chan struct{}
-	// witness belongs to Run. It is nil if there is none.
-	witness *witness
+	// restartDetector belongs to Run. It is nil if there is none.
+	restartDetector *restartDetector
 
 	// mu guards the rest, and is held across every write to the engine.
-	mu sync.Mutex
-	r  *replica
+	mu      sync.Mutex
+	applier *applier
 	// changed is closed and replaced whenever the status may have changed.
 	changed chan struct{}
-	// link is nil between connections, and down then says why.
-	link *link
-	down error
-	// replace allows the next COPY whatever it would remove.
-	replace bool
-	wake    chan struct{}
-	maxSeq  uint64
-	marks   []mark
+	// session is nil between connections, and down then says why.
+	session       *session
+	disconnectErr error
+	// allowReplace allows the next COPY whatever it would remove.
+	allowReplace bool
+	reconnectNow chan struct{}
+	maxSeq       uint64
+	marks        []mark
 }
 
 // A mark is when SSDB was first seen to have reached a seq that we have not.
@@ -59,12 +59,12 @@ type mark struct {
 func New(eng *engine.Engine, upstream Upstream, log *slog.Logger) (*Follower, error) {
 	f := &Follower{
 		eng: eng, upstream: upstream, log: log.With("upstream", upstream.String()),
-		changed: make(chan struct{}), wake: make(chan struct{}, 1), pollNow: make(chan struct{}, 1),
+		changed: make(chan struct{}), reconnectNow: make(chan struct{}, 1), pollNow: make(chan struct{}, 1),
 	}
 	if err := f.reload(); err != nil {
 		return nil, err
 	}
-	f.announce()
+	f.updateStatus()
 	return f, nil
 }
 
@@ -79,8 +79,8 @@ func (f *Follower) Run(ctx context.Context) {
 	var said string
 	for pause := firstRetry; ; pause = min(2*pause, lastRetry) {
 		began := time.Now()
-		err := f.follow(ctx)
-		if err = f.unlink(err); ctx.Err() != nil || errors.Is(err, errPromoted) {
+		err := f.runSession(ctx)
+		if err = f.endSession(err); ctx.Err() != nil || errors.Is(err, errPromoted) {
 			return
 		}
 		if time.Since(began) > lastRetry {
@@ -94,30 +94,30 @@ func (f *Follower) Run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-f.wake:
+		case <-f.reconnectNow:
 			pause = firstRetry
 		case <-time.After(pause):
 		}
 	}
 }
 
-// unlink goes back to what is stored: a failed write leaves the replica ahead.
-func (f *Follower) unlink(cause error) error {
+// endSession goes back to what is stored: a failed write leaves the replica ahead.
+func (f *Follower) endSession(cause error) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	defer f.announce()
-	f.link = nil
-	f.down = cause
+	defer f.updateStatus()
+	f.session = nil
+	f.disconnectErr = cause
 	err := f.reload()
 	switch {
 	case err != nil:
 		return err
-	case f.r.Promoted:
+	case f.applier.Promoted:
 		return errPromoted
 	case errors.Is(cause, errCopyAgain):
-		err = f.store(func(*engine.Tx) error {
-			f.r.OutOfSync++
-			f.r.restart()
+		err = f.write(func(*engine.Tx) error {
+			f.applier.OutOfSyncCount++
+			f.applier.restart()
 			return nil
 		})
 	}
@@ -125,56 +125,56 @@ func (f *Follower) unlink(cause error) error {
 }
 
 func (f *Follower) reload() error {
-	r, err := loadReplica(f.eng, f.log)
+	r, err := loadApplier(f.eng, f.log)
 	if err == nil {
-		f.r = r
+		f.applier = r
 	}
 	return err
 }
 
-// store runs fn and saves the replica in one write. f.mu must be held. After a
+// write runs fn and saves the replica in one write. f.mu must be held. After a
 // failure nothing more is stored on this connection.
-func (f *Follower) store(fn func(*engine.Tx) error) error {
-	if f.r.spoilt != nil {
-		return f.r.spoilt
+func (f *Follower) write(fn func(*engine.Tx) error) error {
+	if f.applier.writeErr != nil {
+		return f.applier.writeErr
 	}
-	_, f.r.spoilt = f.eng.Write(func(tx *engine.Tx) error {
-		if err := tx.RequireIncarnation(f.r.incarnation); err != nil {
+	_, f.applier.writeErr = f.eng.Write(func(tx *engine.Tx) error {
+		if err := tx.RequireIncarnation(f.applier.incarnation); err != nil {
 			return err
 		}
 		// A feed that gives lost writes back moves the store forward, within one incarnation.
-		parted := f.r.Started() && f.r.StoreSeq != tx.Seq()
+		parted := f.applier.Started() && f.applier.StoreSeq != tx.Seq()
 		if err := fn(tx); err != nil {
 			return err
 		}
-		if parted && (f.r.Copied || len(f.r.Cursor) > 0) && !f.r.Promoted {
+		if parted && (f.applier.Copied || len(f.applier.Cursor) > 0) && !f.applier.Promoted {
 			return fmt.Errorf("the store has moved on from its place in SSDB's log: %w", errCopyAgain)
 		}
-		return f.r.save(tx)
+		return f.applier.save(tx)
 	})
-	if f.r.spoilt != nil && f.link != nil {
-		f.link.end(f.r.spoilt)
+	if f.applier.writeErr != nil && f.session != nil {
+		f.session.end(f.applier.writeErr)
 	}
-	f.announce()
-	return f.r.spoilt
+	f.updateStatus()
+	return f.applier.writeErr
 }
 
-func (f *Follower) announce() {
-	for len(f.marks) > 0 && f.marks[0].seq <= f.r.Seq {
+func (f *Follower) updateStatus() {
+	for len(f.marks) > 0 && f.marks[0].seq <= f.applier.Seq {
 		f.marks = f.marks[1:]
 	}
-	f.shown.Store(new(f.recorded()))
+	f.lastStatus.Store(new(f.recorded()))
 	close(f.changed)
 	f.changed = make(chan struct{})
 }
 
-// locked runs fn under f.mu. Between connections no poll watches the store, so it
+// withLock runs fn under f.mu. Between connections no poll watches the store, so it
 // first reads the replica again if the store has been reopened.
-func (f *Follower) locked(fn func() error) error {
+func (f *Follower) withLock(fn func() error) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	defer f.announce()
-	if f.link == nil && f.r.incarnation != f.eng.State().Incarnation {
+	defer f.updateStatus()
+	if f.session == nil && f.applier.incarnation != f.eng.State().Incarnation {
 		if err := f.reload(); err != nil {
 			return err
 		}
@@ -206,11 +206,11 @@ func (f *Follower) sawSeq(seq uint64) {
 		f.marks = nil
 	}
 	// Beyond a bound, the last mark stands for all later ones.
-	if n := len(f.marks); seq > f.r.Seq && n >= 1<<16 {
+	if n := len(f.marks); seq > f.applier.Seq && n >= 1<<16 {
 		f.marks[n-1].seq = seq
-	} else if seq > f.r.Seq && (n == 0 || seq > f.marks[n-1].seq) {
+	} else if seq > f.applier.Seq && (n == 0 || seq > f.marks[n-1].seq) {
 		f.marks = append(f.marks, mark{seq, time.Now()})
 	}
 	f.maxSeq = seq
-	f.announce()
+	f.updateStatus()
 }

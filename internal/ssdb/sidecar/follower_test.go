@@ -19,17 +19,17 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
-func fakeWith(t *testing.T, lines ...string) *fake {
+func startFakeSSDBWith(t *testing.T, lines ...string) *fakeSSDB {
 	t.Parallel()
-	f := startFake(t)
-	f.with(func() { f.run(words(lines...)...) })
+	f := startFakeSSDB(t)
+	f.with(func() { f.run(splitRequests(lines...)...) })
 	return f
 }
 
-const expire = "zset " + format.ExpirySet
+const setDeadline = "zset " + format.ExpirySet
 
 func TestRecordedStream(t *testing.T) {
-	f := fakeWith(t)
+	f := startFakeSSDBWith(t)
 	recording, err := os.ReadFile("testdata/sync140.bin")
 	if err != nil {
 		t.Fatal(err)
@@ -37,8 +37,8 @@ func TestRecordedStream(t *testing.T) {
 	want := testkit.RecordedContents(t, "testdata/sync140.json")
 
 	// By itself, with nothing to check against, the stream gives the contents.
-	bare := newRig(t, Upstream{})
-	r, _ := loadReplica(bare.eng, slog.New(slog.DiscardHandler))
+	bare := newHarness(t, Upstream{})
+	r, _ := loadApplier(bare.eng, slog.New(slog.DiscardHandler))
 	for in := protocol.NewReader(bytes.NewReader(recording), protocol.Limits{Arg: 1 << 20, Args: 2, Request: 1 << 20}); ; {
 		packet, err := in.Read()
 		if err != nil {
@@ -51,7 +51,7 @@ func TestRecordedStream(t *testing.T) {
 				return err
 			})
 		}
-		r.unchecked = !r.Copied
+		r.needsRepair = !r.Copied
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -65,7 +65,7 @@ func TestRecordedStream(t *testing.T) {
 		f.recording = recording
 		f.maxSeq = r.Seq
 	})
-	follow(t, f.addr).inSync()
+	startFollowing(t, f.addr).inSync()
 }
 
 // Each case acts when COPY has just sent a key, and again once all is in SYNC.
@@ -94,9 +94,9 @@ func TestFaultsOfCopy(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := fakeWith(t, "set a 1", "set b 2", "hset h f v", "zset y m 1", "zset z m 1", "qpush_back aa a b c d", "qpush_back zz a b c d", "qpush_back xx x x x")
-			f.onceAt(c.at, func() { f.run(words(c.during...)...) })
-			r := follow(t, f.addr)
+			f := startFakeSSDBWith(t, "set a 1", "set b 2", "hset h f v", "zset y m 1", "zset z m 1", "qpush_back aa a b c d", "qpush_back zz a b c d", "qpush_back xx x x x")
+			f.onceAt(c.at, func() { f.run(splitRequests(c.during...)...) })
+			r := startFollowing(t, f.addr)
 			r.reaches(Sync, "")
 			r.inSync()
 			r.do(c.after...)
@@ -111,10 +111,10 @@ func TestFaultsOfCopy(t *testing.T) {
 func TestRandomWrites(t *testing.T) {
 	for seed := range map[bool]int{false: 9, true: 3}[testing.Short()] {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			f := fakeWith(t)
+			f := startFakeSSDBWith(t)
 			rng := rand.New(rand.NewPCG(uint64(seed), 0))
 			size := 20 << (seed % 9)
-			r := newRig(t, Upstream{Addr: f.addr})
+			r := newHarness(t, Upstream{Addr: f.addr})
 			testkit.Fill(t, r.client(), size)
 			write := func() {
 				for range rng.IntN(2 + seed%4) {
@@ -155,9 +155,9 @@ func TestRandomWrites(t *testing.T) {
 }
 
 func TestOutOfSyncCopiesAgainAndPublishesOnlyWhatChanged(t *testing.T) {
-	f := fakeWith(t, "multi_set same 1 gone 2 other 3 lasting 4", "hset h f v", "qpush_back q a b c", "zset z m 1",
-		expire+" same 4000000000000", expire+" lasting 4000000000000")
-	r := follow(t, f.addr)
+	f := startFakeSSDBWith(t, "multi_set same 1 gone 2 other 3 lasting 4", "hset h f v", "qpush_back q a b c", "zset z m 1",
+		setDeadline+" same 4000000000000", setDeadline+" lasting 4000000000000")
+	r := startFollowing(t, f.addr)
 	r.inSync()
 	r.stop()
 	before := r.eng.State().Position
@@ -171,24 +171,24 @@ func TestOutOfSyncCopiesAgainAndPublishesOnlyWhatChanged(t *testing.T) {
 }
 
 func TestClearedLogWithNoLaterWrite(t *testing.T) {
-	f := fakeWith(t, "set a 1")
-	r := follow(t, f.addr)
+	f := startFakeSSDBWith(t, "set a 1")
+	r := startFollowing(t, f.addr)
 	r.inSync()
-	f.with(func() { f.run(words("set a 2", "clear_binlog")...) })
+	f.with(func() { f.run(splitRequests("set a 2", "clear_binlog")...) })
 	r.until("a second COPY", func(s Status) bool { return s.OutOfSync == 1 })
 	r.inSync()
 }
 
 func TestDeadlines(t *testing.T) {
-	f := fakeWith(t, "multi_set past 1 old 2 kept 3", expire+" past 1600000000000", expire+" old 1999999999", expire+" kept 4000000000000")
-	r := follow(t, f.addr)
+	f := startFakeSSDBWith(t, "multi_set past 1 old 2 kept 3", setDeadline+" past 1600000000000", setDeadline+" old 1999999999", setDeadline+" kept 4000000000000")
+	r := startFollowing(t, f.addr)
 	r.reaches(Sync, "")
 	if got := testkit.EngineContents(t, r.eng).Deadlines["old"]; got != 1999999999000 {
 		t.Fatalf("a deadline in seconds became %d", got)
 	}
 	// A key that has expired here may yet be renewed there. A deadline outlives
 	// its key in SSDB, and may come before it.
-	r.do("del old", "zdel "+format.ExpirySet+" old", "set old 5", expire+" past 4000000000001", "del kept", expire+" early 4000000000002")
+	r.do("del old", "zdel "+format.ExpirySet+" old", "set old 5", setDeadline+" past 4000000000001", "del kept", setDeadline+" early 4000000000002")
 	seq := f.Seq()
 	r.until("those writes", func(s Status) bool { return s.Seq == seq })
 	r.stop()
@@ -196,7 +196,7 @@ func TestDeadlines(t *testing.T) {
 	r.inSync()
 }
 
-func (f *fake) Seq() (seq uint64) {
+func (f *fakeSSDB) Seq() (seq uint64) {
 	f.with(func() { seq = f.maxSeq })
 	return seq
 }
@@ -212,10 +212,10 @@ func TestRestoredMaster(t *testing.T) {
 	} {
 		key := c.key
 		t.Run(name, func(t *testing.T) {
-			f := fakeWith(t)
-			r := newRig(t, Upstream{Addr: f.addr})
-			testkit.Fill(t, r.client(), stepRows+pageSlack)
-			var backup *model
+			f := startFakeSSDBWith(t)
+			r := newHarness(t, Upstream{Addr: f.addr})
+			testkit.Fill(t, r.client(), stepRows+extraPageRows)
+			var backup *fakeData
 			f.with(func() { backup = f.clone() })
 			bury := func() {
 				for i := range c.buried {
@@ -227,9 +227,9 @@ func TestRestoredMaster(t *testing.T) {
 			f.with(bury)
 			r.inSync()
 			f.with(func() {
-				f.model = backup
+				f.fakeData = backup
 				bury()
-				f.run(words("set key0000001 x", "set key0000002 y")...)
+				f.run(splitRequests("set key0000001 x", "set key0000002 y")...)
 				f.rows["kkey0000001"] = fmt.Sprintf("%0100d", 1)
 				f.hangUp()
 			})
@@ -257,13 +257,13 @@ func TestRestoredMaster(t *testing.T) {
 }
 
 func TestVerifyFindsEveryKindOfDifference(t *testing.T) {
-	f := fakeWith(t, "multi_set a 1 b 2 c 3", "hset h f v", "zset z m 1", "qpush_back q a b c", "qpush_back r a b", expire+" c 4000000000000")
-	r := follow(t, f.addr)
+	f := startFakeSSDBWith(t, "multi_set a 1 b 2 c 3", "hset h f v", "zset z m 1", "qpush_back q a b c", "qpush_back r a b", setDeadline+" c 4000000000000")
+	r := startFollowing(t, f.addr)
 	r.inSync()
 	f.with(func() {
 		f.noLog = true
-		f.run(words("set a 9", "set new 1", "hdel h f", "hset g f v", "zset z m 2", "zset y m 1", "qset q 1 X", "qpop_back r", "qpush_back s a",
-			expire+" b 4000000000000", "zdel "+format.ExpirySet+" c")...)
+		f.run(splitRequests("set a 9", "set new 1", "hdel h f", "hset g f v", "zset z m 2", "zset y m 1", "qset q 1 X", "qpop_back r", "qpush_back s a",
+			setDeadline+" b 4000000000000", "zdel "+format.ExpirySet+" c")...)
 	})
 	before := r.eng.State().Position
 	if report, err := r.Verify(r.ctx, Observer{}); err != nil || report.Different != 11 || r.Status().State != OutOfSync || r.eng.State().Position != before {
@@ -276,7 +276,7 @@ func TestVerifyFindsEveryKindOfDifference(t *testing.T) {
 }
 
 func TestRefusalsNameTheCause(t *testing.T) {
-	f := fakeWith(t)
+	f := startFakeSSDBWith(t)
 	f.with(func() {
 		f.password = "right"
 		f.noLog = true
@@ -290,22 +290,22 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		"`binlog: no`":         {f.addr, "right"},
 		"is not an SSDB":       {Addr: web.Listener.Addr().String()},
 	} {
-		newRig(t, upstream).start().reaches(Disconnected, want)
+		newHarness(t, upstream).start().reaches(Disconnected, want)
 	}
 }
 
 func TestEmptyMasterWithoutBinlogIsNoticedAtItsFirstWrite(t *testing.T) {
-	f := fakeWith(t)
+	f := startFakeSSDBWith(t)
 	f.with(func() { f.noLog = true })
-	r := follow(t, f.addr)
+	r := startFollowing(t, f.addr)
 	r.inSync()
 	r.do("set a 1")
 	r.reaches(Disconnected, "`binlog: no`")
 }
 
 func TestDataAreNotReplacedUnasked(t *testing.T) {
-	f := fakeWith(t, "set theirs 1")
-	r := newRig(t, Upstream{Addr: f.addr})
+	f := startFakeSSDBWith(t, "set theirs 1")
+	r := newHarness(t, Upstream{Addr: f.addr})
 	if _, err := r.eng.Write(func(tx *engine.Tx) error {
 		tx.Set(binlog.KVKey([]byte("ours")), nil)
 		return nil
@@ -323,15 +323,15 @@ func TestDataAreNotReplacedUnasked(t *testing.T) {
 		}
 		r.inSync()
 		f.with(func() {
-			f.model = newModel()
+			f.fakeData = newFakeData()
 			f.hangUp()
 		})
 	}
 }
 
 func TestPromote(t *testing.T) {
-	f := fakeWith(t, "set a 1")
-	r := follow(t, f.addr)
+	f := startFakeSSDBWith(t, "set a 1")
+	r := startFollowing(t, f.addr)
 	r.inSync()
 	f.with(func() { f.reading = func([]string) { f.do([]string{"qpush_back", "q", "x"}) } })
 	if err := r.Promote(r.ctx, false); err == nil || !strings.Contains(err.Error(), "still takes writes") {

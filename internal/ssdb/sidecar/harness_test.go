@@ -16,7 +16,7 @@ import (
 )
 
 // A rig is a Follower with its engine, and a way to its upstream.
-type rig struct {
+type harness struct {
 	*Follower
 	t    testing.TB
 	ctx  context.Context
@@ -24,7 +24,7 @@ type rig struct {
 	disk *testkit.LossyJournal
 }
 
-func newRig(t testing.TB, upstream Upstream) *rig {
+func newHarness(t testing.TB, upstream Upstream) *harness {
 	disk := new(testkit.LossyJournal)
 	eng, err := engine.Open(t.TempDir(), engine.Options{Store: leveldb.Options{WrapFiles: disk.Wrap}})
 	if err != nil {
@@ -36,13 +36,15 @@ func newRig(t testing.TB, upstream Upstream) *rig {
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	t.Cleanup(cancel)
-	return &rig{Follower: &Follower{eng: eng, upstream: upstream}, t: t, ctx: ctx, disk: disk}
+	return &harness{Follower: &Follower{eng: eng, upstream: upstream}, t: t, ctx: ctx, disk: disk}
 }
 
-func follow(t testing.TB, addr string) *rig { return newRig(t, Upstream{Addr: addr}).start() }
+func startFollowing(t testing.TB, addr string) *harness {
+	return newHarness(t, Upstream{Addr: addr}).start()
+}
 
 // start makes a Follower that knows only what is stored, as after a crash.
-func (r *rig) start() *rig {
+func (r *harness) start() *harness {
 	f, err := New(r.eng, r.upstream, slog.New(slog.NewTextHandler(r.t.Output(), nil)))
 	if err != nil {
 		r.t.Fatal(err)
@@ -58,7 +60,7 @@ func (r *rig) start() *rig {
 	return r
 }
 
-func (r *rig) client() *protocol.Client {
+func (r *harness) client() *protocol.Client {
 	r.t.Helper()
 	c, err := protocol.Dial(r.ctx, r.upstream.Addr, protocol.DialOptions{Password: r.upstream.Password})
 	if err != nil {
@@ -69,45 +71,45 @@ func (r *rig) client() *protocol.Client {
 }
 
 // do sends requests, each a line of words, to the upstream.
-func (r *rig) do(lines ...string) {
+func (r *harness) do(lines ...string) {
 	r.t.Helper()
 	c := r.client()
-	for _, request := range words(lines...) {
+	for _, request := range splitRequests(lines...) {
 		testkit.MustDo(r.t, c, request...)
 	}
 }
 
-func words(lines ...string) (requests [][]string) {
+func splitRequests(lines ...string) (requests [][]string) {
 	for _, line := range lines {
 		requests = append(requests, strings.Fields(line))
 	}
 	return requests
 }
 
-func (r *rig) until(what string, ok func(Status) bool) {
+func (r *harness) until(what string, ok func(Status) bool) {
 	r.t.Helper()
-	if err := r.await(r.ctx, func() bool { return ok(r.status()) }); err != nil {
+	if err := r.await(r.ctx, func() bool { return ok(r.statusLocked()) }); err != nil {
 		r.t.Fatalf("waiting for %s: %v; the status is %+v", what, err, r.Status())
 	}
 }
 
-func (r *rig) reaches(state State, reason string) {
+func (r *harness) reaches(state State, reason string) {
 	r.t.Helper()
 	r.until(string(state)+" "+reason, func(s Status) bool { return s.State == state && strings.Contains(s.Reason, reason) })
 }
 
 // inSync waits for SYNC without lag. The copy must be right at that first moment.
-func (r *rig) inSync() {
+func (r *harness) inSync() {
 	r.t.Helper()
 	c := r.client()
-	seq, _ := maxSeq(testkit.MustDo(r.t, c, infoRequest...))
+	seq, _ := parseMaxSeq(testkit.MustDo(r.t, c, infoRequest...))
 	r.until("SYNC", func(s Status) bool { return s.State == Sync && s.Seq == seq })
 	if diff := testkit.EngineContents(r.t, r.eng).Diff(testkit.ServedContents(r.t, c)); diff != "" {
 		r.t.Fatal("SYNC with wrong data: ", diff)
 	}
 }
 
-func (r *rig) copiedAgain(times uint64) {
+func (r *harness) copiedAgain(times uint64) {
 	r.t.Helper()
 	if got := r.Status().OutOfSync; got != times {
 		r.t.Fatalf("out of sync %d times, want %d", got, times)
@@ -115,7 +117,7 @@ func (r *rig) copiedAgain(times uint64) {
 }
 
 // changesSince returns what sinks are told after a position.
-func (r *rig) changesSince(at binlog.Position) (changes []string) {
+func (r *harness) changesSince(at binlog.Position) (changes []string) {
 	r.t.Helper()
 	records, err := r.eng.ReadLog(at, 1<<30)
 	if err != nil {

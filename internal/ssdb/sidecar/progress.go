@@ -36,8 +36,8 @@ type Progress struct {
 	// Complete says that the store has been Checked at some time.
 	Complete bool `json:"whole"`
 	// Diverged is why the store is known to differ from SSDB, if it is.
-	Diverged  string `json:"diverged,omitempty"`
-	OutOfSync uint64 `json:"out_of_sync"`
+	Diverged       string `json:"diverged,omitempty"`
+	OutOfSyncCount uint64 `json:"out_of_sync"`
 	// Emptied says that SSDB has been seen without its data or its log. Writes that
 	// it takes later do not make it the store that was copied.
 	Emptied bool `json:"emptied,omitempty"`
@@ -95,10 +95,10 @@ func (p *Progress) save(tx *engine.Tx) error {
 }
 
 // restart makes the next sync140 a COPY.
-func (p *Progress) restart() { *p = Progress{Complete: p.Complete, OutOfSync: p.OutOfSync} }
+func (p *Progress) restart() { *p = Progress{Complete: p.Complete, OutOfSyncCount: p.OutOfSyncCount} }
 
-// odds are what SSDB's data imply and our rows cannot hold. Names are in hex.
-type odds struct {
+// ssdbQuirks are what SSDB's data imply and our rows cannot hold. Names are in hex.
+type ssdbQuirks struct {
 	// Deadlines belong to keys that do not exist. SSDB keeps the two apart, and
 	// applies such a deadline if the key is set again.
 	Deadlines map[string]int64 `json:"deadlines,omitempty"`
@@ -112,14 +112,14 @@ type odds struct {
 	Large map[string]bool `json:"large,omitempty"`
 }
 
-func newOdds() odds {
-	return odds{
+func newOdds() ssdbQuirks {
+	return ssdbQuirks{
 		Deadlines: map[string]int64{}, Guessed: map[string]bool{},
 		Broken: map[string]string{}, LongKeys: map[string]string{}, Large: map[string]bool{},
 	}
 }
 
-func readNote[T Progress | odds](eng *engine.Engine, name string, into *T) error {
+func readNote[T Progress | ssdbQuirks](eng *engine.Engine, name string, into *T) error {
 	return eng.ReadLatest(func(v *engine.View) error {
 		if note := v.LocalMeta(name); note != nil {
 			return json.Unmarshal(note, into)
@@ -128,7 +128,7 @@ func readNote[T Progress | odds](eng *engine.Engine, name string, into *T) error
 	})
 }
 
-func writeNote[T Progress | odds](tx *engine.Tx, name string, from *T) error {
+func writeNote[T Progress | ssdbQuirks](tx *engine.Tx, name string, from *T) error {
 	note, err := json.Marshal(from)
 	tx.SetLocalMeta(name, note)
 	return err

@@ -15,7 +15,7 @@ func (b brokenQueue) Error() string { return string(b) }
 // An inspection looks for a queue whose size, ends and items disagree within
 // SSDB, as ssdb-repair can leave them. No copy can equal such a queue. It does no
 // I/O, and goes along with the rounds of a probe.
-type inspection struct {
+type integrityCheck struct {
 	// size is SSDB's last answer, and before that the size of our copy.
 	size int64
 	// sweeping says that all of SSDB's queue is to be read before the probe begins,
@@ -27,20 +27,20 @@ type inspection struct {
 }
 
 // plan returns the reads that are needed besides those of the probe.
-func (in *inspection) plan(probed []*read, width int64) (reads []*read) {
-	if !slices.ContainsFunc(probed, func(r *read) bool { return r.count == 0 }) {
-		reads = append(reads, &read{})
+func (in *integrityCheck) plan(probed []*queueRead, width int64) (reads []*queueRead) {
+	if !slices.ContainsFunc(probed, func(r *queueRead) bool { return r.count == 0 }) {
+		reads = append(reads, &queueRead{})
 	}
 	// These two show an end that is not where the size says.
-	if !slices.ContainsFunc(probed, func(r *read) bool { return r.offset == 0 && r.count > in.size }) {
-		reads = append(reads, &read{offset: in.size, count: min(edgeItems, width)})
+	if !slices.ContainsFunc(probed, func(r *queueRead) bool { return r.offset == 0 && r.count > in.size }) {
+		reads = append(reads, &queueRead{offset: in.size, count: min(edgeItems, width)})
 	}
 	if in.size > 0 {
-		reads = append(reads, &read{offset: -in.size, count: 1})
+		reads = append(reads, &queueRead{offset: -in.size, count: 1})
 	}
 	for page := 0; in.sweeping && page < roundPages && in.next <= in.size; page++ {
 		count := min(width, in.size-in.next+1)
-		reads = append(reads, &read{offset: in.next, count: count})
+		reads = append(reads, &queueRead{offset: in.next, count: count})
 		in.next += count
 	}
 	return reads
@@ -48,8 +48,8 @@ func (in *inspection) plan(probed []*read, width int64) (reads []*read) {
 
 // judge takes a round's answers, and the moves that the stream brought during it.
 // It returns a brokenQueue only for an answer that those moves cannot explain.
-func (in *inspection) judge(reads []*read, moves []move) error {
-	in.size = max(reads[slices.IndexFunc(reads, func(r *read) bool { return r.count == 0 })].size, 0)
+func (in *integrityCheck) judge(reads []*queueRead, moves []queueOp) error {
+	in.size = max(reads[slices.IndexFunc(reads, func(r *queueRead) bool { return r.count == 0 })].size, 0)
 	in.rounds++
 	// The first round's reads of the ends were aimed by our size, not by SSDB's.
 	if in.rounds > 1 && in.next >= in.size {

@@ -24,14 +24,14 @@ func errUnplaced(name string) error {
 }
 
 // itemReader calls each with our items in a span, in order, until it says no.
-type itemReader func(within span, each func(index int64, value []byte) bool) error
+type itemReader func(within indexRange, each func(index int64, value []byte) bool) error
 
 // A read asks SSDB for a queue's size or, if count is above 0, for that many
 // items from offset, which counts from the back when negative.
-type read struct {
+type queueRead struct {
 	offset, count int64
 
-	at    window
+	at    seqWindow
 	size  int64
 	items []string
 }
@@ -43,25 +43,25 @@ type read struct {
 //
 // A probe that mends relies on pops being held back, so that our copy has every
 // item that SSDB has, and more.
-type probe struct {
+type queueProbe struct {
 	name  string
 	mends bool
-	moves []move // since shape
+	moves []queueOp // since shape
 	// shape starts as ours. Its size is off by a constant until sized.
-	shape   shape
+	shape   queueState
 	ourSize int64
-	sizer   sizer
+	sizer   sizeEstimator
 	rounds  int
 
-	inspection inspection
+	inspection integrityCheck
 	// inspected counts the moves that a sweep has had, and the probe has not.
 	inspected int
 
 	sized  bool
 	known  bool // shape.index is SSDB's, not just ours
 	placed bool
-	core   span   // the items that have stayed since placed
-	todo   []span // those of them still to compare
+	core   indexRange   // the items that have stayed since placed
+	todo   []indexRange // those of them still to compare
 
 	fromBack bool
 	stalls   int
@@ -76,42 +76,42 @@ type probe struct {
 }
 
 // newProbe starts from our copy, which has size items within ends.
-func newProbe(name string, ends span, size int64, mends bool) *probe {
-	p := &probe{name: name, mends: mends, shape: shape{size: size, index: ends.first}, ourSize: size, sizer: newSizer()}
+func newProbe(name string, ends indexRange, size int64, mends bool) *queueProbe {
+	p := &queueProbe{name: name, mends: mends, shape: queueState{size: size, index: ends.first}, ourSize: size, sizer: newSizer()}
 	if size != ends.len() {
 		p.ourSize = -1
 		p.shape.size = -1
 	}
-	p.inspection = inspection{size: max(size, 0), sweeping: p.ourSize < 0}
+	p.inspection = integrityCheck{size: max(size, 0), sweeping: p.ourSize < 0}
 	return p
 }
 
-func (p *probe) done() bool { return p.placed && len(p.todo) == 0 }
+func (p *queueProbe) done() bool { return p.placed && len(p.todo) == 0 }
 
 // plan returns the next round's reads, with at most width items in each.
-func (p *probe) plan(width int64) (reads []*read) {
+func (p *queueProbe) plan(width int64) (reads []*queueRead) {
 	switch {
 	case p.inspection.sweeping:
 		return nil
 	case p.rounds == 0:
-		return []*read{{}, {count: width}}
+		return []*queueRead{{}, {count: width}}
 	case !p.sized:
 		for range 4 << min(p.rounds, 6) {
-			reads = append(reads, &read{})
+			reads = append(reads, &queueRead{})
 		}
 		fallthrough
 	case !p.placed:
 		n := max(min(edgeItems, width, p.sizeAtLeast()), 1)
-		return append(reads, &read{count: n}, &read{offset: -n, count: n})
+		return append(reads, &queueRead{count: n}, &queueRead{offset: -n, count: n})
 	}
 	// The ends move on before the reads arrive, so aim wider after each miss.
 	whole := p.shape.span()
 	margin := width / 8 << min(p.stalls, 8)
 	fromBack := p.fromBack != (p.stalls%2 == 1)
 	for _, s := range p.todo {
-		s = whole.and(span{s.first - margin, s.last + margin})
+		s = whole.intersect(indexRange{s.first - margin, s.last + margin})
 		for at := s.first; at <= s.last && len(reads) < roundPages<<min(p.stalls/2, 2); at += width - width/8 {
-			r := &read{offset: at - whole.first, count: min(width, whole.last-at+1)}
+			r := &queueRead{offset: at - whole.first, count: min(width, whole.last-at+1)}
 			if fromBack && r.offset > 0 {
 				r.offset = at - whole.last - 1
 			}
@@ -121,7 +121,7 @@ func (p *probe) plan(width int64) (reads []*read) {
 	return reads
 }
 
-func (p *probe) sizeAtLeast() int64 {
+func (p *queueProbe) sizeAtLeast() int64 {
 	if p.sized {
 		return p.shape.size
 	}
@@ -129,14 +129,14 @@ func (p *probe) sizeAtLeast() int64 {
 }
 
 // inspect has the inspection judge a round's answers.
-func (p *probe) inspect(reads []*read) error {
+func (p *queueProbe) inspect(reads []*queueRead) error {
 	moves := p.moves[p.inspected:]
 	p.inspected = len(p.moves)
 	return p.inspection.judge(reads, moves)
 }
 
 // judge takes the answers. The moves must reach past every read's window.
-func (p *probe) judge(reads []*read, ours itemReader) error {
+func (p *queueProbe) judge(reads []*queueRead, ours itemReader) error {
 	p.rounds++
 	p.inspected = 0
 	if !p.sized {
@@ -164,7 +164,7 @@ func (p *probe) judge(reads []*read, ours itemReader) error {
 				return fmt.Errorf("queue %q does not fit SSDB's log: %w", p.name, errCopyAgain)
 			}
 		}
-		p.core = p.core.and(t.shapes[i+1].span())
+		p.core = p.core.intersect(t.shapes[i+1].span())
 		if m.at(false) {
 			balance++
 		} else if m.at(true) {
@@ -178,9 +178,9 @@ func (p *probe) judge(reads []*read, ours itemReader) error {
 	return p.judgeItems(t, reads, ours)
 }
 
-func (p *probe) judgeSize(reads []*read) {
+func (p *queueProbe) judgeSize(reads []*queueRead) {
 	t := newTimeline(p.shape, p.moves)
-	implied := func(r *read, to uint64) bounds {
+	implied := func(r *queueRead, to uint64) bounds {
 		shapes := t.during(r.at.from, to)
 		least := shapes[0].size
 		most := shapes[0].size
@@ -215,14 +215,14 @@ func (p *probe) judgeSize(reads []*read) {
 }
 
 // place finds the index of an end, as it was before this round's moves.
-func (p *probe) place(reads []*read, ours itemReader) error {
+func (p *queueProbe) place(reads []*queueRead, ours itemReader) error {
 	if !p.known && p.shape.size > 0 {
-		if slices.ContainsFunc(p.moves, move.isPush) {
+		if slices.ContainsFunc(p.moves, queueOp.isPush) {
 			return nil
 		}
 		t := newTimeline(p.shape, p.moves)
-		i := slices.IndexFunc(reads, func(r *read) bool {
-			moved := func(m move) bool { return m.at(r.offset < 0) }
+		i := slices.IndexFunc(reads, func(r *queueRead) bool {
+			moved := func(m queueOp) bool { return m.at(r.offset < 0) }
 			return len(r.items) > 0 && (r.offset >= 0 || int64(len(r.items)) == r.count) &&
 				!slices.ContainsFunc(t.moves[t.through(r.at.from):t.through(r.at.to+1)], moved)
 		})
@@ -234,12 +234,12 @@ func (p *probe) place(reads []*read, ours itemReader) error {
 		}
 	}
 	p.placed, p.core, p.stalls = true, p.shape.span(), 0
-	p.todo = []span{p.core}
+	p.todo = []indexRange{p.core}
 	return nil
 }
 
 // locate looks in our copy for the items that r read at an end that stood still.
-func (p *probe) locate(t timeline, r *read, ours itemReader) error {
+func (p *queueProbe) locate(t queueHistory, r *queueRead, ours itemReader) error {
 	// before is how many items stood before those, when the round began.
 	var before int64
 	for _, m := range t.moves[:t.through(r.at.from)] {
@@ -253,9 +253,9 @@ func (p *probe) locate(t timeline, r *read, ours itemReader) error {
 	}
 	// Runs of our indexes hold every item of SSDB's, so the queue lies within one.
 	var matches, fronts []int64
-	run := span{0, -1}
+	run := indexRange{0, -1}
 	set := t.setIndexes()
-	err := ours(span{0, maxIndex}, func(index int64, value []byte) bool {
+	err := ours(indexRange{0, maxIndex}, func(index int64, value []byte) bool {
 		if index != run.last+1 {
 			run.first = index
 			matches = nil
@@ -283,7 +283,7 @@ func (p *probe) locate(t timeline, r *read, ours itemReader) error {
 	return err
 }
 
-func (t timeline) setIndexes() map[int64]bool {
+func (t queueHistory) setIndexes() map[int64]bool {
 	set := map[int64]bool{}
 	for _, m := range t.moves {
 		if m.command == format.QSet {
@@ -293,7 +293,7 @@ func (t timeline) setIndexes() map[int64]bool {
 	return set
 }
 
-func (p *probe) stall() error {
+func (p *queueProbe) stall() error {
 	switch p.stalls++; {
 	case p.stalls < maxStalls:
 	case p.mismatch:

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-func (p *probe) judgeItems(t timeline, reads []*read, ours itemReader) error {
+func (p *queueProbe) judgeItems(t queueHistory, reads []*queueRead, ours itemReader) error {
 	left := func() (n int64) {
 		for _, s := range p.todo {
 			n += s.len()
@@ -14,7 +14,7 @@ func (p *probe) judgeItems(t timeline, reads []*read, ours itemReader) error {
 	}
 	before := left()
 	set := t.setIndexes()
-	p.todo = without(without(p.todo, span{0, p.core.first - 1}), span{p.core.last + 1, maxIndex})
+	p.todo = without(without(p.todo, indexRange{0, p.core.first - 1}), indexRange{p.core.last + 1, maxIndex})
 	if p.core.len() == 0 {
 		p.todo = nil
 	}
@@ -38,7 +38,7 @@ func (p *probe) judgeItems(t timeline, reads []*read, ours itemReader) error {
 
 // judgePage tries a page at each place where it can have been read. Items that
 // moves wrote are passed over: the stream gives those their right values.
-func (p *probe) judgePage(t timeline, r *read, set map[int64]bool, ours itemReader) error {
+func (p *queueProbe) judgePage(t queueHistory, r *queueRead, set map[int64]bool, ours itemReader) error {
 	places := map[int64]bool{}
 	for _, s := range t.during(r.at.from, r.at.to+1) {
 		if r.offset < 0 {
@@ -52,7 +52,7 @@ func (p *probe) judgePage(t timeline, r *read, set map[int64]bool, ours itemRead
 	first := starts[0]
 	last := starts[len(starts)-1]
 	have := map[int64]string{}
-	err := ours(p.core.and(span{first, last + n - 1}), func(index int64, value []byte) bool {
+	err := ours(p.core.intersect(indexRange{first, last + n - 1}), func(index int64, value []byte) bool {
 		have[index] = string(value)
 		return true
 	})
@@ -65,7 +65,7 @@ func (p *probe) judgePage(t timeline, r *read, set map[int64]bool, ours itemRead
 	}
 	inside := true
 	for _, start := range starts {
-		page := p.core.and(span{start, start + n - 1})
+		page := p.core.intersect(indexRange{start, start + n - 1})
 		index := page.first
 		for index <= page.last && right(index, start) {
 			index++
@@ -82,9 +82,9 @@ func (p *probe) judgePage(t timeline, r *read, set map[int64]bool, ours itemRead
 	}
 	p.mismatch = true
 	// What every place agrees on is certain.
-	sure := p.core.and(span{last, first + n - 1})
+	sure := p.core.intersect(indexRange{last, first + n - 1})
 	for _, s := range slices.Clone(p.todo) {
-		s = s.and(sure)
+		s = s.intersect(sure)
 		index := s.first
 		for ; index <= s.last; index++ {
 			value := r.items[index-first]
@@ -95,12 +95,12 @@ func (p *probe) judgePage(t timeline, r *read, set map[int64]bool, ours itemRead
 				p.fix(index, value)
 			}
 		}
-		p.todo = without(p.todo, span{s.first, index - 1})
+		p.todo = without(p.todo, indexRange{s.first, index - 1})
 	}
 	return nil
 }
 
-func (p *probe) fix(index int64, value string) {
+func (p *queueProbe) fix(index int64, value string) {
 	p.wrong++
 	if p.mends {
 		p.guessed = !p.pushed

@@ -17,16 +17,16 @@ type bounds struct{ least, most int64 }
 //
 // SSDB cannot tell a size and a log position in one answer, so each reading of
 // a busy queue only bounds the size. The bounds of many readings close in.
-type sizer struct {
+type sizeEstimator struct {
 	sure             bounds
 	floors, ceilings []int64 // the narrowest likely bounds, narrowest first
-	last             window
+	last             seqWindow
 }
 
-func newSizer() sizer { return sizer{sure: bounds{0, math.MaxInt64}} }
+func newSizer() sizeEstimator { return sizeEstimator{sure: bounds{0, math.MaxInt64}} }
 
 // add takes a reading's sure bounds, and the likely ones within them.
-func (s *sizer) add(at window, sure, likely bounds) {
+func (s *sizeEstimator) add(at seqWindow, sure, likely bounds) {
 	s.sure = bounds{max(s.sure.least, sure.least), min(s.sure.most, sure.most)}
 	if at.to != s.last.to {
 		s.floors, s.ceilings, s.last = append(s.floors, likely.least), append(s.ceilings, likely.most), at
@@ -40,7 +40,7 @@ func (s *sizer) add(at window, sure, likely bounds) {
 
 // bounds returns what the readings leave open. Least is above most if they
 // contradict each other.
-func (s *sizer) bounds() bounds {
+func (s *sizeEstimator) bounds() bounds {
 	if len(s.floors) < votes || s.sure.least == s.sure.most {
 		return s.sure
 	}

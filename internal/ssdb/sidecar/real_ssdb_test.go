@@ -32,7 +32,7 @@ func TestRealSSDBUnderLoad(t *testing.T) {
 			ssdb := testkit.StartSSDB(t, testkit.SSDBOptions{Password: strings.Repeat("pw", 16)})
 			testkit.Fill(t, ssdb.Client(), size)
 			stop := testkit.Churn(t, ssdb.Client(), next)
-			r := newRig(t, Upstream{ssdb.Addr, ssdb.Password}).start()
+			r := newHarness(t, Upstream{ssdb.Addr, ssdb.Password}).start()
 			r.reaches(Sync, "")
 			if report, err := r.Verify(r.ctx, Observer{}); err != nil || report.Different != 0 {
 				t.Fatalf("verify under load: %+v, %v", report, err)
@@ -46,7 +46,7 @@ func TestRealSSDBUnderLoad(t *testing.T) {
 
 func TestRealSSDBOutOfSync(t *testing.T) {
 	ssdb := testkit.StartSSDB(t, testkit.SSDBOptions{})
-	r := newRig(t, Upstream{Addr: ssdb.Addr})
+	r := newHarness(t, Upstream{Addr: ssdb.Addr})
 	r.do("multi_set a 1 b 2", "setx t v 1000", "qpush_back q a b c")
 	r.start().inSync()
 	r.stop()
@@ -59,7 +59,7 @@ func TestRealSSDBRefusals(t *testing.T) {
 	ssdb := testkit.StartSSDB(t, testkit.SSDBOptions{NoBinlog: true, Password: strings.Repeat("pw", 16)})
 	testkit.MustDo(t, ssdb.Client(), "hset", "h", "f", "v")
 	for want, password := range map[string]string{"needs a password": "", "refuses the password": "wrong", "`binlog: no`": ssdb.Password} {
-		newRig(t, Upstream{ssdb.Addr, password}).start().reaches(Disconnected, want)
+		newHarness(t, Upstream{ssdb.Addr, password}).start().reaches(Disconnected, want)
 	}
 }
 
@@ -72,7 +72,7 @@ func TestRealSSDBRestoredPastOurSeq(t *testing.T) {
 		t.Fatal(err)
 	}
 	ssdb.Start()
-	r := follow(t, ssdb.Addr)
+	r := startFollowing(t, ssdb.Addr)
 	r.do("set lost 1")
 	r.inSync()
 	r.stop()

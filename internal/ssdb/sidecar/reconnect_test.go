@@ -11,7 +11,7 @@ import (
 )
 
 // nextVerdict waits for a new connection's first SYNC or OUT_OF_SYNC.
-func (r *rig) nextVerdict(f *fake, attachedBefore int) (verdict Status) {
+func (r *harness) nextVerdict(f *fakeSSDB, attachedBefore int) (verdict Status) {
 	r.t.Helper()
 	testkit.Eventually(r.t, func() string {
 		return testkit.Unless(f.timesAttached() > attachedBefore, "the sidecar has not attached again")
@@ -25,33 +25,33 @@ func (r *rig) nextVerdict(f *fake, attachedBefore int) (verdict Status) {
 
 // Each break hides a change that neither the log nor a sample shows.
 func TestEveryRowIsComparedAfterABreak(t *testing.T) {
-	for name, hide := range map[string]func(*fake, *rig){
-		"SSDB restarts while the sidecar is down": func(f *fake, r *rig) {
+	for name, hide := range map[string]func(*fakeSSDB, *harness){
+		"SSDB restarts while the sidecar is down": func(f *fakeSSDB, r *harness) {
 			r.stop()
 			f.with(func() { f.unlogged("set z hidden") })
 			r.start()
 		},
-		"SSDB restarts while the sidecar is cut off": func(f *fake, _ *rig) {
+		"SSDB restarts while the sidecar is cut off": func(f *fakeSSDB, _ *harness) {
 			f.with(func() {
 				f.unlogged("set z hidden")
 				f.hangUp()
 			})
 		},
-		"another SSDB takes the address while the old one lives": func(f *fake, _ *rig) {
+		"another SSDB takes the address while the old one lives": func(f *fakeSSDB, _ *harness) {
 			f.with(func() {
 				f.unlogged("set z hidden")
 				f.calls = map[string]int{"get": 1000000}
 				f.cutStream()
 			})
 		},
-		"flushdb runs while the stream is cut": func(f *fake, _ *rig) {
+		"flushdb runs while the stream is cut": func(f *fakeSSDB, _ *harness) {
 			f.with(func() {
 				f.unlogged("set z hidden")
 				f.calls["flushdb"]++
 				f.cutStream()
 			})
 		},
-		"zfix runs under a live link": func(f *fake, _ *rig) {
+		"zfix runs under a live link": func(f *fakeSSDB, _ *harness) {
 			f.with(func() {
 				f.unlogged("zset z hidden 1")
 				f.calls["zfix"]++
@@ -59,7 +59,7 @@ func TestEveryRowIsComparedAfterABreak(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f, r := pastTheSample(t)
+			f, r := startWithRowsBeyondSample(t)
 			attached := f.timesAttached()
 			hide(f, r)
 			if s := r.nextVerdict(f, attached); s.State != OutOfSync || !strings.Contains(s.Reason, `"z"`) {
@@ -70,7 +70,7 @@ func TestEveryRowIsComparedAfterABreak(t *testing.T) {
 }
 
 func TestCheckThatWasCutShortIsDoneAgain(t *testing.T) {
-	f, r := pastTheSample(t)
+	f, r := startWithRowsBeyondSample(t)
 	attached := f.timesAttached()
 	f.with(func() {
 		f.unlogged("set z hidden")
@@ -87,13 +87,13 @@ func TestCheckThatWasCutShortIsDoneAgain(t *testing.T) {
 }
 
 func TestCutThatTheSameSSDBOutlivesCostsOnlyASample(t *testing.T) {
-	f, r := pastTheSample(t)
+	f, r := startWithRowsBeyondSample(t)
 	for range 2 {
 		attached := f.timesAttached()
 		pages := 0
 		f.with(func() {
 			f.cutStream()
-			f.run(words("set z during")...)
+			f.run(splitRequests("set z during")...)
 			f.reading = func(request []string) {
 				if request[0] == "scan" {
 					pages++
@@ -115,21 +115,21 @@ func TestRealSSDBProvesThatItHasNotRestarted(t *testing.T) {
 	t.Parallel()
 	ssdb := testkit.StartSSDB(t, testkit.SSDBOptions{})
 	testkit.Fill(t, ssdb.Client(), 2*stepRows)
-	r := follow(t, ssdb.Addr)
+	r := startFollowing(t, ssdb.Addr)
 	r.inSync()
 	scans := func() string {
 		info := strings.Join(testkit.MustDo(t, ssdb.Client(), "info", "cmd"), " ")
 		_, after, _ := strings.Cut(info, "cmd.scan calls: ")
 		return strings.Fields(after)[0]
 	}
-	before := number(scans())
-	_ = r.locked(func() error {
-		r.link.end(context.Canceled)
-		r.link.sampled = false
+	before := leadingInteger(scans())
+	_ = r.withLock(func() error {
+		r.session.end(context.Canceled)
+		r.session.verified = false
 		return nil
 	})
 	r.reaches(Sync, "")
-	if pages := number(scans()) - before; pages != 1 {
+	if pages := leadingInteger(scans()) - before; pages != 1 {
 		t.Fatalf("read %d pages of keys after a cut", pages)
 	}
 
@@ -156,8 +156,8 @@ func TestRealSSDBProvesThatItHasNotRestarted(t *testing.T) {
 }
 
 func TestSilentSSDBEndsSyncWithinSeconds(t *testing.T) {
-	f := fakeWith(t, "set a 1")
-	r := follow(t, f.addr)
+	f := startFakeSSDBWith(t, "set a 1")
+	r := startFollowing(t, f.addr)
 	r.inSync()
 	f.with(func() {
 		testkit.Eventually(t, func() string {
@@ -176,15 +176,15 @@ func TestSilentSSDBEndsSyncWithinSeconds(t *testing.T) {
 
 // The link is idle, so no write of the sidecar's own can tell it of the loss.
 func TestStoreThatIsReopenedWithoutItsLastWrites(t *testing.T) {
-	for name, answer := range map[string]func(*rig) bool{
-		"status":  func(r *rig) bool { return r.Status().State == Sync },
-		"catchup": func(r *rig) bool { return r.Catchup(r.ctx) == nil },
-		"promote": func(r *rig) bool { return r.Promote(r.ctx, false) == nil },
+	for name, answer := range map[string]func(*harness) bool{
+		"status":  func(r *harness) bool { return r.Status().State == Sync },
+		"catchup": func(r *harness) bool { return r.Catchup(r.ctx) == nil },
+		"promote": func(r *harness) bool { return r.Promote(r.ctx, false) == nil },
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := fakeWith(t, "set a 1", "qpush_back q a b c")
+			f := startFakeSSDBWith(t, "set a 1", "qpush_back q a b c")
 			f.with(func() { f.noNoops = true })
-			r := follow(t, f.addr)
+			r := startFollowing(t, f.addr)
 			r.inSync()
 			r.disk.Lose()
 			r.do("set a 2", "qpop_front q")
@@ -200,8 +200,8 @@ func TestStoreThatIsReopenedWithoutItsLastWrites(t *testing.T) {
 }
 
 func TestCatchupNeedsAnAnswerOnTheLinkItself(t *testing.T) {
-	f := fakeWith(t, "set a 1")
-	r := follow(t, f.addr)
+	f := startFakeSSDBWith(t, "set a 1")
+	r := startFollowing(t, f.addr)
 	r.inSync()
 	// The old connections fall silent, and new ones reach a restored SSDB.
 	f.with(func() {

@@ -27,7 +27,7 @@ type counters struct {
 
 func parseCounters(info []string) (c counters, err error) {
 	var ok bool
-	if c.maxSeq, ok = maxSeq(info); !ok {
+	if c.maxSeq, ok = parseMaxSeq(info); !ok {
 		return counters{}, errNoSeq
 	}
 	for i, name := range info[:len(info)-1] {
@@ -50,7 +50,7 @@ func leadingCount(text string) uint64 {
 }
 
 // counters asks for them. If no answer comes in time, the connection is closed.
-func (m *master) counters(ctx context.Context, timeout time.Duration) (counters, error) {
+func (m *ssdbConn) counters(ctx context.Context, timeout time.Duration) (counters, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errors.New("it gives no answer"))
 	defer cancel()
 	_ = m.SetDeadline(time.Time{}) // a failure shows in Do
@@ -67,14 +67,14 @@ func (m *master) counters(ctx context.Context, timeout time.Duration) (counters,
 // SSDB's log carries no identity, and does not show that SSDB was restored or ran
 // with `binlog: no`. Both take a restart, though. So while this connection still
 // answers, the history is unbroken, and a sample will do after a cut of the link.
-type witness struct {
-	conn     *master
+type restartDetector struct {
+	conn     *ssdbConn
 	unlogged uint64
 	// incarnation is that of the store which was compared.
 	incarnation engine.Incarnation
 }
 
-func (w *witness) close() {
+func (w *restartDetector) close() {
 	if w != nil {
 		w.conn.close()
 	}
@@ -84,9 +84,9 @@ func (w *witness) close() {
 // that has changed nothing without logging it. The address alone proves nothing,
 // as a proxy or a name may lead elsewhere by now. But only within one process does
 // each connection's count of requests go on from the other's.
-func (w *witness) vouches(ctx context.Context, conns ...*master) bool {
+func (w *restartDetector) vouches(ctx context.Context, conns ...*ssdbConn) bool {
 	var calls uint64
-	for _, conn := range slices.Concat([]*master{w.conn}, conns, []*master{w.conn}) {
+	for _, conn := range slices.Concat([]*ssdbConn{w.conn}, conns, []*ssdbConn{w.conn}) {
 		c, err := conn.counters(ctx, dialTimeout)
 		if err != nil || c.calls <= calls || c.unlogged != w.unlogged {
 			return false
@@ -99,8 +99,8 @@ func (w *witness) vouches(ctx context.Context, conns ...*master) bool {
 // callWitness reports whether the present witness vouches for a new link's
 // connections. If not, it replaces it with one for the link, where it can. ctx
 // must outlast the link.
-func (f *Follower) callWitness(ctx context.Context, l *link, conns ...*master) bool {
-	if f.witness != nil && f.witness.incarnation == l.incarnation && f.witness.vouches(ctx, conns...) {
+func (f *Follower) callWitness(ctx context.Context, l *session, conns ...*ssdbConn) bool {
+	if f.restartDetector != nil && f.restartDetector.incarnation == l.incarnation && f.restartDetector.vouches(ctx, conns...) {
 		return true
 	}
 	f.dismissWitness()
@@ -108,14 +108,14 @@ func (f *Follower) callWitness(ctx context.Context, l *link, conns ...*master) b
 	if err != nil {
 		return false
 	}
-	f.witness = &witness{conn: conn, unlogged: l.unlogged, incarnation: l.incarnation}
-	if !f.witness.vouches(ctx, conns...) {
+	f.restartDetector = &restartDetector{conn: conn, unlogged: l.unlogged, incarnation: l.incarnation}
+	if !f.restartDetector.vouches(ctx, conns...) {
 		f.dismissWitness()
 	}
 	return false
 }
 
 func (f *Follower) dismissWitness() {
-	f.witness.close()
-	f.witness = nil
+	f.restartDetector.close()
+	f.restartDetector = nil
 }

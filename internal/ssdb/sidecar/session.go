@@ -25,7 +25,7 @@ const (
 )
 
 // A link is one sync140 connection, with the goroutines that belong to it.
-type link struct {
+type session struct {
 	ctx context.Context
 	end context.CancelCauseFunc
 	// turn is held by the one check that may run.
@@ -38,8 +38,8 @@ type link struct {
 	unlogged    uint64
 
 	// Follower.mu guards these.
-	sampled bool   // since connecting, the copy has been held against SSDB
-	doing   string // what the check is at
+	verified bool   // since connecting, the copy has been held against SSDB
+	doing    string // what the check is at
 	// unbroken says that every row has been compared with this very SSDB process,
 	// on this connection or on an earlier one.
 	unbroken bool
@@ -47,8 +47,8 @@ type link struct {
 	askedAt time.Time
 }
 
-// follow connects, and returns why the connection ended.
-func (f *Follower) follow(running context.Context) error {
+// runSession connects, and returns why the connection ended.
+func (f *Follower) runSession(running context.Context) error {
 	ctx, end := context.WithCancelCause(running)
 	defer end(nil)
 	reads, _, err := f.upstream.dial(ctx)
@@ -64,7 +64,7 @@ func (f *Follower) follow(running context.Context) error {
 		return err
 	}
 	defer stream.close()
-	l := &link{ctx: ctx, end: end, turn: make(chan struct{}, 1), doing: checking, incarnation: f.eng.State().Incarnation, askedAt: time.Now()}
+	l := &session{ctx: ctx, end: end, turn: make(chan struct{}, 1), doing: checking, incarnation: f.eng.State().Incarnation, askedAt: time.Now()}
 	counters, err := reads.counters(ctx, dialTimeout)
 	if err != nil {
 		return err
@@ -77,23 +77,23 @@ func (f *Follower) follow(running context.Context) error {
 			f.dismissWitness()
 		}
 	}()
-	err = f.locked(func() error {
-		if f.r.Promoted {
+	err = f.withLock(func() error {
+		if f.applier.Promoted {
 			return errPromoted
 		}
-		if f.r.incarnation != l.incarnation {
+		if f.applier.incarnation != l.incarnation {
 			return engine.ErrNewIncarnation
 		}
-		if !f.r.Copied && len(f.r.Cursor) == 0 || f.r.Copied && f.r.Seq == 0 {
-			f.r.restart()
+		if !f.applier.Copied && len(f.applier.Cursor) == 0 || f.applier.Copied && f.applier.Seq == 0 {
+			f.applier.restart()
 		}
 		// SSDB ignores the last argument. It makes ssdbjet send its own indexes.
-		stream.Send("sync140", strconv.FormatUint(f.r.Seq, 10), string(f.r.Cursor), "sync", format.OwnIndexes)
-		f.link = l
-		f.replace = false
-		f.r.attachedAt = seq
-		l.storeSeq = f.r.StoreSeq
-		f.log.Info("following SSDB", "seq", f.r.Seq, "copy", !f.r.Copied, "full_check", !l.unbroken)
+		stream.Send("sync140", strconv.FormatUint(f.applier.Seq, 10), string(f.applier.Cursor), "sync", format.OwnIndexes)
+		f.session = l
+		f.allowReplace = false
+		f.applier.attachedAt = seq
+		l.storeSeq = f.applier.StoreSeq
+		f.log.Info("following SSDB", "seq", f.applier.Seq, "copy", !f.applier.Copied, "full_check", !l.unbroken)
 		return nil
 	})
 	if err != nil {
@@ -113,10 +113,10 @@ func (f *Follower) follow(running context.Context) error {
 
 // admit refuses an SSDB that cannot be followed, or whose COPY would destroy
 // data that it may never have had.
-func (f *Follower) admit(m *master) error {
+func (f *Follower) admit(m *ssdbConn) error {
 	seq, err := m.logged()
 	if errors.Is(err, errNoBinlog) {
-		return errors.Join(err, f.locked(f.losePlace))
+		return errors.Join(err, f.withLock(f.losePlace))
 	} else if err != nil {
 		return err
 	}
@@ -124,17 +124,17 @@ func (f *Follower) admit(m *master) error {
 	if err != nil {
 		return err
 	}
-	return f.locked(func() error {
+	return f.withLock(func() error {
 		f.sawSeq(seq)
 		switch {
-		case !held || f.replace:
-		case !f.r.Started():
-			return standstill("this folder holds data that did not come from SSDB: `ssdbjet resync --replace` replaces them with SSDB's")
-		case f.r.Emptied:
+		case !held || f.allowReplace:
+		case !f.applier.Started():
+			return needsOperatorError("this folder holds data that did not come from SSDB: `ssdbjet resync --replace` replaces them with SSDB's")
+		case f.applier.Emptied:
 			return errEmptied
 		case seq == 0:
-			return cmp.Or[error](f.store(func(*engine.Tx) error {
-				f.r.Emptied = true
+			return cmp.Or[error](f.write(func(*engine.Tx) error {
+				f.applier.Emptied = true
 				return nil
 			}), errEmptied)
 		}
@@ -142,18 +142,18 @@ func (f *Follower) admit(m *master) error {
 	})
 }
 
-const errEmptied = standstill("SSDB came back empty, so the copy is kept: `ssdbjet resync --replace` replaces it with what SSDB holds now, " +
+const errEmptied = needsOperatorError("SSDB came back empty, so the copy is kept: `ssdbjet resync --replace` replaces it with what SSDB holds now, " +
 	"and `ssdbjet promote --force` makes it the master")
 
 // losePlace makes the next connection a COPY. Once its log is on again, SSDB
 // numbers on from its old records as if it had taken no write in between.
 func (f *Follower) losePlace() error {
-	if f.r.Seq == 0 || f.r.Emptied {
+	if f.applier.Seq == 0 || f.applier.Emptied {
 		return nil
 	}
-	return f.store(func(*engine.Tx) error {
-		f.r.OutOfSync++
-		f.r.restart()
+	return f.write(func(*engine.Tx) error {
+		f.applier.OutOfSyncCount++
+		f.applier.restart()
 		return nil
 	})
 }
@@ -170,7 +170,7 @@ func (b *batch) add(r format.Record) {
 	b.records = append(b.records, r)
 }
 
-func receive(ctx context.Context, stream *master, batches chan<- batch) error {
+func receive(ctx context.Context, stream *ssdbConn, batches chan<- batch) error {
 	_ = stream.SetDeadline(time.Now().Add(silence))
 	if err := stream.Flush(); err != nil {
 		return fmt.Errorf("lost the connection to SSDB: %w", err)
@@ -218,8 +218,8 @@ func (f *Follower) applyAll(ctx context.Context, batches <-chan batch) error {
 		}
 		for len(records) > 0 && ctx.Err() == nil {
 			f.mu.Lock()
-			err := f.store(func(tx *engine.Tx) (err error) {
-				records, err = f.r.apply(tx, records)
+			err := f.write(func(tx *engine.Tx) (err error) {
+				records, err = f.applier.apply(tx, records)
 				return err
 			})
 			f.mu.Unlock()
@@ -249,7 +249,7 @@ func (i *idleness) stuck(records []format.Record, s Status) bool {
 }
 
 // poll asks SSDB how far it is. It ends the link for what no record would tell.
-func (f *Follower) poll(l *link, m *master) error {
+func (f *Follower) poll(l *session, m *ssdbConn) error {
 	for {
 		select {
 		case <-l.ctx.Done():
@@ -288,12 +288,12 @@ func sleep(ctx context.Context, d time.Duration) bool {
 }
 
 // tend runs each check that the copy needs before it may be called SYNC.
-func (f *Follower) tend(l *link) error {
+func (f *Follower) tend(l *session) error {
 	for pause := firstRetry; ; {
-		if f.await(l.ctx, func() bool { return f.r.streaming && (!f.r.Checked || !l.sampled) }) != nil {
+		if f.await(l.ctx, func() bool { return f.applier.streaming && (!f.applier.Checked || !l.verified) }) != nil {
 			return nil
 		}
-		err := f.check(l.ctx, l, (*check).settle)
+		err := f.check(l.ctx, l, (*checker).settle)
 		if err == nil {
 			pause = firstRetry
 			continue
@@ -302,7 +302,7 @@ func (f *Follower) tend(l *link) error {
 			return err
 		}
 		f.log.Warn("the check against SSDB failed; will try again", "reason", err)
-		_ = f.locked(func() error {
+		_ = f.withLock(func() error {
 			l.doing = "the check against SSDB failed: " + err.Error()
 			return nil
 		})

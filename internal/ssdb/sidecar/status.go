@@ -55,18 +55,18 @@ type Status struct {
 func (s Status) Lag() uint64 { return max(s.MaxSeq, s.Seq) - s.Seq }
 
 // Status returns the present status. It never waits for a write.
-func (f *Follower) Status() Status { return f.confirm(*f.shown.Load()) }
+func (f *Follower) Status() Status { return f.confirm(*f.lastStatus.Load()) }
 
 // Complete is Status().Whole, cheap enough for every command.
-func (f *Follower) Complete() bool { return f.shown.Load().Complete }
+func (f *Follower) Complete() bool { return f.lastStatus.Load().Complete }
 
 // AwaitComplete returns once the store has been equal to SSDB.
 func (f *Follower) AwaitComplete(ctx context.Context) error {
-	return f.await(ctx, func() bool { return f.r.Complete && f.r.spoilt == nil })
+	return f.await(ctx, func() bool { return f.applier.Complete && f.applier.writeErr == nil })
 }
 
-// status is Status for a caller that holds f.mu.
-func (f *Follower) status() Status { return f.confirm(f.recorded()) }
+// statusLocked is Status for a caller that holds f.mu.
+func (f *Follower) statusLocked() Status { return f.confirm(f.recorded()) }
 
 // confirm takes back a SYNC whose evidence has lapsed since it was recorded.
 func (f *Follower) confirm(s Status) Status {
@@ -88,11 +88,11 @@ func (f *Follower) confirm(s Status) Status {
 
 // recorded returns the status as of the latest event.
 func (f *Follower) recorded() Status {
-	r := f.r
-	s := Status{Seq: r.Seq, MaxSeq: max(f.maxSeq, r.Seq), OutOfSync: r.OutOfSync, Copied: r.copied, Changes: r.writes, Complete: r.Complete, Mixed: !r.Checked}
+	r := f.applier
+	s := Status{Seq: r.Seq, MaxSeq: max(f.maxSeq, r.Seq), OutOfSync: r.OutOfSyncCount, Copied: r.copied, Changes: r.writes, Complete: r.Complete, Mixed: !r.Checked}
 	s.incarnation = r.incarnation
-	if f.link != nil {
-		s.askedAt = f.link.askedAt
+	if f.session != nil {
+		s.askedAt = f.session.askedAt
 	}
 	if !r.Copied {
 		s.Cursor = r.swept
@@ -100,29 +100,29 @@ func (f *Follower) recorded() Status {
 	if len(f.marks) > 0 {
 		s.BehindSince = f.marks[0].at
 	}
-	_, waits := errors.AsType[standstill](f.down)
+	_, waits := errors.AsType[needsOperatorError](f.disconnectErr)
 	switch {
 	case r.Promoted:
 		s.State, s.Reason = Disconnected, errPromoted.Error()
-	case r.spoilt != nil:
-		s.State, s.Reason = OutOfSync, r.spoilt.Error()
-	case f.link == nil && f.down == nil:
+	case r.writeErr != nil:
+		s.State, s.Reason = OutOfSync, r.writeErr.Error()
+	case f.session == nil && f.disconnectErr == nil:
 		s.State = Init
-	case f.link == nil && (waits || errors.Is(f.down, errCopyAgain)):
-		s.State, s.Reason = OutOfSync, f.down.Error()
-	case f.link == nil:
-		s.State, s.Reason = Disconnected, f.down.Error()
+	case f.session == nil && (waits || errors.Is(f.disconnectErr, errCopyAgain)):
+		s.State, s.Reason = OutOfSync, f.disconnectErr.Error()
+	case f.session == nil:
+		s.State, s.Reason = Disconnected, f.disconnectErr.Error()
 	case !r.Copied:
 		s.State = Copy
 	case !r.Checked:
 		s.State = Copy
-		s.Reason = f.link.doing
+		s.Reason = f.session.doing
 	case r.Diverged != "":
 		s.State = OutOfSync
 		s.Reason = r.Diverged
-	case !f.link.sampled:
+	case !f.session.verified:
 		s.State = Init
-		s.Reason = f.link.doing
+		s.Reason = f.session.doing
 	case r.flaws != "":
 		s.State, s.Reason = OutOfSync, r.flawReason()
 		s.flawed = true
@@ -133,9 +133,9 @@ func (f *Follower) recorded() Status {
 }
 
 // A standstill is why a COPY waits for a person's word.
-type standstill string
+type needsOperatorError string
 
-func (s standstill) Error() string { return string(s) }
+func (s needsOperatorError) Error() string { return string(s) }
 
 func (s Status) refusal(action string) error {
 	if s.Reason != "" {

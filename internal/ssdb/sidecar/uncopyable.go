@@ -25,19 +25,19 @@ const (
 	maxWarnings = 20
 )
 
-func (r *replica) isBroken(name []byte) bool {
-	return len(r.odds.Broken) > 0 && r.odds.Broken[hex.EncodeToString(name)] != ""
+func (r *applier) isBroken(name []byte) bool {
+	return len(r.quirks.Broken) > 0 && r.quirks.Broken[hex.EncodeToString(name)] != ""
 }
 
 // setBroken records why a queue is broken, or with "" that it no longer is.
-func (r *replica) setBroken(name, why string) {
+func (r *applier) setBroken(name, why string) {
 	if why != "" {
 		why = fmt.Sprintf("queue %q (%s)", name, why)
 	}
-	r.setFlaw(r.odds.Broken, hex.EncodeToString([]byte(name)), why)
+	r.setFlaw(r.quirks.Broken, hex.EncodeToString([]byte(name)), why)
 }
 
-func (r *replica) setFlaw(flaws map[string]string, id, text string) {
+func (r *applier) setFlaw(flaws map[string]string, id, text string) {
 	if (flaws[id] == "") == (text == "") {
 		return
 	}
@@ -51,8 +51,8 @@ func (r *replica) setFlaw(flaws map[string]string, id, text string) {
 }
 
 // brokenNames returns the names of the broken queues.
-func (r *replica) brokenNames() (names []string) {
-	for id := range r.odds.Broken {
+func (r *applier) brokenNames() (names []string) {
+	for id := range r.quirks.Broken {
 		name, _ := hex.DecodeString(id) // setBroken has encoded it
 		names = append(names, string(name))
 	}
@@ -60,7 +60,7 @@ func (r *replica) brokenNames() (names []string) {
 }
 
 // skip passes over a record whose key is no row of ours.
-func (r *replica) skip(rec format.Record, why error) {
+func (r *applier) skip(rec format.Record, why error) {
 	if rec.Command != format.Set && rec.Command != format.Del {
 		r.warn("passed over a stored key that SSDB's own commands cannot read", "reason", why)
 		return
@@ -69,17 +69,17 @@ func (r *replica) skip(rec format.Record, why error) {
 }
 
 // setLongKey records whether SSDB has a plain key that is too long for our store.
-func (r *replica) setLongKey(key []byte, present bool) {
+func (r *applier) setLongKey(key []byte, present bool) {
 	var text string
 	if present {
 		text = fmt.Sprintf("key %.40q (it has %d bytes, and a key here may have %d)", key, len(key), binlog.MaxName)
 	}
 	id := sha256.Sum256(key)
-	r.setFlaw(r.odds.LongKeys, hex.EncodeToString(id[:]), text)
+	r.setFlaw(r.quirks.LongKeys, hex.EncodeToString(id[:]), text)
 }
 
 // cleanScore gives a record the score that SSDB sorts its member by.
-func (r *replica) cleanScore(rec *format.Record) {
+func (r *applier) cleanScore(rec *format.Record) {
 	score, changed := format.CleanScore(rec.Value)
 	if changed {
 		key, _, _ := format.ParseKey(rec.Key) // write deals with a bad key
@@ -88,7 +88,7 @@ func (r *replica) cleanScore(rec *format.Record) {
 	}
 }
 
-func (r *replica) warn(message string, args ...any) {
+func (r *applier) warn(message string, args ...any) {
 	r.warnings++
 	if r.warnings <= maxWarnings {
 		r.log.Warn(message, args...)
@@ -98,7 +98,7 @@ func (r *replica) warn(message string, args ...any) {
 }
 
 // describeFlaws names the flaws, or returns "".
-func (o odds) describeFlaws() string {
+func (o ssdbQuirks) describeFlaws() string {
 	return someOf(slices.Concat(slices.Collect(maps.Values(o.Broken)), slices.Collect(maps.Values(o.LongKeys))))
 }
 
@@ -111,21 +111,21 @@ func someOf(all []string) string {
 }
 
 // flawReason is the reason of the state while there are flaws.
-func (r *replica) flawReason() string {
+func (r *applier) flawReason() string {
 	reason := "all is followed, but these cannot be copied exactly: " + r.flaws
-	if len(r.odds.Broken) > 0 {
+	if len(r.quirks.Broken) > 0 {
 		reason += "; in SSDB, fill each gap in such a queue with qset and then run qfix, or empty it with qclear and qfix in turn"
 	}
-	if len(r.odds.LongKeys) > 0 {
+	if len(r.quirks.LongKeys) > 0 {
 		reason += "; delete such a key in SSDB"
 	}
 	return reason
 }
 
 // noteSize remembers a row whose value is larger than a client may send.
-func (r *replica) noteSize(key binlog.Key, size int) {
-	if size > command.MaxValue && len(r.odds.Large) < maxOdds {
-		r.odds.Large[hex.EncodeToString(key)] = true
+func (r *applier) noteSize(key binlog.Key, size int) {
+	if size > command.MaxValue && len(r.quirks.Large) < maxOdds {
+		r.quirks.Large[hex.EncodeToString(key)] = true
 		r.oddsChanged = true
 	}
 }
@@ -136,12 +136,12 @@ func (f *Follower) PromotionWarnings() string {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	var caveats, large []string
-	if f.r.flaws != "" {
-		caveats = append(caveats, "these are not as in SSDB: "+f.r.flaws)
+	if f.applier.flaws != "" {
+		caveats = append(caveats, "these are not as in SSDB: "+f.applier.flaws)
 	}
 	// A store that cannot be read has worse trouble, which the status shows.
 	_ = f.eng.ReadLatest(func(v *engine.View) error {
-		for id := range f.r.odds.Large {
+		for id := range f.applier.quirks.Large {
 			key, _ := hex.DecodeString(id) // noteSize has encoded it
 			if row, _ := v.Stored(key); len(row.Value) > command.MaxValue {
 				large = append(large, binlog.Key(key).String())

@@ -13,7 +13,7 @@ import (
 )
 
 // firstVerdict waits for the end of the first check.
-func (r *rig) firstVerdict() (verdict Status) {
+func (r *harness) firstVerdict() (verdict Status) {
 	r.t.Helper()
 	r.until("the end of the first check", func(s Status) bool {
 		verdict = s
@@ -23,14 +23,14 @@ func (r *rig) firstVerdict() (verdict Status) {
 }
 
 // wantFlaw fails unless the copy is whole, and names a flaw.
-func (r *rig) wantFlaw(name string) {
+func (r *harness) wantFlaw(name string) {
 	r.t.Helper()
 	if s := r.firstVerdict(); !s.Complete || s.State != OutOfSync || !strings.Contains(s.Reason, name) {
 		r.t.Fatalf("got %+v", s)
 	}
 }
 
-func (r *rig) awaitKey(key, want string) {
+func (r *harness) awaitKey(key, want string) {
 	r.t.Helper()
 	testkit.Eventually(r.t, func() string {
 		got := testkit.EngineContents(r.t, r.eng).Keys[key]
@@ -39,18 +39,18 @@ func (r *rig) awaitKey(key, want string) {
 }
 
 func TestQueueWithAGapIsNamedAndBlocksNothingElse(t *testing.T) {
-	const size, gap = 3 * pageItems, 2*pageItems + 5
-	f := fakeWith(t, "set a 1", "qpush_back good a b c")
+	const size, gap = 3 * itemsPerPage, 2*itemsPerPage + 5
+	f := startFakeSSDBWith(t, "set a 1", "qpush_back good a b c")
 	f.with(func() {
 		for i := range size {
 			f.do([]string{"qpush_back", "bad", fmt.Sprint(i)})
 		}
-		f.run(words("qpop_front bad")...)
+		f.run(splitRequests("qpop_front bad")...)
 		delete(f.rows, itemKey("bad", format.FirstIndex+gap))
 		// Its producers go on, as they do when its consumers are stuck.
 		f.reading = func([]string) { f.do([]string{"qpush_back", "bad", "more"}) }
 	})
-	r := follow(t, f.addr)
+	r := startFollowing(t, f.addr)
 	r.wantFlaw(`queue "bad"`)
 	f.with(func() { f.reading = nil })
 	r.do("qpop_front good", "qpop_front bad", "set a 2")
@@ -73,9 +73,9 @@ func TestQueueWithAGapIsNamedAndBlocksNothingElse(t *testing.T) {
 }
 
 func TestPromoteDrainsAndNamesABrokenQueue(t *testing.T) {
-	f := fakeWith(t, "qpush_back bad a b c")
+	f := startFakeSSDBWith(t, "qpush_back bad a b c")
 	f.with(func() { delete(f.rows, itemKey("bad", format.FirstIndex+1)) })
-	r := follow(t, f.addr)
+	r := startFollowing(t, f.addr)
 	r.wantFlaw(`queue "bad"`)
 	r.do("set last 1")
 	if err := r.Promote(r.ctx, false); err != nil {
@@ -105,7 +105,7 @@ func TestRealSSDBWithABrokenQueue(t *testing.T) {
 			stored := map[string]string{}
 			c.queue.AddTo(stored, "bad")
 			ssdb := testkit.StartSSDB(t, testkit.SSDBOptions{Dir: testkit.SSDBFolder(t, stored)})
-			r := newRig(t, Upstream{Addr: ssdb.Addr})
+			r := newHarness(t, Upstream{Addr: ssdb.Addr})
 			r.do("set a 1")
 			r.start().wantFlaw(`queue "bad"`)
 			r.do(c.repair...)
@@ -120,8 +120,8 @@ var oddScores = map[string]int64{
 }
 
 func TestOddScoresAreReadAsSSDBReadsThem(t *testing.T) {
-	f := fakeWith(t, "zset z copied 2.5", "set k v", expire+" k 4000000000000.5")
-	r := follow(t, f.addr)
+	f := startFakeSSDBWith(t, "zset z copied 2.5", "set k v", setDeadline+" k 4000000000000.5")
+	r := startFollowing(t, f.addr)
 	if s := r.firstVerdict(); s.State != Sync {
 		t.Fatalf("got %+v", s)
 	}
@@ -149,7 +149,7 @@ func TestRealSSDBWithOddData(t *testing.T) {
 	testkit.AddSSDBMember(stored, format.ExpirySet, "seconds", "4000000000000.5", 4000000000000)
 	testkit.SSDBQueue{Items: []string{"popped", "", "c", "d"}, Front: 2, Back: 3, Size: 2}.AddTo(stored, "q")
 	ssdb := testkit.StartSSDB(t, testkit.SSDBOptions{Dir: testkit.SSDBFolder(t, stored)})
-	r := newRig(t, Upstream{Addr: ssdb.Addr})
+	r := newHarness(t, Upstream{Addr: ssdb.Addr})
 	r.do("set a 1")
 	if s := r.start().firstVerdict(); s.State != Sync {
 		t.Fatalf("got %+v", s)
@@ -157,7 +157,7 @@ func TestRealSSDBWithOddData(t *testing.T) {
 	got := testkit.EngineContents(t, r.eng)
 	want := testkit.ServedContents(t, r.client())
 	for member, score := range got.ZSets["z"] {
-		got.ZSets["z"][member] = fmt.Sprint(number(score))
+		got.ZSets["z"][member] = fmt.Sprint(leadingInteger(score))
 	}
 	// SSDB's lists and its index hide or misstate these rows, but it answers for each by name.
 	c := r.client()
@@ -175,8 +175,8 @@ func TestRealSSDBWithOddData(t *testing.T) {
 
 func TestKeyThatIsTooLongIsNamed(t *testing.T) {
 	long := strings.Repeat("x", binlog.MaxName+1)
-	f := fakeWith(t, "set a 1", "set "+long+" v", "set z 1")
-	r := follow(t, f.addr)
+	f := startFakeSSDBWith(t, "set a 1", "set "+long+" v", "set z 1")
+	r := startFollowing(t, f.addr)
 	r.wantFlaw("xxxx")
 	r.awaitKey("z", "1")
 	r.do("del " + long)
@@ -184,8 +184,8 @@ func TestKeyThatIsTooLongIsNamed(t *testing.T) {
 }
 
 func TestKeyThatIsTooLongIsFoundAfterABreak(t *testing.T) {
-	f := fakeWith(t, "set a 1")
-	r := follow(t, f.addr)
+	f := startFakeSSDBWith(t, "set a 1")
+	r := startFollowing(t, f.addr)
 	r.inSync()
 	r.stop()
 	f.with(func() { f.unlogged("set " + strings.Repeat("x", binlog.MaxName+1) + " v") })
@@ -195,10 +195,10 @@ func TestKeyThatIsTooLongIsFoundAfterABreak(t *testing.T) {
 
 // SSDB takes the empty name for a queue, but leaves it out of qlist.
 func TestQueueWithTheEmptyNameIsChecked(t *testing.T) {
-	f := fakeWith(t, "set a 1")
+	f := startFakeSSDBWith(t, "set a 1")
 	f.with(func() { f.do([]string{"qpush_back", "", "a", "b", "c"}) })
 	f.onceAt("ka", func() { f.do([]string{"qpop_front", ""}) })
-	r := follow(t, f.addr)
+	r := startFollowing(t, f.addr)
 	r.reaches(Sync, "")
 	f.with(func() {
 		f.noLog = true

@@ -7,18 +7,18 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
-// pastTheSample returns a follower in SYNC whose first rows do not reach "z".
-func pastTheSample(t *testing.T) (*fake, *rig) {
-	f := fakeWith(t, "qpush_back zz a")
+// startWithRowsBeyondSample returns a follower in SYNC whose first rows do not reach "z".
+func startWithRowsBeyondSample(t *testing.T) (*fakeSSDB, *harness) {
+	f := startFakeSSDBWith(t, "qpush_back zz a")
 	f.with(func() {
-		for i := range stepRows + 2*pageSlack {
+		for i := range stepRows + 2*extraPageRows {
 			f.do([]string{"set", fmt.Sprintf("key%05d", i), "v"})
 		}
-		for i := range pageNames {
+		for i := range namesPerPage {
 			f.do([]string{"qpush_back", fmt.Sprintf("q%05d", i), "v"})
 		}
 	})
-	r := follow(t, f.addr)
+	r := startFollowing(t, f.addr)
 	r.reaches(Sync, "")
 	// Push the rows of COPY out of the newest changes.
 	f.with(func() {
@@ -31,12 +31,12 @@ func pastTheSample(t *testing.T) (*fake, *rig) {
 }
 
 func TestWritesWhileTheLogWasOffAreCopied(t *testing.T) {
-	f, r := pastTheSample(t)
+	f, r := startWithRowsBeyondSample(t)
 	seq := f.Seq()
 	f.with(func() {
 		f.noLog = true
 		f.maxSeq = 0
-		f.run(words("set z unlogged")...)
+		f.run(splitRequests("set z unlogged")...)
 		f.hangUp()
 	})
 	r.until("the refusal", func(s Status) bool { return s.OutOfSync == 1 })
@@ -50,37 +50,37 @@ func TestWritesWhileTheLogWasOffAreCopied(t *testing.T) {
 }
 
 func TestPushThatDoesNotFitHasEveryRowCompared(t *testing.T) {
-	f, r := pastTheSample(t)
+	f, r := startWithRowsBeyondSample(t)
 	f.with(func() {
 		f.noLog = true
-		f.run(words("set z unlogged", "qpush_back zz b")...)
+		f.run(splitRequests("set z unlogged", "qpush_back zz b")...)
 		f.noLog = false
-		f.run(words("qpush_back zz c")...)
+		f.run(splitRequests("qpush_back zz c")...)
 	})
 	r.reaches(OutOfSync, `"z"`)
 }
 
 func TestLostPushIsSeenAmongTheNewestChanges(t *testing.T) {
-	f, r := pastTheSample(t)
-	var backup *model
+	f, r := startWithRowsBeyondSample(t)
+	var backup *fakeData
 	f.with(func() { backup = f.clone() })
 	r.do("qpush_back zz lost")
 	r.inSync()
 	f.with(func() {
 		f.cutStream()
-		f.model = backup
-		f.run(words("set key00000 w")...)
+		f.fakeData = backup
+		f.run(splitRequests("set key00000 w")...)
 	})
 	r.reaches(OutOfSync, `"zz"`)
 }
 
 func TestCopyOutlastsWritesToAnEmptiedMaster(t *testing.T) {
-	f := fakeWith(t, "multi_set a 1 b 2")
-	r := follow(t, f.addr)
+	f := startFakeSSDBWith(t, "multi_set a 1 b 2")
+	r := startFollowing(t, f.addr)
 	r.inSync()
 	want := testkit.EngineContents(t, r.eng)
 	f.with(func() {
-		f.model = newModel()
+		f.fakeData = newFakeData()
 		f.hangUp()
 	})
 	r.reaches(OutOfSync, "came back empty")

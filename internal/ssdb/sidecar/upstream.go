@@ -57,13 +57,13 @@ func (u Upstream) String() string { return "ssdb://" + u.Addr }
 func (u Upstream) GoString() string { return u.String() }
 
 // A master is a connection for ordinary reads. It closes when its context ends.
-type master struct {
+type ssdbConn struct {
 	*protocol.Client
 	stop func() bool
 }
 
 // dial connects, and makes sure that an SSDB answers. It returns its max_seq.
-func (u Upstream) dial(ctx context.Context) (*master, uint64, error) {
+func (u Upstream) dial(ctx context.Context) (*ssdbConn, uint64, error) {
 	greeting, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	c, err := protocol.Dial(greeting, u.Addr, protocol.DialOptions{})
@@ -75,7 +75,7 @@ func (u Upstream) dial(ctx context.Context) (*master, uint64, error) {
 		c.Close()
 		return nil, 0, err
 	}
-	return &master{c, context.AfterFunc(ctx, func() { c.Close() })}, seq, nil
+	return &ssdbConn{c, context.AfterFunc(ctx, func() { c.Close() })}, seq, nil
 }
 
 func (u Upstream) greet(ctx context.Context, c *protocol.Client) (uint64, error) {
@@ -94,7 +94,7 @@ func (u Upstream) greet(ctx context.Context, c *protocol.Client) (uint64, error)
 		reply, err = c.Do(ctx, infoRequest...)
 	}
 	_, isNetwork := errors.AsType[*net.OpError](err)
-	switch seq, ok := maxSeq(reply.Values); {
+	switch seq, ok := parseMaxSeq(reply.Values); {
 	case ok:
 		return seq, nil
 	case reply.Status == protocol.StatusNoAuth:
@@ -107,7 +107,7 @@ func (u Upstream) greet(ctx context.Context, c *protocol.Client) (uint64, error)
 	return 0, fmt.Errorf("%s is not an SSDB, going by its answer: check the port", u.Addr)
 }
 
-func (m *master) close() {
+func (m *ssdbConn) close() {
 	m.stop()
 	m.Close()
 }
@@ -117,7 +117,7 @@ var infoRequest = []string{"info", "binlogs"}
 
 var maxSeqLine = regexp.MustCompile(`max_seq\s*:\s*(\d+)`)
 
-func maxSeq[T string | []byte](info []T) (uint64, bool) {
+func parseMaxSeq[T string | []byte](info []T) (uint64, bool) {
 	i := slices.IndexFunc(info, func(block T) bool { return string(block) == "binlogs" })
 	if i < 0 || i+1 == len(info) {
 		return 0, false
@@ -132,7 +132,7 @@ func maxSeq[T string | []byte](info []T) (uint64, bool) {
 
 // ask pipelines requests. each gets the blocks of every answer after its status,
 // valid during the call, or nil for not_found. After an error m is closed.
-func (m *master) ask(requests [][]string, each func(i int, answer [][]byte) error) (err error) {
+func (m *ssdbConn) ask(requests [][]string, each func(i int, answer [][]byte) error) (err error) {
 	_ = m.SetDeadline(time.Now().Add(silence))
 	sent := make(chan struct{})
 	go func() {
@@ -170,10 +170,10 @@ func (m *master) ask(requests [][]string, each func(i int, answer [][]byte) erro
 
 var errNoSeq = errors.New("SSDB's info shows no max_seq")
 
-func (m *master) maxSeq() (seq uint64, err error) {
+func (m *ssdbConn) maxSeq() (seq uint64, err error) {
 	err = m.ask([][]string{infoRequest}, func(_ int, answer [][]byte) error {
 		var ok bool
-		if seq, ok = maxSeq(answer); !ok {
+		if seq, ok = parseMaxSeq(answer); !ok {
 			return errNoSeq
 		}
 		return nil
@@ -181,7 +181,7 @@ func (m *master) maxSeq() (seq uint64, err error) {
 	return seq, err
 }
 
-func (m *master) hasRows() (found bool, err error) {
+func (m *ssdbConn) hasRows() (found bool, err error) {
 	var requests [][]string
 	for _, list := range []string{"keys", "hlist", "qlist", "zlist"} {
 		requests = append(requests, []string{list, "", "", "1"})
@@ -198,7 +198,7 @@ var errNoBinlog = errors.New("SSDB holds data but its log is empty, so it would 
 
 // logged returns max_seq, or errNoBinlog. Only data without a log give that
 // setting away: info shows the same for it as for a new server.
-func (m *master) logged() (uint64, error) {
+func (m *ssdbConn) logged() (uint64, error) {
 	seq, err := m.maxSeq()
 	if err != nil || seq > 0 {
 		return seq, err
