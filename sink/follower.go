@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	retryEvery = 200 * time.Millisecond
-	maxBackoff = time.Minute
+	retryInterval = 200 * time.Millisecond
+	maxBackoff    = time.Minute
 )
 
 // follower is the goroutine that drives the machine. It works in sessions: each
@@ -41,11 +41,11 @@ type follower struct {
 	skipped binlog.Position // the tip when the broker last skipped messages
 }
 
-// refusal is a reason not to go on that lies with the target or its data.
-type refusal struct{ error }
+// targetError is a reason not to go on that lies with the target or its data.
+type targetError struct{ error }
 
-// errAgain ends a session that is to be followed by a new one at once.
-var errAgain = errors.New("look at the feed again")
+// errRestartSession ends a session that is to be followed by a new one at once.
+var errRestartSession = errors.New("look at the feed again")
 
 // load sets the machine to the target's checkpoint.
 func (f *follower) load(ctx context.Context) error {
@@ -53,14 +53,14 @@ func (f *follower) load(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("cannot read the target's checkpoint: %w", err)
 	}
-	at.Gaps = max(at.Gaps, f.machine.at.Gaps)
-	f.update(func(g *gauge) {
+	at.Gaps = max(at.Gaps, f.machine.checkpoint.Gaps)
+	f.update(func(g *statusTracker) {
 		// A COPY that was to open, and did not, is still owed.
 		f.machine = newMachine(at)
-		if g.owed {
+		if g.copyPending {
 			f.machine.restart()
 		}
-		g.at = at
+		g.checkpoint = at
 	})
 	f.stale = false
 	return nil
@@ -103,12 +103,12 @@ func (f *follower) ordered() bool {
 
 // recover shows why a session ended, and returns how long to wait for the next.
 func (f *follower) recover(err error) time.Duration {
-	var broken *gap
+	var broken *gapError
 	switch {
-	case errors.Is(err, errAgain):
+	case errors.Is(err, errRestartSession):
 		return 0
 	case errors.Is(err, transport.ErrSkipped):
-		f.skipped = f.machine.tip()
+		f.skipped = f.machine.queueEnd()
 		return 0
 	case errors.As(err, &broken):
 		return f.heal(broken)
@@ -116,17 +116,17 @@ func (f *follower) recover(err error) time.Duration {
 		f.unreadable = true
 		f.failures++
 		fallthrough
-	case errors.As(err, &refusal{}):
+	case errors.As(err, &targetError{}):
 		f.show(OutOfSync, err.Error())
-		return min(retryEvery<<min(f.failures, 8), 5*time.Second)
+		return min(retryInterval<<min(f.failures, 8), 5*time.Second)
 	}
 	f.show(Disconnected, err.Error())
-	return retryEvery
+	return retryInterval
 }
 
-func (f *follower) heal(broken *gap) (wait time.Duration) {
+func (f *follower) heal(broken *gapError) (wait time.Duration) {
 	reason := broken.reason
-	if !f.machine.at.Complete() {
+	if !f.machine.checkpoint.Complete() {
 		f.restarts++
 	}
 	if f.restarts > 1 {
@@ -134,12 +134,12 @@ func (f *follower) heal(broken *gap) (wait time.Duration) {
 		reason = fmt.Sprintf("%s; COPY has met a gap %d times in a row and tries again in %v: this sink is too slow for the feed's retention, so raise --retention or --sync-speed on the source",
 			reason, f.restarts, wait)
 	}
-	f.machine.at.Gaps++
+	f.machine.checkpoint.Gaps++
 	f.machine.restart()
-	f.update(func(g *gauge) {
-		g.at.Gaps = f.machine.at.Gaps
-		g.owed = true
-		g.cause = broken.reason
+	f.update(func(g *statusTracker) {
+		g.checkpoint.Gaps = f.machine.checkpoint.Gaps
+		g.copyPending = true
+		g.copyCause = broken.reason
 	})
 	f.show(OutOfSync, reason)
 	return wait
@@ -147,19 +147,19 @@ func (f *follower) heal(broken *gap) (wait time.Duration) {
 
 // follow is one session.
 func (f *follower) follow(ctx context.Context) error {
-	f.update(func(g *gauge) {
+	f.update(func(g *statusTracker) {
 		if f.order != nil {
 			f.replace = f.replace || f.order.replace
 			f.order = nil
 			f.restarts = 0
 			f.machine.restart()
-			g.owed = true
-			g.cause = g.reason
+			g.copyPending = true
+			g.copyCause = g.reason
 		}
 	})
 	if f.stale {
 		if err := f.load(ctx); err != nil {
-			return refusal{err}
+			return targetError{err}
 		}
 	}
 	link := f.conn.ConnectionID()
@@ -193,20 +193,20 @@ func (f *follower) follow(ctx context.Context) error {
 // begin checks that the feed is the target's, or may become so.
 func (f *follower) begin(ctx context.Context, tail transport.Tail) error {
 	m := &f.machine
-	if m.at.Dataset == 0 && f.config.FromNow {
+	if m.checkpoint.Dataset == 0 && f.config.FromNow {
 		now := binlog.Checkpoint{Dataset: tail.Dataset, Edition: tail.Edition, Position: tail.Position, Cursor: binlog.EndKey(), StreamSeq: tail.Next - 1}
 		*m = newMachine(now)
 		return f.apply(ctx, binlog.Batch{Checkpoint: now})
 	}
-	if !m.opening && tail.Dataset != m.at.Dataset {
-		return gapf("the feed has turned from dataset %v to %v", m.at.Dataset, tail.Dataset)
+	if !m.needsReset && tail.Dataset != m.checkpoint.Dataset {
+		return gapf("the feed has turned from dataset %v to %v", m.checkpoint.Dataset, tail.Dataset)
 	}
 	return f.accept(ctx, tail.Dataset)
 }
 
 // accept refuses a dataset that would wipe out the target's.
 func (f *follower) accept(ctx context.Context, dataset binlog.DatasetID) error {
-	held := f.machine.at.Dataset
+	held := f.machine.checkpoint.Dataset
 	if held == 0 || held == dataset || f.replace || f.config.AnyDataset {
 		return nil
 	}
@@ -216,12 +216,12 @@ func (f *follower) accept(ctx context.Context, dataset binlog.DatasetID) error {
 			empty = false
 			return false
 		}); err != nil {
-			return refusal{err}
+			return targetError{err}
 		} else if empty {
 			return nil
 		}
 	}
-	return refusal{fmt.Errorf("the feed holds dataset %v, but this copy holds dataset %v and keeps it (was the master wiped, or is the URL wrong?): bring that master back, or give this data up with `resync --replace` (for tail and sink, the flag --replace)", dataset, held)}
+	return targetError{fmt.Errorf("the feed holds dataset %v, but this copy holds dataset %v and keeps it (was the master wiped, or is the URL wrong?): bring that master back, or give this data up with `resync --replace` (for tail and sink, the flag --replace)", dataset, held)}
 }
 
 // listen subscribes to the source's beats and answers.
@@ -238,7 +238,7 @@ func (f *follower) listen(subjects transport.Subjects) (err error) {
 		if f.beats, err = f.conn.NATS.Subscribe(subjects.Heartbeat(), f.onBeat); err != nil {
 			return err
 		}
-		f.update(func(*gauge) { f.subjects = subjects })
+		f.update(func(*statusTracker) { f.subjects = subjects })
 	}
 	return nil
 }
@@ -247,7 +247,7 @@ func (f *follower) listen(subjects transport.Subjects) (err error) {
 func (f *follower) refused(err error) error {
 	f.stale = true
 	f.failures++
-	return refusal{err}
+	return targetError{err}
 }
 
 // apply gives the target a batch. The position moves only if it takes it.
@@ -269,7 +269,7 @@ func (f *follower) apply(ctx context.Context, b binlog.Batch) error {
 		f.restarts = 0
 	}
 	eager := false
-	f.update(func(g *gauge) { eager = g.applied(b, time.Now()) })
+	f.update(func(g *statusTracker) { eager = g.recordBatch(b, time.Now()) })
 	if eager {
 		f.report(false)
 	}

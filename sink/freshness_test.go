@@ -17,18 +17,18 @@ func beatAt(made time.Time) wire.Heartbeat {
 }
 
 // applyThrough applies that source's changes up to a time.
-func (g *gauge) applyThrough(made, now time.Time) {
-	at := g.at
+func (g *statusTracker) applyThrough(made, now time.Time) {
+	at := g.checkpoint
 	at.Position = beatAt(made).Newest
-	g.applied(binlog.Batch{Commits: []binlog.Commit{{Time: made.UnixNano()}}, Checkpoint: at}, now)
+	g.recordBatch(binlog.Batch{Commits: []binlog.Commit{{Time: made.UnixNano()}}, Checkpoint: at}, now)
 }
 
 func second(n int) time.Time { return noon.Add(time.Duration(n) * time.Second) }
 
 func TestABeatThatWaitedInAQueueIsNotFresh(t *testing.T) {
 	g := syncedGauge()
-	g.answered(second(1))
-	g.hear(wire.Heartbeat{Dataset: 7, Writer: 1, Newest: here, Acked: here}, 0, second(6))
+	g.recordReply(second(1))
+	g.recordHeartbeat(wire.Heartbeat{Dataset: 7, Writer: 1, Newest: here, Acked: here}, 0, second(6))
 	if s := g.status(second(6), 0, nil); s.State == Sync {
 		t.Errorf("an answer that took five seconds gives %+v", s)
 	}
@@ -37,8 +37,8 @@ func TestABeatThatWaitedInAQueueIsNotFresh(t *testing.T) {
 func TestASinkThatIsBehindNeedsProgress(t *testing.T) {
 	g := syncedGauge()
 	at := func(n int) Status {
-		g.answered(second(n))
-		g.hear(beatAt(second(n)), 0, second(n))
+		g.recordReply(second(n))
+		g.recordHeartbeat(beatAt(second(n)), 0, second(n))
 		return g.status(second(n), 0, nil)
 	}
 	for n := 1; n <= 5; n++ {
@@ -67,10 +67,10 @@ func TestBehindASlowLinkTheStateAndTheLagAreSteady(t *testing.T) {
 	changes := 0
 	for n := 1; n <= 100; n++ {
 		now := second(n)
-		g.flowed = now
+		g.dataFlowedAt = now
 		if n%7 == 0 {
-			g.answered(now)
-			g.hear(beatAt(now), 0, now)
+			g.recordReply(now)
+			g.recordHeartbeat(beatAt(now), 0, now)
 		}
 		g.applyThrough(second(n/3), now)
 		s := g.status(now, 0, nil)
@@ -82,7 +82,7 @@ func TestBehindASlowLinkTheStateAndTheLagAreSteady(t *testing.T) {
 		}
 		last = s
 	}
-	if changes != 1 || last.Reason != slowLink {
+	if changes != 1 || last.Reason != reasonSlowNetwork {
 		t.Errorf("the state changed %d times, and ends as %+v", changes, last)
 	}
 }

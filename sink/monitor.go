@@ -12,8 +12,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/feed/wire"
 )
 
-// warnEvery spaces the log lines about a trouble that lasts.
-const warnEvery = time.Minute
+// warnInterval spaces the log lines about a trouble that lasts.
+const warnInterval = time.Minute
 
 // answers is where the source's answers arrive. The subject of each ends in the
 // time of its question, so any number of questions can be on their way.
@@ -28,20 +28,20 @@ type answers struct {
 func (f *follower) monitor(ctx context.Context) {
 	var received uint64
 	warned := map[string]time.Time{}
-	for transport.Sleep(ctx, askEvery) {
+	for transport.Sleep(ctx, heartbeatRequestInterval) {
 		f.ask()
 		now := time.Now()
 		before := received
 		received = f.conn.BytesReceived()
 		var trouble string
-		f.update(func(g *gauge) {
+		f.update(func(g *statusTracker) {
 			if received-before > busyBytes/2 {
-				g.flowed = now
+				g.dataFlowedAt = now
 			}
-			g.review(now)
-			trouble = g.trouble(now)
+			g.updateLagReason(now)
+			trouble = g.warning(now)
 		})
-		if trouble != "" && now.Sub(warned[trouble]) >= warnEvery {
+		if trouble != "" && now.Sub(warned[trouble]) >= warnInterval {
 			warned[trouble] = now
 			status := f.Status()
 			f.log.Warn(trouble, "state", status.State, "reason", status.Reason, "lag_seconds", int(status.LagSeconds))
@@ -49,14 +49,14 @@ func (f *follower) monitor(ctx context.Context) {
 	}
 }
 
-// trouble returns what is worth a log line, although no call has failed.
-func (g *gauge) trouble(now time.Time) string {
+// warning returns what is worth a log line, although no call has failed.
+func (g *statusTracker) warning(now time.Time) string {
 	switch {
 	case g.state == Copy:
 		return ""
 	case g.congested(now) && g.lagTime(now) >= silentAfter:
-		return slowLink
-	case g.lapse == stalled && g.stuck(now):
+		return reasonSlowNetwork
+	case g.lagReason == reasonStalled && g.stuck(now):
 		return "this copy is behind, and makes no progress"
 	}
 	return ""
@@ -78,7 +78,7 @@ func (f *follower) ask() {
 func (f *follower) onAnswer(msg *nats.Msg) {
 	// An empty answer is the broker's word that nobody took the question.
 	if len(msg.Data) == 0 {
-		f.update(func(g *gauge) { g.absent = true })
+		f.update(func(g *statusTracker) { g.noResponder = true })
 		return
 	}
 	elapsed, err := strconv.ParseInt(strings.TrimPrefix(msg.Subject, f.answers.inbox), 10, 64)
@@ -93,11 +93,11 @@ func (f *follower) onAnswer(msg *nats.Msg) {
 // hearAnswer takes the answer to a question that was sent at asked.
 func (s *Sink) hearAnswer(beat wire.Heartbeat, asked time.Time) {
 	link := s.conn.ConnectionID()
-	s.update(func(g *gauge) {
+	s.update(func(g *statusTracker) {
 		if !beat.Refused {
-			g.answered(asked)
+			g.recordReply(asked)
 		}
-		g.hear(beat, link, time.Now())
+		g.recordHeartbeat(beat, link, time.Now())
 	})
 }
 
@@ -108,10 +108,10 @@ func (f *follower) onBeat(msg *nats.Msg) {
 	}
 	link := f.conn.ConnectionID()
 	var unanswered bool
-	f.update(func(g *gauge) {
+	f.update(func(g *statusTracker) {
 		now := time.Now()
-		g.hear(beat, link, now)
-		unanswered = now.Sub(g.heard) > askEvery
+		g.recordHeartbeat(beat, link, now)
+		unanswered = now.Sub(g.heartbeatMadeAt) > heartbeatRequestInterval
 	})
 	switch {
 	case beat.WantsFrequentReports:
@@ -128,5 +128,5 @@ func (f *follower) onBeat(msg *nats.Msg) {
 func (s *Sink) setApplying(began time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.gauge.applying = began
+	s.tracker.applyBeganAt = began
 }

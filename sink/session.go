@@ -94,10 +94,10 @@ func (s *session) close() {
 
 // read finds the target's position in the stream, and reads on from there.
 func (s *session) read(stream *transport.Stream, tail transport.Tail) error {
-	if s.machine.leftBehind(tail.Edition, tail.Base) {
-		return errAfresh
+	if s.machine.isSuperseded(tail.Edition, tail.Base) {
+		return errSuperseded
 	}
-	at := s.machine.at
+	at := s.machine.checkpoint
 	seq := tail.Next
 	found := true
 	s.machine.takeTail(tail.Position)
@@ -115,7 +115,7 @@ func (s *session) read(stream *transport.Stream, tail transport.Tail) error {
 		return err
 	}
 	s.runs, s.goal, s.arrived, s.moved = make(chan delivery[numberedRun], 4), tail, tail.Position == at.Position, time.Now()
-	s.update(func(g *gauge) { g.tail = tail.Position })
+	s.update(func(g *statusTracker) { g.tail = tail.Position })
 	// Messages that were lost on their way come at the second try. Those that are
 	// skipped again are gone, and the run behind them shows the gap.
 	again := s.skipped == at.Position
@@ -145,8 +145,8 @@ func (s *session) look() (*transport.Stream, transport.Tail, error) {
 		return nil, transport.Tail{}, err
 	}
 	tail, ok, err := stream.Tail(s.ctx)
-	if err == nil && (!ok || tail.Dataset != s.machine.at.Dataset) {
-		err = errAgain
+	if err == nil && (!ok || tail.Dataset != s.machine.checkpoint.Dataset) {
+		err = errRestartSession
 	}
 	return stream, tail, err
 }
@@ -154,7 +154,7 @@ func (s *session) look() (*transport.Stream, transport.Tail, error) {
 // probe asks a Prober whether it still holds the last batch, at most once a second.
 func (s *session) probe() error {
 	prober, ok := s.config.Target.(Prober)
-	if !ok || s.machine.opening || time.Since(s.probed) < time.Second {
+	if !ok || s.machine.needsReset || time.Since(s.probed) < time.Second {
 		return nil
 	}
 	s.probed = time.Now()
@@ -173,7 +173,7 @@ func (s *session) run() error {
 	defer ticker.Stop()
 	for m := &s.machine; ; {
 		if s.ordered() {
-			return errAgain
+			return errRestartSession
 		}
 		batch, ok, broken := m.step()
 		if broken != nil {
@@ -223,12 +223,12 @@ func (s *session) run() error {
 // settle shows the state that the session has earned.
 func (s *session) settle(b binlog.Batch) {
 	m := &s.machine
-	s.arrived = s.arrived || s.runs != nil && (m.at.Position == s.goal.Position || len(b.Commits) > 0 && m.at.StreamSeq >= s.goal.Next)
+	s.arrived = s.arrived || s.runs != nil && (m.checkpoint.Position == s.goal.Position || len(b.Commits) > 0 && m.checkpoint.StreamSeq >= s.goal.Next)
 	switch {
-	case m.opening, s.unreadable && !s.arrived:
-	case !m.at.Complete():
+	case m.needsReset, s.unreadable && !s.arrived:
+	case !m.checkpoint.Complete():
 		s.proceed(Copy, s.link)
-	case s.arrived && m.broken == nil:
+	case s.arrived && m.pendingGap == nil:
 		s.proceed(Sync, s.link)
 	case len(b.Commits) > 0:
 		s.proceed(Init, s.link)
@@ -238,7 +238,7 @@ func (s *session) settle(b binlog.Batch) {
 // takeRuns takes a run, and those that wait behind it.
 func (s *session) takeRuns(d delivery[numberedRun]) error {
 	for changes, runs := 0, 1; d.err == nil; runs++ {
-		s.machine.takeRun(d.value.CommitGroup, d.value.seq)
+		s.machine.takeGroup(d.value.CommitGroup, d.value.seq)
 		s.moved = time.Now()
 		s.stalls = 0
 		changes += int(d.value.End.Seq - d.value.Prev.Seq)
@@ -254,14 +254,14 @@ func (s *session) takeChunk(d delivery[chunk.Chunk]) error {
 	if d.err != nil {
 		return d.err
 	}
-	if s.machine.opening {
+	if s.machine.needsReset {
 		if err := s.accept(s.ctx, d.value.Dataset); err != nil {
 			return err
 		}
 	}
 	s.machine.takeChunk(d.value)
 	s.moved = time.Now()
-	s.update(func(g *gauge) { g.received(d.value) })
+	s.update(func(g *statusTracker) { g.recordChunk(d.value) })
 	return nil
 }
 
@@ -271,7 +271,7 @@ func (s *session) check() error {
 	if err := s.conn.Unavailable(); err != nil {
 		return err
 	} else if s.conn.ConnectionID() != s.link {
-		return errAgain
+		return errRestartSession
 	}
 	if err := s.probe(); err != nil {
 		return err
@@ -285,8 +285,8 @@ func (s *session) check() error {
 		return nil
 	}
 	s.mu.Lock()
-	idle := m.at.Complete() && s.gauge.vouches(time.Now())
-	delayed := s.gauge.answerOverdue(time.Now())
+	idle := m.checkpoint.Complete() && s.tracker.confirmedAtTail(time.Now())
+	delayed := s.tracker.replyOverdue(time.Now())
 	s.mu.Unlock()
 	// Beyond a leaf link no bytes show until a message is whole, but a look would
 	// queue where the source's answers do.
@@ -299,9 +299,9 @@ func (s *session) check() error {
 	}
 	_, tail, err := s.look()
 	m.takeTail(tail.Position)
-	if err == nil && tail.Position != m.at.Position && len(s.runs) == 0 {
+	if err == nil && tail.Position != m.checkpoint.Position && len(s.runs) == 0 {
 		s.stalls++ // on a slow link the next message may only be slow
-		return errAgain
+		return errRestartSession
 	}
 	return err
 }

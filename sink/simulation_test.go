@@ -175,11 +175,11 @@ func (w *world) deliverChunk() {
 // deliverRun reads on. As a real consumer does, it skips what was trimmed
 // without a word.
 func (w *world) deliverRun() {
-	if w.machine.opening {
+	if w.machine.needsReset {
 		return
 	}
 	if w.next = max(w.next, w.first); w.next < len(w.stream) {
-		w.machine.takeRun(w.stream[w.next], uint64(w.next+1))
+		w.machine.takeGroup(w.stream[w.next], uint64(w.next+1))
 		w.next++
 	} else {
 		w.machine.takeTail(w.stream[len(w.stream)-1].End)

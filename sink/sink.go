@@ -102,7 +102,7 @@ type Sink struct {
 	running   sync.Mutex
 
 	mu       sync.Mutex
-	gauge    gauge
+	tracker  statusTracker
 	changed  chan struct{}
 	subjects transport.Subjects
 	order    *order
@@ -121,7 +121,7 @@ func New(c Config) (*Sink, error) {
 	host, _ := os.Hostname() // a sink can do without a name
 	c.Name, c.Kind, c.ID = cmp.Or(c.Name, host), cmp.Or(c.Kind, "consumer"), cmp.Or(c.ID, rand.Text())
 	s := &Sink{
-		config: c, wake: make(chan struct{}, 1), changed: make(chan struct{}), gauge: gauge{state: Init},
+		config: c, wake: make(chan struct{}, 1), changed: make(chan struct{}), tracker: statusTracker{state: Init},
 		log: cmp.Or(c.Logger, slog.New(slog.DiscardHandler)).With("feed", address.String()),
 	}
 	s.closed, s.setClosed = context.WithCancel(context.Background())
@@ -149,7 +149,7 @@ func (s *Sink) Run(ctx context.Context) error {
 	}
 	var reports sync.WaitGroup
 	reports.Go(func() {
-		for transport.Sleep(ctx, reportEvery) {
+		for transport.Sleep(ctx, reportInterval) {
 			s.report(false)
 		}
 	})
@@ -179,7 +179,7 @@ type ResyncOptions struct {
 
 // Resync makes the sink copy again, in place.
 func (s *Sink) Resync(o ResyncOptions) {
-	s.update(func(g *gauge) {
+	s.update(func(g *statusTracker) {
 		s.order = &order{o.Replace || s.order != nil && s.order.replace}
 		g.state = Copy
 		g.reason = "a resync was asked for"

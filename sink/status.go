@@ -77,15 +77,15 @@ func (s *Sink) watch() (Status, <-chan struct{}) {
 	down := s.conn.Unavailable()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	status := s.gauge.status(time.Now(), link, down)
+	status := s.tracker.status(time.Now(), link, down)
 	status.Feed = s.conn.String()
 	return status, s.changed
 }
 
-func (s *Sink) update(change func(*gauge)) {
+func (s *Sink) update(change func(*statusTracker)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	change(&s.gauge)
+	change(&s.tracker)
 	close(s.changed)
 	s.changed = make(chan struct{})
 }
@@ -93,7 +93,7 @@ func (s *Sink) update(change func(*gauge)) {
 // show sets a state that is a failure, and logs it if it is news.
 func (s *Sink) show(state State, reason string) {
 	news := false
-	s.update(func(g *gauge) {
+	s.update(func(g *statusTracker) {
 		news = g.state != state || state == OutOfSync && g.reason != reason
 		g.state = state
 		g.reason = reason
@@ -106,42 +106,42 @@ func (s *Sink) show(state State, reason string) {
 // proceed sets a state that is progress, unless a Resync has come in between.
 func (s *Sink) proceed(state State, link uint64) {
 	s.mu.Lock()
-	g := s.gauge
+	g := s.tracker
 	s.mu.Unlock()
-	if g.state == state && g.link == link || g.state == Copy && state == Init {
+	if g.state == state && g.connectionID == link || g.state == Copy && state == Init {
 		return
 	}
-	s.update(func(g *gauge) {
+	s.update(func(g *statusTracker) {
 		if s.order != nil {
 			return
 		}
 		g.state = state
-		g.link = link
+		g.connectionID = link
 		switch state {
 		case Copy:
-			g.reason = g.cause
+			g.reason = g.copyCause
 		case Sync:
 			g.reason = ""
-			g.cause = ""
+			g.copyCause = ""
 		default:
 			g.reason = "catching up with the feed"
 		}
 	})
 	if g.state != state {
-		s.log.Info(string(state), "position", g.at.Position, "cursor", g.at.Cursor.String())
+		s.log.Info(string(state), "position", g.checkpoint.Position, "cursor", g.checkpoint.Cursor.String())
 		s.report(false)
 	}
 }
 
-const reportEvery = 500 * time.Millisecond
+const reportInterval = 500 * time.Millisecond
 
 // report tells the source how the sink is doing.
 func (s *Sink) report(gone bool) {
 	status := s.Status()
 	s.mu.Lock()
 	subjects := s.subjects
-	at := s.gauge.at
-	owed := s.gauge.owed
+	at := s.tracker.checkpoint
+	owed := s.tracker.copyPending
 	s.mu.Unlock()
 	if subjects == "" {
 		return
@@ -165,7 +165,7 @@ func (s *Sink) report(gone bool) {
 func (s *Sink) Catchup(ctx context.Context) error {
 	for {
 		goal, err := s.askNewest(ctx)
-		for again := time.After(retryEvery); ; {
+		for again := time.After(retryInterval); ; {
 			status, changed := s.watch()
 			if err == nil && status.State == Sync && status.Position.Epoch == goal.Epoch && status.Position.Seq >= goal.Seq {
 				return nil
@@ -178,7 +178,7 @@ func (s *Sink) Catchup(ctx context.Context) error {
 			case <-again:
 			}
 			// Seqs of different epochs cannot be compared, so ask again.
-			again = time.After(retryEvery)
+			again = time.After(retryInterval)
 			if err != nil || status.Position.Epoch != goal.Epoch {
 				break
 			}

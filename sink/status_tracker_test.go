@@ -15,10 +15,10 @@ var (
 	here = binlog.Position{Epoch: 1, Seq: 10}
 )
 
-func syncedGauge() gauge {
-	g := gauge{state: Sync, at: binlog.Checkpoint{Dataset: 7, Position: here, Cursor: binlog.EndKey()}}
-	g.answered(noon)
-	g.hear(wire.Heartbeat{Dataset: 7, Writer: 1, Newest: here, Acked: here}, 0, noon)
+func syncedGauge() statusTracker {
+	g := statusTracker{state: Sync, checkpoint: binlog.Checkpoint{Dataset: 7, Position: here, Cursor: binlog.EndKey()}}
+	g.recordReply(noon)
+	g.recordHeartbeat(wire.Heartbeat{Dataset: 7, Writer: 1, Newest: here, Acked: here}, 0, noon)
 	return g
 }
 
@@ -46,7 +46,7 @@ func TestSyncNeedsALiveSourceOfTheSameData(t *testing.T) {
 		g := syncedGauge()
 		now := noon.Add(c.after)
 		if c.beat != nil {
-			g.hear(*c.beat, 0, now)
+			g.recordHeartbeat(*c.beat, 0, now)
 		}
 		if s := g.status(now, c.link, c.down); s.State != c.state || !strings.Contains(s.Reason, c.reason) {
 			t.Errorf("%s: %s (%s), want %s (%s)", name, s.State, s.Reason, c.state, c.reason)
@@ -58,21 +58,21 @@ func TestLag(t *testing.T) {
 	g := syncedGauge()
 	want := func(now time.Time, changes uint64, seconds float64) {
 		t.Helper()
-		if s := g.status(now, 0, nil); s.LagChanges != changes || s.LagSeconds != seconds || s.Position != g.at.Position {
+		if s := g.status(now, 0, nil); s.LagChanges != changes || s.LagSeconds != seconds || s.Position != g.checkpoint.Position {
 			t.Errorf("lag is %d changes and %v s, want %d and %v", s.LagChanges, s.LagSeconds, changes, seconds)
 		}
 	}
 	// An hour without writes is no lag, also when the next write's beat comes first.
 	later := noon.Add(time.Hour)
 	ahead := binlog.Position{Epoch: 1, Seq: 15}
-	g.answered(later)
-	g.hear(wire.Heartbeat{Dataset: 7, Newest: ahead, NewestTime: int64(100 * time.Second)}, 0, later)
+	g.recordReply(later)
+	g.recordHeartbeat(wire.Heartbeat{Dataset: 7, Newest: ahead, NewestTime: int64(100 * time.Second)}, 0, later)
 	want(later.Add(time.Second), 5, 1)
 
 	applied := func(seq uint64, made time.Duration) {
-		at := g.at
+		at := g.checkpoint
 		at.Position.Seq = seq
-		g.applied(binlog.Batch{Commits: []binlog.Commit{{Time: int64(made)}}, Checkpoint: at}, later)
+		g.recordBatch(binlog.Batch{Commits: []binlog.Commit{{Time: int64(made)}}, Checkpoint: at}, later)
 	}
 	applied(12, 70*time.Second)
 	want(later.Add(2*time.Second), 3, 32)

@@ -31,88 +31,88 @@ type ack struct {
 	seq      uint64
 }
 
-// acks is the latest messages that the stream has acknowledged. They say where in
+// ackTracker is the latest messages that the stream has acknowledged. They say where in
 // the stream a position is found, which is all that COPY needs. Only together with
 // the gaps do they say whether a commit was stored.
-type acks struct {
+type ackTracker struct {
 	mu     sync.Mutex
 	recent []ack
 	last   binlog.Position
-	gaps   gaps
-	// proved is when the latest exchange began that found the stream as this
+	gaps   gapList
+	// confirmedAt is when the latest exchange began that found the stream as this
 	// source had left it. doubted says that someone waits for a later one.
-	proved  time.Time
-	doubted bool
+	confirmedAt time.Time
+	checkWanted bool
 	signal
 }
 
-const keepAcks = 256
+const maxRecentAcks = 256
 
-func (a *acks) add(p binlog.Position, seq uint64) {
+func (a *ackTracker) add(p binlog.Position, seq uint64) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.recent = append(a.recent[max(0, len(a.recent)+1-keepAcks):], ack{p, seq})
+	a.recent = append(a.recent[max(0, len(a.recent)+1-maxRecentAcks):], ack{p, seq})
 	a.last = p
 	a.notify()
 }
 
-func (a *acks) addGap(g gap) {
+func (a *ackTracker) addGap(g gap) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.gaps = a.gaps.with(g)
 }
 
-// stored returns ErrGap unless the stream has stored the commit that ends at p,
+// checkStored returns ErrGap unless the stream has stored the commit that ends at p,
 // and every commit between after and p.
-func (a *acks) stored(store State, after, p binlog.Position) error {
+func (a *ackTracker) checkStored(store State, after, p binlog.Position) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.gaps.touch(store, after, p) {
+	if a.gaps.overlaps(store, after, p) {
 		return ErrGap
 	}
 	return nil
 }
 
-func (a *acks) prove(began time.Time) {
+func (a *ackTracker) confirmOwnership(began time.Time) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.proved = began
-	a.doubted = false
+	a.confirmedAt = began
+	a.checkWanted = false
 	a.notify()
 }
 
-// doubt returns nil if there is proof from after since, or else asks for it and
+// requestOwnershipCheck returns nil if there is proof from after since, or else asks for it and
 // returns a channel to wait on.
-func (a *acks) doubt(since time.Time) <-chan struct{} {
+func (a *ackTracker) requestOwnershipCheck(since time.Time) <-chan struct{} {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.proved.After(since) {
+	if a.confirmedAt.After(since) {
 		return nil
 	}
-	a.doubted = true
+	a.checkWanted = true
 	return a.wait()
 }
 
-func (a *acks) inDoubt() bool {
+func (a *ackTracker) ownershipCheckWanted() bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.doubted
+	return a.checkWanted
 }
 
-func (a *acks) reset() {
+func (a *ackTracker) forgetRecent() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.recent = nil
 }
 
-func (a *acks) latest() binlog.Position {
+func (a *ackTracker) latest() binlog.Position {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.last
 }
 
 // find returns the first message known to reach p, or else a channel to wait on.
-func (a *acks) find(store State, p binlog.Position) (seq uint64, wait <-chan struct{}) {
+func (a *ackTracker) find(store State, p binlog.Position) (seq uint64, wait <-chan struct{}) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for i := len(a.recent) - 1; i >= 0 && store.covers(a.recent[i].position, p); i-- {
@@ -155,30 +155,30 @@ func (s *Source) awaitStored(ctx context.Context, after, p binlog.Position) erro
 		return err
 	}
 	store, _ := s.config.Log.Watch()
-	return s.acks.stored(store, after, p)
+	return s.acks.checkStored(store, after, p)
 }
 
 var errStopped = errors.New("the source has stopped")
 
-// proofAge is how long a proof that the feed is this source's holds. A successor
+// confirmationLifetime is how long a proof that the feed is this source's holds. A successor
 // waits longer, for the lease or for an answer, before it takes the feed.
-const proofAge = 100 * time.Millisecond
+const confirmationLifetime = 100 * time.Millisecond
 
 // Confirm is WaitPublished, and also makes sure that the feed was still this
 // source's at the call. A write that changed nothing needs that: its position may
 // have been published long ago, by a source that has been deposed since.
 func (s *Source) Confirm(ctx context.Context, p binlog.Position) error {
-	since := time.Now().Add(-proofAge)
+	since := time.Now().Add(-confirmationLifetime)
 	if err := s.WaitPublished(ctx, p); err != nil {
 		return err
 	}
-	return s.awaitProof(ctx, since)
+	return s.awaitOwnership(ctx, since)
 }
 
 // ConfirmWriter returns once the stream has shown that the feed was still this
 // source's at the call.
 func (s *Source) ConfirmWriter(ctx context.Context) error {
-	return s.awaitProof(ctx, time.Now().Add(-proofAge))
+	return s.awaitOwnership(ctx, time.Now().Add(-confirmationLifetime))
 }
 
 // LastConfirmed returns the latest time at which the feed is known to have been
@@ -186,11 +186,11 @@ func (s *Source) ConfirmWriter(ctx context.Context) error {
 func (s *Source) LastConfirmed() time.Time {
 	s.acks.mu.Lock()
 	defer s.acks.mu.Unlock()
-	return s.acks.proved
+	return s.acks.confirmedAt
 }
 
-func (s *Source) awaitProof(ctx context.Context, since time.Time) error {
-	for wait := s.acks.doubt(since); wait != nil; wait = s.acks.doubt(since) {
+func (s *Source) awaitOwnership(ctx context.Context, since time.Time) error {
+	for wait := s.acks.requestOwnershipCheck(since); wait != nil; wait = s.acks.requestOwnershipCheck(since) {
 		s.nudge()
 		select {
 		case <-wait:

@@ -8,90 +8,90 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
-// verdict is what a source does about the tail that it finds.
-type verdict int
+// attachAction is what a source does about the tail that it finds.
+type attachAction int
 
 const (
-	// resume goes on from the tail, or from the oldest record if there is none.
-	resume verdict = iota
-	// replay takes what the feed has beyond the store, and then looks again.
-	replay
-	// overrule publishes from the store's position; sinks see the gap.
-	overrule
-	// refuse leaves the feed alone and takes no writes, until that changes.
-	refuse
-	// fence gives the feed up.
-	fence
+	// attachResume goes on from the tail, or from the oldest record if there is none.
+	attachResume attachAction = iota
+	// attachReplay takes what the feed has beyond the store, and then looks again.
+	attachReplay
+	// attachOverwrite publishes from the store's position; sinks see the gap.
+	attachOverwrite
+	// attachRefuse leaves the feed alone and takes no writes, until that changes.
+	attachRefuse
+	// attachFence gives the feed up.
+	attachFence
 )
 
-// situation is all that a verdict depends on.
-type situation struct {
+// attachInput is all that a verdict depends on.
+type attachInput struct {
 	store   State
 	tail    transport.Tail
 	hasTail bool
-	// continues says that the stream holds the store's position.
-	continues bool
-	// rival says that another source answers for the feed.
-	rival bool
+	// replayable says that the stream holds the store's position.
+	replayable bool
+	// hasRival says that another source answers for the feed.
+	hasRival bool
 	// leading says that the store has opened its epoch, and wrote that this
 	// source has had the feed before.
-	leading, wrote bool
-	// revised says that the store's edition has changed since the last look.
-	revised bool
+	leading, ownedFeed bool
+	// editionChanged says that the store's edition has changed since the last look.
+	editionChanged bool
 
 	// predecessor is Config.Predecessor. claimed says that the tail is in a term
 	// that this source has opened, and tailTime is when the broker stored it.
-	predecessor *Predecessor
-	claimed     bool
-	tailTime    time.Time
+	predecessor    *Predecessor
+	tailIsOwnClaim bool
+	tailTime       time.Time
 
 	relay, strict, takeover, mirrored, override bool
 }
 
-func (s situation) decide() verdict {
+func (s attachInput) decide() attachAction {
 	own := s.tail.Writer == s.store.Node
 	foreign := s.hasTail && s.tail.Dataset != s.store.Dataset
 	known := !s.hasTail || !foreign && s.store.contains(s.tail.Position)
 	switch {
 	case s.superseded():
-		return fence
+		return attachFence
 	case s.override && !known:
-		return overrule
+		return attachOverwrite
 	// A relay whose feed is its own upstream must not take it while the master restarts.
 	case s.relay && s.hasTail && !s.tail.Relayed && !own && !s.override:
-		return refuse
-	case s.rival && !s.override && !s.takeover:
+		return attachRefuse
+	case s.hasRival && !s.override && !s.takeover:
 		if foreign || s.relay || s.store.Dataset == 0 {
-			return refuse
+			return attachRefuse
 		}
-		return fence
+		return attachFence
 	case known:
-		return resume
+		return attachResume
 	case foreign:
 		// Mirrors only ever merge, so a wiped one can do its peers no harm.
-		if own || s.mirrored && !s.wrote {
-			return overrule
+		if own || s.mirrored && !s.ownedFeed {
+			return attachOverwrite
 		}
-		return refuse
+		return attachRefuse
 	case s.relay:
-		if own || !s.wrote {
-			return overrule
+		if own || !s.ownedFeed {
+			return attachOverwrite
 		}
-		return refuse
-	case s.continues && !s.leading && (own || s.takeover):
-		return replay
+		return attachRefuse
+	case s.replayable && !s.leading && (own || s.takeover):
+		return attachReplay
 	// A copy of the data folder has the same node id, so after the start only a
 	// tail in one of the store's own epochs is surely its own.
-	case own && !s.strict && (!s.wrote || s.store.hasEpoch(s.tail.Position.Epoch)):
-		return overrule
+	case own && !s.strict && (!s.ownedFeed || s.store.hasEpoch(s.tail.Position.Epoch)):
+		return attachOverwrite
 	}
-	return fence
+	return attachFence
 }
 
 // superseded reports whether another node has begun to write the feed since this
 // one was told to take it.
-func (s situation) superseded() bool {
-	if s.predecessor == nil || s.wrote || !s.hasTail || s.claimed {
+func (s attachInput) superseded() bool {
+	if s.predecessor == nil || s.ownedFeed || !s.hasTail || s.tailIsOwnClaim {
 		return false
 	}
 	epoch := s.tail.Position.Epoch
@@ -104,10 +104,10 @@ func (s situation) superseded() bool {
 	return !familiar && !s.tailTime.Before(s.predecessor.Decided)
 }
 
-// newEdition reports whether sinks may hold other rows than the store at the same
+// needsNewBase reports whether sinks may hold other rows than the store at the same
 // position, so that the stream must begin afresh whatever the verdict.
-func (s situation) newEdition() bool {
-	return s.revised || s.hasTail && s.tail.Edition != s.store.Edition
+func (s attachInput) needsNewBase() bool {
+	return s.editionChanged || s.hasTail && s.tail.Edition != s.store.Edition
 }
 
 func (s State) hasEpoch(e binlog.Epoch) bool { return s.epochIndex(e) >= 0 }

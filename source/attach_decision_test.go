@@ -32,39 +32,39 @@ func TestVerdictOnTheTail(t *testing.T) {
 	before := time.Unix(1, 0)
 	after := time.Unix(3, 0)
 	for name, c := range map[string]struct {
-		situation
-		want verdict
+		attachInput
+		want attachAction
 	}{
-		"no tail":                      {situation{}, resume},
-		"own, behind":                  {situation{tail: tail(7, self, at(0xb, 15))}, resume},
-		"a predecessor's, in history":  {situation{tail: tail(7, other, at(0xa, 10))}, resume},
-		"past the end of an old epoch": {situation{tail: tail(7, other, at(0xa, 11))}, fence},
-		"another dataset":              {situation{tail: tail(8, other, at(0xb, 15))}, refuse},
-		"another dataset, overridden":  {situation{tail: tail(8, other, at(0xb, 15)), override: true}, overrule},
-		"a wiped mirror":               {situation{tail: tail(8, other, at(0xc, 5)), mirrored: true}, overrule},
-		"a second mirror on one feed":  {situation{tail: tail(8, other, at(0xc, 5)), mirrored: true, rival: true}, refuse},
-		"power cut":                    {situation{tail: ahead, continues: true}, replay},
-		"power cut, then writes":       {situation{tail: ahead, leading: true}, overrule},
-		"rolled back":                  {situation{tail: branch}, overrule},
-		"rolled back, strict":          {situation{tail: branch, strict: true}, fence},
-		"a copied folder took over":    {situation{tail: branch, leading: true, wrote: true}, fence},
-		"succeeded":                    {situation{tail: successor, continues: true}, fence},
-		"taking over":                  {situation{tail: successor, continues: true, takeover: true}, replay},
-		"taking over across a gap":     {situation{tail: successor, takeover: true}, fence},
-		"a live writer":                {situation{tail: tail(7, other, at(0xb, 20)), rival: true}, fence},
-		"a relay that was copied anew": {situation{tail: branch, relay: true, wrote: true}, overrule},
-		"a relay on a master's feed":   {situation{tail: tail(7, other, at(0xb, 20)), relay: true}, refuse},
-		"promoted, first":              {situation{tail: successor, continues: true, takeover: true, predecessor: seen(0xc)}, replay},
-		"promoted, second":             {situation{tail: successor, continues: true, takeover: true, predecessor: seen(0xb)}, fence},
-		"promoted, its answer lost":    {situation{tail: branch, continues: true, takeover: true, predecessor: seen(0xb), claimed: true}, replay},
-		"forced, first":                {situation{tail: successor, override: true, predecessor: seen(0xc)}, overrule},
-		"forced, second":               {situation{tail: successor, override: true, predecessor: seen(0xb)}, fence},
-		"forced, the master went on":   {situation{tail: tail(7, other, at(0xa, 11)), override: true, predecessor: unseen, tailTime: after}, overrule},
-		"forced, an earlier master":    {situation{tail: successor, override: true, predecessor: unseen, tailTime: before}, overrule},
-		"forced, a later master":       {situation{tail: successor, override: true, predecessor: unseen, tailTime: after}, fence},
-		"forced, the master restarted": {situation{tail: successor, override: true, predecessor: &Predecessor{Decided: before, Writer: successor.Writer}, tailTime: after}, overrule},
-		"forced by the first release":  {situation{tail: successor, override: true, predecessor: &Predecessor{}, tailTime: before}, fence},
-		"a relay on a live feed":       {situation{tail: successor, relay: true, rival: true}, refuse},
+		"no tail":                      {attachInput{}, attachResume},
+		"own, behind":                  {attachInput{tail: tail(7, self, at(0xb, 15))}, attachResume},
+		"a predecessor's, in history":  {attachInput{tail: tail(7, other, at(0xa, 10))}, attachResume},
+		"past the end of an old epoch": {attachInput{tail: tail(7, other, at(0xa, 11))}, attachFence},
+		"another dataset":              {attachInput{tail: tail(8, other, at(0xb, 15))}, attachRefuse},
+		"another dataset, overridden":  {attachInput{tail: tail(8, other, at(0xb, 15)), override: true}, attachOverwrite},
+		"a wiped mirror":               {attachInput{tail: tail(8, other, at(0xc, 5)), mirrored: true}, attachOverwrite},
+		"a second mirror on one feed":  {attachInput{tail: tail(8, other, at(0xc, 5)), mirrored: true, hasRival: true}, attachRefuse},
+		"power cut":                    {attachInput{tail: ahead, replayable: true}, attachReplay},
+		"power cut, then writes":       {attachInput{tail: ahead, leading: true}, attachOverwrite},
+		"rolled back":                  {attachInput{tail: branch}, attachOverwrite},
+		"rolled back, strict":          {attachInput{tail: branch, strict: true}, attachFence},
+		"a copied folder took over":    {attachInput{tail: branch, leading: true, ownedFeed: true}, attachFence},
+		"succeeded":                    {attachInput{tail: successor, replayable: true}, attachFence},
+		"taking over":                  {attachInput{tail: successor, replayable: true, takeover: true}, attachReplay},
+		"taking over across a gap":     {attachInput{tail: successor, takeover: true}, attachFence},
+		"a live writer":                {attachInput{tail: tail(7, other, at(0xb, 20)), hasRival: true}, attachFence},
+		"a relay that was copied anew": {attachInput{tail: branch, relay: true, ownedFeed: true}, attachOverwrite},
+		"a relay on a master's feed":   {attachInput{tail: tail(7, other, at(0xb, 20)), relay: true}, attachRefuse},
+		"promoted, first":              {attachInput{tail: successor, replayable: true, takeover: true, predecessor: seen(0xc)}, attachReplay},
+		"promoted, second":             {attachInput{tail: successor, replayable: true, takeover: true, predecessor: seen(0xb)}, attachFence},
+		"promoted, its answer lost":    {attachInput{tail: branch, replayable: true, takeover: true, predecessor: seen(0xb), tailIsOwnClaim: true}, attachReplay},
+		"forced, first":                {attachInput{tail: successor, override: true, predecessor: seen(0xc)}, attachOverwrite},
+		"forced, second":               {attachInput{tail: successor, override: true, predecessor: seen(0xb)}, attachFence},
+		"forced, the master went on":   {attachInput{tail: tail(7, other, at(0xa, 11)), override: true, predecessor: unseen, tailTime: after}, attachOverwrite},
+		"forced, an earlier master":    {attachInput{tail: successor, override: true, predecessor: unseen, tailTime: before}, attachOverwrite},
+		"forced, a later master":       {attachInput{tail: successor, override: true, predecessor: unseen, tailTime: after}, attachFence},
+		"forced, the master restarted": {attachInput{tail: successor, override: true, predecessor: &Predecessor{Decided: before, Writer: successor.Writer}, tailTime: after}, attachOverwrite},
+		"forced by the first release":  {attachInput{tail: successor, override: true, predecessor: &Predecessor{}, tailTime: before}, attachFence},
+		"a relay on a live feed":       {attachInput{tail: successor, relay: true, hasRival: true}, attachRefuse},
 	} {
 		c.store = store
 		c.hasTail = c.tail.Dataset != 0
@@ -76,15 +76,15 @@ func TestVerdictOnTheTail(t *testing.T) {
 
 func TestAnotherEditionBeginsTheStreamAfresh(t *testing.T) {
 	for name, c := range map[string]struct {
-		situation
+		attachInput
 		want bool
 	}{
-		"no tail":                    {situation{}, false},
-		"the store's edition":        {situation{hasTail: true}, false},
-		"another edition":            {situation{hasTail: true, tail: transport.Tail{Edition: 5}}, true},
-		"revised, the tail aged out": {situation{revised: true}, true},
+		"no tail":                    {attachInput{}, false},
+		"the store's edition":        {attachInput{hasTail: true}, false},
+		"another edition":            {attachInput{hasTail: true, tail: transport.Tail{Edition: 5}}, true},
+		"revised, the tail aged out": {attachInput{editionChanged: true}, true},
 	} {
-		if got := c.newEdition(); got != c.want {
+		if got := c.needsNewBase(); got != c.want {
 			t.Errorf("%s: newEdition() = %v", name, got)
 		}
 	}

@@ -15,17 +15,17 @@ import (
 const (
 	chunkBytes = 256 << 10
 	maxBudget  = 32 << 20
-	// burstTime ends an answer, which bounds the work done for a sink that has died.
-	burstTime = time.Second
-	// ackTime is how long a chunk waits for its position to reach the stream.
-	ackTime = 30 * time.Second
-	// creditTime is how long a large chunk waits for the sink to take a part.
-	creditTime = time.Minute
+	// maxResponseTime ends an answer, which bounds the work done for a sink that has died.
+	maxResponseTime = time.Second
+	// chunkAckTimeout is how long a chunk waits for its position to reach the stream.
+	chunkAckTimeout = 30 * time.Second
+	// creditTimeout is how long a large chunk waits for the sink to take a part.
+	creditTimeout = time.Minute
 )
 
-// answer sends chunks for one request. Each comes from a fresh snapshot, so the
+// serveCopy sends chunks for one request. Each comes from a fresh snapshot, so the
 // source holds nothing for a sink between them.
-func (s *Source) answer(ctx context.Context, r chunk.Request, send func([]byte) error, credits <-chan struct{}) error {
+func (s *Source) serveCopy(ctx context.Context, r chunk.Request, send func([]byte) error, credits <-chan struct{}) error {
 	ctx, cancel := context.WithCancel(ctx)
 	var keepAlive sync.WaitGroup
 	defer keepAlive.Wait()
@@ -59,16 +59,16 @@ func (s *Source) answer(ctx context.Context, r chunk.Request, send func([]byte) 
 		var used int
 		r.After, r.Digests, used = cutter.Finish()
 		budget -= used
-		last = len(r.Digests) == 0 || budget <= 0 || time.Since(began) > burstTime
+		last = len(r.Digests) == 0 || budget <= 0 || time.Since(began) > maxResponseTime
 		origin.Last, origin.Permille = last, uint64(1000*s.config.Log.Progress(r.After))
-		if origin.StreamSeq, err = s.chunkAck(ctx, store.Position); err != nil {
+		if origin.StreamSeq, err = s.awaitChunkAck(ctx, store.Position); err != nil {
 			return err
 		}
 		for i, msg := range cutter.Messages(origin) {
 			if i >= chunk.Window {
 				select {
 				case <-credits:
-				case <-time.After(creditTime):
+				case <-time.After(creditTimeout):
 					return errors.New("the sink does not take the parts of a large row")
 				case <-ctx.Done():
 				}
@@ -84,8 +84,8 @@ func (s *Source) answer(ctx context.Context, r chunk.Request, send func([]byte) 
 	return nil
 }
 
-func (s *Source) chunkAck(ctx context.Context, p binlog.Position) (uint64, error) {
-	ctx, cancel := context.WithTimeout(ctx, ackTime)
+func (s *Source) awaitChunkAck(ctx context.Context, p binlog.Position) (uint64, error) {
+	ctx, cancel := context.WithTimeout(ctx, chunkAckTimeout)
 	defer cancel()
 	seq, err := s.awaitAck(ctx, p)
 	if errors.Is(err, context.DeadlineExceeded) {

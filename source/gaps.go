@@ -20,14 +20,14 @@ var ErrGap = errors.New("the commit was too large for the stream, or left the lo
 // after, and no later than through.
 type gap struct{ after, through binlog.Position }
 
-// gaps lists a source's gaps, the oldest first.
-type gaps []gap
+// gapList lists a source's gaps, the oldest first.
+type gapList []gap
 
 const maxGaps = 64
 
 // with returns the list with one more gap. The two oldest are joined when it is
 // full, so that no commit is ever taken for stored by mistake.
-func (list gaps) with(g gap) gaps {
+func (list gapList) with(g gap) gapList {
 	if len(list) == maxGaps {
 		list[1].after = list[0].after
 		list = slices.Delete(list, 0, 1)
@@ -35,9 +35,9 @@ func (list gaps) with(g gap) gaps {
 	return append(list, g)
 }
 
-// touch reports whether a gap holds the commit that ends at p, or any commit between
+// overlaps reports whether a gap holds the commit that ends at p, or any commit between
 // after and p.
-func (list gaps) touch(store State, after, p binlog.Position) bool {
+func (list gapList) overlaps(store State, after, p binlog.Position) bool {
 	for _, g := range list {
 		beginsEarlier := !store.covers(g.after, p)
 		holdsP := store.covers(g.through, p)

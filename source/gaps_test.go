@@ -7,7 +7,7 @@ import (
 )
 
 func TestCommitsInAGapAreNotAcknowledged(t *testing.T) {
-	list := gaps{{after: at(0xa, 8), through: at(0xb, 12)}}
+	list := gapList{{after: at(0xa, 8), through: at(0xb, 12)}}
 	for name, c := range map[string]struct {
 		after, p binlog.Position
 		want     bool
@@ -21,18 +21,18 @@ func TestCommitsInAGapAreNotAcknowledged(t *testing.T) {
 		"a flush before any answer":  {binlog.Position{}, at(0xb, 20), true},
 		"a flush that begins behind": {at(0xb, 12), at(0xb, 20), false},
 	} {
-		if got := list.touch(store, c.after, c.p); got != c.want {
+		if got := list.overlaps(store, c.after, c.p); got != c.want {
 			t.Errorf("%s: touch = %v", name, got)
 		}
 	}
 }
 
 func TestNoGapIsForgotten(t *testing.T) {
-	var list gaps
+	var list gapList
 	for seq := uint64(10); seq < 1000; seq += 2 {
 		list = list.with(gap{after: at(0xb, seq), through: at(0xb, seq+1)})
 	}
-	if len(list) > maxGaps || !list.touch(store, at(0xb, 11), at(0xb, 11)) {
+	if len(list) > maxGaps || !list.overlaps(store, at(0xb, 11), at(0xb, 11)) {
 		t.Errorf("the first gap is not among the %d that are kept", len(list))
 	}
 }

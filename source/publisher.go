@@ -13,11 +13,11 @@ import (
 const (
 	// runBytes is about the most commits in one run, before compression.
 	runBytes = 256 << 10
-	// checkEvery is how often an idle source makes sure of its stream.
-	checkEvery = time.Second
-	retryEvery = 200 * time.Millisecond
-	// takeoverTime outlasts an election in a NATS cluster.
-	takeoverTime = 10 * time.Second
+	// checkInterval is how often an idle source makes sure of its stream.
+	checkInterval = time.Second
+	retryInterval = 200 * time.Millisecond
+	// takeoverTimeout outlasts an election in a NATS cluster.
+	takeoverTimeout = 10 * time.Second
 )
 
 // gather returns the least time from a message with so many changes to the next.
@@ -35,7 +35,7 @@ var errDoubt = errors.New("the stream has changed")
 // last: with more, a deposed writer's second message could slip in.
 type publisher struct {
 	*Source
-	desk   *desk
+	desk   *requestServer
 	roamer transport.Reconnector
 
 	stream  *transport.Stream
@@ -82,9 +82,9 @@ func (p *publisher) run(ctx context.Context) error {
 			continue
 		case errors.As(err, &refusal{}):
 			p.stepDown()
-			p.desk.shut()
-			p.acks.reset()
-			p.setState(Refused, err)
+			p.desk.unsubscribe()
+			p.acks.forgetRecent()
+			p.setPhase(Refused, err)
 		case p.sound:
 			// Another writer shows as a failed publish, and must be found at once.
 			p.sound = false
@@ -98,18 +98,18 @@ func (p *publisher) run(ctx context.Context) error {
 				}
 			}
 			if p.Status().State != Refused {
-				p.setState(Disconnected, err)
+				p.setPhase(Disconnected, err)
 			}
 		}
 		// A takeover rests on what was known of the last writer when it began. Only
 		// a lease keeps that true.
 		if failedAt.IsZero() {
 			failedAt = time.Now()
-		} else if p.config.Takeover && p.config.Lease == nil && !p.leading && !p.wrote && time.Since(failedAt) > p.takeoverTime {
+		} else if p.config.Takeover && p.config.Lease == nil && !p.leading && !p.wrote && time.Since(failedAt) > p.takeoverTimeout {
 			return &FencedError{"the takeover is given up: " + err.Error()}
 		}
-		p.settled()
-		if !transport.Sleep(ctx, retryEvery) {
+		p.setReady()
+		if !transport.Sleep(ctx, retryInterval) {
 			return nil
 		}
 	}
@@ -136,8 +136,8 @@ func (p *publisher) awaitStore(ctx context.Context) error {
 		} else if p.config.Leader != nil {
 			return leadError{errors.New("a store whose COPY is not finished cannot lead")}
 		}
-		p.setState(Waiting, errors.New("this node's own COPY is not finished"))
-		p.settled()
+		p.setPhase(Waiting, errors.New("this node's own COPY is not finished"))
+		p.setReady()
 		select {
 		case <-outdated:
 		case <-ctx.Done():
@@ -153,7 +153,7 @@ func (p *publisher) publish(ctx context.Context) error {
 			return err
 		}
 	}
-	period := checkEvery
+	period := checkInterval
 	if p.config.Strict {
 		period /= 2 // so that its last proof is at most checkEvery old
 	}
@@ -185,7 +185,7 @@ func (p *publisher) publish(ctx context.Context) error {
 			}
 			from := p.at
 			sent, err = time.Now(), p.sendLog(ctx, store)
-			pause = gather(behind(from, p.at))
+			pause = gather(changesBehind(from, p.at))
 			if p.at.Seq < store.Position.Seq {
 				pause = 0 // there is a backlog, and nothing to gather
 			}
@@ -201,7 +201,7 @@ func (p *publisher) publish(ctx context.Context) error {
 			select {
 			case <-outdated:
 			case <-p.wake:
-				if p.acks.inDoubt() {
+				if p.acks.ownershipCheckWanted() {
 					err = p.check(ctx, link)
 				}
 			case <-check.C:
@@ -227,16 +227,16 @@ func (p *publisher) takeOffice() error {
 		p.promotedAt = time.Now()
 	}
 	p.mu.Unlock()
-	if err := p.desk.open(p.stream.Subjects); err != nil {
+	if err := p.desk.subscribe(p.stream.Subjects); err != nil {
 		return p.conn.Explain(err)
 	}
 	p.mu.Lock()
 	p.override = false
 	p.mu.Unlock()
 	p.wrote = true
-	p.setState(Publishing, nil)
-	p.sendBeat(false)
-	p.settled()
+	p.setPhase(Publishing, nil)
+	p.sendHeartbeat(false)
+	p.setReady()
 	return nil
 }
 
@@ -305,7 +305,7 @@ func (p *publisher) send(ctx context.Context, store State, records [][]byte) err
 
 func (p *publisher) prove(began time.Time) {
 	p.sound = true
-	p.acks.prove(began)
+	p.acks.confirmOwnership(began)
 }
 
 // check notices a stream that was deleted, rewound or taken over while there

@@ -46,16 +46,16 @@ func (p *publisher) attach(ctx context.Context) error {
 			p.tail = s.tail.Position
 		}
 		switch s.decide() {
-		case replay:
+		case attachReplay:
 			if err := p.replay(ctx, stream, from, s); err != nil {
 				return err
 			}
 			continue
-		case refuse:
+		case attachRefuse:
 			return refusal{p.explainRefusal(s)}
-		case fence:
+		case attachFence:
 			return p.explainFence(s)
-		case overrule:
+		case attachOverwrite:
 			p.log.Warn("the feed does not match this store, which is published as the truth; sinks will see the gap",
 				"feed_dataset", s.tail.Dataset, "feed_position", s.tail.Position, "position", s.store.Position)
 			p.rewound = s.tail.Dataset == s.store.Dataset
@@ -63,7 +63,7 @@ func (p *publisher) attach(ctx context.Context) error {
 			if p.rewound && p.leading {
 				p.stepDown() // to lead again, as a store that has gone back in time
 			}
-		case resume:
+		case attachResume:
 			// A stream that only aged out has lost nothing that this source sent.
 			aged := p.stream != nil && stream.Created.Equal(p.stream.Created) && stream.Last == p.stream.Last
 			if s.hasTail {
@@ -74,13 +74,13 @@ func (p *publisher) attach(ctx context.Context) error {
 			p.marked = s.hasTail && s.tail.Next == stream.Last+1
 			p.base = s.tail.Base
 		}
-		if s.newEdition() {
+		if s.needsNewBase() {
 			p.beginAfresh(stream, s.store)
 		}
 		p.stream = stream
 		p.dataset = s.store.Dataset
 		p.edition = s.store.Edition
-		p.acks.reset()
+		p.acks.forgetRecent()
 		if p.marked {
 			p.acks.add(p.at, stream.Last)
 		}
@@ -94,30 +94,30 @@ func (p *publisher) beginAfresh(stream *transport.Stream, store State) {
 	p.at = store.Position
 	p.marked = false
 	p.base = stream.Last + 1
-	p.acks.reset()
+	p.acks.forgetRecent()
 }
 
 // survey gathers what a verdict needs, and the message to replay from.
-func (p *publisher) survey(ctx context.Context, stream *transport.Stream) (s situation, from uint64, err error) {
+func (p *publisher) survey(ctx context.Context, stream *transport.Stream) (s attachInput, from uint64, err error) {
 	c := p.config
-	s = situation{leading: p.leading, wrote: p.wrote, relay: c.Leader == nil, strict: c.Strict, takeover: c.Takeover && !p.wrote, mirrored: c.Mirrored}
+	s = attachInput{leading: p.leading, ownedFeed: p.wrote, relay: c.Leader == nil, strict: c.Strict, takeover: c.Takeover && !p.wrote, mirrored: c.Mirrored}
 	s.predecessor = c.Predecessor
 	p.mu.Lock()
 	s.override = p.override
 	p.mu.Unlock()
-	if !p.desk.isOpen() && !s.takeover {
+	if !p.desk.isSubscribed() && !s.takeover {
 		ask, cancel := context.WithTimeout(ctx, time.Second)
 		_, err := p.conn.RequestHeartbeat(ask, stream.Subjects.HeartbeatRequest(), wire.HeartbeatRequest{})
 		cancel()
-		s.rival = err == nil
+		s.hasRival = err == nil
 	}
 	if s.tail, s.hasTail, err = stream.Tail(ctx); err != nil {
 		return s, 0, err
 	}
 	s.store, _ = c.Log.Watch()
-	s.revised = p.stream != nil && p.edition != s.store.Edition
-	s.claimed = slices.Contains(p.claimed, s.tail.Position.Epoch)
-	if s.hasTail && !s.wrote && c.Predecessor != nil && !c.Predecessor.Seen {
+	s.editionChanged = p.stream != nil && p.edition != s.store.Edition
+	s.tailIsOwnClaim = slices.Contains(p.claimed, s.tail.Position.Epoch)
+	if s.hasTail && !s.ownedFeed && c.Predecessor != nil && !c.Predecessor.Seen {
 		info, err := p.streamInfo(ctx)
 		if err != nil {
 			return s, 0, err
@@ -125,8 +125,8 @@ func (p *publisher) survey(ctx context.Context, stream *transport.Stream) (s sit
 		s.tailTime = info.State.LastTime
 	}
 	if s.hasTail && !s.relay && !s.leading && s.tail.Dataset == s.store.Dataset && !s.store.contains(s.tail.Position) {
-		from, s.continues, err = stream.Locate(ctx, s.store.Dataset, s.store.Position, s.store.StreamSeq)
-		s.continues = s.continues && !p.broken
+		from, s.replayable, err = stream.Locate(ctx, s.store.Dataset, s.store.Position, s.store.StreamSeq)
+		s.replayable = s.replayable && !p.broken
 	}
 	return s, from, err
 }
@@ -135,7 +135,7 @@ func (p *publisher) survey(ctx context.Context, stream *transport.Stream) (s sit
 const fetchMost = 512
 
 // replay gives the store the commits between its position and the tail.
-func (p *publisher) replay(ctx context.Context, stream *transport.Stream, from uint64, s situation) error {
+func (p *publisher) replay(ctx context.Context, stream *transport.Stream, from uint64, s attachInput) error {
 	p.log.Info("taking the commits that the feed has beyond this store", "from", s.store.Position, "to", s.tail.Position)
 	next := stream.Fetch(from).Next
 	if stream.Last > from+fetchMost {
@@ -171,7 +171,7 @@ func (p *publisher) replay(ctx context.Context, stream *transport.Stream, from u
 	return nil
 }
 
-func (p *publisher) explainRefusal(s situation) error {
+func (p *publisher) explainRefusal(s attachInput) error {
 	if s.hasTail && s.tail.Dataset != s.store.Dataset {
 		return fmt.Errorf("feed %s holds dataset %v, which is not this node's: follow it with --replica-of, choose another --feed, or run `ssdbjet resync --replace` here to publish this node's data in its place",
 			p.conn.Address, s.tail.Dataset)
@@ -179,11 +179,11 @@ func (p *publisher) explainRefusal(s situation) error {
 	return fmt.Errorf("feed %s has another writer: stop that node, or choose another --feed", p.conn.Address)
 }
 
-func (p *publisher) explainFence(s situation) error {
+func (p *publisher) explainFence(s attachInput) error {
 	if s.superseded() {
 		return &FencedError{fmt.Sprintf("node %v has taken feed %s since this node was told to", s.tail.Writer, p.conn.Address)}
 	}
-	if s.rival {
+	if s.hasRival {
 		return &FencedError{fmt.Sprintf("feed %s has a live writer", p.conn.Address)}
 	}
 	return &FencedError{fmt.Sprintf("node %v has written feed %s up to %v, and this store is at %v", s.tail.Writer, p.conn.Address, s.tail.Position, s.store.Position)}

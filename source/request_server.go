@@ -17,70 +17,70 @@ import (
 const (
 	// maxCopies bounds the requests for chunks that are worked on at once, and
 	// maxAsks those that wait for a fresh position.
-	maxCopies = 64
-	maxAsks   = 4096
-	// holdTime is how long a source that has just taken the feed keeps it against a
+	maxCopies           = 64
+	maxHeartbeatWaiters = 4096
+	// handoverHoldoff is how long a source that has just taken the feed keeps it against a
 	// promote, which may have been given at the same time as its own.
-	holdTime = 3 * time.Second
+	handoverHoldoff = 3 * time.Second
 )
 
-// desk answers the requests that come to a feed's source.
-type desk struct {
+// requestServer answers the requests that come to a feed's source.
+type requestServer struct {
 	*Source
-	ctx      context.Context
-	subjects transport.Subjects
-	subs     []*nats.Subscription // these two belong to the publisher's goroutine
+	ctx           context.Context
+	subjects      transport.Subjects
+	subscriptions []*nats.Subscription // these two belong to the publisher's goroutine
 
-	workMu  sync.Mutex
-	closed  bool
-	copies  map[string]*copyJob
-	asks    chan struct{}
-	workers sync.WaitGroup
+	workMu         sync.Mutex
+	closed         bool
+	copies         map[string]*copyJob
+	heartbeatSlots chan struct{}
+	workers        sync.WaitGroup
 }
 
-func newDesk(ctx context.Context, s *Source) *desk {
-	return &desk{Source: s, ctx: ctx, copies: map[string]*copyJob{}, asks: make(chan struct{}, maxAsks)}
+func newRequestServer(ctx context.Context, s *Source) *requestServer {
+	return &requestServer{Source: s, ctx: ctx, copies: map[string]*copyJob{}, heartbeatSlots: make(chan struct{}, maxHeartbeatWaiters)}
 }
 
-func (d *desk) isOpen() bool { return d.subs != nil }
+func (d *requestServer) isSubscribed() bool { return d.subscriptions != nil }
 
-func (d *desk) open(subjects transport.Subjects) error {
-	if d.isOpen() && d.subjects == subjects {
+func (d *requestServer) subscribe(subjects transport.Subjects) error {
+	if d.isSubscribed() && d.subjects == subjects {
 		return nil
 	}
-	d.shut()
+	d.unsubscribe()
 	d.subjects = subjects
 	for subject, handler := range map[string]nats.MsgHandler{
-		subjects.Copy(): d.onCopy, subjects.HeartbeatRequest(): d.onAsk, subjects.Handover(): d.onYield, subjects.Report(): d.onReport,
+		subjects.Copy(): d.onCopyRequest, subjects.HeartbeatRequest(): d.onHeartbeatRequest, subjects.Handover(): d.onHandoverRequest, subjects.Report(): d.onSinkReport,
 	} {
 		// In a queue group, a deposed source and its successor do not both answer.
 		sub, err := d.conn.NATS.QueueSubscribe(subject, "source", handler)
 		if err != nil {
-			d.shut()
+			d.unsubscribe()
 			return err
 		}
-		d.subs = append(d.subs, sub)
+		d.subscriptions = append(d.subscriptions, sub)
 	}
 	return nil
 }
 
-func (d *desk) shut() {
-	for _, sub := range d.subs {
+func (d *requestServer) unsubscribe() {
+	for _, sub := range d.subscriptions {
 		_ = sub.Unsubscribe() // fails only once the connection is closed
 	}
-	d.subs = nil
+	d.subscriptions = nil
 }
 
 // close waits for the work under way, which ends with the desk's context.
-func (d *desk) close() {
-	d.shut()
+func (d *requestServer) close() {
+	d.unsubscribe()
 	d.workMu.Lock()
 	d.closed = true
 	d.workMu.Unlock()
 	d.workers.Wait()
 }
 
-func (d *desk) start(work func()) {
+func (d *requestServer) startWorker(work func()) {
 	d.workMu.Lock()
 	defer d.workMu.Unlock()
 	if !d.closed {
@@ -91,60 +91,60 @@ func (d *desk) start(work func()) {
 // reply answers a request. An asker that gets nothing asks again.
 func reply(msg *nats.Msg, data []byte) { _ = msg.Respond(data) }
 
-func (d *desk) onAsk(msg *nats.Msg) {
+func (d *requestServer) onHeartbeatRequest(msg *nats.Msg) {
 	ask, err := wire.Unmarshal[wire.HeartbeatRequest](msg.Data)
 	if err != nil {
 		return
 	}
 	// A deposed source does not know what the newest position is.
-	since := time.Now().Add(-proofAge)
-	if !ask.Fresh || d.config.Upstream == nil && d.acks.doubt(since) == nil {
-		reply(msg, wire.Marshal(d.currentBeat()))
+	since := time.Now().Add(-confirmationLifetime)
+	if !ask.Fresh || d.config.Upstream == nil && d.acks.requestOwnershipCheck(since) == nil {
+		reply(msg, wire.Marshal(d.heartbeat()))
 		return
 	}
 	select {
-	case d.asks <- struct{}{}:
+	case d.heartbeatSlots <- struct{}{}:
 	default:
 		return
 	}
-	d.start(func() {
-		defer func() { <-d.asks }()
+	d.startWorker(func() {
+		defer func() { <-d.heartbeatSlots }()
 		ctx, cancel := context.WithTimeout(d.ctx, 10*time.Second)
 		defer cancel()
-		if (d.config.Upstream == nil || d.config.Upstream.Catchup(ctx) == nil) && d.awaitProof(ctx, since) == nil {
-			reply(msg, wire.Marshal(d.currentBeat()))
+		if (d.config.Upstream == nil || d.config.Upstream.Catchup(ctx) == nil) && d.awaitOwnership(ctx, since) == nil {
+			reply(msg, wire.Marshal(d.heartbeat()))
 		}
 	})
 }
 
-// onYield hands the feed over: the store stops taking writes, and the answer
+// onHandoverRequest hands the feed over: the store stops taking writes, and the answer
 // goes out once all that it took is published, or cannot be.
-func (d *desk) onYield(msg *nats.Msg) {
+func (d *requestServer) onHandoverRequest(msg *nats.Msg) {
 	if _, err := wire.Unmarshal[wire.HeartbeatRequest](msg.Data); err != nil {
 		return
 	}
 	d.mu.Lock()
-	fresh := time.Since(d.promotedAt) < holdTime
+	fresh := time.Since(d.promotedAt) < handoverHoldoff
 	d.mu.Unlock()
 	if fresh || d.config.Leader == nil || d.config.Upstream != nil || d.config.Lease != nil {
-		reply(msg, wire.Marshal(d.currentBeat()))
+		reply(msg, wire.Marshal(d.heartbeat()))
 		return
 	}
 	d.mu.Lock()
 	d.yielding = true
 	d.mu.Unlock()
 	d.nudge()
-	d.start(func() {
+	d.startWorker(func() {
 		<-d.ctx.Done()
-		beat := d.currentBeat()
+		beat := d.heartbeat()
 		beat.Gone = true
 		reply(msg, wire.Marshal(beat))
 	})
 }
 
-func (d *desk) onReport(msg *nats.Msg) {
+func (d *requestServer) onSinkReport(msg *nats.Msg) {
 	if report, err := wire.Unmarshal[wire.SinkReport](msg.Data); err == nil {
-		d.sinks.note(report, time.Now())
+		d.sinks.record(report, time.Now())
 	}
 }
 
@@ -153,7 +153,7 @@ type copyJob struct {
 	credits chan struct{}
 }
 
-func (d *desk) credit(sink string) {
+func (d *requestServer) grantCredit(sink string) {
 	d.workMu.Lock()
 	defer d.workMu.Unlock()
 	if job := d.copies[sink]; job != nil {
@@ -164,9 +164,9 @@ func (d *desk) credit(sink string) {
 	}
 }
 
-func (d *desk) onCopy(msg *nats.Msg) {
+func (d *requestServer) onCopyRequest(msg *nats.Msg) {
 	if sink, ok := chunk.ParseCredit(msg.Data); ok {
-		d.credit(sink)
+		d.grantCredit(sink)
 		return
 	}
 	request, err := chunk.ParseRequest(msg.Data)
@@ -183,22 +183,22 @@ func (d *desk) onCopy(msg *nats.Msg) {
 	}
 	ctx, cancel := context.WithCancel(d.ctx)
 	job := &copyJob{cancel, make(chan struct{}, chunk.Window)}
-	if !d.admit(request.Sink, job) {
+	if !d.addCopyJob(request.Sink, job) {
 		cancel()
 		reply(msg, chunk.ErrorMessage("the source is busy with other sinks' COPY"))
 		return
 	}
-	d.start(func() {
-		defer d.dismiss(request.Sink, job)
-		if err := d.answer(ctx, request, msg.Respond, job.credits); err != nil && !errors.Is(err, context.Canceled) {
+	d.startWorker(func() {
+		defer d.removeCopyJob(request.Sink, job)
+		if err := d.serveCopy(ctx, request, msg.Respond, job.credits); err != nil && !errors.Is(err, context.Canceled) {
 			reply(msg, chunk.ErrorMessage(err.Error()))
 		}
 	})
 }
 
-// admit makes job the sink's only one, so that no work piles up for a sink that
+// addCopyJob makes job the sink's only one, so that no work piles up for a sink that
 // has asked again.
-func (d *desk) admit(sink string, job *copyJob) bool {
+func (d *requestServer) addCopyJob(sink string, job *copyJob) bool {
 	d.workMu.Lock()
 	defer d.workMu.Unlock()
 	if old := d.copies[sink]; old != nil {
@@ -210,7 +210,7 @@ func (d *desk) admit(sink string, job *copyJob) bool {
 	return true
 }
 
-func (d *desk) dismiss(sink string, job *copyJob) {
+func (d *requestServer) removeCopyJob(sink string, job *copyJob) {
 	d.workMu.Lock()
 	defer d.workMu.Unlock()
 	job.cancel()

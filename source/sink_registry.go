@@ -15,13 +15,13 @@ import (
 
 const (
 	// A sink that is silent shows as disconnected, and later not at all.
-	sinkSilent    = 5 * time.Second
-	sinkForgotten = 10 * time.Minute
-	maxSinks      = 1024
+	sinkSilentAfter  = 5 * time.Second
+	sinkExpiresAfter = 10 * time.Minute
+	maxSinks         = 1024
 	// sinksKnownAfter lets a sink reconnect to a restarted broker, and report twice.
 	sinksKnownAfter = 2 * time.Second
-	// eagerEvery is how often a WAIT renews its call for prompt reports.
-	eagerEvery = 250 * time.Millisecond
+	// reportRequestInterval is how often a WAIT renews its call for prompt reports.
+	reportRequestInterval = 250 * time.Millisecond
 )
 
 // SinkStatus is what one of a feed's sinks last said of itself.
@@ -46,37 +46,37 @@ type SinkStatus struct {
 	Silent bool `json:"silent,omitempty"`
 }
 
-type sighting struct {
+type sinkReport struct {
 	wire.SinkReport
-	at time.Time
+	receivedAt time.Time
 }
 
-// roster is the sinks that have reported.
-type roster struct {
-	mu    sync.Mutex
-	sinks map[string]sighting
-	urged time.Time
+// sinkRegistry is the sinks that have reported.
+type sinkRegistry struct {
+	mu                 sync.Mutex
+	reports            map[string]sinkReport
+	reportsRequestedAt time.Time
 	signal
 }
 
-func (r *roster) note(report wire.SinkReport, now time.Time) {
+func (r *sinkRegistry) record(report wire.SinkReport, now time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.sinks == nil {
-		r.sinks = map[string]sighting{}
+	if r.reports == nil {
+		r.reports = map[string]sinkReport{}
 	}
-	_, known := r.sinks[report.ID]
+	_, known := r.reports[report.ID]
 	if !known {
 		// A sink that has restarted under a new id takes the place of its old self.
-		maps.DeleteFunc(r.sinks, func(_ string, s sighting) bool {
-			silent := now.Sub(s.at)
-			return silent > sinkForgotten || silent > 2*beatEvery && s.Name == report.Name && s.Kind == report.Kind
+		maps.DeleteFunc(r.reports, func(_ string, s sinkReport) bool {
+			silent := now.Sub(s.receivedAt)
+			return silent > sinkExpiresAfter || silent > 2*heartbeatInterval && s.Name == report.Name && s.Kind == report.Kind
 		})
 	}
 	if report.Gone {
-		delete(r.sinks, report.ID)
-	} else if known || len(r.sinks) < maxSinks {
-		r.sinks[report.ID] = sighting{report, now}
+		delete(r.reports, report.ID)
+	} else if known || len(r.reports) < maxSinks {
+		r.reports[report.ID] = sinkReport{report, now}
 	}
 	r.notify()
 }
@@ -87,13 +87,13 @@ func (s *Source) Sinks() []SinkStatus {
 	s.sinks.mu.Lock()
 	defer s.sinks.mu.Unlock()
 	list := []SinkStatus{}
-	for _, r := range s.sinks.sinks {
-		silent := time.Since(r.at)
+	for _, r := range s.sinks.reports {
+		silent := time.Since(r.receivedAt)
 		status := SinkStatus{
 			ID: r.ID, Name: r.Name, Kind: r.Kind, State: r.State, Reason: r.Reason,
-			Position: r.Position, LagChanges: behind(r.Position, store.Position), LagSeconds: r.LagSeconds,
+			Position: r.Position, LagChanges: changesBehind(r.Position, store.Position), LagSeconds: r.LagSeconds,
 			CopyProgress: r.Progress, OutOfSyncCount: r.Gaps,
-			Level: r.Level, LevelReason: r.LevelReason, Silent: silent > sinkSilent,
+			Level: r.Level, LevelReason: r.LevelReason, Silent: silent > sinkSilentAfter,
 		}
 		if status.Silent {
 			status.State, status.Reason = "DISCONNECTED", fmt.Sprintf("no report for %v", silent.Round(time.Second))
@@ -101,7 +101,7 @@ func (s *Source) Sinks() []SinkStatus {
 				status.LagSeconds += silent.Seconds()
 			}
 		}
-		if silent <= sinkForgotten {
+		if silent <= sinkExpiresAfter {
 			list = append(list, status)
 		}
 	}
@@ -123,16 +123,16 @@ func (s *Source) SinksKnown() bool {
 func (s *Source) WaitReplicas(ctx context.Context, p binlog.Position, n int) int {
 	for {
 		store, _ := s.config.Log.Watch()
-		have, changed, urge := s.sinks.count(store, p)
+		have, changed, urge := s.sinks.countReplicas(store, p)
 		if have >= n || ctx.Err() != nil {
 			return have
 		}
 		if urge {
-			s.sendBeat(true)
+			s.sendHeartbeat(true)
 		}
 		select {
 		case <-changed:
-		case <-time.After(eagerEvery):
+		case <-time.After(reportRequestInterval):
 		case <-s.ended:
 			return have
 		case <-ctx.Done():
@@ -140,18 +140,18 @@ func (s *Source) WaitReplicas(ctx context.Context, p binlog.Position, n int) int
 	}
 }
 
-func (r *roster) count(store State, p binlog.Position) (have int, changed <-chan struct{}, urge bool) {
+func (r *sinkRegistry) countReplicas(store State, p binlog.Position) (have int, changed <-chan struct{}, urge bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, s := range r.sinks {
+	for _, s := range r.reports {
 		applied := p == binlog.Position{} || store.covers(s.Position, p)
 		sound := s.Complete && s.State != "OUT_OF_SYNC"
-		if s.Kind == "replica" && sound && applied && time.Since(s.at) <= sinkSilent {
+		if s.Kind == "replica" && sound && applied && time.Since(s.receivedAt) <= sinkSilentAfter {
 			have++
 		}
 	}
-	if urge = time.Since(r.urged) >= eagerEvery; urge {
-		r.urged = time.Now()
+	if urge = time.Since(r.reportsRequestedAt) >= reportRequestInterval; urge {
+		r.reportsRequestedAt = time.Now()
 	}
 	return have, r.wait(), urge
 }

@@ -163,7 +163,7 @@ type Source struct {
 	log     *slog.Logger
 	limiter *rate.Limiter
 
-	takeoverTime time.Duration
+	takeoverTimeout time.Duration
 
 	// closed ends when Close is called. Run holds running, so that Close can wait for it.
 	closed    context.Context
@@ -175,8 +175,8 @@ type Source struct {
 	ended     chan struct{}
 	endedOnce sync.Once
 	wake      chan struct{} // makes the publisher look at the requests below
-	acks      acks
-	sinks     roster
+	acks      ackTracker
+	sinks     sinkRegistry
 
 	mu         sync.Mutex
 	status     Status
@@ -198,7 +198,7 @@ func New(c Config) (*Source, error) {
 	s := &Source{
 		config: c, ready: make(chan struct{}), ended: make(chan struct{}), wake: make(chan struct{}, 1),
 		log:    cmp.Or(c.Logger, slog.New(slog.DiscardHandler)).With("feed", address.String()),
-		status: Status{Feed: address.String(), State: Connecting}, takeoverTime: takeoverTime,
+		status: Status{Feed: address.String(), State: Connecting}, takeoverTimeout: takeoverTimeout,
 	}
 	s.closed, s.setClosed = context.WithCancel(context.Background())
 	if c.CopySpeed > 0 {
@@ -218,19 +218,19 @@ func (s *Source) Run(ctx context.Context) error {
 		return nil
 	}
 	defer s.conn.Close()
-	defer s.settled()
+	defer s.setReady()
 	ctx, cancel := context.WithCancel(ctx)
 	stopWatching := context.AfterFunc(s.closed, cancel)
 	defer stopWatching()
-	p := &publisher{Source: s, desk: newDesk(ctx, s)}
+	p := &publisher{Source: s, desk: newRequestServer(ctx, s)}
 	var beats sync.WaitGroup
-	beats.Go(func() { s.beat(ctx) })
+	beats.Go(func() { s.sendHeartbeats(ctx) })
 	err := p.run(ctx)
 	cancel()
 	s.setEnded()
 	beats.Wait()
 	p.desk.close()
-	s.farewell()
+	s.sendFinalHeartbeat()
 	return err
 }
 
@@ -244,7 +244,7 @@ func (s *Source) Close() error {
 	defer s.running.Unlock()
 	s.conn.Close()
 	s.setEnded()
-	s.settled()
+	s.setReady()
 	return nil
 }
 
@@ -254,7 +254,7 @@ func (s *Source) setEnded() { s.endedOnce.Do(func() { close(s.ended) }) }
 // the store lead or not.
 func (s *Source) Ready() <-chan struct{} { return s.ready }
 
-func (s *Source) settled() { s.readyOnce.Do(func() { close(s.ready) }) }
+func (s *Source) setReady() { s.readyOnce.Do(func() { close(s.ready) }) }
 
 // Override lets the source publish its store whatever the feed holds now,
 // another dataset included. It holds for one look at the feed.

@@ -51,13 +51,13 @@ func (s *Source) Status() Status {
 	}
 	status.Published = s.acks.latest()
 	store, _ := s.config.Log.Watch()
-	status.Unpublished = behind(cmp.Or(status.Published, store.Oldest), store.Position)
+	status.Unpublished = changesBehind(cmp.Or(status.Published, store.Oldest), store.Position)
 	return status
 }
 
-func behind(at, head binlog.Position) uint64 { return head.Seq - min(head.Seq, at.Seq) }
+func changesBehind(at, head binlog.Position) uint64 { return head.Seq - min(head.Seq, at.Seq) }
 
-func (s *Source) setState(phase Phase, cause error) {
+func (s *Source) setPhase(phase Phase, cause error) {
 	reason := ""
 	if cause != nil {
 		reason = cause.Error()
@@ -81,16 +81,16 @@ func (s *Source) setState(phase Phase, cause error) {
 	}
 }
 
-// beatEvery is the period of heartbeats.
-const beatEvery = 500 * time.Millisecond
+// heartbeatInterval is the period of heartbeats.
+const heartbeatInterval = 500 * time.Millisecond
 
-func (s *Source) beat(ctx context.Context) {
-	for transport.Sleep(ctx, beatEvery) {
-		s.sendBeat(false)
+func (s *Source) sendHeartbeats(ctx context.Context) {
+	for transport.Sleep(ctx, heartbeatInterval) {
+		s.sendHeartbeat(false)
 	}
 }
 
-func (s *Source) currentBeat() wire.Heartbeat {
+func (s *Source) heartbeat() wire.Heartbeat {
 	status := s.Status()
 	store, _ := s.config.Log.Watch()
 	beat := wire.Heartbeat{
@@ -116,14 +116,14 @@ func (s *Source) currentBeat() wire.Heartbeat {
 	return beat
 }
 
-func (s *Source) sendBeat(eager bool) {
-	beat := s.currentBeat()
+func (s *Source) sendHeartbeat(eager bool) {
+	beat := s.heartbeat()
 	beat.WantsFrequentReports = eager
 	s.broadcast(beat)
 }
 
-func (s *Source) farewell() {
-	beat := s.currentBeat()
+func (s *Source) sendFinalHeartbeat() {
+	beat := s.heartbeat()
 	beat.Gone = true
 	s.broadcast(beat)
 }

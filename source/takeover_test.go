@@ -22,7 +22,7 @@ func TestTakeoverWithoutABrokerIsGivenUp(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s.takeoverTime = retryEvery
+	s.takeoverTimeout = retryInterval
 	ctx, cancel := context.WithTimeout(t.Context(), testkit.WaitTimeout)
 	defer cancel()
 	if err := s.Run(ctx); !errors.As(err, new(*FencedError)) {
