@@ -7,14 +7,15 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/feed/wire"
 )
 
-// Peer is a feed that a mirrored master merges. Its replicas keep this, so that
-// one that is promoted knows which links it lacks, and how old its view of each is.
+// Peer is a feed that the master of a mirrored dataset merges into its own. Heartbeats
+// carry the list of peers to the master's replicas. A replica that is promoted then
+// knows which links it lacks, and how old its data from each peer is.
 type Peer struct {
 	// Feed is the feed's URL without credentials.
 	Feed string
-	// Dataset is the one in that feed, and 0 if nothing has been merged yet.
+	// Dataset is the dataset in that feed, or 0 if nothing has been merged yet.
 	Dataset binlog.DatasetID
-	// RecordCaughtUp is when the master last had all of that feed's writes.
+	// CaughtUp is when the master last had all of that feed's writes.
 	CaughtUp time.Time
 }
 

@@ -10,53 +10,67 @@ import (
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/base/notify"
 	"github.com/ssdbjet/ssdbjet/internal/feed/wire"
 )
 
+// This file keeps the latest report of each sink. The reports serve the source's status,
+// and callers who wait for replicas.
+
 const (
-	// A sink that is silent shows as disconnected, and later not at all.
+	// A sink that stops reporting is shown as disconnected after sinkSilentAfter, and is
+	// dropped after sinkExpiresAfter.
 	sinkSilentAfter  = 5 * time.Second
 	sinkExpiresAfter = 10 * time.Minute
-	maxSinks         = 1024
-	// sinksKnownAfter lets a sink reconnect to a restarted broker, and report twice.
+	// sinkReplacedAfter is how long a sink must have been silent for a new one with the
+	// same name and kind to take its place.
+	sinkReplacedAfter = 2 * heartbeatInterval
+	maxSinks          = 1024
+	// sinksKnownAfter is long enough for a sink to reconnect to a restarted broker, and
+	// to report twice.
 	sinksKnownAfter = 2 * time.Second
-	// reportRequestInterval is how often a WAIT renews its call for prompt reports.
+	// reportRequestInterval is how often WaitReplicas renews its request for frequent reports.
 	reportRequestInterval = 250 * time.Millisecond
 )
 
-// SinkStatus is what one of a feed's sinks last said of itself.
+// SinkStatus is what one of a feed's sinks last reported about itself.
 type SinkStatus struct {
+	// ID and Name are those of the sink's sink.Config.
 	ID   string `json:"id"`
 	Name string `json:"name"`
 	// Kind is "replica", "mirror", or what a consumer calls itself.
-	Kind       string          `json:"kind"`
-	State      string          `json:"state"`
-	Reason     string          `json:"reason"`
-	Position   binlog.Position `json:"position"`
-	LagChanges uint64          `json:"lag_changes"`
-	LagSeconds float64         `json:"lag_seconds"`
+	Kind string `json:"kind"`
+	// State is a sink.State, and Reason says why it is not SYNC.
+	State  string `json:"state"`
+	Reason string `json:"reason"`
+	// Position is how far the sink has applied the feed.
+	Position binlog.Position `json:"position"`
+	// LagChanges is how many changes the store is ahead of Position, and LagSeconds for how long.
+	LagChanges uint64  `json:"lag_changes"`
+	LagSeconds float64 `json:"lag_seconds"`
 	// CopyProgress runs from 0 to 1.
-	CopyProgress   float64 `json:"copy_progress"`
-	OutOfSyncCount uint64  `json:"out_of_sync_count"`
-	// Level is the highest level that the sink and all behind it read. If one behind
-	// it reads less than the sink itself, LevelReason names that one.
+	CopyProgress float64 `json:"copy_progress"`
+	// OutOfSyncCount is how many gaps the sink has met.
+	OutOfSyncCount uint64 `json:"out_of_sync_count"`
+	// Level is the highest format level that the sink and all who follow it can read. If
+	// one of those followers reads less than the sink itself, LevelReason names it.
 	Level       binlog.Level `json:"level"`
 	LevelReason string       `json:"level_reason,omitempty"`
 	// Silent says that the sink has stopped reporting.
 	Silent bool `json:"silent,omitempty"`
 }
 
+// sinkRegistry holds the latest report of each sink.
+type sinkRegistry struct {
+	mu                 sync.Mutex
+	changed            notify.Broadcast
+	reports            map[string]sinkReport // by the sink's id
+	reportsRequestedAt time.Time
+}
+
 type sinkReport struct {
 	wire.SinkReport
 	receivedAt time.Time
-}
-
-// sinkRegistry is the sinks that have reported.
-type sinkRegistry struct {
-	mu                 sync.Mutex
-	reports            map[string]sinkReport
-	reportsRequestedAt time.Time
-	signal
 }
 
 func (r *sinkRegistry) record(report wire.SinkReport, now time.Time) {
@@ -65,93 +79,121 @@ func (r *sinkRegistry) record(report wire.SinkReport, now time.Time) {
 	if r.reports == nil {
 		r.reports = map[string]sinkReport{}
 	}
+
 	_, known := r.reports[report.ID]
 	if !known {
-		// A sink that has restarted under a new id takes the place of its old self.
-		maps.DeleteFunc(r.reports, func(_ string, s sinkReport) bool {
-			silent := now.Sub(s.receivedAt)
-			return silent > sinkExpiresAfter || silent > 2*heartbeatInterval && s.Name == report.Name && s.Kind == report.Kind
+		// A sink that has restarted has a new id, so its old entry is found by its name.
+		maps.DeleteFunc(r.reports, func(_ string, old sinkReport) bool {
+			silence := now.Sub(old.receivedAt)
+			replaced := silence > sinkReplacedAfter && old.Name == report.Name && old.Kind == report.Kind
+			return replaced || silence > sinkExpiresAfter
 		})
 	}
+
 	if report.Gone {
 		delete(r.reports, report.ID)
 	} else if known || len(r.reports) < maxSinks {
 		r.reports[report.ID] = sinkReport{report, now}
 	}
-	r.notify()
+	r.changed.Notify()
 }
 
-// Sinks returns the feed's sinks, by name.
+// Sinks returns the status of the feed's sinks, sorted by name.
 func (s *Source) Sinks() []SinkStatus {
-	store, _ := s.config.Log.Watch()
+	head := s.storeState().Position
 	s.sinks.mu.Lock()
 	defer s.sinks.mu.Unlock()
+
 	list := []SinkStatus{}
-	for _, r := range s.sinks.reports {
-		silent := time.Since(r.receivedAt)
-		status := SinkStatus{
-			ID: r.ID, Name: r.Name, Kind: r.Kind, State: r.State, Reason: r.Reason,
-			Position: r.Position, LagChanges: changesBehind(r.Position, store.Position), LagSeconds: r.LagSeconds,
-			CopyProgress: r.Progress, OutOfSyncCount: r.Gaps,
-			Level: r.Level, LevelReason: r.LevelReason, Silent: silent > sinkSilentAfter,
-		}
-		if status.Silent {
-			status.State, status.Reason = "DISCONNECTED", fmt.Sprintf("no report for %v", silent.Round(time.Second))
-			if status.LagChanges > 0 {
-				status.LagSeconds += silent.Seconds()
-			}
-		}
-		if silent <= sinkExpiresAfter {
-			list = append(list, status)
+	for _, report := range s.sinks.reports {
+		if silence := time.Since(report.receivedAt); silence <= sinkExpiresAfter {
+			list = append(list, report.status(head, silence))
 		}
 	}
-	slices.SortFunc(list, func(a, b SinkStatus) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
+	slices.SortFunc(list, func(a, b SinkStatus) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
+	})
 	return list
+}
+
+// status describes the sink, for a store at head and a report that is as old as silence.
+func (r sinkReport) status(head binlog.Position, silence time.Duration) SinkStatus {
+	status := SinkStatus{
+		ID:             r.ID,
+		Name:           r.Name,
+		Kind:           r.Kind,
+		State:          r.State,
+		Reason:         r.Reason,
+		Position:       r.Position,
+		LagChanges:     changesBehind(r.Position, head),
+		LagSeconds:     r.LagSeconds,
+		CopyProgress:   r.Progress,
+		OutOfSyncCount: r.Gaps,
+		Level:          r.Level,
+		LevelReason:    r.LevelReason,
+		Silent:         silence > sinkSilentAfter,
+	}
+	if status.Silent {
+		status.State = "DISCONNECTED"
+		status.Reason = fmt.Sprintf("no report for %v", silence.Round(time.Second))
+		if status.LagChanges > 0 {
+			status.LagSeconds += silence.Seconds()
+		}
+	}
+	return status
 }
 
 // SinksKnown reports whether the source has been publishing for long enough that
 // Sinks lists every live sink.
 func (s *Source) SinksKnown() bool {
-	publishing := s.Status().State == Publishing
+	isPublishing := s.Status().State == Publishing
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return publishing && time.Since(s.phaseSince) >= sinksKnownAfter
+	return isPublishing && time.Since(s.phaseSince) >= sinksKnownAfter
 }
 
 // WaitReplicas returns once n sinks of the kind "replica" have applied the
 // store's position p, or when ctx or Run ends. It returns how many have.
 func (s *Source) WaitReplicas(ctx context.Context, p binlog.Position, n int) int {
 	for {
-		store, _ := s.config.Log.Watch()
-		have, changed, urge := s.sinks.countReplicas(store, p)
-		if have >= n || ctx.Err() != nil {
-			return have
+		count, changed, requestReports := s.sinks.countReplicas(s.storeState(), p)
+		if count >= n || ctx.Err() != nil {
+			return count
 		}
-		if urge {
+		if requestReports {
 			s.sendHeartbeat(true)
 		}
+
 		select {
 		case <-changed:
 		case <-time.After(reportRequestInterval):
 		case <-s.ended:
-			return have
+			return count
 		case <-ctx.Done():
 		}
 	}
 }
 
-func (r *sinkRegistry) countReplicas(store State, p binlog.Position) (have int, changed <-chan struct{}, urge bool) {
+// countReplicas counts the live replicas that have applied p, and returns a channel that
+// the next report closes. requestReports is true for one caller in each
+// reportRequestInterval, so that many waiting clients do not flood the sinks with heartbeats.
+func (r *sinkRegistry) countReplicas(
+	store State, p binlog.Position,
+) (count int, changed <-chan struct{}, requestReports bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, s := range r.reports {
-		applied := p == binlog.Position{} || store.covers(s.Position, p)
-		sound := s.Complete && s.State != "OUT_OF_SYNC"
-		if s.Kind == "replica" && sound && applied && time.Since(s.receivedAt) <= sinkSilentAfter {
-			have++
+
+	for _, report := range r.reports {
+		applied := p == binlog.Position{} || store.covers(report.Position, p)
+		healthy := report.Complete && report.State != "OUT_OF_SYNC"
+		if report.Kind == "replica" && healthy && applied && time.Since(report.receivedAt) <= sinkSilentAfter {
+			count++
 		}
 	}
-	if urge = time.Since(r.reportsRequestedAt) >= reportRequestInterval; urge {
+
+	requestReports = time.Since(r.reportsRequestedAt) >= reportRequestInterval
+	if requestReports {
 		r.reportsRequestedAt = time.Now()
 	}
-	return have, r.wait(), urge
+	return count, r.changed.Changed(), requestReports
 }
