@@ -247,10 +247,7 @@ func (s *simulation) packLog(a action) event {
 		}
 	}
 
-	outcome := s.pack(a.header, a.position, end, max(s.nextParts, 1), !s.nextTooLarge)
-	s.nextParts = 1
-	s.nextTooLarge = false
-	return outcome
+	return s.pack(a.header, a.position, end, max(s.nextParts, 1), !s.nextTooLarge)
 }
 
 func (s *simulation) pack(header wire.Header, prev, end binlog.Position, parts int, fits bool) event {
@@ -284,6 +281,10 @@ func (s *simulation) appendPart(part int) event {
 		return event{kind: sendFailed, err: errors.New("timeout")}
 	}
 	s.knownLast++
+	if part+1 == s.packedParts {
+		s.nextParts = 1
+		s.nextTooLarge = false
+	}
 	return event{kind: appended, streamSeq: uint64(s.knownLast), began: s.now}
 }
 
