@@ -14,13 +14,13 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
-// cache is a whole Target: it holds a feed's rows in a map.
+// cache is a complete Target. It holds a feed's rows in a map.
 type cache struct {
-	rows map[string]string
-	at   binlog.Checkpoint
+	rows       map[string]string
+	checkpoint binlog.Checkpoint
 }
 
-func (c *cache) Checkpoint(context.Context) (binlog.Checkpoint, error) { return c.at, nil }
+func (c *cache) Checkpoint(context.Context) (binlog.Checkpoint, error) { return c.checkpoint, nil }
 
 func (c *cache) Apply(_ context.Context, b binlog.Batch) error {
 	if b.Reset {
@@ -36,7 +36,7 @@ func (c *cache) Apply(_ context.Context, b binlog.Batch) error {
 			c.store(row)
 		}
 	}
-	c.at = b.Checkpoint
+	c.checkpoint = b.Checkpoint
 	return nil
 }
 
@@ -48,8 +48,8 @@ func (c *cache) store(row binlog.Row) {
 	}
 }
 
-// A sink copies what the master has. The next one goes on from the target's
-// checkpoint.
+// A sink copies what the master has. A second sink on the same target goes on from
+// the target's checkpoint.
 func Example() {
 	feed, client, stop := exampleMaster()
 	defer stop()
@@ -82,9 +82,9 @@ func catchUp(feed string, target sink.Target) {
 }
 
 // printer is a Target that keeps no rows, and prints each change.
-type printer struct{ at binlog.Checkpoint }
+type printer struct{ checkpoint binlog.Checkpoint }
 
-func (p *printer) Checkpoint(context.Context) (binlog.Checkpoint, error) { return p.at, nil }
+func (p *printer) Checkpoint(context.Context) (binlog.Checkpoint, error) { return p.checkpoint, nil }
 
 func (p *printer) Apply(_ context.Context, b binlog.Batch) error {
 	for _, commit := range b.Commits {
@@ -92,7 +92,7 @@ func (p *printer) Apply(_ context.Context, b binlog.Batch) error {
 			fmt.Printf("%v %v %q\n", change.Op, change.Row.Key, change.Row.Visible())
 		}
 	}
-	p.at = b.Checkpoint
+	p.checkpoint = b.Checkpoint
 	return nil
 }
 

@@ -2,7 +2,6 @@ package sink
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -10,268 +9,225 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/base/codec"
 	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
-const (
-	retryInterval = 200 * time.Millisecond
-	maxBackoff    = time.Minute
-)
-
-// follower is the goroutine that drives the machine. It works in sessions: each
-// looks the feed up afresh, and ends at the first doubt.
+// follower is the goroutine that drives the machine, and the only one that writes to the
+// target. It works in sessions. Each session looks the stream up again, and ends at the
+// first failure or surprise. recovery.go says what happens between two sessions.
 type follower struct {
 	*Sink
-	machine machine
-	beats   *nats.Subscription
-	answers answers
-	roamer  transport.Reconnector
+	machine     machine
+	reconnector transport.Reconnector
 
-	replace  bool // the next COPY may be of another dataset
-	stale    bool // Apply has failed, so the machine may be ahead of the target
-	failures int  // Applies that failed in a row
-	restarts int  // COPYs in a row that met a gap
-	stalls   int  // sessions in a row in which the feed did not come
+	heartbeats *nats.Subscription
+	replies    replyInbox
 
+	// mayReplace says that the next COPY may be of another dataset than the target's.
+	mayReplace bool
+	// needsReload says that the target has failed, so the machine may be ahead of it.
+	needsReload bool
 	// unreadable says that the feed holds content which this release or this target
 	// cannot read. The state then stays OUT_OF_SYNC until a batch is applied.
 	unreadable bool
+	// skippedAt is the machine's queueEnd when the broker last skipped messages.
+	skippedAt binlog.Position
 
-	skipped binlog.Position // the tip when the broker last skipped messages
+	// These count events in a row, and make the waits longer.
+	failures     int // failures to read or apply a batch
+	copyRestarts int // COPYs that met a gap
+	stalls       int // sessions in which the stream had more, but delivered nothing
 }
 
-// targetError is a reason not to go on that lies with the target or its data.
-type targetError struct{ error }
-
-// errRestartSession ends a session that is to be followed by a new one at once.
-var errRestartSession = errors.New("look at the feed again")
-
-// load sets the machine to the target's checkpoint.
-func (f *follower) load(ctx context.Context) error {
-	at, err := f.config.Target.Checkpoint(ctx)
-	if err != nil {
-		return fmt.Errorf("cannot read the target's checkpoint: %w", err)
-	}
-	at.Gaps = max(at.Gaps, f.machine.checkpoint.Gaps)
-	f.update(func(g *statusTracker) {
-		// A COPY that was to open, and did not, is still owed.
-		f.machine = newMachine(at)
-		if g.copyPending {
-			f.machine.restart()
-		}
-		g.checkpoint = at
-	})
-	f.stale = false
-	return nil
-}
-
+// run runs sessions until ctx ends.
 func (f *follower) run(ctx context.Context) {
-	f.answers = answers{inbox: f.conn.NATS.NewInbox() + ".", origin: time.Now()}
+	f.replies = replyInbox{prefix: f.conn.NATS.NewInbox() + ".", origin: time.Now()}
 	var monitor sync.WaitGroup
 	defer monitor.Wait()
 	monitor.Go(func() { f.monitor(ctx) })
+
 	for ctx.Err() == nil {
-		err := f.follow(ctx)
+		err := f.runSession(ctx)
 		if ctx.Err() != nil {
 			return
 		}
-		if wait := f.recover(err); wait > 0 {
-			f.rest(ctx, wait)
+		if delay := f.handleSessionEnd(err); delay > 0 {
+			f.backOff(ctx, delay)
 		}
 	}
 }
 
-// rest waits for d, or for an order.
-func (f *follower) rest(ctx context.Context, d time.Duration) {
-	for over := time.After(d); !f.ordered(); {
-		select {
-		case <-f.wake:
-		case <-over:
-			return
-		case <-ctx.Done():
-			return
+// loadCheckpoint sets the machine to the target's checkpoint.
+func (f *follower) loadCheckpoint(ctx context.Context) error {
+	checkpoint, err := f.config.Target.Checkpoint(ctx)
+	if err != nil {
+		return fmt.Errorf("cannot read the target's checkpoint: %w", err)
+	}
+	// The target learns of a gap only with the next batch that it stores.
+	checkpoint.Gaps = max(checkpoint.Gaps, f.machine.checkpoint.Gaps)
+
+	f.update(func(t *statusTracker) {
+		f.machine = newMachine(checkpoint)
+		if t.copyPending {
+			f.machine.restart() // the target has not stored the first batch of that COPY
 		}
-	}
-}
-
-func (f *follower) ordered() bool {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.order != nil
-}
-
-// recover shows why a session ended, and returns how long to wait for the next.
-func (f *follower) recover(err error) time.Duration {
-	var broken *gapError
-	switch {
-	case errors.Is(err, errRestartSession):
-		return 0
-	case errors.Is(err, transport.ErrSkipped):
-		f.skipped = f.machine.queueEnd()
-		return 0
-	case errors.As(err, &broken):
-		return f.heal(broken)
-	case errors.Is(err, codec.ErrVersion):
-		f.unreadable = true
-		f.failures++
-		fallthrough
-	case errors.As(err, &targetError{}):
-		f.show(OutOfSync, err.Error())
-		return min(retryInterval<<min(f.failures, 8), 5*time.Second)
-	}
-	f.show(Disconnected, err.Error())
-	return retryInterval
-}
-
-func (f *follower) heal(broken *gapError) (wait time.Duration) {
-	reason := broken.reason
-	if !f.machine.checkpoint.Complete() {
-		f.restarts++
-	}
-	if f.restarts > 1 {
-		wait = min(time.Second<<min(f.restarts-2, 8), maxBackoff)
-		reason = fmt.Sprintf("%s; COPY has met a gap %d times in a row and tries again in %v: this sink is too slow for the feed's retention, so raise --retention or --sync-speed on the source",
-			reason, f.restarts, wait)
-	}
-	f.machine.checkpoint.Gaps++
-	f.machine.restart()
-	f.update(func(g *statusTracker) {
-		g.checkpoint.Gaps = f.machine.checkpoint.Gaps
-		g.copyPending = true
-		g.copyCause = broken.reason
+		t.checkpoint = checkpoint
 	})
-	f.show(OutOfSync, reason)
-	return wait
+	f.needsReload = false
+	return nil
 }
 
-// follow is one session.
-func (f *follower) follow(ctx context.Context) error {
-	f.update(func(g *statusTracker) {
-		if f.order != nil {
-			f.replace = f.replace || f.order.replace
-			f.order = nil
-			f.restarts = 0
-			f.machine.restart()
-			g.copyPending = true
-			g.copyCause = g.reason
-		}
-	})
-	if f.stale {
-		if err := f.load(ctx); err != nil {
+// runSession opens the stream and follows it. It returns why the session ended.
+func (f *follower) runSession(ctx context.Context) error {
+	f.beginPendingResync()
+	if f.needsReload {
+		if err := f.loadCheckpoint(ctx); err != nil {
 			return targetError{err}
 		}
 	}
-	link := f.conn.ConnectionID()
+
+	connectionID := f.conn.ConnectionID()
 	stream, err := f.conn.OpenStream(ctx)
-	f.roamer.Observe(f.conn, err)
+	f.reconnector.Observe(f.conn, err)
 	if err != nil {
 		return err
 	}
-	if err := f.listen(stream.Subjects); err != nil {
+	if err := f.subscribeToHeartbeats(stream.Subjects); err != nil {
 		return f.conn.Explain(err)
 	}
-	tail, ok, err := stream.Tail(ctx)
+
+	tail, hasTail, err := stream.Tail(ctx)
 	if err != nil {
 		return err
-	} else if !ok {
+	}
+	if !hasTail {
 		return fmt.Errorf("feed %s is empty: check that its master runs", f.conn.Address)
 	}
-	if err := f.begin(ctx, tail); err != nil {
+	if err := f.attach(ctx, tail); err != nil {
 		return err
 	}
-	s := newSession(ctx, f, link, stream.Subjects)
+
+	s := newSession(ctx, f, connectionID, stream.Subjects)
 	defer s.close()
 	if f.machine.needsFeed() {
-		if err := s.read(stream, tail); err != nil {
+		if err := s.startReading(stream, tail); err != nil {
 			return err
 		}
 	}
 	return s.run()
 }
 
-// begin checks that the feed is the target's, or may become so.
-func (f *follower) begin(ctx context.Context, tail transport.Tail) error {
-	m := &f.machine
-	if m.checkpoint.Dataset == 0 && f.config.FromNow {
-		now := binlog.Checkpoint{Dataset: tail.Dataset, Edition: tail.Edition, Position: tail.Position, Cursor: binlog.EndKey(), StreamSeq: tail.Next - 1}
-		*m = newMachine(now)
-		return f.apply(ctx, binlog.Batch{Checkpoint: now})
-	}
-	if !m.needsReset && tail.Dataset != m.checkpoint.Dataset {
-		return gapf("the feed has turned from dataset %v to %v", m.checkpoint.Dataset, tail.Dataset)
-	}
-	return f.accept(ctx, tail.Dataset)
+// beginPendingResync restarts the machine if Resync was called.
+func (f *follower) beginPendingResync() {
+	f.update(func(t *statusTracker) {
+		if f.pendingResync == nil {
+			return
+		}
+		f.mayReplace = f.mayReplace || f.pendingResync.Replace
+		f.pendingResync = nil
+		f.copyRestarts = 0
+		f.machine.restart()
+		t.copyPending = true
+		t.copyCause = t.reason
+	})
 }
 
-// accept refuses a dataset that would wipe out the target's.
-func (f *follower) accept(ctx context.Context, dataset binlog.DatasetID) error {
+// attach checks that the feed holds the target's dataset, or one that it may take.
+func (f *follower) attach(ctx context.Context, tail transport.Tail) error {
+	dataset := f.machine.checkpoint.Dataset
+	if dataset == 0 && f.config.FromNow {
+		return f.skipToTail(ctx, tail)
+	}
+	if !f.machine.needsReset && tail.Dataset != dataset {
+		return datasetChangedGap(dataset, tail.Dataset)
+	}
+	return f.checkDataset(ctx, tail.Dataset)
+}
+
+// skipToTail gives a new target the checkpoint that a finished COPY would have left.
+func (f *follower) skipToTail(ctx context.Context, tail transport.Tail) error {
+	checkpoint := binlog.Checkpoint{
+		Dataset:   tail.Dataset,
+		Edition:   tail.Edition,
+		Position:  tail.Position,
+		Cursor:    binlog.EndKey(),
+		StreamSeq: tail.Next - 1,
+	}
+	f.machine = newMachine(checkpoint)
+	return f.apply(ctx, binlog.Batch{Checkpoint: checkpoint})
+}
+
+// checkDataset refuses to copy a dataset that would wipe out the target's own rows.
+func (f *follower) checkDataset(ctx context.Context, dataset binlog.DatasetID) error {
 	held := f.machine.checkpoint.Dataset
-	if held == 0 || held == dataset || f.replace || f.config.AnyDataset {
+	if held == 0 || held == dataset || f.mayReplace || f.config.AnyDataset {
 		return nil
 	}
+
 	if scanner, ok := f.config.Target.(Scanner); ok {
-		empty := true
-		if err := scanner.Scan(ctx, nil, func(binlog.Row) bool {
-			empty = false
-			return false
-		}); err != nil {
+		empty, err := isEmpty(ctx, scanner)
+		if err != nil {
 			return targetError{err}
-		} else if empty {
+		}
+		if empty {
 			return nil
 		}
 	}
-	return targetError{fmt.Errorf("the feed holds dataset %v, but this copy holds dataset %v and keeps it (was the master wiped, or is the URL wrong?): bring that master back, or give this data up with `resync --replace` (for tail and sink, the flag --replace)", dataset, held)}
+	return targetError{fmt.Errorf("the feed holds dataset %v, but this copy holds dataset %v and keeps it "+
+		"(was the master wiped, or is the URL wrong?): bring that master back, or give this data up with "+
+		"`resync --replace` (for tail and sink, the flag --replace)", dataset, held)}
 }
 
-// listen subscribes to the source's beats and answers.
-func (f *follower) listen(subjects transport.Subjects) (err error) {
-	if f.answers.subscription == nil {
-		if f.answers.subscription, err = f.conn.NATS.Subscribe(f.answers.inbox+"*", f.onAnswer); err != nil {
-			return err
-		}
-	}
-	if f.beats == nil || f.beats.Subject != subjects.Heartbeat() {
-		if f.beats != nil {
-			_ = f.beats.Unsubscribe() // fails only once the connection is closed
-		}
-		if f.beats, err = f.conn.NATS.Subscribe(subjects.Heartbeat(), f.onBeat); err != nil {
-			return err
-		}
-		f.update(func(*statusTracker) { f.subjects = subjects })
-	}
-	return nil
+func isEmpty(ctx context.Context, scanner Scanner) (bool, error) {
+	empty := true
+	err := scanner.Scan(ctx, nil, func(binlog.Row) bool {
+		empty = false
+		return false
+	})
+	return empty, err
 }
 
-// refused notes a failure of the target, whose checkpoint must be read again.
-func (f *follower) refused(err error) error {
-	f.stale = true
-	f.failures++
-	return targetError{err}
-}
-
-// apply gives the target a batch. The position moves only if it takes it.
-func (f *follower) apply(ctx context.Context, b binlog.Batch) error {
-	if err := f.config.checkLevel(b); err != nil {
+// apply gives the target a batch. The position in the status moves only if the target stores it.
+func (f *follower) apply(ctx context.Context, batch binlog.Batch) error {
+	if err := f.config.checkLevel(batch); err != nil {
 		f.unreadable = true
-		return f.refused(err)
+		return f.targetFailed(err)
 	}
-	f.setApplying(time.Now())
-	err := f.config.Target.Apply(ctx, b)
-	f.setApplying(time.Time{})
+
+	f.setApplyBegan(time.Now())
+	err := f.config.Target.Apply(ctx, batch)
+	f.setApplyBegan(time.Time{})
 	if err != nil {
-		return f.refused(err)
+		return f.targetFailed(err)
 	}
+
 	f.unreadable = false
 	f.failures = 0
-	f.replace = f.replace && !b.Reset
-	if b.Synced {
-		f.restarts = 0
+	if batch.Reset {
+		f.mayReplace = false
 	}
-	eager := false
-	f.update(func(g *statusTracker) { eager = g.recordBatch(b, time.Now()) })
-	if eager {
-		f.report(false)
+	if batch.Synced {
+		f.copyRestarts = 0
+	}
+
+	reportNow := false
+	f.update(func(t *statusTracker) { reportNow = t.recordBatch(batch, time.Now()) })
+	if reportNow {
+		f.sendReport()
 	}
 	return nil
+}
+
+// setApplyBegan records when the Apply that is under way began. The zero time says that none is.
+func (f *follower) setApplyBegan(began time.Time) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.tracker.applyBeganAt = began
+}
+
+// targetFailed records a failure of the target, whose checkpoint must then be read again.
+func (f *follower) targetFailed(err error) error {
+	f.needsReload = true
+	f.failures++
+	return targetError{err}
 }

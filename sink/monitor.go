@@ -12,121 +12,153 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/feed/wire"
 )
 
-// warnInterval spaces the log lines about a trouble that lasts.
-const warnInterval = time.Minute
+// This file requests and receives the source's heartbeats, and gives them to the
+// statusTracker. It runs beside the follower's goroutine, because that one may be
+// blocked in the target, and the status must stay true meanwhile.
 
-// answers is where the source's answers arrive. The subject of each ends in the
-// time of its question, so any number of questions can be on their way.
-type answers struct {
-	inbox        string
+const (
+	// warnInterval spaces the log lines about a problem that lasts.
+	warnInterval = time.Minute
+	// flowingBytes is how much must arrive between two heartbeat requests for the
+	// connection to count as carrying data.
+	flowingBytes = busyBytes / 2
+)
+
+// replyInbox is where the replies to heartbeat requests arrive. The subject of each reply
+// ends in the time of its request, in nanoseconds since origin. So any number of requests
+// can be outstanding, and nothing has to be remembered about them.
+type replyInbox struct {
+	prefix       string
 	origin       time.Time
 	subscription *nats.Subscription
 }
 
-// monitor gathers the evidence that SYNC needs. It runs beside the follower's own
-// goroutine, which may be stuck in the target.
+// subjectFor returns the reply subject for a request that is sent at the given time.
+func (r *replyInbox) subjectFor(sentAt time.Time) string {
+	return r.prefix + strconv.FormatInt(int64(sentAt.Sub(r.origin)), 10)
+}
+
+// sentAt is the inverse of subjectFor.
+func (r *replyInbox) sentAt(subject string) (time.Time, error) {
+	elapsed, err := strconv.ParseInt(strings.TrimPrefix(subject, r.prefix), 10, 64)
+	return r.origin.Add(time.Duration(elapsed)), err
+}
+
+// monitor requests heartbeats and watches the connection, until ctx ends. It logs a sink
+// that falls behind, since no call fails in that case.
 func (f *follower) monitor(ctx context.Context) {
-	var received uint64
-	warned := map[string]time.Time{}
+	var bytesBefore uint64
+	warnedAt := map[string]time.Time{}
 	for transport.Sleep(ctx, heartbeatRequestInterval) {
-		f.ask()
+		f.requestHeartbeat()
+
 		now := time.Now()
-		before := received
-		received = f.conn.BytesReceived()
-		var trouble string
-		f.update(func(g *statusTracker) {
-			if received-before > busyBytes/2 {
-				g.dataFlowedAt = now
+		bytesNow := f.conn.BytesReceived()
+		flowing := bytesNow-bytesBefore > flowingBytes
+		bytesBefore = bytesNow
+
+		var warning string
+		f.update(func(t *statusTracker) {
+			if flowing {
+				t.dataFlowedAt = now
 			}
-			g.updateLagReason(now)
-			trouble = g.warning(now)
+			t.updateLagReason(now)
+			warning = t.warning(now)
 		})
-		if trouble != "" && now.Sub(warned[trouble]) >= warnInterval {
-			warned[trouble] = now
+
+		if warning != "" && now.Sub(warnedAt[warning]) >= warnInterval {
+			warnedAt[warning] = now
 			status := f.Status()
-			f.log.Warn(trouble, "state", status.State, "reason", status.Reason, "lag_seconds", int(status.LagSeconds))
+			f.log.Warn(warning, "state", status.State, "reason", status.Reason, "lag_seconds", int(status.LagSeconds))
 		}
 	}
 }
 
-// warning returns what is worth a log line, although no call has failed.
-func (g *statusTracker) warning(now time.Time) string {
-	switch {
-	case g.state == Copy:
-		return ""
-	case g.congested(now) && g.lagTime(now) >= silentAfter:
-		return reasonSlowNetwork
-	case g.lagReason == reasonStalled && g.stuck(now):
-		return "this copy is behind, and makes no progress"
+// subscribeToHeartbeats subscribes to the source's heartbeats and replies, unless that
+// has been done for these subjects.
+func (f *follower) subscribeToHeartbeats(subjects transport.Subjects) (err error) {
+	if f.replies.subscription == nil {
+		f.replies.subscription, err = f.conn.NATS.Subscribe(f.replies.prefix+"*", f.onHeartbeatReply)
+		if err != nil {
+			return err
+		}
 	}
-	return ""
+
+	if f.heartbeats != nil {
+		if f.heartbeats.Subject == subjects.Heartbeat() {
+			return nil
+		}
+		_ = f.heartbeats.Unsubscribe() // fails only once the connection is closed
+	}
+	f.heartbeats, err = f.conn.NATS.Subscribe(subjects.Heartbeat(), f.onHeartbeat)
+	if err != nil {
+		return err
+	}
+	f.update(func(*statusTracker) { f.subjects = subjects })
+	return nil
 }
 
-// ask sends the source a question, and does not wait for the answer.
-func (f *follower) ask() {
-	f.mu.Lock()
-	subjects := f.subjects
-	f.mu.Unlock()
+// requestHeartbeat asks the source for a heartbeat, and does not wait for the reply.
+func (f *follower) requestHeartbeat() {
+	subjects := f.knownSubjects()
 	if subjects == "" {
 		return
 	}
-	replyTo := f.answers.inbox + strconv.FormatInt(int64(time.Since(f.answers.origin)), 10)
-	// A question that is lost shows as a source that is silent.
+	// The error is of no use here: a request that is lost shows as a silent source.
+	replyTo := f.replies.subjectFor(time.Now())
 	_ = f.conn.NATS.PublishRequest(subjects.HeartbeatRequest(), replyTo, wire.Marshal(wire.HeartbeatRequest{}))
 }
 
-func (f *follower) onAnswer(msg *nats.Msg) {
-	// An empty answer is the broker's word that nobody took the question.
+func (f *follower) onHeartbeatReply(msg *nats.Msg) {
+	// An empty reply comes from the broker, and says that no source is subscribed.
 	if len(msg.Data) == 0 {
-		f.update(func(g *statusTracker) { g.noResponder = true })
+		f.update(func(t *statusTracker) { t.noResponder = true })
 		return
 	}
-	elapsed, err := strconv.ParseInt(strings.TrimPrefix(msg.Subject, f.answers.inbox), 10, 64)
+
+	sentAt, err := f.replies.sentAt(msg.Subject)
 	if err != nil {
 		return
 	}
-	if beat, err := wire.Unmarshal[wire.Heartbeat](msg.Data); err == nil {
-		f.hearAnswer(beat, f.answers.origin.Add(time.Duration(elapsed)))
+	if heartbeat, err := wire.Unmarshal[wire.Heartbeat](msg.Data); err == nil {
+		f.recordHeartbeatReply(heartbeat, sentAt)
 	}
 }
 
-// hearAnswer takes the answer to a question that was sent at asked.
-func (s *Sink) hearAnswer(beat wire.Heartbeat, asked time.Time) {
-	link := s.conn.ConnectionID()
-	s.update(func(g *statusTracker) {
-		if !beat.Refused {
-			g.recordReply(asked)
+// recordHeartbeatReply takes the reply to a request that was sent at sentAt.
+func (s *Sink) recordHeartbeatReply(heartbeat wire.Heartbeat, sentAt time.Time) {
+	connectionID := s.conn.ConnectionID()
+	s.update(func(t *statusTracker) {
+		if !heartbeat.Refused {
+			t.recordReply(sentAt)
 		}
-		g.recordHeartbeat(beat, link, time.Now())
+		t.recordHeartbeat(heartbeat, connectionID, time.Now())
 	})
 }
 
-func (f *follower) onBeat(msg *nats.Msg) {
-	beat, err := wire.Unmarshal[wire.Heartbeat](msg.Data)
+// onHeartbeat takes a heartbeat that the source has sent to all its sinks.
+func (f *follower) onHeartbeat(msg *nats.Msg) {
+	heartbeat, err := wire.Unmarshal[wire.Heartbeat](msg.Data)
 	if err != nil {
 		return
 	}
-	link := f.conn.ConnectionID()
-	var unanswered bool
-	f.update(func(g *statusTracker) {
-		now := time.Now()
-		g.recordHeartbeat(beat, link, now)
-		unanswered = now.Sub(g.heartbeatMadeAt) > heartbeatRequestInterval
-	})
-	switch {
-	case beat.WantsFrequentReports:
-		f.report(false)
-	case unanswered && !beat.Refused:
-		// The source has just begun, or the broker still gives half of the questions
-		// to a predecessor that has died without a word.
-		f.ask()
-		f.ask()
-	}
-}
 
-// setApplying notes when the Apply that is under way began, or that none is.
-func (s *Sink) setApplying(began time.Time) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.tracker.applyBeganAt = began
+	connectionID := f.conn.ConnectionID()
+	var replyIsMissing bool
+	f.update(func(t *statusTracker) {
+		now := time.Now()
+		t.recordHeartbeat(heartbeat, connectionID, now)
+		replyIsMissing = now.Sub(t.heartbeatMadeAt) > heartbeatRequestInterval
+	})
+
+	switch {
+	case heartbeat.WantsFrequentReports:
+		f.sendReport()
+	case replyIsMissing && !heartbeat.Refused:
+		// The source is alive, but has not replied. Either it has just begun, or the broker
+		// still gives half of the requests to a predecessor that died without unsubscribing.
+		// Asking twice makes it more likely that one request gets through.
+		f.requestHeartbeat()
+		f.requestHeartbeat()
+	}
 }

@@ -12,7 +12,10 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/feed/wire"
 )
 
-// rows is a store in the model.
+// This file tests the machine in a simulated world. Writes, deliveries and faults happen in
+// random order, and the machine's invariant is checked after each one.
+
+// rows is a simulated store.
 type rows map[string]binlog.Row
 
 func (r rows) scan(after binlog.Key, visit func(binlog.Row) bool) {
@@ -31,12 +34,13 @@ func (r rows) put(row binlog.Row) {
 }
 
 // world is a source, its stream and a target, around the real machine, chunk
-// cutter and codecs.
+// builder and codecs.
 type world struct {
 	t   *testing.T
 	rng *rand.Rand
 
-	// The source: what it held at every position, and the way to its present one.
+	// states is what the source held at every position, and path lists the positions that
+	// led to its present one.
 	states map[binlog.Position]rows
 	path   []binlog.Position
 	outbox []binlog.Commit
@@ -45,21 +49,21 @@ type world struct {
 	editions map[binlog.Edition]map[binlog.Position]rows
 	edition  binlog.Edition
 
-	// The stream holds the runs from first on.
+	// The stream holds the commit groups from the index first on.
 	stream []wire.CommitGroup
 	first  int
 
 	machine  machine
 	target   rows
 	stored   binlog.Checkpoint
-	next     int // the run that the sink's reader delivers next
+	next     int // the commit group that the sink's reader delivers next
 	inFlight []chunk.Chunk
 
 	seen *coverage
 }
 
 // coverage counts the situations that the simulation is there to reach.
-type coverage struct{ gaps, dropped, pipelined, spared, resumed, repeats int }
+type coverage struct{ gaps, droppedChanges, pipelined, unchangedChunks, resumed, repeats int }
 
 const simulatedDataset = 7
 
@@ -71,7 +75,8 @@ func (w *world) commit(epoch binlog.Epoch, changes int) {
 	for range changes {
 		w.clock++
 		name := fmt.Append(nil, w.rng.IntN(20))
-		key := []binlog.Key{binlog.KVKey(name), binlog.HashKey([]byte("h"), name), binlog.ZSetKey([]byte("z"), name)}[w.rng.IntN(3)]
+		keys := []binlog.Key{binlog.KVKey(name), binlog.HashKey([]byte("h"), name), binlog.ZSetKey([]byte("z"), name)}
+		key := keys[w.rng.IntN(len(keys))]
 		row := binlog.Row{Key: key, Stamp: binlog.Stamp{Time: w.clock, Node: 1}, Deleted: w.rng.IntN(4) == 0}
 		if !row.Deleted {
 			row.Value = fmt.Append(nil, w.clock)
@@ -79,7 +84,9 @@ func (w *world) commit(epoch binlog.Epoch, changes int) {
 		state.put(row)
 		c.Changes = append(c.Changes, binlog.Change{Op: row.Op(), Row: row})
 	}
-	w.states[c.End], w.path, w.outbox = state, append(w.path, c.End), append(w.outbox, c)
+	w.states[c.End] = state
+	w.path = append(w.path, c.End)
+	w.outbox = append(w.outbox, c)
 }
 
 func (w *world) restartSource() { w.commit(binlog.Epoch(w.rng.Uint64()), 0) }
@@ -99,12 +106,13 @@ func (w *world) repair() {
 	w.clock++
 	state.put(binlog.Row{Key: binlog.HashKey([]byte("h"), fmt.Append(nil, w.rng.IntN(20))), Value: fmt.Append(nil, w.clock)})
 	w.edition++
-	w.states, w.path = map[binlog.Position]rows{w.head(): state}, []binlog.Position{w.head()}
+	w.states = map[binlog.Position]rows{w.head(): state}
+	w.path = []binlog.Position{w.head()}
 	w.editions[w.edition] = w.states
 	w.outbox = []binlog.Commit{{Prev: w.head(), End: w.head()}}
 }
 
-// publish sends the start of the outbox as one run.
+// publish sends the start of the outbox as one commit group.
 func (w *world) publish() {
 	var records [][]byte
 	for _, c := range w.outbox[:min(len(w.outbox), 1+w.rng.IntN(3))] {
@@ -117,11 +125,12 @@ func (w *world) publish() {
 	if err != nil {
 		w.t.Fatal(err)
 	}
-	run, whole, err := new(wire.Unpacker).Add(msgs[0])
-	if !whole {
+	group, complete, err := new(wire.Unpacker).Add(msgs[0])
+	if !complete {
 		w.t.Fatal(err)
 	}
-	w.stream, w.outbox = append(w.stream, run), w.outbox[len(run.Commits):]
+	w.stream = append(w.stream, group)
+	w.outbox = w.outbox[len(group.Commits):]
 }
 
 func (w *world) flush() {
@@ -130,7 +139,7 @@ func (w *world) flush() {
 	}
 }
 
-// request has the source answer one request, with writes between its chunks.
+// request has the source answer one COPY request. If it is busy, it takes writes between the chunks.
 func (w *world) request(busy bool) {
 	after := w.machine.nextChunk()
 	if n := len(w.inFlight); n > 0 {
@@ -139,22 +148,25 @@ func (w *world) request(busy bool) {
 	if after.IsEnd() {
 		return
 	}
-	summary := chunk.DigestBuilder{Limit: 1 + w.rng.IntN(1500)}
-	w.target.scan(after, summary.Add)
-	digests := summary.Digests()
+	digestBuilder := chunk.DigestBuilder{Limit: 1 + w.rng.IntN(1500)}
+	w.target.scan(after, digestBuilder.Add)
+	digests := digestBuilder.Digests()
 	for n := 1 + w.rng.IntN(3); n > 0 && len(digests) > 0; n-- {
-		var cutter chunk.Builder
-		cutter.Reset(after, digests, 40+w.rng.IntN(400))
-		w.states[w.head()].scan(after, cutter.Add)
-		after, digests, _ = cutter.Finish()
+		var builder chunk.Builder
+		builder.Reset(after, digests, 40+w.rng.IntN(400))
+		w.states[w.head()].scan(after, builder.Add)
+		after, digests, _ = builder.Finish()
 		w.flush()
-		c, whole, err := new(chunk.Receiver).Add(cutter.Messages(chunk.SnapshotInfo{Dataset: simulatedDataset, Edition: w.edition, Position: w.head(), StreamSeq: uint64(len(w.stream))})[0])
-		if !whole {
+		snapshot := chunk.SnapshotInfo{
+			Dataset: simulatedDataset, Edition: w.edition, Position: w.head(), StreamSeq: uint64(len(w.stream)),
+		}
+		c, complete, err := new(chunk.Receiver).Add(builder.Messages(snapshot)[0])
+		if !complete {
 			w.t.Fatal(err)
 		}
 		w.inFlight = append(w.inFlight, c)
 		if len(c.Spans) == 0 {
-			w.seen.spared++
+			w.seen.unchangedChunks++
 		}
 		if busy {
 			w.commit(w.head().Epoch, 1+w.rng.IntN(4))
@@ -172,13 +184,14 @@ func (w *world) deliverChunk() {
 	}
 }
 
-// deliverRun reads on. As a real consumer does, it skips what was trimmed
-// without a word.
-func (w *world) deliverRun() {
+// deliverGroup reads on. As a real consumer does, it skips what was trimmed
+// without an error.
+func (w *world) deliverGroup() {
 	if w.machine.needsReset {
 		return
 	}
-	if w.next = max(w.next, w.first); w.next < len(w.stream) {
+	w.next = max(w.next, w.first)
+	if w.next < len(w.stream) {
 		w.machine.takeGroup(w.stream[w.next], uint64(w.next+1))
 		w.next++
 	} else {
@@ -188,20 +201,23 @@ func (w *world) deliverRun() {
 
 // crash loses all that the sink has not stored.
 func (w *world) crash() {
-	w.machine, w.inFlight, w.next = newMachine(w.stored), nil, int(w.stored.StreamSeq)-1
+	w.machine = newMachine(w.stored)
+	w.inFlight = nil
+	w.next = int(w.stored.StreamSeq) - 1
 	if len(w.stored.Cursor) > 0 && !w.stored.Complete() {
 		w.seen.resumed++
 	}
 }
 
-func (w *world) step(lose bool) {
-	b, ok, broken := w.machine.step()
+// step takes one batch from the machine. With crash, the sink dies before the target stores it.
+func (w *world) step(crash bool) {
+	b, ok, gap := w.machine.step()
 	switch {
-	case broken != nil:
+	case gap != nil:
 		w.machine.restart()
 		w.inFlight = nil
 		w.seen.gaps++
-	case ok && lose:
+	case ok && crash:
 		w.crash()
 	case ok:
 		w.apply(b)
@@ -219,7 +235,7 @@ func (w *world) apply(b binlog.Batch) {
 			w.t.Fatalf("a commit after %v was applied at %v", c.Prev, at)
 		}
 		at = c.End
-		w.seen.dropped += int(c.End.Seq-c.Prev.Seq) - len(c.Changes)
+		w.seen.droppedChanges += int(c.End.Seq-c.Prev.Seq) - len(c.Changes)
 		for _, change := range c.Changes {
 			// The rows there must stay as the digests that were sent describe them.
 			if change.Row.Key.Compare(w.stored.Cursor) > 0 {
@@ -229,29 +245,34 @@ func (w *world) apply(b binlog.Batch) {
 		}
 	}
 	for _, span := range b.Spans {
-		maps.DeleteFunc(w.target, func(key string, _ binlog.Row) bool { return key > string(span.After) && key <= string(span.Through) })
+		maps.DeleteFunc(w.target, func(key string, _ binlog.Row) bool {
+			return key > string(span.After) && key <= string(span.Through)
+		})
 		for _, row := range span.Rows {
 			w.target.put(row)
 		}
 	}
-	if w.stored = b.Checkpoint; b.Synced && !w.stored.Complete() {
+	w.stored = b.Checkpoint
+	if b.Synced && !w.stored.Complete() {
 		w.t.Fatalf("a batch ends COPY at %v", w.stored.Cursor)
 	}
 }
 
-// check is the invariant: up to the cursor, the target equals the source at the
+// check tests the invariant: up to the cursor, the target equals the source at the
 // target's position.
 func (w *world) check() {
 	want := w.editions[w.stored.Edition][w.stored.Position]
 	for _, store := range []rows{want, w.target} {
 		for key := range store {
 			if key <= string(w.stored.Cursor) && !want[key].Equal(w.target[key]) {
-				w.t.Fatalf("at %v, cursor %v: the target has %+v, and the source had %+v", w.stored.Position, w.stored.Cursor, w.target[key], want[key])
+				w.t.Fatalf("at %v, cursor %v: the target has %+v, and the source had %+v",
+					w.stored.Position, w.stored.Cursor, w.target[key], want[key])
 			}
 		}
 	}
 }
 
+// act makes one random thing happen. Faults are rare, so that a COPY can finish between them.
 func (w *world) act() {
 	switch pick := w.rng.IntN(200); {
 	case pick < 25:
@@ -263,7 +284,7 @@ func (w *world) act() {
 	case pick < 80:
 		w.deliverChunk()
 	case pick < 135:
-		w.deliverRun()
+		w.deliverGroup()
 	case pick < 136:
 		w.repair()
 	case pick < 188:
@@ -296,7 +317,8 @@ func TestSimulation(t *testing.T) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			w := &world{
 				t: t, rng: rand.New(rand.NewPCG(uint64(seed), 0)), seen: seen,
-				states: map[binlog.Position]rows{{}: {}}, path: []binlog.Position{{}}, machine: newMachine(binlog.Checkpoint{}), target: rows{},
+				states: map[binlog.Position]rows{{}: {}}, path: []binlog.Position{{}},
+				machine: newMachine(binlog.Checkpoint{}), target: rows{},
 			}
 			w.editions = map[binlog.Edition]map[binlog.Position]rows{0: w.states}
 			w.restartSource()
@@ -314,14 +336,14 @@ func TestSimulation(t *testing.T) {
 				}
 				w.request(false)
 				w.deliverChunk()
-				w.deliverRun()
+				w.deliverGroup()
 				w.step(false)
 				w.check()
 			}
 		})
 	}
 	t.Logf("%+v", *seen)
-	if min(seen.gaps, seen.dropped, seen.pipelined, seen.spared, seen.resumed, seen.repeats) < seeds/10 {
+	if min(seen.gaps, seen.droppedChanges, seen.pipelined, seen.unchangedChunks, seen.resumed, seen.repeats) < seeds/10 {
 		t.Errorf("some situations were hardly reached: %+v", *seen)
 	}
 }

@@ -10,162 +10,233 @@ import (
 )
 
 const (
-	// silentAfter is how old the source's last word may be before SYNC says
-	// nothing about it any more.
-	silentAfter        = 4 * time.Second
+	// frequentReportsFor is how long a sink reports after each batch, once its source has asked for that.
 	frequentReportsFor = time.Second
+	// maxCopyPermille keeps the estimate of a COPY's progress below 1 until the COPY is stored.
+	maxCopyPermille = 999
 )
 
-// statusTracker is all that a sink's status is worked out from. It does no I/O.
+// statusTracker works out a sink's Status, and above all whether it may say SYNC. The
+// follower tells it what the target holds, and the monitor what the source says. It has
+// no clock and does no I/O. Sink.mu guards it.
 type statusTracker struct {
-	state        State
-	reason       string
-	connectionID uint64 // the connection on which state was earned
-	checkpoint   binlog.Checkpoint
-	copyPending  bool   // a COPY is to open
-	copyCause    string // why the present COPY began
-	copy         CopyStatus
-	tail         binlog.Position
-	changes      uint64
+	// state and reason are what the follower has found. The status shows something worse
+	// if the heartbeats do not bear them out.
+	state  State
+	reason string
+	// connectionID is the connection to the broker on which the follower reached state.
+	connectionID uint64
 
-	heartbeat             wire.Heartbeat
-	heartbeatMadeAt       time.Time // how recent beat is known to be, which may be long before it arrived
+	checkpoint binlog.Checkpoint // of the last batch that the target stored
+	tail       binlog.Position   // the stream's tail when the session began to read
+	changes    uint64            // Status.Changes
+
+	// copyPending says that a new COPY is needed, and that the target has yet to store its first batch.
+	copyPending bool
+	copyCause   string // why the present COPY began
+	copy        CopyStatus
+
+	heartbeat wire.Heartbeat // the latest from the feed's writer
+	// heartbeatMadeAt dates the heartbeat as freshness does. It may be long before heartbeatArrivedAt.
+	heartbeatMadeAt       time.Time
+	heartbeatArrivedAt    time.Time
 	heartbeatConnectionID uint64
-	refusalReason         string // what a source that was turned away says
-	refusedAt             time.Time
 	frequentReportsUntil  time.Time
 
-	// While the sink is behind, its lag is delay plus the time since since.
-	baseLag  time.Duration
-	lagSince time.Time
+	// refusalReason is from the latest heartbeat of a source that may not write the feed,
+	// such as a master that was wiped. That heartbeat arrived at refusedAt.
+	refusalReason string
+	refusedAt     time.Time
 
-	evidence
+	freshness
+	lagTracker
 }
 
-func (g *statusTracker) lagChanges() uint64 {
-	newest := max(g.heartbeat.Newest.Seq, g.tail.Seq)
-	return newest - min(newest, g.checkpoint.Position.Seq)
+// recordProgress sets the state Init, Copy or Sync.
+func (t *statusTracker) recordProgress(state State, connectionID uint64) {
+	t.state = state
+	t.connectionID = connectionID
+	switch state {
+	case Copy:
+		t.reason = t.copyCause
+	case Sync:
+		t.reason = ""
+		t.copyCause = ""
+	default:
+		t.reason = "catching up with the feed"
+	}
 }
 
-func (g *statusTracker) recordHeartbeat(beat wire.Heartbeat, link uint64, now time.Time) {
-	if beat.Refused {
-		g.refusalReason = beat.StaleReason
-		g.refusedAt = now
+func (t *statusTracker) recordHeartbeat(heartbeat wire.Heartbeat, connectionID uint64, now time.Time) {
+	if heartbeat.Refused {
+		t.refusalReason = heartbeat.StaleReason
+		t.refusedAt = now
 		return
 	}
-	// A writer that has handed over may have its last word after its successor's first.
-	if beat.Gone && beat.Writer != g.heartbeat.Writer {
+	// After a handover, the old writer's final heartbeat may come after its successor's first.
+	if heartbeat.Gone && heartbeat.Writer != t.heartbeat.Writer {
 		return
 	}
-	g.updateLagReason(now)
-	made := g.latestHeartbeatTime(now)
-	if g.lagChanges() == 0 {
-		g.baseLag = 0
-		g.lagSince = made
-		g.progressedAt = now
-		if g.congested(now) {
-			g.lagSince = g.heartbeatMadeAt // the sink is only known to have been current then
+
+	t.updateLagReason(now)
+	madeAt := t.latestHeartbeatTime(now)
+	if t.lagChanges() == 0 {
+		// The sink had all that it knew of, so any lag that this heartbeat shows begins here.
+		t.baseLag = 0
+		t.lagSince = madeAt
+		t.progressedAt = now
+		if t.congested(now) {
+			// It is only known to have been up to date as of the previous heartbeat.
+			t.lagSince = t.heartbeatMadeAt
 		}
 	}
-	if beat.WantsFrequentReports {
-		g.frequentReportsUntil = now.Add(frequentReportsFor)
+
+	if heartbeat.WantsFrequentReports {
+		t.frequentReportsUntil = now.Add(frequentReportsFor)
 	}
-	g.heartbeat = beat
-	g.heartbeatMadeAt = made
-	g.heartbeatConnectionID = link
-	g.heartbeatArrivedAt = now
+	t.heartbeat = heartbeat
+	t.heartbeatMadeAt = madeAt
+	t.heartbeatConnectionID = connectionID
+	t.heartbeatArrivedAt = now
 }
 
-// confirmedAtTail reports whether a live source has said that the stream ends where the
-// sink is, so that there is no need to look.
-func (g *statusTracker) confirmedAtTail(now time.Time) bool {
-	return now.Sub(g.heartbeatMadeAt) < silentAfter && g.heartbeat.Dataset == g.checkpoint.Dataset && g.heartbeat.Acked == g.checkpoint.Position
-}
-
-func (g *statusTracker) recordChunk(c chunk.Chunk) {
-	if len(c.After) == 0 {
-		g.copy = CopyStatus{}
+// recordChunk counts a chunk that has arrived.
+func (t *statusTracker) recordChunk(c chunk.Chunk) {
+	if len(c.After) == 0 { // the first chunk of a COPY
+		t.copy = CopyStatus{}
 	}
 	for _, span := range c.Spans {
-		g.copy.Rows += uint64(len(span.Rows))
+		t.copy.Rows += uint64(len(span.Rows))
 	}
-	g.copy.Bytes += uint64(c.Bytes)
-	g.copy.Progress = min(float64(c.Permille), 999) / 1000
+	t.copy.Bytes += uint64(c.Bytes)
+	t.copy.Progress = min(float64(c.Permille), maxCopyPermille) / 1000
 }
 
-// recordBatch notes a stored batch, and reports whether the source wants to hear of it.
-func (g *statusTracker) recordBatch(b binlog.Batch, now time.Time) (eager bool) {
-	g.updateLagReason(now)
-	g.progressedAt = now
-	g.checkpoint, g.lagSince, g.baseLag = b.Checkpoint, g.latestHeartbeatTime(now), 0
-	if b.Reset {
-		g.copyPending = false
-		g.tail = binlog.Position{}
+// recordBatch records a batch that the target has stored. It reports whether the source
+// wants to hear of it at once.
+func (t *statusTracker) recordBatch(batch binlog.Batch, now time.Time) (reportNow bool) {
+	t.updateLagReason(now)
+	t.progressedAt = now
+	t.checkpoint = batch.Checkpoint
+	if batch.Reset {
+		t.copyPending = false
+		t.tail = binlog.Position{}
 	}
-	for _, c := range b.Commits {
-		g.changes += uint64(len(c.Changes))
+	for _, c := range batch.Commits {
+		t.changes += uint64(len(c.Changes))
 	}
-	if n := len(b.Commits); n > 0 {
-		// Both times are the source's, so the two clocks need not agree.
-		g.baseLag = max(0, time.Duration(g.heartbeat.NewestTime-b.Commits[n-1].Time))
+
+	t.lagSince = t.latestHeartbeatTime(now)
+	t.baseLag = 0
+	if n := len(batch.Commits); n > 0 {
+		// Both times are on the source's clock, so the sink's clock need not agree with it.
+		t.baseLag = max(0, time.Duration(t.heartbeat.NewestTime-batch.Commits[n-1].Time))
 	}
-	return now.Before(g.frequentReportsUntil)
+	return now.Before(t.frequentReportsUntil)
 }
 
-// status works the status out. down is why the broker is away, if it is.
-func (g *statusTracker) status(now time.Time, link uint64, down error) Status {
-	s := Status{
-		State: g.state, Reason: g.reason, Dataset: g.checkpoint.Dataset, Position: g.checkpoint.Position,
-		LagChanges: g.lagChanges(), OutOfSyncCount: g.checkpoint.Gaps, Changes: g.changes, Copy: g.copy, Source: g.heartbeat.Address, Master: g.heartbeat.Master,
+// confirmedAtTail reports whether a live source has said that the stream ends at the
+// target's position, so that there is no need to read the tail.
+func (t *statusTracker) confirmedAtTail(now time.Time) bool {
+	recent := now.Sub(t.heartbeatMadeAt) < silentAfter
+	return recent && t.heartbeat.Dataset == t.checkpoint.Dataset && t.heartbeat.Acked == t.checkpoint.Position
+}
+
+// status returns the Status, without its Feed. connectionErr says why the broker cannot
+// be reached, and is nil if it can.
+func (t *statusTracker) status(now time.Time, connectionID uint64, connectionErr error) Status {
+	state, reason := t.visibleState(now, connectionID, connectionErr)
+	return Status{
+		State:          state,
+		Reason:         reason,
+		Source:         t.heartbeat.Address,
+		Master:         t.heartbeat.Master,
+		Dataset:        t.checkpoint.Dataset,
+		Position:       t.checkpoint.Position,
+		LagChanges:     t.lagChanges(),
+		LagSeconds:     t.lagTime(now).Seconds(),
+		OutOfSyncCount: t.checkpoint.Gaps,
+		Changes:        t.changes,
+		Copy:           t.copyStatus(),
 	}
-	s.LagSeconds = g.lagTime(now).Seconds()
-	s.Copy.Cursor = g.checkpoint.Cursor.String()
-	if g.copyPending && s.Copy.Progress == 0 {
-		s.Copy.Cursor = binlog.Key{}.String()
-	} else if g.checkpoint.Complete() && !g.copyPending {
-		s.Copy.Progress = 1
+}
+
+func (t *statusTracker) copyStatus() CopyStatus {
+	status := t.copy
+	status.Cursor = t.checkpoint.Cursor.String()
+	if t.copyPending && status.Progress == 0 {
+		status.Cursor = binlog.Key{}.String() // the checkpoint's cursor is still the previous COPY's
+	} else if t.checkpoint.Complete() && !t.copyPending {
+		status.Progress = 1
 	}
-	heard := !g.heartbeatMadeAt.IsZero() && g.heartbeatConnectionID == link
-	silent := !heard || g.heartbeat.Gone || now.Sub(g.heartbeatMadeAt) >= silentAfter
+	return status
+}
+
+// visibleState returns the state and the reason that the Status shows. It returns Sync
+// only if the follower has reached it on the present connection, and a live source agrees.
+func (t *statusTracker) visibleState(now time.Time, connectionID uint64, connectionErr error) (State, string) {
+	heard := !t.heartbeatMadeAt.IsZero() && t.heartbeatConnectionID == connectionID
+	silent := !heard || t.heartbeat.Gone || now.Sub(t.heartbeatMadeAt) >= silentAfter
+
 	switch {
-	case g.state == OutOfSync:
-	case down != nil && g.state != Init:
-		s.State, s.Reason = Disconnected, down.Error()
-	case silent && now.Sub(g.refusedAt) < silentAfter:
-		s.State = OutOfSync
-		s.Reason = "this copy keeps its data, and waits: the node now at the feed is not its master, and says: " + g.refusalReason
-	case g.state != Sync:
-	case g.connectionID != link:
-		s.State = Init
-		s.Reason = "finding its place in the feed"
-	case heard && silent && !g.heartbeat.Gone && g.congested(now):
-		s.State = Init
-		s.Reason = reasonSlowNetwork
-	case silent && !g.heartbeat.Gone && g.heartbeat.StaleReason != "" && now.Sub(g.heartbeatArrivedAt) < silentAfter:
-		s.State = Disconnected
-		s.Reason = "the feed's source is not up to date: " + g.heartbeat.StaleReason
-	case !heard:
-		s.State = Disconnected
-		s.Reason = "the feed's source has not been heard yet: check that it runs and can reach NATS, and this user's permissions"
-	case g.heartbeat.Gone:
-		s.State = Disconnected
-		s.Reason = "the feed's source has stopped"
+	case t.state == OutOfSync:
+		return t.state, t.reason
+	case connectionErr != nil && t.state != Init:
+		return Disconnected, connectionErr.Error()
+	case silent && now.Sub(t.refusedAt) < silentAfter:
+		return OutOfSync, "this copy keeps its data, and waits: the node now at the feed is not its master, and says: " +
+			t.refusalReason
+	case t.state != Sync:
+		return t.state, t.reason
+	case t.connectionID != connectionID:
+		return Init, "finding its place in the feed"
 	case silent:
-		s.State, s.Reason = Disconnected, fmt.Sprintf("the feed's source has been silent for %v: check that it runs and can reach NATS", now.Sub(g.heartbeatMadeAt).Round(time.Second))
-	case g.heartbeat.Dataset != g.checkpoint.Dataset:
-		s.State, s.Reason = OutOfSync, fmt.Sprintf("the feed's source holds dataset %v, and this copy %v", g.heartbeat.Dataset, g.checkpoint.Dataset)
-	case g.heartbeat.Newest.Epoch != g.checkpoint.Position.Epoch:
-		// The source may have gone back in time, and this copy be on the branch that it left.
-		s.State = Init
-		s.Reason = "the feed's source has begun a new epoch, which this copy has yet to reach"
-	case g.heartbeat.StaleReason != "":
-		s.State = Disconnected
-		s.Reason = "the feed's source is not up to date: " + g.heartbeat.StaleReason
-	case g.stuck(now):
-		s.State, s.Reason = g.explainStuck(now)
-	case g.lagReason != "":
-		s.State = Init
-		s.Reason = g.lagReason
+		return t.explainSilence(now, heard)
 	}
-	return s
+	return t.compareWithSource(now)
+}
+
+// explainSilence is for a sink that has no recent heartbeat of a running source. heard
+// says that it has an older one, from the present connection.
+func (t *statusTracker) explainSilence(now time.Time, heard bool) (State, string) {
+	gone := t.heartbeat.Gone
+	arrivedRecently := now.Sub(t.heartbeatArrivedAt) < silentAfter
+	switch {
+	case heard && !gone && t.congested(now):
+		return Init, reasonSlowNetwork
+	case !gone && t.heartbeat.StaleReason != "" && arrivedRecently:
+		// A source that does not reply may still send heartbeats that say what is wrong.
+		return t.explainStaleSource()
+	case !heard:
+		return Disconnected, "the feed's source has not been heard yet: " +
+			"check that it runs and can reach NATS, and this user's permissions"
+	case gone:
+		return Disconnected, "the feed's source has stopped"
+	}
+	return Disconnected, fmt.Sprintf("the feed's source has been silent for %v: check that it runs and can reach NATS",
+		now.Sub(t.heartbeatMadeAt).Round(time.Second))
+}
+
+func (t *statusTracker) explainStaleSource() (State, string) {
+	return Disconnected, "the feed's source is not up to date: " + t.heartbeat.StaleReason
+}
+
+// compareWithSource is for a sink whose follower is in Sync, and that has a recent heartbeat.
+func (t *statusTracker) compareWithSource(now time.Time) (State, string) {
+	switch {
+	case t.heartbeat.Dataset != t.checkpoint.Dataset:
+		return OutOfSync, fmt.Sprintf("the feed's source holds dataset %v, and this copy %v",
+			t.heartbeat.Dataset, t.checkpoint.Dataset)
+	case t.heartbeat.Newest.Epoch != t.checkpoint.Position.Epoch:
+		// The source may have gone back in time, and the target may be on the branch of
+		// history that the source has abandoned.
+		return Init, "the feed's source has begun a new epoch, which this copy has yet to reach"
+	case t.heartbeat.StaleReason != "":
+		return t.explainStaleSource()
+	case t.stuck(now):
+		return t.explainStuck(now)
+	case t.lagReason != "":
+		return Init, t.lagReason
+	}
+	return t.state, t.reason
 }
