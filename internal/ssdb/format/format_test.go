@@ -9,38 +9,49 @@ import (
 	"github.com/ssdbjet/ssdbjet/binlog"
 )
 
-var keys = []struct {
+var longestName = strings.Repeat("n", MaxName)
+
+// storedKeys has a stored key of each kind, with what ParseKey must make of it.
+var storedKeys = []struct {
 	raw  string
 	key  binlog.Key
 	kind Kind
 }{
-	{"h\x01a=f=1", binlog.HashKey([]byte("a"), []byte("f=1")), Row},
-	{"h\xff" + strings.Repeat("n", 255) + "=f", binlog.HashKey(bytes.Repeat([]byte("n"), 255), []byte("f")), Row},
-	{"k\xff", binlog.KVKey([]byte("\xff")), Row},
-	{"q\x02zz\x3f\xff\xff\xff\xff\xff\xff\xff", ItemKey([]byte("zz"), FirstIndex), Row},
-	{"s\x01z\x02mm", binlog.ZSetKey([]byte("z"), []byte("mm")), Row},
-	{"s\x14" + ExpirySet + "\x01k", binlog.KVKey([]byte("k")), Deadline},
-	{"q\x02zz\x00\x00\x00\x00\x00\x00\x00\x02", nil, Derived},
-	{"Hname", nil, Derived},
-	{string(AppendScoreKey(nil, []byte("z"), []byte("m"), -1)), nil, Derived},
+	{raw: "h\x01a=f=1", key: binlog.HashKey([]byte("a"), []byte("f=1")), kind: Row},
+	{raw: "h\xff" + longestName + "=f", key: binlog.HashKey([]byte(longestName), []byte("f")), kind: Row},
+	{raw: "k\xff", key: binlog.KVKey([]byte("\xff")), kind: Row},
+	{raw: "q\x02zz\x3f\xff\xff\xff\xff\xff\xff\xff", key: ItemKey([]byte("zz"), FirstIndex), kind: Row},
+	{raw: "s\x01z\x02mm", key: binlog.ZSetKey([]byte("z"), []byte("mm")), kind: Row},
+	{raw: "s\x14" + ExpirySet + "\x01k", key: binlog.KVKey([]byte("k")), kind: Deadline},
+	{raw: "q\x02zz\x00\x00\x00\x00\x00\x00\x00\x02", key: nil, kind: Derived},
+	{raw: "Hname", key: nil, kind: Derived},
+	{raw: string(AppendScoreKey(nil, []byte("z"), []byte("m"), -1)), key: nil, kind: Derived},
 }
 
 func TestParseKey(t *testing.T) {
-	for _, c := range keys {
-		if key, kind, err := ParseKey([]byte(c.raw)); err != nil || kind != c.kind || !bytes.Equal(key, c.key) {
+	for _, c := range storedKeys {
+		key, kind, err := ParseKey([]byte(c.raw))
+		if err != nil || kind != c.kind || !bytes.Equal(key, c.key) {
 			t.Errorf("%q: got %q, kind %d, %v", c.raw, key, kind, err)
 		}
 	}
-	for _, raw := range []string{"", "user:1", "h", "h\x05a=f", "h\x01af", "s\x01z\x05m", "s\x01z\x01mm", "q\x01q123"} {
+
+	malformed := []string{"", "user:1", "h", "h\x05a=f", "h\x01af", "s\x01z\x05m", "s\x01z\x01mm", "q\x01q123"}
+	for _, raw := range malformed {
 		if _, _, err := ParseKey([]byte(raw)); err == nil {
 			t.Errorf("%q was read as a key", raw)
 		}
 	}
 }
 
-func TestFits(t *testing.T) {
-	long := make([]byte, 256)
-	for _, k := range []binlog.Key{binlog.KVKey(long), binlog.KVKey(nil), binlog.HashKey([]byte("h"), nil), ItemKey(long, FirstIndex)} {
+func TestCheckStorable(t *testing.T) {
+	long := make([]byte, MaxName+1)
+	for _, k := range []binlog.Key{
+		binlog.KVKey(long),
+		binlog.KVKey(nil),
+		binlog.HashKey([]byte("h"), nil),
+		ItemKey(long, FirstIndex),
+	} {
 		if err := CheckStorable(k); !errors.Is(err, ErrNotStorable) {
 			t.Errorf("%s: got %v", k, err)
 		}
@@ -48,7 +59,11 @@ func TestFits(t *testing.T) {
 }
 
 func TestParseDeadline(t *testing.T) {
-	for text, want := range map[string]int64{"1700000000": 1700000000000, "1700000000123": 1700000000123, "-5": 1000} {
+	for text, want := range map[string]int64{
+		"1700000000":    1700000000000,
+		"1700000000123": 1700000000123,
+		"-5":            1000,
+	} {
 		if got := ParseDeadline([]byte(text)); got != want {
 			t.Errorf("%s: got %d", text, got)
 		}
@@ -66,10 +81,11 @@ func TestCleanScore(t *testing.T) {
 	}
 }
 
-// FuzzKey checks that rows survive the way there and back, in the same order.
+// FuzzKey checks that AppendKey undoes ParseKey, and that two rows sort in the
+// same order under our keys as under SSDB's.
 func FuzzKey(f *testing.F) {
-	for i := range keys[1:] {
-		f.Add([]byte(keys[i].raw), []byte(keys[i+1].raw))
+	for i := range storedKeys[1:] {
+		f.Add([]byte(storedKeys[i].raw), []byte(storedKeys[i+1].raw))
 	}
 	f.Fuzz(func(t *testing.T, rawA, rawB []byte) {
 		a, kindA, _ := ParseKey(rawA)
@@ -86,10 +102,16 @@ func FuzzKey(f *testing.F) {
 	})
 }
 
+// FuzzRecord checks that every packet which ParseRecord accepts is encoded back to
+// the same bytes.
 func FuzzRecord(f *testing.F) {
 	for _, r := range []Record{
-		{7, Sync, Set, []byte("kk"), []byte("v")}, {8, Mirror, QPopFront, []byte("zz"), nil},
-		{0, Copy, Begin, nil, nil}, {9, Control, None, []byte(OutOfSync), nil}, {9, Sync, 9, nil, nil}, {9, Sync, 200, nil, nil},
+		{Seq: 7, Type: Sync, Command: Set, Key: []byte("kk"), Value: []byte("v")},
+		{Seq: 8, Type: Mirror, Command: QPopFront, Key: []byte("zz")},
+		{Type: Copy, Command: Begin},
+		{Seq: 9, Type: Control, Key: []byte(OutOfSync)},
+		{Seq: 9, Type: Sync, Command: 9},
+		{Seq: 9, Type: Sync, Command: 200},
 	} {
 		f.Add(r.AppendHead(nil), r.Value, r.Value != nil)
 	}
@@ -103,7 +125,8 @@ func FuzzRecord(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if !bytes.Equal(r.AppendHead(nil), head) || r.Command.HasValue() && (!withValue || !bytes.Equal(r.Value, value)) {
+		wrongValue := r.Command.HasValue() && (!withValue || !bytes.Equal(r.Value, value))
+		if !bytes.Equal(r.AppendHead(nil), head) || wrongValue {
 			t.Fatalf("%q came back as %+v", packet, r)
 		}
 		if op := r.Command.Op(); op != 0 && CommandOf(op) != r.Command {
