@@ -1,9 +1,7 @@
 package sidecar
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/hex"
 	"fmt"
 	"log/slog"
 
@@ -12,234 +10,222 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
-// stepRows and stepBytes bound one write, and one page of a check.
+// stepRows and stepBytes bound one step of work: a write to the store, or one page
+// of rows in a check.
 const (
 	stepRows  = 4096
 	stepBytes = 1 << 20
 )
 
-// A replica applies SSDB's records to the store.
+// An applier applies SSDB's records to the store. It is read from the store anew
+// after every session, and Follower.mu guards it.
 //
-// A write carries the row's present value, and can be applied at any time. A
-// pop does not name its item, and is right only on a queue that is exactly
-// SSDB's at that place in the log. COPY gives no such queues, so pops are held
-// back until a probe has found a queue's true ends.
+// Most records carry the row's current value, so they can be applied at any time,
+// even twice. Pops are the exception, which apply_queue.go explains.
 type applier struct {
+	// Progress and quirks are saved with each write. The other fields are not stored.
 	Progress
-	quirks      ssdbQuirks
-	oddsChanged bool
-	// flaws describes those in odds, as they were last stored.
-	flaws string
-	// incarnation is that of the store from which all this was read.
+	quirks        ssdbQuirks
+	quirksChanged bool
+	// uncopyable is quirks.describeUncopyable as of the last save.
+	uncopyable string
+	// incarnation is that of the store from which the applier was read.
 	incarnation engine.Incarnation
+	// writeErr is set once nothing more may be written with this applier: a write has
+	// failed and left it ahead of the store, or Resync or Promote has ended the session.
+	writeErr error
 
 	log      *slog.Logger
 	warnings int
 
-	// swept is how far a COPY has removed the rows that SSDB did not send, and
-	// old are the keys of our next rows after that.
-	swept binlog.Key
-	old   []binlog.Key
+	// sweptThrough is the key up to which the COPY has removed the rows that SSDB did
+	// not send. unsweptKeys caches the keys of the next local rows after that.
+	sweptThrough binlog.Key
+	unsweptKeys  []binlog.Key
 
-	// While unchecked, only the queues with names up to trusted take pops.
-	needsRepair bool
-	trusted     string
-	probes      map[string]*queueProbe
-	// touched has the rows that a check watches: true once a record names one.
-	touched map[string]bool
+	// needsRepair says that the next check must repair what differs, as after a COPY.
+	// Meanwhile pops are applied only to queues with names up to popsAllowedThrough,
+	// which that check has reached. While it is empty, that is no queue at all.
+	needsRepair        bool
+	popsAllowedThrough string
+	// probes has a probe for each queue that is being compared with SSDB, by name.
+	probes map[string]*queueProbe
+	// watched has the stored keys of the rows that a check is reading from SSDB. The
+	// value becomes true when a record changes that row.
+	watched map[string]bool
 
-	// attachedAt is max_seq just before sync140. It stands in for the seq 0 that
-	// SSDB sends while its log is cleared.
-	attachedAt uint64
-	// streaming says that this connection is past COPY, or has resumed after it.
+	// maxSeqAtAttach is SSDB's max_seq from just before the stream was opened. While
+	// its log is cleared, SSDB gives every record the seq 0, and we use this instead.
+	maxSeqAtAttach uint64
+	// streaming says that this session has received the end of a COPY. SSDB also sends
+	// that record first when it resumes a stream whose COPY ended earlier.
 	streaming bool
-	// native says that the upstream is an ssdbjet. It has no set of deadlines to
-	// read, and sends each deadline right after its key.
-	native bool
+	// upstreamIsSSDBJet says that the upstream is an ssdbjet and not a real SSDB. It
+	// has no ExpirySet for us to read, and sends each deadline right after its key.
+	upstreamIsSSDBJet bool
 
-	// writes counts the records that SSDB's own expiry did not make.
-	writes uint64
-	copied uint64
-
-	// writeErr is the failed write after which the replica is ahead of the store.
-	writeErr error
+	// clientWrites counts the records of this session, except those that SSDB made by
+	// expiring keys. Promote uses it to tell whether clients still write to SSDB.
+	clientWrites uint64
+	// copiedRows counts the rows that a COPY has brought in this session.
+	copiedRows uint64
 }
 
 func loadApplier(eng *engine.Engine, log *slog.Logger) (*applier, error) {
-	// The incarnation is read first: if it ends meanwhile, the first write fails.
+	// Read the incarnation first. If the store is reopened during the reads below,
+	// the applier then has the old incarnation, and its first write fails.
 	incarnation := eng.State().Incarnation
-	p, err := ReadProgress(eng)
+	progress, err := ReadProgress(eng)
 	if err != nil {
 		return nil, err
 	}
-	r := &applier{
-		Progress: p, quirks: newOdds(), incarnation: incarnation, log: log,
-		needsRepair: !p.Checked, probes: map[string]*queueProbe{}, swept: placeOf(p.Cursor),
-	}
-	if err := readNote(eng, oddsNote, &r.quirks); err != nil {
+	quirks := newQuirks()
+	if err := readMeta(eng, quirksMetaName, &quirks); err != nil {
 		return nil, err
 	}
-	r.flaws = r.quirks.describeFlaws()
-	return r, nil
+
+	return &applier{
+		Progress:     progress,
+		quirks:       quirks,
+		uncopyable:   quirks.describeUncopyable(),
+		incarnation:  incarnation,
+		log:          log,
+		sweptThrough: copySortKey(progress.Cursor),
+		needsRepair:  !progress.Checked,
+		probes:       map[string]*queueProbe{},
+	}, nil
 }
 
-func (r *applier) save(tx *engine.Tx) error {
-	if r.oddsChanged {
-		r.oddsChanged = false
-		r.flaws = r.quirks.describeFlaws()
-		if err := writeNote(tx, oddsNote, &r.quirks); err != nil {
+// save writes the progress, and the quirks if they have changed.
+func (a *applier) save(tx *engine.Tx) error {
+	if a.quirksChanged {
+		a.quirksChanged = false
+		a.uncopyable = a.quirks.describeUncopyable()
+		if err := writeMeta(tx, quirksMetaName, &a.quirks); err != nil {
 			return err
 		}
 	}
-	return r.Progress.save(tx)
+	return a.Progress.save(tx)
 }
 
-// apply applies records until it has written enough, and returns the rest.
-func (r *applier) apply(tx *engine.Tx, records []format.Record) ([]format.Record, error) {
-	for ; len(records) > 0 && tx.LoggedBytes() < stepBytes; records = records[1:] {
-		rec := records[0]
-		if rec.Command == format.Begin || rec.Command == format.End {
-			r.native = string(rec.Key) == format.OwnIndexes
-		}
-		if rec.Command == format.ZSet {
-			r.cleanScore(&rec)
-		}
-		var err error
-		switch {
-		case rec.Type == format.Control:
-			return nil, fmt.Errorf("SSDB says %.20q, as its log does not go on from seq %d: %w", rec.Key, r.Seq, errCopyAgain)
-		case rec.Type == format.Noop:
-		case rec.Command == format.Begin:
-			r.restart()
-			r.quirks = newOdds()
-			r.oddsChanged = true
-			r.needsRepair = true
-			r.streaming = false
-			r.trusted = ""
-			r.swept = nil
-			r.old = nil
-		case rec.Command == format.End:
-			if !r.Copied {
-				if done, _ := r.sweep(tx, binlog.EndKey()); !done {
-					return records, nil
-				}
-			}
-			r.Copied = true
-			r.Cursor = nil
-			r.streaming = true
-		case rec.Type == format.Copy:
-			var done bool
-			if done, err = r.copyRow(tx, rec); !done {
-				return records, err
-			}
-		case rec.Command.IsPop():
-			r.writes++
-			err = r.applyMove(tx, rec.Key, queueOp{seq: rec.Seq, command: rec.Command}, nil)
-		default:
-			err = r.write(tx, rec)
-		}
+// apply applies records until tx holds about stepBytes of changes. It returns the
+// records that are left for the next write.
+func (a *applier) apply(tx *engine.Tx, records []format.Record) (rest []format.Record, err error) {
+	for len(records) > 0 && tx.LoggedBytes() < stepBytes {
+		done, err := a.applyRecord(tx, records[0])
 		if err != nil {
 			return nil, err
 		}
-		r.Seq = cmp.Or(rec.Seq, r.Seq)
-		if r.Copied {
-			r.Seq = cmp.Or(r.Seq, r.attachedAt)
+		if !done {
+			break
 		}
+
+		// A record with the seq 0 says nothing about our position.
+		a.Seq = cmp.Or(records[0].Seq, a.Seq)
+		if a.Copied {
+			a.Seq = cmp.Or(a.Seq, a.maxSeqAtAttach)
+		}
+		records = records[1:]
 	}
 	return records, nil
 }
 
-func (r *applier) write(tx *engine.Tx, rec format.Record) error {
+// applyRecord applies one record. If a COPY has too much to sweep before it, done is
+// false, and the same record must be applied again in the next write.
+func (a *applier) applyRecord(tx *engine.Tx, rec format.Record) (done bool, err error) {
+	if rec.Command == format.Begin || rec.Command == format.End {
+		a.upstreamIsSSDBJet = string(rec.Key) == format.OwnIndexes
+	}
+	if rec.Command == format.ZSet {
+		a.normalizeScore(&rec)
+	}
+
+	switch {
+	case rec.Type == format.Control:
+		return false, fmt.Errorf("SSDB says %.20q, as its log does not go on from seq %d: %w", rec.Key, a.Seq, errCopyAgain)
+	case rec.Type == format.Noop:
+		return true, nil
+	case rec.Command == format.Begin:
+		a.beginCopy()
+		return true, nil
+	case rec.Command == format.End:
+		return a.endCopy(tx), nil
+	case rec.Type == format.Copy:
+		return a.copyRow(tx, rec)
+	case rec.Command.IsPop():
+		a.clientWrites++
+		return true, a.applyQueueOp(tx, rec.Key, queueOp{seq: rec.Seq, command: rec.Command}, nil)
+	default:
+		return true, a.applyToRow(tx, rec)
+	}
+}
+
+// normalizeScore replaces a score such as "2.5", which old versions of SSDB stored,
+// with the integer that SSDB sorts the member by.
+func (a *applier) normalizeScore(rec *format.Record) {
+	score, changed := format.CleanScore(rec.Value)
+	if !changed {
+		return
+	}
+	key, _, _ := format.ParseKey(rec.Key) // A malformed key is reported by applyToRow.
+	a.warn("a score in SSDB is not an integer, and is read as SSDB reads it",
+		"row", key.String(), "stored", fmt.Sprintf("%.40s", rec.Value), "read", string(score))
+	rec.Value = score
+}
+
+// applyToRow applies a record that has a row's stored key, which is any change
+// other than a pop.
+func (a *applier) applyToRow(tx *engine.Tx, rec format.Record) error {
 	key, kind, err := format.ParseKey(rec.Key)
 	if err != nil {
-		r.skip(rec, err)
+		a.skipRecord(rec, err)
 		return nil
 	}
 	if kind == format.Derived {
 		return nil
 	}
-	if !r.Copied && kind == format.Row && rec.Type != format.Copy && key.Compare(r.swept) > 0 {
-		r.old = nil
+
+	isCopy := rec.Type == format.Copy
+	if !a.Copied && kind == format.Row && !isCopy && key.Compare(a.sweptThrough) > 0 {
+		// The change lies ahead of the sweep, so the cached keys may be out of date.
+		a.unsweptKeys = nil
 	}
-	if _, watched := r.touched[string(rec.Key)]; watched {
-		r.touched[string(rec.Key)] = true
+	if _, isWatched := a.watched[string(rec.Key)]; isWatched {
+		a.watched[string(rec.Key)] = true
 	}
+
 	switch {
+	case kind == format.Deadline && rec.Command.HasValue():
+		a.clientWrites++
+		a.setDeadline(tx, key, format.ParseDeadline(rec.Value))
+
 	case kind == format.Deadline:
-		var deadline int64
-		if rec.Command.HasValue() {
-			r.writes++
-			deadline = format.ParseDeadline(rec.Value)
-		}
-		r.expire(tx, key, deadline)
+		a.setDeadline(tx, key, 0)
+
 	case !rec.Command.HasValue():
-		if old := r.delete(tx, key); old.Exists() && !old.Expired(tx.Now()+clockSlack) {
-			r.writes++
+		old := a.delete(tx, key)
+		if old.Exists() && !old.Expired(tx.Now()+maxClockSkewMillis) {
+			a.clientWrites++
 		}
-	case key.Type() == binlog.Queue && rec.Type != format.Copy:
-		r.writes++
-		err = r.applyMove(tx, key.Name(), queueOp{rec.Seq, int64(key.Index()), rec.Command}, rec.Value)
+
+	case key.Type() == binlog.Queue && !isCopy:
+		a.clientWrites++
+		op := queueOp{seq: rec.Seq, index: int64(key.Index()), command: rec.Command}
+		return a.applyQueueOp(tx, key.Name(), op, rec.Value)
+
 	default:
-		r.writes++
-		r.put(tx, rec.Command.Op(), key, rec.Value)
-		if r.native && rec.Type == format.Copy && key.Type() == binlog.KV && tx.State().Deadlines > 0 {
-			r.expire(tx, key, 0)
+		a.clientWrites++
+		a.put(tx, rec.Command.Op(), key, rec.Value)
+		// A check cannot read an ssdbjet's deadlines, so it would not find a stale one.
+		// Clear it here. If the key still has a deadline, the next record brings it.
+		if a.upstreamIsSSDBJet && isCopy && key.Type() == binlog.KV && tx.State().Deadlines > 0 {
+			a.setDeadline(tx, key, 0)
 		}
 	}
-	return err
+	return nil
 }
 
-// clockSlack is how far ahead of ours SSDB's clock may be, in milliseconds, for
-// its deletes still to be taken for expiry.
-const clockSlack = 2000
-
-// put writes a value, unless the row has it already.
-func (r *applier) put(tx *engine.Tx, op binlog.Op, key binlog.Key, value []byte) {
-	r.noteSize(key, len(value))
-	old, exists := tx.Stored(key)
-	switch {
-	case exists && bytes.Equal(old.Value, value):
-		return
-	case exists && key.Type() == binlog.Queue:
-		op = binlog.OpQSet
-	case !exists && key.Type() == binlog.KV:
-		old.Deadline = r.setAside(key, 0)
-	}
-	tx.Put(op, key, value, old.Deadline)
-}
-
-func (r *applier) delete(tx *engine.Tx, key binlog.Key) binlog.Row {
-	old, _ := tx.Stored(key)
-	if old.Deadline != 0 {
-		r.setAside(key, old.Deadline)
-	}
-	tx.Delete(key)
-	return old
-}
-
-func (r *applier) expire(tx *engine.Tx, key binlog.Key, deadline int64) {
-	switch old, exists := tx.Stored(key); {
-	case !exists:
-		r.setAside(key, deadline)
-	case deadline == old.Deadline:
-	case deadline == 0:
-		tx.Put(binlog.OpPersist, key, old.Value, 0)
-	default:
-		tx.Put(binlog.OpExpire, key, old.Value, deadline)
-	}
-}
-
-// setAside replaces the deadline of an absent key, and returns the old one.
-func (r *applier) setAside(key binlog.Key, deadline int64) (old int64) {
-	if deadline == 0 && len(r.quirks.Deadlines) == 0 {
-		return 0
-	}
-	name := hex.EncodeToString(key.Field())
-	old = r.quirks.Deadlines[name]
-	delete(r.quirks.Deadlines, name)
-	if deadline != 0 && len(r.quirks.Deadlines) < maxOdds {
-		r.quirks.Deadlines[name] = deadline
-	}
-	r.oddsChanged = r.oddsChanged || old != deadline
-	return old
-}
+// maxClockSkewMillis is how far SSDB's clock may be ahead of ours. The log does not
+// say why a key was deleted, so we put a delete down to expiry if the key's deadline
+// has passed here, or will pass within this time.
+const maxClockSkewMillis = 2000

@@ -2,248 +2,175 @@ package sidecar
 
 import (
 	"context"
-	"fmt"
 	"maps"
-	"slices"
-	"strconv"
-	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
-// namesPerPage hashes, queues or sorted sets are checked together.
-const namesPerPage = 1024
-
-// Report is what a check found.
-type Report struct {
-	// Rows were read from SSDB, and Different were wrong, missing or left over.
-	Rows, Different int64
-	First           Difference
-}
-
-// A Difference is a row that is not as in SSDB. A queue makes one, with the key
-// of its front.
-type Difference struct {
-	Key binlog.Key
-	How string
-}
-
-// An Observer hears how a Verify goes. Either function may be nil.
-type Observer struct {
-	Progress     func(done float64)
-	OnDifference func(Difference)
-}
-
-func (c *checker) differs(key binlog.Key, how string) {
-	c.report.Different++
-	if c.report.First.Key == nil {
-		c.report.First = Difference{key, how}
-	}
-	if c.observer.OnDifference != nil {
-		c.untold = append(c.untold, Difference{key, how})
-	}
-}
-
-// tell calls the observer, which may be slow, outside the lock.
-func (c *checker) tell() {
-	for _, d := range c.untold {
-		c.observer.OnDifference(d)
-	}
-	c.untold = nil
-}
-
-// A check holds the copy against SSDB with ordinary reads, while the stream goes
-// on. Its memory is bounded by a page, whatever the store holds.
+// A checker compares the copy with SSDB by ordinary reads, while the session goes on
+// applying the stream. It works a page at a time, so its memory does not grow with
+// the size of the store. One checker serves one check, on one goroutine.
+//
+// check_schedule.go decides when a check runs. compareAll lists its stages.
 type checker struct {
 	ctx      context.Context
 	follower *Follower
 	session  *session
 	conn     *ssdbConn
-	// mends puts differences right. sample reads only the first page of each kind,
-	// and the rows that changed last.
-	mends, sample bool
-	native        bool // as in replica
 
-	suspects     map[string]struct{} // SSDB's stored keys
+	// repairs makes the check correct the differences, and not only report them.
+	repairs bool
+	// sample limits the check to the first page of each type, and the rows that
+	// changed last.
+	sample bool
+	// upstreamIsSSDBJet is copied from the applier, so that it can be read without the lock.
+	upstreamIsSSDBJet bool
+
+	// suspects has SSDB's stored keys of the rows that seemed to differ, and
+	// suspectBytes estimates the size of their values. See check_suspects.go.
+	suspects     map[string]struct{}
 	suspectBytes int
-	longKeys     [][]byte // keys of SSDB that are too long for our store
-	report       Report
-	observer     Observer
-	untold       []Difference
+	// longKeys has the keys found in SSDB that are too long for our store, until they
+	// are saved among the quirks.
+	longKeys [][]byte
+
+	report   Report
+	observer Observer
+	// undelivered has the differences that the observer has not been given yet.
+	undelivered []Difference
 }
 
-// check runs fn with a connection of its own, when it is its turn.
-func (f *Follower) check(ctx context.Context, l *session, fn func(*checker) error) error {
+// A Report says what a check found.
+type Report struct {
+	// Rows is the number of rows that were read from SSDB.
+	Rows int64
+	// Different is the number of Differences, and First is the first of them.
+	Different int64
+	First     Difference
+}
+
+// A Difference is a row that is missing, left over, or not the same as in SSDB. A
+// queue that differs makes a single Difference, with the key of its first item.
+type Difference struct {
+	Key binlog.Key
+	// How describes the difference, as in "missing here".
+	How string
+}
+
+// An Observer receives the progress and the findings of a Verify. Either function
+// may be nil.
+type Observer struct {
+	// Progress is called with the fraction of the check that is done, from 0 to 1.
+	Progress     func(done float64)
+	OnDifference func(Difference)
+}
+
+// runCheck waits until no other check of the session runs, and then calls fn with a
+// checker that has a connection of its own. The check is cancelled when ctx or the
+// session ends.
+func (f *Follower) runCheck(ctx context.Context, s *session, fn func(*checker) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	defer context.AfterFunc(l.ctx, func() { cancel(context.Cause(l.ctx)) })()
+	stopWatching := context.AfterFunc(s.ctx, func() { cancel(context.Cause(s.ctx)) })
+	defer stopWatching()
+
 	select {
-	case l.turn <- struct{}{}:
+	case s.checkSlot <- struct{}{}:
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	defer func() {
-		f.mu.Lock()
-		f.applier.touched = nil
-		maps.DeleteFunc(f.applier.probes, func(_ string, p *queueProbe) bool { return !p.mends })
-		f.mu.Unlock()
-		<-l.turn
-	}()
-	m, _, err := f.upstream.dial(ctx)
+	defer f.finishCheck(s)
+
+	conn, _, err := f.upstream.dial(ctx)
 	if err == nil {
-		defer m.close()
-		err = fn(&checker{ctx: ctx, follower: f, session: l, conn: m, suspects: map[string]struct{}{}})
+		defer conn.close()
+		err = fn(&checker{ctx: ctx, follower: f, session: s, conn: conn, suspects: map[string]struct{}{}})
 	}
 	if err != nil && ctx.Err() != nil {
+		// Cancelling closes the connection, so err only says that a read failed.
 		return context.Cause(ctx)
 	}
 	return err
 }
 
-// settle does the check that the copy needs. A sample will do only while SSDB's
-// history is known to be unbroken, and its log has not proved wrong.
-func (c *checker) settle() error {
-	f := c.follower
+// finishCheck removes what a check has left in the applier, and lets the next check
+// run. Probes that repair stay, because their queues must go on withholding pops.
+func (f *Follower) finishCheck(s *session) {
 	f.mu.Lock()
-	c.mends = f.applier.needsRepair
-	if f.applier.native {
-		// An ssdbjet can go back in time without a restart.
-		c.session.unbroken = c.session.unbroken && c.session.verified
-	}
-	c.sample = !c.mends && c.session.unbroken && f.applier.Addr == f.upstream.Addr
-	c.session.verified = false
+	f.applier.watched = nil
+	maps.DeleteFunc(f.applier.probes, func(_ string, p *queueProbe) bool { return !p.repairs })
 	f.mu.Unlock()
-	began := time.Now()
-	if err := c.all(); err != nil {
-		return err
-	}
-	if !c.sample {
-		f.log.Info("checked the copy against SSDB", "rows", c.report.Rows, "different", c.report.Different, "took", time.Since(began).Round(time.Millisecond))
-	}
-	if !c.mends && c.report.Different > 0 {
-		if err := c.conclude(); err != nil {
-			return err
-		}
-	}
-	return f.withLock(func() error {
-		return f.write(func(*engine.Tx) error {
-			r := f.applier
-			if !c.sample {
-				r.Addr = f.upstream.Addr
-				c.session.unbroken = true
-			}
-			r.needsRepair, r.Checked = false, len(r.probes) == 0
-			r.Complete = r.Complete || r.Checked
-			c.session.verified = r.Addr == f.upstream.Addr
-			return nil
-		})
-	})
+	<-s.checkSlot
 }
 
-// conclude records the outcome of a check that did not mend.
-func (c *checker) conclude() error {
-	var diverged string
-	if c.report.Different > 0 {
-		diverged = fmt.Sprintf("the copy differs from SSDB at %.200s (%s), though SSDB's log shows no gap; "+
-			"if SSDB was restored, repaired or run with `binlog: no` on purpose, run `ssdbjet resync`", c.report.First.Key, c.report.First.How)
-		c.follower.log.Error(diverged)
-	}
-	return c.follower.withLock(func() error {
-		return c.follower.write(func(*engine.Tx) error {
-			if diverged != "" && c.follower.applier.Diverged == "" {
-				c.follower.applier.OutOfSyncCount++
-			}
-			c.follower.applier.Diverged = diverged
-			return nil
-		})
-	})
-}
-
-func (c *checker) all() error {
+// compareAll compares the rows of every type, and adds what it finds to the report.
+func (c *checker) compareAll() error {
 	c.follower.mu.Lock()
-	c.native = c.follower.applier.native
+	c.upstreamIsSSDBJet = c.follower.applier.upstreamIsSSDBJet
 	c.follower.mu.Unlock()
-	parts := []func() error{c.catchUp, c.queues, c.keys, c.hashes, c.sortedSets, c.recent, c.judgeSuspects}
-	for i, part := range parts {
-		if err := part(); err != nil {
+
+	stages := []func() error{
+		c.catchUp,
+		c.compareQueues,
+		c.comparePlainKeys,
+		c.compareHashes,
+		c.compareSortedSets,
+		c.compareRecentChanges,
+		c.recheckSuspects,
+	}
+	for i, stage := range stages {
+		if err := stage(); err != nil {
 			return err
 		}
-		c.tell()
+		c.deliverDifferences()
 		if c.observer.Progress != nil {
-			c.observer.Progress(float64(i+1) / float64(len(parts)))
+			c.observer.Progress(float64(i+1) / float64(len(stages)))
 		}
 	}
 	return nil
 }
 
-// catchUp returns once the copy has every write that an earlier read can have
-// seen. It looks twice: SSDB skips a write whose row it has deleted since, and
-// that delete may lie beyond the first look.
+// catchUp blocks until the copy has every write that an earlier read from SSDB can
+// have seen.
+//
+// It waits for max_seq twice, because SSDB skips the record of a write whose row has
+// been deleted since. Say max_seq is 10, record 10 sets k, and record 12 deletes it.
+// At seq 11 we are past 10 and still have an older k. The second max_seq covers the
+// delete. The pause after each wait lets max_seq catch up with what reads can see.
 func (c *checker) catchUp() error {
-	c.tell()
+	c.deliverDifferences()
+
+	f := c.follower
 	for range 2 {
-		seq, err := c.conn.logged()
+		maxSeq, err := c.conn.requireBinlog()
 		if err != nil {
 			return err
 		}
-		if err := c.follower.await(c.ctx, func() bool { return c.follower.applier.Seq >= seq }); err != nil {
+		if err := f.await(c.ctx, func() bool { return f.applier.Seq >= maxSeq }); err != nil {
 			return err
 		}
-		sleep(c.ctx, seqDelay)
+		sleep(c.ctx, maxSeqDelay)
 	}
 	return nil
 }
 
-// theirNames returns SSDB's next page of names, and the last name that it covers.
-func (c *checker) theirNames(list, after string) (names []string, through string, err error) {
-	err = c.conn.ask([][]string{{list, after, "", strconv.Itoa(namesPerPage)}}, func(_ int, answer [][]byte) error {
-		for _, name := range answer {
-			names = append(names, string(name))
-		}
-		return nil
-	})
-	through = lastName
-	if len(names) == namesPerPage {
-		through = names[namesPerPage-1]
+// addDifference counts a difference, and queues it for the observer.
+func (c *checker) addDifference(key binlog.Key, how string) {
+	difference := Difference{Key: key, How: how}
+	c.report.Different++
+	if c.report.First.Key == nil {
+		c.report.First = difference
 	}
-	return names, through, err
+	if c.observer.OnDifference != nil {
+		c.undelivered = append(c.undelivered, difference)
+	}
 }
 
-// lastName sorts after every name of SSDB's.
-var lastName = string(slices.Repeat([]byte{0xff}, 256))
-
-// withOurNames adds our names to such a page, which it may have to shorten.
-func (c *checker) withOurNames(t binlog.Type, names []string, after, through string) ([]string, string, error) {
-	n := 0
-	err := c.follower.eng.Read(func(v *engine.View) error {
-		v.ScanNames(t, engine.Range{From: engine.Above([]byte(after)), Below: engine.Above([]byte(through))}, func(name []byte, _ int64) bool {
-			names = append(names, string(name))
-			n++
-			if n == 2*namesPerPage {
-				through = string(name)
-			}
-			return n < 2*namesPerPage
-		})
-		return nil
-	})
-	slices.Sort(names)
-	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name > through }), through, err
-}
-
-// eachName calls page with the names that either side has of a type.
-func (c *checker) eachName(t binlog.Type, list string, page func(names []string) error) error {
-	for after := ""; after != lastName; {
-		names, through, err := c.theirNames(list, after)
-		if err == nil {
-			names, after, err = c.withOurNames(t, names, after, through)
-		}
-		if err == nil {
-			err = page(names)
-		}
-		if err != nil || c.sample {
-			return err
-		}
+// deliverDifferences gives the queued differences to the observer. That may be slow,
+// so Follower.mu must not be held.
+func (c *checker) deliverDifferences() {
+	for _, difference := range c.undelivered {
+		c.observer.OnDifference(difference)
 	}
-	return nil
+	c.undelivered = nil
 }

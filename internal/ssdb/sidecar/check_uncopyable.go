@@ -11,87 +11,105 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
+// This file has what checks do about data that cannot be copied (see uncopyable.go).
+// They record such data, report them, and notice when an operator has repaired them.
+
+// Broken queues are read again after rescanInterval. If the last reading was slow,
+// the pause is rescanPauseFactor times as long as that took, to limit the load on SSDB.
 const (
-	// Broken queues are read again after inspectEvery, or after inspectRest times as
-	// long as the last reading took if that is longer.
-	inspectEvery = time.Second
-	inspectRest  = 20
+	rescanInterval    = time.Second
+	rescanPauseFactor = 20
 )
 
-// awaitRepairs reads the broken queues again from time to time, until the link ends.
-func (f *Follower) awaitRepairs(l *session) error {
-	for pause := inspectEvery; sleep(l.ctx, pause); {
+// watchBrokenQueues reads the broken queues again from time to time until the session
+// ends, to see whether they have been repaired in SSDB.
+func (f *Follower) watchBrokenQueues(s *session) error {
+	pause := rescanInterval
+	for sleep(s.ctx, pause) {
 		f.mu.Lock()
-		due := len(f.applier.quirks.Broken) > 0 && f.applier.Checked && l.verified
+		due := len(f.applier.quirks.Broken) > 0 && f.applier.Checked && s.verified
 		f.mu.Unlock()
 		if !due {
 			continue
 		}
+
 		began := time.Now()
-		// Any other failure leaves the queues marked, and the next turn tries again.
-		if err := f.check(l.ctx, l, (*checker).inspectBroken); errors.Is(err, errCopyAgain) {
+		// After any other failure the queues still count as broken, so the next pass
+		// tries again.
+		if err := f.runCheck(s.ctx, s, (*checker).rescanBrokenQueues); errors.Is(err, errCopyAgain) {
 			return err
 		}
-		pause = max(inspectEvery, inspectRest*time.Since(began))
+		pause = max(rescanInterval, rescanPauseFactor*time.Since(began))
 	}
 	return nil
 }
 
-func (c *checker) inspectBroken() error {
-	c.follower.mu.Lock()
-	for _, name := range c.follower.applier.brokenNames() {
-		c.follower.applier.probes[name] = newProbe(name, indexRange{}, -1, false)
+// rescanBrokenQueues probes each broken queue. A probe of unknown size begins with a
+// full scan, which ends in either recordBrokenQueue or recordRepairedQueue.
+func (c *checker) rescanBrokenQueues() error {
+	f := c.follower
+	f.mu.Lock()
+	for _, name := range f.applier.brokenQueues() {
+		f.applier.probes[name] = newProbeOfUnknownSize(name, false)
 	}
-	c.follower.mu.Unlock()
+	f.mu.Unlock()
 	return c.runProbes()
 }
 
-// markBroken gives up on a queue. The change is stored at the end of the round.
-func (c *checker) markBroken(name string, why brokenQueue) {
-	delete(c.follower.applier.probes, name)
-	c.follower.applier.setBroken(name, string(why))
+// recordBrokenQueue stops probing a queue that contradicts itself in SSDB. The change
+// is saved at the end of the round. Follower.mu must be held.
+func (c *checker) recordBrokenQueue(name string, reason brokenQueueError) {
+	a := c.follower.applier
+	delete(a.probes, name)
+	a.setBroken(name, string(reason))
 }
 
-// markRepaired has a queue mended that is sound in SSDB again.
-func (c *checker) markRepaired(name string) error {
-	r := c.follower.applier
-	c.follower.log.Info("a broken queue has been repaired in SSDB", "queue", name)
-	return c.follower.write(func(tx *engine.Tx) error {
-		ours, size := ends(&tx.View, []byte(name))
-		r.probes[name] = newProbe(name, ours, size, true)
-		r.Checked = false
-		r.setBroken(name, "")
+// recordRepairedQueue handles a broken queue that is consistent again in SSDB. Our
+// copy of it may differ in any way, so it gets a probe that repairs. Follower.mu must
+// be held.
+func (c *checker) recordRepairedQueue(name string) error {
+	f := c.follower
+	f.log.Info("a broken queue has been repaired in SSDB", "queue", name)
+	return f.write(func(tx *engine.Tx) error {
+		local, size := queueRange(&tx.View, []byte(name))
+		f.applier.probes[name] = newProbe(name, local, size, true)
+		f.applier.Checked = false
+		f.applier.setBroken(name, "")
 		return nil
 	})
 }
 
-// storeLongKeys makes flaws of the long keys that a page has met. The stream
-// names only those that SSDB has logged.
-func (c *checker) storeLongKeys() error {
+// saveLongKeys records the long keys that the check has found in SSDB. The stream is
+// not enough for that, since it lacks the keys that were written without being logged.
+func (c *checker) saveLongKeys() error {
 	keys := c.longKeys
 	if len(keys) == 0 {
 		return nil
 	}
 	c.longKeys = nil
-	return c.follower.withLock(func() error {
-		return c.follower.write(func(*engine.Tx) error {
+
+	f := c.follower
+	return f.withLock(func() error {
+		return f.updateProgress(func() {
 			for _, key := range keys {
-				c.follower.applier.setLongKey(key, true)
+				f.applier.setLongKey(key, true)
 			}
-			return nil
 		})
 	})
 }
 
-// reportFlaws adds the flaws to the differences that a check has found.
-func (c *checker) reportFlaws() {
-	c.follower.mu.Lock()
-	for _, name := range c.follower.applier.brokenNames() {
-		c.differs(format.ItemKey([]byte(name), format.FirstIndex), "the queue is broken in SSDB")
+// reportUncopyable adds each broken queue and long key to the check's differences.
+func (c *checker) reportUncopyable() {
+	f := c.follower
+	f.mu.Lock()
+	for _, name := range f.applier.brokenQueues() {
+		c.addDifference(itemKey([]byte(name), format.FirstIndex), "the queue is broken in SSDB")
 	}
-	for _, text := range slices.Sorted(maps.Values(c.follower.applier.quirks.LongKeys)) {
-		c.differs(binlog.KVKey(nil), "missing here: "+text)
+	for _, description := range slices.Sorted(maps.Values(f.applier.quirks.LongKeys)) {
+		// A long key does not fit in a binlog.Key, so only the description names it.
+		c.addDifference(binlog.KVKey(nil), "missing here: "+description)
 	}
-	c.follower.mu.Unlock()
-	c.tell()
+	f.mu.Unlock()
+
+	c.deliverDifferences()
 }

@@ -2,7 +2,6 @@ package sidecar
 
 import (
 	"bytes"
-	"slices"
 	"strconv"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
@@ -10,142 +9,158 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
-// A scorePage is our members of a sorted set, by score, after a place.
-type scorePage struct {
-	name string
-	// member and score are the place, empty at the start.
-	member, score string
-	ours          []scored
-	full          bool
-}
+// This file compares sorted sets with SSDB, and also deadlines, which SSDB keeps in a
+// sorted set. SSDB can scan a sorted set only by score, so the pages are in that
+// order. A row that differs here is only a suspect (see check_suspects.go).
 
-type scored struct {
-	member string
-	score  int64
-	// order sorts as the sorted set does.
-	order []byte
-}
+// maxPipelinedMembers is about how many members one pipeline of requests asks for.
+const maxPipelinedMembers = 4 * stepRows
 
-func (p *scorePage) fill(v *engine.View) {
-	var r engine.Range
-	if score, err := strconv.ParseInt(p.score, 10, 64); err == nil {
-		r.From = engine.Above(engine.ScoreBound(score, []byte(p.member)))
-	}
-	p.ours = nil
-	v.ScanScores([]byte(p.name), r, func(member []byte, score int64) bool {
-		p.ours = append(p.ours, scored{string(member), score, engine.ScoreBound(score, member)})
-		return len(p.ours) < stepRows
-	})
-	p.full = len(p.ours) == stepRows
-}
-
-func (p *scorePage) limit() int {
-	if p.full || p.name == format.ExpirySet {
-		return stepRows
-	}
-	return len(p.ours) + extraPageRows
-}
-
-// compareScores takes SSDB's answer, and moves the page on to where the shorter
-// of the two sides ends. It reports whether there is more.
-func (c *checker) compareScores(p *scorePage, answer [][]byte) (bool, error) {
-	ours := p.ours
-	theirsFull := len(answer)/2 >= p.limit()
-	suspect := func(member string) { c.suspect(binlog.ZSetKey([]byte(p.name), []byte(member)), 0) }
-	for ; len(answer) >= 2 && (len(ours) > 0 || !p.full); answer = answer[2:] {
-		order := engine.ScoreBound(format.ParseScore(answer[1]), answer[0])
-		for ; len(ours) > 0 && bytes.Compare(ours[0].order, order) < 0; ours = ours[1:] {
-			suspect(ours[0].member)
-		}
-		if len(ours) == 0 && p.full {
-			break
-		}
-		if len(ours) > 0 && bytes.Equal(ours[0].order, order) {
-			ours = ours[1:]
-		} else {
-			suspect(string(answer[0]))
-		}
-		p.member, p.score = string(answer[0]), string(answer[1])
-		c.report.Rows++
-	}
-	if !theirsFull {
-		for _, m := range ours {
-			suspect(m.member)
-		}
-		ours = nil
-	}
-	if p.full && len(ours) == 0 {
-		last := p.ours[len(p.ours)-1]
-		p.member, p.score = last.member, strconv.FormatInt(last.score, 10)
-	}
-	return (p.full || theirsFull) && !c.sample, nil
-}
-
-// compareDeadlines is compareScores for SSDB's deadlines. Those that only we
-// have are found with the keys.
-func (c *checker) compareDeadlines(p *scorePage, answer [][]byte) (more bool, err error) {
-	more = len(answer)/2 >= p.limit() && !c.sample
-	return more, c.follower.eng.ReadLatest(func(v *engine.View) error {
-		for ; len(answer) >= 2; answer = answer[2:] {
-			deadline := format.ParseDeadline(answer[1])
-			if row, _ := v.Stored(binlog.KVKey(answer[0])); row.Deadline != deadline {
-				c.suspectDeadline(answer[0])
+func (c *checker) compareSortedSets() error {
+	err := c.forEachNamePage(binlog.ZSet, "zlist", func(names []string) error {
+		var pagers []containerPager
+		for _, name := range names {
+			// SSDB lists its set of deadlines as if it were a client's sorted set.
+			if name != format.ExpirySet {
+				pagers = append(pagers, &scorePage{name: name})
 			}
-			p.member, p.score = string(answer[0]), string(answer[1])
 		}
-		return nil
-	})
-}
-
-func (c *checker) sortedSets() error {
-	err := c.eachName(binlog.ZSet, "zlist", func(names []string) error {
-		return c.scores(slices.DeleteFunc(names, func(name string) bool { return name == format.ExpirySet }), c.compareScores)
+		return c.comparePages(pagers, maxPipelinedMembers)
 	})
 	if err != nil {
 		return err
 	}
-	// A deadline can be held against ours only once its key is there.
-	if err := c.judgeSuspects(); err != nil {
+
+	// A deadline can be compared only once its key exists here, so first repair any
+	// keys that are missing.
+	if err := c.recheckSuspects(); err != nil {
 		return err
 	}
-	return c.scores([]string{format.ExpirySet}, c.compareDeadlines)
+	return c.comparePages([]containerPager{&deadlinePage{}}, maxPipelinedMembers)
 }
 
-func (c *checker) scores(names []string, compare func(*scorePage, [][]byte) (bool, error)) error {
-	var todo []*scorePage
-	for _, name := range names {
-		todo = append(todo, &scorePage{name: name})
+// A scoreCursor is a position in a sorted set, in the form that SSDB's zscan takes.
+// Both parts are empty at the start of the set.
+type scoreCursor struct{ member, score string }
+
+// request returns the request for up to limit members after the cursor.
+func (sc scoreCursor) request(name string, limit int) []string {
+	return []string{"zscan", name, sc.member, sc.score, "", strconv.Itoa(limit)}
+}
+
+// A scorePage holds the local members of a sorted set that follow a cursor.
+type scorePage struct {
+	name    string
+	cursor  scoreCursor
+	members []scoredMember
+}
+
+type scoredMember struct {
+	member string
+	score  int64
+	// sortKey sorts by score and then by member, as the sorted set does.
+	sortKey []byte
+}
+
+// isFull reports whether more local members may follow those in the page.
+func (p *scorePage) isFull() bool { return len(p.members) == stepRows }
+
+// limit returns the most members that SSDB is asked for.
+func (p *scorePage) limit() int {
+	if p.isFull() {
+		return stepRows
 	}
-	for len(todo) > 0 {
-		var requests [][]string
-		err := c.follower.eng.Read(func(v *engine.View) error {
-			for rows := 0; len(requests) < len(todo) && rows < 4*stepRows; {
-				p := todo[len(requests)]
-				p.fill(v)
-				rows += p.limit()
-				requests = append(requests, []string{"zscan", p.name, p.member, p.score, "", strconv.Itoa(p.limit())})
-			}
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-		var again []*scorePage
-		err = c.conn.ask(requests, func(i int, answer [][]byte) error {
-			more, err := compare(todo[i], answer)
-			todo[i].ours = nil
-			if more {
-				again = append(again, todo[i])
-			}
-			return err
-		})
-		if err == nil {
-			err = c.judgeIfMany()
-		}
-		todo = append(again, todo[len(requests):]...)
-		if err != nil {
-			return err
-		}
+	return len(p.members) + extraPageRows
+}
+
+// load implements containerPager. The cost is in members.
+func (p *scorePage) load(v *engine.View) (request []string, cost int) {
+	var within engine.Range
+	if score, err := strconv.ParseInt(p.cursor.score, 10, 64); err == nil {
+		within.From = engine.Above(engine.ScoreBound(score, []byte(p.cursor.member)))
 	}
-	return nil
+
+	p.members = nil
+	v.ScanScores([]byte(p.name), within, func(member []byte, score int64) bool {
+		p.members = append(p.members, scoredMember{
+			member:  string(member),
+			score:   score,
+			sortKey: engine.ScoreBound(score, member),
+		})
+		return !p.isFull()
+	})
+	return p.cursor.request(p.name, p.limit()), p.limit()
+}
+
+// compare implements containerPager. In the reply, members and scores alternate.
+//
+// Either side's page may be cut off by its limit, and nothing is known of that side
+// beyond its last member. So the comparison stops, and the cursor is left, at the
+// first such end.
+func (p *scorePage) compare(c *checker, reply [][]byte) (more bool, err error) {
+	localFull := p.isFull()
+	remoteFull := len(reply)/2 >= p.limit()
+	suspect := func(member string) { c.suspect(binlog.ZSetKey([]byte(p.name), []byte(member)), 0) }
+
+	local := p.members
+	for ; len(reply) >= 2; reply = reply[2:] {
+		member, score := reply[0], reply[1]
+		sortKey := engine.ScoreBound(format.ParseScore(score), member)
+
+		// SSDB lacks the local members that sort before this one, at least with our score.
+		for len(local) > 0 && bytes.Compare(local[0].sortKey, sortKey) < 0 {
+			suspect(local[0].member)
+			local = local[1:]
+		}
+		if len(local) == 0 && localFull {
+			break
+		}
+
+		if len(local) > 0 && bytes.Equal(local[0].sortKey, sortKey) {
+			local = local[1:]
+		} else {
+			suspect(string(member))
+		}
+		p.cursor = scoreCursor{member: string(member), score: string(score)}
+		c.report.Rows++
+	}
+
+	if !remoteFull {
+		for _, m := range local {
+			suspect(m.member)
+		}
+		local = nil
+	}
+	if localFull && len(local) == 0 {
+		last := p.members[len(p.members)-1]
+		p.cursor = scoreCursor{member: last.member, score: strconv.FormatInt(last.score, 10)}
+	}
+
+	p.members = nil // Free the members, since many pagers exist at once.
+	return (localFull || remoteFull) && !c.sample, nil
+}
+
+// A deadlinePage pages through SSDB's ExpirySet, and compares each deadline with the
+// one in our row. Deadlines that only we have are found by comparePlainKeys.
+type deadlinePage struct{ cursor scoreCursor }
+
+// load implements containerPager. We have no such sorted set, so it reads nothing.
+func (p *deadlinePage) load(*engine.View) (request []string, cost int) {
+	return p.cursor.request(format.ExpirySet, stepRows), stepRows
+}
+
+// compare implements containerPager. In the reply, keys and deadlines alternate.
+func (p *deadlinePage) compare(c *checker, reply [][]byte) (more bool, err error) {
+	more = len(reply)/2 >= stepRows && !c.sample
+	err = c.follower.eng.ReadLatest(func(v *engine.View) error {
+		for ; len(reply) >= 2; reply = reply[2:] {
+			key, score := reply[0], reply[1]
+			if row, _ := v.Stored(binlog.KVKey(key)); row.Deadline != format.ParseDeadline(score) {
+				c.suspectDeadline(key)
+			}
+			p.cursor = scoreCursor{member: string(key), score: string(score)}
+		}
+		return nil
+	})
+	return more, err
 }

@@ -66,7 +66,7 @@ func (m *fakeData) after(prefix, key string, n int) (keys []string) {
 	return keys
 }
 
-func itemKey(name string, index int64) string {
+func storedItemKey(name string, index int64) string {
 	return string(format.AppendItemKey(nil, []byte(name), uint64(index)))
 }
 
@@ -80,9 +80,9 @@ func fieldKey(name, field string) string {
 
 func (m *fakeData) setEnds(name string, s indexRange) {
 	for pointer, index := range map[int64]int64{format.FrontPointer: s.first, format.BackPointer: s.last} {
-		m.put(itemKey(name, pointer), string(format.AppendNumber(nil, uint64(index))))
+		m.put(storedItemKey(name, pointer), string(format.AppendNumber(nil, uint64(index))))
 		if s.len() == 0 {
-			delete(m.rows, itemKey(name, pointer))
+			delete(m.rows, storedItemKey(name, pointer))
 		}
 	}
 	m.queues[name] = s
@@ -105,7 +105,7 @@ func (m *fakeData) push(name, value string, c format.Command) {
 		index = s.first
 	}
 	m.setEnds(name, s)
-	m.write(c, itemKey(name, index), value)
+	m.write(c, storedItemKey(name, index), value)
 }
 
 func (m *fakeData) pop(name string, c format.Command) {
@@ -114,10 +114,10 @@ func (m *fakeData) pop(name string, c format.Command) {
 		return
 	}
 	if c == format.QPopBack {
-		delete(m.rows, itemKey(name, s.last))
+		delete(m.rows, storedItemKey(name, s.last))
 		s.last--
 	} else {
-		delete(m.rows, itemKey(name, s.first))
+		delete(m.rows, storedItemKey(name, s.first))
 		s.first++
 	}
 	m.setEnds(name, s)
@@ -166,7 +166,7 @@ func (m *fakeData) do(a []string) []string {
 		m.pop(a[1], format.QPopFront)
 	case "qset":
 		if s, ok := m.queues[a[1]]; ok && s.contains(m.index(a[1], a[2])) {
-			m.write(format.QSet, itemKey(a[1], m.index(a[1], a[2])), a[3])
+			m.write(format.QSet, storedItemKey(a[1], m.index(a[1], a[2])), a[3])
 		}
 	case "clear_binlog":
 		m.log = nil
@@ -236,7 +236,7 @@ func (m *fakeData) read(a []string) []string {
 		_, ok := m.queues[a[1]]
 		for i := m.index(a[1], a[2]); ok && i <= m.index(a[1], a[3]); i++ {
 			var item string
-			if item, ok = m.rows[itemKey(a[1], i)]; ok {
+			if item, ok = m.rows[storedItemKey(a[1], i)]; ok {
 				out = append(out, item)
 			}
 		}

@@ -1,8 +1,3 @@
-// Package sidecar follows a real SSDB as its slave, into an engine.
-//
-// SSDB's stream can lose and reorder changes without saying so. A Follower
-// therefore holds its copy against the master with ordinary reads before it
-// says SYNC.
 package sidecar
 
 import (
@@ -14,184 +9,225 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ssdbjet/ssdbjet/internal/base/notify"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
+// The delay before a session or a check is tried again doubles between these bounds.
 const (
-	firstRetry = 250 * time.Millisecond
-	lastRetry  = 8 * time.Second
+	minRetryDelay = 250 * time.Millisecond
+	maxRetryDelay = 8 * time.Second
 )
 
-// A Follower keeps an engine equal to an SSDB. The engine must lead with
-// KeepExpired, and take no other writes.
+// These errors end a session, and tell Run what to do next.
+var (
+	errPromoted = errors.New("this node has been promoted, and no longer follows SSDB")
+	errResync   = errors.New("a resync was requested")
+	// errCopyAgain is wrapped by errors after which the copy cannot be repaired by
+	// ordinary reads. The next session then begins with a COPY.
+	errCopyAgain = errors.New("only a new COPY can repair it")
+)
+
+// A Follower keeps an engine equal to an SSDB. It runs one session after another,
+// and holds the state that their goroutines share.
+//
+// The engine must take no other writes, and must lead with KeepExpired. A key is
+// then removed only when SSDB removes it, which matters because SSDB may extend a
+// deadline that has already passed here.
 type Follower struct {
-	eng        *engine.Engine
-	upstream   Upstream
-	log        *slog.Logger
+	eng      *engine.Engine
+	upstream Upstream
+	log      *slog.Logger
+
+	// lastStatus is the status as of the latest event. It can be read without mu.
 	lastStatus atomic.Pointer[Status]
-	// pollNow ends the pause between two polls.
-	pollNow chan struct{}
-	// restartDetector belongs to Run. It is nil if there is none.
+	// pollNow cuts short the pause between two polls of SSDB.
+	pollNow notify.Wakeup
+	// reconnectNow cuts short the pause between two sessions.
+	reconnectNow notify.Wakeup
+	// restartDetector may be nil. Only the goroutine of Run uses it.
 	restartDetector *restartDetector
 
-	// mu guards the rest, and is held across every write to the engine.
+	// mu guards the fields below, and is held across every write to the engine.
 	mu      sync.Mutex
 	applier *applier
-	// changed is closed and replaced whenever the status may have changed.
-	changed chan struct{}
-	// session is nil between connections, and down then says why.
+	// changed is notified whenever the status may have changed.
+	changed notify.Broadcast
+	// session is nil while there is no connection, and disconnectErr then says why.
 	session       *session
 	disconnectErr error
-	// allowReplace allows the next COPY whatever it would remove.
+	// allowReplace lets the next session start a COPY that admit would refuse.
 	allowReplace bool
-	reconnectNow chan struct{}
-	maxSeq       uint64
-	marks        []mark
+	lag          lagTracker
 }
 
-// A mark is when SSDB was first seen to have reached a seq that we have not.
-type mark struct {
-	seq uint64
-	at  time.Time
-}
-
-// New returns a Follower that goes on from what the engine holds.
+// New returns a Follower that resumes from the progress stored in the engine.
 func New(eng *engine.Engine, upstream Upstream, log *slog.Logger) (*Follower, error) {
 	f := &Follower{
-		eng: eng, upstream: upstream, log: log.With("upstream", upstream.String()),
-		changed: make(chan struct{}), reconnectNow: make(chan struct{}, 1), pollNow: make(chan struct{}, 1),
+		eng:          eng,
+		upstream:     upstream,
+		log:          log.With("upstream", upstream.String()),
+		pollNow:      notify.NewWakeup(),
+		reconnectNow: notify.NewWakeup(),
 	}
-	if err := f.reload(); err != nil {
+	if err := f.reloadApplier(); err != nil {
 		return nil, err
 	}
 	f.updateStatus()
 	return f, nil
 }
 
-var (
-	errPromoted = errors.New("this node has been promoted, and follows SSDB no more")
-	errResync   = errors.New("resync was asked for")
-)
-
-// Run follows until ctx ends or Promote succeeds. It retries every failure.
+// Run follows SSDB until ctx ends or Promote succeeds. It retries after every failure.
 func (f *Follower) Run(ctx context.Context) {
-	defer f.dismissWitness()
-	var said string
-	for pause := firstRetry; ; pause = min(2*pause, lastRetry) {
+	defer f.closeRestartDetector()
+
+	var loggedReason string
+	for delay := minRetryDelay; ; delay = min(2*delay, maxRetryDelay) {
 		began := time.Now()
-		err := f.runSession(ctx)
-		if err = f.endSession(err); ctx.Err() != nil || errors.Is(err, errPromoted) {
+		cause := f.runSession(ctx)
+		err := f.endSession(cause)
+		if ctx.Err() != nil || errors.Is(err, errPromoted) {
 			return
 		}
-		if time.Since(began) > lastRetry {
-			pause = firstRetry
-			said = ""
+
+		// The failure of a session that lasted a while is not part of a series.
+		if time.Since(began) > maxRetryDelay {
+			delay = minRetryDelay
+			loggedReason = ""
 		}
-		if err.Error() != said && !errors.Is(err, errResync) {
-			said = err.Error()
-			f.log.Warn("not following SSDB; will try again", "reason", said)
+		if err.Error() != loggedReason && !errors.Is(err, errResync) {
+			loggedReason = err.Error()
+			f.log.Warn("not following SSDB; will try again", "reason", loggedReason)
 		}
+
 		select {
 		case <-ctx.Done():
 			return
 		case <-f.reconnectNow:
-			pause = firstRetry
-		case <-time.After(pause):
+			delay = minRetryDelay
+		case <-time.After(delay):
 		}
 	}
 }
 
-// endSession goes back to what is stored: a failed write leaves the replica ahead.
+// endSession records why a session ended, and prepares for the next one. It reads
+// the applier from the store again, because a failed write leaves the applier in
+// memory ahead of what is stored.
 func (f *Follower) endSession(cause error) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	defer f.updateStatus()
+
 	f.session = nil
 	f.disconnectErr = cause
-	err := f.reload()
+	err := f.reloadApplier()
 	switch {
 	case err != nil:
 		return err
 	case f.applier.Promoted:
 		return errPromoted
 	case errors.Is(cause, errCopyAgain):
-		err = f.write(func(*engine.Tx) error {
-			f.applier.OutOfSyncCount++
-			f.applier.restart()
-			return nil
-		})
+		err = f.recordOutOfSync()
 	}
 	return errors.Join(cause, err)
 }
 
-func (f *Follower) reload() error {
-	r, err := loadApplier(f.eng, f.log)
+func (f *Follower) reloadApplier() error {
+	loaded, err := loadApplier(f.eng, f.log)
 	if err == nil {
-		f.applier = r
+		f.applier = loaded
 	}
 	return err
 }
 
-// write runs fn and saves the replica in one write. f.mu must be held. After a
-// failure nothing more is stored on this connection.
+// recordOutOfSync counts a loss of sync, and makes the next session begin with a
+// COPY. f.mu must be held.
+func (f *Follower) recordOutOfSync() error {
+	return f.updateProgress(func() {
+		f.applier.OutOfSyncCount++
+		f.applier.restartCopy()
+	})
+}
+
+// write runs fn and saves the applier's state in one atomic write. f.mu must be
+// held. A failure ends the session, and every later write fails too until the
+// applier has been read from the store again.
 func (f *Follower) write(fn func(*engine.Tx) error) error {
-	if f.applier.writeErr != nil {
-		return f.applier.writeErr
+	a := f.applier
+	if a.writeErr != nil {
+		return a.writeErr
 	}
-	_, f.applier.writeErr = f.eng.Write(func(tx *engine.Tx) error {
-		if err := tx.RequireIncarnation(f.applier.incarnation); err != nil {
+
+	_, a.writeErr = f.eng.Write(func(tx *engine.Tx) error {
+		if err := tx.RequireIncarnation(a.incarnation); err != nil {
 			return err
 		}
-		// A feed that gives lost writes back moves the store forward, within one incarnation.
-		parted := f.applier.Started() && f.applier.StoreSeq != tx.Seq()
+
+		// The rows can also change within one incarnation: after a power cut, the
+		// node takes its lost writes back from its own feed. Our position in SSDB's
+		// log then no longer describes the rows. That is harmless only if fn gives
+		// the position up, by restarting the COPY or by promoting the node.
+		changedByOthers := a.Started() && a.StoreSeq != tx.Seq()
 		if err := fn(tx); err != nil {
 			return err
 		}
-		if parted && (f.applier.Copied || len(f.applier.Cursor) > 0) && !f.applier.Promoted {
-			return fmt.Errorf("the store has moved on from its place in SSDB's log: %w", errCopyAgain)
+		keepsPosition := (a.Copied || len(a.Cursor) > 0) && !a.Promoted
+		if changedByOthers && keepsPosition {
+			return fmt.Errorf("the store no longer matches its saved position in SSDB's log: %w", errCopyAgain)
 		}
-		return f.applier.save(tx)
+		return a.save(tx)
 	})
-	if f.applier.writeErr != nil && f.session != nil {
-		f.session.end(f.applier.writeErr)
+
+	if a.writeErr != nil && f.session != nil {
+		f.session.end(a.writeErr)
 	}
 	f.updateStatus()
-	return f.applier.writeErr
+	return a.writeErr
 }
 
+// updateProgress is write for an update that changes the applier's state but no row.
+func (f *Follower) updateProgress(update func()) error {
+	return f.write(func(*engine.Tx) error {
+		update()
+		return nil
+	})
+}
+
+// updateStatus rebuilds the status, and wakes the callers of await. f.mu must be held.
 func (f *Follower) updateStatus() {
-	for len(f.marks) > 0 && f.marks[0].seq <= f.applier.Seq {
-		f.marks = f.marks[1:]
-	}
-	f.lastStatus.Store(new(f.recorded()))
-	close(f.changed)
-	f.changed = make(chan struct{})
+	f.lag.advance(f.applier.Seq)
+	f.lastStatus.Store(new(f.buildStatus()))
+	f.changed.Notify()
 }
 
-// withLock runs fn under f.mu. Between connections no poll watches the store, so it
-// first reads the replica again if the store has been reopened.
+// withLock runs fn under f.mu, and then updates the status.
+//
+// During a session, poll notices if the store is reopened. Between sessions nothing
+// does, so withLock looks for that itself, and reloads the applier before it runs fn.
 func (f *Follower) withLock(fn func() error) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	defer f.updateStatus()
+
 	if f.session == nil && f.applier.incarnation != f.eng.State().Incarnation {
-		if err := f.reload(); err != nil {
+		if err := f.reloadApplier(); err != nil {
 			return err
 		}
 	}
 	return fn()
 }
 
-// await returns once ready, which runs under f.mu, is true.
+// await blocks until ready returns true, or ctx ends. It calls ready under f.mu.
 func (f *Follower) await(ctx context.Context, ready func() bool) error {
 	for {
 		f.mu.Lock()
 		ok := ready()
-		changed := f.changed
+		changed := f.changed.Changed()
 		f.mu.Unlock()
 		if ok {
 			return nil
 		}
+
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
@@ -200,17 +236,12 @@ func (f *Follower) await(ctx context.Context, ready func() bool) error {
 	}
 }
 
-// sawSeq notes SSDB's max_seq. f.mu must be held.
-func (f *Follower) sawSeq(seq uint64) {
-	if seq < f.maxSeq {
-		f.marks = nil
+// sleep waits for d, and returns false if ctx ends first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
 	}
-	// Beyond a bound, the last mark stands for all later ones.
-	if n := len(f.marks); seq > f.applier.Seq && n >= 1<<16 {
-		f.marks[n-1].seq = seq
-	} else if seq > f.applier.Seq && (n == 0 || seq > f.marks[n-1].seq) {
-		f.marks = append(f.marks, mark{seq, time.Now()})
-	}
-	f.maxSeq = seq
-	f.updateStatus()
 }

@@ -71,7 +71,7 @@ func TestRecordedStream(t *testing.T) {
 // Each case acts when COPY has just sent a key, and again once all is in SYNC.
 func TestFaultsOfCopy(t *testing.T) {
 	const end = "s\x01z\x01m"
-	second := func(name string) string { return itemKey(name, format.FirstIndex+1) }
+	second := func(name string) string { return storedItemKey(name, format.FirstIndex+1) }
 	for name, c := range map[string]struct {
 		at            string
 		during, after []string

@@ -6,127 +6,171 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/ssdb/format"
 )
 
-// maxIndex is above every index, with room to add one.
+// This file models a queue as a range of indexes that pushes and pops change. With
+// it, a queueProbe works out where a queue's ends were when SSDB answered a read.
+
+// maxIndex is above every index of an item, and leaves room to add 1 without overflow.
 const maxIndex = 1<<63 - 2
 
-// A span is the indexes of a queue from first to last.
+// An indexRange is the indexes from first to last, both included. It is empty if
+// last is below first.
 type indexRange struct{ first, last int64 }
 
-func (s indexRange) len() int64                { return max(s.last-s.first+1, 0) }
-func (s indexRange) contains(index int64) bool { return s.first <= index && index <= s.last }
-func (s indexRange) intersect(o indexRange) indexRange {
-	return indexRange{max(s.first, o.first), min(s.last, o.last)}
+func (r indexRange) len() int64 { return max(r.last-r.first+1, 0) }
+
+func (r indexRange) contains(index int64) bool { return r.first <= index && index <= r.last }
+
+func (r indexRange) intersect(other indexRange) indexRange {
+	return indexRange{max(r.first, other.first), min(r.last, other.last)}
 }
 
-// without returns the parts of spans that lie outside cut.
-func without(spans []indexRange, cut indexRange) (rest []indexRange) {
-	if cut.len() == 0 {
-		return spans
+// allows reports whether SSDB could have done op on a queue with these indexes.
+func (r indexRange) allows(op queueOp) bool {
+	switch op.command {
+	case format.QPushBack:
+		return r.len() == 0 || op.index == r.last+1
+	case format.QPushFront:
+		return r.len() == 0 || op.index == r.first-1
+	case format.QSet:
+		return r.contains(op.index)
 	}
-	for _, s := range spans {
-		for _, part := range []indexRange{{s.first, min(s.last, cut.first-1)}, {max(s.first, cut.last+1), s.last}} {
-			if part.len() > 0 {
-				rest = append(rest, part)
-			}
+	// A pop needs an item to remove.
+	return r.len() > 0
+}
+
+// subtractRange returns the parts of ranges that lie outside removed.
+func subtractRange(ranges []indexRange, removed indexRange) (rest []indexRange) {
+	if removed.len() == 0 {
+		return ranges
+	}
+	for _, r := range ranges {
+		if below := (indexRange{r.first, min(r.last, removed.first-1)}); below.len() > 0 {
+			rest = append(rest, below)
+		}
+		if above := (indexRange{max(r.first, removed.last+1), r.last}); above.len() > 0 {
+			rest = append(rest, above)
 		}
 	}
 	return rest
 }
 
-// A move is one record about a queue. A pop has no index.
-type queueOp struct {
-	seq     uint64
-	index   int64
-	command format.Command
-}
+// A queueEnd is the front or the back of a queue.
+type queueEnd bool
 
-func (m queueOp) isPush() bool {
-	return m.command == format.QPushBack || m.command == format.QPushFront
-}
+const (
+	frontEnd queueEnd = false
+	backEnd  queueEnd = true
+)
 
-// at reports whether m moves the back, or else the front.
-func (m queueOp) at(back bool) bool {
-	if back {
-		return m.command == format.QPushBack || m.command == format.QPopBack
-	}
-	return m.command == format.QPushFront || m.command == format.QPopFront
-}
-
-// A shape is a queue's size and the index of one of its ends. A push tells that
-// index outright, so the two can be learnt, and be wrong, apart.
-type queueState struct {
-	size, index int64
-	back        bool
-}
-
-func (s queueState) span() indexRange {
-	if s.back {
-		return indexRange{s.index - s.size + 1, s.index}
-	}
-	return indexRange{s.index, s.index + s.size - 1}
-}
-
-func (s queueState) after(m queueOp) queueState {
-	switch {
-	case m.isPush():
-		return queueState{s.size + 1, m.index, m.at(true)}
-	case m.command.IsPop():
-		s.size--
-		if m.at(s.back) {
-			s.index += inward(s.back)
-		}
-	}
-	return s
-}
-
-// inward is the step from an end towards the middle.
-func inward(back bool) int64 {
-	if back {
+// inward returns the step in index from this end towards the middle of the queue.
+func (e queueEnd) inward() int64 {
+	if e == backEnd {
 		return -1
 	}
 	return 1
 }
 
-// fits reports whether SSDB could have made m on a queue that holds s.
-func (s indexRange) fits(m queueOp) bool {
-	switch m.command {
-	case format.QPushBack:
-		return s.len() == 0 || m.index == s.last+1
-	case format.QPushFront:
-		return s.len() == 0 || m.index == s.first-1
-	case format.QSet:
-		return s.contains(m.index)
-	}
-	return s.len() > 0
+// A queueOp is a push, pop or qset from SSDB's log, without its value.
+type queueOp struct {
+	seq uint64
+	// index is that of the item written. SSDB's record of a pop has none.
+	index   int64
+	command format.Command
 }
 
-// A window is SSDB's max_seq before and after a read. SSDB raises max_seq just
-// after a write shows, so the read may also have seen the record after to.
+func (op queueOp) isPush() bool {
+	return op.command == format.QPushBack || op.command == format.QPushFront
+}
+
+// moves reports whether op pushes or pops at the given end.
+func (op queueOp) moves(end queueEnd) bool {
+	if end == backEnd {
+		return op.command == format.QPushBack || op.command == format.QPopBack
+	}
+	return op.command == format.QPushFront || op.command == format.QPopFront
+}
+
+// A queueState is a queue's size, and the index of one of its ends.
+//
+// It is not kept as an indexRange, because the two facts are learned separately. The
+// record of a push gives the index of one end outright, and that index stays right
+// even while our idea of the size is wrong.
+type queueState struct {
+	size int64
+	// index is that of the item at the given end.
+	index int64
+	end   queueEnd
+}
+
+func (s queueState) indexes() indexRange {
+	if s.end == backEnd {
+		return indexRange{s.index - s.size + 1, s.index}
+	}
+	return indexRange{s.index, s.index + s.size - 1}
+}
+
+// after returns the state that follows from op.
+func (s queueState) after(op queueOp) queueState {
+	switch {
+	case op.command == format.QPushBack:
+		return queueState{size: s.size + 1, index: op.index, end: backEnd}
+	case op.command == format.QPushFront:
+		return queueState{size: s.size + 1, index: op.index, end: frontEnd}
+	case op.command.IsPop():
+		s.size--
+		if op.moves(s.end) {
+			s.index += s.end.inward()
+		}
+	}
+	return s
+}
+
+// A seqWindow is SSDB's max_seq before and after a read, which saw the data as of
+// some seq in between.
 type seqWindow struct{ from, to uint64 }
 
-// A timeline is a queue's moves during one round of reads. shapes[i] is the
-// queue after the first i of them.
+// latest returns the last seq whose write the read can have seen. That is one more
+// than to, because SSDB raises max_seq only just after a write becomes visible.
+func (w seqWindow) latest() uint64 { return w.to + 1 }
+
+// A queueHistory is what happened to a queue during one round of reads.
 type queueHistory struct {
-	moves  []queueOp
-	shapes []queueState
+	ops []queueOp
+	// states[i] is the state after the first i ops, so there is one more state than ops.
+	states []queueState
 }
 
-func newTimeline(start queueState, moves []queueOp) queueHistory {
-	t := queueHistory{moves, append(make([]queueState, 0, len(moves)+1), start)}
-	for i, m := range moves {
-		t.shapes = append(t.shapes, t.shapes[i].after(m))
+func newHistory(start queueState, ops []queueOp) queueHistory {
+	states := make([]queueState, len(ops)+1)
+	states[0] = start
+	for i, op := range ops {
+		states[i+1] = states[i].after(op)
 	}
-	return t
+	return queueHistory{ops: ops, states: states}
 }
 
-// through counts the moves up to seq.
-func (t queueHistory) through(seq uint64) int {
-	return sort.Search(len(t.moves), func(i int) bool { return t.moves[i].seq > seq })
+// opsThrough returns the number of ops up to and including seq.
+func (h queueHistory) opsThrough(seq uint64) int {
+	return sort.Search(len(h.ops), func(i int) bool { return h.ops[i].seq > seq })
 }
 
-// during returns every shape that the queue had from one seq to another.
-func (t queueHistory) during(from, to uint64) []queueState {
-	return t.shapes[t.through(from) : t.through(max(from, to))+1]
+// statesBetween returns every state that the queue had from one seq to another. There
+// is always at least one.
+func (h queueHistory) statesBetween(from, to uint64) []queueState {
+	first := h.opsThrough(from)
+	last := h.opsThrough(max(from, to))
+	return h.states[first : last+1]
 }
 
-func (t queueHistory) end() queueState { return t.shapes[len(t.moves)] }
+func (h queueHistory) finalState() queueState { return h.states[len(h.ops)] }
+
+// overwritten returns the indexes of the items that a qset has changed.
+func (h queueHistory) overwritten() map[int64]bool {
+	indexes := map[int64]bool{}
+	for _, op := range h.ops {
+		if op.command == format.QSet {
+			indexes[op.index] = true
+		}
+	}
+	return indexes
+}

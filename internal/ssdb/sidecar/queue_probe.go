@@ -1,305 +1,248 @@
 package sidecar
 
-import (
-	"errors"
-	"fmt"
-	"slices"
+import "fmt"
 
-	"github.com/ssdbjet/ssdbjet/internal/ssdb/format"
-)
+// A queueProbe compares one local queue with SSDB's while both keep changing. It does
+// no I/O. In each round it plans some reads, and later evaluates their replies
+// together with the operations that the stream has brought meanwhile.
+//
+// SSDB makes this hard in two ways. Its reads address items by their offset from an
+// end and never show an index, so offset 5 is another item after each pop. And a
+// reply does not say at which seq it was read. The probe therefore works in three
+// phases, several of which may pass in one round:
+//
+//  1. It finds the size of SSDB's queue (queue_size.go).
+//  2. It locates the queue, that is, finds the index of one end (queue_locate.go).
+//  3. It compares the items, whose offsets it can now turn into indexes
+//     (queue_items.go).
+//
+// A probe that repairs relies on the queue's pops being withheld, so that our copy
+// has every item that SSDB has, and maybe more.
+type queueProbe struct {
+	name string
+	// repairs makes the probe collect corrections, and not only count the differences.
+	repairs bool
+	rounds  int
+
+	// state is what we believe SSDB's queue to have been before ops. It starts out as
+	// the state of our copy. Until sizeKnown, its size is off by an unknown constant.
+	state queueState
+	// ops has the operations that the stream has brought since the last round.
+	ops []queueOp
+
+	integrity integrityCheck
+	// opsSeenByIntegrity counts the first ops that integrity has already been given.
+	// During its full scan the probe waits, and ops grows over several rounds.
+	opsSeenByIntegrity int
+
+	// initialSize is the size of our copy when the probe began, or unknownSize.
+	// estimator bounds the size that SSDB's queue had at that same moment.
+	initialSize int64
+	estimator   sizeEstimator
+	sizeKnown   bool
+
+	// indexKnown says that state.index is SSDB's, and not merely that of our copy.
+	indexKnown bool
+	// located says that the second phase is over.
+	located bool
+	// sawPush says that a push has shown SSDB's indexes. guessed says that the probe has
+	// had to guess them instead (see ssdbQuirks.Guessed).
+	sawPush, guessed bool
+
+	// stable is the range of the items that have been in the queue ever since it was
+	// located. Only these need comparing: the others are popped, or came by the stream.
+	stable indexRange
+	// pending has the parts of stable that have not been compared yet.
+	pending []indexRange
+	// readFromBack says that the front moved more than the back in the last round, so
+	// that offsets from the back are more likely to hit the intended items.
+	readFromBack bool
+	// stalls counts the rounds in a row that made no progress.
+	stalls int
+	// sawMismatch says that some page of SSDB's items matched our copy nowhere.
+	sawMismatch bool
+
+	// wrongItems counts the items found to differ. If the probe repairs, corrections has
+	// SSDB's value for each of them by index, until the checker has written it.
+	wrongItems  int64
+	corrections map[int64]string
+}
 
 const (
-	// edgeItems are read to find where in our copy a queue begins or ends.
-	edgeItems  = 64
-	roundPages = 16
-	// maxStalls rounds without progress end a probe that has seen a fault.
+	// unknownSize stands for the size of a local queue that is no basis for a probe.
+	unknownSize = -1
+	// edgeItems is how many items are read at each end to locate a queue.
+	edgeItems = 64
+	// pagesPerRound is how many pages of one queue are normally read in a round.
+	pagesPerRound = 16
+	// maxStalls is the number of rounds without progress after which stall gives up.
 	maxStalls = 10
 )
 
-// errCopyAgain says that ordinary reads cannot mend the copy.
-var errCopyAgain = errors.New("only a new COPY can mend it")
+// An itemReader calls visit with each local item in a range of indexes, in order,
+// until visit returns false.
+type itemReader func(within indexRange, visit func(index int64, value []byte) bool) error
 
-func errUnplaced(name string) error {
-	return fmt.Errorf("cannot tell which item of queue %q a qset means: %w", name, errCopyAgain)
-}
-
-// itemReader calls each with our items in a span, in order, until it says no.
-type itemReader func(within indexRange, each func(index int64, value []byte) bool) error
-
-// A read asks SSDB for a queue's size or, if count is above 0, for that many
-// items from offset, which counts from the back when negative.
+// A queueRead is one request to SSDB about a queue, and later also its reply.
 type queueRead struct {
+	// If count is 0, the read asks for the queue's size. Otherwise it asks for count
+	// items, starting at offset. The first item has the offset 0, and the last one -1.
 	offset, count int64
 
-	at    seqWindow
-	size  int64
-	items []string
+	window seqWindow
+	size   int64
+	items  []string
 }
 
-// A probe holds one queue against SSDB's while both keep changing. It does no
-// I/O. Each round it plans reads, and then judges their answers by the moves
-// that the stream brought meanwhile. It learns the size first, then where the
-// ends are, and then compares the items.
-//
-// A probe that mends relies on pops being held back, so that our copy has every
-// item that SSDB has, and more.
-type queueProbe struct {
-	name  string
-	mends bool
-	moves []queueOp // since shape
-	// shape starts as ours. Its size is off by a constant until sized.
-	shape   queueState
-	ourSize int64
-	sizer   sizeEstimator
-	rounds  int
+func newSizeRead() *queueRead { return &queueRead{} }
 
-	inspection integrityCheck
-	// inspected counts the moves that a sweep has had, and the probe has not.
-	inspected int
+func (r *queueRead) isSize() bool { return r.count == 0 }
 
-	sized  bool
-	known  bool // shape.index is SSDB's, not just ours
-	placed bool
-	core   indexRange   // the items that have stayed since placed
-	todo   []indexRange // those of them still to compare
-
-	fromBack bool
-	stalls   int
-	mismatch bool
-
-	// pushed says that a push has shown the items' indexes in SSDB, and guessed
-	// that nothing has.
-	pushed, guessed bool
-	// wrong counts the items found to differ; fixes has them if the probe mends.
-	wrong int64
-	fixes map[int64]string
-}
-
-// newProbe starts from our copy, which has size items within ends.
-func newProbe(name string, ends indexRange, size int64, mends bool) *queueProbe {
-	p := &queueProbe{name: name, mends: mends, shape: queueState{size: size, index: ends.first}, ourSize: size, sizer: newSizer()}
-	if size != ends.len() {
-		p.ourSize = -1
-		p.shape.size = -1
+// origin returns the end from which the read's offset counts.
+func (r *queueRead) origin() queueEnd {
+	if r.offset < 0 {
+		return backEnd
 	}
-	p.inspection = integrityCheck{size: max(size, 0), sweeping: p.ourSize < 0}
-	return p
+	return frontEnd
 }
 
-func (p *queueProbe) done() bool { return p.placed && len(p.todo) == 0 }
+// newProbe starts a probe from our copy of a queue, which has size items within the
+// range local. If the two disagree, our copy has gaps. SSDB's queue may have them
+// too, so the probe then begins with a full scan of that.
+func newProbe(name string, local indexRange, size int64, repairs bool) *queueProbe {
+	initialSize := size
+	if size != local.len() {
+		initialSize = unknownSize
+	}
+	return &queueProbe{
+		name:        name,
+		repairs:     repairs,
+		state:       queueState{size: initialSize, index: local.first, end: frontEnd},
+		integrity:   integrityCheck{size: max(size, 0), scanning: initialSize == unknownSize},
+		initialSize: initialSize,
+		estimator:   newSizeEstimator(),
+	}
+}
 
-// plan returns the next round's reads, with at most width items in each.
-func (p *queueProbe) plan(width int64) (reads []*queueRead) {
+// newProbeOfUnknownSize starts a probe that assumes nothing about our copy of the
+// queue. It begins with a full scan of SSDB's queue.
+func newProbeOfUnknownSize(name string, repairs bool) *queueProbe {
+	return newProbe(name, indexRange{}, unknownSize, repairs)
+}
+
+func (p *queueProbe) done() bool { return p.located && len(p.pending) == 0 }
+
+// plan returns the reads for the next round, with at most pageSize items in each.
+func (p *queueProbe) plan(pageSize int64) []*queueRead {
 	switch {
-	case p.inspection.sweeping:
+	case p.integrity.scanning:
 		return nil
 	case p.rounds == 0:
-		return []*queueRead{{}, {count: width}}
-	case !p.sized:
-		for range 4 << min(p.rounds, 6) {
-			reads = append(reads, &queueRead{})
-		}
-		fallthrough
-	case !p.placed:
-		n := max(min(edgeItems, width, p.sizeAtLeast()), 1)
-		return append(reads, &queueRead{count: n}, &queueRead{offset: -n, count: n})
+		// For a short queue that is idle and right, these two reads are all it takes.
+		return []*queueRead{newSizeRead(), {count: pageSize}}
+	case !p.sizeKnown:
+		// Read the ends as well, so that the queue can be located in the same round.
+		return append(p.planSizeReads(), p.planEdgeReads(pageSize)...)
+	case !p.located:
+		return p.planEdgeReads(pageSize)
+	default:
+		return p.planItemReads(pageSize)
 	}
-	// The ends move on before the reads arrive, so aim wider after each miss.
-	whole := p.shape.span()
-	margin := width / 8 << min(p.stalls, 8)
-	fromBack := p.fromBack != (p.stalls%2 == 1)
-	for _, s := range p.todo {
-		s = whole.intersect(indexRange{s.first - margin, s.last + margin})
-		for at := s.first; at <= s.last && len(reads) < roundPages<<min(p.stalls/2, 2); at += width - width/8 {
-			r := &queueRead{offset: at - whole.first, count: min(width, whole.last-at+1)}
-			if fromBack && r.offset > 0 {
-				r.offset = at - whole.last - 1
-			}
-			reads = append(reads, r)
-		}
-	}
-	return reads
 }
 
-func (p *queueProbe) sizeAtLeast() int64 {
-	if p.sized {
-		return p.shape.size
-	}
-	return p.shape.size - p.ourSize + p.sizer.bounds().least
+// checkIntegrity gives a round's replies to the integrityCheck. It returns a
+// brokenQueueError if they show that SSDB's queue contradicts itself.
+func (p *queueProbe) checkIntegrity(reads []*queueRead) error {
+	newOps := p.ops[p.opsSeenByIntegrity:]
+	p.opsSeenByIntegrity = len(p.ops)
+	return p.integrity.evaluate(reads, newOps)
 }
 
-// inspect has the inspection judge a round's answers.
-func (p *queueProbe) inspect(reads []*queueRead) error {
-	moves := p.moves[p.inspected:]
-	p.inspected = len(p.moves)
-	return p.inspection.judge(reads, moves)
-}
-
-// judge takes the answers. The moves must reach past every read's window.
-func (p *queueProbe) judge(reads []*queueRead, ours itemReader) error {
+// evaluate takes the replies to the planned reads, and advances the probe as far as
+// they allow. p.ops must have every operation up to the end of each read's window.
+func (p *queueProbe) evaluate(reads []*queueRead, readLocal itemReader) error {
 	p.rounds++
-	p.inspected = 0
-	if !p.sized {
-		p.judgeSize(reads)
+	p.opsSeenByIntegrity = 0
+
+	// These two phases correct p.state as it was before this round's operations.
+	if !p.sizeKnown {
+		p.evaluateSize(reads)
 	}
-	if p.sized && !p.placed {
-		if err := p.place(reads, ours); err != nil {
+	if p.sizeKnown && !p.located {
+		if err := p.locate(reads, readLocal); err != nil {
 			return err
 		}
 	}
-	t := newTimeline(p.shape, p.moves)
-	p.shape = t.end()
-	p.moves = nil
-	balance := 0
-	for i, m := range t.moves {
-		if m.isPush() {
-			p.known = true
-			p.pushed = true
-			p.guessed = false
-		}
-		if p.placed && !t.shapes[i].span().fits(m) {
-			if !p.mends {
-				p.wrong++
-			} else if p.placed = false; !m.isPush() {
-				return fmt.Errorf("queue %q does not fit SSDB's log: %w", p.name, errCopyAgain)
-			}
-		}
-		p.core = p.core.intersect(t.shapes[i+1].span())
-		if m.at(false) {
-			balance++
-		} else if m.at(true) {
-			balance--
-		}
+
+	history := newHistory(p.state, p.ops)
+	if err := p.advance(history); err != nil {
+		return err
 	}
-	p.fromBack = balance > 0
-	if !p.placed {
+	if !p.located {
 		return nil
 	}
-	return p.judgeItems(t, reads, ours)
+	return p.evaluateItems(history, reads, readLocal)
 }
 
-func (p *queueProbe) judgeSize(reads []*queueRead) {
-	t := newTimeline(p.shape, p.moves)
-	implied := func(r *queueRead, to uint64) bounds {
-		shapes := t.during(r.at.from, to)
-		least := shapes[0].size
-		most := shapes[0].size
-		for _, s := range shapes {
-			least, most = min(least, s.size), max(most, s.size)
-		}
-		return bounds{p.ourSize + r.size - most, p.ourSize + r.size - least}
-	}
-	for _, r := range reads {
-		if r.count == 0 {
-			p.sizer.add(r.at, implied(r, r.at.to+1), implied(r, r.at.to))
-		}
-	}
-	switch b := p.sizer.bounds(); {
-	case b.least > b.most:
-		p.sizer = newSizer()
-	case b.least <= p.ourSize && p.ourSize <= b.most:
-		// To mend, the size must be certain. To verify, it must not be refuted.
-		if p.sized = b.least == b.most && (p.rounds > 1 || len(p.moves) == 0) || !p.mends; p.sized {
-			p.known = true
-		}
-	case p.rounds == 1:
-		// A difference has to be seen twice.
-	case !p.mends:
-		p.wrong += max(b.least-p.ourSize, p.ourSize-b.most)
-		p.sized = true
-		p.placed = true
-	case b.least == b.most:
-		p.sized = true
-		p.shape.size = p.shape.size + b.least - p.ourSize
-	}
-}
+// advance moves the probe past the operations of a round, and learns what it can
+// from them.
+func (p *queueProbe) advance(history queueHistory) error {
+	p.state = history.finalState()
+	p.ops = nil
 
-// place finds the index of an end, as it was before this round's moves.
-func (p *queueProbe) place(reads []*queueRead, ours itemReader) error {
-	if !p.known && p.shape.size > 0 {
-		if slices.ContainsFunc(p.moves, queueOp.isPush) {
-			return nil
+	var frontMoves, backMoves int
+	for i, op := range history.ops {
+		if op.isPush() {
+			p.indexKnown = true
+			p.sawPush = true
+			p.guessed = false
 		}
-		t := newTimeline(p.shape, p.moves)
-		i := slices.IndexFunc(reads, func(r *queueRead) bool {
-			moved := func(m queueOp) bool { return m.at(r.offset < 0) }
-			return len(r.items) > 0 && (r.offset >= 0 || int64(len(r.items)) == r.count) &&
-				!slices.ContainsFunc(t.moves[t.through(r.at.from):t.through(r.at.to+1)], moved)
-		})
-		if i < 0 {
-			return p.stall()
+		if p.located && !history.states[i].indexes().allows(op) {
+			if err := p.handleImpossibleOp(op); err != nil {
+				return err
+			}
 		}
-		if err := p.locate(t, reads[i], ours); err != nil {
-			return err
+		p.stable = p.stable.intersect(history.states[i+1].indexes())
+
+		if op.moves(frontEnd) {
+			frontMoves++
+		} else if op.moves(backEnd) {
+			backMoves++
 		}
 	}
-	p.placed, p.core, p.stalls = true, p.shape.span(), 0
-	p.todo = []indexRange{p.core}
+	p.readFromBack = frontMoves > backMoves
 	return nil
 }
 
-// locate looks in our copy for the items that r read at an end that stood still.
-func (p *queueProbe) locate(t queueHistory, r *queueRead, ours itemReader) error {
-	// before is how many items stood before those, when the round began.
-	var before int64
-	for _, m := range t.moves[:t.through(r.at.from)] {
-		if m.at(false) {
-			before++
-		}
+// handleImpossibleOp deals with an operation that could not have happened if the
+// queue were where the probe has located it.
+func (p *queueProbe) handleImpossibleOp(op queueOp) error {
+	if !p.repairs {
+		p.wrongItems++
+		return nil
 	}
-	n := int64(len(r.items))
-	if r.offset < 0 {
-		before += t.shapes[t.through(r.at.from)].size - n
+
+	// A push has just shown the true indexes, so the probe can locate the queue anew.
+	// A pop or a qset shows nothing of the kind.
+	p.located = false
+	if !op.isPush() {
+		return fmt.Errorf("queue %q does not match SSDB's log: %w", p.name, errCopyAgain)
 	}
-	// Runs of our indexes hold every item of SSDB's, so the queue lies within one.
-	var matches, fronts []int64
-	run := indexRange{0, -1}
-	set := t.setIndexes()
-	err := ours(indexRange{0, maxIndex}, func(index int64, value []byte) bool {
-		if index != run.last+1 {
-			run.first = index
-			matches = nil
-			fronts = slices.DeleteFunc(fronts, func(f int64) bool { return f+p.shape.size-1 > run.last })
-		}
-		run.last = index
-		if index-before >= run.first {
-			matches = append(matches, index)
-		}
-		matches = slices.DeleteFunc(matches, func(start int64) bool { return !set[index] && r.items[index-start] != string(value) })
-		if len(matches) > 0 && matches[0] == index-n+1 {
-			if len(fronts) < 2 {
-				fronts = append(fronts, matches[0]-before)
-			}
-			matches = matches[1:]
-		}
-		return true
-	})
-	fronts = slices.DeleteFunc(fronts, func(f int64) bool { return f+p.shape.size-1 > run.last })
-	p.guessed = len(fronts) != 1
-	p.shape.back, p.shape.index = false, append(fronts, format.FirstIndex)[0]
-	if err == nil && p.guessed && len(set) > 0 {
-		return errUnplaced(p.name)
-	}
-	return err
+	return nil
 }
 
-func (t queueHistory) setIndexes() map[int64]bool {
-	set := map[int64]bool{}
-	for _, m := range t.moves {
-		if m.command == format.QSet {
-			set[m.index] = true
-		}
-	}
-	return set
-}
-
+// stall counts a round without progress, and returns an error if there have been too
+// many. A queue that is merely busy is never given up on.
 func (p *queueProbe) stall() error {
-	switch p.stalls++; {
+	p.stalls++
+	switch {
 	case p.stalls < maxStalls:
-	case p.mismatch:
-		return fmt.Errorf("queue %q differs from SSDB's and never stands still: %w", p.name, errCopyAgain)
-	case len(p.moves) == 0:
-		return brokenQueue("SSDB cannot read all the items that it counts")
+		return nil
+	case p.sawMismatch:
+		return fmt.Errorf("queue %q differs from SSDB's, and changes too often to be compared: %w", p.name, errCopyAgain)
+	case len(p.ops) == 0:
+		// The queue is idle, and yet the reads do not return the items that they should.
+		return brokenQueueError("SSDB cannot read all the items that it counts")
 	}
 	return nil
 }

@@ -12,110 +12,128 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
-// unloggedCommands change SSDB's data and leave no record in its log.
-var unloggedCommands = []string{"cmd.flushdb", "cmd.zfix", "cmd.qfix"}
-
-var errUnlogged = errors.New("SSDB has run zfix, qfix or flushdb, which its log does not record, so every row is compared again")
-
-// counters are what `info cmd` tells of one SSDB process.
-type counters struct {
-	maxSeq uint64
-	// calls counts all requests since the process began, and unlogged those of
-	// unloggedCommands.
-	calls, unlogged uint64
-}
-
-func parseCounters(info []string) (c counters, err error) {
-	var ok bool
-	if c.maxSeq, ok = parseMaxSeq(info); !ok {
-		return counters{}, errNoSeq
-	}
-	for i, name := range info[:len(info)-1] {
-		value := info[i+1]
-		switch {
-		case name == "total_calls":
-			c.calls = leadingCount(value)
-		case slices.Contains(unloggedCommands, name):
-			c.unlogged += leadingCount(strings.TrimPrefix(value, "calls: "))
-		}
-	}
-	return c, nil
-}
-
-// leadingCount returns the number before the first tab, or 0.
-func leadingCount(text string) uint64 {
-	digits, _, _ := strings.Cut(text, "\t")
-	n, _ := strconv.ParseUint(digits, 10, 64)
-	return n
-}
-
-// counters asks for them. If no answer comes in time, the connection is closed.
-func (m *ssdbConn) counters(ctx context.Context, timeout time.Duration) (counters, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errors.New("it gives no answer"))
-	defer cancel()
-	_ = m.SetDeadline(time.Time{}) // a failure shows in Do
-	reply, err := m.Do(ctx, "info", "cmd")
-	if err != nil {
-		return counters{}, fmt.Errorf("read from SSDB: %w", err)
-	}
-	return parseCounters(reply.Values)
-}
-
-// A witness is an idle connection to the SSDB process that the copy was last
-// compared with in full.
+// A restartDetector is an idle connection to the SSDB process with which the copy
+// was last compared in full. It lets a new session skip the next full check.
 //
-// SSDB's log carries no identity, and does not show that SSDB was restored or ran
-// with `binlog: no`. Both take a restart, though. So while this connection still
-// answers, the history is unbroken, and a sample will do after a cut of the link.
+// SSDB's log carries no identity, and does not show that SSDB was restored from a
+// backup or ran with `binlog: no`. But both need a restart, which closes every
+// connection. So if this connection still answers after a session has ended, the log
+// has missed nothing, and the next session needs to compare only a sample.
 type restartDetector struct {
-	conn     *ssdbConn
-	unlogged uint64
+	conn *ssdbConn
+	// unloggedCalls is SSDB's count of unloggedCommands when conn was opened.
+	unloggedCalls uint64
 	// incarnation is that of the store which was compared.
 	incarnation engine.Incarnation
 }
 
-func (w *restartDetector) close() {
-	if w != nil {
-		w.conn.close()
-	}
-}
-
-// vouches reports whether the connections lead to the witness's own process, and
-// that has changed nothing without logging it. The address alone proves nothing,
-// as a proxy or a name may lead elsewhere by now. But only within one process does
-// each connection's count of requests go on from the other's.
-func (w *restartDetector) vouches(ctx context.Context, conns ...*ssdbConn) bool {
-	var calls uint64
-	for _, conn := range slices.Concat([]*ssdbConn{w.conn}, conns, []*ssdbConn{w.conn}) {
-		c, err := conn.counters(ctx, dialTimeout)
-		if err != nil || c.calls <= calls || c.unlogged != w.unlogged {
+// confirms reports whether all of conns reach the detector's own SSDB process, and
+// that process has run no unlogged command since the detector connected.
+//
+// The address alone proves nothing, since a proxy or a host name may lead elsewhere
+// by now. So confirms reads SSDB's count of requests on its own connection, on each
+// of conns, and on its own again. One process gives rising counts such as 70, 71, 72,
+// 73. Another process has a count of its own, as in 70, 5, 6, 71.
+//
+// SSDB may answer a request before it has counted the previous one. confirms then
+// sees the same count twice and returns false, which costs a needless full check.
+func (d *restartDetector) confirms(ctx context.Context, conns ...*ssdbConn) bool {
+	own := []*ssdbConn{d.conn}
+	var previousCalls uint64
+	for _, conn := range slices.Concat(own, conns, own) {
+		counters, err := conn.readCounters(ctx, dialTimeout)
+		if err != nil || counters.totalCalls <= previousCalls || counters.unloggedCalls != d.unloggedCalls {
 			return false
 		}
-		calls = c.calls
+		previousCalls = counters.totalCalls
 	}
 	return true
 }
 
-// callWitness reports whether the present witness vouches for a new link's
-// connections. If not, it replaces it with one for the link, where it can. ctx
-// must outlast the link.
-func (f *Follower) callWitness(ctx context.Context, l *session, conns ...*ssdbConn) bool {
-	if f.restartDetector != nil && f.restartDetector.incarnation == l.incarnation && f.restartDetector.vouches(ctx, conns...) {
+// confirmSameProcess reports whether the connections of a new session reach the SSDB
+// process with which this incarnation of the store was last compared in full. If
+// they do not, it tries to open a new detector, for the full check that must follow.
+// ctx bounds the life of that detector, so it must outlast the session.
+func (f *Follower) confirmSameProcess(ctx context.Context, s *session, conns ...*ssdbConn) bool {
+	d := f.restartDetector
+	if d != nil && d.incarnation == s.incarnation && d.confirms(ctx, conns...) {
 		return true
 	}
-	f.dismissWitness()
+	f.closeRestartDetector()
+
 	conn, _, err := f.upstream.dial(ctx)
 	if err != nil {
 		return false
 	}
-	f.restartDetector = &restartDetector{conn: conn, unlogged: l.unlogged, incarnation: l.incarnation}
-	if !f.restartDetector.vouches(ctx, conns...) {
-		f.dismissWitness()
+	f.restartDetector = &restartDetector{conn: conn, unloggedCalls: s.unloggedCalls, incarnation: s.incarnation}
+	if !f.restartDetector.confirms(ctx, conns...) {
+		f.closeRestartDetector()
 	}
 	return false
 }
 
-func (f *Follower) dismissWitness() {
-	f.restartDetector.close()
-	f.restartDetector = nil
+func (f *Follower) closeRestartDetector() {
+	if f.restartDetector != nil {
+		f.restartDetector.conn.close()
+		f.restartDetector = nil
+	}
+}
+
+// unloggedCommands are the commands that change SSDB's data and leave no record in
+// its log, under the names that `info cmd` gives them.
+var unloggedCommands = []string{"cmd.flushdb", "cmd.zfix", "cmd.qfix"}
+
+var errUnloggedCommand = errors.New("SSDB has run zfix, qfix or flushdb, which its log does not record, " +
+	"so every row is compared again")
+
+// processCounters are the numbers that `info cmd` shows for one SSDB process.
+type processCounters struct {
+	maxSeq uint64
+	// totalCalls counts all requests since the process started.
+	totalCalls uint64
+	// unloggedCalls counts those of them that were unloggedCommands.
+	unloggedCalls uint64
+}
+
+// readCounters asks SSDB for its counters. If no reply comes in time, the connection
+// is closed.
+func (c *ssdbConn) readCounters(ctx context.Context, timeout time.Duration) (processCounters, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errors.New("it gives no answer"))
+	defer cancel()
+
+	// Clear any deadline that pipeline has left. Do reports a failed connection.
+	_ = c.SetDeadline(time.Time{})
+	reply, err := c.Do(ctx, "info", "cmd")
+	if err != nil {
+		return processCounters{}, fmt.Errorf("read from SSDB: %w", err)
+	}
+	return parseCounters(reply.Values)
+}
+
+// parseCounters reads a reply to `info cmd`, in which each name is followed by its
+// value: "total_calls" by "70", or "cmd.zfix" by "calls: 1\ttime_wait: 0\t...".
+func parseCounters(info []string) (processCounters, error) {
+	maxSeq, ok := parseMaxSeq(info)
+	if !ok {
+		return processCounters{}, errNoMaxSeq
+	}
+
+	counters := processCounters{maxSeq: maxSeq}
+	for i, name := range info[:len(info)-1] {
+		value := info[i+1]
+		switch {
+		case name == "total_calls":
+			counters.totalCalls = leadingCount(value)
+		case slices.Contains(unloggedCommands, name):
+			counters.unloggedCalls += leadingCount(strings.TrimPrefix(value, "calls: "))
+		}
+	}
+	return counters, nil
+}
+
+// leadingCount returns the number before the first tab, or 0 if there is none.
+func leadingCount(text string) uint64 {
+	digits, _, _ := strings.Cut(text, "\t")
+	n, _ := strconv.ParseUint(digits, 10, 64)
+	return n
 }

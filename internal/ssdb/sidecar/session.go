@@ -1,11 +1,7 @@
 package sidecar
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -15,298 +11,174 @@ import (
 )
 
 const (
-	pollEvery = 250 * time.Millisecond
-	// noopEvery is a little less than the time between an idle SSDB's noops.
-	noopEvery = 2500 * time.Millisecond
-	// batchBytes of records go to the writer together.
-	batchBytes = 128 << 10
-
-	checking = "checking the copy against SSDB"
+	pollInterval = 250 * time.Millisecond
+	// maxPendingBatches is how far receiving may run ahead of applying.
+	maxPendingBatches = 8
 )
 
-// A link is one sync140 connection, with the goroutines that belong to it.
+// A session is one replication stream from SSDB, together with the goroutines that
+// apply it, poll SSDB and check the copy. When any of them fails, all of them end.
+//
+// A session keeps its stream for as long as it can, and uses other connections for
+// reads. Opening a stream races inside SSDB, and on rare occasions crashes it.
 type session struct {
 	ctx context.Context
+	// end ends the session. The first cause that it is given is the one reported.
 	end context.CancelCauseFunc
-	// turn is held by the one check that may run.
-	turn chan struct{}
-	// storeSeq is the store's seq before the first record of this connection.
-	storeSeq uint64
-	// incarnation is the store's, and unlogged is as in counters. The link ends when
-	// either changes.
-	incarnation engine.Incarnation
-	unlogged    uint64
+	// checkSlot is a semaphore that lets one check run at a time.
+	checkSlot chan struct{}
+	// startStoreSeq is the store's own seq before the session applied any record.
+	startStoreSeq uint64
+	// incarnation and unloggedCalls are the store's incarnation and SSDB's count of
+	// unloggedCommands when the session began. The session ends if either changes.
+	incarnation   engine.Incarnation
+	unloggedCalls uint64
 
-	// Follower.mu guards these.
-	verified bool   // since connecting, the copy has been held against SSDB
-	doing    string // what the check is at
-	// unbroken says that every row has been compared with this very SSDB process,
-	// on this connection or on an earlier one.
-	unbroken bool
-	// askedAt is when the latest request that SSDB has answered was sent.
-	askedAt time.Time
+	// Follower.mu guards the fields below.
+
+	// verified says that this session has compared the copy with SSDB, either in
+	// full or, where that is enough, by a sample.
+	verified bool
+	// fullyCompared says that every row has been compared with the very SSDB process
+	// that this session reaches, by this session or by an earlier one.
+	fullyCompared bool
+	// checkStatus tells an operator what the check is doing, or why it failed.
+	checkStatus string
+	// aliveAt is a time at which SSDB is known to have been reachable: the time of
+	// sending the latest request that it has answered.
+	aliveAt time.Time
 }
 
-// runSession connects, and returns why the connection ended.
-func (f *Follower) runSession(running context.Context) error {
-	ctx, end := context.WithCancelCause(running)
+// runSession connects to SSDB and follows it. It returns why the session ended.
+func (f *Follower) runSession(runCtx context.Context) error {
+	ctx, end := context.WithCancelCause(runCtx)
 	defer end(nil)
-	reads, _, err := f.upstream.dial(ctx)
+
+	pollConn, _, err := f.upstream.dial(ctx)
 	if err != nil {
 		return err
 	}
-	defer reads.close()
-	if err := f.admit(reads); err != nil {
+	defer pollConn.close()
+	if err := f.admit(pollConn); err != nil {
 		return err
 	}
-	stream, seq, err := f.upstream.dial(ctx)
+
+	streamConn, maxSeq, err := f.upstream.dial(ctx)
 	if err != nil {
 		return err
 	}
-	defer stream.close()
-	l := &session{ctx: ctx, end: end, turn: make(chan struct{}, 1), doing: checking, incarnation: f.eng.State().Incarnation, askedAt: time.Now()}
-	counters, err := reads.counters(ctx, dialTimeout)
+	defer streamConn.close()
+
+	s := &session{
+		ctx:         ctx,
+		end:         end,
+		checkSlot:   make(chan struct{}, 1),
+		incarnation: f.eng.State().Incarnation,
+		checkStatus: statusChecking,
+		aliveAt:     time.Now(),
+	}
+	counters, err := pollConn.readCounters(ctx, dialTimeout)
 	if err != nil {
 		return err
 	}
-	l.unlogged = counters.unlogged
-	l.unbroken = f.callWitness(running, l, stream, reads)
+	s.unloggedCalls = counters.unloggedCalls
+
+	s.fullyCompared = f.confirmSameProcess(runCtx, s, streamConn, pollConn)
 	defer func() {
-		// A new witness has seen nothing until a full check has ended.
-		if !l.unbroken {
-			f.dismissWitness()
+		// The detector may outlive the session only if a full check has ended since
+		// it connected. Otherwise the next session would skip a check that is due.
+		if !s.fullyCompared {
+			f.closeRestartDetector()
 		}
 	}()
-	err = f.withLock(func() error {
-		if f.applier.Promoted {
-			return errPromoted
-		}
-		if f.applier.incarnation != l.incarnation {
-			return engine.ErrNewIncarnation
-		}
-		if !f.applier.Copied && len(f.applier.Cursor) == 0 || f.applier.Copied && f.applier.Seq == 0 {
-			f.applier.restart()
-		}
-		// SSDB ignores the last argument. It makes ssdbjet send its own indexes.
-		stream.Send("sync140", strconv.FormatUint(f.applier.Seq, 10), string(f.applier.Cursor), "sync", format.OwnIndexes)
-		f.session = l
-		f.allowReplace = false
-		f.applier.attachedAt = seq
-		l.storeSeq = f.applier.StoreSeq
-		f.log.Info("following SSDB", "seq", f.applier.Seq, "copy", !f.applier.Copied, "full_check", !l.unbroken)
-		return nil
-	})
-	if err != nil {
+
+	if err := f.withLock(func() error { return f.attach(s, streamConn, maxSeq) }); err != nil {
 		return err
 	}
-	batches := make(chan batch, 8)
+
+	batches := make(chan recordBatch, maxPendingBatches)
 	var wg sync.WaitGroup
-	wg.Go(func() { end(receive(ctx, stream, batches)) })
-	wg.Go(func() { end(f.applyAll(ctx, batches)) })
-	wg.Go(func() { end(f.poll(l, reads)) })
-	wg.Go(func() { end(f.awaitRepairs(l)) })
-	wg.Go(func() { end(f.tend(l)) })
+	wg.Go(func() { end(receiveRecords(ctx, streamConn, batches)) })
+	wg.Go(func() { end(f.applyBatches(ctx, batches)) })
+	wg.Go(func() { end(f.poll(s, pollConn)) })
+	wg.Go(func() { end(f.watchBrokenQueues(s)) })
+	wg.Go(func() { end(f.runRequiredChecks(s)) })
 	wg.Wait()
-	l.turn <- struct{}{}
+
+	// Verify and Promote run their checks on their callers' goroutines. Take the slot
+	// and keep it, so that no check of this session runs after this point.
+	s.checkSlot <- struct{}{}
 	return context.Cause(ctx)
 }
 
-// admit refuses an SSDB that cannot be followed, or whose COPY would destroy
-// data that it may never have had.
-func (f *Follower) admit(m *ssdbConn) error {
-	seq, err := m.logged()
-	if errors.Is(err, errNoBinlog) {
-		return errors.Join(err, f.withLock(f.losePlace))
-	} else if err != nil {
-		return err
+// attach makes s the current session, and buffers the request that opens the
+// stream. maxSeq is SSDB's max_seq from just before. f.mu must be held.
+func (f *Follower) attach(s *session, streamConn *ssdbConn, maxSeq uint64) error {
+	a := f.applier
+	if a.Promoted {
+		return errPromoted
 	}
-	held, err := HasRows(f.eng)
-	if err != nil {
-		return err
+	if a.incarnation != s.incarnation {
+		return engine.ErrNewIncarnation
 	}
-	return f.withLock(func() error {
-		f.sawSeq(seq)
-		switch {
-		case !held || f.allowReplace:
-		case !f.applier.Started():
-			return needsOperatorError("this folder holds data that did not come from SSDB: `ssdbjet resync --replace` replaces them with SSDB's")
-		case f.applier.Emptied:
-			return errEmptied
-		case seq == 0:
-			return cmp.Or[error](f.write(func(*engine.Tx) error {
-				f.applier.Emptied = true
-				return nil
-			}), errEmptied)
-		}
-		return nil
-	})
-}
 
-const errEmptied = needsOperatorError("SSDB came back empty, so the copy is kept: `ssdbjet resync --replace` replaces it with what SSDB holds now, " +
-	"and `ssdbjet promote --force` makes it the master")
-
-// losePlace makes the next connection a COPY. Once its log is on again, SSDB
-// numbers on from its old records as if it had taken no write in between.
-func (f *Follower) losePlace() error {
-	if f.applier.Seq == 0 || f.applier.Emptied {
-		return nil
+	// SSDB resumes a COPY only if it is given a cursor, and resumes its log only if it
+	// is given a seq above 0. Without the one that we need, the COPY must start over.
+	canResume := len(a.Cursor) > 0
+	if a.Copied {
+		canResume = a.Seq > 0
 	}
-	return f.write(func(*engine.Tx) error {
-		f.applier.OutOfSyncCount++
-		f.applier.restart()
-		return nil
-	})
-}
-
-type batch struct {
-	records []format.Record
-	bytes   []byte
-}
-
-func (b *batch) add(r format.Record) {
-	at := len(b.bytes)
-	b.bytes = append(append(b.bytes, r.Key...), r.Value...)
-	r.Key, r.Value = b.bytes[at:at+len(r.Key):at+len(r.Key)], b.bytes[at+len(r.Key):len(b.bytes):len(b.bytes)]
-	b.records = append(b.records, r)
-}
-
-func receive(ctx context.Context, stream *ssdbConn, batches chan<- batch) error {
-	_ = stream.SetDeadline(time.Now().Add(silence))
-	if err := stream.Flush(); err != nil {
-		return fmt.Errorf("lost the connection to SSDB: %w", err)
+	if !canResume {
+		a.restartCopy()
 	}
-	for b := (batch{}); ; {
-		packet, err := stream.Receive()
-		if err != nil {
-			return fmt.Errorf("lost the connection to SSDB: %w", err)
-		}
-		record, err := format.ParseRecord(packet)
-		if err != nil && len(packet) == 2 && string(packet[0]) == "error" {
-			return fmt.Errorf("the upstream refuses sync140: %.300q", packet[1])
-		} else if err != nil {
-			return err
-		}
-		b.add(record)
-		if stream.Buffered() > 0 && len(b.bytes) < batchBytes && len(b.records) < stepRows {
-			continue
-		}
-		select {
-		case <-ctx.Done():
-			return nil
-		case batches <- b:
-		}
-		b = batch{make([]format.Record, 0, len(b.records)), make([]byte, 0, min(len(b.bytes), batchBytes)*9/8)}
-		_ = stream.SetDeadline(time.Now().Add(silence))
-	}
+	// SSDB ignores the last argument. It makes an ssdbjet send its real queue indexes.
+	streamConn.Send("sync140", strconv.FormatUint(a.Seq, 10), string(a.Cursor), "sync", format.OwnIndexes)
+
+	f.session = s
+	f.allowReplace = false
+	a.maxSeqAtAttach = maxSeq
+	s.startStoreSeq = a.StoreSeq
+	f.log.Info("following SSDB", "seq", a.Seq, "copy", !a.Copied, "full_check", !s.fullyCompared)
+	return nil
 }
 
-func (f *Follower) applyAll(ctx context.Context, batches <-chan batch) error {
-	var idle idleness
-	for {
-		var records []format.Record
-		select {
-		case <-ctx.Done():
-			return nil
-		case b := <-batches:
-			records = b.records
-		}
-		for range len(batches) {
-			records = append(records, (<-batches).records...)
-		}
-		if idle.stuck(records, f.Status()) {
-			return fmt.Errorf("SSDB's log has lost the records after seq %d, as clear_binlog and flushdb make it: %w", idle.seq, errCopyAgain)
-		}
-		for len(records) > 0 && ctx.Err() == nil {
-			f.mu.Lock()
-			err := f.write(func(tx *engine.Tx) (err error) {
-				records, err = f.applier.apply(tx, records)
-				return err
-			})
-			f.mu.Unlock()
-			if err != nil {
-				return err
-			}
-		}
-	}
-}
-
-// idleness notices an SSDB that has nothing to send although max_seq is ahead.
-type idleness struct {
-	seq   uint64
-	since time.Time
-}
-
-func (i *idleness) stuck(records []format.Record, s Status) bool {
-	switch {
-	case slices.ContainsFunc(records, func(r format.Record) bool { return r.Type != format.Noop }) || s.Lag() == 0:
-		*i = idleness{}
-	case i.since.IsZero() || s.Seq != i.seq:
-		*i = idleness{s.Seq, time.Now()}
-	default:
-		return time.Since(i.since) > noopEvery
-	}
-	return false
-}
-
-// poll asks SSDB how far it is. It ends the link for what no record would tell.
-func (f *Follower) poll(l *session, m *ssdbConn) error {
+// poll asks SSDB for its max_seq at regular intervals, which gives the lag and shows
+// that SSDB is alive. It also ends the session for the faults that no record would
+// reveal: the store was reopened, SSDB's log is off, or SSDB ran an unlogged command.
+func (f *Follower) poll(s *session, conn *ssdbConn) error {
 	for {
 		select {
-		case <-l.ctx.Done():
+		case <-s.ctx.Done():
 			return nil
 		case <-f.pollNow:
-		case <-time.After(pollEvery):
+		case <-time.After(pollInterval):
 		}
-		if err := f.eng.State().RequireIncarnation(l.incarnation); err != nil {
+
+		if err := f.eng.State().RequireIncarnation(s.incarnation); err != nil {
 			return err
 		}
-		askedAt := time.Now()
-		c, err := m.counters(l.ctx, silence)
-		if err == nil && c.maxSeq == 0 {
-			c.maxSeq, err = m.logged()
+
+		sentAt := time.Now()
+		counters, err := conn.readCounters(s.ctx, readTimeout)
+		if err == nil && counters.maxSeq == 0 {
+			counters.maxSeq, err = conn.requireBinlog()
 		}
 		if err != nil {
 			return err
 		}
-		if c.unlogged != l.unlogged {
-			return errUnlogged
+		if counters.unloggedCalls != s.unloggedCalls {
+			return errUnloggedCommand
 		}
+
 		f.mu.Lock()
-		l.askedAt = askedAt
-		f.sawSeq(c.maxSeq)
+		s.aliveAt = sentAt
+		f.observeMaxSeq(counters.maxSeq)
 		f.mu.Unlock()
 	}
 }
 
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}
-
-// tend runs each check that the copy needs before it may be called SYNC.
-func (f *Follower) tend(l *session) error {
-	for pause := firstRetry; ; {
-		if f.await(l.ctx, func() bool { return f.applier.streaming && (!f.applier.Checked || !l.verified) }) != nil {
-			return nil
-		}
-		err := f.check(l.ctx, l, (*checker).settle)
-		if err == nil {
-			pause = firstRetry
-			continue
-		}
-		if errors.Is(err, errCopyAgain) || l.ctx.Err() != nil {
-			return err
-		}
-		f.log.Warn("the check against SSDB failed; will try again", "reason", err)
-		_ = f.withLock(func() error {
-			l.doing = "the check against SSDB failed: " + err.Error()
-			return nil
-		})
-		sleep(l.ctx, pause)
-		pause = min(2*pause, lastRetry)
-	}
+// observeMaxSeq records how far SSDB's log has come. f.mu must be held.
+func (f *Follower) observeMaxSeq(maxSeq uint64) {
+	f.lag.observe(maxSeq, f.applier.Seq)
+	f.updateStatus()
 }

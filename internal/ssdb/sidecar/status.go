@@ -11,135 +11,171 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
-// answerTime is how long an answer from SSDB counts as evidence for SYNC.
-const answerTime = 5 * time.Second
+// This file decides which state a Follower reports, and above all when that is SYNC.
 
-// State is where a Follower stands, in the words of SSDB's info.
+// maxAnswerAge is how long an answer from SSDB counts as evidence for SYNC.
+const maxAnswerAge = 5 * time.Second
+
+// State is the replication state of a Follower, in the words of SSDB's info.
 type State string
 
 // The states.
 const (
+	// Disconnected means that there is no session, or that SSDB has stopped answering.
 	Disconnected State = "DISCONNECTED"
-	Init         State = "INIT"
-	Copy         State = "COPY"
-	Sync         State = "SYNC"
-	OutOfSync    State = "OUT_OF_SYNC"
+	// Init means that the Follower is connecting for the first time, or has resumed
+	// its stream and is comparing the copy with SSDB.
+	Init State = "INIT"
+	// Copy means that SSDB is sending its rows, or that a check is repairing them.
+	Copy State = "COPY"
+	// Sync means that the copy has been checked, and is following SSDB's log.
+	Sync State = "SYNC"
+	// OutOfSync means that the copy is known to differ from SSDB, or cannot be trusted.
+	OutOfSync State = "OUT_OF_SYNC"
 )
 
-// Status is what a Follower shows of itself.
+// Status is a snapshot of a Follower's state and counters.
 type Status struct {
-	State  State
+	State State
+	// Reason explains a state other than Sync to an operator. It may be empty.
 	Reason string
-	// Seq is SSDB's last record that has been applied, and MaxSeq its newest.
+	// Seq is the last record of SSDB's log that has been applied, and MaxSeq is the
+	// newest record that SSDB is known to have.
 	Seq, MaxSeq uint64
-	// BehindSince is when the copy last had all that SSDB had; zero if it has now.
+	// BehindSince is when the copy last had everything that SSDB had. It is zero if
+	// the copy has everything now.
 	BehindSince time.Time
-	OutOfSync   uint64
-	// Copied and Changes count the records on this connection. Cursor is the
-	// last row of an unfinished COPY.
-	Copied, Changes uint64
-	Cursor          binlog.Key
+	// OutOfSync is how often the copy has been found to be out of sync.
+	OutOfSync uint64
+	// Copied is the number of rows that a COPY has brought in this session.
+	Copied uint64
+	// Changes is the number of writes by SSDB's clients that this session has applied.
+	Changes uint64
+	// Cursor is the last key of an unfinished COPY.
+	Cursor binlog.Key
 	// Complete says that the store has been equal to SSDB at some time.
 	Complete bool
-	// Mixed says that a COPY, or the check after it, has yet to end.
+	// Mixed says that a COPY, or the check after it, has yet to end. The store may
+	// then hold old rows next to new ones.
 	Mixed bool
 
-	// flawed says that only flaws keep the state from SYNC.
-	flawed bool
-	// incarnation and askedAt are as in the replica and the link.
+	// onlyUncopyable says that the state would be Sync, if SSDB held no uncopyable data.
+	onlyUncopyable bool
+	// incarnation is the applier's, and aliveAt is the session's. See revalidate.
 	incarnation engine.Incarnation
-	askedAt     time.Time
+	aliveAt     time.Time
 }
 
-// Lag returns the records that SSDB has logged and the copy has not reached.
+// Lag returns the number of records that SSDB has logged and the copy has not reached.
 func (s Status) Lag() uint64 { return max(s.MaxSeq, s.Seq) - s.Seq }
 
-// Status returns the present status. It never waits for a write.
-func (f *Follower) Status() Status { return f.confirm(*f.lastStatus.Load()) }
+// refusal returns the error for an action that the state does not allow.
+func (s Status) refusal(action string) error {
+	return fmt.Errorf("cannot %s in state %s: %s", action, s.State, cmp.Or(s.Reason, "wait for SYNC"))
+}
 
-// Complete is Status().Whole, cheap enough for every command.
+// Status returns the current status. It never waits for a write.
+func (f *Follower) Status() Status { return f.revalidate(*f.lastStatus.Load()) }
+
+// statusLocked is Status for a caller that holds f.mu.
+func (f *Follower) statusLocked() Status { return f.revalidate(f.buildStatus()) }
+
+// Complete returns Status().Complete, but is cheap enough to call for every command.
 func (f *Follower) Complete() bool { return f.lastStatus.Load().Complete }
 
-// AwaitComplete returns once the store has been equal to SSDB.
+// AwaitComplete blocks until the store has been equal to SSDB, or ctx ends.
 func (f *Follower) AwaitComplete(ctx context.Context) error {
+	// After a failed write, Complete may be set in memory and not in the store.
 	return f.await(ctx, func() bool { return f.applier.Complete && f.applier.writeErr == nil })
 }
 
-// statusLocked is Status for a caller that holds f.mu.
-func (f *Follower) statusLocked() Status { return f.confirm(f.recorded()) }
-
-// confirm takes back a SYNC whose evidence has lapsed since it was recorded.
-func (f *Follower) confirm(s Status) Status {
-	if s.State != Sync && !s.flawed {
+// revalidate withdraws a SYNC that is no longer justified. A status is built only
+// after an event, and there is no event when SSDB falls silent, or when the store
+// fails or is reopened while the stream is idle.
+func (f *Follower) revalidate(s Status) Status {
+	if s.State != Sync && !s.onlyUncopyable {
 		return s
 	}
-	trouble := cmp.Or(f.eng.WriteError(), f.eng.State().RequireIncarnation(s.incarnation))
-	switch quiet := time.Since(s.askedAt); {
-	case trouble != nil:
-		s.State, s.Reason = OutOfSync, trouble.Error()
-	case quiet > answerTime:
-		s.State, s.Reason = Disconnected, fmt.Sprintf("there has been no answer from SSDB for %v", quiet.Round(time.Second))
-	default:
-		return s
-	}
-	s.flawed = false
-	return s
-}
 
-// recorded returns the status as of the latest event.
-func (f *Follower) recorded() Status {
-	r := f.applier
-	s := Status{Seq: r.Seq, MaxSeq: max(f.maxSeq, r.Seq), OutOfSync: r.OutOfSyncCount, Copied: r.copied, Changes: r.writes, Complete: r.Complete, Mixed: !r.Checked}
-	s.incarnation = r.incarnation
-	if f.session != nil {
-		s.askedAt = f.session.askedAt
-	}
-	if !r.Copied {
-		s.Cursor = r.swept
-	}
-	if len(f.marks) > 0 {
-		s.BehindSince = f.marks[0].at
-	}
-	_, waits := errors.AsType[needsOperatorError](f.disconnectErr)
+	storeErr := cmp.Or(f.eng.WriteError(), f.eng.State().RequireIncarnation(s.incarnation))
+	silentFor := time.Since(s.aliveAt)
 	switch {
-	case r.Promoted:
-		s.State, s.Reason = Disconnected, errPromoted.Error()
-	case r.writeErr != nil:
-		s.State, s.Reason = OutOfSync, r.writeErr.Error()
-	case f.session == nil && f.disconnectErr == nil:
-		s.State = Init
-	case f.session == nil && (waits || errors.Is(f.disconnectErr, errCopyAgain)):
-		s.State, s.Reason = OutOfSync, f.disconnectErr.Error()
-	case f.session == nil:
-		s.State, s.Reason = Disconnected, f.disconnectErr.Error()
-	case !r.Copied:
-		s.State = Copy
-	case !r.Checked:
-		s.State = Copy
-		s.Reason = f.session.doing
-	case r.Diverged != "":
+	case storeErr != nil:
 		s.State = OutOfSync
-		s.Reason = r.Diverged
-	case !f.session.verified:
-		s.State = Init
-		s.Reason = f.session.doing
-	case r.flaws != "":
-		s.State, s.Reason = OutOfSync, r.flawReason()
-		s.flawed = true
+		s.Reason = storeErr.Error()
+	case silentFor > maxAnswerAge:
+		s.State = Disconnected
+		s.Reason = fmt.Sprintf("there has been no answer from SSDB for %v", silentFor.Round(time.Second))
 	default:
-		s.State = Sync
+		return s
+	}
+	s.onlyUncopyable = false
+	return s
+}
+
+// buildStatus returns the status as of the latest event. f.mu must be held.
+func (f *Follower) buildStatus() Status {
+	a := f.applier
+	s := Status{
+		Seq:         a.Seq,
+		MaxSeq:      max(f.lag.maxSeq, a.Seq),
+		BehindSince: f.lag.behindSince(),
+		OutOfSync:   a.OutOfSyncCount,
+		Copied:      a.copiedRows,
+		Changes:     a.clientWrites,
+		Complete:    a.Complete,
+		Mixed:       !a.Checked,
+		incarnation: a.incarnation,
+	}
+	if f.session != nil {
+		s.aliveAt = f.session.aliveAt
+	}
+	if !a.Copied {
+		s.Cursor = a.sweptThrough
+	}
+
+	s.State, s.Reason = f.replicationState()
+	if s.State == Sync && a.uncopyable != "" {
+		s.State = OutOfSync
+		s.Reason = a.uncopyableReason()
+		s.onlyUncopyable = true
 	}
 	return s
 }
 
-// A standstill is why a COPY waits for a person's word.
-type needsOperatorError string
-
-func (s needsOperatorError) Error() string { return string(s) }
-
-func (s Status) refusal(action string) error {
-	if s.Reason != "" {
-		return fmt.Errorf("cannot %s in state %s: %s", action, s.State, s.Reason)
+// replicationState returns the state and its reason, leaving uncopyable data aside.
+// The state is Sync only if none of the conditions before it applies.
+func (f *Follower) replicationState() (state State, reason string) {
+	a := f.applier
+	switch {
+	case a.Promoted:
+		return Disconnected, errPromoted.Error()
+	case a.writeErr != nil:
+		return OutOfSync, a.writeErr.Error()
+	case f.session == nil:
+		return stateWithoutSession(f.disconnectErr)
+	case !a.Copied:
+		return Copy, ""
+	case !a.Checked:
+		return Copy, f.session.checkStatus
+	case a.Diverged != "":
+		return OutOfSync, a.Diverged
+	case !f.session.verified:
+		return Init, f.session.checkStatus
+	default:
+		return Sync, ""
 	}
-	return fmt.Errorf("cannot %s in state %s: wait for SYNC", action, s.State)
+}
+
+// stateWithoutSession returns the state after a session has ended with cause, which
+// is nil before the first session.
+func stateWithoutSession(cause error) (state State, reason string) {
+	switch {
+	case cause == nil:
+		return Init, ""
+	case needsOperator(cause) || errors.Is(cause, errCopyAgain):
+		return OutOfSync, cause.Error()
+	default:
+		return Disconnected, cause.Error()
+	}
 }

@@ -9,148 +9,121 @@ import (
 	"strings"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/frontend/command"
 	"github.com/ssdbjet/ssdbjet/internal/ssdb/format"
-	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
-// A flaw is something in SSDB that no copy can equal: a broken queue, or a key
-// that is too long for our store. All other rows are followed, served and
-// published, but the state is not SYNC for as long as there is one.
+// This file tracks data in SSDB that no copy can equal. There are two kinds:
+//
+//   - A broken queue contradicts itself. For example, its size is 3 but its second
+//     item is missing, as ssdb-repair can leave it.
+//   - A long key is a plain key with more bytes than our store allows.
+//
+// All other rows are still followed, served and published. But the state is not SYNC
+// for as long as SSDB holds such data, and the reason tells an operator what to do.
 
 const (
-	// namedAtMost bounds the flaws or values that one message names.
-	namedAtMost = 5
-	// maxWarnings bounds the warnings about odd rows on one connection.
+	// maxNamesInMessage is how many queues, keys or values one message names.
+	maxNamesInMessage = 5
+	// maxWarnings is how many warnings about malformed rows one session logs.
 	maxWarnings = 20
 )
 
-func (r *applier) isBroken(name []byte) bool {
-	return len(r.quirks.Broken) > 0 && r.quirks.Broken[hex.EncodeToString(name)] != ""
+func (a *applier) isBroken(queue []byte) bool {
+	return len(a.quirks.Broken) > 0 && a.quirks.Broken[hex.EncodeToString(queue)] != ""
 }
 
-// setBroken records why a queue is broken, or with "" that it no longer is.
-func (r *applier) setBroken(name, why string) {
-	if why != "" {
-		why = fmt.Sprintf("queue %q (%s)", name, why)
+// setBroken records why a queue is broken. An empty reason says that it no longer is.
+func (a *applier) setBroken(queue, reason string) {
+	var description string
+	if reason != "" {
+		description = fmt.Sprintf("queue %q (%s)", queue, reason)
 	}
-	r.setFlaw(r.quirks.Broken, hex.EncodeToString([]byte(name)), why)
+	a.setUncopyable(a.quirks.Broken, hex.EncodeToString([]byte(queue)), description)
 }
 
-func (r *applier) setFlaw(flaws map[string]string, id, text string) {
-	if (flaws[id] == "") == (text == "") {
-		return
-	}
-	if text == "" {
-		delete(flaws, id)
-	} else {
-		flaws[id] = text
-		r.log.Error("SSDB holds something that cannot be copied exactly; all else is followed", "what", text)
-	}
-	r.oddsChanged = true
-}
-
-// brokenNames returns the names of the broken queues.
-func (r *applier) brokenNames() (names []string) {
-	for id := range r.quirks.Broken {
-		name, _ := hex.DecodeString(id) // setBroken has encoded it
+// brokenQueues returns the names of the broken queues.
+func (a *applier) brokenQueues() (names []string) {
+	for id := range a.quirks.Broken {
+		name, _ := hex.DecodeString(id) // It was encoded by setBroken.
 		names = append(names, string(name))
 	}
 	return names
 }
 
-// skip passes over a record whose key is no row of ours.
-func (r *applier) skip(rec format.Record, why error) {
-	if rec.Command != format.Set && rec.Command != format.Del {
-		r.warn("passed over a stored key that SSDB's own commands cannot read", "reason", why)
-		return
-	}
-	r.setLongKey(rec.Key[1:], rec.Command == format.Set)
-}
-
-// setLongKey records whether SSDB has a plain key that is too long for our store.
-func (r *applier) setLongKey(key []byte, present bool) {
-	var text string
+// setLongKey records whether SSDB has a certain plain key that is too long for our store.
+func (a *applier) setLongKey(key []byte, present bool) {
+	var description string
 	if present {
-		text = fmt.Sprintf("key %.40q (it has %d bytes, and a key here may have %d)", key, len(key), binlog.MaxName)
+		description = fmt.Sprintf("key %.40q (it has %d bytes, and a key here may have %d)", key, len(key), binlog.MaxName)
 	}
 	id := sha256.Sum256(key)
-	r.setFlaw(r.quirks.LongKeys, hex.EncodeToString(id[:]), text)
+	a.setUncopyable(a.quirks.LongKeys, hex.EncodeToString(id[:]), description)
 }
 
-// cleanScore gives a record the score that SSDB sorts its member by.
-func (r *applier) cleanScore(rec *format.Record) {
-	score, changed := format.CleanScore(rec.Value)
-	if changed {
-		key, _, _ := format.ParseKey(rec.Key) // write deals with a bad key
-		r.warn("a score in SSDB is no integer, and is read as SSDB reads it", "row", key.String(), "stored", fmt.Sprintf("%.40s", rec.Value), "read", string(score))
-		rec.Value = score
+// setUncopyable adds an entry to one of the two maps, or removes it if the
+// description is empty. An entry that exists keeps its first description.
+func (a *applier) setUncopyable(entries map[string]string, id, description string) {
+	listed := entries[id] != ""
+	switch {
+	case listed && description == "":
+		delete(entries, id)
+		a.quirksChanged = true
+	case !listed && description != "":
+		entries[id] = description
+		a.quirksChanged = true
+		a.log.Error("SSDB holds data that cannot be copied exactly; all other rows are followed", "what", description)
 	}
 }
 
-func (r *applier) warn(message string, args ...any) {
-	r.warnings++
-	if r.warnings <= maxWarnings {
-		r.log.Warn(message, args...)
-	} else if r.warnings == maxWarnings+1 {
-		r.log.Warn("SSDB has more odd rows, which are not logged")
+// skipRecord handles a record whose key could not be parsed. A plain key can only
+// fail by its length, and is tracked as a long key. Any other such key is malformed,
+// so no client of SSDB can read its row either, and the copy is right without it.
+func (a *applier) skipRecord(rec format.Record, parseErr error) {
+	if rec.Command != format.Set && rec.Command != format.Del {
+		a.warn("skipped a stored key that SSDB's own commands cannot read", "reason", parseErr)
+		return
+	}
+	keyWithoutTag := rec.Key[1:]
+	a.setLongKey(keyWithoutTag, rec.Command == format.Set)
+}
+
+// warn logs a warning about a malformed row, unless there have been too many.
+func (a *applier) warn(message string, args ...any) {
+	a.warnings++
+	if a.warnings <= maxWarnings {
+		a.log.Warn(message, args...)
+	} else if a.warnings == maxWarnings+1 {
+		a.log.Warn("SSDB has more malformed rows, which are not logged")
 	}
 }
 
-// describeFlaws names the flaws, or returns "".
-func (o ssdbQuirks) describeFlaws() string {
-	return someOf(slices.Concat(slices.Collect(maps.Values(o.Broken)), slices.Collect(maps.Values(o.LongKeys))))
+// describeUncopyable lists the broken queues and long keys, or returns "" if there
+// are none.
+func (q ssdbQuirks) describeUncopyable() string {
+	descriptions := slices.Collect(maps.Values(q.Broken))
+	descriptions = slices.AppendSeq(descriptions, maps.Values(q.LongKeys))
+	return joinFirstFew(descriptions)
 }
 
-func someOf(all []string) string {
-	slices.Sort(all)
-	if len(all) <= namedAtMost {
-		return strings.Join(all, ", ")
+// uncopyableReason returns the reason that the status shows while SSDB holds
+// uncopyable data.
+func (a *applier) uncopyableReason() string {
+	reason := "all other rows are followed, but these cannot be copied exactly: " + a.uncopyable
+	if len(a.quirks.Broken) > 0 {
+		reason += "; in SSDB, fill each gap in such a queue with qset and then run qfix, " +
+			"or empty it with qclear and qfix in turn"
 	}
-	return fmt.Sprintf("%s and %d more", strings.Join(all[:namedAtMost], ", "), len(all)-namedAtMost)
-}
-
-// flawReason is the reason of the state while there are flaws.
-func (r *applier) flawReason() string {
-	reason := "all is followed, but these cannot be copied exactly: " + r.flaws
-	if len(r.quirks.Broken) > 0 {
-		reason += "; in SSDB, fill each gap in such a queue with qset and then run qfix, or empty it with qclear and qfix in turn"
-	}
-	if len(r.quirks.LongKeys) > 0 {
+	if len(a.quirks.LongKeys) > 0 {
 		reason += "; delete such a key in SSDB"
 	}
 	return reason
 }
 
-// noteSize remembers a row whose value is larger than a client may send.
-func (r *applier) noteSize(key binlog.Key, size int) {
-	if size > command.MaxValue && len(r.quirks.Large) < maxOdds {
-		r.quirks.Large[hex.EncodeToString(key)] = true
-		r.oddsChanged = true
+// joinFirstFew sorts names and lists the first few, as in "a, b, c, d, e and 2 more".
+func joinFirstFew(names []string) string {
+	slices.Sort(names)
+	if len(names) <= maxNamesInMessage {
+		return strings.Join(names, ", ")
 	}
-}
-
-// PromotionWarnings tells a person who promotes the node which rows will not behave as they
-// did in SSDB. It is "" if there are none.
-func (f *Follower) PromotionWarnings() string {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	var caveats, large []string
-	if f.applier.flaws != "" {
-		caveats = append(caveats, "these are not as in SSDB: "+f.applier.flaws)
-	}
-	// A store that cannot be read has worse trouble, which the status shows.
-	_ = f.eng.ReadLatest(func(v *engine.View) error {
-		for id := range f.applier.quirks.Large {
-			key, _ := hex.DecodeString(id) // noteSize has encoded it
-			if row, _ := v.Stored(key); len(row.Value) > command.MaxValue {
-				large = append(large, binlog.Key(key).String())
-			}
-		}
-		return nil
-	})
-	if len(large) > 0 {
-		caveats = append(caveats, fmt.Sprintf("these values are above %d MiB, so a client can read them but cannot send them whole: %s", command.MaxValue>>20, someOf(large)))
-	}
-	return strings.Join(caveats, "; ")
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:maxNamesInMessage], ", "), len(names)-maxNamesInMessage)
 }

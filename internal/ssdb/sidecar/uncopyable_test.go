@@ -46,7 +46,7 @@ func TestQueueWithAGapIsNamedAndBlocksNothingElse(t *testing.T) {
 			f.do([]string{"qpush_back", "bad", fmt.Sprint(i)})
 		}
 		f.run(splitRequests("qpop_front bad")...)
-		delete(f.rows, itemKey("bad", format.FirstIndex+gap))
+		delete(f.rows, storedItemKey("bad", format.FirstIndex+gap))
 		// Its producers go on, as they do when its consumers are stuck.
 		f.reading = func([]string) { f.do([]string{"qpush_back", "bad", "more"}) }
 	})
@@ -74,7 +74,7 @@ func TestQueueWithAGapIsNamedAndBlocksNothingElse(t *testing.T) {
 
 func TestPromoteDrainsAndNamesABrokenQueue(t *testing.T) {
 	f := startFakeSSDBWith(t, "qpush_back bad a b c")
-	f.with(func() { delete(f.rows, itemKey("bad", format.FirstIndex+1)) })
+	f.with(func() { delete(f.rows, storedItemKey("bad", format.FirstIndex+1)) })
 	r := startFollowing(t, f.addr)
 	r.wantFlaw(`queue "bad"`)
 	r.do("set last 1")
