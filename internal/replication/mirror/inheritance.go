@@ -1,7 +1,6 @@
 package mirror
 
 import (
-	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -12,75 +11,78 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
-// Peer describes one link of a mirrored master to those who follow that master.
-type Peer struct {
-	// Feed is the peer's feed, without credentials.
-	Feed string
-	// Dataset is the peer's, and 0 if the link has not begun.
-	Dataset binlog.DatasetID
-	// RecordCaughtUp is when the master last had all of the peer's writes.
-	CaughtUp time.Time
-}
-
-// Peer describes the link.
-func (l *Link) Peer() Peer { return *l.peer.Load() }
-
-// Inheritance is what a replica knows of its master's links. Once promoted, the
-// replica needs it to say which links it lacks, and for the guard against old data.
+// Inheritance is what the replica of a mirror has stored about its master's links.
+//
+// The replica needs it if it is promoted. It can then tell the operator which feeds
+// it ought to merge. And once it has links of its own, checkTimeApart goes on from
+// the times at which the old master was last caught up, instead of taking each peer
+// for a new one.
 type Inheritance struct {
 	Version int `json:"version"`
-	// Dataset is the master's.
+	// Dataset is the master's dataset.
 	Dataset binlog.DatasetID `json:"dataset"`
-	// Feeds are those that the master merged.
+	// Feeds are the feeds that the master merged.
 	Feeds []string `json:"feeds"`
-	// Unknown says that the master never told, as release 1 does not.
+	// Unknown says that the master never described its links. Release 1 never does.
 	Unknown bool `json:"unknown,omitempty"`
-	// Since stands in for the time at which the master last had all of a peer's
-	// writes, if Unknown is set. It is in Unix milliseconds.
+	// Since is set along with Unknown. It is used for every peer as the time at which
+	// the master was last caught up, in Unix milliseconds.
 	Since int64 `json:"since,omitempty"`
 }
 
-const inheritanceMetaName = engine.NodeMetaPrefix + "mirror/inherited"
+// Peer is how a mirror describes one of its links to its replicas.
+type Peer struct {
+	// Feed is the address of the peer's feed, without credentials.
+	Feed string
+	// Dataset is the peer's dataset, or 0 if the link has merged nothing yet.
+	Dataset binlog.DatasetID
+	// CaughtUp is when the mirror last had all of the peer's writes.
+	CaughtUp time.Time
+}
 
-// ReadInheritance returns the stored Inheritance, and false if there is none.
-func ReadInheritance(v *engine.View) (in Inheritance, found bool, err error) {
-	note := v.LocalMeta(inheritanceMetaName)
-	if note == nil {
-		return in, false, nil
+// ReadInheritance returns the stored Inheritance, and whether there is one.
+func ReadInheritance(v *engine.View) (inheritance Inheritance, found bool, err error) {
+	stored := v.LocalMeta(inheritanceMetaName)
+	if stored == nil {
+		return inheritance, false, nil
 	}
-	if json.Unmarshal(note, &in) != nil || in.Version != metaVersion {
-		return in, false, fmt.Errorf("the note %q is in an unknown format: %w", inheritanceMetaName, codec.ErrVersion)
+	if json.Unmarshal(stored, &inheritance) != nil || inheritance.Version != metaVersion {
+		err = fmt.Errorf("the local metadata %q is in an unknown format: %w", inheritanceMetaName, codec.ErrVersion)
+		return inheritance, false, err
 	}
-	return in, true, nil
+	return inheritance, true, nil
 }
 
 func (in Inheritance) save(tx *engine.Tx) {
 	in.Version = metaVersion
 	in.Dataset = tx.State().Dataset
-	note, _ := json.Marshal(in) // it always encodes
-	tx.SetLocalMeta(inheritanceMetaName, note)
+	encoded, _ := json.Marshal(in) // This type always encodes.
+	tx.SetLocalMeta(inheritanceMetaName, encoded)
 }
 
-// Inherit stores a master's links on its replica, which must hold all that the
-// master had when it described them.
+// Inherit stores a master's links on its replica. The replica must hold every write
+// that the master had when it described them, or the times would claim too much.
 func Inherit(tx *engine.Tx, peers []Peer) {
 	deleteLinkProgress(tx)
-	var in Inheritance
+
+	var inheritance Inheritance
 	for _, peer := range peers {
-		in.Feeds = append(in.Feeds, peer.Feed)
+		inheritance.Feeds = append(inheritance.Feeds, peer.Feed)
 		if peer.Dataset != 0 {
-			tx.SetLocalMeta(peerMetaName(peer.Dataset), binary.BigEndian.AppendUint64(nil, uint64(peer.CaughtUp.UnixMilli())))
+			saveCaughtUp(tx, peer.Dataset, peer.CaughtUp.UnixMilli())
 		}
 	}
-	in.save(tx)
+	inheritance.save(tx)
 }
 
-// deleteLinkProgress removes the places that the store reached when it was a master itself.
-// With the fresh times of its present master, they would pass the guard against old data.
+// deleteLinkProgress removes the progress that is left from a time when the store
+// was a master itself. After a promotion, a link would otherwise resume from that
+// old checkpoint, and the recent times that it has inherited would let it pass
+// checkTimeApart.
 func deleteLinkProgress(tx *engine.Tx) {
 	var names []string
 	tx.ScanLocalMeta(func(name, _ []byte) {
-		if strings.HasPrefix(string(name), linkMetaName("")) {
+		if strings.HasPrefix(string(name), linkMetaPrefix) {
 			names = append(names, string(name))
 		}
 	})
@@ -89,18 +91,21 @@ func deleteLinkProgress(tx *engine.Tx) {
 	}
 }
 
-// InheritUnknown is for a replica that is about to be promoted. If its master
-// never described its links, the time of the master's last commit is the latest
-// at which it can have merged anything.
+// InheritUnknown is called on a replica that is about to be promoted. If its master
+// was a mirror and never described its links, it stores an Inheritance that says
+// so. The time of the master's last commit then serves as the time at which it was
+// caught up, since it cannot have merged anything later.
 func InheritUnknown(tx *engine.Tx) {
 	state := tx.State()
-	in, _, _ := ReadInheritance(&tx.View) // a note that cannot be read tells nothing
-	if state.Mirrored && in.Dataset != state.Dataset {
-		Inheritance{Unknown: true, Since: time.Unix(0, state.CommitTime).UnixMilli()}.save(tx)
+	stored, _, _ := ReadInheritance(&tx.View) // One that cannot be read counts as absent.
+	if state.Mirrored && stored.Dataset != state.Dataset {
+		lastCommit := time.Unix(0, state.CommitTime)
+		Inheritance{Unknown: true, Since: lastCommit.UnixMilli()}.save(tx)
 	}
 }
 
-// ForgetInheritance is for a master that has links of its own, or wants none.
+// ForgetInheritance removes the stored Inheritance. A promoted replica calls it once
+// its own links are working, or when the operator has it lead without links.
 func ForgetInheritance(tx *engine.Tx) {
 	if tx.LocalMeta(inheritanceMetaName) != nil {
 		tx.SetLocalMeta(inheritanceMetaName, nil)

@@ -5,20 +5,19 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
-// A link is filling the store from the first batch of a COPY that found the store
-// empty, until that COPY ends. Meanwhile the store lacks rows that its peers have,
-// so a read would miss them and a delete would leave no tombstone. A COPY that
-// opens while another link is filling the store is filling it too: the other
-// link's peer may itself have been wiped.
+// This file tracks whether a link is in an initial COPY, which is a COPY that began
+// while the store was empty. Until it ends, the store lacks rows that its peers
+// have. A read would miss those rows, and a delete of one would leave no tombstone,
+// so the node refuses clients meanwhile.
+//
+// A COPY that begins while another link is in an initial COPY is an initial COPY
+// too. The other link's peer may itself have been wiped, so the end of that link's
+// COPY does not show that the store has every row.
+//
+// The fact is stored as local metadata, so it survives a restart.
 
-// initialCopyMetaName is present while the link with this name is filling the store.
-func initialCopyMetaName(name string) string { return engine.NodeMetaPrefix + "mirror/filling/" + name }
-
-// InInitialCopy reports whether this link's COPY found the store empty, and has not ended.
+// InInitialCopy reports whether this link is in an initial COPY.
 func (l *Link) InInitialCopy() bool { return l.inInitialCopy.Load() }
-
-// HasMerged reports whether the link has merged anything of its peer.
-func (l *Link) HasMerged() bool { return l.Peer().Dataset != 0 }
 
 // IsEmpty reports whether a store has neither rows nor tombstones.
 func IsEmpty(v *engine.View) bool {
@@ -30,38 +29,45 @@ func IsEmpty(v *engine.View) bool {
 	return empty
 }
 
-// updateInitialCopy is called before a batch is merged. It stores and returns whether
-// the link is filling the store after that batch.
-func (l *Link) updateInitialCopy(tx *engine.Tx, b binlog.Batch) bool {
-	was := tx.LocalMeta(initialCopyMetaName(l.name)) != nil
-	filling := was
+// updateInitialCopy stores and returns whether the link will be in an initial COPY
+// once the batch is merged. Call it before the merge, which may make an empty store
+// non-empty.
+func (l *Link) updateInitialCopy(tx *engine.Tx, batch binlog.Batch) bool {
+	before := isInInitialCopy(&tx.View, l.name)
+	after := before
 	switch {
-	case b.Checkpoint.Complete():
-		filling = false
-	case b.Reset:
-		filling = l.anyLinkInInitialCopy(&tx.View) || IsEmpty(&tx.View) || mayHoldPartialData(&tx.View)
+	case batch.Checkpoint.Complete():
+		after = false
+	case batch.Reset:
+		after = l.anyLinkInInitialCopy(&tx.View) || IsEmpty(&tx.View) || mayHoldPartialData(&tx.View)
 	}
+
 	switch {
-	case filling && !was:
+	case after && !before:
 		tx.SetLocalMeta(initialCopyMetaName(l.name), []byte{metaVersion})
-	case was && !filling:
+	case before && !after:
 		tx.SetLocalMeta(initialCopyMetaName(l.name), nil)
 	}
-	return filling
+	return after
 }
 
-// mayHoldPartialData reports whether the store is a promoted replica that never learnt
-// its master's links. It learns them only in SYNC, so that master may have been filling.
+// mayHoldPartialData reports whether the store is a promoted replica that never
+// learned its master's links. A replica learns them only in SYNC, so that master
+// may have been in an initial COPY, and the replica then lacks the same rows.
 func mayHoldPartialData(v *engine.View) bool {
-	in, _, _ := ReadInheritance(v) // the node checks this note when it starts to lead
-	return in.Unknown
+	inheritance, _, _ := ReadInheritance(v) // The node checks for an error when it starts to lead.
+	return inheritance.Unknown
 }
 
 func (l *Link) anyLinkInInitialCopy(v *engine.View) bool {
 	for _, name := range l.allNames {
-		if v.LocalMeta(initialCopyMetaName(name)) != nil {
+		if isInInitialCopy(v, name) {
 			return true
 		}
 	}
 	return false
+}
+
+func isInInitialCopy(v *engine.View, linkName string) bool {
+	return v.LocalMeta(initialCopyMetaName(linkName)) != nil
 }

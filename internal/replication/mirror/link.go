@@ -1,10 +1,8 @@
-// Package mirror merges peers' feeds into a master's own store.
 package mirror
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -14,89 +12,112 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
+// Link is one mirror's subscription to one peer. It is a sink.Target.
+//
+// A replica's target replaces its rows with those of a COPY. A Link merges them
+// instead, as it merges commits, so that the mirror keeps its own writes. It
+// replaces rows only when the operator asks for that: see AllowNextCopy.
+type Link struct {
+	store *engine.Engine
+	// name is the address of the peer's feed. The link's progress is stored under it.
+	name string
+	// allNames are the names of all the store's links, including this one.
+	allNames []string
+	options  Options
+	// latestWrites is shared by all the store's links. It needs no lock, because it
+	// is used only inside Engine.Write, which runs on one goroutine.
+	latestWrites latestWrites
+
+	// These fields are atomic so that they can be read while a long write holds mu.
+	incarnation   atomic.Uint64 // the store's incarnation when progress was loaded
+	inInitialCopy atomic.Bool
+	peer          atomic.Pointer[Peer]
+
+	// mu guards the fields below. It is held across a write to the store, so that
+	// versions of the progress are stored in the order in which they were made.
+	mu            sync.Mutex
+	progress      progress
+	pendingResync resyncMode
+}
+
 // Options configure all the links of a store.
 type Options struct {
 	// Grace is how long the store keeps tombstones.
 	Grace time.Duration
 	// MaxSkew is how far a peer's stamps may be ahead of this node's clock.
 	MaxSkew time.Duration
-	// Replaced is called when a link's COPY has replaced the store's rows. That
-	// may have removed what only the other peers had sent, so each other link
-	// must then copy afresh.
+	// Replaced is called when a link's COPY has replaced the store's rows. That may
+	// have removed rows that only the other peers had sent, so the callback must make
+	// each of the other links copy again.
 	Replaced func(by *Link)
-	// Now replaces time.Now.
+	// Now replaces time.Now in tests.
 	Now func() time.Time
 }
 
-// Link is a sink's target that merges, in COPY as in SYNC, and never replaces
-// unless it is told to.
-type Link struct {
-	store        *engine.Engine
-	name         string
-	allNames     []string // of all the store's links
-	options      Options
-	latestWrites latestWrites // shared by the store's links, and used only within a Write
-
-	// These can be read while a long write holds mu.
-	incarnation   atomic.Uint64 // the store's, when progress was loaded
-	inInitialCopy atomic.Bool
-	peer          atomic.Pointer[Peer]
-
-	mu sync.Mutex // held across a write, so that notes are stored in order
-	progress
-	pendingResync resyncMode
-}
-
-// resyncMode is a resync that the next COPY takes up.
+// resyncMode is the kind of resync that has been requested for a link's next COPY.
 type resyncMode int
 
 const (
 	noResync resyncMode = iota
+	// resyncMerge merges the peer's rows, even if deleted rows could come back.
 	resyncMerge
+	// resyncReplace discards the store's rows in favour of the peer's.
 	resyncReplace
 )
 
-// Open returns a link for each name, with the progress that store has of it.
-func Open(store *engine.Engine, names []string, o Options) (links []*Link, err error) {
-	if o.Now == nil {
-		o.Now = time.Now
+// Open returns a link for each name, with the progress that the store has saved for it.
+func Open(store *engine.Engine, names []string, options Options) ([]*Link, error) {
+	if options.Now == nil {
+		options.Now = time.Now
 	}
+
+	var links []*Link
 	shared := latestWrites{}
 	for _, name := range names {
-		l := &Link{store: store, name: name, allNames: names, options: o, latestWrites: shared}
-		if err := l.load(); err != nil {
+		link := &Link{store: store, name: name, allNames: names, options: options, latestWrites: shared}
+		if err := link.load(); err != nil {
 			return nil, err
 		}
-		links = append(links, l)
+		links = append(links, link)
 	}
 	return links, nil
 }
 
-// load reads the link's progress from the store.
+// load reads the link's progress from the store. If the store may lack rows that
+// the checkpoint claims, it resets the checkpoint, which makes the sink copy again.
 func (l *Link) load() error {
-	// This is taken first. If the store is reopened during the read, the link finds
-	// that its incarnation has ended, and loads again.
+	// The incarnation is read before the progress. If the store is reopened in
+	// between, the link later finds that this incarnation has ended, and loads again.
 	incarnation := l.store.State().Incarnation
+
 	return l.store.Read(func(v *engine.View) error {
 		p, err := loadProgress(v, l.name)
-		if err = cmp.Or(v.Err(), err); err != nil {
-			return fmt.Errorf("cannot read how far mirror %s has come: %w", l.name, err)
+		if err := cmp.Or(v.Err(), err); err != nil {
+			return fmt.Errorf("cannot read the progress of mirror %s: %w", l.name, err)
 		}
-		l.inInitialCopy.Store(!p.checkpoint.Complete() && v.LocalMeta(initialCopyMetaName(l.name)) != nil)
-		state := v.State()
+		l.inInitialCopy.Store(!p.checkpoint.Complete() && isInInitialCopy(v, l.name))
+
+		// Another link may have replaced the store's rows since this one last copied.
+		// The resync that Options.OnReplaced then requests is kept only in memory, so it
+		// is requested again here.
 		replaced := p.checkpoint.Dataset != 0 && p.replacements != loadReplacements(v)
 		if replaced && l.pendingResync == noResync {
 			l.pendingResync = resyncMerge
 		}
-		if replaced || !state.History.Contains(p.localPosition, state.Position) {
+		state := v.State()
+		rebuilt := !state.History.Contains(p.localPosition, state.Position)
+		if replaced || rebuilt {
 			p.checkpoint = binlog.Checkpoint{Dataset: p.checkpoint.Dataset, Gaps: p.checkpoint.Gaps}
 		}
+
 		l.setProgress(p)
 		l.incarnation.Store(uint64(incarnation))
 		return nil
 	})
 }
 
+// setProgress updates the progress in memory. l.mu must be held, unless the link is
+// not shared yet.
 func (l *Link) setProgress(p progress) {
 	l.progress = p
 	l.peer.Store(&Peer{Feed: l.name, Dataset: p.checkpoint.Dataset, CaughtUp: time.UnixMilli(p.caughtUp)})
@@ -108,14 +129,26 @@ func (l *Link) currentProgress() progress {
 	return l.progress
 }
 
-func (l *Link) checkIncarnation(s engine.State) error {
-	return s.RequireIncarnation(engine.Incarnation(l.incarnation.Load()))
+// checkIncarnation fails if the store may have lost writes since the progress was loaded.
+func (l *Link) checkIncarnation(state engine.State) error {
+	return state.RequireIncarnation(engine.Incarnation(l.incarnation.Load()))
 }
 
-// Probe implements sink.Prober. It fails once the store may lack what the link has merged.
+// Peer describes the link for the mirror's replicas.
+func (l *Link) Peer() Peer { return *l.peer.Load() }
+
+// HasMerged reports whether the link has ever merged a batch from its peer.
+func (l *Link) HasMerged() bool { return l.Peer().Dataset != 0 }
+
+// Conflicts returns how many of the peer's writes conflicted with a local value.
+func (l *Link) Conflicts() uint64 { return l.currentProgress().conflicts }
+
+// Probe implements sink.Prober. It fails once the store may have lost writes that
+// the link has merged. The sink then calls Checkpoint again.
 func (l *Link) Probe(context.Context) error { return l.checkIncarnation(l.store.State()) }
 
-// Checkpoint implements sink.Target.
+// Checkpoint implements sink.Target. If the store may have lost writes, it reads the
+// progress from the store again.
 func (l *Link) Checkpoint(ctx context.Context) (binlog.Checkpoint, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -124,21 +157,20 @@ func (l *Link) Checkpoint(ctx context.Context) (binlog.Checkpoint, error) {
 			return binlog.Checkpoint{}, err
 		}
 	}
-	return l.checkpoint, nil
+	return l.progress.checkpoint, nil
 }
 
-// Conflicts counts the peer's writes that met a concurrent one here.
-func (l *Link) Conflicts() uint64 { return l.currentProgress().conflicts }
-
-// Scan implements sink.Scanner. A range whose digest matches needs no merge,
-// whatever is written to it afterwards.
+// Scan implements sink.Scanner, so that a COPY can skip the ranges whose digests
+// match the peer's. Local writes during the COPY do not make that unsafe: once the
+// store has held the peer's rows of a range, merging them would change nothing.
 func (l *Link) Scan(_ context.Context, after binlog.Key, visit func(binlog.Row) bool) error {
 	_, err := l.store.ScanAll(after, visit)
 	return err
 }
 
-// AllowNextCopy lets the next COPY pass the guards against old data. With replace, that
-// COPY makes this store's rows the peer's instead of merging them.
+// AllowNextCopy lets the next COPY pass the guards that keep deleted rows from coming
+// back. With replace, that COPY replaces the store's rows with the peer's instead of
+// merging them. The caller must still make the sink begin the COPY.
 func (l *Link) AllowNextCopy(replace bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -148,117 +180,40 @@ func (l *Link) AllowNextCopy(replace bool) {
 	}
 }
 
-// StopReason returns why the link has stopped merging for good, or nil.
+// StopReason returns an error if the link has been behind for so long that it will
+// merge nothing more until the operator asks for a resync.
 func (l *Link) StopReason() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.pendingResync != noResync {
 		return nil
 	}
-	return checkTimeApart(l.caughtUp, l.options.Now(), l.options.Grace)
+	return checkTimeApart(l.progress.caughtUp, l.options.Now(), l.options.Grace)
 }
 
-// RecordCaughtUp notes that this store has all that the peer had at since.
-func (l *Link) RecordCaughtUp(since time.Time) error {
+// RecordCaughtUp records that the store has every write that the peer had at the
+// given time. It does nothing during a COPY. It also does nothing for a link that
+// has been behind for too long, because only a resync may restart such a link.
+func (l *Link) RecordCaughtUp(at time.Time) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	p := l.progress
-	if !p.checkpoint.Complete() || checkTimeApart(p.caughtUp, since, l.options.Grace) != nil {
+	if !p.checkpoint.Complete() || checkTimeApart(p.caughtUp, at, l.options.Grace) != nil {
 		return nil
 	}
-	p.caughtUp = max(p.caughtUp, since.UnixMilli())
+
+	p.caughtUp = max(p.caughtUp, at.UnixMilli())
 	_, err := l.store.Write(func(tx *engine.Tx) error {
 		if err := l.checkIncarnation(tx.State()); err != nil {
 			return err
 		}
-		p.save(tx, l.name, true)
+		p.save(tx, l.name)
+		saveCaughtUp(tx, p.checkpoint.Dataset, p.caughtUp)
 		return nil
 	})
-	if err == nil {
-		l.setProgress(p)
-	}
-	return err
-}
-
-// Apply implements sink.Target.
-func (l *Link) Apply(_ context.Context, b binlog.Batch) error {
-	replaced, err := l.apply(b)
-	if replaced && l.options.Replaced != nil {
-		l.options.Replaced(l)
-	}
-	return err
-}
-
-func (l *Link) apply(b binlog.Batch) (replaced bool, err error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	merge := newBatchMerge(b, l.latestWrites, l.options.Now(), l.options.Grace)
-	for done := false; !done; {
-		done, err = l.mergeStep(&merge)
-		if errors.Is(err, engine.ErrTooLarge) && merge.logLimit > stepBytes {
-			// The batch loses its atomicity, but no commit could hold it.
-			merge.logLimit = stepBytes
-		} else if err != nil {
-			return false, fmt.Errorf("not merging: %w", err)
-		}
-	}
-	if b.Reset {
-		l.pendingResync = noResync
-	}
-	return merge.replaced, nil
-}
-
-// mergeStep is one write of a merge. The link's progress moves only with the last:
-// merging the earlier steps again after a crash changes nothing.
-func (l *Link) mergeStep(merge *batchMerge) (done bool, err error) {
-	b := merge.batch
-	next := *merge
-	p := l.progress
-	filling := false
-	_, err = l.store.Write(func(tx *engine.Tx) (err error) {
-		if b.Reset {
-			p.beginCopy(b, l.pendingResync, loadCaughtUp(&tx.View, b.Checkpoint.Dataset), merge.now)
-			p.replacements = loadReplacements(&tx.View)
-		}
-		if err := l.checkBatch(tx, b, p, merge.now); err != nil {
-			return err
-		}
-		filling = l.updateInitialCopy(tx, b)
-		if filling {
-			l.inInitialCopy.Store(true) // before any client can see the first rows
-		}
-		done, err = next.step(tx, p)
-		if done && tx.Err() == nil {
-			next.replaced = p.replacing && b.Synced
-			p.finishBatch(tx, l.name, b, next.conflicts)
-		}
-		return err
-	})
-	if err != nil {
-		return false, err
-	}
-	*merge = next
-	if done {
-		l.setProgress(p)
-		l.inInitialCopy.Store(filling)
-	}
-	return done, nil
-}
-
-// checkBatch returns why a batch must not be merged, or nil.
-func (l *Link) checkBatch(tx *engine.Tx, b binlog.Batch, p progress, now time.Time) error {
-	own := tx.State()
-	if !own.Leading {
-		return engine.ErrNotLeading
-	}
-	err := cmp.Or(
-		l.checkIncarnation(own),
-		checkPeer(b, own.Node),
-		checkTimeApart(p.caughtUp, now, l.options.Grace),
-		checkClock(b, now, l.options.MaxSkew),
-	)
 	if err != nil {
 		return err
 	}
-	return tx.NeedLevel(b.Checkpoint.Level)
+	l.setProgress(p)
+	return nil
 }

@@ -2,134 +2,94 @@ package mirror
 
 import (
 	"cmp"
-	"encoding/binary"
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/base/codec"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
-// progress is what a link stores, atomically with what it has merged.
+// progress says how far a link has merged its peer's feed. It is stored in the same
+// atomic write as the merged rows. local_meta.go has its encoding.
 type progress struct {
+	// checkpoint is the link's position in the peer's feed.
 	checkpoint binlog.Checkpoint
-	// localPosition is this store's position once it had merged up to at. If that has left
-	// its history, the store was rebuilt from another and may lack what at claims.
+	// localPosition is this store's own position when it had merged up to checkpoint.
+	// If that position is no longer in the store's history, the store was rebuilt
+	// from another one, and may lack rows that the checkpoint claims.
 	localPosition binlog.Position
-	// replacements is the store's count of them when the latest COPY opened. Any
-	// since then may have removed what at claims.
+	// replacements is how often the store's rows had been replaced when this link's
+	// latest COPY began. If the store's count has risen since, another link's
+	// `resync --replace` may have removed rows that the checkpoint claims.
 	replacements uint64
-	conflicts    uint64
-	// caughtUp is when this store last had all of the peer's, in Unix
-	// milliseconds. It is stored by the peer's dataset, whatever its URL.
+	// conflicts counts the peer's writes that conflicted with a local value.
+	conflicts uint64
+	// caughtUp is when the store last had all of the peer's writes, in Unix
+	// milliseconds. It is stored under the peer's dataset and not under the link's
+	// name, so that a change of the peer's URL does not reset it.
 	caughtUp int64
 
-	// These describe the COPY under way. parted is caughtUp from before it, and 0
-	// for a new peer; rewound says that the peer's store has gone back in time.
-	caughtUpBeforeCopy        int64
-	replacing, peerRolledBack bool
+	// The remaining fields describe the COPY that is under way.
+
+	// caughtUpBeforeCopy is caughtUp as it was before the COPY, or 0 for a new peer.
+	caughtUpBeforeCopy int64
+	// replacing says that the COPY replaces the store's rows instead of merging.
+	replacing bool
+	// peerRolledBack says that the peer's store has gone back in time, as after a
+	// restore from a backup.
+	peerRolledBack bool
 }
 
-// beginCopy begins the COPY of which b is the first batch. caughtUp is what the store
-// knows of that batch's dataset.
-func (p *progress) beginCopy(b binlog.Batch, o resyncMode, caughtUp int64, now time.Time) {
-	if b.Checkpoint.Dataset != p.checkpoint.Dataset {
-		// The order to replace was not for the rows of a peer that has been wiped since.
-		p.caughtUpBeforeCopy = caughtUp
+// beginCopy updates p for a COPY that begins with the batch first. storedCaughtUp is
+// when the store was last caught up with that batch's dataset, or 0 if it never was.
+func (p *progress) beginCopy(first binlog.Batch, resync resyncMode, storedCaughtUp int64, now time.Time) {
+	hasPosition := p.checkpoint.Position != (binlog.Position{})
+	switch {
+	case first.Checkpoint.Dataset != p.checkpoint.Dataset:
+		// The peer is new, or has been wiped. An unfinished `resync --replace` was meant
+		// for the rows that the peer had before, so it must not go on with these.
+		p.caughtUpBeforeCopy = storedCaughtUp
 		p.replacing = false
 		p.peerRolledBack = false
-	} else if p.checkpoint.Position != (binlog.Position{}) && !b.History.Contains(p.checkpoint.Position, b.Checkpoint.Position) {
+	case hasPosition && !first.History.Contains(p.checkpoint.Position, first.Checkpoint.Position):
 		p.peerRolledBack = true
 	}
+
+	// If an unfinished COPY starts over, the time from before its first try stays.
 	if p.checkpoint.Complete() {
-		p.caughtUpBeforeCopy = caughtUp
+		p.caughtUpBeforeCopy = storedCaughtUp
 	}
-	p.caughtUp = cmp.Or(caughtUp, now.UnixMilli())
-	if o != noResync {
+	// For a new peer, checkTimeApart counts from the start of the first COPY.
+	p.caughtUp = cmp.Or(storedCaughtUp, now.UnixMilli())
+
+	// A requested resync overrides checkTimeApart and checkResurrection.
+	if resync != noResync {
 		p.caughtUp = now.UnixMilli()
-		p.replacing = o == resyncReplace
+		p.replacing = resync == resyncReplace
 		p.peerRolledBack = false
 	}
 }
 
-// finishBatch stores the progress that a merged batch has made.
-func (p *progress) finishBatch(tx *engine.Tx, name string, b binlog.Batch, conflicts uint64) {
-	if p.replacing && b.Synced {
-		p.replacements = countReplacement(tx)
-		// The log still holds the writes that were given up. A peer that has yet to
-		// read them would merge them, and hand them back.
+// finishBatch moves p past a batch that has been merged with this many conflicts,
+// and stores p.
+func (p *progress) finishBatch(tx *engine.Tx, linkName string, batch binlog.Batch, conflicts uint64) {
+	if p.replacing && batch.Synced {
+		p.replacements = incrementReplacements(tx)
+		// This node's feed still holds the writes that the COPY has just discarded. A
+		// peer that has yet to read them would merge them and send them back. A new
+		// edition makes every sink copy again instead of reading on.
 		tx.NewEdition()
 	}
+
 	p.conflicts += conflicts
-	p.checkpoint = b.Checkpoint
+	p.checkpoint = batch.Checkpoint
 	p.localPosition = tx.Position()
-	if b.Synced {
+	if batch.Synced {
 		p.replacing = false
 		p.peerRolledBack = false
 	}
-	p.save(tx, name, b.Reset)
-}
 
-const (
-	// metaVersion covers a link's note, and the counts that it is read with.
-	metaVersion          = 1
-	replacementsMetaName = "mirror/replacements"
-)
-
-func linkMetaName(name string) string { return "mirror/link/" + name }
-
-func peerMetaName(peer binlog.DatasetID) string { return "mirror/peer/" + peer.String() }
-
-// readUint64Meta returns the number in a note, and 0 if there is no such note.
-func readUint64Meta(v *engine.View, name string) uint64 {
-	in := codec.NewReader(v.LocalMeta(name))
-	return in.Uint64()
-}
-
-// loadCaughtUp returns when the store last had all of a peer's writes, in Unix
-// milliseconds, and 0 for a peer that is new to it.
-func loadCaughtUp(v *engine.View, peer binlog.DatasetID) int64 {
-	if known := int64(readUint64Meta(v, peerMetaName(peer))); known != 0 || peer == 0 {
-		return known
-	}
-	in, _, _ := ReadInheritance(v) // the node checks this note when it starts to lead
-	return in.Since
-}
-
-func loadReplacements(v *engine.View) uint64 { return readUint64Meta(v, replacementsMetaName) }
-
-func countReplacement(tx *engine.Tx) uint64 {
-	count := loadReplacements(&tx.View) + 1
-	tx.SetLocalMeta(replacementsMetaName, binary.BigEndian.AppendUint64(nil, count))
-	return count
-}
-
-func loadProgress(v *engine.View, name string) (progress, error) {
-	note := v.LocalMeta(linkMetaName(name))
-	if note == nil {
-		return progress{}, nil
-	}
-	in := codec.NewReader(note)
-	in.Version("mirror link", metaVersion)
-	p := progress{
-		localPosition: codec.ReadPosition[binlog.Epoch](&in),
-		replacements:  in.Uint64(), conflicts: in.Uint64(), caughtUpBeforeCopy: int64(in.Uint64()),
-		replacing: in.Bool(), peerRolledBack: in.Bool(),
-	}
-	in.Fail(p.checkpoint.UnmarshalBinary(in.Rest()))
-	p.caughtUp = loadCaughtUp(v, p.checkpoint.Dataset)
-	return p, in.Err()
-}
-
-// save stores p, and with timed its caughtUp too.
-func (p progress) save(tx *engine.Tx, name string, timed bool) {
-	note := codec.AppendPosition([]byte{metaVersion}, p.localPosition)
-	for _, n := range [...]uint64{p.replacements, p.conflicts, uint64(p.caughtUpBeforeCopy)} {
-		note = binary.BigEndian.AppendUint64(note, n)
-	}
-	note, _ = p.checkpoint.AppendBinary(codec.AppendBool(codec.AppendBool(note, p.replacing), p.peerRolledBack))
-	tx.SetLocalMeta(linkMetaName(name), note)
-	if timed {
-		tx.SetLocalMeta(peerMetaName(p.checkpoint.Dataset), binary.BigEndian.AppendUint64(nil, uint64(p.caughtUp)))
+	p.save(tx, linkName)
+	if batch.Reset {
+		saveCaughtUp(tx, p.checkpoint.Dataset, p.caughtUp)
 	}
 }

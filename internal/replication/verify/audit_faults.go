@@ -6,20 +6,22 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
-// Describe puts what an audit has found into words.
-func Describe(f engine.Fault) (row, how string) {
-	switch f.Kind {
+// Describe words a fault for the report of the verify command: which row it
+// concerns, and what is wrong with it. Faults come from engine.Audit, which checks a
+// store's sizes and indexes against its own rows.
+func Describe(fault engine.Fault) (row, problem string) {
+	switch fault.Kind {
 	case engine.FaultCount:
 		return "keys with a deadline", "wrong count"
 	case engine.FaultScore:
-		return f.Key.String(), "wrong score index"
+		return fault.Key.String(), "wrong score index"
 	case engine.FaultExpiry:
-		return f.Key.String(), "wrong expiry index"
+		return fault.Key.String(), "wrong expiry index"
 	case engine.FaultContainerMeta:
-		if f.Key == nil {
+		if fault.Key == nil {
 			return "a name that is too long", "wrong size or ends"
 		}
-		return fmt.Sprintf("%s %q", f.Key.Type(), f.Key.Name()), "wrong size or ends"
+		return fmt.Sprintf("%s %q", fault.Key.Type(), fault.Key.Name()), "wrong size or ends"
 	}
-	return f.Key.String(), "undecodable"
+	return fault.Key.String(), "undecodable"
 }

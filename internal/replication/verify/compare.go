@@ -1,11 +1,10 @@
-// Package verify finds the rows in which a store differs from its feed's source,
-// while both take writes.
+// Package verify finds the rows in which a store differs from the source of the
+// feed that it follows, while both go on taking writes.
 //
-// A digest walk yields suspects. Each is then read four times, in an order that
-// replication enforces: there, here, there, here. A row's stamp never repeats, so
-// one that reads the same twice was not written in between. A suspect differs if
-// neither side has changed and they still disagree. One that was written is let
-// go, since every change carries the whole row.
+// It works in two phases. The first, in this file, compares digests of key ranges
+// as a COPY does, and collects the keys whose rows disagree. These are only
+// suspects, because a write may be on its way from one side to the other. The
+// second phase, in confirm.go, reads each suspect again until it is certain.
 package verify
 
 import (
@@ -20,178 +19,139 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
-// The ways in which a row can differ.
+// The ways in which a row can differ. "Here" is the local store.
 const (
 	Missing   = "missing here"
 	Extra     = "only here"
 	Different = "different"
 )
 
-// batchBytes is how much of suspects' keys is gathered before they are tried.
-const batchBytes = 1 << 20
+const (
+	// maxSuspectBytes is how much memory the suspects may take before they are confirmed.
+	maxSuspectBytes = 1 << 20
+	// suspectOverhead is the size of a suspect without the bytes of its key.
+	suspectOverhead = 40
+)
 
-// Comparison is one walk over a store and its source.
+// Comparison is one pass over all the rows of a store and of its source.
 type Comparison struct {
 	Store *engine.Engine
-	// Source needs its Conn, Subject and Sink.
+	// Source reads the source's rows. Its Conn, Subject and Sink must be set.
 	Source chunk.Client
-	// Catchup returns once the store has all that the source had at the call, and
-	// Deliver once the source has all that it will get of the store's.
-	Catchup, Deliver func(context.Context) error
-	// Pace is told the progress, from 0 to 1; its error ends the walk.
-	Pace         func(done float64) error
+	// Catchup returns once the store has every write that the source had at the call.
+	Catchup func(context.Context) error
+	// Deliver returns once the source has every write of the store's that it will
+	// ever get. There is something to wait for only if the two are mirrors.
+	Deliver func(context.Context) error
+	// Pace is called after each chunk with the part that is done, from 0 to 1. It may
+	// sleep to slow the comparison down. An error from it ends the comparison.
+	Pace func(done float64) error
+	// OnDifference is called for each row that differs, with Missing, Extra or Different.
 	OnDifference func(key binlog.Key, how string)
 
+	// ranges are the suspects that await confirmation, and suspectBytes is their size.
 	ranges       []suspectRange
 	suspectBytes int
 }
 
-// suspectRange are keys in order, which one request for the rows above after covers.
+// suspectRange holds the suspects from one range of keys, in key order. One request
+// to the source reads them all again.
 type suspectRange struct {
-	after binlog.Key
-	rows  []suspect
+	// after is the key that the range begins after.
+	after    binlog.Key
+	suspects []suspect
 }
 
-// suspect holds the first reading of each side, as a fingerprint.
+// suspect is a key whose rows disagreed, with the first reading of each side.
 type suspect struct {
-	key                                 binlog.Key
-	sourceFingerprint, localFingerprint uint64
+	key               binlog.Key
+	sourceFingerprint uint64
+	localFingerprint  uint64
 }
 
+// absent is the fingerprint of a row that does not exist.
 const absent = 0
 
+// fingerprint hashes a row's value, stamps and tallies. Its lowest bit is set, so
+// that it never equals absent.
 func fingerprint(row binlog.Row) uint64 { return xxhash.Sum64(row.AppendState(nil)) | 1 }
 
-func readLocalFingerprint(v *engine.View, key binlog.Key) uint64 {
-	if row, ok := v.StoredIfIntact(key); ok {
-		return fingerprint(row)
-	}
-	return absent
-}
-
-// Run walks to the last key.
+// Run compares every row, and calls OnDifference for each one that differs.
+// Tombstones are left out, and a local row that cannot be decoded counts as absent.
 func (c *Comparison) Run(ctx context.Context) error {
-	walker := c.Source
-	walker.Live = true
-	walker.Scan = func(_ context.Context, after binlog.Key, visit func(binlog.Row) bool) error {
+	client := c.Source
+	client.Live = true
+	client.Scan = func(_ context.Context, after binlog.Key, visit func(binlog.Row) bool) error {
 		return c.Store.Read(func(v *engine.View) error {
 			v.ScanIntactRows(after, visit)
 			return nil
 		})
 	}
-	var stop error
-	err := walker.Run(ctx, nil, func(ch chunk.Chunk) bool {
-		stop = c.Store.Read(func(v *engine.View) error {
-			for _, span := range ch.Spans {
-				c.collectSuspects(v, span)
-			}
-			return nil
-		})
-		if stop == nil && (c.suspectBytes >= batchBytes || ch.Through.IsEnd()) {
-			stop = c.confirmSuspects(ctx)
-		}
-		if stop == nil {
-			stop = c.Pace(float64(ch.Permille) / 1000)
-		}
-		return stop == nil
+
+	var chunkErr error
+	err := client.Run(ctx, nil, func(next chunk.Chunk) bool {
+		chunkErr = c.compareChunk(ctx, next)
+		return chunkErr == nil
 	})
-	return cmp.Or(stop, err)
+	return cmp.Or(chunkErr, err)
 }
 
-// collectSuspects notes the keys at which the store is not as the source's span.
-func (c *Comparison) collectSuspects(v *engine.View, span binlog.Span) {
-	group := suspectRange{after: slices.Clone(span.After)}
-	theirs := span.Rows
-	add := func(key binlog.Key, there uint64) {
-		group.rows, c.suspectBytes = append(group.rows, suspect{key: slices.Clone(key), sourceFingerprint: there}), c.suspectBytes+len(key)+40
-	}
-	v.ScanIntactRows(span.After, func(row binlog.Row) bool {
-		if row.Key.Compare(span.Through) > 0 {
-			return false
+// compareChunk handles one reply of the source. Its spans hold the source's rows in
+// the ranges whose digests did not match.
+func (c *Comparison) compareChunk(ctx context.Context, next chunk.Chunk) error {
+	err := c.Store.Read(func(v *engine.View) error {
+		for _, span := range next.Spans {
+			c.collectSuspects(v, span)
 		}
-		for ; len(theirs) > 0 && theirs[0].Key.Compare(row.Key) < 0; theirs = theirs[1:] {
-			add(theirs[0].Key, fingerprint(theirs[0]))
-		}
-		if len(theirs) == 0 || theirs[0].Key.Compare(row.Key) != 0 {
-			add(row.Key, absent)
-			return true
-		}
-		if !theirs[0].Equal(row) {
-			add(row.Key, fingerprint(theirs[0]))
-		}
-		theirs = theirs[1:]
-		return true
-	})
-	for _, row := range theirs {
-		add(row.Key, fingerprint(row))
-	}
-	if len(group.rows) > 0 {
-		c.ranges = append(c.ranges, group)
-	}
-}
-
-// confirmSuspects takes the other three readings, and reports the suspects that are left.
-func (c *Comparison) confirmSuspects(ctx context.Context) error {
-	defer func() {
-		c.ranges = nil
-		c.suspectBytes = 0
-	}()
-	err := c.filterByLocalRead(ctx, func(s *suspect, here uint64) bool {
-		s.localFingerprint = here
-		return here != s.sourceFingerprint
-	})
-	if err != nil || len(c.ranges) == 0 {
-		return err
-	}
-	if err := c.Deliver(ctx); err != nil {
-		return err
-	}
-	// Under another name, or the source would drop the walk's own request.
-	fetcher := c.Source
-	fetcher.Live = true
-	fetcher.Sink = fetcher.Sink + " again"
-	for i, group := range c.ranges {
-		there := map[string]uint64{}
-		err := fetcher.Fetch(ctx, group.after, group.rows[len(group.rows)-1].key, func(row binlog.Row) { there[string(row.Key)] = fingerprint(row) })
-		if err != nil {
-			return err
-		}
-		c.ranges[i].rows = slices.DeleteFunc(group.rows, func(s suspect) bool { return there[string(s.key)] != s.sourceFingerprint })
-	}
-	if err := c.filterByLocalRead(ctx, func(s *suspect, here uint64) bool { return here == s.localFingerprint }); err != nil {
-		return err
-	}
-	for _, group := range c.ranges {
-		for _, s := range group.rows {
-			switch {
-			case s.localFingerprint == absent:
-				c.OnDifference(s.key, Missing)
-			case s.sourceFingerprint == absent:
-				c.OnDifference(s.key, Extra)
-			default:
-				c.OnDifference(s.key, Different)
-			}
-		}
-	}
-	return nil
-}
-
-// filterByLocalRead catches up, reads each suspect here, and keeps those that keep accepts.
-func (c *Comparison) filterByLocalRead(ctx context.Context, keep func(s *suspect, here uint64) bool) error {
-	if err := c.Catchup(ctx); err != nil {
-		return err
-	}
-	return c.Store.Read(func(v *engine.View) error {
-		for i, group := range c.ranges {
-			kept := group.rows[:0]
-			for _, s := range group.rows {
-				if keep(&s, readLocalFingerprint(v, s.key)) {
-					kept = append(kept, s)
-				}
-			}
-			c.ranges[i].rows = kept
-		}
-		c.ranges = slices.DeleteFunc(c.ranges, func(group suspectRange) bool { return len(group.rows) == 0 })
 		return nil
 	})
+	if err != nil {
+		return err
+	}
+
+	if c.suspectBytes >= maxSuspectBytes || next.Through.IsEnd() {
+		if err := c.confirmSuspects(ctx); err != nil {
+			return err
+		}
+	}
+	return c.Pace(float64(next.Permille) / 1000)
+}
+
+// collectSuspects walks the source's rows in a span and the local rows side by side,
+// and records each key at which they disagree.
+func (c *Comparison) collectSuspects(v *engine.View, span binlog.Span) {
+	found := suspectRange{after: slices.Clone(span.After)}
+	add := func(key binlog.Key, sourceFingerprint uint64) {
+		found.suspects = append(found.suspects, suspect{key: slices.Clone(key), sourceFingerprint: sourceFingerprint})
+		c.suspectBytes += len(key) + suspectOverhead
+	}
+
+	sourceRows := span.Rows
+	v.ScanIntactRows(span.After, func(local binlog.Row) bool {
+		if local.Key.Compare(span.Through) > 0 {
+			return false
+		}
+		// Source rows that sort before this local row are missing from the store.
+		for len(sourceRows) > 0 && sourceRows[0].Key.Compare(local.Key) < 0 {
+			add(sourceRows[0].Key, fingerprint(sourceRows[0]))
+			sourceRows = sourceRows[1:]
+		}
+		if len(sourceRows) == 0 || sourceRows[0].Key.Compare(local.Key) != 0 {
+			add(local.Key, absent)
+			return true
+		}
+		if !sourceRows[0].Equal(local) {
+			add(local.Key, fingerprint(sourceRows[0]))
+		}
+		sourceRows = sourceRows[1:]
+		return true
+	})
+	// So are the source rows that sort after the last local row.
+	for _, row := range sourceRows {
+		add(row.Key, fingerprint(row))
+	}
+
+	if len(found.suspects) > 0 {
+		c.ranges = append(c.ranges, found)
+	}
 }
