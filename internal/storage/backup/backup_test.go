@@ -148,7 +148,11 @@ func FuzzCheck(f *testing.F) {
 
 // FuzzFrames reaches behind the checksums.
 func FuzzFrames(f *testing.F) {
-	h := header{at: binlog.Checkpoint{Dataset: 1, Cursor: binlog.EndKey()}, history: binlog.History{{Epoch: 1}}, notes: []metaEntry{{[]byte("n"), []byte("v")}}}
+	h := header{
+		checkpoint: binlog.Checkpoint{Dataset: 1, Cursor: binlog.EndKey()},
+		history:    binlog.History{{Epoch: 1}},
+		localMeta:  []metaEntry{{name: []byte("n"), value: []byte("v")}},
+	}
 	f.Add(h.encode(), binlog.Row{Key: binlog.KVKey([]byte("k"))}.Append(nil))
 	f.Fuzz(func(t *testing.T, first, payload []byte) {
 		if _, err := parseHeader(first); err != nil && !errors.Is(err, codec.ErrDamaged) && !errors.Is(err, codec.ErrVersion) {

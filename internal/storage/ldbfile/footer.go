@@ -8,29 +8,38 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/base/codec"
 )
 
-// FooterSize is the bytes at the end of a table that say where its index is.
+// FooterSize is the size of the footer that ends every LevelDB table.
 const FooterSize = 48
 
-var errCut = fmt.Errorf("%w: it does not have the size that the manifest gives", codec.ErrDamaged)
+// footerBlocks is the number of blocks whose offset and length begin a footer. They
+// are the metaindex block and the index block.
+const footerBlocks = 2
 
-// CheckFooter makes sure that the two blocks which a table's footer points to lie
-// within the table. The footer has no checksum. Unless the file cannot be read,
-// the error wraps codec.ErrDamaged.
+var errTruncated = fmt.Errorf("%w: it does not have the size that the manifest gives", codec.ErrDamaged)
+
+// CheckFooter checks that the blocks that a table's footer points to lie within the
+// table. The footer has no checksum, and goleveldb allocates whatever length it
+// finds there. size is the table's size according to the manifest.
+//
+// The error wraps codec.ErrDamaged, unless the file could not be read.
 func CheckFooter(table io.ReaderAt, size int64) error {
 	if size < FooterSize {
-		return errCut
+		return errTruncated
 	}
 	footer := make([]byte, FooterSize)
-	if _, err := table.ReadAt(footer, size-FooterSize); errors.Is(err, io.EOF) {
-		return errCut
-	} else if err != nil {
+	_, err := table.ReadAt(footer, size-FooterSize)
+	if errors.Is(err, io.EOF) {
+		return errTruncated
+	}
+	if err != nil {
 		return err
 	}
-	r := codec.NewReader(footer)
-	for range 2 {
-		offset := r.Uvarint()
-		length := r.Uvarint()
-		r.Require(offset <= uint64(size) && length <= uint64(size)-offset, "its footer points outside it")
+
+	in := codec.NewReader(footer)
+	for range footerBlocks {
+		offset := in.Uvarint()
+		length := in.Uvarint()
+		in.Require(offset <= uint64(size) && length <= uint64(size)-offset, "its footer points outside it")
 	}
-	return r.Err()
+	return in.Err()
 }

@@ -1,7 +1,8 @@
-// Package ldbfile reads the parts of LevelDB's files that goleveldb does not
-// export: a manifest's records and a table's footer. goleveldb trusts the numbers
-// in both, and panics or allocates without bound on wrong ones, so they are
-// checked here first.
+// Package ldbfile reads the parts of LevelDB's files for which goleveldb has no API:
+// the records of a manifest (this file) and the footer of a table (footer.go).
+//
+// goleveldb trusts the numbers in both, and panics or allocates without bound if
+// they are wrong. So they are checked here before goleveldb sees them.
 package ldbfile
 
 import (
@@ -10,7 +11,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/base/codec"
 )
 
-// The tags of the fields in a manifest's record.
+// A manifest's record, which LevelDB calls a version edit, is a series of fields.
+// Each field begins with one of these tags.
 const (
 	tagComparer        = 1
 	tagJournal         = 2
@@ -23,83 +25,110 @@ const (
 )
 
 const (
-	// KeyTrailer is the size of the kind and sequence number that end each key in a table.
+	// KeyTrailer is the size of the trailer that ends each key in a table. It is one
+	// byte for the kind of write, and then the write's sequence number.
 	KeyTrailer = 8
-	// MaxSequence is the highest number that LevelDB can give to a write.
+	// MaxSequence is the highest sequence number that LevelDB can give to a write.
 	MaxSequence = 1<<56 - 1
-	// maxLevel is far above any real store's: C++ LevelDB has seven levels.
+	// maxKeyKind is the highest kind in a key's trailer: 0 is a delete, and 1 a put.
+	maxKeyKind = 1
+	// maxLevel is far above the level of any real table. C++ LevelDB has seven levels.
 	maxLevel = 63
 )
 
-// Manifest is what the records of a manifest add up to. The zero value has no records.
+// Manifest is the state of a LevelDB that results from applying the records of its
+// manifest in order. The zero value is the state before the first record.
 type Manifest struct {
-	// Journal is the number of the oldest journal whose writes the tables lack.
+	// Journal is the number of the oldest journal whose writes are in no table yet.
 	Journal int64
-	// Sequence is the number of the last write in the tables. After a recovery it
-	// is one more than that.
+	// Sequence is the sequence number of the last write in the tables. After a
+	// recovery it is one more than that.
 	Sequence uint64
+	// NextFile is the number that the next new file will get.
 	NextFile int64
-	// Tables are the live tables, by their numbers.
+	// Tables are the live tables, by their file numbers.
 	Tables map[int64]Table
 }
 
-// Table describes a table as a manifest does.
+// Table is what a manifest records about one table file.
 type Table struct {
-	Number, Size int64
-	// First and Last are keys with their trailers.
+	Number int64
+	Size   int64
+	// First and Last are the table's lowest and highest keys, with their trailers.
 	First, Last []byte
 }
 
-// Apply adds one record. LevelDB writes a record's deleted tables before its new
-// ones, so a table that moves to another level stays.
+// Apply checks one record and applies it to m.
+//
+// When a table moves to another level, one record both deletes and adds it. LevelDB
+// writes the deleted tables first, so applying the fields in order keeps the table.
 func (m *Manifest) Apply(record []byte) error {
 	if m.Tables == nil {
 		m.Tables = map[int64]Table{}
 	}
-	r := codec.NewReader(record)
-	skipLevel := func() { r.Require(r.Uvarint() <= maxLevel, "a level is out of range") }
-	key := func() []byte {
-		key := r.Bytes()
-		r.Require(len(key) >= KeyTrailer && key[len(key)-KeyTrailer] <= 1, "a key is malformed")
-		return key
-	}
-	for r.Len() > 0 {
-		switch r.Uvarint() {
+	in := codec.NewReader(record)
+	for in.Len() > 0 {
+		switch in.Uvarint() {
 		case tagComparer:
-			r.Bytes()
+			in.Bytes()
 		case tagJournal:
-			m.Journal = int64(r.Uvarint())
+			m.Journal = int64(in.Uvarint())
 		case tagNextFile:
-			m.NextFile = int64(r.Uvarint())
+			m.NextFile = int64(in.Uvarint())
 		case tagPreviousJournal:
-			r.Uvarint()
+			in.Uvarint()
 		case tagSequence:
-			m.Sequence = r.Uvarint()
-			r.Require(m.Sequence <= MaxSequence, "the sequence number is out of range")
+			m.Sequence = in.Uvarint()
+			in.Require(m.Sequence <= MaxSequence, "the sequence number is out of range")
 		case tagCompactPointer:
-			skipLevel()
-			key()
+			skipLevel(&in)
+			readKey(&in)
 		case tagDeletedTable:
-			skipLevel()
-			delete(m.Tables, int64(r.Uvarint()))
+			skipLevel(&in)
+			delete(m.Tables, int64(in.Uvarint()))
 		case tagNewTable:
-			skipLevel()
-			table := Table{Number: int64(r.Uvarint()), Size: int64(r.Uvarint()), First: key(), Last: key()}
+			skipLevel(&in)
+			table := readTable(&in)
 			m.Tables[table.Number] = table
 		default:
-			r.Require(false, "not LevelDB's format (is it RocksDB's?)")
+			in.Require(false, "not LevelDB's format (is it RocksDB's?)")
 		}
 	}
-	return r.Err()
+	return in.Err()
 }
 
-// FlushRecord returns the record that puts a table in level 0. The table holds the
-// writes up to sequence.
-func (m *Manifest) FlushRecord(table Table, sequence uint64) (record []byte) {
+// skipLevel checks the number of a level, which Manifest does not keep.
+func skipLevel(in *codec.Reader) {
+	in.Require(in.Uvarint() <= maxLevel, "a level is out of range")
+}
+
+// readKey reads a key, and checks that it has a valid trailer.
+func readKey(in *codec.Reader) []byte {
+	key := in.Bytes()
+	in.Require(len(key) >= KeyTrailer && key[len(key)-KeyTrailer] <= maxKeyKind, "a key is malformed")
+	return key
+}
+
+func readTable(in *codec.Reader) Table {
+	var table Table
+	table.Number = int64(in.Uvarint())
+	table.Size = int64(in.Uvarint())
+	table.First = readKey(in)
+	table.Last = readKey(in)
+	return table
+}
+
+// FlushRecord returns a record that adds a table to level 0, as a flush of the
+// memtable does. sequence is the sequence number of the last write in the table.
+func (m *Manifest) FlushRecord(table Table, sequence uint64) []byte {
+	const level = 0
+	nextFile := max(m.NextFile, table.Number+1)
+
+	var record []byte
 	for _, number := range []uint64{
-		tagNextFile, uint64(max(m.NextFile, table.Number+1)),
+		tagNextFile, uint64(nextFile),
 		tagSequence, sequence,
-		tagNewTable, 0, uint64(table.Number), uint64(table.Size),
+		tagNewTable, level, uint64(table.Number), uint64(table.Size),
 	} {
 		record = binary.AppendUvarint(record, number)
 	}
