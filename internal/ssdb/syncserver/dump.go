@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
-	"slices"
 	"strconv"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
@@ -12,203 +11,164 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
-// sortedAtOnce deadlines are put in SSDB's order in each pass over all of them.
-const sortedAtOnce = 1 << 19
-
-var expirySet = []byte(format.ExpirySet)
-
-// A dumper makes the keys that SSDB would store for a snapshot, in their order.
-// Its methods return false once the dump is over.
+// dumper answers `dump START END LIMIT` from one snapshot. It sends the keys and
+// values that SSDB would have in its LevelDB for the same data, in key order.
+//
+// ssdb-dump writes them straight into a new LevelDB. So they must include what SSDB
+// derives from its rows: sizes, the pointers to each queue's ends, the score index,
+// and the sorted set of deadlines.
+//
+// The methods that return a bool return false once the dump is over, whether it has
+// reached END or LIMIT or has failed.
 type dumper struct {
-	v            *engine.View
-	out          *packetWriter
-	start, end   []byte
-	count, limit uint64
-	key          []byte
-	err          error
+	view *engine.View
+	out  *packetWriter
+	// The dump has the keys above start, up to and including end. An empty end is open.
+	start, end []byte
+	// limit is the most keys to send, and sent counts them.
+	limit, sent uint64
+	// keyBuffer is reused for every key.
+	keyBuffer []byte
+	// err is the reason for a failure, unless it was the connection or the view that failed.
+	err error
 }
 
-func (s *Server) dump(out *packetWriter, start, end, limit string) error {
-	n, err := strconv.ParseInt(cmp.Or(limit, "10"), 10, 64)
+// defaultDumpLimit is the LIMIT of a request that has none.
+const defaultDumpLimit = "10"
+
+// serveDump sends a "begin" packet, a "set" packet for each key, and an "end" packet.
+// The client can tell an incomplete dump by its missing "end".
+func (s *Server) serveDump(out *packetWriter, start, end, limitArg string) error {
+	limit, err := strconv.ParseInt(cmp.Or(limitArg, defaultDumpLimit), 10, 64)
 	if err != nil {
 		return errors.New("dump takes START END LIMIT, and LIMIT is a number")
 	}
+
 	incarnation := s.store.State().Incarnation
 	return out.client.View(func(v *engine.View) error {
-		d := &dumper{v: v, out: out, start: []byte(start), end: []byte(end), limit: uint64(n)}
+		// A negative limit converts to a huge one, and so means no limit.
+		d := &dumper{view: v, out: out, start: []byte(start), end: []byte(end), limit: uint64(limit)}
 		out.send([]byte("begin"))
-		for _, section := range []struct {
-			letter byte
-			dump   func(binlog.Type) bool
-			of     binlog.Type
-		}{
-			{'H', d.sizes, binlog.Hash}, {'Q', d.sizes, binlog.Queue}, {'Z', d.sizes, binlog.ZSet},
-			{'h', d.rows, binlog.Hash}, {'k', d.rows, binlog.KV}, {'q', d.queues, binlog.Queue},
-			{'s', d.rows, binlog.ZSet}, {'z', d.scores, binlog.ZSet},
-		} {
-			if (start == "" || section.letter >= start[0]) && !section.dump(section.of) {
-				break
-			}
+		d.emitAll()
+		if d.err != nil {
+			return d.err
 		}
-		if d.err == nil && s.store.State().Incarnation != incarnation {
-			return errors.New("the store was reopened or copied anew during the dump, and may lack rows that were sent: run the dump again")
+		if s.store.State().Incarnation != incarnation {
+			return errors.New("the store was reopened or copied again during the dump, " +
+				"and may lack rows that were sent: run the dump again")
 		}
-		if d.err == nil && v.Err() == nil {
-			out.send([]byte("end"), strconv.AppendUint(nil, d.count, 10))
+		if v.Err() == nil {
+			out.send([]byte("end"), strconv.AppendUint(nil, d.sent, 10))
 		}
-		return d.err
+		return nil
 	})
 }
 
+// emitAll emits each section of SSDB's key space, in the order of their first bytes.
+func (d *dumper) emitAll() {
+	sections := []struct {
+		firstByte byte
+		rowType   binlog.Type
+		emit      func(binlog.Type) bool
+	}{
+		{firstByte: 'H', rowType: binlog.Hash, emit: d.emitSizes},
+		{firstByte: 'Q', rowType: binlog.Queue, emit: d.emitSizes},
+		{firstByte: 'Z', rowType: binlog.ZSet, emit: d.emitSizes},
+		{firstByte: 'h', rowType: binlog.Hash, emit: d.emitRows},
+		{firstByte: 'k', rowType: binlog.KV, emit: d.emitRows},
+		{firstByte: 'q', rowType: binlog.Queue, emit: d.emitQueues},
+		{firstByte: 's', rowType: binlog.ZSet, emit: d.emitRows},
+		{firstByte: 'z', rowType: binlog.ZSet, emit: d.emitScoreIndex},
+	}
+	for _, section := range sections {
+		if len(d.start) > 0 && section.firstByte < d.start[0] {
+			continue
+		}
+		if !section.emit(section.rowType) {
+			return
+		}
+	}
+}
+
+// emit sends one of SSDB's keys, if it lies in the requested range. The key must have
+// been appended to d.keyBuffer[:0], and becomes the buffer for the next one.
 func (d *dumper) emit(key, value []byte) bool {
-	d.key = key
+	d.keyBuffer = key
 	if bytes.Compare(key, d.start) <= 0 {
 		return true
 	}
-	if d.count == d.limit || len(d.end) > 0 && bytes.Compare(key, d.end) > 0 {
+	pastEnd := len(d.end) > 0 && bytes.Compare(key, d.end) > 0
+	if pastEnd || d.sent == d.limit {
 		return false
 	}
-	d.count++
+	d.sent++
 	return d.out.send([]byte("set"), key, value)
 }
 
-func (d *dumper) fits(key binlog.Key) bool {
+// requireStorable fails the dump at a row that SSDB cannot hold.
+func (d *dumper) requireStorable(key binlog.Key) bool {
 	d.err = checkStorable(key)
 	return d.err == nil
 }
 
-func checkStorable(key binlog.Key) error {
-	if key.Type() == binlog.ZSet && bytes.Equal(key.Name(), expirySet) {
-		return errors.New("a sorted set has the name under which SSDB keeps deadlines: rename it")
-	}
-	return format.CheckStorable(key)
-}
-
-// once returns a function that calls fn at its first call with due set.
-func once(fn func() bool) func(due bool) bool {
-	done := false
-	return func(due bool) bool {
-		if done || !due {
+// emitSizes emits the size of each container of a type.
+func (d *dumper) emitSizes(t binlog.Type) bool {
+	emitSize := func(name []byte, size int64) bool {
+		if size == 0 {
 			return true
 		}
-		done = true
-		return fn()
+		return d.emit(format.AppendSizeKey(d.keyBuffer[:0], t, name), format.AppendNumber(nil, uint64(size)))
 	}
-}
+	expiry := expirySetEmitter{
+		pending: t == binlog.ZSet,
+		emit:    func() bool { return emitSize(expirySet, d.view.State().Deadlines) },
+	}
 
-func (d *dumper) sizes(t binlog.Type) bool {
-	size := func(name []byte, n int64) bool {
-		return n == 0 || d.emit(format.AppendSizeKey(d.key[:0], t, name), format.AppendNumber(nil, uint64(n)))
-	}
 	more := true
-	deadlines := once(func() bool { return t != binlog.ZSet || size(expirySet, d.v.State().Deadlines) })
-	d.v.ScanNames(t, engine.Range{}, func(name []byte, n int64) bool {
-		more = deadlines(bytes.Compare(name, expirySet) > 0) && size(name, n)
+	d.view.ScanNames(t, engine.Range{}, func(name []byte, size int64) bool {
+		more = expiry.emitIf(bytes.Compare(name, expirySet) > 0) && emitSize(name, size)
 		return more
 	})
-	return more && deadlines(true)
+	return more && expiry.finish()
 }
 
-func lastOf(t binlog.Type) binlog.Key { return binlog.Key{byte(t) + 1} }
-
-func (d *dumper) rows(t binlog.Type) bool {
-	// ScanRows leaves out its first bound, which for a plain key could be a row.
-	after := append(binlog.Key{byte(t) - 1}, 0xff)
-	if key, kind, _ := format.ParseKey(d.start); kind == format.Row && key.Type() == t {
-		after = key
+// emitRows emits the plain keys, the fields of hashes, or the members of sorted sets.
+func (d *dumper) emitRows(t binlog.Type) bool {
+	after := beforeRowsOf(t)
+	if startKey, kind, _ := format.ParseKey(d.start); kind == format.Row && startKey.Type() == t {
+		after = startKey
 	}
-	expiry := binlog.Prefix(binlog.ZSet, expirySet)
+	expiryPrefix := binlog.Prefix(binlog.ZSet, expirySet)
+	expiry := expirySetEmitter{pending: t == binlog.ZSet, emit: d.emitDeadlines}
+
 	more := true
-	deadlines := once(d.deadlines)
-	d.v.ScanRows(after, lastOf(t), false, func(row binlog.Row) bool {
-		more = d.fits(row.Key) && deadlines(row.Key.Compare(expiry) > 0) && d.emit(format.AppendKey(d.key[:0], row.Key), row.Visible())
+	d.view.ScanRows(after, afterRowsOf(t), false, func(row binlog.Row) bool {
+		more = d.requireStorable(row.Key) &&
+			expiry.emitIf(row.Key.Compare(expiryPrefix) > 0) &&
+			d.emit(format.AppendKey(d.keyBuffer[:0], row.Key), row.Visible())
 		return more
 	})
-	return more && deadlines(t == binlog.ZSet)
+	return more && expiry.finish()
 }
 
-func (d *dumper) deadlines() bool {
-	type entry struct {
-		key      string
-		deadline int64
-	}
-	order := func(a, b entry) int { return cmp.Or(len(a.key)-len(b.key), cmp.Compare(a.key, b.key)) }
-	const entryBytes = 48 // with the room by which the list grows
-	defer d.out.client.Reserve(bufferSize)
-	for after := (entry{}); ; {
-		var next []entry
-		held := 0
-		reserved := 0
-		cut := func() {
-			slices.SortFunc(next, order)
-			next = next[:min(len(next), sortedAtOnce)]
-			clear(next[len(next):cap(next)])
-			held = 0
-			for _, e := range next {
-				held += entryBytes + len(e.key)
-			}
+// emitQueues emits the two pointers and the items of each queue. It numbers the items
+// from FirstIndex, because SSDB needs numbers without gaps and the store's indexes
+// may have some.
+func (d *dumper) emitQueues(t binlog.Type) bool {
+	return d.forEachContainer(t, func(firstRow binlog.Key) bool {
+		name := firstRow.Name()
+		emitAt := func(index uint64, value []byte) bool {
+			return d.emit(format.AppendItemKey(d.keyBuffer[:0], name, index), value)
 		}
-		d.v.ScanDeadlines(func(key []byte, deadline int64) bool {
-			if e := (entry{string(key), deadline}); order(e, after) > 0 {
-				held += entryBytes + len(key)
-				if next = append(next, e); len(next) == 2*sortedAtOnce {
-					cut()
-				}
-			}
-			if held > reserved {
-				reserved = held + bufferSize
-				if !d.out.client.Reserve(bufferSize + reserved) {
-					d.err = errNoMemory
-				}
-			}
-			return d.err == nil
-		})
-		if d.err != nil {
-			return false
-		}
-		cut()
-		for _, after = range next {
-			key := []byte(after.key)
-			if !d.fits(binlog.KVKey(key)) || !d.emit(format.AppendMemberKey(d.key[:0], expirySet, key), strconv.AppendInt(nil, after.deadline, 10)) {
-				return false
-			}
-		}
-		if len(next) < sortedAtOnce {
-			return true
-		}
-	}
-}
 
-// eachContainer visits the names of a type in the order of their rows.
-func (d *dumper) eachContainer(t binlog.Type, visit func(first binlog.Key) bool) bool {
-	for after := (binlog.Key{byte(t)}); ; {
-		var first binlog.Key
-		d.v.ScanRows(after, lastOf(t), false, func(row binlog.Row) bool {
-			first = bytes.Clone(row.Key)
-			return false
-		})
-		if first == nil {
-			return true
-		}
-		if !d.fits(first) || !visit(first) {
-			return false
-		}
-		after = append(binlog.Prefix(t, first.Name()), 0xff, 0xff, 0xff)
-	}
-}
+		front := uint64(format.FirstIndex)
+		back := front + uint64(d.view.Size(t, name)) - 1
+		more := emitAt(format.FrontPointer, format.AppendNumber(nil, front)) &&
+			emitAt(format.BackPointer, format.AppendNumber(nil, back))
 
-// queues numbers each queue afresh, as SSDB needs numbers without gaps.
-func (d *dumper) queues(t binlog.Type) bool {
-	return d.eachContainer(t, func(first binlog.Key) bool {
-		name := first.Name()
-		index := uint64(format.FirstIndex)
-		item := func(index uint64, value []byte) bool {
-			return d.emit(format.AppendItemKey(d.key[:0], name, index), value)
-		}
-		more := item(format.FrontPointer, format.AppendNumber(nil, index)) &&
-			item(format.BackPointer, format.AppendNumber(nil, index+uint64(d.v.Size(t, name))-1))
-		d.v.ScanQueue(name, 0, false, func(row binlog.Row) bool {
-			more = more && item(index, row.Visible())
+		index := front
+		d.view.ScanQueue(name, 0, false, func(row binlog.Row) bool {
+			more = more && emitAt(index, row.Visible())
 			index++
 			return more
 		})
@@ -216,22 +176,56 @@ func (d *dumper) queues(t binlog.Type) bool {
 	})
 }
 
-func (d *dumper) scores(t binlog.Type) bool {
+// emitScoreIndex emits SSDB's index of each sorted set's members by their score.
+func (d *dumper) emitScoreIndex(t binlog.Type) bool {
 	more := true
-	index := func(name []byte) func([]byte, int64) bool {
+	visitorFor := func(name []byte) func(member []byte, score int64) bool {
 		return func(member []byte, score int64) bool {
-			more = d.emit(format.AppendScoreKey(d.key[:0], name, member, score), nil)
+			more = d.emit(format.AppendScoreKey(d.keyBuffer[:0], name, member, score), nil)
 			return more
 		}
 	}
-	deadlines := once(func() bool {
-		d.v.ScanDeadlines(index(expirySet))
+	expiryPrefix := binlog.Prefix(t, expirySet)
+	expiry := expirySetEmitter{pending: true, emit: func() bool {
+		d.view.ScanDeadlines(visitorFor(expirySet))
 		return more
-	})
-	return d.eachContainer(t, func(first binlog.Key) bool {
-		if deadlines(first.Compare(binlog.Prefix(t, expirySet)) > 0) {
-			d.v.ScanScores(first.Name(), engine.Range{}, index(first.Name()))
+	}}
+
+	finished := d.forEachContainer(t, func(firstRow binlog.Key) bool {
+		if expiry.emitIf(firstRow.Compare(expiryPrefix) > 0) {
+			d.view.ScanScores(firstRow.Name(), engine.Range{}, visitorFor(firstRow.Name()))
 		}
 		return more
-	}) && deadlines(true)
+	})
+	return finished && expiry.finish()
 }
+
+// forEachContainer calls visit with the key of the first row of each container of a
+// type. It goes in the order of the rows, where shorter names come first. ScanNames
+// would not do, because it sorts names bytewise.
+func (d *dumper) forEachContainer(t binlog.Type, visit func(firstRow binlog.Key) bool) bool {
+	after := binlog.Key{byte(t)}
+	for {
+		var firstRow binlog.Key
+		d.view.ScanRows(after, afterRowsOf(t), false, func(row binlog.Row) bool {
+			firstRow = bytes.Clone(row.Key)
+			return false
+		})
+		if firstRow == nil {
+			return true
+		}
+		if !d.requireStorable(firstRow) || !visit(firstRow) {
+			return false
+		}
+		// This key sorts after every row of the container that SSDB could hold.
+		after = append(binlog.Prefix(t, firstRow.Name()), 0xff, 0xff, 0xff)
+	}
+}
+
+// beforeRowsOf returns a key that sorts before every row of a type. The type's tag
+// alone would not do: ScanRows leaves out its lower bound, and that is the row of the
+// empty plain key.
+func beforeRowsOf(t binlog.Type) binlog.Key { return binlog.Key{byte(t) - 1, 0xff} }
+
+// afterRowsOf returns a key that sorts after every row of a type.
+func afterRowsOf(t binlog.Type) binlog.Key { return binlog.Key{byte(t) + 1} }

@@ -1,9 +1,16 @@
-// Package syncserver answers the two commands with which SSDB's own programs copy
-// a server: dump, for ssdb-dump, and sync140, for a slave.
+// Package syncserver answers the two commands with which SSDB's own programs copy a
+// server, so that users can go back from ssdbjet to SSDB:
+//
+//   - dump sends one snapshot as the keys that SSDB would store for it. The ssdb-dump
+//     tool uses it to make a backup. See dump.go.
+//   - sync140 sends a snapshot (COPY), and then every later change (SYNC). An SSDB
+//     slave uses it, and so does an ssdbjet sidecar. See slave.go.
+//
+// Start reading at Server.Serve.
 package syncserver
 
 import (
-	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -11,55 +18,82 @@ import (
 	"log/slog"
 	"net"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
 
+	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/base/budget"
 	"github.com/ssdbjet/ssdbjet/internal/frontend/command"
 	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
+	"github.com/ssdbjet/ssdbjet/internal/ssdb/format"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
-const (
-	bufferSize = 64 << 10
-	// stallTimeout ends a peer that reads nothing, which would pin a snapshot.
-	stallTimeout = 2 * time.Minute
-)
+// epochCheckInterval is the least time between two checks for a new epoch. Without
+// it, Run would wake up for every write.
+const epochCheckInterval = 100 * time.Millisecond
 
 var errNoMemory = fmt.Errorf("%w: try again, or raise --client-memory", budget.ErrRefused)
 
-// A Server streams one engine.
+// Server serves dump and sync140 from one store.
 type Server struct {
-	store    *engine.Engine
-	log      *slog.Logger
-	speed    *rate.Limiter
-	sentSeqs *sentSeqs
+	store *engine.Engine
+	log   *slog.Logger
+	// slaveLimiter limits the bytes sent to all slaves together. Nil means no limit.
+	slaveLimiter *rate.Limiter
+	sentSeqs     *sentSeqs
 
-	mu     sync.Mutex
+	mu     sync.Mutex // guards slaves
 	slaves map[*slaveSession]Slave
 }
 
-// Slave is an attached slave, as info shows it.
+// Slave describes an attached slave for the info command.
 type Slave struct {
-	Addr, State string
-	Seq         uint64
+	Addr string
+	// State is COPY, SYNC or OUT_OF_SYNC.
+	State string
+	// Seq is the seq of the last change that the slave has been sent.
+	Seq uint64
 }
 
-// New returns a Server. If speed is above 0, it bounds the bytes a second that
-// all slaves together are sent. Run must run beside Serve.
-func New(eng *engine.Engine, speed int64, log *slog.Logger) *Server {
-	s := &Server{store: eng, log: log, sentSeqs: loadSentSeqs(eng, log), slaves: map[*slaveSession]Slave{}}
-	if speed > 0 {
-		s.speed = rate.NewLimiter(rate.Limit(speed), bufferSize)
+// New returns a Server. If bytesPerSecond is above 0, it limits what all slaves
+// together are sent. The caller must keep Run running for as long as it calls Serve.
+func New(store *engine.Engine, bytesPerSecond int64, log *slog.Logger) *Server {
+	s := &Server{
+		store:    store,
+		log:      log,
+		sentSeqs: loadSentSeqs(store, log),
+		slaves:   map[*slaveSession]Slave{},
+	}
+	if bytesPerSecond > 0 {
+		s.slaveLimiter = rate.NewLimiter(rate.Limit(bytesPerSecond), bufferSize)
 	}
 	return s
 }
 
-// Slaves returns the attached slaves.
+// Run records each epoch that the node leads, even while no slave is attached: see
+// sentSeqs. It returns nil when ctx ends.
+func (s *Server) Run(ctx context.Context) error {
+	for {
+		state, changed := s.store.Watch()
+		s.sentSeqs.trackEpoch(state)
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-changed:
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(epochCheckInterval):
+		}
+	}
+}
+
+// Slaves returns the attached slaves, sorted by address.
 func (s *Server) Slaves() (slaves []Slave) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -70,9 +104,24 @@ func (s *Server) Slaves() (slaves []Slave) {
 	return slaves
 }
 
-// Serve answers the request args, a dump or a sync140, until it is over or ctx
-// ends. It tells the peer of an error too, after which the caller closes conn.
-// conn is the one that command.Node's Stream was handed.
+func (s *Server) updateSlave(session *slaveSession, status Slave) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.slaves[session] = status
+}
+
+func (s *Server) removeSlave(session *slaveSession) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.slaves, session)
+}
+
+// Serve answers a dump or sync140 request, until the answer is complete or ctx ends.
+// args are the request's words, and conn must be the connection that command.Node's
+// Stream method was given.
+//
+// If Serve returns an error, it has also sent that error to the client where
+// possible, and the caller must close conn.
 func (s *Server) Serve(ctx context.Context, conn net.Conn, args [][]byte) (err error) {
 	client, ok := conn.(*command.Stream)
 	if !ok {
@@ -81,25 +130,30 @@ func (s *Server) Serve(ctx context.Context, conn net.Conn, args [][]byte) (err e
 	if !client.Reserve(bufferSize) {
 		return errNoMemory
 	}
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
+
+	// Closing the connection interrupts a write that is blocked.
+	stopClosing := context.AfterFunc(ctx, func() { conn.Close() })
+	defer stopClosing()
+	defer conn.SetWriteDeadline(time.Time{}) //nolint:errcheck // fails only on a closed connection
+
 	arg := func(i int) string {
 		if i < len(args) {
 			return string(args[i])
 		}
 		return ""
 	}
-	defer conn.SetWriteDeadline(time.Time{}) //nolint:errcheck // fails only on a closed connection
-	w := &throttledWriter{ctx: ctx, conn: client}
-	out := &packetWriter{Writer: bufio.NewWriterSize(w, bufferSize), client: client, wire: w}
-	switch state := s.store.State(); {
-	case !state.Complete():
+	out := newPacketWriter(ctx, client)
+	switch {
+	case !s.store.State().Complete():
 		err = errors.New("this node's own COPY has not ended: try again later")
 	case strings.EqualFold(arg(0), "dump"):
-		err = s.dump(out, arg(1), arg(2), arg(3))
+		err = s.serveDump(out, arg(1), arg(2), arg(3))
 	default:
-		w.speed = s.speed
-		err = s.feed(ctx, out, conn.RemoteAddr().String(), arg(1), arg(2), arg(3), arg(4))
+		out.conn.limiter = s.slaveLimiter
+		request := syncRequest{lastSeq: arg(1), lastKey: arg(2), slaveType: arg(3), option: arg(4)}
+		err = s.serveSlave(ctx, out, conn.RemoteAddr().String(), request)
 	}
+
 	if out.err != nil || ctx.Err() != nil {
 		return cmp.Or(out.err, ctx.Err())
 	}
@@ -111,73 +165,14 @@ func (s *Server) Serve(ctx context.Context, conn net.Conn, args [][]byte) (err e
 	return err
 }
 
-type throttledWriter struct {
-	ctx   context.Context
-	conn  *command.Stream
-	speed *rate.Limiter
-}
+// expirySet is the name of the sorted set in which SSDB keeps the deadlines of keys.
+// ssdbjet keeps a deadline in the key's own row, so both commands make this set up.
+var expirySet = []byte(format.ExpirySet)
 
-func (w *throttledWriter) Write(p []byte) (n int, err error) {
-	for part := range slices.Chunk(p, bufferSize) {
-		if w.speed != nil {
-			w.conn.Pause()
-			if err := w.speed.WaitN(w.ctx, len(part)); err != nil {
-				return n, err
-			}
-		}
-		_ = w.conn.SetWriteDeadline(time.Now().Add(stallTimeout))
-		written, err := w.conn.Write(part)
-		n += written
-		if err != nil {
-			return n, err
-		}
+// checkStorable returns the reason why SSDB cannot hold a row, if there is one.
+func checkStorable(key binlog.Key) error {
+	if key.Type() == binlog.ZSet && bytes.Equal(key.Name(), expirySet) {
+		return errors.New("a sorted set has the name under which SSDB keeps deadlines: rename it")
 	}
-	return n, nil
-}
-
-// A sender writes packets. Its first failure sticks.
-type packetWriter struct {
-	*bufio.Writer
-	client *command.Stream
-	wire   *throttledWriter
-	err    error
-}
-
-// send makes no copy of a large block. The Writer keeps the error of any part.
-func (s *packetWriter) send(blocks ...[]byte) bool {
-	for _, block := range blocks {
-		_, _ = s.Write(strconv.AppendInt(s.AvailableBuffer(), int64(len(block)), 10))
-		_ = s.WriteByte('\n')
-		_, _ = s.Write(block)
-		_ = s.WriteByte('\n')
-	}
-	s.err = s.WriteByte('\n')
-	return s.err == nil
-}
-
-// rest flushes, and then is wait. While memory is scarce it does without its
-// buffer, so that a slave with nothing to receive holds none.
-func (s *packetWriter) rest(ctx context.Context, changed <-chan struct{}) bool {
-	if !s.flush() {
-		return false
-	}
-	if !s.client.UnderPressure() {
-		return wait(ctx, changed)
-	}
-	s.Writer = bufio.NewWriterSize(s.wire, 1)
-	s.client.Trim()
-	if !wait(ctx, changed) {
-		return false
-	}
-	if !s.client.Reserve(bufferSize) {
-		s.err = errNoMemory
-		return false
-	}
-	s.Writer = bufio.NewWriterSize(s.wire, bufferSize)
-	return true
-}
-
-func (s *packetWriter) flush() bool {
-	s.err = s.Flush()
-	return s.err == nil
+	return format.CheckStorable(key)
 }

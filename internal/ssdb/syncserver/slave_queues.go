@@ -6,128 +6,125 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
-// maxTracked bounds the queues whose numbering is kept for one slave.
-const maxTracked = 1 << 16
-
-// queues is what is known of a slave's queues.
+// slaveQueues is what a session knows about the queues on an SSDB slave.
 //
-// An SSDB slave numbers the items by itself, yet applies a qset by the number in
-// the record. So a qset can be sent only for a queue whose numbering has been
-// tracked on this connection since it was empty. Any other queue is stale, and
-// is taken away and sent again. So is one that a mirror changes in its middle.
-type queues struct {
-	tracked map[string]*numbering
-	// stale counts the changes held back from each such queue.
+// An SSDB slave ignores the number in a push, and numbers the items itself. Yet it
+// applies a qset by the number in the record. So a qset can be sent only for a queue
+// whose numbering this session has tracked since the queue was empty on the slave.
+//
+// A queue becomes stale when one of its changes cannot be sent. That happens at a
+// qset on an untracked queue, and when a mirror changes a queue in the middle. The
+// session then pops the slave's copy of that queue empty, and sends it again.
+//
+// A sidecar needs none of this, because it uses the store's own indexes.
+type slaveQueues struct {
+	// tracked has the numbering of each queue for which it is known, by name.
+	tracked map[string]*queueNumbering
+	// stale has the number of changes that were not sent, for each stale queue.
 	stale map[string]uint64
-	// next is the slave's number for the next item of the queue being sent.
-	next uint64
+	// nextIndex is the slave's number for the next item of the queue being sent in full.
+	nextIndex uint64
 }
 
-// numbering is the index of a queue's front here and on the slave.
-type numbering struct{ ours, theirs, size uint64 }
+// maxTrackedQueues bounds the memory that one slave's numberings take.
+const maxTrackedQueues = 1 << 16
 
-func newQueues() queues { return queues{tracked: map[string]*numbering{}, stale: map[string]uint64{}} }
+func newSlaveQueues() slaveQueues {
+	return slaveQueues{tracked: map[string]*queueNumbering{}, stale: map[string]uint64{}}
+}
 
-// begin notes that a queue is about to be sent whole.
-func (q *queues) begin(v *engine.View, name []byte) {
-	q.next = format.FirstIndex
+func (q *slaveQueues) anyStale() bool { return len(q.stale) > 0 }
+
+// beginQueue prepares to send all the items of a queue that is empty on the slave. It
+// starts to track the queue's numbering if it can.
+func (s *slaveSession) beginQueue(v *engine.View, name []byte) {
+	s.queues.nextIndex = format.FirstIndex
+
 	first, last, size := v.QueueEnds(name)
-	dense := size == 0 || last-first == uint64(size-1)
-	if dense && v.State().Mirrored {
-		// Two items may share an index, and hide a gap.
-		index := first
+	consecutive := size == 0 || last-first == uint64(size-1)
+	if consecutive && v.State().Mirrored {
+		// In a mirrored queue two items can share an index. The size can then match the
+		// ends although there is a gap, so every index must be checked.
+		expected := first
 		v.ScanQueue(name, 0, false, func(row binlog.Row) bool {
-			dense = row.Key.Index() == index
-			index++
-			return dense
+			consecutive = row.Key.Index() == expected
+			expected++
+			return consecutive
 		})
 	}
-	if dense && len(q.tracked) < maxTracked {
-		q.tracked[string(name)] = &numbering{first, format.FirstIndex, uint64(size)}
+
+	if consecutive && len(s.queues.tracked) < maxTrackedQueues {
+		numbering := &queueNumbering{localFront: first, slaveFront: format.FirstIndex, size: uint64(size)}
+		s.queues.tracked[string(name)] = numbering
 	}
 }
 
-// apply moves the numbering on. It returns the command that has the same effect
-// on the slave, with the slave's number for the item, or None.
-func (n *numbering) apply(c binlog.Change) (format.Command, uint64) {
-	index := c.Row.Key.Index()
-	exists := c.Row.Exists()
-	if n.size == 0 {
-		n.ours = index
-		n.theirs = format.FirstIndex
-	}
-	offset := index - n.ours
-	theirs := n.theirs + offset
+// sendQueueItem sends the next item of the queue for which beginQueue was last called.
+func (s *slaveSession) sendQueueItem(recordType format.RecordType, row binlog.Row) bool {
+	s.keyBuffer = format.AppendItemKey(s.keyBuffer[:0], row.Key.Name(), s.queues.nextIndex)
+	s.queues.nextIndex++
+	return s.send(format.Record{
+		Seq: s.seq, Type: recordType, Command: format.QPushBack, Key: s.keyBuffer, Value: row.Visible(),
+	})
+}
+
+// sendQueueChange sends a push, pop or qset. If the slave could not apply it
+// correctly, it makes the queue stale instead.
+func (s *slaveSession) sendQueueChange(change binlog.Change, mirrored bool) {
+	name := change.Row.Key.Name()
+	command := format.CommandOf(change.Op)
+	index := change.Row.Key.Index()
+
+	numbering := s.queues.tracked[string(name)]
 	switch {
-	case c.Origin != 0 && (!exists || offset < n.size):
-		// A peer's item may be the twin of ours at that index.
-	case exists && offset == n.size:
-		n.size++
-		return format.QPushBack, theirs
-	case exists && index == n.ours-1:
-		*n = numbering{index, theirs, n.size + 1}
-		return format.QPushFront, theirs
-	case offset >= n.size:
-	case exists:
-		return format.QSet, theirs
-	case offset == 0:
-		*n = numbering{n.ours + 1, n.theirs + 1, n.size - 1}
-		return format.QPopFront, theirs
-	case offset == n.size-1:
-		n.size--
-		return format.QPopBack, theirs
-	}
-	return format.None, 0
-}
-
-func (f *slaveSession) sendMove(c binlog.Change, mirrored bool) {
-	name := c.Row.Key.Name()
-	command := format.CommandOf(c.Op)
-	index := c.Row.Key.Index()
-	switch n := f.queues.tracked[string(name)]; {
-	case f.own:
-	case n != nil:
-		command, index = n.apply(c)
-	case mirrored || command == format.QSet || f.queues.stale[string(name)] > 0:
+	case s.isSidecar:
+		// A sidecar takes the change as it is.
+	case numbering != nil:
+		command, index = numbering.apply(change)
+	case mirrored || command == format.QSet || s.queues.stale[string(name)] > 0:
+		// Without a numbering, only pushes and pops can be sent, and only if they are
+		// sure to be at the ends. In a mirrored dataset they can be anywhere.
 		command = format.None
 	}
 	if command == format.None {
-		delete(f.queues.tracked, string(name))
-		f.queues.stale[string(name)]++
+		delete(s.queues.tracked, string(name))
+		s.queues.stale[string(name)]++
 		return
 	}
-	r := format.Record{Seq: c.Seq, Type: format.Sync, Command: command, Key: name, Value: c.Row.Visible()}
-	if !command.IsPop() {
-		f.key = format.AppendItemKey(f.key[:0], name, index)
-		r.Key = f.key
+
+	record := format.Record{Seq: change.Seq, Type: format.Sync, Command: command, Value: change.Row.Visible()}
+	if command.IsPop() {
+		record.Key = name // A pop names only its queue.
+	} else {
+		s.keyBuffer = format.AppendItemKey(s.keyBuffer[:0], name, index)
+		record.Key = s.keyBuffer
 	}
-	f.send(r)
+	s.send(record)
 }
 
-// sendItem sends the next item of the queue that has begun.
-func (f *slaveSession) sendItem(t format.RecordType, row binlog.Row) bool {
-	f.key = format.AppendItemKey(f.key[:0], row.Key.Name(), f.queues.next)
-	f.queues.next++
-	return f.send(format.Record{Seq: f.seq, Type: t, Command: format.QPushBack, Key: f.key, Value: row.Visible()})
-}
-
-// pop empties a queue of at most n items. Pops beyond its end do nothing.
-func (f *slaveSession) pop(name []byte, n uint64) {
-	for ; n > 0 && f.out.err == nil; n-- {
-		f.send(format.Record{Seq: f.seq, Type: format.Sync, Command: format.QPopFront, Key: name})
+// sendPops empties a queue that has at most maxItems items on the slave. A pop from
+// an empty queue does nothing.
+func (s *slaveSession) sendPops(name []byte, maxItems uint64) {
+	for left := maxItems; left > 0 && s.out.err == nil; left-- {
+		s.send(format.Record{Seq: s.seq, Type: format.Sync, Command: format.QPopFront, Key: name})
 	}
 }
 
-// rebuild sends the stale queues as v has them. The log has been sent up to v.
-func (f *slaveSession) rebuild(v *engine.View) {
-	for stale, held := range f.queues.stale {
-		name := []byte(stale)
-		f.pop(name, uint64(v.Size(binlog.Queue, name))+held)
-		f.queues.begin(v, name)
-		v.ScanQueue(name, 0, false, func(row binlog.Row) bool { return f.sendItem(format.Sync, row) })
+// resendStaleQueues replaces each stale queue on the slave with its contents in the
+// snapshot v. The binlog must have been sent exactly up to v.
+func (s *slaveSession) resendStaleQueues(v *engine.View) {
+	for staleName, unsentChanges := range s.queues.stale {
+		name := []byte(staleName)
+		// Each unsent change may have been a pop of an item that the slave still has.
+		s.sendPops(name, uint64(v.Size(binlog.Queue, name))+unsentChanges)
+		s.beginQueue(v, name)
+		v.ScanQueue(name, 0, false, func(row binlog.Row) bool { return s.sendQueueItem(format.Sync, row) })
 	}
+
+	// After a failed read a queue may be incomplete, so the slave must stay unable to
+	// resume. Otherwise a noop gives it a real seq again.
 	if v.Err() == nil {
-		clear(f.queues.stale)
-		f.send(format.Record{Seq: f.seq})
+		clear(s.queues.stale)
+		s.sendNoop(s.seq)
 	}
 }
