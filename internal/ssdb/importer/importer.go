@@ -1,33 +1,49 @@
-// Package importer loads the folder of a stopped SSDB, or of any LevelDB, into
-// a new store.
+// Package importer loads the folder of a stopped SSDB, or of any other LevelDB, into
+// a new store. It is the `ssdbjet import` command.
+//
+// An import goes in steps. Each step stores some rows together with the import's
+// progress, so that an interrupted import resumes where it stopped. Start reading at
+// Run. row_reader.go turns the input's keys into rows, and inconsistencies.go finds
+// what is wrong in an SSDB's data.
 package importer
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/ssdb/ldbread"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
+// A step ends when it has read this many bytes or this many keys.
 const (
 	stepBytes = 1 << 20
 	stepRows  = 8192
 )
 
-// Format is what a folder's keys mean.
+// Format says how to interpret the keys of the input.
 type Format string
 
-// The formats.
 const (
-	SSDB    Format = "ssdb"
+	// SSDB reads the keys as SSDB's plain keys, hashes, sorted sets, queues and deadlines.
+	SSDB Format = "ssdb"
+	// LevelDB imports every key as a plain key.
 	LevelDB Format = "leveldb"
 )
+
+// Options say what to import, and where to.
+type Options struct {
+	Format Format
+	// Folder is the input, which is never changed.
+	Folder string
+	// Dir is the data folder of the new store.
+	Dir string
+	// Progress, if set, is called after each step but the last. done estimates the part
+	// of the input that has been read, from 0 to 1.
+	Progress func(counts Counts, done float64)
+}
 
 // Counts is what an import has loaded.
 type Counts struct {
@@ -36,16 +52,16 @@ type Counts struct {
 	Fields    int64 `json:"hash_fields"`
 	Members   int64 `json:"zset_members"`
 	Items     int64 `json:"queue_items"`
-	// Warnings name what the store does not hold, or clients cannot use, exactly as
-	// in the input. They are set once the import has finished.
+	// Warnings name the data that the store does not hold, or that clients cannot use,
+	// exactly as in the input. They are set once the import has finished.
 	Warnings []string `json:"warnings,omitempty"`
 }
 
-// Rows returns the number of rows.
+// Rows returns the number of rows of all types.
 func (c Counts) Rows() int64 { return c.Keys + c.Fields + c.Members + c.Items }
 
 func (c *Counts) add(row binlog.Row) {
-	switch row.Key.Type() {
+	switch t := row.Key.Type(); t {
 	case binlog.KV:
 		c.Keys++
 	case binlog.Hash:
@@ -54,111 +70,76 @@ func (c *Counts) add(row binlog.Row) {
 		c.Members++
 	case binlog.Queue:
 		c.Items++
+	default:
+		panic(fmt.Sprintf("importer: read a row of type %v, which SSDB does not have", t))
 	}
 	if row.Deadline != 0 {
 		c.Deadlines++
 	}
 }
 
-// Options say what to import, and where to.
-type Options struct {
-	Format      Format
-	Folder, Dir string
-	// Progress, if set, is called after each step, with the estimated part done.
-	Progress func(c Counts, done float64)
-}
+// Run imports a folder, or resumes an import that was interrupted. The store in Dir
+// cannot be served until Run has returned nil. Running a finished import again
+// changes nothing, and gives the same result.
+func Run(ctx context.Context, options Options) (_ Counts, err error) {
+	folder, err := locateInput(options)
+	if err != nil {
+		return Counts{}, err
+	}
+	input, err := ldbread.Open(folder)
+	if err != nil {
+		return Counts{}, err
+	}
+	defer input.Close()
 
-// Run imports, or goes on with an import that was interrupted. Until it has
-// returned nil, the store in Dir cannot be served.
-func Run(ctx context.Context, o Options) (_ Counts, err error) {
-	folder, err := locateInput(o)
+	store, err := engine.Open(options.Dir, engine.Options{})
 	if err != nil {
 		return Counts{}, err
 	}
-	db, err := ldbread.Open(folder)
+	defer func() { err = errors.Join(err, store.Close()) }()
+
+	initial := progress{Version: progressVersion, Format: options.Format, InputFingerprint: input.Fingerprint()}
+	p, finished, err := loadProgress(store, initial)
 	if err != nil {
-		return Counts{}, err
+		return p.Counts, err
 	}
-	defer db.Close()
-	eng, err := engine.Open(o.Dir, engine.Options{})
-	if err != nil {
-		return Counts{}, err
-	}
-	defer func() { err = errors.Join(err, eng.Close()) }()
-	at, finished, err := loadProgress(eng, progress{Version: progressVersion, Format: o.Format, Input: db.Fingerprint()})
-	if err != nil {
-		return at.Counts, err
-	}
-	src := newRowReader(db, at)
-	defer src.close()
-	for last := finished; !last; {
+
+	reader := newRowReader(input, p)
+	defer reader.close()
+	for !finished {
 		if err := ctx.Err(); err != nil {
-			return at.Counts, fmt.Errorf("the import was interrupted; run it again to finish it: %w", err)
+			return p.Counts, fmt.Errorf("the import was interrupted; run it again to finish it: %w", err)
 		}
 		var rows []binlog.Row
-		if rows, last, err = src.step(); err != nil {
-			return at.Counts, fmt.Errorf("%s: %w", folder, err)
-		}
-		at.Cursor = bytes.Clone(src.cursor)
-		at.Queue = src.queue
-		at.Warnings = src.warnings
-		for _, row := range rows {
-			at.Counts.add(row)
-		}
-		err = eng.Load(last, func(tx *engine.Tx) error {
-			for _, row := range rows {
-				tx.Insert(row.Key, row.Value, row.Deadline)
-			}
-			if last {
-				tx.CountImport()
-			}
-			return at.save(tx)
-		})
+		rows, finished, err = reader.readStep()
 		if err != nil {
-			return at.Counts, err
+			return p.Counts, fmt.Errorf("%s: %w", folder, err)
 		}
-		if o.Progress != nil && !last {
-			o.Progress(at.Counts, src.done())
+		p.advance(reader, rows)
+		if err := storeStep(store, rows, p, finished); err != nil {
+			return p.Counts, err
+		}
+		if options.Progress != nil && !finished {
+			options.Progress(p.Counts, reader.fractionDone())
 		}
 	}
-	if o.Format == SSDB {
-		err = eng.Read(func(v *engine.View) error { return compareSizes(db, v, &at.Warnings) })
+
+	if options.Format == SSDB {
+		err = store.Read(func(v *engine.View) error { return compareSizes(input, v, &p.Warnings) })
 	}
-	at.Counts.Warnings = at.Warnings.list()
-	return at.Counts, err
+	p.Counts.Warnings = p.Warnings.list()
+	return p.Counts, err
 }
 
-// locateInput returns the LevelDB folder that o means.
-func locateInput(o Options) (string, error) {
-	if o.Format != SSDB && o.Format != LevelDB {
-		return "", fmt.Errorf("cannot import %q: say ssdb or leveldb", o.Format)
-	}
-	input, err := os.Stat(o.Folder)
-	if err != nil {
-		return "", err
-	}
-	if !input.IsDir() {
-		return "", fmt.Errorf("%s is a file: name a folder, and unpack an archive first", o.Folder)
-	}
-	dir, err := filepath.Abs(o.Dir)
-	if err != nil {
-		return "", err
-	}
-	for below := ""; dir != below; dir, below = filepath.Dir(dir), dir {
-		if info, err := os.Stat(dir); err == nil && os.SameFile(info, input) {
-			return "", fmt.Errorf("--dir lies in %s, which an import leaves untouched: name a folder outside it", o.Folder)
+// storeStep stores the rows of one step and the progress after it, in one atomic write.
+func storeStep(store *engine.Engine, rows []binlog.Row, p progress, last bool) error {
+	return store.Load(last, func(tx *engine.Tx) error {
+		for _, row := range rows {
+			tx.Insert(row.Key, row.Value, row.Deadline)
 		}
-	}
-	data := filepath.Join(o.Folder, "data")
-	switch {
-	case o.Format == SSDB && ldbread.Exists(data):
-		return data, nil
-	case ldbread.Exists(o.Folder):
-		return o.Folder, nil
-	case ldbread.Exists(data):
-		return "", fmt.Errorf("%s looks like SSDB's work folder: use `ssdbjet import ssdb`", o.Folder)
-	case o.Format == SSDB:
-		return "", fmt.Errorf("%s has no data/CURRENT: name SSDB's work_dir, or a backup by ssdb-dump", o.Folder)
-	}
-	return "", fmt.Errorf("%s has no file named CURRENT, so it is no LevelDB", o.Folder)
+		if last {
+			tx.CountImport()
+		}
+		return p.save(tx)
+	})
 }

@@ -16,14 +16,18 @@ import (
 
 var errReadOnly = errors.New("the folder is open for reading only")
 
-// folder is a storage.Storage that cannot write, and shows no journals.
+// folder is the storage.Storage through which goleveldb sees a LevelDB folder. It refuses
+// every write. It also hides the journals, which goleveldb would replay wrongly.
 type folder struct {
+	// manifestFile is the manifest that the file CURRENT names.
 	manifestFile storage.FileDesc
-	manifest     ldbfile.Manifest
-	paths        map[storage.FileDesc]string
-	fingerprint  uint64
+	// manifest is filled in by Open, before goleveldb is given the folder.
+	manifest    ldbfile.Manifest
+	paths       map[storage.FileDesc]string
+	fingerprint uint64
 }
 
+// readFolder lists the manifests, journals and tables in dir.
 func readFolder(dir string) (*folder, error) {
 	current, err := os.ReadFile(filepath.Join(dir, "CURRENT"))
 	if err != nil {
@@ -33,37 +37,43 @@ func readFolder(dir string) (*folder, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	f := &folder{paths: map[storage.FileDesc]string{}}
 	hash := fnv.New64a()
-	for _, e := range entries {
-		fd, ok := parseName(e.Name())
+	for _, entry := range entries {
+		fd, ok := parseFileName(entry.Name())
 		if !ok {
 			continue
 		}
-		f.paths[fd] = filepath.Join(dir, e.Name())
+		f.paths[fd] = filepath.Join(dir, entry.Name())
 		info, err := os.Stat(f.paths[fd])
 		if err != nil {
 			return nil, err
 		}
-		fmt.Fprintln(hash, e.Name(), info.Size(), info.ModTime().UnixNano())
+		fmt.Fprintln(hash, entry.Name(), info.Size(), info.ModTime().UnixNano())
 	}
 	f.fingerprint = hash.Sum64()
-	f.manifestFile, _ = parseName(strings.TrimSpace(string(current)))
+
+	f.manifestFile, _ = parseFileName(strings.TrimSpace(string(current)))
 	if f.paths[f.manifestFile] == "" {
 		return nil, errors.New("the manifest that CURRENT names is missing; copy the whole folder")
 	}
 	return f, nil
 }
 
-func parseName(name string) (fd storage.FileDesc, ok bool) {
-	number, ext, _ := strings.Cut(name, ".")
-	switch ext {
+// parseFileName reads a name such as 000006.log, 000008.ldb or MANIFEST-000002. It
+// returns false for any other kind of file. Old versions of LevelDB end the names of
+// tables with .sst.
+func parseFileName(name string) (fd storage.FileDesc, ok bool) {
+	number, extension, _ := strings.Cut(name, ".")
+	switch extension {
 	case "log":
 		fd.Type = storage.TypeJournal
 	case "ldb", "sst":
 		fd.Type = storage.TypeTable
 	case "":
-		if number, ok = strings.CutPrefix(name, "MANIFEST-"); ok {
+		number, ok = strings.CutPrefix(name, "MANIFEST-")
+		if ok {
 			fd.Type = storage.TypeManifest
 		}
 	}
@@ -72,11 +82,7 @@ func parseName(name string) (fd storage.FileDesc, ok bool) {
 	return fd, err == nil && fd.Type != 0
 }
 
-func (f *folder) List(types storage.FileType) ([]storage.FileDesc, error) {
-	return f.list(types &^ storage.TypeJournal), nil
-}
-
-func (f *folder) list(types storage.FileType) (fds []storage.FileDesc) {
+func (f *folder) filesOfTypes(types storage.FileType) (fds []storage.FileDesc) {
 	for fd := range f.paths {
 		if fd.Type&types != 0 {
 			fds = append(fds, fd)
@@ -85,6 +91,13 @@ func (f *folder) list(types storage.FileType) (fds []storage.FileDesc) {
 	return fds
 }
 
+// List implements storage.Storage. It never lists a journal.
+func (f *folder) List(types storage.FileType) ([]storage.FileDesc, error) {
+	return f.filesOfTypes(types &^ storage.TypeJournal), nil
+}
+
+// Open implements storage.Storage. It checks a table's footer, because goleveldb would
+// trust the numbers in it.
 func (f *folder) Open(fd storage.FileDesc) (storage.Reader, error) {
 	if f.paths[fd] == "" {
 		return nil, fmt.Errorf("%s is missing; copy the whole folder while its program is stopped", fd)
@@ -101,6 +114,9 @@ func (f *folder) Open(fd storage.FileDesc) (storage.Reader, error) {
 	}
 	return file, nil
 }
+
+// The rest of storage.Storage follows. Lock does nothing, because the DB holds the
+// folder's lock already.
 
 func (f *folder) GetMeta() (storage.FileDesc, error)            { return f.manifestFile, nil }
 func (f *folder) Lock() (storage.Locker, error)                 { return f, nil }

@@ -10,13 +10,17 @@ import (
 	"os"
 )
 
-// lockShared opens the lock file, which a LevelDB on Windows shares with no one.
+// lockShared opens LevelDB's lock file, and keeps it open until the result is closed.
+//
+// On Windows a running LevelDB shares that file with no other process, so a failure to
+// open it means ErrInUse. A folder without a lock file, such as a copy, is not in use.
 func lockShared(path string) (io.Closer, error) {
-	f, err := os.Open(path)
+	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return io.NopCloser(nil), nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fmt.Errorf("%w (%w)", ErrInUse, err)
 	}
-	return f, nil
+	return file, nil
 }
