@@ -12,40 +12,40 @@ func (m *master) expire(key string, after time.Duration) {
 }
 
 func TestANewKeyIgnoresTheDeadlineOnAPeersOldTombstone(t *testing.T) {
-	a, b, _ := three(t)
+	a, b, _ := threeSyncedMasters(t)
 	a.set("k", "old")
-	meet(a, b)
+	syncAll(a, b)
 	a.del("k")
 	b.expire("k", time.Minute)
 	a.pull(b)
 	// The delete reaches b later, so b purges its tombstone later.
-	a.pass(grace / 5)
-	meet(a, b)
+	a.advanceClock(grace / 5)
+	syncAll(a, b)
 	for range 4 {
-		a.pass(grace/5 + time.Minute)
-		meet(a, b)
+		a.advanceClock(grace/5 + time.Minute)
+		syncAll(a, b)
 	}
 	if onA, onB := a.rows(nil, true, 9), b.rows(nil, true, 9); len(onA) != 0 || len(onB) != 1 || onB[0].Deadline == 0 {
 		t.Fatalf("the masters hold %+v and %+v, want a tombstone with a deadline on b alone", onA, onB)
 	}
 	a.set("k", "new")
-	meet(a, b)
-	a.want(kv("k"), "new")
-	b.want(kv("k"), "new")
+	syncAll(a, b)
+	a.wantValue(kv("k"), "new")
+	b.wantValue(kv("k"), "new")
 }
 
 func TestAnIncrementEndsWithTheDeadlineThatItWasMadeUnder(t *testing.T) {
-	a, b, c := three(t)
+	a, b, c := threeSyncedMasters(t)
 	a.incr(kv("n"), 1)
 	a.expire("n", time.Minute)
-	meet(a, b, c)
+	syncAll(a, b, c)
 	a.incr(kv("n"), 50)
-	a.pass(2 * time.Minute)
+	a.advanceClock(2 * time.Minute)
 	b.incr(kv("n"), 1)
 	b.expire("n", time.Minute)
 	c.pull(b, a)
-	meet(a, b, c)
+	syncAll(a, b, c)
 	for _, m := range []*master{a, b, c} {
-		m.want(kv("n"), "1")
+		m.wantValue(kv("n"), "1")
 	}
 }

@@ -22,35 +22,35 @@ const (
 	maxSkew = time.Minute
 )
 
-// world is masters on real engines, with a clock that only the test moves.
-type world struct {
-	t       testing.TB
-	nanos   atomic.Int64
-	masters []*master
+// cluster is masters on real engines, with a clock that only the test moves.
+type cluster struct {
+	t        testing.TB
+	nowNanos atomic.Int64
+	masters  []*master
 }
 
-func newWorld(t testing.TB, masters int) *world {
-	w := &world{t: t}
-	w.nanos.Store(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC).UnixNano())
+func newCluster(t testing.TB, masters int) *cluster {
+	c := &cluster{t: t}
+	c.nowNanos.Store(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC).UnixNano())
 	for i := range masters {
-		w.masters = append(w.masters, &master{world: w, id: i, dir: t.TempDir(), disk: &disk{Storage: storage.NewMemStorage()}})
+		c.masters = append(c.masters, &master{cluster: c, id: i, dir: t.TempDir(), disk: &disk{Storage: storage.NewMemStorage()}})
 	}
-	for _, m := range w.masters {
+	for _, m := range c.masters {
 		m.open()
 		t.Cleanup(func() { m.store.Close() })
 	}
-	return w
+	return c
 }
 
-// pass moves the clock on, and lets every engine expire and purge what is due.
-func (w *world) pass(d time.Duration) {
-	w.nanos.Add(int64(d))
-	for _, m := range w.masters {
-		m.looks.Store(0)
+// advanceClock moves the clock on, and lets every engine expire and purge what is due.
+func (c *cluster) advanceClock(d time.Duration) {
+	c.nowNanos.Add(int64(d))
+	for _, m := range c.masters {
+		m.clockReads.Store(0)
 	}
-	for _, m := range w.masters {
+	for _, m := range c.masters {
 		// An idle engine looks at its clock only to begin its chores.
-		testkit.Eventually(w.t, func() string { return testkit.Unless(m.looks.Load() > 0, "no chores are done") })
+		testkit.Eventually(c.t, func() string { return testkit.Unless(m.clockReads.Load() > 0, "no chores are done") })
 		m.write(func(*engine.Tx) {})
 	}
 }
@@ -59,16 +59,16 @@ func (w *world) pass(d time.Duration) {
 // in effect some time before a power cut.
 type disk struct {
 	storage.Storage
-	failing atomic.Bool
+	dropsWrites atomic.Bool
 }
 
-type journal struct {
+type lossyJournal struct {
 	storage.Writer
 	disk *disk
 }
 
-func (j journal) Write(p []byte) (int, error) {
-	if j.disk.failing.Load() {
+func (j lossyJournal) Write(p []byte) (int, error) {
+	if j.disk.dropsWrites.Load() {
 		return len(p), nil
 	}
 	return j.Writer.Write(p)
@@ -77,28 +77,28 @@ func (j journal) Write(p []byte) (int, error) {
 func (d *disk) Create(fd storage.FileDesc) (storage.Writer, error) {
 	w, err := d.Storage.Create(fd)
 	if fd.Type == storage.TypeJournal {
-		w = journal{w, d}
+		w = lossyJournal{w, d}
 	}
 	return w, err
 }
 
 type master struct {
-	*world
-	id    int
-	dir   string
-	disk  *disk
-	skew  atomic.Int64
-	looks atomic.Int64 // at the clock
-	store *engine.Engine
-	links []*link // by the peer's id
+	*cluster
+	id         int
+	dir        string
+	disk       *disk
+	skew       atomic.Int64
+	clockReads atomic.Int64 // at the clock
+	store      *engine.Engine
+	links      []*linkDriver // by the peer's id
 	// peers are the ids of all the masters that this one mirrors. Without them it
 	// never folds tallies.
 	peers []int
 }
 
 func (m *master) now() time.Time {
-	m.looks.Add(1)
-	return time.Unix(0, m.nanos.Load()+m.skew.Load())
+	m.clockReads.Add(1)
+	return time.Unix(0, m.nowNanos.Load()+m.skew.Load())
 }
 
 func (m *master) must(err error) {
@@ -128,11 +128,11 @@ func (m *master) open() {
 	m.must(err)
 	m.links = nil
 	for i, target := range targets {
-		m.links = append(m.links, &link{Link: target, to: m, from: m.masters[i]})
+		m.links = append(m.links, &linkDriver{Link: target, to: m, from: m.masters[i]})
 	}
 }
 
-func (m *master) allowFolding() error {
+func (m *master) allowTallyCompaction() error {
 	var links []*mirror.Link
 	for _, id := range m.peers {
 		links = append(links, m.links[id].Link)
@@ -142,22 +142,22 @@ func (m *master) allowFolding() error {
 
 // takeSnapshot marks the moment that putSnapshotBack returns to. The master must
 // not restart in between.
-func (m *master) takeSnapshot() { m.disk.failing.Store(true) }
+func (m *master) takeSnapshot() { m.disk.dropsWrites.Store(true) }
 
-func (m *master) putSnapshotBack() { m.restart(true) }
+func (m *master) restoreSnapshot() { m.restart(true) }
 
 // restart closes the store and opens it again. A crash loses the close, and all
 // that was written since the disk began to fail.
 func (m *master) restart(crash bool) {
-	m.disk.failing.Store(crash)
+	m.disk.dropsWrites.Store(crash)
 	m.must(m.store.Close())
-	m.disk.failing.Store(false)
+	m.disk.dropsWrites.Store(false)
 	m.open()
 }
 
 func (m *master) write(fn func(*engine.Tx)) {
 	m.t.Helper()
-	m.nanos.Add(int64(time.Millisecond))
+	m.nowNanos.Add(int64(time.Millisecond))
 	_, err := m.store.Write(func(tx *engine.Tx) error {
 		fn(tx)
 		return nil
@@ -206,8 +206,8 @@ func (m *master) incr(key binlog.Key, by int64) {
 	m.must(err)
 }
 
-// want fails unless the row shows value, where "" stands for no row.
-func (m *master) want(key binlog.Key, value string) {
+// wantValue fails unless the row shows value, where "" stands for no row.
+func (m *master) wantValue(key binlog.Key, value string) {
 	m.t.Helper()
 	var got string
 	m.read(func(v *engine.View) {
@@ -220,18 +220,18 @@ func (m *master) want(key binlog.Key, value string) {
 	}
 }
 
-// link drives a mirror.Link as a sink does, straight from the peer's store.
-type link struct {
+// linkDriver drives a mirror.Link as a sink does, straight from the peer's store.
+type linkDriver struct {
 	*mirror.Link
-	to, from *master
-	gap      bool // the next step opens a COPY
-	copies   int
+	to, from  *master
+	startCopy bool // the next step opens a COPY
+	copies    int
 }
 
 const chunkRows = 16
 
 // step gives the link one batch, and reports whether there was any to give.
-func (l *link) step() (moved bool, err error) {
+func (l *linkDriver) step() (moved bool, err error) {
 	at, _ := l.Checkpoint(l.to.t.Context())
 	peer := l.from.store.State()
 	b := binlog.Batch{Node: peer.Node}
@@ -240,7 +240,7 @@ func (l *link) step() (moved bool, err error) {
 		limit = 1 << 30 // a chunk is installed at exactly its own position
 	}
 	records, err := l.from.store.ReadLog(at.Position, limit)
-	if l.gap || at.Position == (binlog.Position{}) || at.Dataset != peer.Dataset || errors.Is(err, engine.ErrTrimmed) {
+	if l.startCopy || at.Position == (binlog.Position{}) || at.Dataset != peer.Dataset || errors.Is(err, engine.ErrTrimmed) {
 		b.Reset = true
 		b.History = peer.History
 		records = nil
@@ -260,18 +260,18 @@ func (l *link) step() (moved bool, err error) {
 		}
 		b.Spans, at.Cursor, b.Synced = []binlog.Span{span}, span.Through, span.Through.IsEnd()
 	} else if len(records) == 0 {
-		return false, errors.Join(l.RecordCaughtUp(l.to.now()), l.to.allowFolding())
+		return false, errors.Join(l.RecordCaughtUp(l.to.now()), l.to.allowTallyCompaction())
 	}
 	b.Checkpoint = at
 	if err = l.Apply(l.to.t.Context(), b); err == nil && b.Reset {
-		l.gap = false
+		l.startCopy = false
 		l.copies++
 	}
 	return true, err
 }
 
 // drain steps until the link has all of its peer's, or refuses.
-func (l *link) drain() (moved bool, err error) {
+func (l *linkDriver) drain() (moved bool, err error) {
 	for {
 		again, err := l.step()
 		if !again || err != nil {
@@ -290,8 +290,8 @@ func (m *master) pull(peers ...*master) {
 	}
 }
 
-// meet has every master merge every other, twice over.
-func meet(masters ...*master) {
+// syncAll has every master merge every other, twice over.
+func syncAll(masters ...*master) {
 	for range 2 {
 		for i, m := range masters {
 			m.pull(slices.Delete(slices.Clone(masters), i, i+1)...)

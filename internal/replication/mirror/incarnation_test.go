@@ -25,20 +25,20 @@ func (m *master) snapshotForCopy() (copyBack func()) {
 }
 
 func TestACounterSurvivesACopyBackInTime(t *testing.T) {
-	a, b, _ := three(t)
+	a, b, _ := threeSyncedMasters(t)
 	a.incr(kv("n"), 5)
 	copyBack := a.snapshotForCopy()
 	a.incr(kv("n"), 2)
 	b.pull(a)
-	b.want(kv("n"), "7")
+	b.wantValue(kv("n"), "7")
 
 	copyBack()
 	a.incr(kv("n"), 1)
 	b.pull(a)
-	b.want(kv("n"), "8")
+	b.wantValue(kv("n"), "8")
 }
 
-func TestACounterSurvivesAFolderPutBackFromASnapshot(t *testing.T) {
+func TestACounterSurvivesAFolderRestoredFromASnapshot(t *testing.T) {
 	t.Parallel()
 	// count opens a folder, adds to the counter, and closes the folder cleanly.
 	count := func(dir string, by int64) (row binlog.Row) {

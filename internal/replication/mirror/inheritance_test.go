@@ -11,18 +11,18 @@ import (
 // A master of release 1 tells its replicas nothing of its links.
 func TestTheGraceGuardHoldsWithoutTheOldMastersLinks(t *testing.T) {
 	t.Parallel()
-	masters := newWorld(t, 2).masters
+	masters := newCluster(t, 2).masters
 	promoted := masters[0]
 	peer := masters[1]
 	promoted.set("k", "v")
 	promoted.write(func(tx *engine.Tx) { mirror.InheritUnknown(tx) })
-	promoted.pass(grace / 2)
-	promoted.refuses(peer, "resync --merge")
+	promoted.advanceClock(grace / 2)
+	promoted.wantRefusal(peer, "resync --merge")
 }
 
-func TestAReplicaThatNeverLearntItsLinksIsFilledFirst(t *testing.T) {
+func TestAPromotedReplicaWithUnknownLinksMakesAnInitialCopy(t *testing.T) {
 	t.Parallel()
-	masters := newWorld(t, 2).masters
+	masters := newCluster(t, 2).masters
 	promoted := masters[0]
 	peer := masters[1]
 	promoted.set("0", "v")
@@ -42,8 +42,8 @@ func TestAReplicaThatNeverLearntItsLinksIsFilledFirst(t *testing.T) {
 	}
 }
 
-func TestAFormerMasterDoesNotResumeAnOldPlaceWithInheritedTimes(t *testing.T) {
-	a, b, _ := three(t)
+func TestAFormerMasterDoesNotResumeAnOldCheckpointWithInheritedTimes(t *testing.T) {
+	a, b, _ := threeSyncedMasters(t)
 	peer := a.links[b.id].Peer()
 	a.write(func(tx *engine.Tx) { mirror.Inherit(tx, []mirror.Peer{peer}) })
 	a.restart(false)

@@ -10,20 +10,20 @@ import (
 
 // A peer's small change to a row logs the whole row as it is here, so a batch of a
 // few hundred bytes can merge into more than one commit can hold.
-func TestABatchThatMergesIntoTooMuchGoesInSteps(t *testing.T) {
+func TestABatchTooLargeForOneCommitIsMergedInSteps(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it writes half a gigabyte")
 	}
 	const valueSize = 8 << 20
 	const keys = binlog.MaxCommit/valueSize + 1
-	a, b, _ := three(t)
+	a, b, _ := threeSyncedMasters(t)
 	forEachKey := func(do func(binlog.Key)) {
 		for i := range keys {
 			do(kv(fmt.Sprint(i)))
 		}
 	}
 	a.write(func(tx *engine.Tx) { forEachKey(func(key binlog.Key) { tx.Set(key, []byte("small")) }) })
-	meet(a, b)
+	syncAll(a, b)
 	large := make([]byte, valueSize)
 	forEachKey(func(key binlog.Key) { a.write(func(tx *engine.Tx) { tx.Set(key, large) }) })
 	b.write(func(tx *engine.Tx) { forEachKey(func(key binlog.Key) { tx.Expire(key, tx.Now()+3_600_000) }) })

@@ -9,11 +9,11 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
-// three returns masters that have met.
-func three(t *testing.T) (a, b, c *master) {
+// threeSyncedMasters returns masters that have met.
+func threeSyncedMasters(t *testing.T) (a, b, c *master) {
 	t.Parallel()
-	m := newWorld(t, 3).masters
-	meet(m...)
+	m := newCluster(t, 3).masters
+	syncAll(m...)
 	return m[0], m[1], m[2]
 }
 
@@ -24,7 +24,7 @@ func (m *master) conflicts() (n uint64) {
 	return n
 }
 
-func (m *master) refuses(peer *master, reason string) {
+func (m *master) wantRefusal(peer *master, reason string) {
 	m.t.Helper()
 	if _, err := m.links[peer.id].drain(); err == nil || !strings.Contains(err.Error(), reason) {
 		m.t.Fatalf("master %d merges from %d with %v, want a refusal with %q", m.id, peer.id, err, reason)
@@ -34,27 +34,27 @@ func (m *master) refuses(peer *master, reason string) {
 func (m *master) resync(peer *master, replace bool) {
 	m.t.Helper()
 	m.links[peer.id].AllowNextCopy(replace)
-	m.links[peer.id].gap = true
+	m.links[peer.id].startCopy = true
 	m.pull(peer)
 }
 
-// age lets over a grace pass, with the masters in touch.
-func age(masters ...*master) {
+// outlastGrace lets over a grace pass, with the masters in touch.
+func outlastGrace(masters ...*master) {
 	for range 6 {
-		masters[0].pass(grace / 5)
-		meet(masters...)
+		masters[0].advanceClock(grace / 5)
+		syncAll(masters...)
 	}
 }
 
 func TestConflictsAreCountedOnBothSides(t *testing.T) {
-	a, b, _ := three(t)
+	a, b, _ := threeSyncedMasters(t)
 	a.set("k", "a")
 	b.set("k", "b")
 	a.incr(kv("n"), 1)
 	b.incr(kv("n"), 1)
-	meet(a, b)
+	syncAll(a, b)
 	a.set("k", "knowing")
-	meet(a, b)
+	syncAll(a, b)
 	a.restart(false)
 	if a.conflicts() != 1 || b.conflicts() != 1 {
 		t.Errorf("%d and %d conflicts, want 1 and 1", a.conflicts(), b.conflicts())
@@ -62,149 +62,149 @@ func TestConflictsAreCountedOnBothSides(t *testing.T) {
 }
 
 func TestConflictsAreCountedInAFirstCopy(t *testing.T) {
-	m := newWorld(t, 2).masters
+	m := newCluster(t, 2).masters
 	m[0].set("k", "a")
 	m[1].set("k", "b")
-	meet(m...)
+	syncAll(m...)
 	if m[0].conflicts() != 1 {
 		t.Errorf("%d conflicts, want 1", m[0].conflicts())
 	}
 }
 
-func TestAWriteThatComesTwoWaysIsNoConflict(t *testing.T) {
-	a, b, c := three(t)
+func TestAWriteThatArrivesByTwoRoutesIsNoConflict(t *testing.T) {
+	a, b, c := threeSyncedMasters(t)
 	a.set("k", "a")
 	b.pull(a)
 	c.pull(b)
 	c.set("k", "c")
-	meet(c, a, b)
+	syncAll(c, a, b)
 	if a.conflicts()+b.conflicts()+c.conflicts() != 0 {
 		t.Errorf("%d, %d and %d conflicts, want none", a.conflicts(), b.conflicts(), c.conflicts())
 	}
 }
 
 func TestAnIncrementOfAnExpiredKeyKeepsAPeersNewValue(t *testing.T) {
-	a, b, _ := three(t)
+	a, b, _ := threeSyncedMasters(t)
 	a.write(func(tx *engine.Tx) { tx.SetExpiring(kv("n"), []byte("7"), tx.Now()+1000) })
 	a.incr(kv("n"), 20)
-	meet(a, b)
-	a.pass(time.Minute)
+	syncAll(a, b)
+	a.advanceClock(time.Minute)
 	a.set("n", "100")
 	b.incr(kv("n"), 1)
-	b.want(kv("n"), "1")
-	meet(a, b)
-	a.want(kv("n"), "101")
-	b.want(kv("n"), "101")
+	b.wantValue(kv("n"), "1")
+	syncAll(a, b)
+	a.wantValue(kv("n"), "101")
+	b.wantValue(kv("n"), "101")
 }
 
 func TestAFastClockIsHeldBack(t *testing.T) {
-	a, fast, _ := three(t)
+	a, fast, _ := threeSyncedMasters(t)
 	a.write(func(tx *engine.Tx) { tx.SetExpiring(kv("session"), []byte("v"), tx.Now()+600_000) })
-	meet(a, fast)
+	syncAll(a, fast)
 	fast.skew.Store(int64(55 * time.Minute))
-	fast.pass(0)
+	fast.advanceClock(0)
 	a.pull(fast)
-	a.want(kv("session"), "v")
+	a.wantValue(kv("session"), "v")
 
 	fast.set("k", "from the future")
 	a.set("k", "honest")
-	a.refuses(fast, "55m0s ahead of this node's clock")
-	a.want(kv("k"), "honest")
+	a.wantRefusal(fast, "55m0s ahead of this node's clock")
+	a.wantValue(kv("k"), "honest")
 	if row := a.rows(nil, false, 1)[0]; row.Newest() > a.now().UnixNano() {
 		t.Errorf("the clock was dragged along to %v", row.Stamp)
 	}
-	a.pass(55 * time.Minute)
+	a.advanceClock(55 * time.Minute)
 	a.pull(fast)
 }
 
-func TestExpiryWaitsOutTheGrace(t *testing.T) {
-	a, b, _ := three(t)
+func TestAnExpiredKeyIsDeletedOnlyAfterTheGrace(t *testing.T) {
+	a, b, _ := threeSyncedMasters(t)
 	a.write(func(tx *engine.Tx) {
 		tx.SetExpiring(kv("renewed"), []byte("v"), tx.Now()+1000)
 		tx.SetExpiring(kv("left"), []byte("v"), tx.Now()+1000)
 	})
-	meet(a, b)
+	syncAll(a, b)
 	a.write(func(tx *engine.Tx) { tx.Expire(kv("renewed"), 0) })
-	a.pass(time.Minute)
-	b.want(kv("renewed"), "")
+	a.advanceClock(time.Minute)
+	b.wantValue(kv("renewed"), "")
 	for range 2 {
-		age(a, b)
+		outlastGrace(a, b)
 	}
 	for _, m := range []*master{a, b} {
-		m.want(kv("renewed"), "v")
+		m.wantValue(kv("renewed"), "v")
 		if len(m.rows(nil, true, 9)) != 1 {
 			t.Errorf("master %d still holds %+v", m.id, m.rows(nil, true, 9))
 		}
 	}
 }
 
-func TestALinkThatWasApartWaitsForAnOrder(t *testing.T) {
+func TestALinkThatWasBehindTooLongWaitsForAResync(t *testing.T) {
 	for _, replace := range []bool{false, true} {
 		t.Run(fmt.Sprint("replace=", replace), func(t *testing.T) {
-			a, away, c := three(t)
+			a, away, c := threeSyncedMasters(t)
 			a.set("deleted", "old")
-			meet(a, away, c)
+			syncAll(a, away, c)
 			a.del("deleted")
 			away.set("own", "v")
-			age(a, c)
+			outlastGrace(a, c)
 			away.restart(false)
-			a.refuses(away, "resync --merge")
-			away.refuses(a, "resync --replace")
+			a.wantRefusal(away, "resync --merge")
+			away.wantRefusal(a, "resync --replace")
 
 			away.resync(a, replace)
 			a.resync(away, false)
 			want := map[bool][2]string{false: {"old", "v"}}[replace]
 			for _, m := range []*master{a, away} {
-				m.want(kv("deleted"), want[0])
-				m.want(kv("own"), want[1])
+				m.wantValue(kv("deleted"), want[0])
+				m.wantValue(kv("own"), want[1])
 			}
 		})
 	}
 }
 
 // Only a's link to the restored master is fresh, so the age of links tells it nothing.
-func TestARewoundPeerRevivesNothing(t *testing.T) {
-	a, restored, _ := three(t)
+func TestARestoredPeerResurrectsNoDeletedRow(t *testing.T) {
+	a, restored, _ := threeSyncedMasters(t)
 	a.set("deleted", "old")
-	meet(a, restored)
-	restored.disk.failing.Store(true)
+	syncAll(a, restored)
+	restored.disk.dropsWrites.Store(true)
 	a.del("deleted")
-	meet(a, restored)
-	age(a, restored)
+	syncAll(a, restored)
+	outlastGrace(a, restored)
 	restored.restart(true)
-	restored.want(kv("deleted"), "old")
-	a.refuses(restored, "gone back in time")
+	restored.wantValue(kv("deleted"), "old")
+	a.wantRefusal(restored, "gone back in time")
 	restored.resync(a, true)
-	meet(a, restored)
-	a.want(kv("deleted"), "")
-	restored.want(kv("deleted"), "")
+	syncAll(a, restored)
+	a.wantValue(kv("deleted"), "")
+	restored.wantValue(kv("deleted"), "")
 }
 
 func TestReplaceLosesNothingThatAThirdMasterHas(t *testing.T) {
-	a, b, c := three(t)
+	a, b, c := threeSyncedMasters(t)
 	b.incr(kv("n"), 5)
-	meet(a, b, c)
+	syncAll(a, b, c)
 	b.incr(kv("n"), 3)
 	c.set("only c sent", "v")
-	meet(b, c)
+	syncAll(b, c)
 	b.resync(a, true)
-	b.want(kv("only c sent"), "")
+	b.wantValue(kv("only c sent"), "")
 	b.incr(kv("n"), 1)
 	b.restart(false) // before the link to c has copied afresh
 	b.pull(c)
-	b.want(kv("only c sent"), "v")
-	b.want(kv("n"), "9")
+	b.wantValue(kv("only c sent"), "v")
+	b.wantValue(kv("n"), "9")
 }
 
 func TestReplaceEndsWhenThePeerIsWiped(t *testing.T) {
-	a, b, empty := three(t)
+	a, b, empty := threeSyncedMasters(t)
 	for i := range 3 * chunkRows {
 		a.set(fmt.Sprint(i), "v")
 	}
-	meet(a, b)
+	syncAll(a, b)
 	l := b.links[a.id]
 	l.AllowNextCopy(true)
-	l.gap = true
+	l.startCopy = true
 	_, err := l.step()
 	b.must(err)
 	l.from = empty

@@ -17,50 +17,50 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
-// openNode lets every command through. The commands of these tests ask it nothing else.
-type openNode struct{ command.Node }
+// permissiveNode lets every command through. The commands of these tests ask it nothing else.
+type permissiveNode struct{ command.Node }
 
-func (openNode) AdmitRead() error                                   { return nil }
-func (openNode) AdmitWrite() error                                  { return nil }
-func (openNode) Acknowledge(context.Context, binlog.Position) error { return nil }
+func (permissiveNode) AdmitRead() error                                   { return nil }
+func (permissiveNode) AdmitWrite() error                                  { return nil }
+func (permissiveNode) Acknowledge(context.Context, binlog.Position) error { return nil }
 
-// deafConn drops the replies: the tests look at what is stored.
-type deafConn struct{ command.Conn }
+// discardConn drops the replies: the tests look at what is stored.
+type discardConn struct{ command.Conn }
 
-func (deafConn) Write(p []byte) (int, error) { return io.Discard.Write(p) }
+func (discardConn) Write(p []byte) (int, error) { return io.Discard.Write(p) }
 
-func (deafConn) Gone(func()) bool { return false }
+func (discardConn) Gone(func()) bool { return false }
 
 // client sends real commands to one store.
 type client struct {
-	*world
+	*cluster
 	store   *engine.Engine
 	session *command.Session
 	began   time.Time
 }
 
-func (w *world) connect(store *engine.Engine) *client {
+func (c *cluster) connect(store *engine.Engine) *client {
 	memory := budget.New(1<<30, time.Minute)
-	executor, err := command.NewExecutor(store, openNode{}, command.Options{Memory: memory, Logger: slog.New(slog.DiscardHandler)})
+	executor, err := command.NewExecutor(store, permissiveNode{}, command.Options{Memory: memory, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
-		w.t.Fatal(err)
+		c.t.Fatal(err)
 	}
-	session := executor.NewSession(w.t.Context(), deafConn{}, netip.MustParseAddrPort("127.0.0.1:1"), memory.NewAccount())
-	w.t.Cleanup(session.Close)
-	return &client{world: w, store: store, session: session, began: w.time().Truncate(time.Second)}
+	session := executor.NewSession(c.t.Context(), discardConn{}, netip.MustParseAddrPort("127.0.0.1:1"), memory.NewAccount())
+	c.t.Cleanup(session.Close)
+	return &client{cluster: c, store: store, session: session, began: c.currentTime().Truncate(time.Second)}
 }
 
-func (w *world) time() time.Time { return time.Unix(0, w.nanos.Load()) }
+func (c *cluster) currentTime() time.Time { return time.Unix(0, c.nowNanos.Load()) }
 
-// singleServer returns a store that is not mirrored, on the world's clock.
-func (w *world) singleServer() *engine.Engine {
-	store, err := engine.Open(w.t.TempDir(), engine.Options{Now: w.time})
+// singleServer returns a store that is not mirrored, on the cluster's clock.
+func (c *cluster) singleServer() *engine.Engine {
+	store, err := engine.Open(c.t.TempDir(), engine.Options{Now: c.currentTime})
 	if err != nil {
-		w.t.Fatal(err)
+		c.t.Fatal(err)
 	}
-	w.t.Cleanup(func() { store.Close() })
+	c.t.Cleanup(func() { store.Close() })
 	if _, err := store.Lead(engine.LeadOptions{}); err != nil {
-		w.t.Fatal(err)
+		c.t.Fatal(err)
 	}
 	return store
 }
@@ -97,7 +97,7 @@ func (c *client) expand(word, name string) string {
 	if err != nil {
 		c.t.Fatal(err)
 	}
-	return strconv.Itoa(second - int(c.time().Sub(c.began).Seconds()))
+	return strconv.Itoa(second - int(c.currentTime().Sub(c.began).Seconds()))
 }
 
 func (c *client) flush() {

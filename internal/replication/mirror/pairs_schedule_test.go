@@ -30,14 +30,14 @@ const (
 
 // run runs all the pairs side by side, on two mirrors and on a single server.
 func (s schedule) run(t *testing.T, pairs []*pair) {
-	w := newWorld(t, 2)
-	a := w.masters[0]
-	b := w.masters[1]
-	meet(a, b)
-	onA := w.connect(a.store)
-	onB := w.connect(b.store)
-	single := w.connect(w.singleServer())
-	moveClockTo := func(second time.Duration) { w.nanos.Store(single.began.Add(second * time.Second).UnixNano()) }
+	c := newCluster(t, 2)
+	a := c.masters[0]
+	b := c.masters[1]
+	syncAll(a, b)
+	onA := c.connect(a.store)
+	onB := c.connect(b.store)
+	single := c.connect(c.singleServer())
+	moveClockTo := func(second time.Duration) { c.nowNanos.Store(single.began.Add(second * time.Second).UnixNano()) }
 
 	for _, p := range pairs {
 		onA.send(p.start.shared, p.name)
@@ -47,7 +47,7 @@ func (s schedule) run(t *testing.T, pairs []*pair) {
 	}
 	onA.flush()
 	single.flush()
-	meet(a, b)
+	syncAll(a, b)
 	for _, p := range pairs {
 		onA.send(p.start.onA, p.name)
 	}
@@ -57,7 +57,7 @@ func (s schedule) run(t *testing.T, pairs []*pair) {
 		onB.send(p.start.onB, p.name)
 	}
 	onB.flush()
-	meet(a, b)
+	syncAll(a, b)
 
 	if s.firstStampedLater {
 		a.skew.Store(int64(maxSkew * 2 / 3))
@@ -65,7 +65,7 @@ func (s schedule) run(t *testing.T, pairs []*pair) {
 		a.skew.Store(0)
 	}
 	moveClockTo(firstSecond)
-	for i, did := range onA.play(pairs, func(p *pair) move { return p.first }) {
+	for i, did := range onA.sendEach(pairs, func(p *pair) pairCommand { return p.first }) {
 		p := pairs[i]
 		p.firstSaw = did.saw
 		p.firstBecame = did.became
@@ -75,7 +75,7 @@ func (s schedule) run(t *testing.T, pairs []*pair) {
 	single.flush()
 
 	moveClockTo(secondSecond)
-	for i, did := range onB.play(pairs, func(p *pair) move { return p.second }) {
+	for i, did := range onB.sendEach(pairs, func(p *pair) pairCommand { return p.second }) {
 		p := pairs[i]
 		p.secondSaw = did.saw
 		p.secondBecame = did.became
@@ -89,7 +89,7 @@ func (s schedule) run(t *testing.T, pairs []*pair) {
 	if s.secondMergesFirst {
 		b.pull(a)
 	}
-	meet(a, b)
+	syncAll(a, b)
 	if !slices.EqualFunc(a.rows(nil, true, math.MaxInt), b.rows(nil, true, math.MaxInt), binlog.Row.Equal) {
 		t.Error("the mirrors hold different rows")
 	}
@@ -107,8 +107,8 @@ type effect struct {
 	became string
 }
 
-// play sends one move of each pair.
-func (c *client) play(pairs []*pair, pick func(*pair) move) []effect {
+// sendEach sends one move of each pair.
+func (c *client) sendEach(pairs []*pair, pick func(*pair) pairCommand) []effect {
 	effects := make([]effect, len(pairs))
 	for i, p := range pairs {
 		effects[i].saw = c.outcome(p.key(p.name))

@@ -23,11 +23,11 @@ const (
 
 // A start is the state of a row before a pair of commands. It is made by shared,
 // which both masters see, and then by onA and onB, which cross.
-type start struct{ shared, onA, onB string }
+type startState struct{ shared, onA, onB string }
 
 // A move is one command. In it V stands for a number and T for a text, and @L for
 // a late deadline. All three differ between the two masters.
-type move struct {
+type pairCommand struct {
 	command string
 	// becomes is set for a command that decides what to write from what it reads.
 	// It is the plain write that has the same effect, with R for the value written.
@@ -35,17 +35,17 @@ type move struct {
 }
 
 // A rowType lists the starts and moves of one type of row.
-type rowType struct {
-	key    func(name string) binlog.Key
-	starts []start
-	moves  []move
+type typeCases struct {
+	key      func(name string) binlog.Key
+	starts   []startState
+	commands []pairCommand
 }
 
 var nearlyLargest = strconv.Itoa(math.MaxInt64 - 300)
 
-var rowTypes = []rowType{{
+var casesByType = []typeCases{{
 	key: kv,
-	starts: []start{
+	starts: []startState{
 		{},
 		{shared: "set K 5; del K"},
 		{shared: "incr K 5; del K"},
@@ -66,7 +66,7 @@ var rowTypes = []rowType{{
 		{shared: "incr K 2; expire K @15", onB: "incr K 3"},
 		{shared: "incr K 2; expire K @100", onB: "incr K 3"},
 	},
-	moves: []move{
+	commands: []pairCommand{
 		{command: "set K V"}, {command: "set K T"}, {command: "SET K V"}, {command: "SET K V KEEPTTL"},
 		{command: "getset K V"}, {command: "GETSET K V"},
 		{command: "setx K V @15"}, {command: "setx K V @L"}, {command: "SET K T EX @L"},
@@ -77,7 +77,7 @@ var rowTypes = []rowType{{
 	},
 }, {
 	key: func(name string) binlog.Key { return binlog.HashKey([]byte(name), []byte("f")) },
-	starts: []start{
+	starts: []startState{
 		{},
 		{shared: "hincr K f 5; hdel K f"},
 		{shared: "hset K f 5"},
@@ -86,37 +86,37 @@ var rowTypes = []rowType{{
 		{onA: "hincr K f 2", onB: "hincr K f 3"},
 		{onA: "hincr K f 2", onB: "hset K f text"},
 	},
-	moves: []move{
+	commands: []pairCommand{
 		{command: "hset K f V"}, {command: "hset K f T"}, {command: "hdel K f"}, {command: "hclear K"},
 		{command: "hincr K f V"}, {"HSETNX K f V", "hset K f R"},
 	},
 }, {
 	key: func(name string) binlog.Key { return binlog.ZSetKey([]byte(name), []byte("m")) },
-	starts: []start{
+	starts: []startState{
 		{},
 		{shared: "zincr K m 5; zdel K m"},
 		{shared: "zset K m 5"},
 		{shared: "zset K m " + nearlyLargest},
 		{onA: "zincr K m 2", onB: "zincr K m 3"},
 	},
-	moves: []move{
+	commands: []pairCommand{
 		{command: "zset K m V"}, {command: "zdel K m"}, {command: "zclear K"}, {command: "zincr K m V"},
 		{"ZADD K NX V m", "zset K m R"}, {"ZADD K GT V m", "zset K m R"},
 	},
 }}
 
-// with fills in a master's own number, text and late deadline.
-func (m move) with(number, text, late string) move {
+// withValues fills in a master's own number, text and late deadline.
+func (m pairCommand) withValues(number, text, late string) pairCommand {
 	fill := strings.NewReplacer(" V", " "+number, " T", " "+text, "@L", late)
-	return move{fill.Replace(m.command), fill.Replace(m.becomes)}
+	return pairCommand{fill.Replace(m.command), fill.Replace(m.becomes)}
 }
 
 // A pair is one case, on rows of its own.
 type pair struct {
 	name          string
 	key           func(name string) binlog.Key
-	start         start
-	first, second move
+	start         startState
+	first, second pairCommand
 
 	// These are filled in as the case runs: what each master showed before its
 	// command, the plain writes that the commands became, and the end.
@@ -127,13 +127,13 @@ type pair struct {
 }
 
 func allPairs() (pairs []*pair) {
-	for _, kind := range rowTypes {
+	for _, kind := range casesByType {
 		for _, from := range kind.starts {
-			for _, first := range kind.moves {
-				for _, second := range kind.moves {
+			for _, first := range kind.commands {
+				for _, second := range kind.commands {
 					pairs = append(pairs, &pair{
 						name: strconv.Itoa(len(pairs)), key: kind.key, start: from,
-						first: first.with("200", "a", "@200"), second: second.with("210", "b", "@210"),
+						first: first.withValues("200", "a", "@200"), second: second.withValues("210", "b", "@210"),
 					})
 				}
 			}
@@ -212,7 +212,7 @@ func TestConcurrentCommandsEndAsOneOfTheirOrders(t *testing.T) {
 			used := map[string]int{}
 			wrong := 0
 			for _, p := range pairs {
-				if fault := p.judge(used); fault != "" {
+				if fault := p.checkOutcome(used); fault != "" {
 					wrong++
 					t.Errorf("%v: %s", p, fault)
 				}
@@ -225,9 +225,9 @@ func TestConcurrentCommandsEndAsOneOfTheirOrders(t *testing.T) {
 	}
 }
 
-// judge returns what is wrong with the end of a pair, or "". It counts an
+// checkOutcome returns what is wrong with the end of a pair, or "". It counts an
 // exception in used.
-func (p *pair) judge(used map[string]int) string {
+func (p *pair) checkOutcome(used map[string]int) string {
 	if p.outlivesItsDeadline() {
 		return "nobody told the key to persist"
 	}

@@ -19,10 +19,10 @@ var seeds = flag.Int("seeds", 12, "how many seeds the simulation runs")
 // simulation runs masters through random writes and faults, beside a model of
 // what they must end with.
 type simulation struct {
-	*world
-	rng   *rand.Rand
-	edges [][2]int // the first follows the second
-	cut   map[[2]int]bool
+	*cluster
+	rng          *rand.Rand
+	edges        [][2]int // the first follows the second
+	disconnected map[[2]int]bool
 
 	sums    map[string]int64      // by key, of rows that only get increments
 	winners map[string]binlog.Row // by key, of rows that only get sets and deletes
@@ -30,7 +30,7 @@ type simulation struct {
 	serial  int
 
 	snapshotted *master // will be put back before the era ends
-	folded      bool
+	compacted   bool
 }
 
 func TestSimulatedMastersConverge(t *testing.T) {
@@ -52,7 +52,7 @@ func TestSimulatedMastersConverge(t *testing.T) {
 
 func simulate(t *testing.T, seed int) {
 	s := &simulation{
-		world: newWorld(t, 2+seed%4), rng: rand.New(rand.NewPCG(uint64(seed), 5)), cut: map[[2]int]bool{},
+		cluster: newCluster(t, 2+seed%4), rng: rand.New(rand.NewPCG(uint64(seed), 5)), disconnected: map[[2]int]bool{},
 		sums: map[string]int64{}, winners: map[string]binlog.Row{}, items: map[string]bool{},
 	}
 	for i, n := 0, len(s.masters); i < n; i++ {
@@ -73,19 +73,19 @@ func simulate(t *testing.T, seed int) {
 	// writes go on.
 	purged := false
 	for range 15 {
-		s.era()
-		s.round()
+		s.runPeriod()
+		s.syncRound()
 		before := len(s.masters[0].rows(nil, true, math.MaxInt))
-		s.pass(grace / 5)
+		s.advanceClock(grace / 5)
 		purged = purged || len(s.masters[0].rows(nil, true, math.MaxInt)) < before
 	}
 	if !purged {
 		t.Error("no tombstone was ever purged")
 	}
-	if !s.folded {
+	if !s.compacted {
 		t.Error("no tally was ever folded")
 	}
-	for rounds := 0; s.round(); rounds++ {
+	for rounds := 0; s.syncRound(); rounds++ {
 		if rounds > 2*len(s.masters) {
 			t.Fatal("the echoes do not die out")
 		}
@@ -95,10 +95,10 @@ func simulate(t *testing.T, seed int) {
 	}
 }
 
-func (s *simulation) link(edge [2]int) *link { return s.masters[edge[0]].links[edge[1]] }
+func (s *simulation) link(edge [2]int) *linkDriver { return s.masters[edge[0]].links[edge[1]] }
 
-// round lets each link catch up once, which takes a write one hop at least.
-func (s *simulation) round() (moved bool) {
+// syncRound lets each link catch up once, which takes a write one hop at least.
+func (s *simulation) syncRound() (moved bool) {
 	for _, i := range s.rng.Perm(len(s.edges)) {
 		l := s.link(s.edges[i])
 		again, err := l.drain()
@@ -108,43 +108,43 @@ func (s *simulation) round() (moved bool) {
 	return moved
 }
 
-// era acts many times. For a part of that time one master runs ahead of a
+// runPeriod acts many times. For a part of that time one master runs ahead of a
 // snapshot, which is then put back.
-func (s *simulation) era() {
+func (s *simulation) runPeriod() {
 	edge := s.edges[s.rng.IntN(len(s.edges))]
 	l := s.link(edge)
 	for range 50 {
-		s.act()
+		s.randomStep()
 	}
 	s.snapshotted = l.from
 	l.from.takeSnapshot()
 	for range 40 {
-		s.act()
+		s.randomStep()
 	}
 	// Only this peer is sure to have the writes that the snapshot lacks.
 	l.to.pull(l.from)
-	l.from.putSnapshotBack()
+	l.from.restoreSnapshot()
 	s.snapshotted = nil
 	for range 30 {
-		s.act()
+		s.randomStep()
 	}
 }
 
-func (s *simulation) act() {
+func (s *simulation) randomStep() {
 	m := s.masters[s.rng.IntN(len(s.masters))]
 	edge := s.edges[s.rng.IntN(len(s.edges))]
 	switch n := s.rng.IntN(200); {
 	case n < 110:
-		s.command(m)
+		s.randomWrite(m)
 	case n < 185:
-		if l := s.link(edge); !s.cut[edge] {
+		if l := s.link(edge); !s.disconnected[edge] {
 			_, err := l.step()
 			l.to.must(err)
 		}
 	case n < 191:
-		s.cut[edge] = !s.cut[edge]
+		s.disconnected[edge] = !s.disconnected[edge]
 	case n < 194:
-		s.link(edge).gap = true
+		s.link(edge).startCopy = true
 	case n < 196:
 		m.skew.Store(s.rng.Int64N(int64(maxSkew*9/10)) - int64(maxSkew*9/20))
 	case s.snapshotted != nil:
@@ -153,40 +153,40 @@ func (s *simulation) act() {
 	default:
 		// A power cut takes writes that a peer has merged already.
 		l := s.link(edge)
-		l.from.disk.failing.Store(true)
+		l.from.disk.dropsWrites.Store(true)
 		for range 3 {
-			s.count(l.from)
+			s.incrementCounter(l.from)
 		}
 		l.to.pull(l.from)
 		l.from.restart(true)
 	}
 }
 
-// key returns one of a few rows of any type but a queue's.
-func (s *simulation) key(kind string, few int) binlog.Key {
+// randomKey returns one of a few rows of any type but a queue's.
+func (s *simulation) randomKey(kind string, few int) binlog.Key {
 	field := []byte(fmt.Sprint(kind, s.rng.IntN(few)))
 	return [...]binlog.Key{binlog.KVKey(field), binlog.HashKey([]byte("h"), field), binlog.ZSetKey([]byte("z"), field)}[s.rng.IntN(3)]
 }
 
-func (s *simulation) count(m *master) {
-	key := s.key("counter", 2)
+func (s *simulation) incrementCounter(m *master) {
+	key := s.randomKey("counter", 2)
 	by := s.rng.Int64N(20) - 5
 	m.incr(key, by)
 	s.sums[string(key)] += by
 	// Only a fold gives these rows a base value.
-	s.folded = s.folded || !m.row(key).Deleted
+	s.compacted = s.compacted || !m.row(key).Deleted
 }
 
-func (s *simulation) command(m *master) {
+func (s *simulation) randomWrite(m *master) {
 	s.serial++
 	value := []byte(strconv.Itoa(s.serial))
 	queue := []byte{'q', byte('0' + s.rng.IntN(2))}
 	coin := s.rng.IntN(2) == 0
 	switch s.rng.IntN(6) {
 	case 0:
-		s.count(m)
+		s.incrementCounter(m)
 	case 1:
-		key := s.key("plain", 12)
+		key := s.randomKey("plain", 12)
 		wrote := true
 		m.write(func(tx *engine.Tx) {
 			if coin {
@@ -219,12 +219,12 @@ func (s *simulation) command(m *master) {
 			}
 		})
 	default:
-		s.anything(m, s.key("mixed", 3), value)
+		s.writeUnmodelled(m, s.randomKey("mixed", 3), value)
 	}
 }
 
-// anything writes to a row for which the model asks only that all agree.
-func (s *simulation) anything(m *master, key binlog.Key, value []byte) {
+// writeUnmodelled writes to a row for which the model asks only that all agree.
+func (s *simulation) writeUnmodelled(m *master, key binlog.Key, value []byte) {
 	deadline := m.now().UnixMilli() + s.rng.Int64N(1<<s.rng.IntN(24))
 	switch n := s.rng.IntN(7); {
 	case n == 0:
@@ -248,10 +248,10 @@ func (s *simulation) check(m *master) {
 		}
 	}
 	for key, sum := range s.sums {
-		m.want(binlog.Key(key), fmt.Sprint(sum))
+		m.wantValue(binlog.Key(key), fmt.Sprint(sum))
 	}
 	for key, winner := range s.winners {
-		m.want(binlog.Key(key), string(winner.Value))
+		m.wantValue(binlog.Key(key), string(winner.Value))
 	}
 	containers := map[string][]binlog.Row{}
 	queued := 0

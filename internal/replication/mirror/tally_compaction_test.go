@@ -12,27 +12,27 @@ import (
 
 var counter = kv("n")
 
-// foldingPair returns two masters that have met, and that fold tallies.
-func foldingPair(t *testing.T) (a, b *master) {
+// compactingPair returns two masters that have met, and that fold tallies.
+func compactingPair(t *testing.T) (a, b *master) {
 	t.Parallel()
-	m := newWorld(t, 2).masters
+	m := newCluster(t, 2).masters
 	m[0].peers = []int{1}
 	m[1].peers = []int{0}
-	meet(m...)
+	syncAll(m...)
 	return m[0], m[1]
 }
 
-// stayInTouch moves the clock on in steps that the grace guard allows. Unlike
+// advanceWhileSynced moves the clock on in steps that the grace guard allows. Unlike
 // age, it does not wait for chores.
-func stayInTouch(d time.Duration, masters ...*master) {
+func advanceWhileSynced(d time.Duration, masters ...*master) {
 	for ; d > 0; d -= grace / 5 {
-		masters[0].nanos.Add(int64(min(d, grace/5)))
-		meet(masters...)
+		masters[0].nowNanos.Add(int64(min(d, grace/5)))
+		syncAll(masters...)
 	}
 }
 
-// untilFoldable is a little more than the time after which an idle tally is folded.
-const untilFoldable = grace*3/2 + time.Minute
+// untilCompactable is a little more than the time after which an idle tally is folded.
+const untilCompactable = grace*3/2 + time.Minute
 
 // countInThreeIncarnations adds 7 to the counter, in three tallies.
 func (m *master) countInThreeIncarnations() {
@@ -42,11 +42,11 @@ func (m *master) countInThreeIncarnations() {
 	}
 }
 
-// agree fails unless the masters hold the very same counter, with this value.
-func agree(value string, masters ...*master) {
+// wantSameCounter fails unless the masters hold the very same counter, with this value.
+func wantSameCounter(value string, masters ...*master) {
 	masters[0].t.Helper()
 	for _, m := range masters {
-		m.want(counter, value)
+		m.wantValue(counter, value)
 		if got, want := m.row(counter), masters[0].row(counter); !got.Equal(want) {
 			m.t.Fatalf("master %d holds\n%+v\nand the first\n%+v", m.id, got, want)
 		}
@@ -61,26 +61,26 @@ func (m *master) wantBase(base string) {
 }
 
 func TestAHotCounterStaysSmallOverHundredsOfRestarts(t *testing.T) {
-	a, b := foldingPair(t)
+	a, b := compactingPair(t)
 	const restarts = 200
 	most := 0
 	for i := range restarts {
 		[]*master{a, b}[i%2].restart(i%3 == 0)
 		a.incr(counter, 1)
 		b.incr(counter, 2)
-		stayInTouch(grace/5, a, b)
+		advanceWhileSynced(grace/5, a, b)
 		a.incr(counter, 3)
 		b.incr(counter, 4)
-		meet(a, b)
+		syncAll(a, b)
 		most = max(most, len(a.row(counter).Tallies))
 	}
-	agree(fmt.Sprint(10*restarts), a, b)
+	wantSameCounter(fmt.Sprint(10*restarts), a, b)
 	if most > 16 {
 		t.Errorf("the counter had up to %d tallies", most)
 	}
 }
 
-func TestAFoldChangesNothingThatAConcurrentCommandDoes(t *testing.T) {
+func TestTallyCompactionDoesNotAffectAConcurrentCommand(t *testing.T) {
 	for name, c := range map[string]struct {
 		onB  func(b *master)
 		want string
@@ -89,21 +89,21 @@ func TestAFoldChangesNothingThatAConcurrentCommandDoes(t *testing.T) {
 		"delete": {func(b *master) { b.del("n") }, "10"},
 		"fold":   {func(b *master) { b.incr(counter, 100) }, "117"},
 		"expiry": {func(b *master) {
-			b.nanos.Add(int64(time.Hour / 2))
+			b.nowNanos.Add(int64(time.Hour / 2))
 			b.incr(counter, 100)
 		}, "100"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			a, b := foldingPair(t)
+			a, b := compactingPair(t)
 			a.set("n", "0")
 			a.countInThreeIncarnations()
-			a.expire("n", untilFoldable+time.Hour/4)
-			stayInTouch(untilFoldable, a, b)
+			a.expire("n", untilCompactable+time.Hour/4)
+			advanceWhileSynced(untilCompactable, a, b)
 			a.incr(counter, 10)
 			a.wantBase("7")
 			c.onB(b)
-			meet(a, b)
-			agree(c.want, a, b)
+			syncAll(a, b)
+			wantSameCounter(c.want, a, b)
 			if a.conflicts()+b.conflicts() != 0 {
 				t.Errorf("%d and %d conflicts, want none", a.conflicts(), b.conflicts())
 			}
@@ -111,57 +111,57 @@ func TestAFoldChangesNothingThatAConcurrentCommandDoes(t *testing.T) {
 	}
 }
 
-func TestTheLargerOfTwoConcurrentFoldsWins(t *testing.T) {
-	a, b := foldingPair(t)
+func TestTheLargerOfTwoConcurrentCompactionsWins(t *testing.T) {
+	a, b := compactingPair(t)
 	a.incr(counter, 100)
-	stayInTouch(10*time.Minute, a, b)
+	advanceWhileSynced(10*time.Minute, a, b)
 	b.incr(counter, -200)
-	stayInTouch(untilFoldable-10*time.Minute, a, b)
-	a.nanos.Add(int64(10 * time.Minute))
+	advanceWhileSynced(untilCompactable-10*time.Minute, a, b)
+	a.nowNanos.Add(int64(10 * time.Minute))
 	b.pull(a)
 	b.incr(counter, 1)
 	b.wantBase("-100")
 	a.incr(counter, 1)
 	a.wantBase("100")
-	meet(a, b)
-	agree("-98", a, b)
+	syncAll(a, b)
+	wantSameCounter("-98", a, b)
 }
 
-func TestAMasterThatIsCutOffFoldsNothingThatItMayLack(t *testing.T) {
-	a, b := foldingPair(t)
+func TestADisconnectedMasterCompactsNoTallyThatMayHaveGrown(t *testing.T) {
+	a, b := compactingPair(t)
 	b.incr(counter, 1)
-	meet(a, b)
+	syncAll(a, b)
 	b.incr(counter, 2)
 	for range 4 {
 		a.incr(counter, 10)
-		a.nanos.Add(int64(grace))
+		a.nowNanos.Add(int64(grace))
 	}
 	a.wantBase("")
 	a.resync(b, false)
 	b.resync(a, false)
-	meet(a, b)
-	agree("43", a, b)
+	syncAll(a, b)
+	wantSameCounter("43", a, b)
 }
 
-func TestAnOldSnapshotDoesNotCountFoldedTalliesAgain(t *testing.T) {
-	a, b := foldingPair(t)
+func TestAnOldSnapshotDoesNotCountCompactedTalliesAgain(t *testing.T) {
+	a, b := compactingPair(t)
 	a.countInThreeIncarnations()
-	meet(a, b)
+	syncAll(a, b)
 	a.takeSnapshot()
-	stayInTouch(untilFoldable, a, b)
+	advanceWhileSynced(untilCompactable, a, b)
 	b.incr(counter, 10)
-	stayInTouch(grace/3, a, b)
+	advanceWhileSynced(grace/3, a, b)
 	b.incr(counter, 10)
 	if tallies := b.row(counter).Tallies; len(tallies) != 2 {
 		t.Fatalf("the counter has the tallies %+v, want the last folded one and an open one", tallies)
 	}
-	a.putSnapshotBack()
+	a.restoreSnapshot()
 	a.incr(counter, 100)
 	b.pull(a)
-	b.want(counter, "127")
+	b.wantValue(counter, "127")
 	a.resync(b, false)
-	meet(a, b)
-	agree("127", a, b)
+	syncAll(a, b)
+	wantSameCounter("127", a, b)
 }
 
 // releaseOne is the counter on a mirror of release 1, which knows nothing but
@@ -187,13 +187,13 @@ func (r *releaseOne) exchange(m *master) {
 	r.row = binlog.Merge(r.row, theirs)
 }
 
-func TestFoldingConvergesWithReleaseOne(t *testing.T) {
-	a, b := foldingPair(t)
+func TestTallyCompactionConvergesWithReleaseOne(t *testing.T) {
+	a, b := compactingPair(t)
 	old := &releaseOne{row: binlog.Row{Key: counter, Deleted: true}}
 	sum := 0
 	for i := range 40 {
 		a.restart(false)
-		meet(a, b)
+		syncAll(a, b)
 		a.incr(counter, 1)
 		b.incr(counter, 1)
 		sum += 2
@@ -204,17 +204,17 @@ func TestFoldingConvergesWithReleaseOne(t *testing.T) {
 		}
 		for range 3 {
 			old.exchange(a)
-			meet(a, b)
+			syncAll(a, b)
 		}
-		agree(fmt.Sprint(sum), a, b)
+		wantSameCounter(fmt.Sprint(sum), a, b)
 		if !old.row.Equal(a.row(counter)) {
 			t.Fatalf("release 1 holds\n%+v\nand the others\n%+v", old.row, a.row(counter))
 		}
-		stayInTouch(grace/5, a, b)
+		advanceWhileSynced(grace/5, a, b)
 	}
 	// Once it has been upgraded, nobody brings the folded tallies back.
 	a.incr(counter, 1)
-	meet(a, b)
+	syncAll(a, b)
 	tallies := b.row(counter).Tallies
 	if len(tallies) > 14 || !slices.Contains(tallies, old.row.Tallies[0]) {
 		t.Errorf("%d tallies are left: %+v", len(tallies), tallies)
@@ -222,16 +222,16 @@ func TestFoldingConvergesWithReleaseOne(t *testing.T) {
 }
 
 func TestAMastersWritesAcrossARestartAreNoConflict(t *testing.T) {
-	a, b := foldingPair(t)
+	a, b := compactingPair(t)
 	a.set("k", "before")
 	_, err := b.links[a.id].step()
 	b.must(err)
-	b.want(kv("k"), "before")
+	b.wantValue(kv("k"), "before")
 	a.restart(false)
 	a.set("k", "after")
-	a.links[b.id].gap = true
-	b.links[a.id].gap = true
-	meet(a, b)
+	a.links[b.id].startCopy = true
+	b.links[a.id].startCopy = true
+	syncAll(a, b)
 	if a.conflicts()+b.conflicts() != 0 {
 		t.Errorf("%d and %d conflicts, want none", a.conflicts(), b.conflicts())
 	}

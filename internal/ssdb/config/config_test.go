@@ -19,7 +19,7 @@ func sample(t testing.TB) string {
 	return string(data)
 }
 
-var want = Config{
+var sampleConfig = Config{
 	WorkDir: "./var", Listen: "0.0.0.0:8889", Passwords: []string{"Long #password: of=32 characters!"},
 	ReadOnly: true, Allow: []string{"127.0.0.1", "192.168"}, Deny: []string{"all"}, SlowLog: 2500 * time.Microsecond,
 	Master:   &Master{Addr: "db1.example:8888", Password: "The-master-has-another-password!"},
@@ -31,7 +31,7 @@ var want = Config{
 	},
 }
 
-func savedForms(t testing.TB) map[string]string {
+func sampleVariants(t testing.TB) map[string]string {
 	clean := sample(t)
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
 	if err != nil {
@@ -58,9 +58,9 @@ func savedForms(t testing.TB) map[string]string {
 	}
 }
 
-func TestEverySavedFormGivesTheSameConfig(t *testing.T) {
-	for name, text := range savedForms(t) {
-		if got, err := Parse([]byte(text)); err != nil || !reflect.DeepEqual(got, want) {
+func TestEveryVariantOfTheSampleGivesTheSameConfig(t *testing.T) {
+	for name, text := range sampleVariants(t) {
+		if got, err := Parse([]byte(text)); err != nil || !reflect.DeepEqual(got, sampleConfig) {
 			t.Errorf("%s: got %+v, %v", name, got, err)
 		}
 	}
@@ -102,7 +102,7 @@ func TestErrorsNameTheLineAndKeepSecrets(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	for _, text := range savedForms(f) {
+	for _, text := range sampleVariants(f) {
 		f.Add([]byte(text))
 	}
 	f.Add([]byte("replication.slaveof.host: a\n"))

@@ -8,9 +8,9 @@ import (
 	"testing"
 )
 
-// guarding are the settings that say where the data are, where they come from,
+// strictSettings are the settings that say where the data are, where they come from,
 // or who may reach them. A value that cannot be read there must stop the start.
-var guarding = []string{
+var strictSettings = []string{
 	"work_dir", "server", "server.ip", "server.port", "server.auth", "server.readonly", "server.allow", "server.deny",
 	"replication", "replication.slaveof", "replication.slaveof.type", "replication.slaveof.host", "replication.slaveof.ip",
 	"replication.slaveof.port", "replication.slaveof.auth",
@@ -40,7 +40,7 @@ func TestBadValueOfAnyTuningSettingIsAWarning(t *testing.T) {
 	for section, names := range schema {
 		for _, name := range names {
 			path := joinPath(section, name)
-			if slices.Contains(guarding, path) {
+			if slices.Contains(strictSettings, path) {
 				continue
 			}
 			for _, value := range []string{"stdout", "2GB", "nan", "1e30"} {

@@ -29,9 +29,9 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-// recorded unpacks a real SSDB's work folder, whose newest writes are only in
+// unpackRecordedSSDB unpacks a real SSDB's work folder, whose newest writes are only in
 // its journal.
-func recorded(t *testing.T) string {
+func unpackRecordedSSDB(t *testing.T) string {
 	dir := t.TempDir()
 	file := must(os.Open("testdata/datadir.tar.gz"))
 	defer file.Close()
@@ -46,7 +46,7 @@ func recorded(t *testing.T) string {
 	return dir
 }
 
-func files(dir string) map[string]string {
+func fileStates(dir string) map[string]string {
 	all := map[string]string{}
 	must(0, filepath.WalkDir(dir, func(path string, d fs.DirEntry, err error) error {
 		data, _ := os.ReadFile(path)
@@ -56,19 +56,19 @@ func files(dir string) map[string]string {
 	return all
 }
 
-func imported(t *testing.T, dir string) testkit.Contents {
-	eng := must(engine.Open(dir, engine.Options{}))
-	defer eng.Close()
-	if err := eng.State().CanLead(); err != nil {
+func importedContents(t *testing.T, dir string) testkit.Contents {
+	store := must(engine.Open(dir, engine.Options{}))
+	defer store.Close()
+	if err := store.State().CanLead(); err != nil {
 		t.Fatal(err)
 	}
-	return testkit.EngineContents(t, eng)
+	return testkit.EngineContents(t, store)
 }
 
 func TestRecordedSSDB(t *testing.T) {
-	folder := recorded(t)
+	folder := unpackRecordedSSDB(t)
 	want := testkit.RecordedContents(t, "testdata/datadir.json")
-	before := files(folder)
+	before := fileStates(folder)
 	for _, from := range []string{folder, filepath.Join(folder, "data")} {
 		o := Options{Format: SSDB, Folder: from, Dir: t.TempDir()}
 		for range 2 {
@@ -76,11 +76,11 @@ func TestRecordedSSDB(t *testing.T) {
 				t.Fatalf("got %+v, %v", counts, err)
 			}
 		}
-		if diff := imported(t, o.Dir).Diff(want); diff != "" {
+		if diff := importedContents(t, o.Dir).Diff(want); diff != "" {
 			t.Fatal(diff)
 		}
 	}
-	if !maps.Equal(files(folder), before) {
+	if !maps.Equal(fileStates(folder), before) {
 		t.Fatal("the import changed its input")
 	}
 }
@@ -114,29 +114,29 @@ func TestInterruptedImport(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		_, err := Run(ctx, Options{LevelDB, first, dir, func(Counts, float64) { cancel() }})
 		cancel()
-		eng := must(engine.Open(dir, engine.Options{}))
-		if !errors.Is(err, context.Canceled) || eng.State().CanLead() == nil {
+		store := must(engine.Open(dir, engine.Options{}))
+		if !errors.Is(err, context.Canceled) || store.State().CanLead() == nil {
 			t.Fatalf("half an import could be served: %v", err)
 		}
-		eng.Close()
+		store.Close()
 		if counts, err := Run(t.Context(), Options{LevelDB, folder, dir, nil}); err != nil || counts.Keys != int64(len(want.Keys)) {
 			t.Fatalf("got %+v, %v", counts, err)
 		}
-		if diff := imported(t, dir).Diff(want); diff != "" {
+		if diff := importedContents(t, dir).Diff(want); diff != "" {
 			t.Fatal(diff)
 		}
 	}
 }
 
 func TestRefusals(t *testing.T) {
-	ssdb := recorded(t)
+	ssdb := unpackRecordedSSDB(t)
 	full := t.TempDir()
 	plain, _ := plainLevelDB(t, "user:", 3)
 	busy, _ := plainLevelDB(t, "", 3)
 	defer must(leveldb.OpenFile(busy, nil)).Close()
 	must(Run(t.Context(), Options{LevelDB, plain, full, nil}))
 	damaged := func(name string, change func([]byte) []byte) string {
-		dir := recorded(t)
+		dir := unpackRecordedSSDB(t)
 		path := filepath.Join(dir, "data", name)
 		if change == nil {
 			must(0, os.Remove(path))
@@ -171,7 +171,7 @@ func TestRefusals(t *testing.T) {
 	torn := damaged("000006.log", func(data []byte) []byte { return append(data, data[:20]...) })
 	dir := t.TempDir()
 	must(Run(t.Context(), Options{SSDB, torn, dir, nil}))
-	if diff := imported(t, dir).Diff(testkit.RecordedContents(t, "testdata/datadir.json")); diff != "" {
+	if diff := importedContents(t, dir).Diff(testkit.RecordedContents(t, "testdata/datadir.json")); diff != "" {
 		t.Fatal(diff)
 	}
 }
@@ -190,7 +190,7 @@ func TestRealSSDB(t *testing.T) {
 	}
 	ssdb.Kill()
 	must(Run(t.Context(), o))
-	if diff := imported(t, o.Dir).Diff(want); diff != "" {
+	if diff := importedContents(t, o.Dir).Diff(want); diff != "" {
 		t.Fatal(diff)
 	}
 }

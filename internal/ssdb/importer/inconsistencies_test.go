@@ -13,8 +13,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
-// oddFolder returns what old versions of SSDB, and ssdb-repair, can leave behind.
-func oddFolder(t *testing.T) string {
+// inconsistentFolder returns what old versions of SSDB, and ssdb-repair, can leave behind.
+func inconsistentFolder(t *testing.T) string {
 	size := func(n uint64) string { return string(format.AppendNumber(nil, n)) }
 	stored := map[string]string{
 		"kplain": "v", "ktimed": "v", "k" + strings.Repeat("x", binlog.MaxName+1): "too long", "h\x09cut": "no key of SSDB's",
@@ -29,8 +29,8 @@ func oddFolder(t *testing.T) string {
 	return testkit.SSDBFolder(t, stored)
 }
 
-func TestOddDataAreNamedAndTheRestIsImported(t *testing.T) {
-	o := Options{Format: SSDB, Folder: oddFolder(t), Dir: t.TempDir()}
+func TestInconsistenciesAreReportedAndTheRestIsImported(t *testing.T) {
+	o := Options{Format: SSDB, Folder: inconsistentFolder(t), Dir: t.TempDir()}
 	want := testkit.Contents{
 		Keys:      map[string]string{"plain": "v", "timed": "v"},
 		Deadlines: map[string]int64{"timed": 4000000000000},
@@ -54,17 +54,17 @@ func TestOddDataAreNamedAndTheRestIsImported(t *testing.T) {
 		if len(counts.Warnings) != len(named) {
 			t.Errorf("the warnings are:\n%s", all)
 		}
-		if diff := imported(t, o.Dir).Diff(want); diff != "" {
+		if diff := importedContents(t, o.Dir).Diff(want); diff != "" {
 			t.Fatal(diff)
 		}
 	}
 }
 
-func TestRealSSDBServesOddDataAsTheyAreImported(t *testing.T) {
+func TestRealSSDBReadsInconsistentDataAsTheImportDoes(t *testing.T) {
 	testkit.SSDBServer(t)
-	o := Options{Format: SSDB, Folder: oddFolder(t), Dir: t.TempDir()}
+	o := Options{Format: SSDB, Folder: inconsistentFolder(t), Dir: t.TempDir()}
 	must(Run(t.Context(), o))
-	got := imported(t, o.Dir)
+	got := importedContents(t, o.Dir)
 	want := testkit.ServedContents(t, testkit.StartSSDB(t, testkit.SSDBOptions{Dir: o.Folder}).Client())
 	if !maps.Equal(got.ZSets["z"], want.ZSets["z"]) || !maps.Equal(got.Deadlines, want.Deadlines) || !slices.Equal(got.Queues["revived"], want.Queues["revived"]) {
 		t.Fatalf("got %.100v, want %.100v", got, want)

@@ -21,8 +21,8 @@ import (
 // its batch get valid checksums when it is written, so that changes to them reach
 // the code behind the checksums. tail is added to the journal as it is.
 type sample struct {
-	manifestName, journalName, tableName string
-	edit, batch, tail, table             []byte
+	manifestName, journalName, tableName              string
+	manifestRecord, journalRecord, journalTail, table []byte
 }
 
 func check(t testing.TB, err error) {
@@ -56,8 +56,8 @@ func newSample(t testing.TB) sample {
 	s.manifestName, manifest = onlyFile(t, dir, "MANIFEST-*")
 	s.journalName, log = onlyFile(t, dir, "*.log")
 	s.tableName, s.table = onlyFile(t, dir, "*.ldb")
-	s.edit = unframe(t, manifest)
-	s.batch = unframe(t, log)
+	s.manifestRecord = unframe(t, manifest)
+	s.journalRecord = unframe(t, log)
 	return s
 }
 
@@ -97,8 +97,8 @@ func frame(t testing.TB, record []byte) []byte {
 func (s sample) read(t testing.TB, dir string) (rows []string, err error) {
 	for name, data := range map[string][]byte{
 		"CURRENT":      []byte(s.manifestName + "\n"),
-		s.manifestName: frame(t, s.edit),
-		s.journalName:  append(frame(t, s.batch), s.tail...),
+		s.manifestName: frame(t, s.manifestRecord),
+		s.journalName:  append(frame(t, s.journalRecord), s.journalTail...),
 		s.tableName:    s.table,
 	} {
 		check(t, os.WriteFile(filepath.Join(dir, name), data, 0o600))
@@ -133,10 +133,14 @@ func TestImpossibleNumbersAreDamage(t *testing.T) {
 			s.table = slices.Clone(s.table)
 			copy(s.table[len(s.table)-ldbfile.FooterSize:], slices.Concat([]byte{0}, huge))
 		},
-		"a key's length in a journal": func(s *sample) { s.batch = slices.Concat(s.batch, []byte{0}, huge) },
-		"a level in the manifest":     func(s *sample) { s.edit = slices.Concat(s.edit, []byte{tagDeletedTable}, huge, []byte{1}) },
-		"a short key in the manifest": func(s *sample) { s.edit = slices.Concat(s.edit, []byte{tagNewTable, 1, 9, 99, 0, 0}) },
-		"the manifest's sequence":     func(s *sample) { s.edit = slices.Concat(s.edit, []byte{tagSequence}, huge) },
+		"a key's length in a journal": func(s *sample) { s.journalRecord = slices.Concat(s.journalRecord, []byte{0}, huge) },
+		"a level in the manifest": func(s *sample) {
+			s.manifestRecord = slices.Concat(s.manifestRecord, []byte{tagDeletedTable}, huge, []byte{1})
+		},
+		"a short key in the manifest": func(s *sample) {
+			s.manifestRecord = slices.Concat(s.manifestRecord, []byte{tagNewTable, 1, 9, 99, 0, 0})
+		},
+		"the manifest's sequence": func(s *sample) { s.manifestRecord = slices.Concat(s.manifestRecord, []byte{tagSequence}, huge) },
 	} {
 		s := good
 		damage(&s)
@@ -149,16 +153,16 @@ func TestImpossibleNumbersAreDamage(t *testing.T) {
 // FuzzOpen wants an error or keys in order from any folder, and never a panic.
 func FuzzOpen(f *testing.F) {
 	seed := newSample(f)
-	f.Add(seed.edit, seed.batch, []byte(nil), seed.table)
-	f.Add(seed.edit, seed.batch, frame(f, seed.batch), seed.table)
-	f.Add(seed.edit, seed.batch, frame(f, seed.batch)[:10], seed.table)
-	f.Add(seed.edit[:len(seed.edit)/2], seed.batch[:batchHeader], []byte(nil), seed.table[:len(seed.table)/2])
+	f.Add(seed.manifestRecord, seed.journalRecord, []byte(nil), seed.table)
+	f.Add(seed.manifestRecord, seed.journalRecord, frame(f, seed.journalRecord), seed.table)
+	f.Add(seed.manifestRecord, seed.journalRecord, frame(f, seed.journalRecord)[:10], seed.table)
+	f.Add(seed.manifestRecord[:len(seed.manifestRecord)/2], seed.journalRecord[:batchHeader], []byte(nil), seed.table[:len(seed.table)/2])
 	dir := f.TempDir()
 	f.Fuzz(func(t *testing.T, edit, batch, tail, table []byte) {
 		s := seed
-		s.edit = edit
-		s.batch = batch
-		s.tail = tail
+		s.manifestRecord = edit
+		s.journalRecord = batch
+		s.journalTail = tail
 		s.table = table
 		rows, err := s.read(t, dir)
 		for i := 2; err == nil && i < len(rows); i += 2 {

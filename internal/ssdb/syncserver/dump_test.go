@@ -33,7 +33,7 @@ func dump(t *testing.T, c *protocol.Client, start, end, limit string) (pairs [][
 	return pairs
 }
 
-func TestDumpIsOrderedPagesAndImports(t *testing.T) {
+func TestDumpIsSortedAndCanBePagedAndImported(t *testing.T) {
 	n := startNode(t, engine.LeadOptions{})
 	n.fill(20)
 	all := dump(t, n.dial(), "", "", "-1")
@@ -55,10 +55,10 @@ func TestDumpIsOrderedPagesAndImports(t *testing.T) {
 	check(t, db.Close())
 	_, err = importer.Run(t.Context(), o)
 	check(t, err)
-	eng, err := engine.Open(o.Dir, engine.Options{})
+	store, err := engine.Open(o.Dir, engine.Options{})
 	check(t, err)
-	defer eng.Close()
-	n.equals(testkit.EngineContents(t, eng))
+	defer store.Close()
+	n.wantContents(testkit.EngineContents(t, store))
 }
 
 func TestRowsThatSSDBCannotHoldAreRefused(t *testing.T) {
@@ -91,7 +91,7 @@ func TestRealSSDBOpensOurDump(t *testing.T) {
 		t.Fatalf("%v: %s", err, out)
 	}
 	c := testkit.StartSSDB(t, testkit.SSDBOptions{Dir: backup}).Client()
-	n.equals(testkit.ServedContents(t, c))
+	n.wantContents(testkit.ServedContents(t, c))
 	for _, line := range []string{"hsize hash", "zsize aa", "zrank zz m7", "zget aa m7", "qsize aa", "qback zz", "qpush_front aa x", "qpop_back aa"} {
 		request := strings.Fields(line)
 		if got, want := testkit.MustDo(t, c, request...), testkit.MustDo(t, n.client, request...); !slices.Equal(got, want) {

@@ -45,16 +45,16 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func leading(t *testing.T, lead engine.LeadOptions) *engine.Engine {
-	eng, err := engine.Open(t.TempDir(), engine.Options{})
+func openLeadingStore(t *testing.T, lead engine.LeadOptions) *engine.Engine {
+	store, err := engine.Open(t.TempDir(), engine.Options{})
 	check(t, err)
-	t.Cleanup(func() { eng.Close() })
-	_, err = eng.Lead(lead)
+	t.Cleanup(func() { store.Close() })
+	_, err = store.Lead(lead)
 	check(t, err)
-	return eng
+	return store
 }
 
-func background(t *testing.T, run func(context.Context)) {
+func runInBackground(t *testing.T, run func(context.Context)) {
 	var wg sync.WaitGroup
 	wg.Go(func() { run(t.Context()) })
 	t.Cleanup(wg.Wait)
@@ -68,13 +68,13 @@ func startNodeIn(t *testing.T, dir, addr string, lead engine.LeadOptions) *node 
 	ln, err := net.Listen("tcp", addr)
 	check(t, err)
 	disk := new(testkit.LossyJournal)
-	eng, err := engine.Open(dir, engine.Options{Store: leveldb.Options{WrapFiles: disk.Wrap}})
+	store, err := engine.Open(dir, engine.Options{Store: leveldb.Options{WrapFiles: disk.Wrap}})
 	check(t, err)
-	t.Cleanup(func() { eng.Close() })
-	_, err = eng.Lead(lead)
+	t.Cleanup(func() { store.Close() })
+	_, err = store.Lead(lead)
 	check(t, err)
 	log := slog.New(slog.DiscardHandler)
-	n := &node{Server: New(eng, 0, log), t: t, addr: addr, dir: dir, disk: disk}
+	n := &node{Server: New(store, 0, log), t: t, addr: addr, dir: dir, disk: disk}
 	srv, err := server.New(n.store, n, server.Options{Logger: log, Grace: time.Millisecond, ClientMemory: server.MinClientMemory, StallTimeout: 20 * time.Second})
 	check(t, err)
 	n.port = srv
@@ -85,7 +85,7 @@ func startNodeIn(t *testing.T, dir, addr string, lead engine.LeadOptions) *node 
 	n.stop = func() {
 		cancel()
 		wg.Wait()
-		eng.Close()
+		store.Close()
 	}
 	t.Cleanup(n.stop)
 	n.client = n.dial()
@@ -116,7 +116,7 @@ func (n *node) fill(size int) {
 	n.do("qpop_front", "aa")
 }
 
-func (n *node) equals(got testkit.Contents) {
+func (n *node) wantContents(got testkit.Contents) {
 	n.t.Helper()
 	if diff := got.Diff(testkit.EngineContents(n.t, n.store)); diff != "" {
 		n.t.Fatal(diff)

@@ -31,49 +31,49 @@ func (n *node) setKeys(prefix string, count int) {
 	}
 }
 
-func (l *sentSeqs) watches(epoch binlog.Epoch) bool {
+func (l *sentSeqs) tracks(epoch binlog.Epoch) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	_, watched := l.lowest[epoch]
 	return watched
 }
 
-func (s *slave) catchUp(n *node) *slave {
+func (s *modelSlave) catchUp(n *node) *modelSlave {
 	s.attach(n)
 	s.read(n, -1)
 	return s
 }
 
-func TestSlaveOfALostBranchMustCopy(t *testing.T) {
+func TestSlaveThatHoldsLostWritesIsOutOfSync(t *testing.T) {
 	for name, meanwhile := range map[string]func(*node) *node{
 		"at once": func(n *node) *node { return n },
 		"after another restart": func(n *node) *node {
-			eventually(n.t, "the note of the epoch", func() bool { return n.sentSeqs.watches(n.store.State().Position.Epoch) })
+			eventually(n.t, "the note of the epoch", func() bool { return n.sentSeqs.tracks(n.store.State().Position.Epoch) })
 			return n.restart(n.dir)
 		},
 		"after a new slave has attached": func(n *node) *node {
-			newSlave().catchUp(n)
+			newModelSlave().catchUp(n)
 			return n
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			n := startNode(t, engine.LeadOptions{})
 			n.setKeys("shared", 3)
-			behind := newSlave().catchUp(n)
+			behind := newModelSlave().catchUp(n)
 			n, older := n.snapshot()
 			n.setKeys("lost", 3)
-			ahead := newSlave().catchUp(n)
+			ahead := newModelSlave().catchUp(n)
 			n = n.restart(older)
 			n.setKeys("new", 6)
 			n = meanwhile(n)
-			if !ahead.catchUp(n).lost {
+			if !ahead.catchUp(n).outOfSync {
 				t.Fatal("the slave resumed on another branch")
 			}
 			// The next record takes its place away, so that it cannot resume later.
-			ahead.lost = false
+			ahead.outOfSync = false
 			ahead.read(n, 1)
-			n.equals(behind.catchUp(n).Contents)
-			if !ahead.catchUp(n).lost {
+			n.wantContents(behind.catchUp(n).Contents)
+			if !ahead.catchUp(n).outOfSync {
 				t.Fatal("the slave resumed at its second try")
 			}
 		})
@@ -82,14 +82,14 @@ func TestSlaveOfALostBranchMustCopy(t *testing.T) {
 
 func TestSlaveResumesAcrossRestarts(t *testing.T) {
 	n := startNode(t, engine.LeadOptions{})
-	s := newSlave()
+	s := newModelSlave()
 	for round := range 4 {
 		n.setKeys(fmt.Sprint(round), 3)
 		if round != 2 {
 			s.catchUp(n)
 			n.do("set", "streamed", fmt.Sprint(round))
 			s.read(n, -1)
-			n.equals(s.Contents)
+			n.wantContents(s.Contents)
 		}
 		n = n.restart(n.dir)
 	}
@@ -97,10 +97,10 @@ func TestSlaveResumesAcrossRestarts(t *testing.T) {
 
 // A node that was promoted, or has run an earlier release, has no record of what
 // its slaves were sent.
-func TestSlaveResumesInAnEpochThatWasNotWatched(t *testing.T) {
+func TestSlaveResumesInAnUntrackedEpoch(t *testing.T) {
 	n := startNode(t, engine.LeadOptions{})
 	n.setKeys("k", 3)
-	s := newSlave().catchUp(n)
+	s := newModelSlave().catchUp(n)
 	n.setKeys("later", 3)
 	_, err := n.store.Write(func(tx *engine.Tx) error {
 		tx.SetLocalMeta(sentSeqsMetaName, nil)
@@ -108,26 +108,26 @@ func TestSlaveResumesInAnEpochThatWasNotWatched(t *testing.T) {
 	})
 	check(t, err)
 	n = n.restart(n.dir)
-	n.equals(s.catchUp(n).Contents)
+	n.wantContents(s.catchUp(n).Contents)
 }
 
 func TestIdleSlaveLearnsThatTheStoreLostWrites(t *testing.T) {
 	n := startNode(t, engine.LeadOptions{})
 	n.setKeys("kept", 3)
-	s := newSlave().catchUp(n)
+	s := newModelSlave().catchUp(n)
 
 	// A failure that loses nothing costs the slave nothing.
 	n.disk.Fail(t, n.store)
 	n.setKeys("after", 3)
 	s.read(n, -1)
-	n.equals(s.Contents)
+	n.wantContents(s.Contents)
 
 	n.disk.Lose()
 	n.setKeys("lost", 3)
 	s.read(n, -1)
 	n.disk.Fail(t, n.store)
 	s.read(n, 2)
-	if !s.lost {
+	if !s.outOfSync {
 		t.Fatalf("the slave is not told that seq %d is lost", s.seq)
 	}
 }
@@ -154,7 +154,7 @@ func TestDumpOfWritesThatWereLostHasNoEnd(t *testing.T) {
 	}
 }
 
-func TestRealSSDBOnALostBranchIsOutOfSync(t *testing.T) {
+func TestRealSSDBThatHoldsLostWritesIsOutOfSync(t *testing.T) {
 	testkit.SSDBServer(t)
 	n := startNode(t, engine.LeadOptions{})
 	n.setKeys("shared", 3)

@@ -67,7 +67,7 @@ func TestUnreadStreamsShareTheClientsBudget(t *testing.T) {
 	}
 }
 
-func TestStreamPaysForALargeValueOnlyWhileItSendsIt(t *testing.T) {
+func TestStreamIsChargedForALargeValueOnlyWhileItSendsIt(t *testing.T) {
 	n := startNode(t, engine.LeadOptions{})
 	n.do("set", "a", strings.Repeat("v", 4<<20))
 	for i := range 200 {

@@ -19,24 +19,24 @@ import (
 
 // A slave does with records what SSDB's does: it numbers queue items by itself,
 // and applies a qset by the number in the record.
-type slave struct {
+type modelSlave struct {
 	testkit.Contents
-	fronts       map[string]uint64
-	seq          uint64
-	cursor       string
-	synced, lost bool
-	records      int
-	conn         *protocol.Client
+	fronts            map[string]uint64
+	seq               uint64
+	cursor            string
+	synced, outOfSync bool
+	records           int
+	conn              *protocol.Client
 }
 
-func newSlave() *slave {
-	return &slave{fronts: map[string]uint64{}, Contents: testkit.Contents{
+func newModelSlave() *modelSlave {
+	return &modelSlave{fronts: map[string]uint64{}, Contents: testkit.Contents{
 		Keys: map[string]string{}, Deadlines: map[string]int64{}, Queues: map[string][]string{},
 		Hashes: map[string]map[string]string{}, ZSets: map[string]map[string]string{},
 	}}
 }
 
-func (s *slave) attach(n *node) {
+func (s *modelSlave) attach(n *node) {
 	if s.conn != nil {
 		s.conn.Close()
 	}
@@ -47,15 +47,15 @@ func (s *slave) attach(n *node) {
 }
 
 // read applies up to limit records, or all that there are.
-func (s *slave) read(n *node, limit int) {
-	for end := n.store.State().Position.Seq; limit != 0 && !s.lost && (!s.synced || s.seq != end); limit-- {
+func (s *modelSlave) read(n *node, limit int) {
+	for end := n.store.State().Position.Seq; limit != 0 && !s.outOfSync && (!s.synced || s.seq != end); limit-- {
 		packet, err := s.conn.Receive()
 		check(n.t, err)
 		r, err := format.ParseRecord(packet)
 		check(n.t, err)
 		switch s.records++; {
 		case r.Type == format.Control:
-			s.lost = true
+			s.outOfSync = true
 		case r.Command == format.End:
 			s.synced = true
 			s.cursor = ""
@@ -69,7 +69,7 @@ func (s *slave) read(n *node, limit int) {
 	}
 }
 
-func (s *slave) apply(r format.Record) {
+func (s *modelSlave) apply(r format.Record) {
 	if name, q := string(r.Key), s.Queues[string(r.Key)]; r.Command == format.QPopFront && len(q) > 0 {
 		s.Queues[name] = q[1:]
 		s.fronts[name] = s.fronts[name] + 1
@@ -132,7 +132,7 @@ func TestSlaveResumesAnywhere(t *testing.T) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			n := startNode(t, engine.LeadOptions{Mirrored: seed%4 == 3})
 			rng := rand.New(rand.NewPCG(seed, 0))
-			s := newSlave()
+			s := newModelSlave()
 			n.fill(size)
 			s.attach(n)
 			for range 20 {
@@ -143,23 +143,23 @@ func TestSlaveResumesAnywhere(t *testing.T) {
 					s.attach(n)
 					if rebuilding {
 						s.read(n, 1)
-						if !s.lost {
+						if !s.outOfSync {
 							t.Fatal("resumed with half a queue")
 						}
-						s = newSlave()
+						s = newModelSlave()
 						s.attach(n)
 					}
 				}
 			}
 			s.read(n, -1)
-			n.equals(s.Contents)
+			n.wantContents(s.Contents)
 		})
 	}
 }
 
 func TestQsetCostsOneRecord(t *testing.T) {
 	n := startNode(t, engine.LeadOptions{})
-	s := newSlave()
+	s := newModelSlave()
 	n.fill(400)
 	s.attach(n)
 	s.read(n, -1)
@@ -167,7 +167,7 @@ func TestQsetCostsOneRecord(t *testing.T) {
 	n.do("qset", "zz", "0", "X")
 	s.records = 0
 	s.read(n, -1)
-	n.equals(s.Contents)
+	n.wantContents(s.Contents)
 	if s.records > 4 {
 		t.Fatalf("%d records", s.records)
 	}
@@ -175,11 +175,11 @@ func TestQsetCostsOneRecord(t *testing.T) {
 
 func TestSlaveOfAnotherLogOrMirror(t *testing.T) {
 	n := startNode(t, engine.LeadOptions{})
-	s := newSlave()
+	s := newModelSlave()
 	s.seq = 5
 	s.attach(n)
 	s.read(n, 1)
-	if !s.lost {
+	if !s.outOfSync {
 		t.Error("a slave ahead of the log was not told OUT_OF_SYNC")
 	}
 	reply, err := n.dial().Do(t.Context(), "sync140", "0", "", "mirror")
@@ -190,19 +190,19 @@ func TestSlaveOfAnotherLogOrMirror(t *testing.T) {
 
 func TestSidecarFollowsUs(t *testing.T) {
 	n := startNode(t, engine.LeadOptions{})
-	eng := leading(t, engine.LeadOptions{KeepExpired: true})
+	store := openLeadingStore(t, engine.LeadOptions{KeepExpired: true})
 	rng := rand.New(rand.NewPCG(1, 0))
 	n.fill(2000)
-	f, err := sidecar.New(eng, sidecar.Upstream{Addr: n.addr}, slog.New(slog.NewTextHandler(t.Output(), nil)))
+	f, err := sidecar.New(store, sidecar.Upstream{Addr: n.addr}, slog.New(slog.NewTextHandler(t.Output(), nil)))
 	check(t, err)
-	background(t, f.Run)
+	runInBackground(t, f.Run)
 	for range 2 {
 		n.writeRandomly(rng, 2000, 1000)
 		eventually(t, "SYNC", func() bool {
 			s := f.Status()
 			return s.State == sidecar.Sync && s.Seq == n.store.State().Position.Seq
 		})
-		n.equals(testkit.EngineContents(t, eng))
+		n.wantContents(testkit.EngineContents(t, store))
 		check(t, f.Resync(false))
 	}
 	check(t, f.Catchup(t.Context()))
@@ -223,7 +223,7 @@ func TestRealSSDBIsOurSlave(t *testing.T) {
 		c := ssdb.Client()
 		want := fmt.Sprintf("status     : SYNC\n    last_seq   : %d\n", n.store.State().Position.Seq)
 		eventually(t, "the slave", func() bool { return strings.Contains(strings.Join(testkit.MustDo(t, c, "info"), ""), want) })
-		n.equals(testkit.ServedContents(t, c))
+		n.wantContents(testkit.ServedContents(t, c))
 		ssdb.Kill()
 		n.writeRandomly(rng, size, 200)
 		ssdb.Start()

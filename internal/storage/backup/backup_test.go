@@ -26,15 +26,15 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func open(t testing.TB, dir string) *engine.Engine {
+func openStore(t testing.TB, dir string) *engine.Engine {
 	store, err := engine.Open(dir, engine.Options{Retention: 1 << 20})
 	must(t, err)
 	t.Cleanup(func() { store.Close() })
 	return store
 }
 
-// sample is a backup in format 1, which every later release must read.
-func sample(t testing.TB) []byte {
+// frozenSample is a backup in format 1, which every later release must read.
+func frozenSample(t testing.TB) []byte {
 	file, err := os.ReadFile("testdata/format1.sjb")
 	must(t, err)
 	return file
@@ -42,9 +42,9 @@ func sample(t testing.TB) []byte {
 
 func TestTheFrozenSampleRestores(t *testing.T) {
 	dir := t.TempDir()
-	s, err := Restore(t.Context(), bytes.NewReader(sample(t)), dir, false)
+	s, err := Restore(t.Context(), bytes.NewReader(frozenSample(t)), dir, false)
 	must(t, err)
-	store := open(t, dir)
+	store := openStore(t, dir)
 	var rows []string
 	must(t, store.Read(func(v *engine.View) error {
 		v.ScanRows(nil, binlog.EndKey(), true, func(r binlog.Row) bool {
@@ -59,8 +59,8 @@ func TestTheFrozenSampleRestores(t *testing.T) {
 	}
 }
 
-func TestEveryCutAndFlipIsRefused(t *testing.T) {
-	file := sample(t)
+func TestEveryTruncationAndBitFlipIsRefused(t *testing.T) {
+	file := frozenSample(t)
 	for at := range file {
 		flipped := slices.Clone(file)
 		flipped[at] ^= 0x10
@@ -77,7 +77,7 @@ func TestEveryCutAndFlipIsRefused(t *testing.T) {
 }
 
 func TestAFailedRestoreLeavesNothing(t *testing.T) {
-	file := sample(t)
+	file := frozenSample(t)
 	root := t.TempDir()
 	for _, dir := range []string{root, filepath.Join(root, "a", "b")} {
 		_, err := Restore(t.Context(), bytes.NewReader(file[:len(file)-1]), dir, false)
@@ -87,11 +87,11 @@ func TestAFailedRestoreLeavesNothing(t *testing.T) {
 	}
 }
 
-func TestAnOpenBackupIsOneMomentAndDoesNotDoubleTheDisk(t *testing.T) {
+func TestARunningBackupIsOneSnapshotAndDoesNotDoubleDiskUse(t *testing.T) {
 	const rows = 4000
 	dir := t.TempDir()
 	noise := rand.NewChaCha8([32]byte{})
-	store := open(t, dir)
+	store := openStore(t, dir)
 	_, err := store.Lead(engine.LeadOptions{})
 	must(t, err)
 	write := func(step int, suffix string) {
@@ -138,7 +138,7 @@ func TestAnOpenBackupIsOneMomentAndDoesNotDoubleTheDisk(t *testing.T) {
 }
 
 func FuzzCheck(f *testing.F) {
-	f.Add(sample(f))
+	f.Add(frozenSample(f))
 	f.Fuzz(func(t *testing.T, file []byte) {
 		if s, err := Check(bytes.NewReader(file)); err == nil && s.Bytes != int64(len(file)) {
 			t.Errorf("%d of %d bytes were read", s.Bytes, len(file))

@@ -12,11 +12,11 @@ import (
 func TestABackupKeepsItsLevel(t *testing.T) {
 	frozen, err := os.ReadFile("testdata/level2.sjb")
 	must(t, err)
-	for level, file := range map[binlog.Level][]byte{binlog.Level1: sample(t), binlog.Level2: frozen} {
+	for level, file := range map[binlog.Level][]byte{binlog.Level1: frozenSample(t), binlog.Level2: frozen} {
 		dir := t.TempDir()
 		_, err := Restore(t.Context(), bytes.NewReader(file), dir, false)
 		must(t, err)
-		store := open(t, dir)
+		store := openStore(t, dir)
 		var value []byte
 		must(t, store.Read(func(v *engine.View) error {
 			value, _ = v.Value(binlog.KVKey([]byte("raised")))
