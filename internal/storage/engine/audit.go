@@ -3,250 +3,213 @@ package engine
 import (
 	"bytes"
 	"hash/maphash"
-	"strconv"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/base/rowtype"
 	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
-// ScanLocalMeta visits all that SetLocalMeta has stored.
-func (v *View) ScanLocalMeta(visit func(name, note []byte)) {
-	v.walk(*leveldb.PrefixRange([]byte{prefixLocalMeta}), false, func(key, note []byte) bool {
-		visit(key[1:], note)
-		return true
-	})
-}
-
-// parseIntactRow returns a stored row, unless it is damaged beyond use.
-func parseIntactRow(key, state []byte) (binlog.Row, bool) {
-	row, err := binlog.ParseRow(key, state)
-	if err == nil && rowtype.Of(row.Key.Type()).Value == rowtype.Score {
-		_, err = strconv.ParseInt(string(row.Visible()), 10, 64)
-	}
-	return row, err == nil && row.Exists()
-}
-
-// StoredIfIntact is Stored, but takes a damaged row for an absent one.
-func (v *View) StoredIfIntact(key binlog.Key) (binlog.Row, bool) {
-	state, _ := v.get(key)
-	return parseIntactRow(key, state)
-}
-
-// ScanIntactRows is ScanRows without tombstones, and without failing at a damaged row.
-func (v *View) ScanIntactRows(after binlog.Key, visit func(binlog.Row) bool) {
-	c := v.open(rowRange(after, binlog.EndKey()), false, uncached)
-	defer c.close()
-	for c.next() {
-		if row, ok := parseIntactRow(c.key, c.value); ok && !visit(row) {
-			return
-		}
-	}
-}
-
-// FaultKind says what an audit has found.
-type FaultKind int
-
-// The kinds of Fault.
-const (
-	// FaultRow is a row or tombstone that cannot be decoded.
-	FaultRow FaultKind = iota
-	// FaultContainerMeta is a wrong size, first item or last item.
-	FaultContainerMeta
-	// FaultScore and FaultExpiry are index entries that are missing or left over.
-	FaultScore
-	FaultExpiry
-	// FaultCount is a wrong number of keys with a deadline.
-	FaultCount
-)
-
-// Fault is a place where a store disagrees with itself.
-type Fault struct {
-	Kind FaultKind
-	// Key is the row concerned, and for FaultContainerMeta its container's Prefix. It is not
-	// Valid if the stored key is damaged too.
-	Key binlog.Key
-
-	stored []byte
-	excess int64
-}
+// An audit checks that a store's derived data agrees with its rows. It works out from the
+// rows what the containers' metadata and the indexes should be, and compares that with
+// what is stored.
+//
+// The two sides come in different orders, and a lookup for each entry would be slow. So
+// each entry is hashed into a bucket, in which an expected entry adds its hash and a stored
+// entry subtracts it. In a consistent store every bucket ends at zero, after one pass and no
+// seeks. Only if some do not are further passes made, to find the wrong entries in them.
 
 const (
-	auditPage    = 4096
-	auditBuckets = 1 << 16
-	// auditRound is how many unbalanced buckets one further pass takes apart,
-	// which keeps its memory to a share of the index.
-	auditRound = 1 << 11
+	// auditPageSize is how many keys an audit reads between two calls of pace.
+	auditPageSize = 4096
+	auditBuckets  = 1 << 16
+	// auditBucketsPerPass is how many unbalanced buckets one further pass examines. It
+	// limits the memory of that pass to a small share of the derived data.
+	auditBucketsPerPass = 1 << 11
 )
 
-// audit derives from a snapshot's rows what should stand beside them, and holds
-// that against what does. Both sides are summed into buckets by hash, so a sound
-// store costs one pass and no seeks.
+// audit is the state of one call of Engine.Audit.
 type audit struct {
 	*View
-	pace func(binlog.Key) error
-	stop error
+	pace    func(binlog.Key) error
+	report  func(Fault)
+	seed    maphash.Seed
+	stopErr error // why the audit has to end early, or nil
 }
 
-// Audit checks one snapshot against itself, and returns the number of its rows.
-// pace is called now and then with the last row read; its error ends the audit.
-// So does a finding that whole writes are lost, which nothing can mend.
+// derivedVisitor is given the entries of the derived data. expected is true for an entry
+// that was worked out from the rows, and false for one that is stored.
+type derivedVisitor func(key, value []byte, expected bool)
+
+// Audit checks one snapshot of the store, calls found for each Fault, and returns the
+// number of rows. It calls pace now and then with the last key that it has read, so that
+// the caller can slow it down. An error from pace ends the audit.
+//
+// The audit also ends with an error if whole writes are lost, since Repair cannot bring
+// those back. See lost_writes.go.
 func (e *Engine) Audit(pace func(binlog.Key) error, found func(Fault)) (rows int64, err error) {
-	hole := false
+	lostWrites := false
 	err = e.Read(func(v *View) error {
-		a := &audit{View: v, pace: pace}
-		seed := maphash.MakeSeed()
-		sums := make([]uint64, auditBuckets)
-		var deadlines int64
-		rows, deadlines = a.pass(found, func(key, value []byte, sign int) {
-			h := maphash.Bytes(seed, key)
-			sums[h%auditBuckets] += uint64(sign) * (h*31 ^ maphash.Bytes(seed, value))
-		})
-		hole = a.hasHole()
-		if hole {
+		a := &audit{View: v, pace: pace, report: found, seed: maphash.MakeSeed()}
+		buckets, counts := a.sumBuckets()
+		rows = counts.rows
+
+		lostWrites = a.hasLostWrites()
+		if lostWrites {
 			return nil
 		}
-		if excess := v.State().Deadlines - deadlines; excess != 0 && a.stop == nil {
-			found(Fault{Kind: FaultCount, excess: excess})
+
+		excess := v.State().Deadlines - counts.deadlines
+		if excess != 0 && a.stopErr == nil {
+			found(Fault{Kind: FaultCount, excessDeadlines: excess})
 		}
-		for next := uint64(0); next < auditBuckets && a.stop == nil; {
-			round := map[uint64]bool{}
-			for ; next < auditBuckets && len(round) < auditRound; next++ {
-				if sums[next] != 0 {
-					round[next] = true
-				}
-			}
-			if len(round) > 0 {
-				a.locate(func(key []byte) bool { return round[maphash.Bytes(seed, key)%auditBuckets] }, found)
-			}
-		}
-		return a.stop
+		a.examineUnbalanced(buckets)
+		return a.stopErr
 	})
-	if hole {
-		err = e.noteHole()
+	if lostWrites {
+		err = e.recordLostWrites()
 	}
 	return rows, err
 }
 
-// locate reports which of the derived keys that suspect picks are wrong.
-func (a *audit) locate(suspect func(key []byte) bool, found func(Fault)) {
+// sumBuckets makes the first pass. It also reports the rows that are damaged.
+func (a *audit) sumBuckets() ([]uint64, rowCounts) {
+	buckets := make([]uint64, auditBuckets)
+	counts := a.pass(a.report, func(key, value []byte, expected bool) {
+		keyHash := maphash.Bytes(a.seed, key)
+		// The factor keeps the two hashes from cancelling if the key equals the value.
+		entryHash := (keyHash * 31) ^ maphash.Bytes(a.seed, value)
+		if expected {
+			buckets[keyHash%auditBuckets] += entryHash
+		} else {
+			buckets[keyHash%auditBuckets] -= entryHash
+		}
+	})
+	return buckets, counts
+}
+
+// examineUnbalanced reports the wrong entries in the buckets whose sum is not zero.
+func (a *audit) examineUnbalanced(buckets []uint64) {
+	next := uint64(0)
+	for next < auditBuckets && a.stopErr == nil {
+		unbalanced := map[uint64]bool{}
+		for ; next < auditBuckets && len(unbalanced) < auditBucketsPerPass; next++ {
+			if buckets[next] != 0 {
+				unbalanced[next] = true
+			}
+		}
+		if len(unbalanced) > 0 {
+			a.findMismatches(unbalanced)
+		}
+	}
+}
+
+// findMismatches makes one further pass, in which it pairs the expected entries of the
+// given buckets with the stored ones. It reports each entry that has no equal partner.
+func (a *audit) findMismatches(buckets map[uint64]bool) {
 	unmatched := map[string][]byte{}
-	a.pass(func(Fault) {}, func(key, value []byte, _ int) {
-		if !suspect(key) {
+	alreadyReported := func(Fault) {} // The first pass has reported the damaged rows.
+	a.pass(alreadyReported, func(key, value []byte, _ bool) {
+		if !buckets[maphash.Bytes(a.seed, key)%auditBuckets] {
 			return
 		}
-		if other, ok := unmatched[string(key)]; ok && bytes.Equal(other, value) {
+		if partner, ok := unmatched[string(key)]; ok && bytes.Equal(partner, value) {
 			delete(unmatched, string(key))
 		} else {
 			unmatched[string(key)] = bytes.Clone(value)
 		}
 	})
+
+	// After an incomplete pass, an entry may lack its partner only because that was not read.
+	if a.stopErr != nil {
+		return
+	}
 	for key := range unmatched {
-		if a.stop == nil {
-			found(derivedFault([]byte(key)))
-		}
+		a.report(derivedKeyFault([]byte(key)))
 	}
 }
 
-// pass hands each derived entry to tally: with 1 as it should be, and with -1 as
-// it is stored.
-func (a *audit) pass(found func(Fault), tally func(key, value []byte, sign int)) (rows, deadlines int64) {
-	var c metaBuilder
-	closeBox := func() {
-		if c.size > 0 {
-			tally(containerMetaKey(c.kind, c.name), c.containerMeta.append(nil), 1)
+// rowCounts is what a pass has counted: all the rows, and those that have a deadline.
+type rowCounts struct{ rows, deadlines int64 }
+
+// pass reads the rows, the derived data and the tombstones once. It calls visit for each
+// expected and each stored entry, and damaged for each row or tombstone that is not intact.
+func (a *audit) pass(damaged func(Fault), visit derivedVisitor) rowCounts {
+	counts := a.deriveFromRows(damaged, visit)
+
+	for _, prefix := range []byte{prefixContainerMeta, prefixExpiry, prefixScore} {
+		a.walkInPages(keysWithPrefix(prefix), func(key binlog.Key, value []byte) {
+			visit(key, value, false)
+		})
+	}
+	a.walkInPages(keysWithPrefix(prefixTombstone), func(key binlog.Key, stored []byte) {
+		if rowKey := key[1:]; !isIntactTombstone(rowKey, stored) {
+			damaged(rowFault(rowKey, key))
+		}
+	})
+	return counts
+}
+
+// deriveFromRows is the part of a pass that reads the rows, and yields the expected entries.
+func (a *audit) deriveFromRows(damaged func(Fault), visit derivedVisitor) rowCounts {
+	var counts rowCounts
+
+	// The rows of a container are next to each other, so one builder at a time is enough.
+	var builder metaBuilder
+	finishContainer := func() {
+		if builder.meta.size > 0 {
+			visit(containerMetaKey(builder.rowType, builder.name), builder.meta.append(nil), true)
 		}
 	}
-	a.pages(rowRange(nil, binlog.EndKey()), func(key binlog.Key, state []byte) {
-		row, ok := parseIntactRow(key, state)
-		rows++
-		if !ok {
-			found(Fault{Kind: FaultRow, Key: bytes.Clone(key), stored: bytes.Clone(key)})
+
+	a.walkInPages(rowRange(nil, binlog.EndKey()), func(key binlog.Key, state []byte) {
+		counts.rows++
+		row, intact := parseIntactRow(key, state)
+		if !intact {
+			damaged(rowFault(key, key))
 			return
 		}
-		if entry := indexEntry(row); entry != nil {
-			tally(entry, nil, 1)
+		if indexKey := expectedIndexKey(row); indexKey != nil {
+			visit(indexKey, nil, true)
 		}
-		switch {
-		case rowtype.Of(key.Type()).IsContainer():
-			if key.Type() != c.kind || !bytes.Equal(key.Name(), c.name) {
-				closeBox()
-				c = metaBuilder{kind: key.Type(), name: bytes.Clone(key.Name())}
+
+		if !isInContainer(key) {
+			if row.Deadline != 0 {
+				counts.deadlines++
 			}
-			c.count(row)
-		case row.Deadline != 0:
-			deadlines++
+			return
 		}
-	})
-	closeBox()
-	for _, prefix := range []byte{prefixContainerMeta, prefixExpiry, prefixScore} {
-		a.pages(*leveldb.PrefixRange([]byte{prefix}), func(key binlog.Key, value []byte) { tally(key, value, -1) })
-	}
-	a.pages(*leveldb.PrefixRange([]byte{prefixTombstone}), func(key binlog.Key, stored []byte) {
-		if !soundTombstone(key[1:], stored) {
-			found(Fault{Kind: FaultRow, Key: bytes.Clone(key[1:]), stored: bytes.Clone(key)})
+		if key.Type() != builder.rowType || !bytes.Equal(key.Name(), builder.name) {
+			finishContainer()
+			builder = metaBuilder{rowType: key.Type(), name: bytes.Clone(key.Name())}
 		}
+		builder.addRow(row)
 	})
-	return rows, deadlines
+	finishContainer()
+	return counts
 }
 
-func soundTombstone(key, stored []byte) bool {
-	_, err := binlog.ParseRow(key, stored[min(8, len(stored)):])
-	return err == nil
-}
-
-// pages walks a range, with no iterator open while pace waits: one would keep
-// compacted tables on disk.
-func (a *audit) pages(r leveldb.Range, visit func(key binlog.Key, value []byte)) {
-	for n := auditPage; n == auditPage && a.stop == nil; {
-		c := a.open(r, false, uncached)
-		var last []byte
-		for n = 0; n < auditPage && c.next(); n++ {
-			visit(c.key, c.value)
-			last = append(last[:0], c.key...)
+// walkInPages visits a range one page at a time, and calls pace after each page. No
+// iterator is open while pace waits, because an open one keeps LevelDB from deleting the
+// tables that a compaction has replaced.
+func (a *audit) walkInPages(keys leveldb.Range, visit func(key binlog.Key, value []byte)) {
+	for a.stopErr == nil {
+		page := a.newCursor(keys, false, bypassCache)
+		var lastKey []byte
+		count := 0
+		for count < auditPageSize && page.next() {
+			visit(page.key, page.value)
+			lastKey = append(lastKey[:0], page.key...)
+			count++
 		}
-		c.close()
+		page.close()
 		if a.err != nil {
-			a.stop = a.err
-		} else {
-			r.Start, a.stop = keyAfter(last), a.pace(last)
+			a.stopErr = a.err
+			return
+		}
+
+		keys.Start = keyAfter(lastKey)
+		a.stopErr = a.pace(lastKey)
+		if count < auditPageSize {
+			return
 		}
 	}
-}
-
-// metaBuilder builds a container's box from its rows, taken in key order.
-type metaBuilder struct {
-	containerMeta
-	kind binlog.Type
-	name []byte
-}
-
-func (c *metaBuilder) count(row binlog.Row) {
-	mark := bytes.Clone(row.Key.Field())
-	switch rowtype.Of(c.kind).Order {
-	case rowtype.ByKey:
-	case rowtype.ByScore:
-		mark = soundScoreMark(row)
-	case rowtype.ByIndex:
-		if mark = mark[:8]; c.size > 0 && bytes.Equal(mark, c.last) {
-			c.duplicateIndexes++
-		}
-	}
-	c.add(mark)
-}
-
-func soundScoreMark(row binlog.Row) []byte {
-	score, _ := strconv.ParseInt(string(row.Visible()), 10, 64) // sound has checked it
-	return sortableInt(score, row.Key.Field())
-}
-
-// indexEntry returns a sound row's key in the score or expiry index, or nil.
-func indexEntry(row binlog.Row) []byte {
-	switch t := row.Key.Type(); {
-	case rowtype.Of(t).Order == rowtype.ByScore:
-		return append(orderPrefix(t, row.Key.Name()), soundScoreMark(row)...)
-	case rowtype.Of(t).CanExpire && row.Deadline != 0:
-		return timeIndexKey(prefixExpiry, row.Deadline, row.Key)
-	}
-	return nil
 }

@@ -7,14 +7,22 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
-// isDamage reports whether what a read has failed on is lost for good.
-func isDamage(err error) bool {
-	return errors.Is(err, codec.ErrDamaged) || leveldb.IsDamage(err) && !leveldb.IsTransient(err)
-}
+// This file connects the engine's reads to the record of damage that package leveldb
+// keeps. The daemon reports a node with damage as unhealthy.
 
-// recordDamage remembers a read that met a damaged file, and returns err.
+// Damage returns an error if a read or a compaction has met a damaged file since the
+// store was opened. The error tells the operator what to do.
+func (e *Engine) Damage() error { return e.db.Damage() }
+
+// recordDamage makes err the store's Damage if it reports a damaged file. It returns
+// err in any case.
 func (e *Engine) recordDamage(err error) error { return e.db.RecordDamage(err) }
 
-// Damage returns what to do about a damaged file that a read or a compaction has
-// met since the store was opened, or nil.
-func (e *Engine) Damage() error { return e.db.Damage() }
+// isPermanentDamage reports whether err says that data is lost for good. That is not
+// so after an I/O error, because the same read may succeed later.
+func isPermanentDamage(err error) bool {
+	if errors.Is(err, codec.ErrDamaged) {
+		return true
+	}
+	return leveldb.IsDamage(err) && !leveldb.IsTransient(err)
+}

@@ -7,58 +7,70 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
-// holeNote marks a store in which an audit has found that writes are lost.
-const holeNote = NodeMetaPrefix + "hole/1"
+// This file detects a store that has lost whole writes from before its position. That can
+// happen if release 1 has opened it with a truncated manifest. Such a store reads without
+// any error and agrees with itself, so only a commit that is missing from the middle of
+// the outbox gives it away.
 
-var errHole = fmt.Errorf("%w: writes from before its position are missing", leveldb.ErrCorrupt)
+// lostWritesMeta names the local metadata that is present once an audit has found that
+// writes are lost. It keeps the finding across restarts.
+const lostWritesMeta = NodeMetaPrefix + "hole/1"
+
+var errLostWrites = fmt.Errorf("%w: writes from before its position are missing", leveldb.ErrCorrupt)
 
 // LostWrites returns an error if an audit has ever found that this store has lost writes,
-// and makes that its Damage. Such a store reads without errors, so nothing else
-// keeps others from copying it.
+// and makes that error the store's Damage. Call it before the store serves as the source of
+// a COPY: its reads do not fail, so nothing else keeps other nodes from copying it.
 func (e *Engine) LostWrites() error {
-	return e.recordDamage(e.ReadLatest(func(v *View) error {
-		if v.LocalMeta(holeNote) != nil {
-			return errHole
+	err := e.ReadLatest(func(v *View) error {
+		if v.LocalMeta(lostWritesMeta) != nil {
+			return errLostWrites
 		}
 		return nil
-	}))
+	})
+	return e.recordDamage(err)
 }
 
-// noteHole makes Hole fail from now on, and returns the store's Damage.
-func (e *Engine) noteHole() error {
+// recordLostWrites stores the finding that writes are lost. It returns the store's Damage,
+// which tells the operator what to do.
+func (e *Engine) recordLostWrites() error {
 	_, err := e.Write(func(tx *Tx) error {
-		tx.SetLocalMeta(holeNote, []byte{1})
+		tx.SetLocalMeta(lostWritesMeta, []byte{1})
 		return nil
 	})
 	if err != nil {
-		e.options.Logger.Error("cannot store that writes are missing: verify again after a restart", "error", err)
+		e.options.Logger.Error("cannot record that writes are missing: verify again after a restart", "error", err)
 	}
-	_ = e.recordDamage(errHole) // Damage adds the advice
+	_ = e.recordDamage(errLostWrites) // It only returns its argument.
 	return e.Damage()
 }
 
-// hasHole reports whether a commit is missing from the outbox. A commit is stored
-// in one batch with its rows, so they are missing too.
-func (a *audit) hasHole() bool {
-	s := a.State()
-	var stored int64
-	a.pages(*leveldb.PrefixRange(outboxPrefix(s.generation)), func(key binlog.Key, record []byte) {
-		stored += int64(len(key) + len(record))
+// hasLostWrites reports whether a commit is missing from the outbox. A commit is stored in
+// one batch with its rows, so those are then missing too.
+func (a *audit) hasLostWrites() bool {
+	state := a.State()
+
+	// A quick check comes first: the records must add up to the size in the State.
+	var storedBytes int64
+	records := *leveldb.PrefixRange(outboxPrefix(state.outboxGeneration))
+	a.walkInPages(records, func(key binlog.Key, record []byte) {
+		storedBytes += int64(len(key) + len(record))
 	})
-	if a.stop != nil || stored >= s.OutboxBytes {
+	if a.stopErr != nil || storedBytes >= state.OutboxBytes {
 		return false
 	}
-	// The sum is quick, but only the commits themselves are proof.
-	for at := s.Oldest; at != s.Position; {
-		record, found := a.get(outboxKey(s.generation, at))
+
+	// A wrong sum is no proof. Follow the commits from the oldest, to find one that is missing.
+	for position := state.Oldest; position != state.Position; {
+		record, found := a.get(outboxKey(state.outboxGeneration, position))
 		if !found {
-			return a.err == nil
+			return a.err == nil // A failed read proves nothing either.
 		}
-		commit, err := binlog.ParseHeader(record)
-		if err != nil || commit.End == at {
-			return false
+		header, err := binlog.ParseHeader(record)
+		if err != nil || header.End == position {
+			return false // The record is damaged, but it is there.
 		}
-		at = commit.End
+		position = header.End
 	}
 	return false
 }

@@ -7,46 +7,64 @@ import (
 	"github.com/ssdbjet/ssdbjet/binlog"
 )
 
-// Merge folds a peer's change into a mirrored store, and returns the row or
-// tombstone that was there before. A merge that alters the row is logged again,
-// with c.Origin, which must be set; one that does not is not, so echoes die out.
-// What this node adds to binlog.Merge's result reaches its peers in that same way.
-func (tx *Tx) Merge(c binlog.Change) (old binlog.Row) {
-	old = tx.current(c.Row.Key)
-	row := binlog.Merge(tx.expiredBy(old, c.Row), tx.expiredBy(c.Row, old))
-	row = tx.compactedMerge(row, old, c.Row)
-	if row.Equal(old) {
+// This file has the writes by which a mirror takes in a peer's rows. Unlike a replica, a
+// mirror leads its own store, so it logs what it takes in as changes of its own feed.
+
+// Merge merges a peer's change into a mirrored store, and returns the row or tombstone
+// that was there before. change.Origin must be set.
+//
+// If the merge alters the row, the result is logged with the same origin. Otherwise
+// nothing is logged, so a change that comes back to a node stops there. Whatever this node
+// adds to the result of binlog.Merge, such as an expiry, reaches its peers in that way too.
+func (tx *Tx) Merge(change binlog.Change) (old binlog.Row) {
+	old = tx.rowOrTombstone(change.Row.Key)
+	local := tx.expireIfOtherDid(old, change.Row)
+	remote := tx.expireIfOtherDid(change.Row, old)
+	merged := binlog.Merge(local, remote)
+	merged = tx.compactAfterMerge(merged, old, change.Row)
+	if merged.Equal(old) {
 		return old
 	}
-	// The op says what happened here, which may differ from what the peer did.
-	switch onlyDeadline := c.Op == binlog.OpExpire || c.Op == binlog.OpPersist; {
-	case row.Exists() != c.Row.Exists(),
-		onlyDeadline && (!old.Exists() || row.Deadline != c.Row.Deadline || !bytes.Equal(old.Visible(), row.Visible())),
-		c.Op == binlog.OpQSet && !old.Exists():
-		c.Op = row.Op()
-	case row.Key.Type() == binlog.Queue && old.Exists() && row.Exists():
-		c.Op = binlog.OpQSet
-	}
-	tx.record(old, binlog.Change{Op: c.Op, Row: row, Origin: c.Origin})
+
+	op := mergedOp(change, old, merged)
+	tx.storeAndLog(old, binlog.Change{Op: op, Row: merged, Origin: change.Origin})
 	return old
 }
 
-// ReplaceRanges makes the spans' ranges hold exactly a peer's rows, whatever their
-// stamps. Replicas and consumers follow each change; to other mirrors a row that
-// is older than theirs is no news.
-func (tx *Tx) ReplaceRanges(spans []binlog.Span, peer binlog.NodeID) {
-	tx.caughtUp = 0
-	tx.install(spans, func(old, row binlog.Row) {
-		// A tally that goes back must not grow again: a third master may hold
-		// more of it, and would lose that.
-		if slices.ContainsFunc(old.Tallies, func(t binlog.Tally) bool { return !slices.Contains(row.Tallies, t) }) {
-			tx.state.author = randomID[binlog.NodeID]()
+// mergedOp returns the operation to log when a peer's change has turned old into merged.
+// It must describe what happened on this node, which may not be what the peer did. For
+// example, a peer's expire can bring along a value that this node did not have.
+func mergedOp(change binlog.Change, old, merged binlog.Row) binlog.Op {
+	if merged.Exists() != change.Row.Exists() {
+		return merged.Op()
+	}
+
+	if change.Op == binlog.OpExpire || change.Op == binlog.OpPersist {
+		sameEffectHere := old.Exists() &&
+			merged.Deadline == change.Row.Deadline &&
+			bytes.Equal(old.Visible(), merged.Visible())
+		if !sameEffectHere {
+			return merged.Op()
 		}
-		tx.record(old, binlog.Change{Op: row.Op(), Row: row, Origin: peer})
-	})
+	}
+	return mergedQueueOp(change.Op, old, merged)
 }
 
-// Position returns the position of the store with the writes so far.
-func (tx *Tx) Position() binlog.Position {
-	return binlog.Position{Epoch: tx.state.Position.Epoch, Seq: tx.state.Position.Seq + tx.count}
+// ReplaceRanges makes the key ranges of the spans hold exactly a peer's rows, whatever
+// their stamps. Each difference is logged. Replicas and other sinks follow those changes.
+// Other mirrors merge them as usual, so they ignore a row that is older than their own.
+func (tx *Tx) ReplaceRanges(spans []binlog.Span, peer binlog.NodeID) {
+	// The store may lose writes here, so it is no longer known to be caught up.
+	tx.caughtUp = 0
+
+	tx.installSpans(spans, func(old, row binlog.Row) {
+		// If a tally goes back to an earlier version, this node must not add to it again.
+		// A third master may hold the later version, and would lose those increments. A
+		// new author makes this node start new tallies.
+		isLost := func(tally binlog.Tally) bool { return !slices.Contains(row.Tallies, tally) }
+		if slices.ContainsFunc(old.Tallies, isLost) {
+			tx.state.author = randomID[binlog.NodeID]()
+		}
+		tx.storeAndLog(old, binlog.Change{Op: row.Op(), Row: row, Origin: peer})
+	})
 }

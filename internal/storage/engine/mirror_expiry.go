@@ -2,62 +2,72 @@ package engine
 
 import "github.com/ssdbjet/ssdbjet/binlog"
 
-// In a mirrored dataset a key's value and its deadline merge apart, each by its
-// own stamp. Only what a client asked for gets the stamp of the present. What a
-// write merely implies, such as that an expired value is gone or that a new key
-// has no deadline, gets the lowest stamp that beats what this node has seen. So
-// it never undoes a peer's concurrent command.
+// This file has the rules for deadlines in a mirrored dataset.
+//
+// A key's value and its deadline are merged separately, each by its own stamp. Only what a
+// client has asked for gets a stamp with the current time. A write may also imply a
+// change, for example that an expired value is gone, or that a new key has no deadline.
+// An implied change gets the lowest stamp that beats what this node has seen, so it never
+// undoes a command that a peer has run concurrently.
 
-// justAbove returns a stamp that beats seen, and loses to every write that is
-// made after seen. All mirrors arrive at the same one.
-func justAbove(seen binlog.Stamp) binlog.Stamp { return binlog.Stamp{Time: seen.Time + 1} }
+// stampAfter returns a stamp that beats seen, and loses to every write that is made after
+// seen. Every mirror computes the same one.
+func stampAfter(seen binlog.Stamp) binlog.Stamp { return binlog.Stamp{Time: seen.Time + 1} }
 
-// expired returns row without the value, increments and deadline that it has.
-func expired(row binlog.Row) binlog.Row {
-	gone := overwritten(row, nil, justAbove(row.Stamp))
-	gone.Deleted = true
-	return withDeadline(gone, 0, justAbove(row.DeadlineStamp))
+// expiredRow returns the tombstone that the expiry of row leaves. It cancels the value,
+// the increments and the deadline that row has, and nothing that is newer.
+func expiredRow(row binlog.Row) binlog.Row {
+	tombstone := withValue(row, nil, stampAfter(row.Stamp))
+	tombstone.Deleted = true
+	return withDeadline(tombstone, 0, stampAfter(row.DeadlineStamp))
 }
 
-// writable returns the row that a write to old in a mirrored dataset builds on.
-// Unless old is live, that row does not exist and has no deadline.
-func (tx *Tx) writable(old binlog.Row) binlog.Row {
+// baseForWrite returns the row on which a write to old builds in a mirrored dataset. That
+// is old itself if it is live. Otherwise it is a row that does not exist and has no deadline.
+func (tx *Tx) baseForWrite(old binlog.Row) binlog.Row {
 	switch {
-	case tx.live(old):
+	case tx.isLive(old):
 		return old
 	case old.Exists():
-		return expired(old)
+		return expiredRow(old)
 	case old.Deadline != 0:
-		// A delete has crossed an expire, which left a deadline on the tombstone.
-		return withDeadline(old, 0, justAbove(old.DeadlineStamp))
+		// A delete and an expire were concurrent, and their merge has left a deadline on
+		// the tombstone. The new value must not inherit it.
+		return withDeadline(old, 0, stampAfter(old.DeadlineStamp))
 	case isTombstone(old):
 		return old
 	}
-	// This node may have purged such a tombstone while a peer still has it. Its
-	// stamps are then about a grace old, and those of concurrent writes far newer.
-	return withDeadline(old, 0, binlog.Stamp{Time: tx.nanos - int64(tx.grace/4*3)})
+
+	// Nothing is stored here. But this node may have purged a tombstone with a deadline,
+	// which a peer still has. That tombstone's stamps are about one grace period old, and
+	// those of concurrent writes are far newer. A stamp between the two beats only the first.
+	age := tx.grace / 4 * 3
+	return withDeadline(old, 0, binlog.Stamp{Time: tx.nowNanos - int64(age)})
 }
 
-// ApplyExpiry is for a command that would have changed a key's deadline, but has
-// found the key expired. A mirror then deletes the value at once. Otherwise a
-// peer's renewal would bring the key back as if the command had never been sent.
+// ApplyExpiry is for a command that would have changed a key's deadline, but has found the
+// key expired. A mirror then deletes the value at once. If it did not, a peer that extends
+// the deadline would bring the key back as if the command had never been sent.
 func (tx *Tx) ApplyExpiry(key binlog.Key) {
 	if !tx.state.Mirrored {
 		return
 	}
 	old, ok := tx.Stored(key)
 	if ok && old.Expired(tx.now) {
-		tx.record(old, binlog.Change{Op: binlog.OpDel, Row: expired(old)})
+		tx.storeAndLog(old, binlog.Change{Op: binlog.OpDel, Row: expiredRow(old)})
 	}
 }
 
-// expiredBy returns row as expired if other, another version of it, has applied
-// the expiry of the same deadline. A value or increment that was written under
-// that deadline ends with it, even if the other node never saw that write.
-// Merged as they are, the two would leave it without a deadline.
-func (tx *Tx) expiredBy(row, other binlog.Row) binlog.Row {
-	if row.Expired(tx.now) && other.Deleted && other.DeadlineStamp == justAbove(row.DeadlineStamp) {
-		return expired(row)
+// expireIfOtherDid prepares row for a merge with other, which is another version of it. If
+// other is the result of expiring the same deadline that row has, row is expired too.
+//
+// A value or an increment that was written under that deadline must end with it, even if
+// the other node never saw that write. If the two versions were merged as they are, the
+// write would survive, and would have no deadline.
+func (tx *Tx) expireIfOtherDid(row, other binlog.Row) binlog.Row {
+	otherExpiredIt := other.Deleted && other.DeadlineStamp == stampAfter(row.DeadlineStamp)
+	if row.Expired(tx.now) && otherExpiredIt {
+		return expiredRow(row)
 	}
 	return row
 }

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
-	"hash/maphash"
-	"math/bits"
 	"slices"
 
 	"github.com/tidwall/btree"
@@ -13,83 +11,97 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
-// overlay holds the writes of a group until they go to LevelDB as one batch.
-// Its two indexes are built only as far as reads need them, so a group of blind
-// writes pays for neither.
+const (
+	// maxReusedBytes is the largest buffer, and maxReusedEntries the longest list of
+	// entries, that is kept for the next commit group. Larger ones are freed.
+	maxReusedBytes   = 8 << 20
+	maxReusedEntries = 1 << 16
+	// chunkBytes is the size beyond which a buffer does not grow. Another one is started
+	// instead, which avoids copying what the first one holds.
+	chunkBytes = 1 << 20
+)
+
+// overlay holds the writes of a commit group in memory, until they go to LevelDB as one
+// batch. It is a list to which writes are appended, so a rollback only has to cut off
+// the end. A key may be in the list several times, and its latest entry counts.
+//
+// Reads within the group need to find those writes. overlay_index.go has the two indexes
+// that they use. An index is brought up to date only when a read needs it, so a group
+// that only writes pays for neither.
 type overlay struct {
-	arena   []byte // the latest chunk; entries keep the earlier ones alive
 	entries []entry
+	// arena is the buffer into which keys and values are copied. When it is replaced, the
+	// entries keep the old one alive. The writer uses its length as the size of the group.
+	arena []byte
 
-	// slots is a hash table with linear probing, of each key's latest entry plus
-	// one. Unlike a map it needs no copy of the keys. It covers entries[:mapped].
-	slots  []int32
-	mapped int
-	sorted *btree.Set[string] // covers entries[:ranked]; may hold keys that were rolled back
-	ranked int
+	// slots is the hash index. It covers entries[:hashedCount].
+	slots       []entryRef
+	hashedCount int
+	// sortedKeys is the ordered index. It covers entries[:sortedCount], and may also
+	// hold keys whose writes were rolled back.
+	sortedKeys  *btree.Set[string]
+	sortedCount int
 
-	// While merging, update may reuse the entries from mergeFrom on.
+	// While coalescing is set, update may overwrite entries[coalesceFrom:] in place.
+	// See Tx.BeginCommand.
 	coalescing   bool
 	coalesceFrom int
-	work         int64 // see Tx.OverlayWork
 
-	order []int
+	work       int64 // see Tx.OverlayWork
+	batchOrder []int // a buffer for fillBatch
 }
 
+// entry is one put or delete of a raw key.
 type entry struct {
 	key, value []byte
 	deleted    bool
-	shadows    int32 // the earlier entry for this key, plus one
+	// previous is the earlier entry for the same key. The hash index sets it, and needs
+	// it for a rollback.
+	previous entryRef
 }
 
-const (
-	// keepBytes is the largest buffer that outlives a group, and keepEntries the
-	// longest list of entries.
-	keepBytes   = 8 << 20
-	keepEntries = 1 << 16
-	// chunkBytes is the size from which a buffer is followed by another, so that
-	// growing it does not copy what it holds.
-	chunkBytes = 1 << 20
-	minSlots   = 256
-)
-
-var slotSeed = maphash.MakeSeed()
-
-// recycle empties a buffer, and lets go of one that a large value has grown.
-func recycle(b []byte) []byte {
-	if cap(b) > keepBytes {
+// recycle empties a buffer for reuse, or frees it if a large value has made it grow.
+func recycle(buffer []byte) []byte {
+	if cap(buffer) > maxReusedBytes {
 		return nil
 	}
-	return b[:0]
+	return buffer[:0]
 }
 
-// hold returns a copy of b that lasts until reset.
-func (o *overlay) hold(b []byte) []byte {
-	if len(o.arena)+len(b) > max(cap(o.arena), chunkBytes) {
-		// The writer takes the arena's length for the size of the group, which is
-		// over groupBytes by now and must stay so.
-		o.arena = make([]byte, groupBytes, groupBytes+max(len(b), chunkBytes))
+// copyToArena returns a copy of data that is valid until reset.
+func (o *overlay) copyToArena(data []byte) []byte {
+	if len(o.arena)+len(data) > max(cap(o.arena), chunkBytes) {
+		// The group is over maxGroupBytes by now. The new arena starts at that length,
+		// so that the writer still sees the group as full.
+		o.arena = make([]byte, maxGroupBytes, maxGroupBytes+max(len(data), chunkBytes))
 	}
-	at := len(o.arena)
-	o.arena = append(o.arena, b...)
-	return o.arena[at:len(o.arena):len(o.arena)]
+	start := len(o.arena)
+	o.arena = append(o.arena, data...)
+	return o.arena[start:len(o.arena):len(o.arena)]
 }
 
 func (o *overlay) add(e entry) {
 	if len(o.entries) == cap(o.entries) {
-		o.entries = slices.Grow(o.entries, len(o.entries)) // append would grow a long list by only a quarter
+		// Double the list. By itself, append would grow a long one by only a quarter.
+		o.entries = slices.Grow(o.entries, len(o.entries))
 	}
 	o.entries = append(o.entries, e)
 }
 
-func (o *overlay) put(key, value []byte) { o.add(entry{key: o.hold(key), value: o.hold(value)}) }
+func (o *overlay) put(key, value []byte) {
+	o.add(entry{key: o.copyToArena(key), value: o.copyToArena(value)})
+}
 
-func (o *overlay) delete(key []byte) { o.add(entry{key: o.hold(key), deleted: true}) }
+func (o *overlay) delete(key []byte) {
+	o.add(entry{key: o.copyToArena(key), deleted: true})
+}
 
-// update is put for a key that one command may write many times.
+// update is like put, for a key that one command may write many times. If the command
+// has written the key before, update reuses that entry.
 func (o *overlay) update(key, value []byte) {
 	if o.coalescing {
-		if i := o.latest(key); i >= o.coalesceFrom {
-			o.entries[i].value = o.hold(value)
+		if i := o.latestIndex(key); i >= o.coalesceFrom {
+			o.entries[i].value = o.copyToArena(value)
 			o.entries[i].deleted = false
 			return
 		}
@@ -97,152 +109,96 @@ func (o *overlay) update(key, value []byte) {
 	o.put(key, value)
 }
 
-// slot returns the slot that key has, or else the empty one that it would get.
-func (o *overlay) slot(key []byte) *int32 {
-	mask := uint64(len(o.slots) - 1)
-	for i := maphash.Bytes(slotSeed, key); ; i++ {
-		slot := &o.slots[i&mask]
-		if *slot == 0 || bytes.Equal(o.entries[*slot-1].key, key) {
-			return slot
-		}
-	}
+// reserve makes room for count more writes at once, so that the list does not grow in stages.
+func (o *overlay) reserve(count int) {
+	// A few more entries follow: the container's metadata, the commit and the State.
+	const trailingEntries = 8
+	o.entries = slices.Grow(o.entries, count+trailingEntries)
 }
 
-// fitSlots keeps the table at most half full with n keys.
-func (o *overlay) fitSlots(n int) {
-	if 2*n > len(o.slots) {
-		size := max(minSlots, 2<<bits.Len(uint(n)))
-		o.slots = slices.Grow(o.slots[:0], size)[:size]
-		clear(o.slots)
-		o.mapped = 0
-	}
+// truncate discards all but the first count writes.
+func (o *overlay) truncate(count int) {
+	o.truncateIndexes(count)
+	clear(o.entries[count:])
+	o.entries = o.entries[:count]
 }
 
-// expect makes room for n more writes at once, which spares growing in stages.
-func (o *overlay) expect(n int) {
-	const closing = 8 // the box, the commit and the state
-	o.entries = slices.Grow(o.entries, n+closing)
-}
-
-// latest returns the index of the latest write to key, or -1.
-func (o *overlay) latest(key []byte) int {
-	if len(o.entries) == 0 {
-		return -1
-	}
-	o.fitSlots(len(o.entries))
-	for ; o.mapped < len(o.entries); o.mapped++ {
-		e := &o.entries[o.mapped]
-		slot := o.slot(e.key)
-		e.shadows = *slot
-		*slot = int32(o.mapped + 1)
-	}
-	return int(*o.slot(key)) - 1
-}
-
-// find returns the latest write to key, or nil.
-func (o *overlay) find(key []byte) *entry {
-	i := o.latest(key)
-	if i < 0 {
-		return nil
-	}
-	o.work += int64(len(o.entries[i].value) / WorkBytes)
-	return &o.entries[i]
-}
-
-// walk returns a function that yields the latest write to each key from start
-// up to limit, in order, and then nil.
-func (o *overlay) walk(start, limit []byte, reverse bool) func() *entry {
-	if o.sorted == nil {
-		o.sorted = new(btree.Set[string])
-	}
-	for ; o.ranked < len(o.entries); o.ranked++ {
-		o.sorted.Insert(string(o.entries[o.ranked].key))
-	}
-	keys := o.sorted.Iter()
-	var ok bool
-	step := keys.Next
-	switch {
-	case !reverse:
-		ok = keys.Seek(string(start))
-	case keys.Seek(string(limit)):
-		ok = keys.Prev()
-		step = keys.Prev
-	default:
-		ok = keys.Last()
-		step = keys.Prev
-	}
-	return func() *entry {
-		for ok && keys.Key() >= string(start) && keys.Key() < string(limit) {
-			o.work++
-			e := o.find([]byte(keys.Key()))
-			ok = step()
-			if e != nil {
-				return e
-			}
-		}
-		return nil
-	}
-}
-
-// truncate forgets all but the first n writes.
-func (o *overlay) truncate(n int) {
-	// Slots are emptied in the reverse of the order in which they were filled, so
-	// no other key's probe leads across one.
-	for ; o.mapped > n; o.mapped-- {
-		e := o.entries[o.mapped-1]
-		*o.slot(e.key) = e.shadows
-	}
-	clear(o.entries[n:])
-	o.entries, o.ranked = o.entries[:n], min(o.ranked, n)
-}
-
+// reset empties the overlay, and keeps its buffers unless they have grown large.
 func (o *overlay) reset() {
-	if cap(o.entries) > keepEntries {
+	if cap(o.entries) > maxReusedEntries {
 		*o = overlay{}
 		return
 	}
 	clear(o.entries)
-	*o = overlay{arena: recycle(o.arena), entries: o.entries[:0], slots: o.slots[:0], order: o.order}
+	*o = overlay{
+		entries:    o.entries[:0],
+		arena:      recycle(o.arena),
+		slots:      o.slots[:0],
+		batchOrder: o.batchOrder,
+	}
 }
 
-// fill adds each key's latest write to batch. They go in key order, in which
-// LevelDB's skip list takes them much faster. batch must be empty, and only reset
-// may follow.
-func (o *overlay) fill(batch *leveldb.Batch) {
-	o.order = slices.Grow(o.order[:0], len(o.entries))
-	size := 0
-	for i := range o.entries {
-		o.order = append(o.order, i)
-		size += 1 + 2*binary.MaxVarintLen32 + len(o.entries[i].key) + len(o.entries[i].value)
-	}
-	// A Batch that runs out of room grows by only some 3,000 records, which makes
-	// filling a long one quadratic.
-	if room := cap(batch.Dump()); size > room || room > keepBytes {
+// fillBatch adds the latest write of each key to batch, which must be empty. The writes
+// go in key order, in which LevelDB's skip list inserts them much faster. Afterwards the
+// overlay may only be reset.
+func (o *overlay) fillBatch(batch *leveldb.Batch) {
+	// A Batch that runs out of room grows by only some 3,000 records at a time, which
+	// makes filling a long one quadratic. So it is given its full size in advance.
+	size := o.maxBatchSize()
+	if room := cap(batch.Dump()); size > room || room > maxReusedBytes {
 		*batch = *leveldb.NewBatch(size)
 	}
-	slices.SortFunc(o.order, func(a, b int) int {
-		if c := bytes.Compare(o.entries[a].key, o.entries[b].key); c != 0 {
-			return c
+
+	// A long run of new keys is inserted faster still from its high end, because the
+	// search for each key's place then passes none of the run.
+	order := o.sortEntries()
+	descending := len(order) > maxReusedEntries
+	for i := range order {
+		if descending {
+			i = len(order) - 1 - i
+		}
+		write := &o.entries[order[i]]
+		overwritten := i+1 < len(order) && bytes.Equal(write.key, o.entries[order[i+1]].key)
+		if overwritten {
+			continue
+		}
+		if write.deleted {
+			batch.Delete(write.key)
+		} else {
+			batch.Put(write.key, write.value)
+		}
+	}
+
+	if size > maxReusedBytes {
+		// LevelDB is about to copy the batch. Let go of the overlay's copy first, so that
+		// a large write is not in memory three times.
+		clear(o.entries)
+	}
+}
+
+// maxBatchSize returns an upper bound on the size of a batch that holds every entry.
+func (o *overlay) maxBatchSize() int {
+	// Each record of a batch has a type byte and two lengths.
+	const recordOverhead = 1 + 2*binary.MaxVarintLen32
+	size := 0
+	for i := range o.entries {
+		size += recordOverhead + len(o.entries[i].key) + len(o.entries[i].value)
+	}
+	return size
+}
+
+// sortEntries returns the indexes of the entries in key order. The entries of one key
+// stay in the order in which they were written.
+func (o *overlay) sortEntries() []int {
+	o.batchOrder = slices.Grow(o.batchOrder[:0], len(o.entries))
+	for i := range o.entries {
+		o.batchOrder = append(o.batchOrder, i)
+	}
+	slices.SortFunc(o.batchOrder, func(a, b int) int {
+		if byKey := bytes.Compare(o.entries[a].key, o.entries[b].key); byKey != 0 {
+			return byKey
 		}
 		return cmp.Compare(a, b)
 	})
-	// A long run of new keys goes in faster still from its high end, since the
-	// search for each place then passes none of the run.
-	descending := len(o.order) > keepEntries
-	for n := range o.order {
-		if descending {
-			n = len(o.order) - 1 - n
-		}
-		switch e := &o.entries[o.order[n]]; {
-		case n+1 < len(o.order) && bytes.Equal(e.key, o.entries[o.order[n+1]].key):
-		case e.deleted:
-			batch.Delete(e.key)
-		default:
-			batch.Put(e.key, e.value)
-		}
-	}
-	if size > keepBytes {
-		// LevelDB is about to copy the batch, and need not find two copies in memory.
-		clear(o.entries)
-	}
+	return o.batchOrder
 }

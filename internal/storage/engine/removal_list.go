@@ -7,69 +7,73 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/base/codec"
 )
 
-// BeginCommand promises that no Rollback goes to a point between this call and
-// EndCommand. Meanwhile a container's box is stored once, and not once a row.
-func (tx *Tx) BeginCommand() {
-	tx.overlay.coalescing, tx.overlay.coalesceFrom = true, len(tx.overlay.entries)
-	if len(tx.lastRead.value) >= WorkBytes {
-		tx.lastRead.key = tx.lastRead.key[:0] // a Meter must see each command's large reads
-	}
-}
-
-// EndCommand follows BeginCommand.
-func (tx *Tx) EndCommand() { tx.overlay.coalescing = false }
-
-// WorkBytes is how many bytes of a value take about as long to read as one step
-// of a scan.
-const WorkBytes = 1 << 10
-
-// OverlayWork returns the work that has gone into reading the group's own
-// writes, which no Meter sees, in steps of a scan.
-func (tx *Tx) OverlayWork() int64 { return tx.overlay.work }
-
-// RemovalList are hash fields or queue items that a scan has picked for removal.
-// They remember what the scan read, which spares a lookup for each.
+// RemovalList collects the rows of one container that a scan has picked for removal,
+// because the scan itself must not write. Tx.RemoveAll then removes them. The list keeps
+// what the scan has read of each row, which saves RemoveAll a lookup for each.
 type RemovalList struct {
-	chunks [][]byte // hold each row's key, and its state without the value
-	state  []byte
-	count  int64
-	bytes  int // about what the changes will take
-
+	// chunks hold each row's key, and its encoded state without the value. A long list
+	// has several chunks, so that it grows without being copied.
+	chunks   [][]byte
+	count    int64
+	logBytes int // an estimate of what the removals will add to the commit
 	reversed bool
+	scratch  []byte
 }
 
-// Add picks a row.
+const (
+	// removalChunkCapacity leaves room for the row that takes a chunk past chunkBytes.
+	removalChunkCapacity = chunkBytes + chunkBytes/16
+	// changeOverhead is about how much an encoded change adds to its key and state.
+	changeOverhead = 4
+)
+
+// Add adds a row to the list. It copies what it needs of the row.
 func (r *RemovalList) Add(row binlog.Row) {
 	row.Value = nil
-	r.state = row.AppendState(r.state[:0])
+	r.scratch = row.AppendState(r.scratch[:0])
+
 	if len(r.chunks) == 0 || len(r.chunks[len(r.chunks)-1]) >= chunkBytes {
-		// Only a long list is worth a whole chunk at once.
-		r.chunks = append(r.chunks, make([]byte, 0, min(r.bytes, chunkBytes+chunkBytes/16)))
+		// Most lists are short, so the first chunk starts empty. Later ones get their full size.
+		r.chunks = append(r.chunks, make([]byte, 0, min(r.logBytes, removalChunkCapacity)))
 	}
-	last := &r.chunks[len(r.chunks)-1]
-	*last = codec.AppendBytes(codec.AppendBytes(*last, row.Key), r.state)
+	chunk := &r.chunks[len(r.chunks)-1]
+	*chunk = codec.AppendBytes(*chunk, row.Key)
+	*chunk = codec.AppendBytes(*chunk, r.scratch)
+
 	r.count++
-	r.bytes += 4 + len(row.Key) + len(r.state)
+	r.logBytes += changeOverhead + len(row.Key) + len(r.scratch)
 }
 
-// Reverse has the rows removed from the last that was picked to the first.
+// Reverse makes RemoveAll start with the row that was added last.
 func (r *RemovalList) Reverse() { r.reversed = true }
+
+// Len returns the number of rows in the list.
+func (r *RemovalList) Len() int64 { return r.count }
+
+// firstKey returns the key of the row that was added first. The list must not be empty.
+func (r *RemovalList) firstKey() binlog.Key {
+	in := codec.NewReader(r.chunks[0])
+	return in.Bytes()
+}
 
 // each visits the rows in the order of their removal, until visit returns false.
 func (r *RemovalList) each(visit func(key, state []byte) bool) {
-	type picked struct{ key, state []byte }
-	var rows []picked
+	type encodedRow struct{ key, state []byte }
+	var rows []encodedRow
 	for i := range r.chunks {
 		if r.reversed {
 			i = len(r.chunks) - 1 - i
 		}
+
+		// A chunk can be decoded only from its start, so it is decoded in full first.
 		rows = rows[:0]
 		for in := codec.NewReader(r.chunks[i]); in.Len() > 0; {
-			rows = append(rows, picked{key: in.Bytes(), state: in.Bytes()})
+			rows = append(rows, encodedRow{key: in.Bytes(), state: in.Bytes()})
 		}
 		if r.reversed {
 			slices.Reverse(rows)
 		}
+
 		for _, row := range rows {
 			if !visit(row.key, row.state) {
 				return
@@ -78,30 +82,31 @@ func (r *RemovalList) each(visit func(key, state []byte) bool) {
 	}
 }
 
-// Len returns the number of rows picked.
-func (r *RemovalList) Len() int64 { return r.count }
-
-// RemoveAll is Remove for each of the rows, which must be of one container and
-// must not have been written since the scan. It looks nothing up for a row, and
-// stores the container's box once.
+// RemoveAll does what Remove would do for each of the rows, but it looks up none of them,
+// and stores the container's metadata only once.
+//
+// The rows must all be in one container, and must not have been written since the scan.
+// They must not be members of a sorted set, since the list does not keep their scores.
 func (tx *Tx) RemoveAll(op binlog.Op, rows *RemovalList) {
 	if rows.count == 0 {
 		return
 	}
-	head := codec.NewReader(rows.chunks[0])
-	first := binlog.Key(head.Bytes())
-	b := tx.storedMeta(first.Type(), first.Name())
-	tx.shrinking = &b
-	tx.overlay.expect(int(rows.count))
-	tx.changes = slices.Grow(tx.changes, min(rows.bytes, maxJob))
+	first := rows.firstKey()
+	meta := tx.storedMeta(first.Type(), first.Name())
+	tx.overlay.reserve(int(rows.count))
+	tx.changes = slices.Grow(tx.changes, min(rows.logBytes, maxJobBytes))
+
+	tx.removalMeta = &meta
 	rows.each(func(key, state []byte) bool {
-		tx.remove(op, tx.parse(key, state))
+		tx.remove(op, tx.parseRow(key, state))
 		return tx.err == nil
 	})
-	tx.shrinking = nil
-	// Merging with an earlier write of the box would first index all those rows.
-	merging := tx.overlay.coalescing
+	tx.removalMeta = nil
+
+	// To coalesce this write with an earlier one, the overlay would first have to index
+	// all the rows that were just removed. Appending is cheaper.
+	wasCoalescing := tx.overlay.coalescing
 	tx.overlay.coalescing = false
-	tx.putMeta(first.Type(), first.Name(), b)
-	tx.overlay.coalescing = merging
+	tx.putMeta(first.Type(), first.Name(), meta)
+	tx.overlay.coalescing = wasCoalescing
 }

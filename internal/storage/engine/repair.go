@@ -2,85 +2,80 @@ package engine
 
 import (
 	"bytes"
-	"encoding/binary"
 
-	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/base/rowtype"
 	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
-// derivedFault names the row or container behind a derived key.
-func derivedFault(stored []byte) Fault {
-	f := Fault{stored: stored}
-	switch rest := stored[1:]; stored[0] {
-	case prefixExpiry:
-		f.Kind, f.Key = FaultExpiry, rest[min(8, len(rest)):]
-	case prefixScore:
-		f.Kind = FaultScore
-		if len(rest) >= 2 {
-			end := 2 + int(binary.BigEndian.Uint16(rest))
-			if member := len(rest) - end - 8; member >= 0 && member <= binlog.MaxName {
-				f.Key = binlog.ZSetKey(rest[2:end], rest[end+8:])
-			}
-		}
-	default:
-		f.Kind = FaultContainerMeta
-		for _, t := range rowtype.Containers[binlog.Type]() {
-			if name, ok := bytes.CutPrefix(stored, containerMetaKey(t, nil)); ok && len(name) <= binlog.MaxName {
-				f.Key = binlog.Prefix(t, name)
-			}
-		}
-	}
-	return f
-}
-
-// Repair sets right what an audit has found, going by the rows as they are now. A
-// row that is still damaged is removed, and that is not logged.
+// Repair fixes the faults that an audit has found, in one durable write.
+//
+// The store may have changed since the audit's snapshot, so Repair derives each entry anew
+// from the rows as they are now. A row that is still damaged is removed. That removal is
+// not logged, so replicas keep their intact copy of the row.
 func (e *Engine) Repair(faults []Fault) error {
-	_, err := e.submit(func(tx *Tx) error {
-		for _, f := range faults {
-			tx.repair(f)
+	_, err := e.writeDurably(func(tx *Tx) error {
+		for _, fault := range faults {
+			tx.repair(fault)
 		}
 		return nil
-	}, true, true)
+	})
 	return err
 }
 
-func (tx *Tx) repair(f Fault) {
-	switch f.Kind {
-	case FaultCount:
-		tx.state.Deadlines -= f.excess
+func (tx *Tx) repair(fault Fault) {
+	switch fault.Kind {
 	case FaultRow:
-		stored, _ := tx.get(f.stored)
-		_, ok := parseIntactRow(f.Key, stored)
-		if f.stored[0] == prefixTombstone {
-			ok = soundTombstone(f.Key, stored)
-		}
-		if !ok {
-			tx.overlay.delete(f.stored)
-		}
+		tx.deleteIfDamaged(fault)
 	case FaultContainerMeta:
-		tx.overlay.delete(f.stored)
-		if f.Key == nil {
-			return
+		tx.rebuildContainerMeta(fault)
+	case FaultScore, FaultExpiry:
+		tx.repairIndexEntry(fault)
+	case FaultCount:
+		tx.state.Deadlines -= fault.excessDeadlines
+	}
+}
+
+// deleteIfDamaged deletes a row or a tombstone, unless a later write has replaced it with
+// an intact one.
+func (tx *Tx) deleteIfDamaged(fault Fault) {
+	stored, _ := tx.get(fault.storedKey)
+	var intact bool
+	if fault.storedKey[0] == prefixTombstone {
+		intact = isIntactTombstone(fault.Key, stored)
+	} else {
+		_, intact = parseIntactRow(fault.Key, stored)
+	}
+	if !intact {
+		tx.overlay.delete(fault.storedKey)
+	}
+}
+
+// rebuildContainerMeta replaces a container's metadata with what its intact rows imply.
+func (tx *Tx) rebuildContainerMeta(fault Fault) {
+	tx.overlay.delete(fault.storedKey)
+	if fault.Key == nil {
+		return // The stored key belongs to no possible container.
+	}
+
+	builder := metaBuilder{rowType: fault.Key.Type(), name: fault.Key.Name()}
+	tx.walk(*leveldb.PrefixRange(fault.Key), false, func(key, state []byte) bool {
+		if row, intact := parseIntactRow(key, state); intact {
+			builder.addRow(row)
 		}
-		c := metaBuilder{kind: f.Key.Type(), name: f.Key.Name()}
-		tx.walk(*leveldb.PrefixRange(f.Key), false, func(key, state []byte) bool {
-			if row, ok := parseIntactRow(key, state); ok {
-				c.count(row)
-			}
-			return true
-		})
-		tx.putMeta(c.kind, c.name, c.containerMeta)
+		return true
+	})
+	tx.putMeta(builder.rowType, builder.name, builder.meta)
+}
+
+// repairIndexEntry adds an index entry if its row calls for it, and otherwise deletes it.
+func (tx *Tx) repairIndexEntry(fault Fault) {
+	row, intact := tx.StoredIfIntact(fault.Key)
+	wanted := intact && bytes.Equal(expectedIndexKey(row), fault.storedKey)
+	switch {
+	case !wanted:
+		tx.overlay.delete(fault.storedKey)
+	case fault.Kind == FaultExpiry:
+		tx.addToExpiryIndex(row.Key, row.Deadline)
 	default:
-		switch row, ok := tx.StoredIfIntact(f.Key); {
-		case !ok || !bytes.Equal(indexEntry(row), f.stored):
-			tx.overlay.delete(f.stored)
-		case f.Kind == FaultExpiry:
-			tx.expiryIndex.add(tx, row.Deadline, row.Key)
-			tx.ttlKeys.add(row.Key)
-		default:
-			tx.overlay.put(f.stored, nil)
-		}
+		tx.overlay.put(fault.storedKey, nil)
 	}
 }

@@ -7,84 +7,65 @@ import (
 	"github.com/ssdbjet/ssdbjet/binlog"
 )
 
-// LeadOptions says how a store is to be led.
+// This file has the changes of State that go with a change of the node's role. A store
+// that leads takes client writes, and numbers them itself. One that does not lead changes
+// its rows only through Apply or Load.
+
+// LeadOptions are the options of Lead.
 type LeadOptions struct {
-	// Mirrored marks the dataset as mirrored, for good.
+	// Mirrored makes the dataset a mirrored one. That cannot be undone.
 	Mirrored bool
-	// KeepExpired leaves deleting expired keys to the caller. They are hidden
-	// all the same.
+	// KeepExpired leaves it to the caller to delete expired keys, as when they are
+	// replicated from a real SSDB. Reads still hide them.
 	KeepExpired bool
-	// Dataset is for a new store, and Epoch the one to open. Each is drawn at
-	// random if it is 0.
+	// Dataset is the id to give a store that has no dataset yet, and Epoch is the epoch
+	// to open. Each is picked at random if it is 0.
 	Dataset binlog.DatasetID
 	Epoch   binlog.Epoch
 }
 
-// CanLead returns why a store in this state must not take writes, or nil.
+// CanLead returns nil if a store in this State may take client writes, and otherwise the
+// reason why it must not.
 func (s State) CanLead() error {
 	switch {
 	case s.Loading:
 		return errors.New("an import into this folder was interrupted: run it again to finish it")
 	case s.Dataset != 0 && !s.Complete():
-		return errors.New("this folder holds an unfinished COPY: start it with --replica-of to let that finish, or to promote it")
+		return errors.New("this folder holds an unfinished COPY: " +
+			"start it with --replica-of to let that finish, or to promote it")
 	}
 	return nil
 }
 
-// Lead opens a new epoch with an empty commit, and lets Write change rows.
-func (e *Engine) Lead(how LeadOptions) (binlog.Position, error) {
-	return e.submit(func(tx *Tx) error {
-		s := &tx.state
-		if err := s.CanLead(); err != nil {
+// Lead lets Write change rows. It opens a new epoch with an empty commit, and returns the
+// position after that commit.
+func (e *Engine) Lead(options LeadOptions) (binlog.Position, error) {
+	return e.writeDurably(func(tx *Tx) error {
+		state := &tx.state
+		if err := state.CanLead(); err != nil {
 			return err
 		}
-		s.Dataset = cmp.Or(s.Dataset, how.Dataset, randomID[binlog.DatasetID]())
-		s.Cursor = binlog.EndKey()
-		s.StreamSeq = 0
-		s.Readable = true
-		s.Leading = true
-		s.Mirrored = s.Mirrored || how.Mirrored
-		e.writer.maintenance.expire = !how.KeepExpired
-		tx.commit(cmp.Or(how.Epoch, randomID[binlog.Epoch]()))
+		state.Dataset = cmp.Or(state.Dataset, options.Dataset, randomID[binlog.DatasetID]())
+		state.Cursor = binlog.EndKey()
+		state.StreamSeq = 0
+		state.Readable = true
+		state.Leading = true
+		state.Mirrored = state.Mirrored || options.Mirrored
+		e.writer.maintenance.deleteExpired = !options.KeepExpired
+
+		tx.commit(cmp.Or(options.Epoch, randomID[binlog.Epoch]()))
 		return nil
-	}, true, true)
+	})
 }
 
-// AcceptPartialCopy takes a store that is half healed for a whole one. No other store has
-// held its mix of older and newer rows, so it moves to an epoch that no commit
-// leads to, and every sink sees a gap.
-func (e *Engine) AcceptPartialCopy() error {
-	_, err := e.submit(func(tx *Tx) error {
-		s := &tx.state
-		s.Position.Epoch, s.Cursor, s.StreamSeq = randomID[binlog.Epoch](), binlog.EndKey(), 0
-		tx.setHistory(s.History.Extend(s.Position))
-		tx.dropOutbox()
-		return nil
-	}, true, true)
-	return err
-}
-
-// NewEdition gives the store a new edition, for rows that may differ from those which
-// others hold at its position. Whoever follows it from then on copies again.
-func (e *Engine) NewEdition() error {
-	_, err := e.submit(func(tx *Tx) error {
-		tx.NewEdition()
-		return nil
-	}, true, true)
-	return err
-}
-
-// NewEdition is Revise as a part of a Write. Rollback does not undo it, which costs
-// at most a COPY that was not needed.
-func (tx *Tx) NewEdition() {
-	tx.state.Edition = randomID[binlog.Edition]()
-	tx.state.RelayEdition = randomID[binlog.Edition]()
-}
-
-// StepDown ends Lead. Writes that began before it are stored when it returns.
+// StepDown makes the engine refuse client writes again. When it returns, the writes that
+// were queued before it have finished.
 func (e *Engine) StepDown() {
-	// It cannot go through the disk, which may be the reason for it.
-	_, _ = e.submit(nil, true, false) // fails only once the engine is closed
+	// A failing disk may be the reason for stepping down, so this must not need a write.
+	// The writer treats a job without a function as a request for stepDown. The job
+	// reports an error only if the engine is closed or the disk has failed, and the
+	// engine takes no writes then either.
+	_, _ = e.submit(nil, jobOptions{exclusive: true})
 }
 
 func (w *writer) stepDown() {
@@ -92,19 +73,38 @@ func (w *writer) stepDown() {
 	w.engine.publishState(w.tx.state)
 }
 
-// Load is Write for an import into a store that has never led or followed. Rows
-// get the lowest stamp and stay out of the binlog. The store cannot lead until a
-// Load with last set.
-func (e *Engine) Load(last bool, fn func(*Tx) error) error {
-	_, err := e.submit(func(tx *Tx) error {
-		s := &tx.state
-		if s.Position != (binlog.Position{}) {
-			return errors.New("this folder has been served already: import into an empty --dir")
-		}
-		s.Dataset, s.Cursor = cmp.Or(s.Dataset, randomID[binlog.DatasetID]()), binlog.EndKey()
-		s.Loading = !last
-		tx.loading = true
-		return fn(tx)
-	}, true, last)
+// AcceptPartialCopy declares an unfinished COPY complete, so that the store can lead.
+//
+// The store then holds a mix of older and newer rows that no other store has ever held.
+// So it moves to a new epoch that no commit leads to. Every sink sees a gap there, and
+// starts a COPY.
+func (e *Engine) AcceptPartialCopy() error {
+	_, err := e.writeDurably(func(tx *Tx) error {
+		state := &tx.state
+		state.Position.Epoch = randomID[binlog.Epoch]()
+		state.Cursor = binlog.EndKey()
+		state.StreamSeq = 0
+		tx.setHistory(state.History.Extend(state.Position))
+		tx.dropOutbox()
+		return nil
+	})
 	return err
+}
+
+// NewEdition gives the store a new edition. Call it when the store's rows may differ
+// from those that other nodes hold at the same position. Every sink that follows the
+// store from then on starts a COPY.
+func (e *Engine) NewEdition() error {
+	_, err := e.writeDurably(func(tx *Tx) error {
+		tx.NewEdition()
+		return nil
+	})
+	return err
+}
+
+// NewEdition does what Engine.NewEdition does, as part of a Write. Rollback does not undo
+// it, which costs at most a COPY that was not needed.
+func (tx *Tx) NewEdition() {
+	tx.state.Edition = randomID[binlog.Edition]()
+	tx.state.RelayEdition = randomID[binlog.Edition]()
 }

@@ -2,165 +2,105 @@ package engine
 
 import (
 	"bytes"
-	"encoding/binary"
-	"math"
 	"slices"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
-// Range is the keys, fields or names from From up to, but without, Below. A nil
-// bound is open. Reverse visits the same range from its high end.
+// This file has the scans that serve more than one row type. The scans of plain keys,
+// sorted sets and queues are in kv.go, zset.go and queue.go.
+
+// Range selects the keys, fields or names from From up to but not including Below. A nil
+// bound leaves that side open. Reverse visits the same range from its high end.
 type Range struct {
 	From, Below []byte
 	Reverse     bool
 }
 
-// Above returns the lowest key above b. It turns an exclusive lower bound into
-// a From, and an inclusive upper bound into a Below.
-func Above(b []byte) []byte { return keyAfter(b) }
+// Above returns the lowest key that is greater than bound. It turns an exclusive lower
+// bound into a From, and an inclusive upper bound into a Below.
+func Above(bound []byte) []byte { return keyAfter(bound) }
 
-// ScoreBound returns the place of a member with this score in a sorted set's
-// order, for the Range of ScanScores. With a nil member it lies just before
-// every member of that score.
-func ScoreBound(score int64, member []byte) []byte { return sortableInt(score, member) }
-
-// AboveScore returns the place just after every member with this score.
-func AboveScore(score int64) []byte {
-	if score == math.MaxInt64 {
-		return slices.Concat(sortableInt(score, nil), bytes.Repeat([]byte{0xff}, binlog.MaxName+1))
+// within returns the stored keys that r selects, limited to outer. The bounds of r are
+// relative to prefix.
+func (r Range) within(prefix []byte, outer leveldb.Range) leveldb.Range {
+	keys := outer
+	if start := slices.Concat(prefix, r.From); bytes.Compare(start, keys.Start) > 0 {
+		keys.Start = start
 	}
-	return sortableInt(score+1, nil)
+	if limit := slices.Concat(prefix, r.Below); r.Below != nil && bytes.Compare(limit, keys.Limit) < 0 {
+		keys.Limit = limit
+	}
+	return keys
 }
 
-// narrow returns the part of whole that r, which is relative to prefix, takes.
-func (r Range) narrow(prefix []byte, whole leveldb.Range) leveldb.Range {
-	if from := slices.Concat(prefix, r.From); bytes.Compare(from, whole.Start) > 0 {
-		whole.Start = from
-	}
-	if below := slices.Concat(prefix, r.Below); r.Below != nil && bytes.Compare(below, whole.Limit) < 0 {
-		whole.Limit = below
-	}
-	return whole
-}
-
+// walkPrefix visits the stored keys that begin with prefix and continue within r.
 func (v *View) walkPrefix(prefix []byte, r Range, visit func(key, value []byte) bool) {
-	v.walk(r.narrow(prefix, *leveldb.PrefixRange(prefix)), r.Reverse, visit)
+	keys := r.within(prefix, *leveldb.PrefixRange(prefix))
+	v.walk(keys, r.Reverse, visit)
 }
 
-// walkContainer visits a container's keys in its own order, and keeps clear of the
-// deleted keys that lie beyond its ends.
-func (v *View) walkContainer(t binlog.Type, name []byte, r Range, visit func(key, value []byte) bool) {
-	if b := v.exactMeta(t, name); b.size > 0 {
-		prefix := orderPrefix(t, name)
-		v.walk(r.narrow(prefix, b.keyRange(t, prefix)), r.Reverse, visit)
-	}
-}
-
-// ScanKeys visits the plain keys in r that have not expired.
-func (v *View) ScanKeys(r Range, visit func(binlog.Row) bool) {
-	v.walkPrefix(binlog.Prefix(binlog.KV, nil), r, func(key, state []byte) bool {
-		row := v.parse(key, state)
-		return row.Expired(v.now) || visit(row)
-	})
-}
-
-// ScanHash visits the fields of a hash that lie in r.
-func (v *View) ScanHash(name []byte, r Range, visit func(binlog.Row) bool) {
-	v.ScanFields(binlog.Hash, name, r, visit)
-}
-
-// ScanFields is ScanHash for any type that is laid out like a hash.
-func (v *View) ScanFields(t binlog.Type, name []byte, r Range, visit func(binlog.Row) bool) {
-	v.walkContainer(t, name, r, func(key, state []byte) bool { return visit(v.parse(key, state)) })
-}
-
-// ScanScores visits the members of a sorted set by score, then by their bytes.
-// The bounds of r come from ScoreBound, Above and AboveScore.
-func (v *View) ScanScores(name []byte, r Range, visit func(member []byte, score int64) bool) {
-	prefix := len(orderPrefix(binlog.ZSet, name))
-	v.walkContainer(binlog.ZSet, name, r, func(key, _ []byte) bool {
-		score, member := cutSortableInt(key[prefix:])
-		return visit(member, score)
-	})
-}
-
-// ScanNames visits the hashes, sorted sets or queues whose names lie in r.
-func (v *View) ScanNames(t binlog.Type, r Range, visit func(name []byte, size int64) bool) {
-	prefix := containerMetaKey(t, nil)
-	v.walkPrefix(prefix, r, func(key, stored []byte) bool { return visit(key[len(prefix):], v.parseMeta(stored).size) })
-}
-
-// Size returns the number of items in a hash, sorted set or queue.
-func (v *View) Size(t binlog.Type, name []byte) int64 { return v.storedMeta(t, name).size }
-
-// ScanQueue visits a queue's items from the one at offset on, which counts from
-// the front, or with reverse from the back.
-func (v *View) ScanQueue(name []byte, offset int64, reverse bool, visit func(binlog.Row) bool) {
-	b := v.exactMeta(binlog.Queue, name)
-	if offset < 0 || offset >= b.size {
+// walkContainer visits the stored keys of a container's items whose sort keys lie in r.
+// It stays within the container's bounds, and so avoids the deleted keys beyond them.
+func (v *View) walkContainer(rowType binlog.Type, name []byte, r Range, visit func(key, value []byte) bool) {
+	meta := v.exactMeta(rowType, name)
+	if meta.size <= 0 {
 		return
 	}
-	r := Range{Reverse: reverse}
-	if b.isDense() {
-		// One seek finds the first item, and often no other is wanted.
-		index := decodeIndex(b.first) + uint64(offset)
-		r.From = encodeIndex(index + 1)
-		if reverse {
-			index = decodeIndex(b.last) - uint64(offset)
-			r.From, r.Below = nil, encodeIndex(index)
-		}
-		more := false
-		v.itemsAt(name, index, func(row binlog.Row) bool {
-			more = visit(row)
-			return false
-		})
-		offset = 0
-		if !more {
-			return
-		}
-	}
-	v.walkContainer(binlog.Queue, name, r, func(key, state []byte) bool {
-		offset--
-		return offset >= 0 || visit(v.parse(key, state))
+	prefix := orderPrefix(rowType, name)
+	keys := r.within(prefix, meta.keyRange(rowType, prefix))
+	v.walk(keys, r.Reverse, visit)
+}
+
+// ScanFields visits the rows of a container whose fields lie in r. The type must be laid
+// out like a hash, which is rowtype.NameAndField with the order rowtype.ByKey.
+func (v *View) ScanFields(rowType binlog.Type, name []byte, r Range, visit func(binlog.Row) bool) {
+	v.walkContainer(rowType, name, r, func(key, state []byte) bool {
+		return visit(v.parseRow(key, state))
 	})
 }
 
-// itemsAt visits the items at one index of a queue, the newest first. In that
-// direction it meets the live item before those that were popped from there.
-func (v *View) itemsAt(name []byte, index uint64, visit func(binlog.Row) bool) {
-	prefix := append(binlog.Prefix(binlog.Queue, name), encodeIndex(index)...)
-	v.walk(*leveldb.PrefixRange(prefix), true, func(key, state []byte) bool { return visit(v.parse(key, state)) })
+// ScanNames visits the containers of one type whose names lie in r.
+func (v *View) ScanNames(rowType binlog.Type, r Range, visit func(name []byte, size int64) bool) {
+	prefix := containerMetaKey(rowType, nil)
+	v.walkPrefix(prefix, r, func(key, stored []byte) bool {
+		return visit(key[len(prefix):], v.parseMeta(stored).size)
+	})
 }
 
-func encodeIndex(index uint64) []byte { return binary.BigEndian.AppendUint64(nil, index) }
-
-func decodeIndex(mark []byte) uint64 { return binary.BigEndian.Uint64(mark) }
-
-// ScanRows visits the stored rows above after, up to and including through, in
-// key order. Expired keys are among them, and tombstones if asked for.
-func (v *View) ScanRows(after, through binlog.Key, tombstones bool, visit func(binlog.Row) bool) {
-	r := rowRange(after, through)
-	rows := v.open(r, false, uncached)
+// ScanRows visits the rows of every type whose keys are greater than after and at most
+// through, in key order. It includes expired rows, and tombstones if they are asked for.
+func (v *View) ScanRows(after, through binlog.Key, withTombstones bool, visit func(binlog.Row) bool) {
+	rowKeys := rowRange(after, through)
+	rows := v.newCursor(rowKeys, false, bypassCache)
 	defer rows.close()
-	var graves leveldb.Range
-	if tombstones {
-		graves = leveldb.Range{Start: withPrefix(prefixTombstone, r.Start), Limit: withPrefix(prefixTombstone, r.Limit)}
+
+	var tombstoneKeys leveldb.Range // empty unless tombstones are wanted
+	if withTombstones {
+		tombstoneKeys.Start = withPrefix(prefixTombstone, rowKeys.Start)
+		tombstoneKeys.Limit = withPrefix(prefixTombstone, rowKeys.Limit)
 	}
-	dead := v.open(graves, false, uncached)
-	defer dead.close()
-	for haveRow, haveDead := rows.next(), dead.next(); haveRow || haveDead; {
-		if haveRow && (!haveDead || bytes.Compare(rows.key, dead.key[1:]) < 0) {
-			if row := v.parse(rows.key, rows.value); v.err != nil || !visit(row) {
+	tombstones := v.newCursor(tombstoneKeys, false, bypassCache)
+	defer tombstones.close()
+
+	// Merge the two cursors. A tombstone's key is the row's key after one prefix byte.
+	haveRow := rows.next()
+	haveTombstone := tombstones.next()
+	for haveRow || haveTombstone {
+		rowIsNext := haveRow && (!haveTombstone || bytes.Compare(rows.key, tombstones.key[1:]) < 0)
+		if rowIsNext {
+			row := v.parseRow(rows.key, rows.value)
+			if v.err != nil || !visit(row) {
 				return
 			}
 			haveRow = rows.next()
 		} else {
-			if row, _ := v.parseTombstone(dead.key[1:], dead.value); v.err != nil || !visit(row) {
+			tombstone, _ := v.parseTombstone(tombstones.key[1:], tombstones.value)
+			if v.err != nil || !visit(tombstone) {
 				return
 			}
-			haveDead = dead.next()
+			haveTombstone = tombstones.next()
 		}
 	}
 }

@@ -7,45 +7,53 @@ import (
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/base/codec"
-	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
-// State is what a store knows of itself. It is stored with every batch.
+// State is a store's own metadata: which data it holds, and the extent of its outbox.
+// It is written with every batch, so it always matches the rows.
 type State struct {
-	// Checkpoint says which data the store holds. A master's is complete.
+	// Checkpoint says which data the store holds. A master's is always complete.
 	binlog.Checkpoint
+	// History lists the position at which each epoch began.
 	History binlog.History
-	// Node names this data folder.
+	// Node identifies this data folder.
 	Node binlog.NodeID
-	// Readable says that the store has held a whole copy of its dataset.
+	// Readable says that the store has held a complete copy of its dataset at some time.
 	Readable bool
-	// Loading says that an import has begun and not finished.
+	// Loading says that an import has begun and has not finished.
 	Loading bool
-	// Leading says that the engine takes writes. It is not stored.
+	// Leading says that the engine takes client writes. It is not stored.
 	Leading bool
 	// Incarnation changes whenever the store may have gone back in time. It is not
-	// stored, so the State of a snapshot lacks it: take it from Engine.State before
-	// the snapshot, or from a Tx.
+	// stored, so the State that a snapshot returns lacks it. Take it from Engine.State
+	// before the snapshot is made, or from a Tx.
 	Incarnation Incarnation
-	// RelayEdition is the store's edition as a relay. Each COPY draws a new one,
-	// since it may have mended rows that the relay's sinks hold too.
+	// RelayEdition is the edition that the store publishes when it acts as a relay.
+	// Each COPY into the store picks a new one, because the COPY may have repaired rows
+	// that are still wrong in the relay's sinks.
 	RelayEdition binlog.Edition
 	// CommitTime is the Time of the latest commit.
 	CommitTime int64
-	// Oldest is where the outbox begins. It runs unbroken from there to Position,
-	// and takes OutboxBytes.
+	// Oldest is the position at which the outbox begins. The outbox holds every commit
+	// from there to Position, and they take OutboxBytes.
 	Oldest      binlog.Position
 	OutboxBytes int64
-	// Deadlines counts the keys that have one.
+	// Deadlines counts the keys that have a deadline.
 	Deadlines int64
 
-	// author names the tallies and queue items of this incarnation.
-	author     binlog.NodeID
-	clock      int64
-	generation uint32 // of the outbox; older ones wait to be swept
-	clean      bool   // Close wrote this state; release 1 then keeps the author
+	// author is the id under which this incarnation creates tallies and queue items.
+	author binlog.NodeID
+	// clock is the hybrid logical clock: the latest time in any stamp that the store
+	// has issued or stored, in Unix nanoseconds.
+	clock int64
+	// outboxGeneration is part of the key of each commit in the outbox. See dropOutbox.
+	outboxGeneration uint32
+	// closedCleanly says that Close wrote this state. Only release 1 acts on it: it
+	// keeps the author when it opens such a store.
+	closedCleanly bool
 }
 
+// randomID returns a random id that is not zero, since zero means "none".
 func randomID[T ~uint32 | ~uint64]() T {
 	for {
 		if id := T(rand.Uint64()); id != 0 {
@@ -54,61 +62,102 @@ func randomID[T ~uint32 | ~uint64]() T {
 	}
 }
 
+// append appends the value of stateKey. The History is stored apart, under
+// historyKey, so that it is written only when it changes.
 func (s *State) append(dst []byte) []byte {
-	for _, flag := range [...]bool{s.Readable, s.Loading, s.clean} {
-		dst = codec.AppendBool(dst, flag)
-	}
-	for _, n := range [...]uint32{uint32(s.Node), uint32(s.author), s.generation} {
-		dst = binary.BigEndian.AppendUint32(dst, n)
-	}
-	for _, n := range [...]int64{s.clock, s.CommitTime, s.OutboxBytes, s.Deadlines, int64(s.RelayEdition)} {
-		dst = binary.BigEndian.AppendUint64(dst, uint64(n))
-	}
-	dst, _ = s.AppendBinary(codec.AppendPosition(dst, s.Oldest))
+	dst = codec.AppendBool(dst, s.Readable)
+	dst = codec.AppendBool(dst, s.Loading)
+	dst = codec.AppendBool(dst, s.closedCleanly)
+	dst = binary.BigEndian.AppendUint32(dst, uint32(s.Node))
+	dst = binary.BigEndian.AppendUint32(dst, uint32(s.author))
+	dst = binary.BigEndian.AppendUint32(dst, s.outboxGeneration)
+	dst = binary.BigEndian.AppendUint64(dst, uint64(s.clock))
+	dst = binary.BigEndian.AppendUint64(dst, uint64(s.CommitTime))
+	dst = binary.BigEndian.AppendUint64(dst, uint64(s.OutboxBytes))
+	dst = binary.BigEndian.AppendUint64(dst, uint64(s.Deadlines))
+	dst = binary.BigEndian.AppendUint64(dst, uint64(s.RelayEdition))
+	dst = codec.AppendPosition(dst, s.Oldest)
+	dst, _ = s.AppendBinary(dst) // This appends the embedded Checkpoint, and never fails.
 	return dst
 }
 
-func appendHistory(dst []byte, h binlog.History) []byte {
-	for _, start := range h {
-		dst = codec.AppendPosition(dst, start)
+// parseState reverses State.append.
+func parseState(stored []byte) (State, error) {
+	in := codec.NewReader(stored)
+	state := State{
+		Readable:         in.Bool(),
+		Loading:          in.Bool(),
+		closedCleanly:    in.Bool(),
+		Node:             binlog.NodeID(in.Uint32()),
+		author:           binlog.NodeID(in.Uint32()),
+		outboxGeneration: in.Uint32(),
+		clock:            int64(in.Uint64()),
+		CommitTime:       int64(in.Uint64()),
+		OutboxBytes:      int64(in.Uint64()),
+		Deadlines:        int64(in.Uint64()),
+		RelayEdition:     binlog.Edition(in.Uint64()),
+		Oldest:           codec.ReadPosition[binlog.Epoch](&in),
 	}
-	return dst
+	err := state.UnmarshalBinary(in.Rest()) // The rest is the embedded Checkpoint.
+	return state, err
 }
 
-// state reads the stored State. A new store has the zero State.
-func (v *View) state() State {
+// setHistory replaces the store's History.
+func (tx *Tx) setHistory(history binlog.History) {
+	var encoded []byte
+	for _, epochStart := range history {
+		encoded = codec.AppendPosition(encoded, epochStart)
+	}
+	tx.state.History = history
+	tx.overlay.put(historyKey, encoded)
+}
+
+// parseHistory decodes what setHistory stored.
+func parseHistory(stored []byte) (binlog.History, error) {
+	var history binlog.History
+	in := codec.NewReader(stored)
+	for in.Len() > 0 {
+		history = append(history, codec.ReadPosition[binlog.Epoch](&in))
+	}
+	return history, in.Err()
+}
+
+// readState reads the stored State. A new store has the zero State.
+func (v *View) readState() State {
 	stored, ok := v.get(stateKey)
 	if !ok {
 		return State{}
 	}
-	in := codec.NewReader(stored)
-	s := State{
-		Readable: in.Bool(), Loading: in.Bool(), clean: in.Bool(),
-		Node: binlog.NodeID(in.Uint32()), author: binlog.NodeID(in.Uint32()), generation: in.Uint32(),
-		clock: int64(in.Uint64()), CommitTime: int64(in.Uint64()), OutboxBytes: int64(in.Uint64()), Deadlines: int64(in.Uint64()),
-		RelayEdition: binlog.Edition(in.Uint64()), Oldest: codec.ReadPosition[binlog.Epoch](&in),
-	}
-	v.fail(s.UnmarshalBinary(in.Rest()))
+	state, err := parseState(stored)
+	v.fail(err)
+
 	stored, _ = v.get(historyKey)
-	for in = codec.NewReader(stored); in.Len() > 0; {
-		s.History = append(s.History, codec.ReadPosition[binlog.Epoch](&in))
-	}
-	v.fail(in.Err())
-	return s
+	state.History, err = parseHistory(stored)
+	v.fail(err)
+	return state
 }
 
-// checkNew refuses a store that has keys but no state. Taken for a new one, it
-// would keep its rows through a COPY, whatever had become of their indexes. It also
-// refuses one that has a position but no history, which could not find its place in a feed.
-func (v *View) checkNew(s State) (err error) {
-	if s.Position.Epoch != 0 && len(s.History) == 0 {
-		return errors.New("it has lost the record of its history, and so other data too: restore a backup, or rebuild this node as a replica in an empty --dir")
+// checkStateNotLost returns an error if the store has lost its State or its History.
+//
+// A store with keys but no State would be taken for a new one. A COPY would then keep
+// the rows that match its source, whatever had become of their indexes. A store with a
+// position but no History could not find its place in a feed.
+func (v *View) checkStateNotLost(state State) error {
+	const advice = "restore a backup, or rebuild this node as a replica in an empty --dir"
+	if state.Position.Epoch != 0 && len(state.History) == 0 {
+		return errors.New("it has lost the record of its history, and so other data too: " + advice)
 	}
-	if s.Node == 0 {
-		v.walk(leveldb.Range{Limit: []byte{0xff}}, false, func(_, _ []byte) bool {
-			err = errors.New("it has data but no record of its state: restore a backup, or rebuild this node as a replica in an empty --dir")
-			return false
-		})
+	if state.Node == 0 && v.hasAnyKey() {
+		return errors.New("it has data but no record of its state: " + advice)
 	}
-	return err
+	return nil
+}
+
+func (v *View) hasAnyKey() bool {
+	found := false
+	v.walk(allKeys(), false, func(_, _ []byte) bool {
+		found = true
+		return false
+	})
+	return found
 }

@@ -6,78 +6,91 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
 const (
-	mortalBits = 1 << 25
-	// mortalLoad is how many keys the filter takes before one in twenty others
-	// passes it too.
-	mortalLoad = 4 << 20
+	ttlFilterBits = 1 << 25 // 4 MiB
+	// ttlFilterCapacity is the number of keys at which the filter's false-positive rate
+	// reaches about 5%.
+	ttlFilterCapacity = 4 << 20
+	// ttlFilterMaxKeys is the number of keys above which the filter is not worth
+	// filling, because most other keys would be false positives.
+	ttlFilterMaxKeys = 4 * ttlFilterCapacity
+	// ttlFilterFillStep is how many index entries one call of fill reads.
+	ttlFilterFillStep = 8 * maintenanceStep
 )
 
-// ttlKeyFilter is a Bloom filter of the keys that have a deadline. A write to any
-// other plain key needs no read, which is most of its cost. The filter lives in
-// memory, and says "maybe" to everything until it has taken in the expiry index.
+// ttlKeyFilter is a Bloom filter of the keys that have a deadline. A write to a plain
+// key must read the old row only if that may have a deadline, and the read is most of
+// the write's cost. The filter lets most writes skip it.
+//
+// The filter lives only in memory. Maintenance fills it from the expiry index, and until
+// that is done the filter answers "maybe" for every key.
 type ttlKeyFilter struct {
-	bits     []uint64
+	words    []uint64 // nil until a key is added
 	added    int64
-	complete bool
-	next     []byte // the entry of the expiry index from which filling goes on
+	complete bool   // the whole expiry index has been added
+	fillFrom []byte // the entry of the expiry index at which fill continues
 }
 
-func mortalPlaces(key binlog.Key) [2]uint64 {
-	sum := xxhash.Sum64(key)
-	return [2]uint64{sum % mortalBits, sum >> 32 % mortalBits}
+// ttlFilterPositions returns the two bits that represent key.
+func ttlFilterPositions(key binlog.Key) [2]uint64 {
+	hash := xxhash.Sum64(key)
+	return [2]uint64{hash % ttlFilterBits, (hash >> 32) % ttlFilterBits}
 }
 
-func (m *ttlKeyFilter) add(key binlog.Key) {
-	if m.bits == nil {
-		m.bits = make([]uint64, mortalBits/64)
+func (f *ttlKeyFilter) add(key binlog.Key) {
+	if f.words == nil {
+		f.words = make([]uint64, ttlFilterBits/64)
 	}
-	for _, place := range mortalPlaces(key) {
-		m.bits[place/64] |= 1 << (place % 64)
+	for _, bit := range ttlFilterPositions(key) {
+		f.words[bit/64] |= 1 << (bit % 64)
 	}
-	m.added++
+	f.added++
 }
 
-func (m *ttlKeyFilter) mayContain(key binlog.Key) bool {
-	if !m.complete || m.bits == nil {
-		return !m.complete
+// mayContain returns false only if key certainly has no deadline.
+func (f *ttlKeyFilter) mayContain(key binlog.Key) bool {
+	if !f.complete {
+		return true
 	}
-	for _, place := range mortalPlaces(key) {
-		if m.bits[place/64]&(1<<(place%64)) == 0 {
+	if f.words == nil {
+		return false
+	}
+	for _, bit := range ttlFilterPositions(key) {
+		if f.words[bit/64]&(1<<(bit%64)) == 0 {
 			return false
 		}
 	}
 	return true
 }
 
-// fill takes one step through the expiry index, and begins again once the filter
-// is clogged with keys that have lost their deadline.
-func (m *ttlKeyFilter) fill(tx *Tx) (more bool) {
-	if m.complete && m.added > max(mortalLoad, 2*tx.state.Deadlines) {
-		*m = ttlKeyFilter{}
+// fill adds the next entries of the expiry index, and reports whether more are left.
+func (f *ttlKeyFilter) fill(tx *Tx) (more bool) {
+	// A key cannot be removed from a Bloom filter. When the filter is over its capacity,
+	// and mostly holds deadlines that are gone, it is rebuilt.
+	if f.complete && f.added > max(ttlFilterCapacity, 2*tx.state.Deadlines) {
+		*f = ttlKeyFilter{}
 	}
-	// With this many, the filter would let most keys pass.
-	if m.complete || tx.state.Deadlines > 4*mortalLoad {
+	if f.complete || tx.state.Deadlines > ttlFilterMaxKeys {
 		return false
 	}
-	r := *leveldb.PrefixRange([]byte{prefixExpiry})
-	if m.next != nil {
-		r.Start = m.next
+
+	entries := keysWithPrefix(prefixExpiry)
+	if f.fillFrom != nil {
+		entries.Start = f.fillFrom
 	}
-	left := 8 * maintenanceStep
-	tx.walk(r, false, func(entry, _ []byte) bool {
-		left--
-		if left == 0 {
-			m.next = bytes.Clone(entry)
+	remaining := ttlFilterFillStep
+	tx.walk(entries, false, func(indexKey, _ []byte) bool {
+		remaining--
+		if remaining == 0 {
+			f.fillFrom = bytes.Clone(indexKey)
 			return false
 		}
-		_, key := cutSortableInt(entry[1:])
-		m.add(key)
+		_, key := cutSortableInt(indexKey[1:])
+		f.add(key)
 		return true
 	})
-	m.complete = left > 0
-	return !m.complete
+	f.complete = remaining > 0
+	return !f.complete
 }

@@ -2,265 +2,163 @@ package engine
 
 import (
 	"cmp"
-	"slices"
-	"strconv"
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/base/rowtype"
 )
 
-// maxJob bounds the changes of one Write. It leaves room below
-// binlog.MaxCommit for the rest of the group, and for what a mirror adds.
-const maxJob = 192 << 20
+const (
+	// maxJobBytes limits the encoded changes of one Write. It leaves room below
+	// binlog.MaxCommit for the other jobs of the commit group, and for what a mirror
+	// adds when it logs the changes again.
+	maxJobBytes = 192 << 20
+	// maxCommitBytes limits the encoded changes of a whole commit group. It leaves room
+	// for the commit's header.
+	maxCommitBytes = binlog.MaxCommit - 1024
+)
 
-// Tx reads and writes within a group. It copies what it is given. As with a
-// View, a failure sticks, and fails the whole Write.
+// Tx is the transaction that the function given to Engine.Write works in. Its reads
+// see the writes of the commit group so far. It copies the keys and values that it is
+// given. write.go has the methods that change rows.
+//
+// As with a View, most methods return no error. The first failure is remembered, and
+// fails the whole Write.
 type Tx struct {
 	View
-	state    State
-	overlay  overlay
-	nanos    int64 // the wall clock for this group
-	changes  []byte
-	count    uint64 // of changes
-	jobFrom  int    // where this job's changes begin
-	logLimit int    // of Written, or 0; see LimitLog
-	loading  bool   // writes get the lowest stamp, and no place in the binlog
+	state    State   // the store's State with the writes so far
+	overlay  overlay // the writes so far
+	nowNanos int64   // the wall clock for this commit group, in Unix nanoseconds
 
-	// grace is Options.TombstoneGrace.
-	grace time.Duration
+	changes     []byte // the encoded changes that will make up the commit
+	changeCount uint64
+	jobStart    int // the offset in changes at which the current job began
+	logLimit    int // the limit on LoggedBytes, or 0 for none; see LimitLog
+	// importing says that this is a Load. Its writes get the lowest stamp, and are not logged.
+	importing bool
+
+	grace      time.Duration            // Options.TombstoneGrace
+	checkLevel func(binlog.Level) error // Options.CheckLevel
 	// caughtUp is when the store last had the writes of all its peers, in Unix
 	// nanoseconds, or 0 if that is not known.
 	caughtUp int64
 
-	checkLevel func(binlog.Level) error // Options.CheckLevel
+	// staleBounds lists the containers whose first or last item has been removed in
+	// this commit group. See refreshStaleBounds.
+	staleBounds map[containerID]struct{}
+	// removalMeta is the metadata of the container that RemoveAll is working on, or nil.
+	removalMeta *containerMeta
 
-	staleBounds               map[containerID]struct{}
-	expiryIndex, arrivalIndex timeIndex
-	ttlKeys                   ttlKeyFilter
-	scratch                   []byte
-	// lastRead is what LevelDB last answered. A command often looks at a row
-	// before it writes it, and a lookup costs more than the rest of it.
+	expiryIndex  timeIndex // rows by their deadline
+	arrivalIndex timeIndex // tombstones by the time that they were stored
+	ttlKeys      ttlKeyFilter
+
+	// lastRead caches LevelDB's last answer. A command often reads a row and then writes
+	// it, which reads it again, and a lookup costs more than the rest of the command.
 	lastRead entry
-	// shrinking is the box of the container that RemoveAll is working on, or nil.
-	shrinking *containerMeta
+	scratch  []byte // a buffer for encoding one value at a time
 }
 
-// Savepoint is a moment in a Tx.
+// Savepoint is a point in a Tx to which Rollback can return.
 type Savepoint struct {
-	entries, changes int
-	count            uint64
-	deadlines        int64
-	level            binlog.Level
+	overlayEntries int
+	changeBytes    int
+	changeCount    uint64
+	deadlines      int64
+	level          binlog.Level
 }
 
-// Savepoint returns the present moment, for Rollback.
+// Savepoint returns the current point in the Tx.
 func (tx *Tx) Savepoint() Savepoint {
-	return Savepoint{len(tx.overlay.entries), len(tx.changes), tx.count, tx.state.Deadlines, tx.state.Level}
+	return Savepoint{
+		overlayEntries: len(tx.overlay.entries),
+		changeBytes:    len(tx.changes),
+		changeCount:    tx.changeCount,
+		deadlines:      tx.state.Deadlines,
+		level:          tx.state.Level,
+	}
 }
 
-// Rollback undoes the writes since p.
-func (tx *Tx) Rollback(p Savepoint) {
-	tx.overlay.truncate(p.entries)
-	tx.changes = tx.changes[:p.changes]
-	tx.count = p.count
-	tx.state.Deadlines = p.deadlines
-	tx.state.Level = p.level
+// Rollback undoes the writes that were made since the savepoint.
+func (tx *Tx) Rollback(to Savepoint) {
+	tx.overlay.truncate(to.overlayEntries)
+	tx.changes = tx.changes[:to.changeBytes]
+	tx.changeCount = to.changeCount
+	tx.state.Deadlines = to.deadlines
+	tx.state.Level = to.level
 }
 
-// LoggedBytes returns the bytes of binlog that this Write has made so far.
-func (tx *Tx) LoggedBytes() int { return len(tx.changes) - tx.jobFrom }
+// BeginCommand starts one client command. The caller promises not to roll back to a
+// savepoint that lies between this call and EndCommand. In return, a command that
+// writes many rows of a container keeps one copy of the container's metadata in the
+// overlay, and not one for each row.
+func (tx *Tx) BeginCommand() {
+	tx.overlay.coalescing = true
+	tx.overlay.coalesceFrom = len(tx.overlay.entries)
 
+	// A Meter must see each command's large reads, so the cache must not answer them.
+	if len(tx.lastRead.value) >= WorkBytes {
+		tx.lastRead.key = tx.lastRead.key[:0]
+	}
+}
+
+// EndCommand ends what BeginCommand started.
+func (tx *Tx) EndCommand() { tx.overlay.coalescing = false }
+
+// Position returns the position that the store has with the writes so far.
+func (tx *Tx) Position() binlog.Position {
+	return binlog.Position{Epoch: tx.state.Position.Epoch, Seq: tx.Seq()}
+}
+
+// Seq returns the seq of the latest change, including the changes of this Tx.
+func (tx *Tx) Seq() uint64 { return tx.state.Position.Seq + tx.changeCount }
+
+// abort fails the Write with err, unless it has failed already.
 func (tx *Tx) abort(err error) { tx.err = cmp.Or(tx.err, err) }
 
-// stamp returns the stamp of a write. It names the folder and not the incarnation,
-// so that a master's writes before and after a restart never count as a conflict.
-func (tx *Tx) stamp() binlog.Stamp {
-	if tx.loading {
+// nextStamp returns the stamp for a new write, which is later than every stamp that the
+// store has seen. The stamp names the data folder and not the incarnation, so that a
+// master's writes before and after a restart never count as a conflict.
+func (tx *Tx) nextStamp() binlog.Stamp {
+	if tx.importing {
 		return binlog.Stamp{}
 	}
-	tx.state.clock = max(tx.state.clock+1, tx.nanos)
+	tx.state.clock = max(tx.state.clock+1, tx.nowNanos)
 	return binlog.Stamp{Time: tx.state.clock, Node: tx.state.Node}
 }
 
-// record stores a change's row in place of old, and logs the change.
-func (tx *Tx) record(old binlog.Row, c binlog.Change) {
-	switch {
-	case tx.err != nil:
-	case tx.loading:
-		tx.replace(old, c.Row)
-	case !tx.state.Leading:
-		tx.abort(ErrNotLeading)
-	case tx.MayLog(len(c.Row.Key) + len(c.Row.Value)):
-		if tx.state.Mirrored && c.Row.Stamp != old.Stamp {
-			c.Replaced = old.Stamp
-		}
-		c.Added = rowtype.Of(old.Key.Type()).IsContainer() && !old.Exists() && !isTombstone(old)
-		tx.replace(old, c.Row)
-		tx.changes = c.Append(tx.changes)
-		tx.count++
-		if tx.LoggedBytes() > maxJob && c.Origin == 0 || len(tx.changes) > binlog.MaxCommit-1024 {
-			tx.abort(ErrTooLarge)
-		}
-	}
-}
-
-// overwritten returns old with a new base value, which takes the place of all
-// the increments that this node has seen.
-func overwritten(old binlog.Row, value []byte, stamp binlog.Stamp) binlog.Row {
-	row := old
-	row.Value, row.Deleted, row.Stamp, row.Tallies = value, false, stamp, slices.Clone(old.Tallies)
-	for i, t := range row.Tallies {
-		row.Tallies[i].FloorTime = max(t.FloorTime, t.Time)
-		row.Tallies[i].FloorSum = t.Sum
-	}
-	return row
-}
-
-func withDeadline(row binlog.Row, deadline int64, stamp binlog.Stamp) binlog.Row {
-	if rowtype.Of(row.Key.Type()).CanExpire {
-		row.Deadline = deadline
-		row.DeadlineStamp = stamp
-	}
-	return row
-}
-
-func deleted(old binlog.Row, stamp binlog.Stamp) binlog.Row {
-	row := withDeadline(overwritten(old, nil, stamp), 0, stamp)
-	row.Deleted = true
-	return row
-}
-
-func (tx *Tx) live(row binlog.Row) bool { return row.Exists() && !row.Expired(tx.now) }
-
-// Set writes a value, or a score in decimal; a key keeps its deadline. It
-// reports whether a hash or sorted set grew. On a queue's item it is a qset.
-func (tx *Tx) Set(key binlog.Key, value []byte) (added bool) {
-	old := tx.rowToOverwrite(key)
-	tx.set(old, value)
-	return !old.Exists() && rowtype.Of(key.Type()).IsContainer()
-}
-
-func (tx *Tx) set(old binlog.Row, value []byte) {
-	row := old
-	stamp := tx.stamp()
-	if tx.state.Mirrored {
-		row = tx.writable(old)
-	} else if !tx.live(old) {
-		row = withDeadline(old, 0, stamp)
-	}
-	row = overwritten(row, value, stamp)
-	op := row.Op()
-	if op == binlog.OpQPushBack {
-		op = binlog.OpQSet
-	}
-	tx.record(old, binlog.Change{Op: op, Row: row})
-}
-
-// SetExpiring writes a plain key with a deadline in Unix milliseconds, or with 0
-// without one.
-func (tx *Tx) SetExpiring(key binlog.Key, value []byte, deadline int64) {
-	if tx.state.Mirrored && deadline != 0 && deadline <= tx.now {
-		// If it were stored, a peer's renewal could bring this value to life.
-		tx.Delete(key)
+// storeAndLog stores the change's row in place of old, and adds the change to the
+// commit. It does nothing once the Write has failed.
+func (tx *Tx) storeAndLog(old binlog.Row, change binlog.Change) {
+	if tx.err != nil {
 		return
 	}
-	tx.Put(binlog.OpSet, key, value, deadline)
-}
-
-// Put writes a row as it is given, and logs it as op.
-func (tx *Tx) Put(op binlog.Op, key binlog.Key, value []byte, deadline int64) {
-	old := tx.rowToOverwrite(key)
-	stamp := tx.stamp()
-	tx.record(old, binlog.Change{Op: op, Row: withDeadline(overwritten(old, value, stamp), deadline, stamp)})
-}
-
-// Expire gives a plain key a deadline in Unix milliseconds, or with 0 takes it
-// away. It reports whether there is such a key.
-func (tx *Tx) Expire(key binlog.Key, deadline int64) bool {
-	old, ok := tx.Get(key)
-	if ok {
-		op := binlog.OpExpire
-		if deadline == 0 {
-			op = binlog.OpPersist
-		}
-		tx.record(old, binlog.Change{Op: op, Row: withDeadline(old, deadline, tx.stamp())})
+	if tx.importing {
+		tx.replaceRow(old, change.Row)
+		return
 	}
-	return ok
-}
-
-// Delete removes a row, and reports whether a reader would have found it.
-func (tx *Tx) Delete(key binlog.Key) bool { return tx.Remove(absent(key).Op(), key) }
-
-// Remove is Delete, logged as op. With the key of a queue's item it is a pop.
-func (tx *Tx) Remove(op binlog.Op, key binlog.Key) bool {
-	old, ok := tx.Stored(key)
-	return ok && tx.remove(op, old)
-}
-
-func (tx *Tx) remove(op binlog.Op, old binlog.Row) bool {
-	row := deleted(old, tx.stamp())
-	if tx.state.Mirrored && !tx.live(old) {
-		// Here the deadline has ended by its expiry, and not by this delete.
-		row = withDeadline(row, 0, justAbove(old.DeadlineStamp))
+	if !tx.state.Leading {
+		tx.abort(ErrNotLeading)
+		return
 	}
-	tx.record(old, binlog.Change{Op: op, Row: row})
-	return tx.live(old)
-}
+	if !tx.MayLog(len(change.Row.Key) + len(change.Row.Value)) {
+		return
+	}
 
-// Incr adds to a value or score, of which an absent or empty one is 0, and
-// returns the sum. After ErrNotInteger or ErrOverflow nothing has changed.
-func (tx *Tx) Incr(key binlog.Key, by int64) (int64, error) {
-	old := tx.current(key)
-	var n int64
-	if value := old.Visible(); tx.live(old) && len(value) > 0 {
-		var err error
-		if n, err = strconv.ParseInt(string(value), 10, 64); err != nil {
-			return 0, ErrNotInteger
-		}
+	// Replaced lets a peer tell whether this write had seen the peer's version of the row.
+	if tx.state.Mirrored && change.Row.Stamp != old.Stamp {
+		change.Replaced = old.Stamp
 	}
-	sum := n + by
-	if (sum > n) != (by > 0) {
-		return 0, ErrOverflow
-	}
-	if !tx.state.Mirrored {
-		var digits [20]byte
-		tx.set(old, strconv.AppendInt(digits[:0], sum, 10))
-		return sum, nil
-	}
-	row := tx.compacted(tx.writable(old))
-	row.Tallies = tx.tallied(row.Tallies, tx.stamp().Time, by)
-	tx.record(old, binlog.Change{Op: row.Op(), Row: row})
-	return sum, nil
-}
+	// Added promises that nothing was stored at the key. That is known only for the rows
+	// of a container, since a plain key may be written without a read; see rowToOverwrite.
+	change.Added = isInContainer(old.Key) && !old.Exists() && !isTombstone(old)
 
-// Push adds an item at one end of a queue, and returns the queue's new size.
-func (tx *Tx) Push(name, value []byte, front bool) int64 {
-	b := tx.exactMeta(binlog.Queue, name)
-	stamp := tx.stamp()
-	op := binlog.OpQPushBack
-	// A queue that has run empty begins again far from the keys that it deleted.
-	index := uint64(max(stamp.Time, tx.nanos))
-	if front {
-		op = binlog.OpQPushFront
-	}
-	if b.size > 0 && front {
-		index = decodeIndex(b.first) - 1
-	} else if b.size > 0 {
-		index = decodeIndex(b.last) + 1
-	}
-	// The author keeps the key unique even if the store's clock has gone back.
-	key := binlog.QueueKey(name, index, binlog.Stamp{Time: stamp.Time, Node: tx.state.author})
-	tx.record(absent(key), binlog.Change{Op: op, Row: binlog.Row{Key: key, Value: value, Stamp: stamp}})
-	return b.size + 1
-}
+	tx.replaceRow(old, change.Row)
+	tx.changes = change.Append(tx.changes)
+	tx.changeCount++
 
-// SetLocalMeta stores bytes that belong to this node alone, atomically with the rest
-// of the Write; nil removes them. Notes are not replicated, and need no Lead.
-func (tx *Tx) SetLocalMeta(name string, note []byte) {
-	if key := withPrefix(prefixLocalMeta, []byte(name)); note == nil {
-		tx.overlay.delete(key)
-	} else {
-		tx.overlay.put(key, note)
+	// A peer's changes are exempt from the limit on one job, which they have passed there.
+	jobTooLarge := tx.LoggedBytes() > maxJobBytes && change.Origin == 0
+	if jobTooLarge || len(tx.changes) > maxCommitBytes {
+		tx.abort(ErrTooLarge)
 	}
 }
