@@ -3,37 +3,36 @@ package leveldb
 import (
 	"os"
 	"path/filepath"
-	"slices"
 )
 
-// makingFile is in a data folder from before its FORMAT file until its store is
-// there. It tells a first start that was cut short from a store that is lost.
-const makingFile = "CREATING"
+// A data folder with a FORMAT file but no store can mean two things. Either its first start was
+// interrupted, and it is safe to create the store. Or the store has been lost, and starting with
+// an empty one would hide that. A marker file tells the two apart.
 
-func beingMade(dir string) bool { return exists(filepath.Join(dir, makingFile)) }
+// creatingFile is that marker. It exists from before the FORMAT file is written until the store
+// has been created.
+const creatingFile = "CREATING"
 
-func beginMaking(dir string) error {
+func isBeingCreated(dir string) bool { return exists(filepath.Join(dir, creatingFile)) }
+
+// beginCreating creates dir and the marker file durably.
+func beginCreating(dir string) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	if err := os.WriteFile(filepath.Join(dir, makingFile), nil, 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(dir, creatingFile), nil, 0o600); err != nil {
 		return err
 	}
 	return syncFolder(dir)
 }
 
-func finishMaking(dir string) {
-	// If the store's folder may not last, or the file stays, the next start tries again.
-	if beingMade(dir) && syncFolder(dir) == nil {
-		_ = os.Remove(filepath.Join(dir, makingFile))
+// finishCreating removes the marker file, once the store's folder is sure to survive a power cut.
+// If either step fails, the marker stays, and the next start tries again.
+func finishCreating(dir string) {
+	if !isBeingCreated(dir) {
+		return
 	}
-}
-
-// holdsStore reports whether dir has a store with a journal or a table.
-func holdsStore(dir string) bool {
-	entries, _ := os.ReadDir(filepath.Join(dir, storeFolder)) // a folder that cannot be read fails to open later
-	return slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
-		kind := filepath.Ext(entry.Name())
-		return kind == ".log" || kind == ".ldb"
-	})
+	if err := syncFolder(dir); err == nil {
+		_ = os.Remove(filepath.Join(dir, creatingFile))
+	}
 }

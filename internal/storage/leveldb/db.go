@@ -1,304 +1,203 @@
-// Package leveldb opens the LevelDB in a data folder, and keeps goleveldb's
-// traps away from the engine: torn journals, errors that outlast their cause,
-// and compactions without a speed limit.
 package leveldb
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"syscall"
 
 	goleveldb "github.com/syndtr/goleveldb/leveldb"
-	"github.com/syndtr/goleveldb/leveldb/filter"
-	"github.com/syndtr/goleveldb/leveldb/iterator"
-	"github.com/syndtr/goleveldb/leveldb/opt"
 	"github.com/syndtr/goleveldb/leveldb/storage"
-	"github.com/syndtr/goleveldb/leveldb/util"
 
 	"github.com/ssdbjet/ssdbjet/internal/base/diskspace"
 )
 
-// The defaults of Options.
-const (
-	DefaultCache       = 160 << 20
-	DefaultWriteBuffer = 16 << 20
-)
-
-// Options tune a store. The zero value is the defaults.
-type Options struct {
-	// CacheSize, WriteBuffer and BlockSize are in bytes.
-	CacheSize, WriteBuffer, BlockSize int
-	MaxOpenFiles                      int
-	NoCompression                     bool
-	// CompactionSpeed limits the bytes a second that compactions write.
-	CompactionSpeed int64
-	// PointReadPrefixes lists the first bytes of the keys that Get is to be quick for.
-	PointReadPrefixes string
-	// WrapFiles lets a test put a faulty disk under the store.
-	WrapFiles func(storage.Storage) storage.Storage
-}
-
-// DB is an open store.
+// DB is an open store. It holds the lock on the folder, and outlives any one goleveldb
+// database, because Reopen replaces that. Call Acquire to read or write.
 type DB struct {
-	folder  string
-	files   *deferredRemover
-	options Options
-	log     *slog.Logger
+	storeDir string // the folder with LevelDB's files
+	files    *deferredRemover
+	options  Options
+	log      *slog.Logger
 
-	current  atomic.Pointer[Handle]
+	current atomic.Pointer[Handle]
+	// retiring counts the goroutines that are closing the handles which Reopen has replaced.
 	retiring sync.WaitGroup
-	damage   damageLog
-	stalls   stalls
+
+	damage damageRecord
+	stalls stallCounter
 }
 
-// levelDB is what a Handle passes on: nothing that would write past its shortcuts.
-type levelDB interface {
-	NewIterator(*util.Range, *opt.ReadOptions) iterator.Iterator
-	GetSnapshot() (*goleveldb.Snapshot, error)
-	CompactRange(util.Range) error
-}
-
-// Handle is a database that stays open until Release.
-type Handle struct {
-	levelDB
-	db       *goleveldb.DB
-	store    *DB
-	cache    *readCache
-	filling  sync.WaitGroup
-	closing  atomic.Bool
-	fence    *fence
-	throttle *throttle
-	users    sync.RWMutex // held for writing only to close the database
-	// unwritable is why the database could be opened only for reading, or nil.
-	unwritable error
-}
-
-// Open opens the store in dir, and makes one if dir is no data folder yet. It
-// refuses files that do not form one unbroken state, and leaves them as they are.
-// On a disk that takes no writes the store opens for reading, and Write fails
-// until a Reopen succeeds.
-func Open(dir string, o Options, log *slog.Logger) (*DB, error) {
-	if err := claimFolder(dir); err != nil {
+// Open opens the store in the data folder dir, and creates one if dir is not a data folder
+// yet. It refuses files that do not form one consistent state, and leaves them unchanged.
+//
+// If the disk takes no writes, the store opens for reading only. Handle.Write then fails
+// until a Reopen has succeeded.
+func Open(dir string, options Options, log *slog.Logger) (*DB, error) {
+	if err := checkOrCreateFolder(dir); err != nil {
 		return nil, err
 	}
-	folder := filepath.Join(dir, storeFolder)
-	if !beingMade(dir) && !exists(folder) {
-		return nil, refusal(dir, errNoStore)
+	storeDir := filepath.Join(dir, storeFolder)
+	if !isBeingCreated(dir) && !exists(storeDir) {
+		return nil, openError(dir, errNoStore)
 	}
-	files, err := storage.OpenFile(folder, false)
+
+	files, err := storage.OpenFile(storeDir, false)
 	if errors.Is(err, syscall.EWOULDBLOCK) {
 		return nil, fmt.Errorf("%s is in use by another ssdbjet: stop that one, or choose another --dir", dir)
-	} else if err != nil {
-		return nil, fmt.Errorf("cannot open the data folder: %w: mend that, or choose another --dir", err)
 	}
-	if o.WrapFiles != nil {
-		files = o.WrapFiles(files)
+	if err != nil {
+		return nil, fmt.Errorf("cannot open the data folder: %w: %s", err, folderHint)
 	}
-	d := &DB{folder: folder, files: &deferredRemover{Storage: files, removed: map[storage.FileDesc]bool{}}, options: o, log: log}
+	if options.WrapFiles != nil {
+		files = options.WrapFiles(files)
+	}
+
+	d := &DB{storeDir: storeDir, files: newDeferredRemover(files), options: options, log: log}
 	d.damage.log = log
-	if err := d.start(dir); err != nil {
-		_ = files.Close() // the failure to open says more
-		return nil, refusal(dir, err)
+	if err := d.openFirstHandle(dir); err != nil {
+		_ = files.Close() // The error from opening is the one to report.
+		return nil, openError(dir, err)
 	}
 	return d, nil
 }
 
-// refusal says why the store in dir does not open, and what to do about it.
-func refusal(dir string, cause error) error {
-	advice := "mend that, and start again"
+// openFirstHandle opens the database that the folder has, or creates one in a new folder.
+func (d *DB) openFirstHandle(dir string) error {
+	inspected, err := inspect(d.files)
 	switch {
-	case errors.Is(cause, errNoStore):
-		advice = fmt.Sprintf("put %s back, or empty %s to start a new node", filepath.Join(dir, storeFolder), dir)
-	case IsDamage(cause):
-		advice = "promote a replica if this is the master, and start this node as a replica with an empty --dir, or restore a backup"
-	case outOfFiles(cause):
-		advice = "raise the limit on open files (`ulimit -n`, or LimitNOFILE under systemd)"
-	}
-	return fmt.Errorf("cannot open the store in %s: %w: %s", dir, cause, advice)
-}
-
-// start opens the database for the first time.
-func (d *DB) start(dir string) error {
-	found, err := inspect(d.files)
-	switch {
-	case errors.Is(err, errNoStore) && beingMade(dir):
+	case errors.Is(err, errNoStore) && isBeingCreated(dir):
 		err = d.create()
 	case err == nil:
-		found.report(d.log)
-		err = d.openOrRead(found)
+		inspected.logWarnings(d.log)
+		err = d.openWritableOrReadOnly(inspected)
 	}
-	if err == nil {
-		finishMaking(dir)
+	if err != nil {
+		return err
 	}
-	return err
+	finishCreating(dir)
+	return nil
 }
 
 // create makes an empty database.
 func (d *DB) create() error {
-	// An earlier try may have got as far as a manifest.
+	// An earlier attempt may have been interrupted after it had written a manifest.
 	manifests, err := d.files.List(storage.TypeManifest)
 	if err != nil {
 		return err
 	}
-	for _, fd := range manifests {
-		if err := d.files.Remove(fd); err != nil {
+	for _, manifest := range manifests {
+		if err := d.files.Remove(manifest); err != nil {
 			return err
 		}
 	}
-	return d.open(nil, nil)
+	return d.openHandle(nil, nil)
 }
 
-// openOrRead opens the database, if need be only for reading: to open it for
-// writing, goleveldb must turn the journals into tables.
-func (d *DB) openOrRead(found *inspection) error {
-	cause := d.open(found, nil)
-	if cause == nil || IsDamage(cause) {
-		return cause
+// openWritableOrReadOnly opens the database for writing if it can. For that, goleveldb must
+// flush the journals to tables, which fails on a full or read-only disk. The database is
+// then opened for reading only.
+func (d *DB) openWritableOrReadOnly(inspected *inspection) error {
+	writeErr := d.openHandle(inspected, nil)
+	if writeErr == nil || IsDamage(writeErr) {
+		return writeErr
 	}
-	found, err := inspect(d.files) // the failed try may have got part of the way
+	// The failed attempt may have changed some files, so they are inspected again.
+	inspected, err := inspect(d.files)
 	if err != nil {
 		return err
 	}
-	return d.open(found, cause)
+	return d.openHandle(inspected, writeErr)
 }
 
-// recentSize is the share of the cache that holds single values. They take far
-// less work to find there than in a cached block.
-func (o Options) recentSize() int { return cmp.Or(o.CacheSize, DefaultCache) / 4 * 3 }
-
-func (o Options) levelDB() *opt.Options {
-	compression := opt.SnappyCompression
-	if o.NoCompression {
-		compression = opt.NoCompression
-	}
-	return &opt.Options{
-		BlockCacheCapacity:     cmp.Or(o.CacheSize, DefaultCache) - o.recentSize(),
-		WriteBuffer:            cmp.Or(o.WriteBuffer, DefaultWriteBuffer),
-		BlockSize:              o.BlockSize,
-		OpenFilesCacheCapacity: o.MaxOpenFiles,
-		Compression:            compression,
-		Filter:                 filter.NewBloomFilter(10),
-		CompactionTableSize:    8 << 20,
-		BlockRestartInterval:   4,
-		CompactionL0Trigger:    compactAtTables,
-		WriteL0SlowdownTrigger: slowdownAtTables,
-		WriteL0PauseTrigger:    3 * compactAtTables,
-		DisableSeeksCompaction: true,
-		NoWriteMerge:           true, // there is one writer
-		// The pool mixes table-sized buffers with those for large blocks, so a
-		// block above 16 KiB could take 8 MiB, of memory and of the cache.
-		DisableBufferPool: true,
-		// With it, a full disk hangs Write and Close.
-		DisableLargeBatchTransaction: true,
-		// The inspection has cut off what is damaged. Skipping a record instead
-		// would leave a hole below the store's position.
-		Strict: opt.DefaultStrict | opt.StrictJournal,
-	}
-}
-
-// open opens the database as it was found, or a new one if found is nil. With a
-// reason why it is unwritable, it opens it for reading only.
-func (d *DB) open(found *inspection, unwritable error) (err error) {
-	options := d.options.levelDB()
-	options.ReadOnly = unwritable != nil
-	if found != nil && !options.ReadOnly {
-		if err := found.emptyVoidJournals(d.files); err != nil {
+// openHandle opens the database in the state that an inspection has found, and makes it the
+// current handle. With a nil inspection it creates a new database. If readOnlyCause is not
+// nil, the database is opened for reading only, and writes fail with that error.
+func (d *DB) openHandle(inspected *inspection, readOnlyCause error) error {
+	options := d.options.goleveldbOptions()
+	options.ReadOnly = readOnlyCause != nil
+	if inspected != nil && !options.ReadOnly {
+		if err := inspected.emptyDiscardedJournals(d.files); err != nil {
 			return err
 		}
 	}
-	files := &recovery{Storage: &damageMonitor{Storage: d.files, damage: &d.damage}, found: found}
-	h := &Handle{store: d, fence: &fence{Storage: files}, unwritable: unwritable}
-	h.throttle = newThrottle(&journalSyncer{Storage: h.fence, folder: d.folder}, d.options.CompactionSpeed)
-	if h.db, err = goleveldb.Open(h.throttle, options); err != nil {
-		h.fence.shut()
+
+	// goleveldb reaches its files through these wrappers, from the last to the first.
+	monitor := &damageMonitor{Storage: d.files, damage: &d.damage}
+	recovery := &recoveryStorage{Storage: monitor, inspected: inspected}
+	fence := &writeFence{Storage: recovery}
+	syncer := &journalSyncer{Storage: fence, storeDir: d.storeDir}
+	throttle := newThrottle(syncer, d.options.CompactionSpeed)
+
+	db, err := goleveldb.Open(throttle, options)
+	if err != nil {
+		fence.shut()
 		return err
 	}
-	files.found = nil // it holds the journals in memory
-	h.levelDB = h.db
-	h.throttle.watch(h.db)
-	h.cache = newShortcuts(d.options)
+	recovery.inspected = nil // This frees the journals, which it holds in memory.
+	throttle.watch(db)
+
+	h := &Handle{
+		directMethods: db,
+		db:            db,
+		store:         d,
+		cache:         newReadCache(d.options),
+		fence:         fence,
+		throttle:      throttle,
+		readOnlyCause: readOnlyCause,
+	}
 	h.filling.Go(func() {
-		_ = d.RecordDamage(h.cache.keys.take(h.db, d.options.PointReadPrefixes, &h.closing)) // Get works without it
+		// Get works without the key filter, so an error matters only if it shows damage.
+		err := h.cache.keys.fill(db, d.options.PointReadPrefixes, &h.closing)
+		_ = d.RecordDamage(err)
 	})
 	d.current.Store(h)
 	return nil
 }
 
-// Acquire returns the database. It waits only while the store is being closed.
-func (d *DB) Acquire() *Handle {
-	for {
-		h := d.current.Load()
-		if h.users.TryRLock() {
-			return h
-		} else if h == d.current.Load() {
-			h.users.RLock()
-			return h
-		}
-	}
-}
-
-// Release ends an Acquire.
-func (h *Handle) Release() { h.users.RUnlock() }
-
-// SizeOf estimates the bytes that each range takes in tables.
-func (h *Handle) SizeOf(ranges []util.Range) (goleveldb.Sizes, error) {
-	sizes, err := h.db.SizeOf(ranges)
-	return sizes, h.store.RecordDamage(err)
-}
-
-func (h *Handle) close() error {
-	h.throttle.watch(nil)
-	h.closing.Store(true)
-	h.filling.Wait()
-	h.users.Lock()
-	defer h.users.Unlock()
-	return h.db.Close()
-}
-
-// Reopen clears the error that goleveldb keeps after a failed write. That write
-// may turn out to be applied. The new database is opened beside the old one,
-// which serves reads until then, and for as long as its readers need it. If
-// Reopen fails, nothing can be written until one succeeds. It must not run
-// beside itself or Close.
+// Reopen clears the error that goleveldb keeps after a failed write. That write may turn out
+// to have been stored.
+//
+// The new database is opened beside the old one. The old one serves all reads until then,
+// and stays open for as long as its readers need it. If Reopen fails, nothing can be written
+// until a later call succeeds. It must not be called concurrently with itself or with Close.
 func (d *DB) Reopen() error {
-	// The journals, two at most, are about to become tables.
-	if err := diskspace.Probe(d.folder, 2*uint64(d.options.levelDB().WriteBuffer)); err != nil {
+	// Opening flushes the journals to tables. There are at most two journals, and each is
+	// about as large as the write buffer.
+	if err := diskspace.Probe(d.storeDir, 2*uint64(d.options.writeBufferSize())); err != nil {
 		return err
 	}
+
+	// The old database must change no more files, and the new one must not remove tables
+	// that the old one still reads. A failed Reopen may have arranged both already.
 	old := d.current.Load()
-	if !old.fence.done {
+	if !old.fence.isShut {
 		d.files.hold()
 		old.fence.shut()
 	}
-	found, err := inspect(d.files)
+
+	inspected, err := inspect(d.files)
 	if err == nil {
-		err = d.open(found, nil)
+		err = d.openHandle(inspected, nil)
 	}
 	if err != nil {
 		return d.RecordDamage(err)
 	}
-	found.report(d.log)
+	inspected.logWarnings(d.log)
+
 	d.retiring.Go(func() {
-		_ = old.close() // it repeats the error that has been cleared
+		_ = old.close() // This only repeats the write error that has just been cleared.
 		d.files.release()
 	})
 	return nil
 }
 
-// Close waits for reads under way, and closes the store.
+// Close waits for the reads that are under way, and closes the store.
 func (d *DB) Close() error {
 	err := d.current.Load().close()
 	d.retiring.Wait()
 	return errors.Join(err, d.files.Close())
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
 }

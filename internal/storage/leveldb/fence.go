@@ -9,117 +9,74 @@ import (
 
 var errFenced = errors.New("the store is being reopened")
 
-// fence is one database's way to the folder. Once it is shut that database can
-// only read, so a successor may open the same files.
-type fence struct {
+// writeFence wraps the Storage of one goleveldb database, and can shut that database out as a
+// stale writer. Once the fence is shut, the database can still read its files but cannot change
+// any. That lets DB.Reopen open a second database on the same files, while the first one
+// finishes its reads.
+type writeFence struct {
 	storage.Storage
-	mu   sync.RWMutex
-	done bool
+	mu     sync.RWMutex // held for reading during each change to a file
+	isShut bool
 }
 
-// shut returns once no change is under way, and none can follow.
-func (f *fence) shut() {
+// shut waits for the changes that are under way, and makes all later ones fail.
+func (f *writeFence) shut() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.done = true
+	f.isShut = true
 }
 
-func (f *fence) pass(change func() error) error {
+// guard runs a change to a file, unless the fence is shut.
+func (f *writeFence) guard(change func() error) error {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
-	if f.done {
+	if f.isShut {
 		return errFenced
 	}
 	return change()
 }
 
-// Lock has nothing to do: the folder is locked against other processes for as
-// long as its storage is open.
-func (f *fence) Lock() (storage.Locker, error) { return noLock{}, nil }
+// Lock does nothing, so that two databases can have the Storage open. The folder is still locked
+// against other processes, for as long as the underlying Storage is open.
+func (f *writeFence) Lock() (storage.Locker, error) { return noLock{}, nil }
 
 type noLock struct{}
 
 func (noLock) Unlock() {}
 
-func (f *fence) SetMeta(fd storage.FileDesc) error {
-	return f.pass(func() error { return f.Storage.SetMeta(fd) })
+func (f *writeFence) SetMeta(fd storage.FileDesc) error {
+	return f.guard(func() error { return f.Storage.SetMeta(fd) })
 }
 
-func (f *fence) Remove(fd storage.FileDesc) error {
-	return f.pass(func() error { return f.Storage.Remove(fd) })
+func (f *writeFence) Remove(fd storage.FileDesc) error {
+	return f.guard(func() error { return f.Storage.Remove(fd) })
 }
 
-func (f *fence) Rename(from, to storage.FileDesc) error {
-	return f.pass(func() error { return f.Storage.Rename(from, to) })
+func (f *writeFence) Rename(from, to storage.FileDesc) error {
+	return f.guard(func() error { return f.Storage.Rename(from, to) })
 }
 
-func (f *fence) Create(fd storage.FileDesc) (file storage.Writer, err error) {
-	err = f.pass(func() error {
+func (f *writeFence) Create(fd storage.FileDesc) (file storage.Writer, err error) {
+	err = f.guard(func() error {
 		file, err = f.Storage.Create(fd)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	return fencedFile{file, f}, nil
+	return fencedFile{Writer: file, fence: f}, nil
 }
 
+// fencedFile is an open file whose writes fail once the fence is shut.
 type fencedFile struct {
 	storage.Writer
-	fence *fence
+	fence *writeFence
 }
 
 func (f fencedFile) Write(p []byte) (n int, err error) {
-	err = f.fence.pass(func() error {
+	err = f.fence.guard(func() error {
 		n, err = f.Writer.Write(p)
 		return err
 	})
 	return n, err
-}
-
-// deferredRemover puts off removing tables while a replaced database may still read them.
-type deferredRemover struct {
-	storage.Storage
-	mu      sync.Mutex
-	holds   int
-	removed map[storage.FileDesc]bool
-}
-
-func (k *deferredRemover) hold() {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.holds++
-}
-
-func (k *deferredRemover) release() {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.holds--
-	if k.holds == 0 {
-		for fd := range k.removed {
-			_ = k.Storage.Remove(fd) // the next open tries again
-		}
-		clear(k.removed)
-	}
-}
-
-func (k *deferredRemover) Remove(fd storage.FileDesc) error {
-	k.mu.Lock()
-	kept := k.holds > 0 && fd.Type == storage.TypeTable
-	if kept {
-		k.removed[fd] = true
-	}
-	k.mu.Unlock()
-	if kept {
-		return nil
-	}
-	return k.Storage.Remove(fd)
-}
-
-// Create may be given the number of a table that was never committed.
-func (k *deferredRemover) Create(fd storage.FileDesc) (storage.Writer, error) {
-	k.mu.Lock()
-	delete(k.removed, fd)
-	k.mu.Unlock()
-	return k.Storage.Create(fd)
 }

@@ -1,100 +1,95 @@
 package leveldb
 
 import (
-	"os"
-	"runtime"
 	"sync"
 
 	"github.com/syndtr/goleveldb/leveldb/storage"
 )
 
-// journalSyncer makes the sync of a journal cover every write before it. goleveldb
-// syncs neither the journal that it leaves nor the new one's name, and a batch
-// is of no use after a power cut if the one before it is lost.
+// journalSyncer wraps a Storage, so that syncing a journal makes every earlier write durable.
+//
+// When goleveldb starts a new journal, it syncs neither the old journal nor the new one's
+// directory entry. A power cut could then keep a synced batch and lose the batch before it,
+// which makes the synced one useless. So the first sync of a new journal also syncs both of
+// those.
 type journalSyncer struct {
 	storage.Storage
-	folder string
+	storeDir string
 
-	mu   sync.Mutex
-	last *journalFile
+	mu      sync.Mutex   // also guards the fields of every journalFile
+	current *journalFile // the newest journal, or nil if that has been closed
 }
 
+// journalFile is a journal that is open for writing.
 type journalFile struct {
 	storage.Writer
-	disk *journalSyncer
-	fd   storage.FileDesc
-	// before stays open until it is synced, or removed because a table has its
-	// batches.
-	before *journalFile
-	named  bool
+	syncer *journalSyncer
+	fd     storage.FileDesc
+	// previous is the journal before this one. It is kept open until it has been synced, or
+	// has been removed because a table now holds its batches.
+	previous *journalFile
+	// dirSynced says that this file's directory entry is durable.
+	dirSynced bool
 }
 
-func (d *journalSyncer) Create(fd storage.FileDesc) (storage.Writer, error) {
-	file, err := d.Storage.Create(fd)
+func (s *journalSyncer) Create(fd storage.FileDesc) (storage.Writer, error) {
+	file, err := s.Storage.Create(fd)
 	if err != nil || fd.Type != storage.TypeJournal {
 		return file, err
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.last = &journalFile{Writer: file, disk: d, fd: fd, before: d.last}
-	return d.last, nil
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.current = &journalFile{Writer: file, syncer: s, fd: fd, previous: s.current}
+	return s.current, nil
 }
 
-func (d *journalSyncer) Remove(fd storage.FileDesc) error {
+func (s *journalSyncer) Remove(fd storage.FileDesc) error {
 	if fd.Type == storage.TypeJournal {
-		d.mu.Lock()
-		if j := d.last; j != nil && j.before != nil && j.before.fd == fd {
-			j.forgetBefore()
+		s.mu.Lock()
+		if current := s.current; current != nil && current.previous != nil && current.previous.fd == fd {
+			current.closePrevious()
 		}
-		d.mu.Unlock()
+		s.mu.Unlock()
 	}
-	return d.Storage.Remove(fd)
+	return s.Storage.Remove(fd)
 }
 
-func (j *journalFile) forgetBefore() {
-	for before := j.before; before != nil; before = before.before {
-		_ = before.Writer.Close() // nothing in it is needed that is not synced
+// closePrevious closes all the journals before this one.
+func (j *journalFile) closePrevious() {
+	for older := j.previous; older != nil; older = older.previous {
+		_ = older.Writer.Close() // Whatever had to be durable in it has been synced or flushed.
 	}
-	j.before = nil
+	j.previous = nil
 }
 
+// Sync makes the previous journal durable, then this one's directory entry, and then its contents.
 func (j *journalFile) Sync() error {
-	j.disk.mu.Lock()
-	defer j.disk.mu.Unlock()
-	if j.before != nil {
-		if err := j.before.Writer.Sync(); err != nil {
+	j.syncer.mu.Lock()
+	defer j.syncer.mu.Unlock()
+
+	if j.previous != nil {
+		if err := j.previous.Writer.Sync(); err != nil {
 			return err
 		}
-		j.forgetBefore()
+		j.closePrevious()
 	}
-	if !j.named {
-		if err := syncFolder(j.disk.folder); err != nil {
+	if !j.dirSynced {
+		if err := syncFolder(j.syncer.storeDir); err != nil {
 			return err
 		}
-		j.named = true
+		j.dirSynced = true
 	}
 	return j.Writer.Sync()
 }
 
 func (j *journalFile) Close() error {
-	j.disk.mu.Lock()
-	defer j.disk.mu.Unlock()
-	if j.disk.last != j {
-		return nil // its successor closes it
-	}
-	j.forgetBefore()
-	j.disk.last = nil
-	return j.Writer.Close()
-}
+	j.syncer.mu.Lock()
+	defer j.syncer.mu.Unlock()
 
-func syncFolder(path string) error {
-	if runtime.GOOS == "windows" {
-		return nil // it has no such call
+	if j.syncer.current != j {
+		return nil // The next journal may still have to sync this one, and will close it.
 	}
-	folder, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer folder.Close()
-	return folder.Sync()
+	j.closePrevious()
+	j.syncer.current = nil
+	return j.Writer.Close()
 }

@@ -6,43 +6,42 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/ldbfile"
 )
 
-// manifest is a LevelDB manifest up to its last whole record.
+// manifest is a LevelDB manifest up to its last intact record. Each record adds or removes tables,
+// and says which journal holds the writes that come after them.
 type manifest struct {
-	ldbfile.Manifest
-	// records are the whole records, as goleveldb is to read them.
+	ldbfile.Manifest // what the records add up to
+	// records are what goleveldb is given to read in place of the file.
 	records [][]byte
 }
 
-func tableFile(t ldbfile.Table) storage.FileDesc {
-	return storage.FileDesc{Type: storage.TypeTable, Num: t.Number}
-}
-
-func (m *manifest) apply(record []byte) error {
-	m.records = append(m.records, record)
-	return m.Apply(record)
-}
-
-// adopt adds the record that put a table in level 0, for a manifest that has
-// lost it. The table holds the writes up to sequence.
-func (m *manifest) adopt(table ldbfile.Table, sequence uint64) error {
-	return m.apply(m.FlushRecord(table, sequence))
-}
-
-// readManifest reads a manifest up to its last whole record. By itself goleveldb
-// would take the journal number from a torn one, and drop a journal that it needs.
+// readManifest reads a manifest up to its last intact record. goleveldb must not see a torn last
+// record. It would take the journal number from that record without the table that goes with it,
+// and would then drop a journal that it still needs.
 func readManifest(files storage.Storage, fd storage.FileDesc) (*manifest, error) {
 	records, damage, err := readRecords(files, fd)
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
-	case len(records) == 0 || damage == damagedInside:
-		return nil, corruptf("%v is cut or overwritten", fd)
 	}
+	if len(records) == 0 || damage == damagedInside {
+		return nil, corruptf("%v is truncated or overwritten", fd)
+	}
+
 	m := &manifest{}
 	for _, record := range records {
-		if err := m.apply(record); err != nil {
+		if err := m.addRecord(record); err != nil {
 			return nil, corruptf("in %v, %w", fd, err)
 		}
 	}
 	return m, nil
+}
+
+func (m *manifest) addRecord(record []byte) error {
+	m.records = append(m.records, record)
+	return m.Apply(record)
+}
+
+// adopt recreates a lost record: the one that added a flushed table to level 0. lastSequence is the
+// sequence number of the table's newest write.
+func (m *manifest) adopt(flushed ldbfile.Table, lastSequence uint64) error {
+	return m.addRecord(m.FlushRecord(flushed, lastSequence))
 }

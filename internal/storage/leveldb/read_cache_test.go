@@ -33,7 +33,7 @@ func TestValueCacheNeverReturnsAnOlderValue(t *testing.T) {
 		n := rng.IntN(60)
 		key := fmt.Append(nil, n)
 		hash := uint64(n%3)<<48 | uint64(n%5)<<8
-		s := r.lock(hash)
+		s := r.lockShard(hash)
 		switch pick := rng.IntN(10); {
 		case pick < 4:
 			size := []int{0, 8, 8, rng.IntN(300), rng.IntN(maxCachedEntry + 500)}[rng.IntN(5)]

@@ -9,62 +9,59 @@ import (
 )
 
 const (
-	// slowdownAtTables is the number of level-0 tables at which goleveldb delays
-	// each write, by slowdown.
-	slowdownAtTables = 2 * compactAtTables
-	slowdown         = time.Millisecond
-	// longWrite is how long a write may take before it counts as stalled, whatever
-	// holds it up.
+	// slowdownDelay is how long goleveldb delays each write while level 0 has slowdownAtTables
+	// tables or more.
+	slowdownDelay = time.Millisecond
+	// longWrite is how long a write may take before it counts as stalled, whatever the cause.
 	longWrite = time.Second
 )
 
-// stalls counts the writes that were held up, and their time. goleveldb adds to
-// its own counters only once a write gets through without delay, so they stand
-// still for as long as the trouble lasts.
-type stalls struct {
-	mu    sync.Mutex
-	count int32
-	time  time.Duration
-	began time.Time // of the write under way; zero if there is none
+// stallCounter counts the writes that were stalled, and the time that they took.
+//
+// goleveldb has such counters too, but it updates them only when a write finally gets through
+// without a delay. So they show nothing for as long as the stall lasts, which is just when an
+// operator needs them.
+type stallCounter struct {
+	mu           sync.Mutex
+	count        int32
+	duration     time.Duration
+	writeStarted time.Time // zero if no write is under way
 }
 
-func (s *stalls) begin() {
+func (s *stallCounter) beginWrite() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.began = time.Now()
+	s.writeStarted = time.Now()
 }
 
-func (s *stalls) end(db *goleveldb.DB) {
+// endWrite counts the write as stalled if it was long, or if goleveldb has slowed it down.
+func (s *stallCounter) endWrite(db *goleveldb.DB) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	took := time.Since(s.began)
-	s.began = time.Time{}
-	if took >= longWrite || took >= slowdown && levelZeroTables(db) >= slowdownAtTables {
+
+	took := time.Since(s.writeStarted)
+	s.writeStarted = time.Time{}
+	stalled := took >= longWrite || (took >= slowdownDelay && levelZeroTables(db) >= slowdownAtTables)
+	if stalled {
 		s.count++
-		s.time += took
+		s.duration += took
 	}
 }
 
-// totals includes the write under way, if it has stalled.
-func (s *stalls) totals() (int32, time.Duration) {
+// totals returns the counters. They include the write that is under way, if it is long already.
+func (s *stallCounter) totals() (count int32, duration time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if took := time.Since(s.began); !s.began.IsZero() && took >= longWrite {
-		return s.count + 1, s.time + took
+
+	if took := time.Since(s.writeStarted); !s.writeStarted.IsZero() && took >= longWrite {
+		return s.count + 1, s.duration + took
 	}
-	return s.count, s.time
+	return s.count, s.duration
 }
 
-// levelZeroTables returns 0 for a database that is closed.
+// levelZeroTables returns the number of tables in level 0, or 0 if the database is closed.
 func levelZeroTables(db *goleveldb.DB) int {
 	text, _ := db.GetProperty("leveldb.num-files-at-level0")
 	tables, _ := strconv.Atoi(text)
 	return tables
-}
-
-// Stats fills in LevelDB's counters. Those of stalls include one that still lasts.
-func (h *Handle) Stats(stats *goleveldb.DBStats) error {
-	err := h.db.Stats(stats)
-	stats.WriteDelayCount, stats.WriteDelayDuration = h.store.stalls.totals()
-	return err
 }

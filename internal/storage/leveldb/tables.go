@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"math"
 
-	"github.com/syndtr/goleveldb/leveldb/iterator"
 	"github.com/syndtr/goleveldb/leveldb/storage"
 	"github.com/syndtr/goleveldb/leveldb/table"
 	"golang.org/x/sync/errgroup"
@@ -17,16 +16,21 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/ldbfile"
 )
 
-const (
-	// tablesAtOnce is how many tables are checked at the same time.
-	tablesAtOnce = 8
-)
+// This file reads table files for an inspection. It checks the tables that the manifest lists, and
+// describes those that it does not list.
 
-// checkTables fails unless each table is the one that the manifest describes.
-// It reads only a table's index, and its first and last block.
+// parallelTableChecks is how many tables are checked at the same time.
+const parallelTableChecks = 8
+
+func tableFile(t ldbfile.Table) storage.FileDesc {
+	return storage.FileDesc{Type: storage.TypeTable, Num: t.Number}
+}
+
+// checkTables fails unless each table has the size, the first key and the last key that the manifest
+// gives for it. To keep a start fast, it reads only a table's index, and its first and last block.
 func checkTables(files storage.Storage, tables map[int64]ldbfile.Table) error {
 	var checks errgroup.Group
-	checks.SetLimit(tablesAtOnce)
+	checks.SetLimit(parallelTableChecks)
 	for _, want := range tables {
 		checks.Go(func() error { return checkTable(files, want) })
 	}
@@ -34,94 +38,111 @@ func checkTables(files storage.Storage, tables map[int64]ldbfile.Table) error {
 }
 
 func checkTable(files storage.Storage, want ldbfile.Table) error {
-	got, err := readTable(files, tableFile(want), func(iterator.Iterator) {})
+	fd := tableFile(want)
+	got, err := readTable(files, fd, func(Iterator) {})
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return corruptf("the table %v is missing, or the manifest has lost the record that replaced it", tableFile(want))
+		return corruptf("the table %v is missing, or the manifest has lost the record that replaced it", fd)
 	case IsDamage(err):
-		return corruptf("the table %v is cut or overwritten: %w", tableFile(want), err)
+		return corruptf("the table %v is truncated or overwritten: %w", fd, err)
 	case err != nil:
 		return err
-	case got.Size != want.Size || !bytes.Equal(got.First, want.First) || !bytes.Equal(got.Last, want.Last):
-		return corruptf("%v is another table than the manifest describes", tableFile(want))
+	case got.Size != want.Size, !bytes.Equal(got.First, want.First), !bytes.Equal(got.Last, want.Last):
+		return corruptf("%v is not the table that the manifest describes", fd)
 	}
 	return nil
 }
 
-// readTable describes a table's file, and lets walk go through its keys.
-func readTable(files storage.Storage, fd storage.FileDesc, walk func(iterator.Iterator)) (ldbfile.Table, error) {
-	entry := ldbfile.Table{Number: fd.Num}
+// readTable describes a table file as a manifest would. It also calls scan with an iterator over the
+// table's keys.
+func readTable(files storage.Storage, fd storage.FileDesc, scan func(Iterator)) (ldbfile.Table, error) {
+	described := ldbfile.Table{Number: fd.Num}
 	file, err := files.Open(fd)
 	if err != nil {
-		return entry, err
+		return described, err
 	}
 	defer file.Close()
-	entry.Size, err = file.Seek(0, io.SeekEnd)
+
+	described.Size, err = file.Seek(0, io.SeekEnd)
 	if err != nil {
-		return entry, err
+		return described, err
 	}
-	if err := ldbfile.CheckFooter(file, entry.Size); errors.Is(err, codec.ErrDamaged) {
-		return entry, corruptf("%w", err)
-	} else if err != nil {
-		return entry, err
+	// A footer has no checksum, and goleveldb would trust the block lengths in a damaged one.
+	err = ldbfile.CheckFooter(file, described.Size)
+	if errors.Is(err, codec.ErrDamaged) {
+		return described, corruptf("%w", err)
 	}
-	// The section hides the file's Close, which the reader would call too.
-	reader, err := table.NewReader(io.NewSectionReader(file, 0, entry.Size), entry.Size, fd, nil, nil, nil)
 	if err != nil {
-		return entry, err
+		return described, err
+	}
+
+	// The section reader hides the file's Close method, which the table reader would call too.
+	section := io.NewSectionReader(file, 0, described.Size)
+	reader, err := table.NewReader(section, described.Size, fd, nil, nil, nil)
+	if err != nil {
+		return described, err
 	}
 	defer reader.Release()
+
 	keys := reader.NewIterator(nil, nil)
 	defer keys.Release()
 	if keys.First() {
-		entry.First = bytes.Clone(keys.Key())
+		described.First = bytes.Clone(keys.Key())
 	}
 	if keys.Last() {
-		entry.Last = bytes.Clone(keys.Key())
+		described.Last = bytes.Clone(keys.Key())
 	}
-	walk(keys)
-	return entry, keys.Error()
+	scan(keys)
+	return described, keys.Error()
 }
 
-// unlistedTable is a whole table that the manifest does not name.
+// unlistedTable is an intact table that the manifest does not list.
 type unlistedTable struct {
 	ldbfile.Table
-	// oldest and newest are the sequence numbers of its writes.
+	// oldest and newest are the lowest and the highest sequence number of its writes.
 	oldest, newest uint64
 	writes         uint64
 }
 
-// unbroken reports whether the table holds every write from its oldest to its
-// newest, as one that was made from a write buffer does.
-func (t unlistedTable) unbroken() bool { return t.writes == t.newest-t.oldest+1 }
+// isContiguous reports whether the table holds every write from its oldest to its newest. That is
+// true of a table that was flushed from a write buffer, and seldom of a compaction's output.
+func (t *unlistedTable) isContiguous() bool { return t.writes == t.newest-t.oldest+1 }
 
-// readUnlisted reads through the tables that the manifest does not name. It
-// leaves out those that were never finished.
-func readUnlisted(files storage.Storage, m *manifest) ([]unlistedTable, error) {
+// readUnlistedTables reads all the keys of the tables that the manifest does not list. It leaves out
+// the tables that are empty or damaged, which is how an unfinished table looks.
+func readUnlistedTables(files storage.Storage, m *manifest) ([]unlistedTable, error) {
 	all, err := files.List(storage.TypeTable)
 	if err != nil {
 		return nil, err
 	}
+
 	var found []unlistedTable
 	for _, fd := range all {
 		if _, listed := m.Tables[fd.Num]; listed {
 			continue
 		}
-		t := unlistedTable{oldest: math.MaxUint64}
-		t.Table, err = readTable(files, fd, t.count)
-		if err == nil && t.writes > 0 {
-			found = append(found, t)
-		} else if err != nil && !IsDamage(err) {
+		unlisted := unlistedTable{oldest: math.MaxUint64}
+		unlisted.Table, err = readTable(files, fd, unlisted.countWrites)
+		if err != nil && !IsDamage(err) {
 			return nil, err
+		}
+		if err == nil && unlisted.writes > 0 {
+			found = append(found, unlisted)
 		}
 	}
 	return found, nil
 }
 
-func (t *unlistedTable) count(keys iterator.Iterator) {
-	for more := keys.First(); more && len(keys.Key()) >= ldbfile.KeyTrailer; more = keys.Next() {
+// countWrites sets oldest, newest and writes from the table's keys. Each key ends in a little-endian
+// trailer, in which the low byte is the kind of write and the rest is its sequence number.
+func (t *unlistedTable) countWrites(keys Iterator) {
+	for more := keys.First(); more; more = keys.Next() {
 		key := keys.Key()
-		sequence := binary.LittleEndian.Uint64(key[len(key)-ldbfile.KeyTrailer:]) >> 8
+		if len(key) < ldbfile.KeyTrailer {
+			return
+		}
+		trailer := binary.LittleEndian.Uint64(key[len(key)-ldbfile.KeyTrailer:])
+		sequence := trailer >> 8
 		t.oldest = min(t.oldest, sequence)
 		t.newest = max(t.newest, sequence)
 		t.writes++

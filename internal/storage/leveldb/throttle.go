@@ -9,42 +9,49 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// compactAtTables is the number of level-0 tables that starts a compaction.
-const compactAtTables = 8
+// burstsPerSecond sets the limiter's burst: it lets through the bytes of 50 ms at a time.
+const burstsPerSecond = 20
 
-// throttle limits the speed at which tables are written. The limit gives way
-// when keeping it would stall clients' writes.
+// throttle wraps a Storage, and limits the speed at which tables are written. That keeps compactions
+// from taking all of the disk's bandwidth. The limit is lifted whenever keeping to it would stall
+// clients' writes.
 type throttle struct {
 	storage.Storage
-	limiter *rate.Limiter
-	db      atomic.Pointer[goleveldb.DB] // nil while the store opens or closes
-	// flushing is set from a new journal until the old one is removed: a write
-	// buffer is on its way to a table, and the next one waits for it.
+	limiter *rate.Limiter                // nil if there is no limit
+	db      atomic.Pointer[goleveldb.DB] // nil while the database is being opened or closed
+	// flushing says that a write buffer is being flushed to a table. That lasts from the creation
+	// of a new journal until the removal of the old one. If the next write buffer fills up before
+	// then, writes have to wait.
 	flushing atomic.Bool
 }
 
 func newThrottle(files storage.Storage, bytesPerSecond int64) *throttle {
 	t := &throttle{Storage: files}
 	if bytesPerSecond > 0 {
-		t.limiter = rate.NewLimiter(rate.Limit(bytesPerSecond), int(bytesPerSecond/20+1))
+		burst := int(bytesPerSecond/burstsPerSecond + 1)
+		t.limiter = rate.NewLimiter(rate.Limit(bytesPerSecond), burst)
 	}
 	return t
 }
 
+// watch tells the throttle which database it serves, once that is open. Nil lifts the limit.
 func (t *throttle) watch(db *goleveldb.DB) {
-	t.flushing.Store(false)
+	t.flushing.Store(false) // The journal that is created on opening starts no flush.
 	t.db.Store(db)
 }
 
 func (t *throttle) Create(fd storage.FileDesc) (storage.Writer, error) {
 	file, err := t.Storage.Create(fd)
-	if err == nil && fd.Type == storage.TypeJournal {
-		t.flushing.Store(true)
-	}
-	if err != nil || fd.Type != storage.TypeTable || t.limiter == nil {
+	if err != nil {
 		return file, err
 	}
-	return slowTable{file, t}, nil
+	if fd.Type == storage.TypeJournal {
+		t.flushing.Store(true)
+	}
+	if fd.Type == storage.TypeTable && t.limiter != nil {
+		return throttledTable{Writer: file, throttle: t}, nil
+	}
+	return file, nil
 }
 
 func (t *throttle) Remove(fd storage.FileDesc) error {
@@ -54,23 +61,28 @@ func (t *throttle) Remove(fd storage.FileDesc) error {
 	return t.Storage.Remove(fd)
 }
 
-func (t *throttle) urgent() bool {
+// isLifted reports whether tables must be written at full speed for now.
+func (t *throttle) isLifted() bool {
 	db := t.db.Load()
 	if db == nil || t.flushing.Load() {
 		return true
 	}
-	return levelZeroTables(db) >= compactAtTables*3/2
+	return levelZeroTables(db) >= unthrottleAtTables
 }
 
-type slowTable struct {
+// throttledTable is a table that is being written under the limit.
+type throttledTable struct {
 	storage.Writer
 	throttle *throttle
 }
 
-func (s slowTable) Write(p []byte) (int, error) {
-	limiter := s.throttle.limiter
-	for left := len(p); left > 0 && !s.throttle.urgent(); left -= limiter.Burst() {
-		time.Sleep(limiter.ReserveN(time.Now(), min(left, limiter.Burst())).Delay())
+// Write waits until the limit allows p, and then writes it. It waits for one burst at a time, so
+// that it soon notices if the limit is lifted.
+func (t throttledTable) Write(p []byte) (int, error) {
+	limiter := t.throttle.limiter
+	for remaining := len(p); remaining > 0 && !t.throttle.isLifted(); remaining -= limiter.Burst() {
+		reservation := limiter.ReserveN(time.Now(), min(remaining, limiter.Burst()))
+		time.Sleep(reservation.Delay())
 	}
-	return s.Writer.Write(p)
+	return t.Writer.Write(p)
 }

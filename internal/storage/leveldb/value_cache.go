@@ -7,120 +7,174 @@ import (
 )
 
 const (
-	recentShards = 256
-	// maxCachedEntry bounds a key and its value in recent.
+	valueCacheShards = 256
+	// maxCachedEntry is the largest key and value, taken together, that is cached.
 	maxCachedEntry = 4 << 10
-	// minValueCacheSize is the smallest size at which each shard holds a few such.
-	minValueCacheSize = 4 * recentShards * maxCachedEntry
+	// minValueCacheSize is the smallest size at which each shard holds a few such entries.
+	minValueCacheSize = 4 * valueCacheShards * maxCachedEntry
 
-	// A slot is 16 bits of a key's hash, and 48 that say where its entry begins.
-	tagMask     = 0xffff << 48
-	bucketSlots = 8
-	entryHead   = 4
+	// An entry begins with the lengths of its key and its value, in two bytes each.
+	entryHeaderSize = 4
+
+	// A slot is 64 bits. The high 16 are a tag, which is the same bits of the key's hash. The
+	// low 48 are the entry's offset. A slot of zero is empty.
+	slotSize    = 8
+	slotTagMask = 0xffff << 48
+	// maxWritten is the offset at which a shard starts afresh, well before 48 bits overflow.
+	maxWritten = 1 << 47
+	// slotsPerBucket makes a bucket the size of one processor cache line.
+	slotsPerBucket = 8
+	// ringBytesPerIndexByte divides a shard's memory: 7/8 for entries and 1/8 for buckets.
+	ringBytesPerIndexByte = 7
 )
 
-// valueCache holds the values last written or read, and drops the oldest. It has no
-// pointer or map entry for a value, so it costs the garbage collector nothing,
-// and the one writer about one cache miss.
-type valueCache struct{ shards [recentShards]shard }
+// valueCache holds the values that were last written or read, and evicts the oldest.
+//
+// It has no pointer or map entry for each value. So it costs the garbage collector nothing,
+// and an update costs the writer about one processor cache miss.
+type valueCache struct{ shards [valueCacheShards]cacheShard }
 
-// shard is a ring of entries: the two lengths, the key, the value.
-type shard struct {
+// cacheShard is a ring buffer of entries, with a hash index. An entry is a header, the key
+// and the value. New entries overwrite the oldest ones. The shard must be locked for every
+// method.
+//
+// An offset counts bytes from the first write to the shard, and never wraps around. So a slot
+// need not be cleared when its entry is overwritten: its offset shows that it is too old.
+type cacheShard struct {
 	sync.Mutex
-	size    uint64 // what ring may grow to
-	ring    []byte
-	buckets [][bucketSlots]uint64
-	// written counts the bytes that have gone into the ring. It begins at size, so
-	// that no entry is at 0, which marks an empty slot.
+	ringSize uint64 // the size to which ring may grow
+	ring     []byte
+	buckets  [][slotsPerBucket]uint64 // nil while the shard is empty
+	// written is the offset of the next entry. It starts at ringSize, so that no entry has
+	// the offset 0, which would look like an empty slot.
 	written uint64
 }
 
 func newValueCache(size int) *valueCache {
-	r := new(valueCache)
-	for i := range r.shards {
-		r.shards[i].size = uint64(size / recentShards / 8 * 7) // the rest is for buckets
+	c := new(valueCache)
+	shardSize := size / valueCacheShards
+	for i := range c.shards {
+		c.shards[i].ringSize = uint64(shardSize / (ringBytesPerIndexByte + 1) * ringBytesPerIndexByte)
 	}
-	return r
+	return c
 }
 
-// lock returns the shard of a key's hash, locked.
-func (r *valueCache) lock(hash uint64) *shard {
-	s := &r.shards[hash%recentShards]
-	s.Lock()
-	return s
+// lockShard locks and returns the shard for a key's hash.
+func (c *valueCache) lockShard(hash uint64) *cacheShard {
+	shard := &c.shards[hash%valueCacheShards]
+	shard.Lock()
+	return shard
 }
 
-func (r *valueCache) clear() {
-	for i := range r.shards {
-		s := &r.shards[i]
-		s.Lock()
-		s.ring = nil
-		s.buckets = nil
-		s.Unlock()
+// clear empties the cache, and frees its memory.
+func (c *valueCache) clear() {
+	for i := range c.shards {
+		shard := &c.shards[i]
+		shard.Lock()
+		shard.ring = nil
+		shard.buckets = nil
+		shard.Unlock()
 	}
 }
 
-// find returns the slot and the value of a key. Without them it returns the
-// oldest slot that the key may take, and nil.
-func (s *shard) find(hash uint64, key []byte) (slot *uint64, value []byte) {
+func slotOffset(slot uint64) uint64 { return slot &^ slotTagMask }
+
+// parseEntry returns the key and the value of the entry at the start of data, without copying.
+func parseEntry(data []byte) (key, value []byte) {
+	keyEnd := entryHeaderSize + int(binary.LittleEndian.Uint16(data))
+	valueEnd := keyEnd + int(binary.LittleEndian.Uint16(data[2:]))
+	return data[entryHeaderSize:keyEnd], data[keyEnd:valueEnd]
+}
+
+// find returns a key's slot and its value within the ring. If the key is not cached, it
+// returns the slot that the key should take, which is the oldest of its bucket, and nil.
+func (s *cacheShard) find(hash uint64, key []byte) (slot *uint64, value []byte) {
 	if s.buckets == nil {
 		return nil, nil
 	}
-	bucket := &s.buckets[uint32(hash/recentShards)%uint32(len(s.buckets))]
-	slot = &bucket[0]
-	for i, held := range bucket {
-		at := held &^ tagMask
-		if held&tagMask == hash&tagMask && at != 0 && at+s.size >= s.written {
-			entry := s.ring[at%s.size:]
-			keyEnd := entryHead + int(binary.LittleEndian.Uint16(entry))
-			if bytes.Equal(entry[entryHead:keyEnd], key) {
-				return &bucket[i], entry[keyEnd : keyEnd+int(binary.LittleEndian.Uint16(entry[2:]))]
+	bucket := &s.buckets[uint32(hash/valueCacheShards)%uint32(len(s.buckets))]
+	oldest := &bucket[0]
+	for i, candidate := range bucket {
+		offset := slotOffset(candidate)
+		sameTag := candidate&slotTagMask == hash&slotTagMask
+		if sameTag && s.holdsEntryAt(offset) {
+			entryKey, entryValue := parseEntry(s.ring[offset%s.ringSize:])
+			if bytes.Equal(entryKey, key) {
+				return &bucket[i], entryValue
 			}
 		}
-		if at < *slot&^tagMask {
-			slot = &bucket[i]
+		if offset < slotOffset(*oldest) {
+			oldest = &bucket[i]
 		}
 	}
-	return slot, nil
+	return oldest, nil
 }
 
-func (s *shard) get(hash uint64, key []byte) ([]byte, bool) {
+// holdsEntryAt reports whether a slot's offset refers to an entry that has not been overwritten.
+func (s *cacheShard) holdsEntryAt(offset uint64) bool {
+	return offset != 0 && offset+s.ringSize >= s.written
+}
+
+// get returns a copy of a key's value, and whether the key is cached.
+func (s *cacheShard) get(hash uint64, key []byte) ([]byte, bool) {
 	_, value := s.find(hash, key)
 	return bytes.Clone(value), value != nil
 }
 
-func (s *shard) delete(hash uint64, key []byte) {
+func (s *cacheShard) delete(hash uint64, key []byte) {
 	if slot, value := s.find(hash, key); value != nil {
 		*slot = 0
 	}
 }
 
-func (s *shard) put(hash uint64, key, value []byte) {
+func (s *cacheShard) put(hash uint64, key, value []byte) {
 	if len(key)+len(value) > maxCachedEntry {
-		s.delete(hash, key)
+		s.delete(hash, key) // The key's older value must not stay cached.
 		return
 	}
-	// Forgetting all is right for a new shard, and before a place outgrows its slot.
-	if s.buckets == nil || s.written >= 1<<47 {
-		s.ring, s.buckets, s.written = nil, make([][bucketSlots]uint64, s.size/7/(8*bucketSlots)), s.size
+	if s.buckets == nil || s.written >= maxWritten {
+		s.reset()
 	}
+
 	slot, old := s.find(hash, key)
 	if old != nil && len(old) == len(value) {
 		copy(old, value)
 		return
 	}
-	length := uint64(entryHead + len(key) + len(value))
-	if left := s.size - s.written%s.size; left < length {
-		s.written += left
+
+	offset, entry := s.allocate(uint64(entryHeaderSize + len(key) + len(value)))
+	binary.LittleEndian.PutUint16(entry, uint16(len(key)))
+	binary.LittleEndian.PutUint16(entry[2:], uint16(len(value)))
+	copy(entry[entryHeaderSize:], key)
+	copy(entry[entryHeaderSize+len(key):], value)
+	*slot = hash&slotTagMask | offset
+}
+
+// reset gives the shard an empty index and an empty ring.
+func (s *cacheShard) reset() {
+	indexSize := s.ringSize / ringBytesPerIndexByte
+	s.ring = nil
+	s.buckets = make([][slotsPerBucket]uint64, indexSize/(slotSize*slotsPerBucket))
+	s.written = s.ringSize
+}
+
+// allocate takes the next size bytes of the ring, and returns their offset and the bytes.
+func (s *cacheShard) allocate(size uint64) (offset uint64, entry []byte) {
+	// An entry must not wrap around the end of the ring.
+	if remaining := s.ringSize - s.written%s.ringSize; remaining < size {
+		s.written += remaining
 	}
-	at := s.written % s.size
-	if at+length > uint64(len(s.ring)) {
-		grown := make([]byte, min(s.size, 4*(at+length)))
+	offset = s.written
+	s.written += size
+
+	// The ring grows as it is used, so that a small store does not take the whole cache.
+	start := offset % s.ringSize
+	end := start + size
+	if end > uint64(len(s.ring)) {
+		const growthFactor = 4
+		grown := make([]byte, min(s.ringSize, growthFactor*end))
 		copy(grown, s.ring)
 		s.ring = grown
 	}
-	entry := binary.LittleEndian.AppendUint16(s.ring[at:at], uint16(len(key)))
-	entry = append(binary.LittleEndian.AppendUint16(entry, uint16(len(value))), key...)
-	copy(s.ring[at+uint64(len(entry)):], value)
-	*slot, s.written = hash&tagMask|s.written, s.written+length
+	return offset, s.ring[start:end]
 }
