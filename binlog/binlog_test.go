@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-func TestKeysSortByTypeThenAsSSDBs(t *testing.T) {
+func TestKeysSortByTypeAndThenInSSDBsOrder(t *testing.T) {
 	b := func(s string) []byte { return []byte(s) }
 	ordered := []Key{
 		nil,
@@ -26,19 +26,27 @@ func TestKeysSortByTypeThenAsSSDBs(t *testing.T) {
 			t.Errorf("%v: Valid is %v", key, !want)
 		}
 	}
-	if key := ZSetKey(b("name"), b("member")); string(key.Name()) != "name" || string(key.Field()) != "member" || key.Type() != ZSet {
-		t.Errorf("%q does not come apart", []byte(key))
+	key := ZSetKey(b("name"), b("member"))
+	if string(key.Name()) != "name" || string(key.Field()) != "member" || key.Type() != ZSet {
+		t.Errorf("%q is not parsed into its parts", []byte(key))
 	}
 }
 
 var sampleCommit = Commit{
 	Prev: Position{1, 10}, End: Position{1, 13}, Time: 99, Node: 5, Mirrored: true,
 	Changes: []Change{
-		{Seq: 11, Op: OpSet, Row: Row{Key: KVKey([]byte("k")), Value: []byte("v"), Stamp: Stamp{7, 5}, Deadline: 1234, DeadlineStamp: Stamp{7, 5}}},
-		{Seq: 12, Op: OpExpire, Origin: 6, Row: Row{Key: KVKey([]byte("k")), Value: []byte("v"), Stamp: Stamp{7, 5}, Deadline: 9, DeadlineStamp: Stamp{8, 6}}},
+		{Seq: 11, Op: OpSet, Row: Row{
+			Key: KVKey([]byte("k")), Value: []byte("v"), Stamp: Stamp{7, 5}, Deadline: 1234, DeadlineStamp: Stamp{7, 5},
+		}},
+		{Seq: 12, Op: OpExpire, Origin: 6, Row: Row{
+			Key: KVKey([]byte("k")), Value: []byte("v"), Stamp: Stamp{7, 5}, Deadline: 9, DeadlineStamp: Stamp{8, 6},
+		}},
 		{Seq: 13, Op: OpHSet, Added: true, Replaced: Stamp{1, 2}, Row: Row{
 			Key: HashKey([]byte("h"), []byte("f")), Value: []byte{}, Deleted: true,
-			Tallies: []Tally{{Stamp{1, 2}, 3, -4, 0, 0}, {Stamp{1, 3}, 5, 10, 4, 3}},
+			Tallies: []Tally{
+				{Since: Stamp{1, 2}, Time: 3, Sum: -4},
+				{Since: Stamp{1, 3}, Time: 5, Sum: 10, FloorTime: 4, FloorSum: 3},
+			},
 		}},
 	},
 }
@@ -68,7 +76,9 @@ func FuzzCommit(f *testing.F) {
 			return
 		}
 		for _, change := range c.Changes {
-			_, _ = change.Row.Key.String(), change.Row.Visible()
+			// Neither of these may panic.
+			_ = change.Row.Key.String()
+			_ = change.Row.Visible()
 		}
 		if again, err := ParseCommit(c.Append(nil)); err != nil || !bytes.Equal(again.Append(nil), c.Append(nil)) {
 			t.Errorf("%+v does not survive being written again: %v", c, err)
@@ -77,7 +87,10 @@ func FuzzCommit(f *testing.F) {
 }
 
 func FuzzCheckpoint(f *testing.F) {
-	seed, _ := Checkpoint{1, 6, Position{2, 3}, KVKey([]byte("k")), true, Level2, 4, 5}.MarshalBinary()
+	seed, _ := Checkpoint{
+		Dataset: 1, Edition: 6, Position: Position{2, 3}, Cursor: KVKey([]byte("k")),
+		Mirrored: true, Level: Level2, StreamSeq: 4, Gaps: 5,
+	}.MarshalBinary()
 	f.Add(seed)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var c, again Checkpoint
@@ -94,7 +107,12 @@ func FuzzCheckpoint(f *testing.F) {
 func TestHistory(t *testing.T) {
 	mine := History{{1, 0}, {2, 10}, {3, 10}}
 	head := Position{3, 15}
-	for p, want := range map[Position]bool{{1, 0}: true, {1, 10}: true, {1, 11}: false, {2, 10}: true, {2, 11}: false, {3, 9}: false, {3, 15}: true, {3, 16}: false, {4, 12}: false} {
+	for p, want := range map[Position]bool{
+		{1, 0}: true, {1, 10}: true, {1, 11}: false,
+		{2, 10}: true, {2, 11}: false,
+		{3, 9}: false, {3, 15}: true, {3, 16}: false,
+		{4, 12}: false,
+	} {
 		if mine.Contains(p, head) != want {
 			t.Errorf("Contains(%v) is %v", p, !want)
 		}

@@ -7,6 +7,29 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/base/codec"
 )
 
+// Checkpoint says what a copy of a store holds: up to Cursor, the rows that an Edition
+// of Dataset had at Position. The zero Checkpoint describes a copy that has not begun.
+// Store a checkpoint in the same atomic write as the data that it describes.
+type Checkpoint struct {
+	Dataset  DatasetID
+	Edition  Edition
+	Position Position
+	// Cursor is the last key that was copied, and EndKey once COPY is over.
+	Cursor Key
+	// Mirrored says that the dataset keeps tombstones and tallies.
+	Mirrored bool
+	// Level is the dataset's format level at Position.
+	Level Level
+	// StreamSeq is the number of a message near Position in the feed's stream. A sink
+	// begins its search for Position there. It may be 0.
+	StreamSeq uint64
+	// Gaps counts the times that the copy was found to be out of sync.
+	Gaps uint64
+}
+
+// Complete reports whether COPY is over.
+func (c Checkpoint) Complete() bool { return c.Cursor.IsEnd() }
+
 // AppendBinary appends the checkpoint in a versioned form. It never fails.
 func (c Checkpoint) AppendBinary(dst []byte) ([]byte, error) {
 	if c.Level == Level1 {
@@ -26,7 +49,7 @@ func (c Checkpoint) AppendBinary(dst []byte) ([]byte, error) {
 // MarshalBinary returns what AppendBinary appends. It never fails.
 func (c Checkpoint) MarshalBinary() ([]byte, error) { return c.AppendBinary(nil) }
 
-// UnmarshalBinary reads what MarshalBinary gave, and keeps no part of data.
+// UnmarshalBinary reads what MarshalBinary returned. The result shares no memory with data.
 func (c *Checkpoint) UnmarshalBinary(data []byte) error {
 	in := codec.NewReader(data)
 	level := Level1

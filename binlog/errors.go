@@ -2,10 +2,10 @@ package binlog
 
 import "github.com/ssdbjet/ssdbjet/internal/base/codec"
 
-// Every error of a function that reads bytes wraps one of these.
+// Every error from a function that decodes bytes wraps one of these.
 var (
-	// ErrDamaged marks bytes that their format does not allow.
+	// ErrDamaged is for bytes that their format does not allow.
 	ErrDamaged = codec.ErrDamaged
-	// ErrVersion marks bytes that a later release has written.
+	// ErrVersion is for bytes that a later release has written, and this one cannot read.
 	ErrVersion = codec.ErrVersion
 )

@@ -5,51 +5,37 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+
+	"github.com/ssdbjet/ssdbjet/internal/base/rowtype"
 )
-
-// Type is the kind of a row, and the first byte of its Key.
-type Type byte
-
-// The types, in the order in which their rows sort.
-const (
-	Hash  Type = 'h'
-	KV    Type = 'k'
-	Queue Type = 'q'
-	ZSet  Type = 's'
-)
-
-// String returns "hash", "kv", "queue" or "zset".
-func (t Type) String() string {
-	switch t {
-	case Hash:
-		return "hash"
-	case KV:
-		return "kv"
-	case Queue:
-		return "queue"
-	case ZSet:
-		return "zset"
-	}
-	return fmt.Sprintf("type(%#x)", byte(t))
-}
-
-func (t Type) known() bool { return t == Hash || t == KV || t == Queue || t == ZSet }
 
 // MaxName is the most bytes in a plain key, name, field or member.
 // The functions that build a Key panic on a longer one.
 const MaxName = math.MaxUint16
 
-const itemIDSize = 8 + stampSize
+const (
+	// lengthSize is the size of the length that stands before a name or a member.
+	lengthSize = 2
+	// nameStart is where a container's name begins in a key: after the type and the length.
+	nameStart = 1 + lengthSize
+	// itemIDSize is the size of the index and the stamp that identify a queue's item.
+	itemIDSize = 8 + stampSize
+	// endByte is above every Type.
+	endByte = 0xff
+)
 
-// Key identifies a row. Keys sort bytewise, in the order of SSDB's own keys,
-// and that order is the COPY cursor. An empty Key sorts before every row.
+// Key identifies a row. It is the row's Type, then the name of its container if it has
+// one, and then its field. Build keys with KVKey, HashKey, ZSetKey and QueueKey.
+//
+// Keys sort bytewise, in the order of SSDB's own keys. COPY goes through the rows in that
+// order, so its cursor is a Key. An empty Key sorts before every row.
 type Key []byte
 
 // EndKey returns the Key that sorts after every row.
-func EndKey() Key { return Key{0xff} }
+func EndKey() Key { return Key{endByte} }
 
 // IsEnd reports whether k is EndKey.
-func (k Key) IsEnd() bool { return len(k) == 1 && k[0] == 0xff }
+func (k Key) IsEnd() bool { return len(k) == 1 && k[0] == endByte }
 
 // Compare orders two keys as bytes.Compare does.
 func (k Key) Compare(other Key) int { return bytes.Compare(k, other) }
@@ -57,7 +43,9 @@ func (k Key) Compare(other Key) int { return bytes.Compare(k, other) }
 // KVKey returns the Key of a plain key.
 func KVKey(key []byte) Key {
 	checkName(key)
-	return append(append(make(Key, 0, 1+len(key)), byte(KV)), key...)
+	k := make(Key, 0, 1+len(key))
+	k = append(k, byte(KV))
+	return append(k, key...)
 }
 
 // HashKey returns the Key of a hash's field.
@@ -68,31 +56,37 @@ func HashKey(name, field []byte) Key {
 
 // ZSetKey returns the Key of a sorted set's member.
 func ZSetKey(name, member []byte) Key {
-	return appendName(prefix(ZSet, name, 2+len(member)), member)
+	return appendName(prefix(ZSet, name, lengthSize+len(member)), member)
 }
 
 // QueueKey returns the Key of a queue's item. The stamp of the push makes it
-// unique, also when two masters push at one index.
+// unique, even when two masters push at the same index.
 func QueueKey(name []byte, index uint64, push Stamp) Key {
-	return push.append(binary.BigEndian.AppendUint64(prefix(Queue, name, itemIDSize), index))
+	k := prefix(Queue, name, itemIDSize)
+	k = binary.BigEndian.AppendUint64(k, index)
+	return push.append(k)
 }
 
-// Prefix returns what the Keys of one hash, sorted set or queue begin with.
+// Prefix returns what the Keys of one container, such as a hash, begin with.
 // For KV it is what every plain key begins with, and name is ignored.
 func Prefix(t Type, name []byte) Key {
-	if t == KV {
-		return Key{byte(KV)}
+	if t.layout() == rowtype.PlainKey {
+		return Key{byte(t)}
 	}
 	return prefix(t, name, 0)
 }
 
-func prefix(t Type, name []byte, room int) Key {
-	return appendName(append(make(Key, 0, 3+len(name)+room), byte(t)), name)
+// prefix returns the start of a container's keys, with capacity for so many more bytes.
+func prefix(t Type, name []byte, extra int) Key {
+	k := make(Key, 0, nameStart+len(name)+extra)
+	k = append(k, byte(t))
+	return appendName(k, name)
 }
 
 func appendName(dst, name []byte) []byte {
 	checkName(name)
-	return append(binary.BigEndian.AppendUint16(dst, uint16(len(name))), name...)
+	dst = binary.BigEndian.AppendUint16(dst, uint16(len(name)))
+	return append(dst, name...)
 }
 
 func checkName(name []byte) {
@@ -101,57 +95,63 @@ func checkName(name []byte) {
 	}
 }
 
-// Valid reports whether k is the Key of a row. Type, Name, Field and Index
-// need that it is; every decoded row has a valid Key.
+// Valid reports whether k is the Key of a row. Type, Name, Field and Index may be
+// called only on such a Key. Every decoded row has one.
 func (k Key) Valid() bool {
-	if len(k) > 0 && k.Type() == KV {
+	if len(k) > 0 && k.Type().layout() == rowtype.PlainKey {
 		return len(k)-1 <= MaxName
 	}
-	if len(k) < 3 || len(k) < k.nameEnd() {
+	if len(k) < nameStart || len(k) < k.nameEnd() {
 		return false
 	}
+
 	rest := k[k.nameEnd():]
-	switch k.Type() {
-	case Hash:
+	switch k.Type().layout() {
+	case rowtype.PlainKey: // handled above
+	case rowtype.NameAndField:
 		return len(rest) <= MaxName
-	case ZSet:
-		return len(rest) >= 2 && int(binary.BigEndian.Uint16(rest)) == len(rest)-2
-	case Queue:
+	case rowtype.NameAndSizedField:
+		return len(rest) >= lengthSize && int(binary.BigEndian.Uint16(rest)) == len(rest)-lengthSize
+	case rowtype.NameAndItemID:
 		return len(rest) == itemIDSize
 	}
 	return false
 }
 
-func (k Key) nameEnd() int { return 3 + int(binary.BigEndian.Uint16(k[1:])) }
+// nameEnd returns where the container's name ends.
+func (k Key) nameEnd() int { return nameStart + int(binary.BigEndian.Uint16(k[1:])) }
 
 // Type returns the kind of the row.
 func (k Key) Type() Type { return Type(k[0]) }
 
-// Name returns the name of the row's hash, sorted set or queue, and nil for a
+// Name returns the name of the row's container, such as its hash, and nil for a
 // plain key.
 func (k Key) Name() []byte {
-	if k.Type() == KV {
+	if k.Type().layout() == rowtype.PlainKey {
 		return nil
 	}
-	return k[3:k.nameEnd():k.nameEnd()]
+	return k[nameStart:k.nameEnd():k.nameEnd()]
 }
 
-// Field returns the plain key, the hash's field, the sorted set's member, or
-// for a queue's item an id that sorts in queue order.
+// Field returns what identifies the row within its container: the hash's field, the sorted
+// set's member, or for a queue's item an id that sorts in queue order. For a plain key it
+// returns that key.
 func (k Key) Field() []byte {
-	switch k.Type() {
-	case KV:
+	switch k.Type().layout() {
+	case rowtype.PlainKey:
 		return k[1:]
-	case ZSet:
-		return k[k.nameEnd()+2:]
+	case rowtype.NameAndSizedField:
+		return k[k.nameEnd()+lengthSize:]
+	case rowtype.NameAndField, rowtype.NameAndItemID:
+		return k[k.nameEnd():]
 	}
-	return k[k.nameEnd():]
+	return nil // the key is not valid
 }
 
 // Index returns the index of a queue's item.
 func (k Key) Index() uint64 { return binary.BigEndian.Uint64(k[k.nameEnd():]) }
 
-// String renders k on one line, with users' bytes quoted.
+// String renders k on one line, with names and fields quoted.
 func (k Key) String() string {
 	switch {
 	case len(k) == 0:
@@ -160,10 +160,10 @@ func (k Key) String() string {
 		return "end"
 	case !k.Valid():
 		return fmt.Sprintf("%q", []byte(k))
-	case k.Type() == KV:
-		return fmt.Sprintf("kv %q", k.Field())
-	case k.Type() == Queue:
-		return fmt.Sprintf("queue %q %x", k.Name(), k.Field())
+	case k.Type().layout() == rowtype.PlainKey:
+		return fmt.Sprintf("%s %q", k.Type(), k.Field())
+	case k.Type().layout() == rowtype.NameAndItemID:
+		return fmt.Sprintf("%s %q %x", k.Type(), k.Name(), k.Field())
 	}
 	return fmt.Sprintf("%s %q %q", k.Type(), k.Name(), k.Field())
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/base/codec"
 )
 
-// Level says which kinds of rows and operations a dataset may hold. The first
+// Level is a format level. It says which kinds of rows and operations a dataset may hold. The first
 // write that needs a higher level raises it, and it never falls. It is part of
 // every commit and checkpoint, so replicas and backups inherit it.
 //
@@ -49,8 +49,8 @@ func (l *Level) UnmarshalJSON(text []byte) error {
 	return nil
 }
 
-// The binary formats have two versions. Version 1 can only say Level1, and is
-// used wherever it suffices, so that release 1 can read it. Version 2 names a level.
+// The formats of commits and checkpoints have two versions. Version 1 implies Level1, and
+// is written for that level so that release 1 can read it. Version 2 names a level.
 const (
 	versionWithoutLevel = 1
 	versionWithLevel    = 2

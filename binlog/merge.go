@@ -3,12 +3,15 @@ package binlog
 import (
 	"bytes"
 	"cmp"
-	"slices"
+
+	"github.com/ssdbjet/ssdbjet/internal/base/rowtype"
 )
 
-// Merge returns the row that has seen both a and b, which are versions of one
-// row. It is commutative, associative and idempotent, so mirrors that have
-// heard the same writes hold the same row, in whatever order they heard them.
+// Merge combines a and b, which are two versions of one row. The later value wins, and
+// so does the later deadline, each by its own stamp. The tallies of all nodes are kept.
+//
+// Merge is commutative, associative and idempotent. So mirrors that have received the
+// same writes hold the same row, whatever the order in which they received them.
 func Merge(a, b Row) Row {
 	out := a
 	if compareValues(b, a) > 0 {
@@ -17,38 +20,38 @@ func Merge(a, b Row) Row {
 		out.Stamp = b.Stamp
 	}
 	if cmp.Or(b.DeadlineStamp.Compare(a.DeadlineStamp), cmp.Compare(b.Deadline, a.Deadline)) > 0 {
-		out.Deadline, out.DeadlineStamp = b.Deadline, b.DeadlineStamp
+		out.Deadline = b.Deadline
+		out.DeadlineStamp = b.DeadlineStamp
 	}
 	out.Tallies = mergeTallies(a.Tallies, b.Tallies)
 	return out
 }
 
-// Equal reports whether two rows are the same in every field.
-func (r Row) Equal(other Row) bool {
-	return r.Stamp == other.Stamp && r.Deleted == other.Deleted &&
-		r.Deadline == other.Deadline && r.DeadlineStamp == other.DeadlineStamp &&
-		bytes.Equal(r.Key, other.Key) && bytes.Equal(r.Value, other.Value) && slices.Equal(r.Tallies, other.Tallies)
-}
-
+// compareValues returns a positive number if the base value or delete of a wins over
+// that of b, a negative number if it loses, and 0 if they are the same.
 func compareValues(a, b Row) int {
-	present := 0
+	byPresence := 0
 	if a.Deleted != b.Deleted {
-		present = 1
+		byPresence = 1
 		if a.Deleted {
-			present = -1
+			byPresence = -1
 		}
-		if a.popped() || b.popped() {
-			return -present // a pop beats any qset
+		if a.isPoppedItem() || b.isPoppedItem() {
+			return -byPresence // an item that was popped never comes back, even by a later qset
 		}
 	}
-	// At one stamp a value beats a delete, so that an imported row, which has
-	// the lowest stamp, beats the absent base of a counter.
-	return cmp.Or(a.Stamp.Compare(b.Stamp), present, bytes.Compare(a.Value, b.Value))
+	// At equal stamps a value beats a delete. That matters for an imported row, which has
+	// the lowest stamp: it must beat the absent base value of a row that has only tallies.
+	return cmp.Or(a.Stamp.Compare(b.Stamp), byPresence, bytes.Compare(a.Value, b.Value))
 }
 
-// popped tells the pop of a queue's item from an item that has yet to arrive.
-func (r *Row) popped() bool { return r.Deleted && r.Stamp != Stamp{} && r.Key.Type() == Queue }
+// isPoppedItem reports whether r is the tombstone of a queue's item. A deleted row without
+// a stamp is not one: it stands for an item that has yet to arrive.
+func (r *Row) isPoppedItem() bool {
+	return r.Deleted && r.Stamp != Stamp{} && r.Key.Type().layout() == rowtype.NameAndItemID
+}
 
+// mergeTallies merges two lists that are sorted by node into one with a tally for each node.
 func mergeTallies(a, b []Tally) []Tally {
 	if len(b) == 0 {
 		return a
@@ -68,17 +71,22 @@ func mergeTallies(a, b []Tally) []Tally {
 			b = b[1:]
 		}
 	}
-	return append(append(out, a...), b...)
+	out = append(out, a...)
+	return append(out, b...)
 }
 
+// mergeTally merges two tallies of one node.
 func mergeTally(a, b Tally) Tally {
-	// A node starts a tally afresh once its old one was purged with a tombstone.
+	// A node begins a new tally once its old one is gone, for example purged along with a
+	// tombstone. The new one replaces the old.
 	if a.Since.After(b.Since) {
 		return a
 	}
 	if b.Since.After(a.Since) {
 		return b
 	}
+
+	// These are two versions of one tally. Its total and its floor each only move forward.
 	if cmp.Or(cmp.Compare(b.Time, a.Time), cmp.Compare(b.Sum, a.Sum)) > 0 {
 		a.Time = b.Time
 		a.Sum = b.Sum

@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/ssdbjet/ssdbjet/internal/base/rowtype"
 )
 
 // drawVersion draws one version of a row. Its fields come from few values, so
@@ -16,12 +18,19 @@ func drawVersion(t *rapid.T, key Key) Row {
 	if !row.Deleted {
 		row.Value = []byte(rapid.SampledFrom([]string{"", "1", "7", "text"}).Draw(t, "value"))
 	}
-	if key.Type() == KV {
-		row.Deadline, row.DeadlineStamp = small("deadline"), stamp()
+	if rowtype.Of(key.Type()).CanExpire {
+		row.Deadline = small("deadline")
+		row.DeadlineStamp = stamp()
 	}
-	for node := NodeID(1); node <= 3 && key.Type() != Queue; node++ {
+	for node := NodeID(1); node <= 3 && rowtype.Of(key.Type()).CanIncrement; node++ {
 		if rapid.Bool().Draw(t, "tallied") {
-			row.Tallies = append(row.Tallies, Tally{Stamp{small("since"), node}, small("at"), small("sum") - 1, small("floor at"), small("floor") - 1})
+			row.Tallies = append(row.Tallies, Tally{
+				Since:     Stamp{small("since"), node},
+				Time:      small("at"),
+				Sum:       small("sum") - 1,
+				FloorTime: small("floor at"),
+				FloorSum:  small("floor") - 1,
+			})
 		}
 	}
 	return row
@@ -47,7 +56,7 @@ func TestMergeIsCommutativeAssociativeAndIdempotent(t *testing.T) {
 				same("commutative", both, Merge(b, a))
 				same("associative", Merge(both, c), Merge(a, Merge(b, c)))
 				same("idempotent", Merge(a, a), a)
-				same("deaf to an echo", Merge(both, a), both)
+				same("unchanged by a repeat", Merge(both, a), both)
 				same("neutral to an absent row", Merge(Row{Key: key, Deleted: true}, a), a)
 				same("pure", a, wasA)
 				same("pure", b, wasB)
@@ -62,12 +71,12 @@ func TestMergeRules(t *testing.T) {
 	value := func(key Key, text string, time int64, node NodeID, tallies ...Tally) Row {
 		return Row{Key: key, Value: []byte(text), Stamp: Stamp{time, node}, Tallies: tallies}
 	}
-	gone := func(key Key, time int64, node NodeID, tallies ...Tally) Row {
+	deleted := func(key Key, time int64, node NodeID, tallies ...Tally) Row {
 		return Row{Key: key, Deleted: true, Stamp: Stamp{time, node}, Tallies: tallies}
 	}
 	five := Tally{Since: Stamp{2, 1}, Time: 2, Sum: 5}
 	three := Tally{Since: Stamp{2, 2}, Time: 2, Sum: 3}
-	fiveSeen := Tally{Stamp{2, 1}, 2, 5, 2, 5}
+	fiveSeen := Tally{Since: Stamp{2, 1}, Time: 2, Sum: 5, FloorTime: 2, FloorSum: 5}
 	sixth := Tally{Since: Stamp{2, 1}, Time: 3, Sum: 6}
 	const absent = "(absent)"
 	for name, c := range map[string]struct {
@@ -77,15 +86,15 @@ func TestMergeRules(t *testing.T) {
 		"the later write wins":              {value(kv, "old", 1, 2), value(kv, "new", 2, 1), "new"},
 		"the higher node breaks a tie":      {value(kv, "b", 1, 1), value(kv, "a", 1, 2), "a"},
 		"of two imports the higher wins":    {value(kv, "a", 0, 0), value(kv, "b", 0, 0), "b"},
-		"a later delete wins":               {value(kv, "v", 1, 1), gone(kv, 2, 2), absent},
-		"increments add up":                 {gone(kv, 0, 0, five), gone(kv, 0, 0, three), "8"},
-		"increments add to an import":       {gone(kv, 0, 0, five), value(kv, "10", 0, 0), "15"},
-		"a set removes only what it saw":    {value(kv, "100", 4, 2, fiveSeen), gone(kv, 0, 0, sixth), "101"},
-		"a delete removes only what it saw": {gone(kv, 4, 2, fiveSeen), gone(kv, 0, 0, sixth), "1"},
-		"text hides increments":             {value(kv, "text", 1, 2), gone(kv, 0, 0, five), "text"},
-		"a fresh tally replaces a purged":   {gone(kv, 4, 2, fiveSeen), gone(kv, 0, 0, Tally{Since: Stamp{9, 1}, Time: 9, Sum: 2}), "2"},
-		"a push beats an absent item":       {gone(item, 0, 0), value(item, "v", 1, 1), "v"},
-		"a pop beats a later qset":          {gone(item, 2, 1), value(item, "v", 3, 2), absent},
+		"a later delete wins":               {value(kv, "v", 1, 1), deleted(kv, 2, 2), absent},
+		"increments add up":                 {deleted(kv, 0, 0, five), deleted(kv, 0, 0, three), "8"},
+		"increments add to an import":       {deleted(kv, 0, 0, five), value(kv, "10", 0, 0), "15"},
+		"a set removes only what it saw":    {value(kv, "100", 4, 2, fiveSeen), deleted(kv, 0, 0, sixth), "101"},
+		"a delete removes only what it saw": {deleted(kv, 4, 2, fiveSeen), deleted(kv, 0, 0, sixth), "1"},
+		"text hides increments":             {value(kv, "text", 1, 2), deleted(kv, 0, 0, five), "text"},
+		"a new tally replaces a purged one": {deleted(kv, 4, 2, fiveSeen), deleted(kv, 0, 0, Tally{Since: Stamp{9, 1}, Time: 9, Sum: 2}), "2"},
+		"a push beats an absent item":       {deleted(item, 0, 0), value(item, "v", 1, 1), "v"},
+		"a pop beats a later qset":          {deleted(item, 2, 1), value(item, "v", 3, 2), absent},
 	} {
 		got := absent
 		if row := Merge(c.a, c.b); row.Exists() {

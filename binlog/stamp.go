@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
+
+	"github.com/ssdbjet/ssdbjet/internal/base/codec"
 )
 
-// NodeID names a node. It is random, and never 0: stamps that every node must
-// arrive at alike (imports, expiry on mirrors) have node 0.
+// NodeID names a node. It is random, and never 0. Node 0 is for the stamps that every
+// node must compute alike: those of imported rows, and of keys that expire on mirrors.
 type NodeID uint32
 
 // String returns the id as 8 hexadecimal digits.
@@ -19,16 +21,19 @@ func (n NodeID) MarshalText() ([]byte, error) { return []byte(n.String()), nil }
 // UnmarshalText reads the form that String gives.
 func (n *NodeID) UnmarshalText(text []byte) error { return parseID(n, text, 32) }
 
-// Stamp orders the writes to a row: a hybrid logical clock, then a node. The
-// zero Stamp is the lowest.
+// Stamp orders the writes to a row, so that mirrors agree on which came last. Stamps
+// compare by Time, which is a hybrid logical clock, and then by Node. The zero Stamp is
+// the lowest.
 type Stamp struct {
-	// Time is Unix nanoseconds, or just above the last stamp that the node saw
-	// if that is later.
+	// Time is the node's clock in Unix nanoseconds. If the node has seen a later stamp,
+	// it is just above that one instead.
 	Time int64
+	// Node is the node that made the write.
 	Node NodeID
 }
 
-const stampSize = 12
+// stampSize is the size of an encoded stamp.
+const stampSize = 8 + 4
 
 // Compare returns -1, 0 or 1 as s is before, equal to or after other.
 func (s Stamp) Compare(other Stamp) int {
@@ -42,5 +47,10 @@ func (s Stamp) Compare(other Stamp) int {
 func (s Stamp) After(other Stamp) bool { return s.Compare(other) > 0 }
 
 func (s Stamp) append(dst []byte) []byte {
-	return binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(dst, uint64(s.Time)), uint32(s.Node))
+	dst = binary.BigEndian.AppendUint64(dst, uint64(s.Time))
+	return binary.BigEndian.AppendUint32(dst, uint32(s.Node))
+}
+
+func readStamp(in *codec.Reader) Stamp {
+	return Stamp{Time: int64(in.Uint64()), Node: NodeID(in.Uint32())}
 }

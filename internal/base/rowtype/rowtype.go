@@ -4,7 +4,7 @@
 //
 // Code that works on every type asks the table for the property that it needs,
 // and does not compare a type with a constant. A new type therefore needs an
-// entry here, a constant in package binlog, and its own commands.
+// entry here, a constant and its operations in package binlog, and its own commands.
 package rowtype
 
 // Info describes one type of row. The zero Info describes an unknown type.
@@ -15,6 +15,9 @@ type Info struct {
 	Name string
 	// RedisName is what Redis's TYPE command calls the type.
 	RedisName string
+	// WriteOp and DeleteOp name the operations, as binlog.Op.String does, that stand
+	// for a plain write and a plain delete of a row. COPY and mirrors use them.
+	WriteOp, DeleteOp string
 	// Layout says what follows the tag in a key.
 	Layout KeyLayout
 	// Order says how the rows of one container are sorted for a client.
@@ -79,22 +82,22 @@ const (
 // command that must choose one of them, such as TYPE, takes the first in this order.
 var table = [...]Info{
 	{
-		Tag: 'k', Name: "kv", RedisName: "string",
+		Tag: 'k', Name: "kv", RedisName: "string", WriteOp: "set", DeleteOp: "del",
 		Layout: PlainKey, Order: ByKey, Value: Bytes,
 		CanExpire: true, CanIncrement: true, PointReads: true, InSSDB: true,
 	},
 	{
-		Tag: 'h', Name: "hash", RedisName: "hash",
+		Tag: 'h', Name: "hash", RedisName: "hash", WriteOp: "hset", DeleteOp: "hdel",
 		Layout: NameAndField, Order: ByKey, Value: Bytes,
 		CanIncrement: true, PointReads: true, InSSDB: true,
 	},
 	{
-		Tag: 's', Name: "zset", RedisName: "zset",
+		Tag: 's', Name: "zset", RedisName: "zset", WriteOp: "zset", DeleteOp: "zdel",
 		Layout: NameAndSizedField, Order: ByScore, Value: Score,
 		CanIncrement: true, PointReads: true, InSSDB: true,
 	},
 	{
-		Tag: 'q', Name: "queue", RedisName: "list",
+		Tag: 'q', Name: "queue", RedisName: "list", WriteOp: "qpush_back", DeleteOp: "qpop_front",
 		Layout: NameAndItemID, Order: ByIndex, Value: Bytes,
 		InSSDB: true,
 	},
