@@ -84,7 +84,8 @@ func (tx *Tx) applyBatch(batch binlog.Batch, keepCommits bool) error {
 	}
 	tx.installSpans(batch.Spans, tx.replaceRow)
 	if state.Position != checkpoint.Position {
-		return fmt.Errorf("a batch leaves the store at %v, but its checkpoint says %v", state.Position, checkpoint.Position)
+		return fmt.Errorf("a batch leaves the store at %v, but its checkpoint says %v",
+			state.Position, checkpoint.Position)
 	}
 
 	if batch.Synced { // A COPY ends.

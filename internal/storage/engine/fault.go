@@ -34,7 +34,7 @@ const (
 	FaultScore
 	// FaultExpiry is an entry of the expiry index that is missing or left over.
 	FaultExpiry
-	// FaultCount is a wrong number of keys with a deadline in the store's State.
+	// FaultDeadlineCount is a wrong number of keys with a deadline in the store's State.
 	FaultCount
 )
 

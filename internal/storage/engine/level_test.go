@@ -19,32 +19,37 @@ func writeAtLevel2(tx *Tx) error {
 
 func TestTheLevelRisesOnlyWithAStoredChange(t *testing.T) {
 	refusal := errors.New("refused")
-	verdict := refusal
+	checkResult := refusal
 	dir := t.TempDir()
-	e := mustOpen(t, dir, Options{CheckLevel: func(binlog.Level) error { return verdict }})
+	e := mustOpen(t, dir, Options{CheckLevel: func(binlog.Level) error { return checkResult }})
 	before, err := e.Lead(LeadOptions{})
 	if err != nil {
 		t.Fatal(err)
 	}
+
+	// write runs fn, and checks its error, the resulting level and the FORMAT file.
 	write := func(fn func(*Tx) error, wantErr error, level binlog.Level, format string) {
 		t.Helper()
 		if _, err := e.Write(fn); !errors.Is(err, wantErr) {
 			t.Fatalf("the write gave %v, want %v", err, wantErr)
 		}
-		marker, err := os.ReadFile(filepath.Join(dir, "FORMAT"))
-		if got := e.State().Level; got != level || string(marker) != format {
-			t.Fatalf("level %v in format %q (%v), want level %v in %q", got, marker, err, level, format)
+		formatFile, err := os.ReadFile(filepath.Join(dir, "FORMAT"))
+		if got := e.State().Level; got != level || string(formatFile) != format {
+			t.Fatalf("level %v in format %q (%v), want level %v in %q", got, formatFile, err, level, format)
 		}
 	}
+
+	// CheckLevel refuses.
 	write(writeAtLevel2, refusal, binlog.Level1, "ssdbjet 1\n")
 
-	verdict = nil
+	// CheckLevel agrees. The first write fails, the second changes no row, and the third counts.
+	checkResult = nil
 	write(func(tx *Tx) error { return errors.Join(writeAtLevel2(tx), refusal) }, refusal, binlog.Level1, "ssdbjet 1\n")
 	write(func(tx *Tx) error { return tx.NeedLevel(binlog.Level2) }, nil, binlog.Level1, "ssdbjet 1\n")
 	write(writeAtLevel2, nil, binlog.Level2, "ssdbjet 2\n")
 
-	// Once the level has risen, nobody is asked again.
-	verdict = refusal
+	// Once the level has risen, CheckLevel is not asked again.
+	checkResult = refusal
 	write(writeAtLevel2, nil, binlog.Level2, "ssdbjet 2\n")
 
 	records, err := e.ReadLog(before, 1)

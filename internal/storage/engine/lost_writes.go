@@ -18,7 +18,7 @@ const lostWritesMeta = NodeMetaPrefix + "hole/1"
 
 var errLostWrites = fmt.Errorf("%w: writes from before its position are missing", leveldb.ErrCorrupt)
 
-// LostWrites returns an error if an audit has ever found that this store has lost writes,
+// CheckLostWrites returns an error if an audit has ever found that this store has lost writes,
 // and makes that error the store's Damage. Call it before the store serves as the source of
 // a COPY: its reads do not fail, so nothing else keeps other nodes from copying it.
 func (e *Engine) LostWrites() error {

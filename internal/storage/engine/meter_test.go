@@ -12,12 +12,12 @@ import (
 // randomMeter refuses values and suspends scans at random.
 type randomMeter struct {
 	random *rand.Rand
-	view   *MeteredReader
+	reader *MeteredReader
 }
 
 func (m randomMeter) Step() error {
 	if m.random.IntN(4) == 0 {
-		m.view.Suspend()
+		m.reader.Suspend()
 	}
 	return nil
 }
@@ -27,35 +27,25 @@ func (m randomMeter) Keep(int) bool { return m.random.IntN(4) > 0 }
 func (randomMeter) Wait(int) error { return nil }
 
 func TestInterruptedScansSeeEachRowOnce(t *testing.T) {
-	e, err := Open(t.TempDir(), Options{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer e.Close()
-	if _, err := e.Lead(LeadOptions{}); err != nil {
-		t.Fatal(err)
-	}
+	e := mustLead(t, Options{}, LeadOptions{})
 	var want []string
-	_, err = e.Write(func(tx *Tx) error {
+	mustWrite(t, e, func(tx *Tx) {
 		for i := range 500 {
 			field := fmt.Sprintf("%03d", i)
 			want = append(want, field+"=v"+field)
 			tx.Set(binlog.HashKey([]byte("h"), []byte(field)), []byte("v"+field))
 		}
-		return nil
 	})
-	if err != nil {
-		t.Fatal(err)
-	}
+
 	var metered MeteredReader
-	metered.Meter = randomMeter{rand.New(rand.NewPCG(1, 2)), &metered}
+	metered.Meter = randomMeter{random: rand.New(rand.NewPCG(1, 2)), reader: &metered}
 	for _, reverse := range []bool{false, true} {
 		var got []string
 		err := e.Read(func(v *View) error {
 			metered.Attach(v)
 			defer metered.Detach(v)
 			v.ScanHash([]byte("h"), Range{Reverse: reverse}, func(row binlog.Row) bool {
-				v.Size(binlog.Hash, []byte("h")) // this may suspend the scan during the visit
+				v.Size(binlog.Hash, []byte("h")) // This read may suspend the scan during the visit.
 				got = append(got, string(row.Key.Field())+"="+string(row.Value))
 				return true
 			})

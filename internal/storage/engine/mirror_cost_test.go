@@ -9,20 +9,7 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
-func leadMirrored(t testing.TB, mirrored bool) *Engine {
-	t.Helper()
-	e, err := Open(t.TempDir(), Options{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { e.Close() })
-	if _, err := e.Lead(LeadOptions{Mirrored: mirrored}); err != nil {
-		t.Fatal(err)
-	}
-	return e
-}
-
-// recordingReader notes the keys that are read.
+// recordingReader records the keys that are looked up in LevelDB.
 type recordingReader struct {
 	leveldb.Reader
 	keys [][]byte
@@ -33,21 +20,29 @@ func (r *recordingReader) Get(key []byte, o *leveldb.ReadOptions) ([]byte, error
 	return r.Reader.Get(key, o)
 }
 
+// Mirroring needs extra reads, tombstones and tallies. An ordinary store must have none of them.
 func TestOnlyAMirroredStorePaysForMirrors(t *testing.T) {
 	type cost struct{ setReads, tombstoneReads, tombstones, tallies int }
-	for mirrored, want := range map[bool]cost{false: {}, true: {2, 4, 1, 1}} {
+	wantByMirrored := map[bool]cost{
+		false: {},
+		true:  {setReads: 2, tombstoneReads: 4, tombstones: 1, tallies: 1},
+	}
+	for mirrored, want := range wantByMirrored {
+		e := mustLead(t, Options{}, LeadOptions{Mirrored: mirrored})
 		var got cost
-		_, err := leadMirrored(t, mirrored).Write(func(tx *Tx) error {
+		_, err := e.Write(func(tx *Tx) error {
 			reads := &recordingReader{Reader: tx.db}
 			name := []byte("name")
 			tx.db = reads
 			tx.Set(binlog.KVKey(name), name)
 			got.setReads = len(reads.keys)
+
 			tx.Set(binlog.HashKey(name, name), name)
 			tx.Set(binlog.ZSetKey(name, name), []byte("1"))
 			tx.Push(name, name, false)
 			tx.Delete(binlog.KVKey(name))
 			_, err := tx.Incr(binlog.KVKey([]byte("counter")), 1)
+
 			for _, key := range reads.keys {
 				if key[0] == prefixTombstone {
 					got.tombstoneReads++
@@ -68,8 +63,8 @@ func TestOnlyAMirroredStorePaysForMirrors(t *testing.T) {
 	}
 }
 
-// BenchmarkMirroredWrites gives the cost of the mark, in groups of 50 writes over
-// 100,000 rows.
+// BenchmarkMirroredWrites compares the speed of writes to a mirrored and an ordinary store,
+// in commit groups of 50 writes over 100,000 rows.
 func BenchmarkMirroredWrites(b *testing.B) {
 	value := []byte(strings.Repeat("v", 100))
 	name := []byte("name")
@@ -84,7 +79,7 @@ func BenchmarkMirroredWrites(b *testing.B) {
 	} {
 		for _, mirrored := range []bool{false, true} {
 			b.Run(fmt.Sprintf("%s/mirrored=%v", c.command, mirrored), func(b *testing.B) {
-				e := leadMirrored(b, mirrored)
+				e := mustLead(b, Options{}, LeadOptions{Mirrored: mirrored})
 				writes := 0
 				for b.Loop() {
 					_, err := e.Write(func(tx *Tx) error {

@@ -24,7 +24,7 @@ func (d *unreadableDisk) Open(file leveldb.FileDesc) (leveldb.FileReader, error)
 	if err != nil || file.Type != leveldb.TypeTable {
 		return reader, err
 	}
-	return unreadableTable{reader, d}, nil
+	return unreadableTable{FileReader: reader, disk: d}, nil
 }
 
 type unreadableTable struct {
@@ -43,6 +43,8 @@ func (t unreadableTable) ReadAt(p []byte, offset int64) (int, error) {
 	return t.FileReader.ReadAt(p, offset)
 }
 
+// Trimming reads the oldest commit. If that read fails with an I/O error, the outbox must not be
+// dropped as damaged, because it may hold commits that have not been published.
 func TestTransientReadErrorKeepsTheOutbox(t *testing.T) {
 	const retention = 64 << 10
 	disk := &unreadableDisk{failed: make(chan struct{}, 1)}
@@ -57,13 +59,15 @@ func TestTransientReadErrorKeepsTheOutbox(t *testing.T) {
 		_, _ = random.Read(value)
 		mustWrite(t, e, func(tx *Tx) { tx.Set(binlog.KVKey([]byte("k")), value) })
 	}
+
+	// Fill the outbox almost to its retention, and move its records into a table.
 	for range 5 {
 		write()
 	}
 	if err := e.Compact(); err != nil {
 		t.Fatal(err)
 	}
-	write() // brings the row back into memory, so that only the trim reads a table
+	write() // This brings the row back into memory, so that only the trim reads a table.
 
 	// The filter of keys with a deadline reads tables too, until it is filled.
 	mustWrite(t, e, func(tx *Tx) {
@@ -85,21 +89,4 @@ func TestTransientReadErrorKeepsTheOutbox(t *testing.T) {
 	if records, err := e.ReadLog(unpublished, 1); err != nil || len(records) != 1 {
 		t.Errorf("reading the newest commit gave %d records and %v", len(records), err)
 	}
-}
-
-// The index of deadlines is derived, so the row has the last word.
-func TestStrayIndexEntryExpiresNoRow(t *testing.T) {
-	e := mustLead(t, Options{}, LeadOptions{})
-	kept := binlog.KVKey([]byte("kept"))
-	mustWrite(t, e, func(tx *Tx) {
-		tx.Set(kept, []byte("v"))
-		tx.expiryIndex.add(tx, 1, kept)
-		tx.SetExpiring(binlog.KVKey([]byte("due")), nil, 2)
-	})
-	awaitState(t, e, func(s State) bool { return s.Deadlines == 0 })
-	mustRead(t, e, func(v *View) {
-		if _, ok := v.Get(kept); !ok {
-			t.Error("a row without a deadline has expired")
-		}
-	})
 }

@@ -46,7 +46,8 @@ func (w *writer) trimOutbox() (more bool) {
 		header, err := binlog.ParseHeader(stored)
 		if err != nil {
 			// Only this header says where the next record is, so the trim cannot go on.
-			w.engine.options.Logger.Error("the outbox is damaged and is dropped; sinks that need it will catch up by COPY",
+			w.engine.options.Logger.Error(
+				"the outbox is damaged and is dropped; sinks that need it will catch up by COPY",
 				"after", state.Oldest, "error", err)
 			tx.dropOutbox()
 			tx.err = nil

@@ -6,6 +6,8 @@ import (
 	"testing"
 )
 
+// Random commands write to an overlay, and a third of them are rolled back. After each one, the
+// overlay must agree with a map.
 func TestOverlayFindsTheLatestWriteAfterRollbacks(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	var o overlay
@@ -25,6 +27,7 @@ func TestOverlayFindsTheLatestWriteAfterRollbacks(t *testing.T) {
 				o.update([]byte(key), []byte(value))
 			}
 		}
+
 		failed := random.IntN(3) == 0
 		if failed {
 			o.truncate(before)
@@ -34,8 +37,8 @@ func TestOverlayFindsTheLatestWriteAfterRollbacks(t *testing.T) {
 				want[key] = value
 			}
 			got := ""
-			if e := o.find([]byte(key)); e != nil {
-				got = string(e.value)
+			if write := o.find([]byte(key)); write != nil {
+				got = string(write.value)
 			}
 			if got != want[key] {
 				t.Fatalf("after command %d, key %s has %q, want %q", command, key, got, want[key])

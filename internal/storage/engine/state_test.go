@@ -14,6 +14,8 @@ func TestAStoreThatHasLostItsStateIsRefused(t *testing.T) {
 	if err := mustOpen(t, dir, Options{}).Close(); err != nil {
 		t.Fatal(err)
 	}
+
+	// Leave a row in the store, but no State.
 	db, err := leveldb.Open(dir, leveldb.Options{}, slog.New(slog.DiscardHandler))
 	if err != nil {
 		t.Fatal(err)
@@ -27,7 +29,9 @@ func TestAStoreThatHasLostItsStateIsRefused(t *testing.T) {
 	if err := errors.Join(err, db.Close()); err != nil {
 		t.Fatal(err)
 	}
-	for range 2 { // the refusal writes no state
+
+	// The second attempt shows that the first one has not written a new State.
+	for range 2 {
 		if _, err := Open(dir, Options{}); err == nil || !strings.Contains(err.Error(), "no record of its state") {
 			t.Fatalf("Open gave %v", err)
 		}

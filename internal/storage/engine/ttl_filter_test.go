@@ -7,7 +7,7 @@ import (
 	"github.com/ssdbjet/ssdbjet/binlog"
 )
 
-// Before, while and after the filter is filled, a write must keep its key's deadline.
+// A Set must keep its key's deadline before, while and after the filter is filled.
 func TestDeadlinesAreKeptAcrossTheFillingOfTheFilter(t *testing.T) {
 	const keys, deadline = 10_000, 1 << 50
 	dir := t.TempDir()
@@ -22,14 +22,16 @@ func TestDeadlinesAreKeptAcrossTheFillingOfTheFilter(t *testing.T) {
 	if err != nil || e.Close() != nil {
 		t.Fatal(err)
 	}
+
+	// The filter of a reopened store is empty, and maintenance fills it in steps.
 	e = mustOpen(t, dir, Options{})
 	if _, err := e.Lead(LeadOptions{}); err != nil {
 		t.Fatal(err)
 	}
-	for whole, passed := false, 0; !whole; {
+	for complete := false; !complete; {
+		falsePositives := 0
 		mustWrite(t, e, func(tx *Tx) {
-			whole = tx.ttlKeys.complete
-			passed = 0
+			complete = tx.ttlKeys.complete
 			for i := range keys {
 				tx.Set(key(i), []byte("again"))
 				if row, _ := tx.Get(key(i)); row.Deadline != deadline+int64(i) {
@@ -37,12 +39,12 @@ func TestDeadlinesAreKeptAcrossTheFillingOfTheFilter(t *testing.T) {
 					return
 				}
 				if tx.ttlKeys.mayContain(key(keys + i)) {
-					passed++
+					falsePositives++
 				}
 			}
 		})
-		if whole && passed > keys/100 {
-			t.Errorf("%d of %d other keys pass the filter", passed, keys)
+		if complete && falsePositives > keys/100 {
+			t.Errorf("%d of %d other keys pass the filter", falsePositives, keys)
 		}
 	}
 }

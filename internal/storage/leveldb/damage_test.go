@@ -1,6 +1,7 @@
 //go:build !race
 
-// These tests interrupt compactions, as those in faults_test.go do.
+// These tests interrupt compactions, so they cannot run under the race detector. See
+// disk_faults_test.go.
 
 package leveldb_test
 
@@ -11,20 +12,20 @@ import (
 	"testing"
 	"time"
 
-	goleveldb "github.com/syndtr/goleveldb/leveldb"
 	"github.com/syndtr/goleveldb/leveldb/storage"
 
 	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
-// Nothing here reads, so only a compaction can meet the fault.
+// The test damages one table and then only writes, so that nothing but a compaction can meet the
+// damage.
 func TestDamageThatOnlyACompactionMeetsIsReported(t *testing.T) {
 	t.Parallel()
-	for name, spoil := range map[string]func(*fakeDisk, storage.FileDesc){
-		"removed": func(d *fakeDisk, table storage.FileDesc) { delete(d.files, table) },
-		"cut":     func(d *fakeDisk, table storage.FileDesc) { d.files[table].data = d.files[table].data[:100] },
-		"zeroed":  func(d *fakeDisk, table storage.FileDesc) { clear(d.files[table].data[5000:6000]) },
+	for name, corrupt := range map[string]func(*fakeDisk, storage.FileDesc){
+		"removed":   func(d *fakeDisk, table storage.FileDesc) { delete(d.files, table) },
+		"truncated": func(d *fakeDisk, table storage.FileDesc) { d.files[table].data = d.files[table].data[:100] },
+		"zeroed":    func(d *fakeDisk, table storage.FileDesc) { clear(d.files[table].data[5000:6000]) },
 		"unreadable": func(d *fakeDisk, table storage.FileDesc) {
 			d.fault = func(op string, fd storage.FileDesc) error {
 				if op == "read" && fd == table {
@@ -38,15 +39,15 @@ func TestDamageThatOnlyACompactionMeetsIsReported(t *testing.T) {
 			t.Parallel()
 			disk := newFakeDisk()
 			db := openStore(t, disk)
-			spoilt := false
+			corrupted := false
 			testkit.Eventually(t, func() string {
-				_ = writeEntries(db, 20) // writes fail in the end
+				_ = writeEntries(db, 20) // The damage makes writes fail in the end.
 				disk.mu.Lock()
 				defer disk.mu.Unlock()
 				for fd, file := range disk.files {
-					if !spoilt && fd.Type == storage.TypeTable && file.synced > 0 {
-						spoil(disk, fd)
-						spoilt = true
+					if !corrupted && fd.Type == storage.TypeTable && file.synced > 0 {
+						corrupt(disk, fd)
+						corrupted = true
 					}
 				}
 				return testkit.Unless(db.Damage() != nil, "no damage is reported")
@@ -60,7 +61,8 @@ func TestDamageThatOnlyACompactionMeetsIsReported(t *testing.T) {
 
 func openStore(t *testing.T, disk *fakeDisk) *leveldb.DB {
 	t.Helper()
-	db, err := leveldb.Open(t.TempDir(), leveldb.Options{WrapFiles: disk.wrap, WriteBuffer: 32 << 10}, slog.New(slog.DiscardHandler))
+	options := leveldb.Options{WrapFiles: disk.wrap, WriteBuffer: 32 << 10}
+	db, err := leveldb.Open(t.TempDir(), options, slog.New(slog.DiscardHandler))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -72,7 +74,7 @@ func openStore(t *testing.T, disk *fakeDisk) *leveldb.DB {
 func writeEntries(db *leveldb.DB, count int64) error {
 	h := db.Acquire()
 	defer h.Release()
-	batch := new(goleveldb.Batch)
+	batch := new(leveldb.Batch)
 	for n := range count {
 		batch.Put(entryKey(n), entry(n))
 	}
@@ -83,6 +85,8 @@ func TestStallIsCountedWhileItLasts(t *testing.T) {
 	t.Parallel()
 	disk := newFakeDisk()
 	db := openStore(t, disk)
+
+	// One write hangs in the disk until the test ends.
 	hang := make(chan struct{})
 	written := make(chan error)
 	disk.setFault(func(string, storage.FileDesc) error {
@@ -96,12 +100,14 @@ func TestStallIsCountedWhileItLasts(t *testing.T) {
 			t.Error(err)
 		}
 	}()
+
 	h := db.Acquire()
 	defer h.Release()
 	testkit.Eventually(t, func() string {
-		var stats goleveldb.DBStats
+		var stats leveldb.Stats
 		err := h.Stats(&stats)
 		counted := stats.WriteDelayCount == 1 && stats.WriteDelayDuration > time.Second
-		return testkit.Unless(err == nil && counted, "%d stalls of %v: %v", stats.WriteDelayCount, stats.WriteDelayDuration, err)
+		return testkit.Unless(err == nil && counted, "%d stalls of %v: %v",
+			stats.WriteDelayCount, stats.WriteDelayDuration, err)
 	})
 }

@@ -16,77 +16,99 @@ import (
 	"syscall"
 	"testing"
 
-	goleveldb "github.com/syndtr/goleveldb/leveldb"
 	"github.com/syndtr/goleveldb/leveldb/storage"
-	"github.com/syndtr/goleveldb/leveldb/util"
 
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
+// powerCut is what a power cut has left on a disk.
+type powerCut struct {
+	disk *fakeDisk
+	// durableWrites is how many writes had been reported as durable before the cut.
+	durableWrites int64
+}
+
+// powerCutRecorder simulates power cuts at random moments, while the store goes on running.
+type powerCutRecorder struct {
+	rng           *rand.Rand
+	cuts          []powerCut
+	durableWrites atomic.Int64
+}
+
+// watch records a power cut before about one in oneIn of the disk's operations. The most frequent
+// operations are picked less often, so that most cuts fall near a flush.
+func (r *powerCutRecorder) watch(disk *fakeDisk, oneIn int) {
+	disk.fault = func(op string, fd storage.FileDesc) error {
+		rarity := oneIn
+		if op == "write" || op == "read" || (op == "sync" && fd.Type == storage.TypeJournal) {
+			rarity *= 20
+		}
+		if !disk.meta.Zero() && r.rng.IntN(rarity) == 0 {
+			r.cuts = append(r.cuts, powerCut{disk: disk.afterPowerCut(r.rng), durableWrites: r.durableWrites.Load()})
+		}
+		return nil
+	}
+}
+
+// After any power cut, the store must open as it was after some write, with every durable write.
 func TestPowerCut(t *testing.T) {
 	for _, fsync := range []bool{false, true} {
 		t.Run(fmt.Sprint("fsync=", fsync), func(t *testing.T) {
 			t.Parallel()
-			type cut struct {
-				disk    *fakeDisk
-				durable int64
-			}
-			var cuts []cut
-			var durable atomic.Int64
-			rng := rand.New(rand.NewPCG(8, 8))
-			// Power goes in the middle of any operation, most often near a flush.
-			record := func(disk *fakeDisk, oneIn int) {
-				disk.fault = func(op string, fd storage.FileDesc) error {
-					odds := oneIn
-					if op == "write" || op == "read" || op == "sync" && fd.Type == storage.TypeJournal {
-						odds *= 20
-					}
-					if !disk.meta.Zero() && rng.IntN(odds) == 0 {
-						cuts = append(cuts, cut{disk.afterPowerCut(rng), durable.Load()})
-					}
-					return nil
+			recorder := &powerCutRecorder{rng: rand.New(rand.NewPCG(8, 8))}
+			writeUnderPowerCuts(t, recorder, fsync)
+
+			// The recovery from each of those cuts is cut in turn, which makes the list grow.
+			underWrites := len(recorder.cuts)
+			for i := 0; i < len(recorder.cuts); i++ {
+				cut := recorder.cuts[i]
+				recorder.durableWrites.Store(cut.durableWrites)
+				if i < underWrites {
+					recorder.watch(cut.disk, 50)
 				}
-			}
-			disk := newFakeDisk()
-			record(disk, map[bool]int{false: 3, true: 8}[testing.Short()])
-			l := openWorkload(t, disk, engine.Options{Fsync: fsync})
-			for i := range 300 {
-				l.writeMany(t, 1)
-				// Lead is synced in either mode, and covers all before it.
-				if !fsync && i%7 == 0 {
-					if _, err := l.Lead(engine.LeadOptions{}); err != nil {
-						t.Fatal(err)
-					}
-				}
-				if fsync || i%7 == 0 {
-					durable.Store(l.acknowledged.Load())
-				}
-			}
-			l.Close()
-			first := len(cuts)
-			for i := 0; i < len(cuts); i++ {
-				c := cuts[i]
-				durable.Store(c.durable)
-				if i < first {
-					record(c.disk, 50) // and again during the recovery
-				}
-				l := openWorkload(t, c.disk, engine.Options{})
-				if err := errors.Join(l.check(c.durable), l.checkOutbox(), l.write(), l.Close()); err != nil {
+				w := openWorkload(t, cut.disk, engine.Options{})
+				if err := errors.Join(w.check(cut.durableWrites), w.checkOutbox(), w.write(), w.Close()); err != nil {
 					t.Fatalf("cut %d: %v", i, err)
 				}
 			}
-			t.Logf("%d cuts under writes, %d during recovery", first, len(cuts)-first)
-			if first < 5 || len(cuts) == first {
+
+			duringRecovery := len(recorder.cuts) - underWrites
+			t.Logf("%d cuts under writes, %d during recovery", underWrites, duringRecovery)
+			if underWrites < 5 || duringRecovery == 0 {
 				t.Error("too few cuts")
 			}
 		})
 	}
 }
 
-// A manifest record that ends with its first block has told goleveldb of the
-// next journal, but not of the table that holds the last one's writes.
+func writeUnderPowerCuts(t *testing.T, recorder *powerCutRecorder, fsync bool) {
+	oneIn := 3
+	if testing.Short() {
+		oneIn = 8
+	}
+	disk := newFakeDisk()
+	recorder.watch(disk, oneIn)
+
+	w := openWorkload(t, disk, engine.Options{Fsync: fsync})
+	for i := range 300 {
+		w.writeMany(t, 1)
+		// Lead is synced even without Fsync, which makes all the writes before it durable.
+		if !fsync && i%7 == 0 {
+			if _, err := w.Lead(engine.LeadOptions{}); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if fsync || i%7 == 0 {
+			recorder.durableWrites.Store(w.acknowledged.Load())
+		}
+	}
+	w.Close()
+}
+
+// A manifest record that is cut off after its first block names the next journal, but not the table
+// that holds the previous journal's writes. Those writes must not be lost.
 func TestManifestTornBetweenBlocks(t *testing.T) {
 	t.Parallel()
 	disk := newFakeDisk()
@@ -104,16 +126,20 @@ func TestManifestTornBetweenBlocks(t *testing.T) {
 	db, done := open(disk)
 	var cut *fakeDisk
 	disk.setFault(func(op string, fd storage.FileDesc) error {
-		if f := disk.files[fd]; op == "sync" && fd.Type == storage.TypeManifest && len(f.data) > 32<<10 && cut == nil {
+		const blockSize = 32 << 10
+		file := disk.files[fd]
+		if op == "sync" && fd.Type == storage.TypeManifest && len(file.data) > blockSize && cut == nil {
 			cut = disk.afterPowerCut(rand.New(rand.NewPCG(1, 1)))
-			cut.files[fd] = &fakeFile{data: f.data[: 32<<10 : 32<<10]}
+			cut.files[fd] = &fakeFile{data: file.data[:blockSize:blockSize]}
 		}
 		return nil
 	})
-	key := []byte(strings.Repeat("k", 40<<10)) // a table's record holds its first key
-	batch := new(goleveldb.Batch)
+
+	// A table's record holds its first key, so a long key makes the record span two blocks.
+	key := []byte(strings.Repeat("k", 40<<10))
+	batch := new(leveldb.Batch)
 	batch.Put(key, []byte("v"))
-	err := errors.Join(db.Write(batch, leveldb.WriteOptions{Sync: true}), db.CompactRange(util.Range{}))
+	err := errors.Join(db.Write(batch, leveldb.WriteOptions{Sync: true}), db.CompactRange(leveldb.Range{}))
 	done()
 	if err != nil || cut == nil {
 		t.Fatalf("no record crossed a block: %v", err)
@@ -127,26 +153,31 @@ func TestManifestTornBetweenBlocks(t *testing.T) {
 
 func TestFailingDisk(t *testing.T) {
 	t.Parallel()
-	var all sync.WaitGroup // these mostly wait, so all run at once
+	failsOn := func(failingOp string, fileType storage.FileType) func(string, storage.FileDesc) bool {
+		return func(op string, fd storage.FileDesc) bool { return op == failingOp && fd.Type == fileType }
+	}
+	var all sync.WaitGroup // The cases spend most of their time waiting, so they all run at once.
 	defer all.Wait()
 	for name, fails := range map[string]func(op string, fd storage.FileDesc) bool{
 		"full":           func(op string, _ storage.FileDesc) bool { return op == "write" || op == "create" },
-		"journal write":  func(op string, fd storage.FileDesc) bool { return op == "write" && fd.Type == storage.TypeJournal },
-		"journal sync":   func(op string, fd storage.FileDesc) bool { return op == "sync" && fd.Type == storage.TypeJournal },
-		"new journal":    func(op string, fd storage.FileDesc) bool { return op == "create" && fd.Type == storage.TypeJournal },
-		"table write":    func(op string, fd storage.FileDesc) bool { return op == "write" && fd.Type == storage.TypeTable },
-		"table sync":     func(op string, fd storage.FileDesc) bool { return op == "sync" && fd.Type == storage.TypeTable },
-		"manifest write": func(op string, fd storage.FileDesc) bool { return op == "write" && fd.Type == storage.TypeManifest },
-		"manifest sync":  func(op string, fd storage.FileDesc) bool { return op == "sync" && fd.Type == storage.TypeManifest },
+		"journal write":  failsOn("write", storage.TypeJournal),
+		"journal sync":   failsOn("sync", storage.TypeJournal),
+		"new journal":    failsOn("create", storage.TypeJournal),
+		"table write":    failsOn("write", storage.TypeTable),
+		"table sync":     failsOn("sync", storage.TypeTable),
+		"manifest write": failsOn("write", storage.TypeManifest),
+		"manifest sync":  failsOn("sync", storage.TypeManifest),
 	} {
 		all.Go(func() { t.Run(name, func(t *testing.T) { failAndRecover(t, fails) }) })
 	}
 }
 
+// failAndRecover makes some operations fail as on a full disk. The store must keep serving reads, and
+// must recover by itself without losing a write once the fault is gone.
 func failAndRecover(t *testing.T, fails func(op string, fd storage.FileDesc) bool) {
 	disk := newFakeDisk()
-	l := openWorkload(t, disk, engine.Options{Fsync: true})
-	l.writeMany(t, 100)
+	w := openWorkload(t, disk, engine.Options{Fsync: true})
+	w.writeMany(t, 100)
 	var reopens atomic.Int64
 	disk.setFault(func(op string, fd storage.FileDesc) error {
 		if op == "open" && fd.Type == storage.TypeManifest {
@@ -157,52 +188,53 @@ func failAndRecover(t *testing.T, fails func(op string, fd storage.FileDesc) boo
 		}
 		return nil
 	})
-	err := l.write()
-	for i := 0; i < 1000 && err == nil; i++ {
-		err = l.write()
-	}
-	if !errors.Is(err, syscall.ENOSPC) || !strings.Contains(err.Error(), "free space") || l.WriteError() == nil {
+	err := w.writeUntilFailure()
+	if !errors.Is(err, syscall.ENOSPC) || !strings.Contains(err.Error(), "free space") || w.WriteError() == nil {
 		t.Fatalf("a write gave %v", err)
 	}
-	// Reads go on, also after a try to recover has failed.
+
+	// Reads must keep working, even after an attempt to recover has failed.
 	testkit.Eventually(t, func() string {
-		if err := l.check(l.acknowledged.Load()); err != nil {
+		if err := w.check(w.acknowledged.Load()); err != nil {
 			t.Fatal(err)
 		}
-		return testkit.Unless(reopens.Load() >= 2, "no try to recover")
+		return testkit.Unless(reopens.Load() >= 2, "no attempt to recover")
 	})
+
 	disk.setFault(nil)
-	before := l.acknowledged.Load()
-	l.awaitRecovery(t)
-	if after := l.acknowledged.Load(); after <= before {
+	before := w.acknowledged.Load()
+	w.awaitRecovery(t)
+	if after := w.acknowledged.Load(); after <= before {
 		t.Fatalf("the count went from %d to %d", before, after)
 	}
-	l.writeMany(t, 100)
-	if err := errors.Join(l.check(l.acknowledged.Load()), l.checkOutbox(), l.Close()); err != nil {
+	w.writeMany(t, 100)
+	if err := errors.Join(w.check(w.acknowledged.Load()), w.checkOutbox(), w.Close()); err != nil {
 		t.Fatal(err)
 	}
-	if err := openWorkload(t, disk, engine.Options{}).check(l.acknowledged.Load()); err != nil {
+	if err := openWorkload(t, disk, engine.Options{}).check(w.acknowledged.Load()); err != nil {
 		t.Fatal(err)
 	}
 }
 
+// The store is reopened and compacted while one snapshot is held. The snapshot must stay readable, and
+// the tables that it needs must be removed afterwards.
 func TestRecoveryDoesNotWaitForALongRead(t *testing.T) {
 	t.Parallel()
 	disk := newFakeDisk()
-	l := openWorkload(t, disk, engine.Options{Store: leveldb.Options{MaxOpenFiles: 1}})
-	l.writeMany(t, 200)
-	var held int
-	err := l.Read(func(v *engine.View) error {
+	w := openWorkload(t, disk, engine.Options{Store: leveldb.Options{MaxOpenFiles: 1}})
+	w.writeMany(t, 200)
+	var sizeDuringRead int
+	err := w.Read(func(v *engine.View) error {
 		disk.setFault(func(op string, _ storage.FileDesc) error { return map[string]error{"write": syscall.EIO}[op] })
-		if l.write() == nil {
+		if w.write() == nil {
 			t.Error("a write got past the fault")
 		}
 		disk.setFault(nil)
-		l.awaitRecovery(t)
-		if err := l.Compact(); err != nil {
+		w.awaitRecovery(t)
+		if err := w.Compact(); err != nil {
 			return err
 		}
-		held = disk.size()
+		sizeDuringRead = disk.size()
 		count, err := checkView(v)
 		if count != 200 {
 			t.Errorf("the snapshot has %d writes", count)
@@ -212,15 +244,17 @@ func TestRecoveryDoesNotWaitForALongRead(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	testkit.Eventually(t, func() string { return testkit.Unless(disk.size() < held*2/3, "the old tables are still there") })
+	testkit.Eventually(t, func() string {
+		return testkit.Unless(disk.size() < sizeDuringRead*2/3, "the old tables are still there")
+	})
 }
 
 func TestReadErrorsAreNeverTakenForMissingRows(t *testing.T) {
 	t.Parallel()
 	disk := newFakeDisk()
 	rng := rand.New(rand.NewPCG(3, 3))
-	l := openWorkload(t, disk, engine.Options{})
-	l.writeMany(t, 150)
+	w := openWorkload(t, disk, engine.Options{})
+	w.writeMany(t, 150)
 	disk.setFault(func(op string, _ storage.FileDesc) error {
 		if op == "read" && rng.IntN(40) == 0 {
 			return syscall.EIO
@@ -229,7 +263,7 @@ func TestReadErrorsAreNeverTakenForMissingRows(t *testing.T) {
 	})
 	failed := 0
 	for range 150 {
-		for _, err := range []error{l.write(), l.check(l.acknowledged.Load())} {
+		for _, err := range []error{w.write(), w.check(w.acknowledged.Load())} {
 			if errors.Is(err, syscall.EIO) {
 				failed++
 			} else if err != nil {
@@ -238,8 +272,8 @@ func TestReadErrorsAreNeverTakenForMissingRows(t *testing.T) {
 		}
 	}
 	disk.setFault(nil)
-	l.awaitRecovery(t)
-	if err := l.check(l.acknowledged.Load()); err != nil || failed == 0 {
+	w.awaitRecovery(t)
+	if err := w.check(w.acknowledged.Load()); err != nil || failed == 0 {
 		t.Fatalf("after %d failures: %v", failed, err)
 	}
 }

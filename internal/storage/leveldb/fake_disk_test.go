@@ -11,13 +11,15 @@ import (
 	"github.com/syndtr/goleveldb/leveldb/storage"
 )
 
-// fakeDisk is a storage in memory that knows which bytes are synced.
+// fakeDisk is a Storage in memory. It knows which bytes are synced, so it can simulate a power cut,
+// and a test can make any of its operations fail.
 type fakeDisk struct {
 	mu    sync.Mutex
 	files map[storage.FileDesc]*fakeFile
 	// unlinked holds removed journals, which a power cut may bring back.
 	unlinked map[storage.FileDesc]*fakeFile
-	meta     storage.FileDesc
+	// meta is the manifest that the CURRENT file names.
+	meta storage.FileDesc
 	// fault is called, with mu held, before each operation, and may fail it.
 	fault func(op string, fd storage.FileDesc) error
 	// tableBytes counts what was written to tables.
@@ -26,14 +28,14 @@ type fakeDisk struct {
 
 type fakeFile struct {
 	data   []byte
-	synced int
+	synced int // how many bytes of data are durable
 }
 
 func newFakeDisk() *fakeDisk {
 	return &fakeDisk{files: map[storage.FileDesc]*fakeFile{}, unlinked: map[storage.FileDesc]*fakeFile{}}
 }
 
-// wrap is for store.Options.Wrap.
+// wrap is a function for Options.WrapFiles. It replaces the real folder with d.
 func (d *fakeDisk) wrap(folder storage.Storage) storage.Storage {
 	folder.Close()
 	return d
@@ -45,6 +47,7 @@ func (d *fakeDisk) setFault(fault func(op string, fd storage.FileDesc) error) {
 	d.fault = fault
 }
 
+// do runs one operation, unless the fault fails it.
 func (d *fakeDisk) do(op string, fd storage.FileDesc, act func() error) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -56,27 +59,37 @@ func (d *fakeDisk) do(op string, fd storage.FileDesc, act func() error) error {
 	return act()
 }
 
-// afterPowerCut returns what a power cut might leave. Each file, by itself, keeps
-// all, none or some of its unsynced bytes, perhaps with a lost page among them.
-// mu must be held.
+// afterPowerCut returns a disk with what a power cut might leave. Each journal whose removal is not
+// durable may come back. The caller must hold mu.
 func (d *fakeDisk) afterPowerCut(rng *rand.Rand) *fakeDisk {
-	left := newFakeDisk()
 	all := maps.Clone(d.unlinked)
 	maps.Copy(all, d.files)
-	for _, fd := range slices.SortedFunc(maps.Keys(all), func(a, b storage.FileDesc) int { return int(a.Num - b.Num) }) {
-		if d.files[fd] == nil && rng.IntN(2) == 0 {
+	byNumber := func(a, b storage.FileDesc) int { return int(a.Num - b.Num) }
+
+	after := newFakeDisk()
+	after.meta = d.meta
+	for _, fd := range slices.SortedFunc(maps.Keys(all), byNumber) {
+		if removed := d.files[fd] == nil; removed && rng.IntN(2) == 0 {
 			continue
 		}
-		f := all[fd]
-		some := f.synced + rng.IntN(len(f.data)-f.synced+1)
-		data := slices.Clone(f.data[:[]int{f.synced, some, max(f.synced, some&^4095), len(f.data)}[rng.IntN(4)]])
-		if len(data) > some && rng.IntN(3) == 0 {
-			clear(data[some:min(len(data), some+4096)])
-		}
-		left.files[fd] = &fakeFile{data, len(data)}
+		after.files[fd] = all[fd].afterPowerCut(rng)
 	}
-	left.meta = d.meta
-	return left
+	return after
+}
+
+// afterPowerCut returns a file that has all, none or some of the unsynced bytes. One page among them
+// may be zeroed, because a disk need not write pages in order.
+func (f *fakeFile) afterPowerCut(rng *rand.Rand) *fakeFile {
+	const pageSize = 4096
+	cut := f.synced + rng.IntN(len(f.data)-f.synced+1)
+	cutAtPage := max(f.synced, cut-cut%pageSize)
+	sizes := []int{f.synced, cut, cutAtPage, len(f.data)}
+
+	data := slices.Clone(f.data[:sizes[rng.IntN(len(sizes))]])
+	if len(data) > cut && rng.IntN(3) == 0 {
+		clear(data[cut:min(len(data), cut+pageSize)])
+	}
+	return &fakeFile{data: data, synced: len(data)}
 }
 
 func (d *fakeDisk) size() (bytes int) {
@@ -137,7 +150,7 @@ func (d *fakeDisk) Open(fd storage.FileDesc) (r storage.Reader, err error) {
 		if d.files[fd] == nil {
 			return os.ErrNotExist
 		}
-		r = fakeReader{bytes.NewReader(d.files[fd].data), d, fd}
+		r = fakeReader{Reader: bytes.NewReader(d.files[fd].data), disk: d, fd: fd}
 		return nil
 	})
 	return r, err
@@ -146,7 +159,7 @@ func (d *fakeDisk) Open(fd storage.FileDesc) (r storage.Reader, err error) {
 func (d *fakeDisk) Create(fd storage.FileDesc) (w storage.Writer, err error) {
 	err = d.do("create", fd, func() error {
 		d.files[fd] = &fakeFile{}
-		w = fakeWriter{d.files[fd], d, fd}
+		w = fakeWriter{fakeFile: d.files[fd], disk: d, fd: fd}
 		return nil
 	})
 	return w, err
@@ -176,6 +189,7 @@ type fakeWriter struct {
 
 func (fakeWriter) Close() error { return nil }
 
+// Write appends p. A write that fails still appends the first half of p.
 func (w fakeWriter) Write(p []byte) (int, error) {
 	err := w.disk.do("write", w.fd, func() error {
 		w.data = append(w.data, p...)
@@ -197,7 +211,7 @@ func (w fakeWriter) Sync() error {
 	return w.disk.do("sync", w.fd, func() error {
 		w.synced = len(w.data)
 		if w.fd.Type == storage.TypeManifest {
-			clear(w.disk.unlinked) // goleveldb syncs the folder with it
+			clear(w.disk.unlinked) // goleveldb syncs the folder together with a manifest.
 		}
 		return nil
 	})

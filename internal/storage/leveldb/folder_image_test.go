@@ -16,7 +16,7 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
 
-// folderImage is the files of a data folder, by their paths in it.
+// folderImage is a copy in memory of a data folder. It maps each file's path to its contents.
 type folderImage map[string][]byte
 
 func readImage(t *testing.T, dir string) folderImage {
@@ -51,7 +51,7 @@ func (files folderImage) write(t *testing.T) string {
 // names returns the paths that match a pattern, in order.
 func (files folderImage) names(pattern string) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(files)), func(name string) bool {
-		matches, _ := filepath.Match(pattern, name) // the patterns are sound
+		matches, _ := filepath.Match(pattern, name) // The tests' patterns are valid.
 		return !matches
 	})
 }
@@ -66,86 +66,86 @@ func (files folderImage) with(name string, data []byte) folderImage {
 	return changed
 }
 
-// pausableStorage is a real folder whose changes a test can hold up, in order to copy it as
-// kill -9 would leave it.
+// pausableStorage wraps a real folder. While a test holds mu, no file changes, so the test can copy
+// the folder as kill -9 would leave it.
 type pausableStorage struct {
 	storage.Storage
 	mu sync.RWMutex
 }
 
-func (g *pausableStorage) wrap(files storage.Storage) storage.Storage {
-	g.Storage = files
-	return g
+func (s *pausableStorage) wrap(files storage.Storage) storage.Storage {
+	s.Storage = files
+	return s
 }
 
-func (g *pausableStorage) Create(fd storage.FileDesc) (storage.Writer, error) {
-	g.mu.RLock()
-	defer g.mu.RUnlock()
-	file, err := g.Storage.Create(fd)
-	return pausableFile{file, g}, err
+func (s *pausableStorage) Create(fd storage.FileDesc) (storage.Writer, error) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	file, err := s.Storage.Create(fd)
+	return pausableFile{Writer: file, folder: s}, err
 }
 
-func (g *pausableStorage) Remove(fd storage.FileDesc) error {
-	g.mu.RLock()
-	defer g.mu.RUnlock()
-	return g.Storage.Remove(fd)
+func (s *pausableStorage) Remove(fd storage.FileDesc) error {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.Storage.Remove(fd)
 }
 
 type pausableFile struct {
 	storage.Writer
-	gate *pausableStorage
+	folder *pausableStorage
 }
 
 func (f pausableFile) Write(p []byte) (int, error) {
-	f.gate.mu.RLock()
-	defer f.gate.mu.RUnlock()
+	f.folder.mu.RLock()
+	defer f.folder.mu.RUnlock()
 	return f.Writer.Write(p)
 }
 
-// folderWorkload is a ledger in a real folder.
+// folderWorkload is a workload in a real folder.
 type folderWorkload struct {
 	workload
-	dir  string
-	gate pausableStorage
+	dir   string
+	files pausableStorage
 }
 
 func openFolder(t *testing.T, dir string) (*folderWorkload, error) {
-	l := &folderWorkload{dir: dir}
-	options := leveldb.Options{WrapFiles: l.gate.wrap, WriteBuffer: 64 << 10, CacheSize: 4 << 10, MaxOpenFiles: 1}
+	w := &folderWorkload{dir: dir}
+	options := leveldb.Options{WrapFiles: w.files.wrap, WriteBuffer: 64 << 10, CacheSize: 4 << 10, MaxOpenFiles: 1}
 	e, err := engine.Open(dir, engine.Options{Store: options})
 	if err != nil {
 		return nil, err
 	}
 	t.Cleanup(func() { e.Close() })
-	l.Engine = e
-	return l, nil
+	w.Engine = e
+	return w, nil
 }
 
 func leadFolder(t *testing.T, dir string) *folderWorkload {
 	t.Helper()
-	l, err := openFolder(t, dir)
+	w, err := openFolder(t, dir)
 	if err == nil {
-		_, err = l.Lead(engine.LeadOptions{})
+		_, err = w.Lead(engine.LeadOptions{})
 	}
 	if err != nil {
 		t.Fatal(err)
 	}
-	return l
+	return w
 }
 
 // imageAfterKill returns what kill -9 would leave at this moment.
-func (l *folderWorkload) imageAfterKill(t *testing.T) folderImage {
+func (w *folderWorkload) imageAfterKill(t *testing.T) folderImage {
 	t.Helper()
-	l.gate.mu.Lock()
-	defer l.gate.mu.Unlock()
-	return readImage(t, l.dir)
+	w.files.mu.Lock()
+	defer w.files.mu.Unlock()
+	return readImage(t, w.dir)
 }
 
 // imageAfterClose closes the store, and returns what that leaves.
-func (l *folderWorkload) imageAfterClose(t *testing.T) folderImage {
+func (w *folderWorkload) imageAfterClose(t *testing.T) folderImage {
 	t.Helper()
-	if err := l.Close(); err != nil {
+	if err := w.Close(); err != nil {
 		t.Fatal(err)
 	}
-	return readImage(t, l.dir)
+	return readImage(t, w.dir)
 }

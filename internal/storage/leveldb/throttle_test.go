@@ -24,14 +24,14 @@ func TestCompactionSpeedIsLimited(t *testing.T) {
 	t.Parallel()
 	const speed = 1 << 20
 	disk := newFakeDisk()
-	l := openWorkload(t, disk, engine.Options{Store: leveldb.Options{WriteBuffer: 4 << 20}})
-	l.writeMany(t, 800)
-	l.Close()
-	// Opening has turned the journal into a table, so all that follows is compaction.
-	l = openWorkload(t, disk, engine.Options{Store: leveldb.Options{WriteBuffer: 4 << 20, CompactionSpeed: speed}})
+	w := openWorkload(t, disk, engine.Options{Store: leveldb.Options{WriteBuffer: 4 << 20}})
+	w.writeMany(t, 800)
+	w.Close()
+	// Opening has turned the journal into a table, so every later table comes from a compaction.
+	w = openWorkload(t, disk, engine.Options{Store: leveldb.Options{WriteBuffer: 4 << 20, CompactionSpeed: speed}})
 	before := disk.tableBytesWritten()
 	began := time.Now()
-	if err := l.Compact(); err != nil {
+	if err := w.Compact(); err != nil {
 		t.Fatal(err)
 	}
 	bytes := disk.tableBytesWritten() - before
@@ -41,22 +41,22 @@ func TestCompactionSpeedIsLimited(t *testing.T) {
 	}
 }
 
-// At 100 bytes a second, these writes would wait for hours.
+// If the limit of 100 bytes a second were kept, these writes would wait for hours.
 func TestCompactionLimitIsLiftedWhenWritesWouldStall(t *testing.T) {
 	t.Parallel()
-	l := openWorkload(t, newFakeDisk(), engine.Options{Store: leveldb.Options{CompactionSpeed: 100}})
-	l.writeMany(t, 1200)
-	if err := errors.Join(l.check(1200), l.Close()); err != nil {
+	w := openWorkload(t, newFakeDisk(), engine.Options{Store: leveldb.Options{CompactionSpeed: 100}})
+	w.writeMany(t, 1200)
+	if err := errors.Join(w.check(1200), w.Close()); err != nil {
 		t.Fatal(err)
 	}
 }
 
-// stuckDisk holds up writes to one type of file.
+// stuckDisk blocks the writes to one type of file while its pause lock is held.
 type stuckDisk struct {
 	storage.Storage
-	kind    storage.FileType
-	gate    sync.RWMutex
-	waiting atomic.Int64
+	fileType storage.FileType
+	pause    sync.RWMutex
+	waiting  atomic.Int64 // counts the writes that have been blocked
 }
 
 type stuckFile struct {
@@ -66,48 +66,51 @@ type stuckFile struct {
 
 func (d *stuckDisk) Create(fd storage.FileDesc) (storage.Writer, error) {
 	file, err := d.Storage.Create(fd)
-	if err != nil || fd.Type != d.kind {
+	if err != nil || fd.Type != d.fileType {
 		return file, err
 	}
-	return stuckFile{file, d}, nil
+	return stuckFile{Writer: file, disk: d}, nil
 }
 
 func (f stuckFile) Write(p []byte) (int, error) {
-	if !f.disk.gate.TryRLock() {
+	if !f.disk.pause.TryRLock() {
 		f.disk.waiting.Add(1)
-		f.disk.gate.RLock()
+		f.disk.pause.RLock()
 	}
-	defer f.disk.gate.RUnlock()
+	defer f.disk.pause.RUnlock()
 	return f.Writer.Write(p)
 }
 
 func TestReadsNeverWaitForTheDiskToTakeAWrite(t *testing.T) {
 	t.Parallel()
-	for _, kind := range []storage.FileType{storage.TypeJournal, storage.TypeTable, storage.TypeManifest} {
-		disk := &stuckDisk{kind: kind}
-		e, err := engine.Open(t.TempDir(), engine.Options{Store: leveldb.Options{
-			WriteBuffer: 64 << 10, WrapFiles: func(s storage.Storage) storage.Storage {
-				disk.Storage = s
-				return disk
-			},
-		}})
+	for _, fileType := range []storage.FileType{storage.TypeJournal, storage.TypeTable, storage.TypeManifest} {
+		disk := &stuckDisk{fileType: fileType}
+		wrap := func(files storage.Storage) storage.Storage {
+			disk.Storage = files
+			return disk
+		}
+		options := leveldb.Options{WriteBuffer: 64 << 10, WrapFiles: wrap}
+		e, err := engine.Open(t.TempDir(), engine.Options{Store: options})
 		if err == nil {
 			_, err = e.Lead(engine.LeadOptions{})
 		}
 		if err != nil {
 			t.Fatal(err)
 		}
-		l := &workload{Engine: e}
-		l.writeMany(t, 100)
-		disk.gate.Lock()
+		w := &workload{Engine: e}
+		w.writeMany(t, 100)
+
+		disk.pause.Lock()
 		done := make(chan error)
-		go func() { done <- errors.Join(l.write(), l.Compact()) }()
-		testkit.Eventually(t, func() string { return testkit.Unless(disk.waiting.Load() > 0, "nothing writes a %v", kind) })
-		_, statsErr := l.Stats()
-		readErr := l.check(100)
-		disk.gate.Unlock()
-		if err := errors.Join(readErr, statsErr, <-done, l.Close()); err != nil {
-			t.Errorf("with a stuck %v: %v", kind, err)
+		go func() { done <- errors.Join(w.write(), w.Compact()) }()
+		testkit.Eventually(t, func() string {
+			return testkit.Unless(disk.waiting.Load() > 0, "nothing writes a %v", fileType)
+		})
+		_, statsErr := w.Stats()
+		readErr := w.check(100)
+		disk.pause.Unlock()
+		if err := errors.Join(readErr, statsErr, <-done, w.Close()); err != nil {
+			t.Errorf("with a stuck %v: %v", fileType, err)
 		}
 	}
 }

@@ -1,11 +1,13 @@
 //go:build !race
 
-// These tests interrupt compactions, as those in faults_test.go do.
+// These tests interrupt compactions, so they cannot run under the race detector. See
+// disk_faults_test.go.
 
 package leveldb_test
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"syscall"
 	"testing"
@@ -20,48 +22,54 @@ import (
 func TestStoreStartsOnADiskThatTakesNoWrites(t *testing.T) {
 	t.Parallel()
 	for name, fault := range map[string]struct {
-		op    string
-		kinds storage.FileType
-		err   error
+		op        string
+		fileTypes storage.FileType
+		err       error
 	}{
-		"full":                 {"write", storage.TypeAll, syscall.ENOSPC},
-		"read-only":            {"create", storage.TypeAll, syscall.EROFS},
-		"full at the manifest": {"write", storage.TypeManifest, syscall.ENOSPC},
-		"full at the journal":  {"write", storage.TypeJournal, syscall.ENOSPC},
+		"full":                 {op: "write", fileTypes: storage.TypeAll, err: syscall.ENOSPC},
+		"read-only":            {op: "create", fileTypes: storage.TypeAll, err: syscall.EROFS},
+		"full at the manifest": {op: "write", fileTypes: storage.TypeManifest, err: syscall.ENOSPC},
+		"full at the journal":  {op: "write", fileTypes: storage.TypeJournal, err: syscall.ENOSPC},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			disk := newFakeDisk()
-			l := openWorkload(t, disk, engine.Options{})
-			l.writeMany(t, 100)
-			if err := l.Close(); err != nil {
+			w := openWorkload(t, disk, engine.Options{})
+			w.writeMany(t, 100)
+			if err := w.Close(); err != nil {
 				t.Fatal(err)
 			}
+
+			// With the fault, the store must open and serve reads, but refuse writes.
 			disk.setFault(func(op string, fd storage.FileDesc) error {
-				if op == fault.op && fd.Type&fault.kinds != 0 {
+				if op == fault.op && fd.Type&fault.fileTypes != 0 {
 					return fault.err
 				}
 				return nil
 			})
-			e, err := engine.Open(t.TempDir(), engine.Options{Store: leveldb.Options{WrapFiles: disk.wrap, WriteBuffer: 64 << 10}})
+			options := leveldb.Options{WrapFiles: disk.wrap, WriteBuffer: 64 << 10}
+			e, err := engine.Open(t.TempDir(), engine.Options{Store: options})
 			if err != nil {
 				t.Fatal(err)
 			}
 			defer e.Close()
-			before := l.State()
-			l = &workload{Engine: e}
-			if err := l.check(100); err != nil || e.State().Position != before.Position {
+			before := w.State()
+			w = &workload{Engine: e}
+			if err := w.check(100); err != nil || e.State().Position != before.Position {
 				t.Fatalf("at %v: %v", e.State().Position, err)
 			}
-			if _, err := e.Lead(engine.LeadOptions{}); !errors.Is(err, fault.err) || !errors.Is(e.WriteError(), fault.err) {
+			_, err = e.Lead(engine.LeadOptions{})
+			if !errors.Is(err, fault.err) || !errors.Is(e.WriteError(), fault.err) {
 				t.Fatalf("Lead gave %v, and the failure is %v", err, e.WriteError())
 			}
+
+			// Without the fault, it must become writable by itself.
 			disk.setFault(nil)
 			testkit.Eventually(t, func() string {
 				_, err := e.Lead(engine.LeadOptions{})
 				return testkit.Unless(err == nil, "%v", err)
 			})
-			if err := errors.Join(l.write(), l.check(101), l.checkOutbox(), e.Damage()); err != nil {
+			if err := errors.Join(w.write(), w.check(101), w.checkOutbox(), e.Damage()); err != nil {
 				t.Fatal(err)
 			}
 		})
@@ -71,20 +79,19 @@ func TestStoreStartsOnADiskThatTakesNoWrites(t *testing.T) {
 func TestTooManyOpenFilesAreNotBlamedOnTheDisk(t *testing.T) {
 	t.Parallel()
 	disk := newFakeDisk()
-	l := openWorkload(t, disk, engine.Options{})
+	w := openWorkload(t, disk, engine.Options{})
 	disk.setFault(func(op string, _ storage.FileDesc) error {
 		return map[string]error{"create": syscall.EMFILE, "open": syscall.EMFILE}[op]
 	})
-	err := l.write()
-	for i := 0; i < 1000 && err == nil; i++ {
-		err = l.write()
-	}
-	if err == nil || !strings.Contains(err.Error(), "limit on open files") || strings.Contains(err.Error(), "free space") {
+	err := w.writeUntilFailure()
+	message := fmt.Sprint(err)
+	if !strings.Contains(message, "limit on open files") || strings.Contains(message, "free space") {
 		t.Errorf("a write gave %v", err)
 	}
+
 	disk.setFault(nil)
-	l.awaitRecovery(t)
-	if err := l.Damage(); err != nil {
+	w.awaitRecovery(t)
+	if err := w.Damage(); err != nil {
 		t.Error(err)
 	}
 }

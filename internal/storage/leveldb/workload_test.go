@@ -13,27 +13,32 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
-// workload writes so that the store's whole contents follow from one number: write
-// n sets "count" to n, and the key n to a value made from n.
+// workload is an engine with a series of writes that is easy to check. Write number n sets the key
+// "count" to n, and entryKey(n) to entry(n). So the count alone says what the store must hold.
 type workload struct {
 	*engine.Engine
-	acknowledged atomic.Int64
+	acknowledged atomic.Int64 // the number of the last write that succeeded
 }
 
 var countKey = binlog.KVKey([]byte("count"))
 
+// entryKey scatters the writes over the key space, so that tables overlap.
 func entryKey(n int64) binlog.Key { return binlog.KVKey(fmt.Appendf(nil, "e%03d/%d", n*37%101, n)) }
 
+// entry returns a value that depends only on n, and does not compress.
 func entry(n int64) []byte {
 	value := make([]byte, 100+n*131%1500)
-	_, _ = rand.NewChaCha8([32]byte{byte(n), byte(n >> 8)}).Read(value) // it never fails
+	_, _ = rand.NewChaCha8([32]byte{byte(n), byte(n >> 8)}).Read(value) // Read never fails.
 	return value
 }
 
-func openWorkload(t *testing.T, disk *fakeDisk, o engine.Options) *workload {
+// openWorkload opens a leading engine on disk. Its cache is tiny, so that reads reach the disk.
+func openWorkload(t *testing.T, disk *fakeDisk, options engine.Options) *workload {
 	t.Helper()
-	o.Store.WrapFiles, o.Store.WriteBuffer, o.Store.CacheSize = disk.wrap, max(o.Store.WriteBuffer, 64<<10), 4<<10
-	e, err := engine.Open(t.TempDir(), o)
+	options.Store.WrapFiles = disk.wrap
+	options.Store.WriteBuffer = max(options.Store.WriteBuffer, 64<<10)
+	options.Store.CacheSize = 4 << 10
+	e, err := engine.Open(t.TempDir(), options)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -44,32 +49,42 @@ func openWorkload(t *testing.T, disk *fakeDisk, o engine.Options) *workload {
 	return &workload{Engine: e}
 }
 
-func (l *workload) write() error {
+func (w *workload) write() error {
 	var n int64
-	_, err := l.Write(func(tx *engine.Tx) (err error) {
+	_, err := w.Write(func(tx *engine.Tx) (err error) {
 		n, err = tx.Incr(countKey, 1)
 		tx.Set(entryKey(n), entry(n))
 		return err
 	})
 	if err == nil {
-		l.acknowledged.Store(n)
+		w.acknowledged.Store(n)
 	}
 	return err
 }
 
-func (l *workload) writeMany(t *testing.T, writes int) {
+func (w *workload) writeMany(t *testing.T, writes int) {
 	t.Helper()
 	for range writes {
-		if err := l.write(); err != nil {
+		if err := w.write(); err != nil {
 			t.Fatal(err)
 		}
 	}
 }
 
-// checkView returns the number of writes in a view, or how it differs from them.
+// writeUntilFailure returns the first error of a long series of writes, or nil.
+func (w *workload) writeUntilFailure() error {
+	err := w.write()
+	for i := 0; i < 1000 && err == nil; i++ {
+		err = w.write()
+	}
+	return err
+}
+
+// checkView returns the number of writes that a View shows. It fails unless the View has exactly
+// the rows and the seq that those writes give.
 func checkView(v *engine.View) (count int64, err error) {
 	text, _ := v.Value(countKey)
-	count, _ = strconv.ParseInt(string(text), 10, 64) // 0 if there is none
+	count, _ = strconv.ParseInt(string(text), 10, 64) // It is 0 before the first write.
 	var rows int64
 	v.ScanRows(countKey, binlog.EndKey(), false, func(row binlog.Row) bool {
 		_, number, _ := strings.Cut(string(row.Key.Field()), "/")
@@ -85,9 +100,10 @@ func checkView(v *engine.View) (count int64, err error) {
 	return count, err
 }
 
-// check fails unless the store is as it was after some write, not before atLeast.
-func (l *workload) check(atLeast int64) error {
-	return l.Read(func(v *engine.View) error {
+// check fails unless the store is exactly as it was after some number of writes, and that number
+// is atLeast or more.
+func (w *workload) check(atLeast int64) error {
+	return w.Read(func(v *engine.View) error {
 		count, err := checkView(v)
 		if err == nil && count < atLeast {
 			err = fmt.Errorf("the store has %d writes, but %d were acknowledged", count, atLeast)
@@ -96,26 +112,28 @@ func (l *workload) check(atLeast int64) error {
 	})
 }
 
-// checkOutbox fails unless the outbox runs unbroken to the store's position.
-func (l *workload) checkOutbox() error {
-	for s := l.State(); s.Oldest != s.Position; {
-		records, err := l.ReadLog(s.Oldest, 1<<20)
+// checkOutbox fails unless the outbox has every commit up to the store's position.
+func (w *workload) checkOutbox() error {
+	state := w.State()
+	for position := state.Oldest; position != state.Position; {
+		records, err := w.ReadLog(position, 1<<20)
 		if err != nil {
 			return err
 		}
 		last, err := binlog.ParseHeader(records[len(records)-1])
-		s.Oldest = last.End
 		if err != nil {
 			return err
 		}
+		position = last.End
 	}
 	return nil
 }
 
-func (l *workload) awaitRecovery(t *testing.T) {
+// awaitRecovery waits until a write succeeds.
+func (w *workload) awaitRecovery(t *testing.T) {
 	t.Helper()
 	testkit.Eventually(t, func() string {
-		err := l.write()
+		err := w.write()
 		return testkit.Unless(err == nil, "%v", err)
 	})
 }
