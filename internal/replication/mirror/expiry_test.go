@@ -7,6 +7,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
+// These tests cover how a key's deadline merges with concurrent writes to the key.
+
 func (m *master) expire(key string, after time.Duration) {
 	m.write(func(tx *engine.Tx) { tx.Expire(kv(key), tx.Now()+after.Milliseconds()) })
 }
@@ -25,7 +27,9 @@ func TestANewKeyIgnoresTheDeadlineOnAPeersOldTombstone(t *testing.T) {
 		a.advanceClock(grace/5 + time.Minute)
 		syncAll(a, b)
 	}
-	if onA, onB := a.rows(nil, true, 9), b.rows(nil, true, 9); len(onA) != 0 || len(onB) != 1 || onB[0].Deadline == 0 {
+	onA := a.rows(nil, true, 9)
+	onB := b.rows(nil, true, 9)
+	if len(onA) != 0 || len(onB) != 1 || onB[0].Deadline == 0 {
 		t.Fatalf("the masters hold %+v and %+v, want a tombstone with a deadline on b alone", onA, onB)
 	}
 	a.set("k", "new")

@@ -1,9 +1,7 @@
 package mirror_test
 
 import (
-	"errors"
 	"fmt"
-	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -22,7 +20,8 @@ const (
 	maxSkew = time.Minute
 )
 
-// cluster is masters on real engines, with a clock that only the test moves.
+// cluster is a set of mirrored masters for a test. Each has a real engine, but there is
+// no network: see linkDriver. They share a clock that only the test moves.
 type cluster struct {
 	t        testing.TB
 	nowNanos atomic.Int64
@@ -33,7 +32,8 @@ func newCluster(t testing.TB, masters int) *cluster {
 	c := &cluster{t: t}
 	c.nowNanos.Store(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC).UnixNano())
 	for i := range masters {
-		c.masters = append(c.masters, &master{cluster: c, id: i, dir: t.TempDir(), disk: &disk{Storage: storage.NewMemStorage()}})
+		m := &master{cluster: c, id: i, dir: t.TempDir(), disk: &disk{Storage: storage.NewMemStorage()}}
+		c.masters = append(c.masters, m)
 	}
 	for _, m := range c.masters {
 		m.open()
@@ -49,14 +49,16 @@ func (c *cluster) advanceClock(d time.Duration) {
 		m.clockReads.Store(0)
 	}
 	for _, m := range c.masters {
-		// An idle engine looks at its clock only to begin its chores.
-		testkit.Eventually(c.t, func() string { return testkit.Unless(m.clockReads.Load() > 0, "no chores are done") })
+		// An idle engine reads its clock only when it begins its periodic maintenance.
+		testkit.Eventually(c.t, func() string {
+			return testkit.Unless(m.clockReads.Load() > 0, "the engine has run no maintenance")
+		})
 		m.write(func(*engine.Tx) {})
 	}
 }
 
-// disk is a storage in memory whose journal can stop taking writes, as it does
-// in effect some time before a power cut.
+// disk is a LevelDB storage in memory. Its journal can be made to drop writes silently,
+// which is what a power cut does to the writes just before it.
 type disk struct {
 	storage.Storage
 	dropsWrites atomic.Bool
@@ -77,22 +79,25 @@ func (j lossyJournal) Write(p []byte) (int, error) {
 func (d *disk) Create(fd storage.FileDesc) (storage.Writer, error) {
 	w, err := d.Storage.Create(fd)
 	if fd.Type == storage.TypeJournal {
-		w = lossyJournal{w, d}
+		w = lossyJournal{Writer: w, disk: d}
 	}
 	return w, err
 }
 
+// master is one mirror of a cluster.
 type master struct {
 	*cluster
-	id         int
-	dir        string
-	disk       *disk
+	id   int
+	dir  string
+	disk *disk
+	// skew is how far this master's clock is ahead of the cluster's, in nanoseconds.
 	skew       atomic.Int64
-	clockReads atomic.Int64 // at the clock
+	clockReads atomic.Int64
 	store      *engine.Engine
-	links      []*linkDriver // by the peer's id
-	// peers are the ids of all the masters that this one mirrors. Without them it
-	// never folds tallies.
+	// links has a link to every master, by that master's id. A test drives those it needs.
+	links []*linkDriver
+	// peers are the ids of the masters whose links decide when tallies may be compacted.
+	// A master without any never compacts tallies.
 	peers []int
 }
 
@@ -108,18 +113,23 @@ func (m *master) must(err error) {
 	}
 }
 
+// open opens the store, makes it lead, and opens its links.
 func (m *master) open() {
-	var err error
-	m.store, err = engine.Open(m.dir, engine.Options{Now: m.now, TombstoneGrace: grace, Retention: 16 << 10, Store: leveldb.Options{
+	inMemory := leveldb.Options{
 		WriteBuffer: 4 << 20,
 		WrapFiles: func(files storage.Storage) storage.Storage {
 			files.Close()
 			return m.disk
 		},
-	}})
+	}
+	store, err := engine.Open(m.dir, engine.Options{
+		Now: m.now, TombstoneGrace: grace, Retention: 16 << 10, Store: inMemory,
+	})
 	m.must(err)
+	m.store = store
 	_, err = m.store.Lead(engine.LeadOptions{Mirrored: true})
 	m.must(err)
+
 	var names []string
 	for i := range m.masters {
 		names = append(names, fmt.Sprint(i))
@@ -140,14 +150,14 @@ func (m *master) allowTallyCompaction() error {
 	return mirror.AllowTallyCompaction(m.store, links)
 }
 
-// takeSnapshot marks the moment that putSnapshotBack returns to. The master must
-// not restart in between.
+// takeSnapshot sets the moment that restoreSnapshot returns to. The master must not
+// restart in between.
 func (m *master) takeSnapshot() { m.disk.dropsWrites.Store(true) }
 
 func (m *master) restoreSnapshot() { m.restart(true) }
 
-// restart closes the store and opens it again. A crash loses the close, and all
-// that was written since the disk began to fail.
+// restart closes the store and opens it again. With crash, the disk drops what Close
+// writes, so all is lost that was written since dropsWrites was set.
 func (m *master) restart(crash bool) {
 	m.disk.dropsWrites.Store(crash)
 	m.must(m.store.Close())
@@ -155,6 +165,7 @@ func (m *master) restart(crash bool) {
 	m.open()
 }
 
+// write runs fn as one write. It first moves the clock on, so that no two writes share a time.
 func (m *master) write(fn func(*engine.Tx)) {
 	m.t.Helper()
 	m.nowNanos.Add(int64(time.Millisecond))
@@ -172,12 +183,12 @@ func (m *master) read(fn func(*engine.View)) {
 	}))
 }
 
-// rows returns the first rows above after.
-func (m *master) rows(after binlog.Key, tombstones bool, most int) (rows []binlog.Row) {
+// rows returns up to limit rows whose keys sort after the given one.
+func (m *master) rows(after binlog.Key, tombstones bool, limit int) (rows []binlog.Row) {
 	m.read(func(v *engine.View) {
 		v.ScanRows(after, binlog.EndKey(), tombstones, func(row binlog.Row) bool {
 			rows = append(rows, row.Clone())
-			return len(rows) < most
+			return len(rows) < limit
 		})
 	})
 	return rows
@@ -206,7 +217,7 @@ func (m *master) incr(key binlog.Key, by int64) {
 	m.must(err)
 }
 
-// wantValue fails unless the row shows value, where "" stands for no row.
+// wantValue fails unless a client would read value at key. "" means that there is no row.
 func (m *master) wantValue(key binlog.Key, value string) {
 	m.t.Helper()
 	var got string
@@ -217,84 +228,5 @@ func (m *master) wantValue(key binlog.Key, value string) {
 	})
 	if got != value {
 		m.t.Fatalf("%v on master %d = %q, want %q", key, m.id, got, value)
-	}
-}
-
-// linkDriver drives a mirror.Link as a sink does, straight from the peer's store.
-type linkDriver struct {
-	*mirror.Link
-	to, from  *master
-	startCopy bool // the next step opens a COPY
-	copies    int
-}
-
-const chunkRows = 16
-
-// step gives the link one batch, and reports whether there was any to give.
-func (l *linkDriver) step() (moved bool, err error) {
-	at, _ := l.Checkpoint(l.to.t.Context())
-	peer := l.from.store.State()
-	b := binlog.Batch{Node: peer.Node}
-	limit := 400
-	if !at.Complete() {
-		limit = 1 << 30 // a chunk is installed at exactly its own position
-	}
-	records, err := l.from.store.ReadLog(at.Position, limit)
-	if l.startCopy || at.Position == (binlog.Position{}) || at.Dataset != peer.Dataset || errors.Is(err, engine.ErrTrimmed) {
-		b.Reset = true
-		b.History = peer.History
-		records = nil
-		at = binlog.Checkpoint{Dataset: peer.Dataset, Position: peer.Position, Mirrored: peer.Mirrored}
-	}
-	for _, record := range records {
-		c, err := binlog.ParseCommit(record)
-		l.to.must(err)
-		c.Changes = slices.DeleteFunc(c.Changes, func(c binlog.Change) bool { return c.Row.Key.Compare(at.Cursor) > 0 })
-		b.Commits = append(b.Commits, c)
-		at.Position = c.End
-	}
-	if !at.Complete() {
-		span := binlog.Span{After: at.Cursor, Through: binlog.EndKey(), Rows: l.from.rows(at.Cursor, true, chunkRows)}
-		if len(span.Rows) == chunkRows {
-			span.Through = span.Rows[chunkRows-1].Key
-		}
-		b.Spans, at.Cursor, b.Synced = []binlog.Span{span}, span.Through, span.Through.IsEnd()
-	} else if len(records) == 0 {
-		return false, errors.Join(l.RecordCaughtUp(l.to.now()), l.to.allowTallyCompaction())
-	}
-	b.Checkpoint = at
-	if err = l.Apply(l.to.t.Context(), b); err == nil && b.Reset {
-		l.startCopy = false
-		l.copies++
-	}
-	return true, err
-}
-
-// drain steps until the link has all of its peer's, or refuses.
-func (l *linkDriver) drain() (moved bool, err error) {
-	for {
-		again, err := l.step()
-		if !again || err != nil {
-			return moved, err
-		}
-		moved = true
-	}
-}
-
-// pull merges all that each peer has.
-func (m *master) pull(peers ...*master) {
-	m.t.Helper()
-	for _, peer := range peers {
-		_, err := m.links[peer.id].drain()
-		m.must(err)
-	}
-}
-
-// syncAll has every master merge every other, twice over.
-func syncAll(masters ...*master) {
-	for range 2 {
-		for i, m := range masters {
-			m.pull(slices.Delete(slices.Clone(masters), i, i+1)...)
-		}
 	}
 }

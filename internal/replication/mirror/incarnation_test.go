@@ -8,8 +8,12 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
-// snapshotForCopy returns a function that takes the master back to the present, in the
-// way of a COPY from a replica that was cut off now and promoted later.
+// These tests check that no increment is lost when a master's store goes back in time. A
+// peer then holds more of the master's old tally than the master does, so the master must
+// count in a new one.
+
+// snapshotForCopy returns a function that takes the master back to its present state. It
+// does so by a COPY, as if from a replica that was disconnected now and promoted later.
 func (m *master) snapshotForCopy() (copyBack func()) {
 	state := m.store.State()
 	rows := m.rows(nil, true, 1000)

@@ -8,6 +8,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
+// These tests cover a replica of a mirror that is promoted, and opens links of its own.
+
 // A master of release 1 tells its replicas nothing of its links.
 func TestTheGraceGuardHoldsWithoutTheOldMastersLinks(t *testing.T) {
 	t.Parallel()
@@ -34,11 +36,11 @@ func TestAPromotedReplicaWithUnknownLinksMakesAnInitialCopy(t *testing.T) {
 	_, err := link.step()
 	promoted.must(err)
 	if !link.InInitialCopy() {
-		t.Error("the link is not filling the store during its first COPY")
+		t.Error("the link is not in an initial COPY after its first batch")
 	}
 	promoted.pull(peer)
 	if link.InInitialCopy() {
-		t.Error("the link is still filling the store after its COPY")
+		t.Error("the link is still in an initial COPY after its last batch")
 	}
 }
 

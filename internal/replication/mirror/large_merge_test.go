@@ -8,8 +8,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
-// A peer's small change to a row logs the whole row as it is here, so a batch of a
-// few hundred bytes can merge into more than one commit can hold.
+// Merging a peer's small change logs the entire local row. So a batch of a few hundred bytes
+// can make more binlog than one commit can hold.
 func TestABatchTooLargeForOneCommitIsMergedInSteps(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it writes half a gigabyte")

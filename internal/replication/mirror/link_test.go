@@ -9,7 +9,9 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
-// threeSyncedMasters returns masters that have met.
+// These tests cover a link's count of conflicts, its guards, and the two kinds of resync.
+
+// threeSyncedMasters returns three masters whose links have all finished their first COPY.
 func threeSyncedMasters(t *testing.T) (a, b, c *master) {
 	t.Parallel()
 	m := newCluster(t, 3).masters
@@ -24,6 +26,7 @@ func (m *master) conflicts() (n uint64) {
 	return n
 }
 
+// wantRefusal fails unless m's link to peer stops with an error that contains reason.
 func (m *master) wantRefusal(peer *master, reason string) {
 	m.t.Helper()
 	if _, err := m.links[peer.id].drain(); err == nil || !strings.Contains(err.Error(), reason) {
@@ -31,6 +34,7 @@ func (m *master) wantRefusal(peer *master, reason string) {
 	}
 }
 
+// resync does what `resync --merge` or `resync --replace` does to one link.
 func (m *master) resync(peer *master, replace bool) {
 	m.t.Helper()
 	m.links[peer.id].AllowNextCopy(replace)
@@ -38,7 +42,8 @@ func (m *master) resync(peer *master, replace bool) {
 	m.pull(peer)
 }
 
-// outlastGrace lets over a grace pass, with the masters in touch.
+// outlastGrace lets more than one grace pass, during which the masters stay caught up
+// with each other.
 func outlastGrace(masters ...*master) {
 	for range 6 {
 		masters[0].advanceClock(grace / 5)
@@ -111,7 +116,7 @@ func TestAFastClockIsHeldBack(t *testing.T) {
 	a.wantRefusal(fast, "55m0s ahead of this node's clock")
 	a.wantValue(kv("k"), "honest")
 	if row := a.rows(nil, false, 1)[0]; row.Newest() > a.now().UnixNano() {
-		t.Errorf("the clock was dragged along to %v", row.Stamp)
+		t.Errorf("the fast peer moved this clock to %v", row.Stamp)
 	}
 	a.advanceClock(55 * time.Minute)
 	a.pull(fast)
@@ -153,16 +158,24 @@ func TestALinkThatWasBehindTooLongWaitsForAResync(t *testing.T) {
 
 			away.resync(a, replace)
 			a.resync(away, false)
-			want := map[bool][2]string{false: {"old", "v"}}[replace]
+
+			// A merge brings the deleted row back. A replace discards both of away's rows.
+			wantDeleted := "old"
+			wantOwn := "v"
+			if replace {
+				wantDeleted = ""
+				wantOwn = ""
+			}
 			for _, m := range []*master{a, away} {
-				m.wantValue(kv("deleted"), want[0])
-				m.wantValue(kv("own"), want[1])
+				m.wantValue(kv("deleted"), wantDeleted)
+				m.wantValue(kv("own"), wantOwn)
 			}
 		})
 	}
 }
 
-// Only a's link to the restored master is fresh, so the age of links tells it nothing.
+// The link from a to the restored master was caught up a moment ago, so only the check of
+// the copied rows can notice that they are old.
 func TestARestoredPeerResurrectsNoDeletedRow(t *testing.T) {
 	a, restored, _ := threeSyncedMasters(t)
 	a.set("deleted", "old")
@@ -190,7 +203,7 @@ func TestReplaceLosesNothingThatAThirdMasterHas(t *testing.T) {
 	b.resync(a, true)
 	b.wantValue(kv("only c sent"), "")
 	b.incr(kv("n"), 1)
-	b.restart(false) // before the link to c has copied afresh
+	b.restart(false) // The link to c has not copied again yet.
 	b.pull(c)
 	b.wantValue(kv("only c sent"), "v")
 	b.wantValue(kv("n"), "9")
@@ -207,7 +220,7 @@ func TestReplaceEndsWhenThePeerIsWiped(t *testing.T) {
 	l.startCopy = true
 	_, err := l.step()
 	b.must(err)
-	l.from = empty
+	l.from = empty // The peer is wiped after the first batch of the COPY.
 	b.pull(a)
 	if rows := b.rows(nil, false, 99); len(rows) != 3*chunkRows {
 		t.Errorf("%d rows are left of %d", len(rows), 3*chunkRows)

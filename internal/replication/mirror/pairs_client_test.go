@@ -17,7 +17,9 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
-// permissiveNode lets every command through. The commands of these tests ask it nothing else.
+// This file lets the tests in pairs_test.go send real commands to a store, without a socket.
+
+// permissiveNode admits every command. These tests call none of a node's other methods.
 type permissiveNode struct{ command.Node }
 
 func (permissiveNode) AdmitRead() error                                   { return nil }
@@ -41,11 +43,13 @@ type client struct {
 
 func (c *cluster) connect(store *engine.Engine) *client {
 	memory := budget.New(1<<30, time.Minute)
-	executor, err := command.NewExecutor(store, permissiveNode{}, command.Options{Memory: memory, Logger: slog.New(slog.DiscardHandler)})
+	options := command.Options{Memory: memory, Logger: slog.New(slog.DiscardHandler)}
+	executor, err := command.NewExecutor(store, permissiveNode{}, options)
 	if err != nil {
 		c.t.Fatal(err)
 	}
-	session := executor.NewSession(c.t.Context(), discardConn{}, netip.MustParseAddrPort("127.0.0.1:1"), memory.NewAccount())
+	clientAddr := netip.MustParseAddrPort("127.0.0.1:1")
+	session := executor.NewSession(c.t.Context(), discardConn{}, clientAddr, memory.NewAccount())
 	c.t.Cleanup(session.Close)
 	return &client{cluster: c, store: store, session: session, began: c.currentTime().Truncate(time.Second)}
 }
@@ -65,10 +69,11 @@ func (c *cluster) singleServer() *engine.Engine {
 	return store
 }
 
-// send adds commands, parted by semicolons, to the client's pipeline. A name in
-// capitals is Redis's command, and any other SSDB's. The word K stands for name.
-// The word @N stands for the seconds that are left until second N of the test, so
-// that a command means the same deadline whenever it is sent.
+// send adds commands, separated by semicolons, to the client's pipeline. A command in
+// capitals is sent as Redis's, and any other as SSDB's.
+//
+// The word K is replaced by name. The word @N is replaced by the seconds that are left until
+// second N of the test, so that a command means the same deadline whenever it is sent.
 func (c *client) send(commands, name string) {
 	for line := range strings.SplitSeq(commands, ";") {
 		words := strings.Fields(line)
@@ -110,7 +115,7 @@ func (c *client) flush() {
 type outcome struct {
 	exists bool
 	value  string
-	// deadline is a second of the test, or 0.
+	// deadline is in seconds since the test began, or 0 for none.
 	deadline int64
 }
 

@@ -10,17 +10,18 @@ import (
 	"github.com/ssdbjet/ssdbjet/binlog"
 )
 
-// A schedule is one way for all the pairs to run.
+// schedule is one timing with which the pairs of pairs_test.go are run.
 type schedule struct {
-	// firstStampedLater has the first master see a fast clock beforehand, so that
-	// the earlier command gets the later stamp.
+	// firstStampedLater runs the first master's clock ahead beforehand, so that the earlier
+	// command gets the later stamp.
 	firstStampedLater bool
-	// secondMergesFirst says which master is the first to hear of the other's command.
+	// secondMergesFirst says that the second master is the first to merge the other's command.
 	secondMergesFirst bool
 }
 
-// The single server runs each pair on four rows, whose names end in these. To
-// reverse a pair, it holds the first command back until just after the second.
+// The single server runs each pair on four rows, whose names have these suffixes. It runs
+// the commands in both orders, and so too the plain writes that they became on the
+// mirrors. To reverse a pair, it delays the first command until just after the second.
 const (
 	inOrder        = "/in order"
 	reversed       = "/reversed"
@@ -39,6 +40,7 @@ func (s schedule) run(t *testing.T, pairs []*pair) {
 	single := c.connect(c.singleServer())
 	moveClockTo := func(second time.Duration) { c.nowNanos.Store(single.began.Add(second * time.Second).UnixNano()) }
 
+	// Bring each row to its starting state.
 	for _, p := range pairs {
 		onA.send(p.start.shared, p.name)
 		for _, suffix := range []string{inOrder, reversed, writesInOrder, writesReversed} {
@@ -59,26 +61,27 @@ func (s schedule) run(t *testing.T, pairs []*pair) {
 	onB.flush()
 	syncAll(a, b)
 
+	// Send the first commands to a, and later the second ones to b, with no merge in between.
 	if s.firstStampedLater {
 		a.skew.Store(int64(maxSkew * 2 / 3))
 		a.set("stamped by a fast clock", "v")
 		a.skew.Store(0)
 	}
 	moveClockTo(firstSecond)
-	for i, did := range onA.sendEach(pairs, func(p *pair) pairCommand { return p.first }) {
+	for i, effect := range onA.sendEach(pairs, func(p *pair) pairCommand { return p.first }) {
 		p := pairs[i]
-		p.firstSaw = did.saw
-		p.firstBecame = did.became
+		p.firstSaw = effect.saw
+		p.firstBecame = effect.became
 		single.send(p.first.command, p.name+inOrder)
 		single.send(p.firstBecame, p.name+writesInOrder)
 	}
 	single.flush()
 
 	moveClockTo(secondSecond)
-	for i, did := range onB.sendEach(pairs, func(p *pair) pairCommand { return p.second }) {
+	for i, effect := range onB.sendEach(pairs, func(p *pair) pairCommand { return p.second }) {
 		p := pairs[i]
-		p.secondSaw = did.saw
-		p.secondBecame = did.became
+		p.secondSaw = effect.saw
+		p.secondBecame = effect.became
 		single.send(p.second.command, p.name+inOrder)
 		single.send(p.secondBecame, p.name+writesInOrder)
 		single.send(p.second.command+";"+p.first.command, p.name+reversed)
@@ -86,6 +89,7 @@ func (s schedule) run(t *testing.T, pairs []*pair) {
 	}
 	single.flush()
 
+	// Merge, and record how each row has ended.
 	if s.secondMergesFirst {
 		b.pull(a)
 	}
@@ -107,7 +111,7 @@ type effect struct {
 	became string
 }
 
-// sendEach sends one move of each pair.
+// sendEach sends one command of each pair, the one that pick chooses, and returns their effects.
 func (c *client) sendEach(pairs []*pair, pick func(*pair) pairCommand) []effect {
 	effects := make([]effect, len(pairs))
 	for i, p := range pairs {
@@ -116,12 +120,12 @@ func (c *client) sendEach(pairs []*pair, pick func(*pair) pairCommand) []effect 
 	}
 	c.flush()
 	for i, p := range pairs {
-		m := pick(p)
+		sent := pick(p)
 		after := c.outcome(p.key(p.name))
-		if m.becomes == "" {
-			effects[i].became = m.command
+		if sent.becomes == "" {
+			effects[i].became = sent.command
 		} else if after != effects[i].saw {
-			effects[i].became = strings.Replace(m.becomes, " R", " "+after.value, 1)
+			effects[i].became = strings.Replace(sent.becomes, " R", " "+after.value, 1)
 		}
 	}
 	return effects

@@ -13,6 +13,10 @@ import (
 	"github.com/ssdbjet/ssdbjet/binlog"
 )
 
+// These tests check a promise of the manual: two concurrent commands on one row end as one
+// of their two orders would on a single server, apart from the exceptions that it lists.
+// They try every pair of writes, from every kind of starting state.
+
 // A row is prepared at second 0. One master gets the first command at second 10,
 // and the other, unaware of it, the second command at second 20. So the deadlines
 // @5, @15 and @100 pass before, between and after the commands.
@@ -21,12 +25,12 @@ const (
 	secondSecond = 20
 )
 
-// A start is the state of a row before a pair of commands. It is made by shared,
-// which both masters see, and then by onA and onB, which cross.
+// startState is the state of a row before a pair of commands. Both masters first merge the
+// commands in shared. Then they run onA and onB concurrently, and merge again.
 type startState struct{ shared, onA, onB string }
 
-// A move is one command. In it V stands for a number and T for a text, and @L for
-// a late deadline. All three differ between the two masters.
+// pairCommand is one command of a pair. Its text has placeholders: V for a number, T for a
+// text, and @L for a late deadline. Each master fills them in with different values.
 type pairCommand struct {
 	command string
 	// becomes is set for a command that decides what to write from what it reads.
@@ -34,7 +38,7 @@ type pairCommand struct {
 	becomes string
 }
 
-// A rowType lists the starts and moves of one type of row.
+// typeCases lists the starting states and the commands for one type of row.
 type typeCases struct {
 	key      func(name string) binlog.Key
 	starts   []startState
@@ -72,8 +76,11 @@ var casesByType = []typeCases{{
 		{command: "setx K V @15"}, {command: "setx K V @L"}, {command: "SET K T EX @L"},
 		{command: "del K"}, {command: "expire K @15"}, {command: "expire K @L"}, {command: "PERSIST K"},
 		{command: "incr K V"},
-		{"setnx K V", "set K R"}, {"SET K V NX EX @L", "SET K R EX @L"}, {"SET K V XX", "SET K R"},
-		{"setbit K 12 1", "set K R"}, {"APPEND K T", "set K R"},
+		{command: "setnx K V", becomes: "set K R"},
+		{command: "SET K V NX EX @L", becomes: "SET K R EX @L"},
+		{command: "SET K V XX", becomes: "SET K R"},
+		{command: "setbit K 12 1", becomes: "set K R"},
+		{command: "APPEND K T", becomes: "set K R"},
 	},
 }, {
 	key: func(name string) binlog.Key { return binlog.HashKey([]byte(name), []byte("f")) },
@@ -88,7 +95,8 @@ var casesByType = []typeCases{{
 	},
 	commands: []pairCommand{
 		{command: "hset K f V"}, {command: "hset K f T"}, {command: "hdel K f"}, {command: "hclear K"},
-		{command: "hincr K f V"}, {"HSETNX K f V", "hset K f R"},
+		{command: "hincr K f V"},
+		{command: "HSETNX K f V", becomes: "hset K f R"},
 	},
 }, {
 	key: func(name string) binlog.Key { return binlog.ZSetKey([]byte(name), []byte("m")) },
@@ -101,29 +109,35 @@ var casesByType = []typeCases{{
 	},
 	commands: []pairCommand{
 		{command: "zset K m V"}, {command: "zdel K m"}, {command: "zclear K"}, {command: "zincr K m V"},
-		{"ZADD K NX V m", "zset K m R"}, {"ZADD K GT V m", "zset K m R"},
+		{command: "ZADD K NX V m", becomes: "zset K m R"},
+		{command: "ZADD K GT V m", becomes: "zset K m R"},
 	},
 }}
 
 // withValues fills in a master's own number, text and late deadline.
-func (m pairCommand) withValues(number, text, late string) pairCommand {
+func (c pairCommand) withValues(number, text, late string) pairCommand {
 	fill := strings.NewReplacer(" V", " "+number, " T", " "+text, "@L", late)
-	return pairCommand{fill.Replace(m.command), fill.Replace(m.becomes)}
+	return pairCommand{command: fill.Replace(c.command), becomes: fill.Replace(c.becomes)}
 }
 
-// A pair is one case, on rows of its own.
+// pair is one case: a starting state and two commands. Each pair has rows of its own.
 type pair struct {
 	name          string
 	key           func(name string) binlog.Key
 	start         startState
 	first, second pairCommand
 
-	// These are filled in as the case runs: what each master showed before its
-	// command, the plain writes that the commands became, and the end.
-	firstSaw, secondSaw       outcome
+	// The remaining fields are filled in as the case runs.
+
+	// These are what each master held just before its command.
+	firstSaw, secondSaw outcome
+	// These are the plain writes that the commands became.
 	firstBecame, secondBecame string
-	merged                    outcome
-	orders, ordersOfWrites    []outcome
+	// merged is how the row ended on the mirrors.
+	merged outcome
+	// These are how it ended on a single server, after the commands in each order, and
+	// after their plain writes in each order.
+	orders, ordersOfWrites []outcome
 }
 
 func allPairs() (pairs []*pair) {
@@ -147,7 +161,7 @@ func (p *pair) String() string {
 		p.start, p.first.command, p.second.command, p.merged, p.orders)
 }
 
-// An exception is a row of the manual's table.
+// exception is one row of the manual's table of exceptions.
 type exception struct {
 	// applies picks the pairs that end as neither of their orders.
 	applies func(p *pair) bool
@@ -187,7 +201,7 @@ func documentedExceptions(t *testing.T) (names []string) {
 	_, table, _ := strings.Cut(string(manual), "\n| exception |")
 	table, _, _ = strings.Cut(table, "\n\n")
 	for i, line := range strings.Split(table, "\n") {
-		if i >= 2 {
+		if i >= 2 { // The first two lines are the heading and its rule.
 			names = append(names, strings.TrimSpace(strings.Split(line, "|")[1]))
 		}
 	}
@@ -204,7 +218,13 @@ func TestTheManualListsExactlyTheExceptions(t *testing.T) {
 }
 
 func TestConcurrentCommandsEndAsOneOfTheirOrders(t *testing.T) {
-	for _, s := range []schedule{{false, false}, {false, true}, {true, false}, {true, true}} {
+	schedules := []schedule{
+		{},
+		{secondMergesFirst: true},
+		{firstStampedLater: true},
+		{firstStampedLater: true, secondMergesFirst: true},
+	}
+	for _, s := range schedules {
 		t.Run(fmt.Sprintf("%+v", s), func(t *testing.T) {
 			t.Parallel()
 			pairs := allPairs()
@@ -225,8 +245,8 @@ func TestConcurrentCommandsEndAsOneOfTheirOrders(t *testing.T) {
 	}
 }
 
-// checkOutcome returns what is wrong with the end of a pair, or "". It counts an
-// exception in used.
+// checkOutcome returns what is wrong with how a pair has ended, or "". If the pair falls under
+// an exception, it counts that in used.
 func (p *pair) checkOutcome(used map[string]int) string {
 	if p.outlivesItsDeadline() {
 		return "nobody told the key to persist"

@@ -10,9 +10,12 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
+// These tests check that tally compaction, which moves a counter's old tallies into its
+// base value, keeps the row small and never changes the count.
+
 var counter = kv("n")
 
-// compactingPair returns two masters that have met, and that fold tallies.
+// compactingPair returns two synced masters that compact tallies.
 func compactingPair(t *testing.T) (a, b *master) {
 	t.Parallel()
 	m := newCluster(t, 2).masters
@@ -22,8 +25,8 @@ func compactingPair(t *testing.T) (a, b *master) {
 	return m[0], m[1]
 }
 
-// advanceWhileSynced moves the clock on in steps that the grace guard allows. Unlike
-// age, it does not wait for chores.
+// advanceWhileSynced moves the clock on, and syncs the masters often enough that no link
+// stops. Unlike outlastGrace, it does not wait for the engines' maintenance.
 func advanceWhileSynced(d time.Duration, masters ...*master) {
 	for ; d > 0; d -= grace / 5 {
 		masters[0].nowNanos.Add(int64(min(d, grace/5)))
@@ -31,7 +34,7 @@ func advanceWhileSynced(d time.Duration, masters ...*master) {
 	}
 }
 
-// untilCompactable is a little more than the time after which an idle tally is folded.
+// untilCompactable is a little more than the time after which an idle tally is compacted.
 const untilCompactable = grace*3/2 + time.Minute
 
 // countInThreeIncarnations adds 7 to the counter, in three tallies.
@@ -47,23 +50,26 @@ func wantSameCounter(value string, masters ...*master) {
 	masters[0].t.Helper()
 	for _, m := range masters {
 		m.wantValue(counter, value)
-		if got, want := m.row(counter), masters[0].row(counter); !got.Equal(want) {
+		got := m.row(counter)
+		want := masters[0].row(counter)
+		if !got.Equal(want) {
 			m.t.Fatalf("master %d holds\n%+v\nand the first\n%+v", m.id, got, want)
 		}
 	}
 }
 
+// wantBase checks the counter's base value, which is the part that is in no tally.
 func (m *master) wantBase(base string) {
 	m.t.Helper()
 	if got := string(m.row(counter).Value); got != base {
-		m.t.Fatalf("master %d has folded the counter to %q, want %q", m.id, got, base)
+		m.t.Fatalf("master %d has the base value %q, want %q", m.id, got, base)
 	}
 }
 
 func TestAHotCounterStaysSmallOverHundredsOfRestarts(t *testing.T) {
 	a, b := compactingPair(t)
 	const restarts = 200
-	most := 0
+	mostTallies := 0
 	for i := range restarts {
 		[]*master{a, b}[i%2].restart(i%3 == 0)
 		a.incr(counter, 1)
@@ -72,11 +78,11 @@ func TestAHotCounterStaysSmallOverHundredsOfRestarts(t *testing.T) {
 		a.incr(counter, 3)
 		b.incr(counter, 4)
 		syncAll(a, b)
-		most = max(most, len(a.row(counter).Tallies))
+		mostTallies = max(mostTallies, len(a.row(counter).Tallies))
 	}
 	wantSameCounter(fmt.Sprint(10*restarts), a, b)
-	if most > 16 {
-		t.Errorf("the counter had up to %d tallies", most)
+	if mostTallies > 16 {
+		t.Errorf("the counter had up to %d tallies", mostTallies)
 	}
 }
 
@@ -85,9 +91,9 @@ func TestTallyCompactionDoesNotAffectAConcurrentCommand(t *testing.T) {
 		onB  func(b *master)
 		want string
 	}{
-		"set":    {func(b *master) { b.set("n", "100") }, "110"},
-		"delete": {func(b *master) { b.del("n") }, "10"},
-		"fold":   {func(b *master) { b.incr(counter, 100) }, "117"},
+		"set":        {func(b *master) { b.set("n", "100") }, "110"},
+		"delete":     {func(b *master) { b.del("n") }, "10"},
+		"compaction": {func(b *master) { b.incr(counter, 100) }, "117"},
 		"expiry": {func(b *master) {
 			b.nowNanos.Add(int64(time.Hour / 2))
 			b.incr(counter, 100)
@@ -153,7 +159,7 @@ func TestAnOldSnapshotDoesNotCountCompactedTalliesAgain(t *testing.T) {
 	advanceWhileSynced(grace/3, a, b)
 	b.incr(counter, 10)
 	if tallies := b.row(counter).Tallies; len(tallies) != 2 {
-		t.Fatalf("the counter has the tallies %+v, want the last folded one and an open one", tallies)
+		t.Fatalf("the counter has the tallies %+v, want the last compacted one and an open one", tallies)
 	}
 	a.restoreSnapshot()
 	a.incr(counter, 100)
@@ -164,8 +170,8 @@ func TestAnOldSnapshotDoesNotCountCompactedTalliesAgain(t *testing.T) {
 	wantSameCounter("127", a, b)
 }
 
-// releaseOne is the counter on a mirror of release 1, which knows nothing but
-// binlog.Merge, and counts in one tally for ever.
+// releaseOne models the counter on a mirror that runs release 1. Such a mirror merges rows
+// with binlog.Merge alone, never compacts, and adds to the same tally for ever.
 type releaseOne struct{ row binlog.Row }
 
 const releaseOneNode = 1
@@ -180,7 +186,7 @@ func (r *releaseOne) incr(now time.Time, by int64) {
 	r.row = binlog.Merge(r.row, binlog.Row{Key: counter, Deleted: true, Tallies: []binlog.Tally{tally}})
 }
 
-// exchange merges the counter both ways, as if the two changes had crossed.
+// exchange merges the counter both ways, as if each side had sent its row at the same moment.
 func (r *releaseOne) exchange(m *master) {
 	theirs := m.row(counter)
 	m.write(func(tx *engine.Tx) { tx.Merge(binlog.Change{Op: binlog.OpSet, Row: r.row, Origin: releaseOneNode}) })
@@ -197,7 +203,7 @@ func TestTallyCompactionConvergesWithReleaseOne(t *testing.T) {
 		a.incr(counter, 1)
 		b.incr(counter, 1)
 		sum += 2
-		// Its tally is idle for two graces, and then grows while the others fold.
+		// Release 1's tally is idle for two graces, and then grows while the others compact.
 		if i%10 == 0 {
 			old.incr(a.now(), 100)
 			sum += 100
@@ -212,7 +218,7 @@ func TestTallyCompactionConvergesWithReleaseOne(t *testing.T) {
 		}
 		advanceWhileSynced(grace/5, a, b)
 	}
-	// Once it has been upgraded, nobody brings the folded tallies back.
+	// Once release 1 is gone, no master sends the compacted tallies back.
 	a.incr(counter, 1)
 	syncAll(a, b)
 	tallies := b.row(counter).Tallies

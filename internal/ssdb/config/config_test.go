@@ -19,6 +19,7 @@ func sample(t testing.TB) string {
 	return string(data)
 }
 
+// sampleConfig is what testdata/ssdb.conf sets.
 var sampleConfig = Config{
 	WorkDir: "./var", Listen: "0.0.0.0:8889", Passwords: []string{"Long #password: of=32 characters!"},
 	ReadOnly: true, Allow: []string{"127.0.0.1", "192.168"}, Deny: []string{"all"}, SlowLog: 2500 * time.Microsecond,
@@ -31,12 +32,14 @@ var sampleConfig = Config{
 	},
 }
 
+// sampleVariants returns the sample as various editors and users might have saved it.
 func sampleVariants(t testing.TB) map[string]string {
 	clean := sample(t)
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
 	if err != nil {
 		t.Fatal(err)
 	}
+	namesAndKeywords := regexp.MustCompile(`(?m)^\t*\w+|yes|fatal|all$`)
 	swap := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(clean) }
 	return map[string]string{
 		"clean":             clean,
@@ -53,7 +56,7 @@ func sampleVariants(t testing.TB) map[string]string {
 		"trailing blanks":   swap("\n", " \t\n"),
 		"no last newline":   strings.TrimSpace(clean),
 		"trailing comments": swap("8889", "8889 # ours", "./var\n", "./var\t# data\n", "server:", "server: # here"),
-		"upper case":        regexp.MustCompile(`(?m)^\t*\w+|yes|fatal|all$`).ReplaceAllStringFunc(clean, strings.ToUpper),
+		"upper case":        namesAndKeywords.ReplaceAllStringFunc(clean, strings.ToUpper),
 		"equals signs":      regexp.MustCompile(`(?m)^(\t*\w+):`).ReplaceAllString(clean, "$1 ="),
 	}
 }
@@ -73,7 +76,10 @@ func TestLoadResolvesWorkDirFromTheFile(t *testing.T) {
 }
 
 func TestEmptySlaveofAndUnknownSettings(t *testing.T) {
-	c, err := Parse([]byte("server:\n\tip: ::1\nreplication:\n\tbinlog: no\n\tslaveof:\n\t\t#host: x\ncluster:\n\tport: 1\n"))
+	const text = "server:\n\tip: ::1\n" +
+		"replication:\n\tbinlog: no\n\tslaveof:\n\t\t#host: x\n" +
+		"cluster:\n\tport: 1\n"
+	c, err := Parse([]byte(text))
 	if err != nil || c.Master != nil || c.Listen != "[::1]:8888" || len(c.Warnings) != 3 {
 		t.Fatalf("got %+v, %v", c, err)
 	}

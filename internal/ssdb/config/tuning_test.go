@@ -8,15 +8,16 @@ import (
 	"testing"
 )
 
-// strictSettings are the settings that say where the data are, where they come from,
-// or who may reach them. A value that cannot be read there must stop the start.
+// strictSettings are the settings that say where the data are, where they come from, or who
+// may reach them. A bad value in one of them must keep the node from starting. All the
+// others are tuning settings.
 var strictSettings = []string{
 	"work_dir", "server", "server.ip", "server.port", "server.auth", "server.readonly", "server.allow", "server.deny",
-	"replication", "replication.slaveof", "replication.slaveof.type", "replication.slaveof.host", "replication.slaveof.ip",
-	"replication.slaveof.port", "replication.slaveof.auth",
+	"replication", "replication.slaveof", "replication.slaveof.type", "replication.slaveof.host",
+	"replication.slaveof.ip", "replication.slaveof.port", "replication.slaveof.auth",
 }
 
-// nested writes a setting below its sections.
+// nested returns the lines that set path to value: its sections, and then the setting.
 func nested(path, value string) string {
 	var text strings.Builder
 	for depth, name := range strings.Split(path, ".") {

@@ -37,7 +37,8 @@ func unpackRecordedSSDB(t *testing.T) string {
 	defer file.Close()
 	archive := tar.NewReader(must(gzip.NewReader(file)))
 	for h, err := archive.Next(); err == nil; h, err = archive.Next() {
-		if path := filepath.Join(dir, h.Name); h.FileInfo().IsDir() {
+		path := filepath.Join(dir, h.Name)
+		if h.FileInfo().IsDir() {
 			must(0, os.Mkdir(path, 0o700))
 		} else {
 			must(0, os.WriteFile(path, must(io.ReadAll(archive)), 0o600))
@@ -46,6 +47,7 @@ func unpackRecordedSSDB(t *testing.T) string {
 	return dir
 }
 
+// fileStates returns the modification time and the contents of everything below dir.
 func fileStates(dir string) map[string]string {
 	all := map[string]string{}
 	must(0, filepath.WalkDir(dir, func(path string, d fs.DirEntry, err error) error {
@@ -56,6 +58,7 @@ func fileStates(dir string) map[string]string {
 	return all
 }
 
+// importedContents returns what the store in dir holds, and fails unless it can be served.
 func importedContents(t *testing.T, dir string) testkit.Contents {
 	store := must(engine.Open(dir, engine.Options{}))
 	defer store.Close()
@@ -72,7 +75,9 @@ func TestRecordedSSDB(t *testing.T) {
 	for _, from := range []string{folder, filepath.Join(folder, "data")} {
 		o := Options{Format: SSDB, Folder: from, Dir: t.TempDir()}
 		for range 2 {
-			if counts, err := Run(t.Context(), o); err != nil || counts.Keys != int64(len(want.Keys)) || counts.Deadlines != 3 || len(counts.Warnings) > 0 {
+			counts, err := Run(t.Context(), o)
+			countsMatch := counts.Keys == int64(len(want.Keys)) && counts.Deadlines == 3
+			if err != nil || !countsMatch || len(counts.Warnings) > 0 {
 				t.Fatalf("got %+v, %v", counts, err)
 			}
 		}
@@ -85,6 +90,7 @@ func TestRecordedSSDB(t *testing.T) {
 	}
 }
 
+// plainLevelDB makes a LevelDB with about n keys, and returns its folder and what it holds.
 func plainLevelDB(t *testing.T, prefix string, n int) (string, testkit.Contents) {
 	dir := t.TempDir()
 	want := testkit.Contents{Keys: map[string]string{}}
@@ -106,20 +112,25 @@ func plainLevelDB(t *testing.T, prefix string, n int) (string, testkit.Contents)
 	return dir, want
 }
 
+// An interrupted import is followed by an import of the same folder, which must resume, or of
+// another folder, which must start over.
 func TestInterruptedImport(t *testing.T) {
 	first, want := plainLevelDB(t, "a", 2*stepRows)
 	other, wantOther := plainLevelDB(t, "b", 5)
 	for folder, want := range map[string]testkit.Contents{first: want, other: wantOther} {
 		dir := t.TempDir()
 		ctx, cancel := context.WithCancel(t.Context())
-		_, err := Run(ctx, Options{LevelDB, first, dir, func(Counts, float64) { cancel() }})
+		interrupt := func(Counts, float64) { cancel() }
+		_, err := Run(ctx, Options{Format: LevelDB, Folder: first, Dir: dir, Progress: interrupt})
 		cancel()
 		store := must(engine.Open(dir, engine.Options{}))
 		if !errors.Is(err, context.Canceled) || store.State().CanLead() == nil {
 			t.Fatalf("half an import could be served: %v", err)
 		}
 		store.Close()
-		if counts, err := Run(t.Context(), Options{LevelDB, folder, dir, nil}); err != nil || counts.Keys != int64(len(want.Keys)) {
+
+		counts, err := Run(t.Context(), Options{Format: LevelDB, Folder: folder, Dir: dir})
+		if err != nil || counts.Keys != int64(len(want.Keys)) {
 			t.Fatalf("got %+v, %v", counts, err)
 		}
 		if diff := importedContents(t, dir).Diff(want); diff != "" {
@@ -134,7 +145,9 @@ func TestRefusals(t *testing.T) {
 	plain, _ := plainLevelDB(t, "user:", 3)
 	busy, _ := plainLevelDB(t, "", 3)
 	defer must(leveldb.OpenFile(busy, nil)).Close()
-	must(Run(t.Context(), Options{LevelDB, plain, full, nil}))
+	must(Run(t.Context(), Options{Format: LevelDB, Folder: plain, Dir: full}))
+
+	// damaged returns the recorded SSDB with one file changed, or removed if change is nil.
 	damaged := func(name string, change func([]byte) []byte) string {
 		dir := unpackRecordedSSDB(t)
 		path := filepath.Join(dir, "data", name)
@@ -145,32 +158,33 @@ func TestRefusals(t *testing.T) {
 		}
 		return dir
 	}
-	flip := func(data []byte) []byte {
+	flipBit := func(data []byte) []byte {
 		data[len(data)*3/4] ^= 1
 		return data
 	}
 	for want, o := range map[string]Options{
-		"is in use":                  {LevelDB, busy, t.TempDir(), nil},
-		"ssdbjet import leveldb":     {SSDB, plain, t.TempDir(), nil},
-		"ssdbjet import ssdb":        {LevelDB, ssdb, t.TempDir(), nil},
-		"has no data/CURRENT":        {SSDB, t.TempDir(), t.TempDir(), nil},
-		"unpack an archive":          {SSDB, "testdata/datadir.tar.gz", t.TempDir(), nil},
-		"name a folder outside it":   {SSDB, ssdb, filepath.Join(ssdb, "new", "dir"), nil},
-		"holds a store already":      {SSDB, ssdb, full, nil},
-		"newest writes, is missing":  {SSDB, damaged("000006.log", nil), t.TempDir(), nil},
-		"000006.log is damaged":      {SSDB, damaged("000006.log", flip), t.TempDir(), nil},
-		"missing":                    {SSDB, damaged("000008.ldb", nil), t.TempDir(), nil},
-		"corruption on data-block":   {SSDB, damaged("000008.ldb", flip), t.TempDir(), nil},
-		"MANIFEST-000002 is damaged": {SSDB, damaged("MANIFEST-000002", flip), t.TempDir(), nil},
+		"is in use":                  {Format: LevelDB, Folder: busy, Dir: t.TempDir()},
+		"ssdbjet import leveldb":     {Format: SSDB, Folder: plain, Dir: t.TempDir()},
+		"ssdbjet import ssdb":        {Format: LevelDB, Folder: ssdb, Dir: t.TempDir()},
+		"has no data/CURRENT":        {Format: SSDB, Folder: t.TempDir(), Dir: t.TempDir()},
+		"unpack an archive":          {Format: SSDB, Folder: "testdata/datadir.tar.gz", Dir: t.TempDir()},
+		"name a folder outside it":   {Format: SSDB, Folder: ssdb, Dir: filepath.Join(ssdb, "new", "dir")},
+		"holds a store already":      {Format: SSDB, Folder: ssdb, Dir: full},
+		"newest writes, is missing":  {Format: SSDB, Folder: damaged("000006.log", nil), Dir: t.TempDir()},
+		"000006.log is damaged":      {Format: SSDB, Folder: damaged("000006.log", flipBit), Dir: t.TempDir()},
+		"missing":                    {Format: SSDB, Folder: damaged("000008.ldb", nil), Dir: t.TempDir()},
+		"corruption on data-block":   {Format: SSDB, Folder: damaged("000008.ldb", flipBit), Dir: t.TempDir()},
+		"MANIFEST-000002 is damaged": {Format: SSDB, Folder: damaged("MANIFEST-000002", flipBit), Dir: t.TempDir()},
 	} {
 		if _, err := Run(t.Context(), o); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
-	// A write that a crash cut short was never acknowledged.
+
+	// A truncated last record is not refused: it is a write that was never acknowledged.
 	torn := damaged("000006.log", func(data []byte) []byte { return append(data, data[:20]...) })
 	dir := t.TempDir()
-	must(Run(t.Context(), Options{SSDB, torn, dir, nil}))
+	must(Run(t.Context(), Options{Format: SSDB, Folder: torn, Dir: dir}))
 	if diff := importedContents(t, dir).Diff(testkit.RecordedContents(t, "testdata/datadir.json")); diff != "" {
 		t.Fatal(diff)
 	}
@@ -184,7 +198,7 @@ func TestRealSSDB(t *testing.T) {
 		testkit.MustDo(t, client, "setx", strings.Repeat("\xff", i%255)+"t", "v", "1000")
 	}
 	want := testkit.ServedContents(t, client)
-	o := Options{SSDB, ssdb.Dir, t.TempDir(), nil}
+	o := Options{Format: SSDB, Folder: ssdb.Dir, Dir: t.TempDir()}
 	if _, err := Run(t.Context(), o); !errors.Is(err, ldbread.ErrInUse) {
 		t.Fatalf("import from a running SSDB: %v", err)
 	}

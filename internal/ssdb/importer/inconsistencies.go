@@ -133,7 +133,8 @@ func compareSizesOf(t binlog.Type, input *ldbread.DB, v *engine.View, w *warning
 		case t == binlog.Queue && rows > 0 && hasGap(v, name, rows):
 			w.add("queue %.100q has a gap, which SSDB cannot pop past; its %d items were imported in order", name, rows)
 		case sizeInSSDB != uint64(rows):
-			w.add("%v %.100q has the size %d in SSDB, but %d rows; the rows were imported", t, name, int64(sizeInSSDB), rows)
+			w.add("%v %.100q has the size %d in SSDB, but %d rows; the rows were imported",
+				t, name, int64(sizeInSSDB), rows)
 		}
 	}
 

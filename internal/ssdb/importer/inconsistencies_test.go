@@ -13,19 +13,30 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
-// inconsistentFolder returns what old versions of SSDB, and ssdb-repair, can leave behind.
+// inconsistentFolder returns an SSDB's folder with the inconsistencies that old versions of
+// SSDB, and ssdb-repair, can leave behind.
 func inconsistentFolder(t *testing.T) string {
 	size := func(n uint64) string { return string(format.AppendNumber(nil, n)) }
+	tooLongKey := "k" + strings.Repeat("x", binlog.MaxName+1)
 	stored := map[string]string{
-		"kplain": "v", "ktimed": "v", "k" + strings.Repeat("x", binlog.MaxName+1): "too long", "h\x09cut": "no key of SSDB's",
-		"h\x05sound=f": "v", "Hsound": size(1), "h\x05wrong=f": "v", "Hwrong": size(5), "h\x07unsized=f": "v", "Hgone": size(2),
+		"kplain":   "v",
+		"ktimed":   "v",
+		tooLongKey: "too long",
+		// This key ends before the nine bytes that it announces for the hash's name.
+		"h\x09cut": "no key of SSDB's",
+		// These hashes have a right size, a wrong size, no size, and a size without fields.
+		"h\x05sound=f": "v", "Hsound": size(1),
+		"h\x05wrong=f": "v", "Hwrong": size(5),
+		"h\x07unsized=f": "v",
+		"Hgone":          size(2),
 	}
 	testkit.AddSSDBMember(stored, "z", "fraction", "2.5", 2)
 	testkit.AddSSDBMember(stored, "z", "word", "abc", 0)
 	testkit.AddSSDBMember(stored, format.ExpirySet, "timed", "4000000000000.5", 4000000000000)
 	testkit.SSDBQueue{Items: []string{"a", "b"}, Back: 1, Size: 2}.AddTo(stored, "sound")
 	testkit.SSDBQueue{Items: []string{"a", "", "c"}, Back: 2, Size: 2}.AddTo(stored, "gap")
-	testkit.SSDBQueue{Items: []string{"popped", "b", "c", "", "popped"}, Front: 1, Back: 2, Size: 2}.AddTo(stored, "revived")
+	revived := []string{"popped", "b", "c", "", "popped"}
+	testkit.SSDBQueue{Items: revived, Front: 1, Back: 2, Size: 2}.AddTo(stored, "revived")
 	return testkit.SSDBFolder(t, stored)
 }
 
@@ -38,7 +49,10 @@ func TestInconsistenciesAreReportedAndTheRestIsImported(t *testing.T) {
 		ZSets:     map[string]map[string]string{"z": {"fraction": "2", "word": "0"}},
 		Queues:    map[string][]string{"sound": {"a", "b"}, "gap": {"a", "c"}, "revived": {"b", "c"}},
 	}
-	named := []string{`"2.5"`, `"abc"`, `"timed"`, `"xxxx`, `cut"`, `hash "wrong"`, `hash "unsized"`, `hash "gone"`, `queue "gap"`, `queue "revived"`}
+	named := []string{
+		`"2.5"`, `"abc"`, `"timed"`, `"xxxx`, `cut"`,
+		`hash "wrong"`, `hash "unsized"`, `hash "gone"`, `queue "gap"`, `queue "revived"`,
+	}
 	// A second run finds the import finished, and says the same.
 	for range 2 {
 		counts, err := Run(t.Context(), o)
@@ -66,7 +80,9 @@ func TestRealSSDBReadsInconsistentDataAsTheImportDoes(t *testing.T) {
 	must(Run(t.Context(), o))
 	got := importedContents(t, o.Dir)
 	want := testkit.ServedContents(t, testkit.StartSSDB(t, testkit.SSDBOptions{Dir: o.Folder}).Client())
-	if !maps.Equal(got.ZSets["z"], want.ZSets["z"]) || !maps.Equal(got.Deadlines, want.Deadlines) || !slices.Equal(got.Queues["revived"], want.Queues["revived"]) {
+	if !maps.Equal(got.ZSets["z"], want.ZSets["z"]) ||
+		!maps.Equal(got.Deadlines, want.Deadlines) ||
+		!slices.Equal(got.Queues["revived"], want.Queues["revived"]) {
 		t.Fatalf("got %.100v, want %.100v", got, want)
 	}
 }
@@ -84,12 +100,14 @@ func TestWarningsAreBoundedAndOutlastAnInterruption(t *testing.T) {
 	dir := t.TempDir()
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	if _, err := Run(ctx, Options{SSDB, folder, dir, func(Counts, float64) { cancel() }}); err == nil {
+	interrupt := func(Counts, float64) { cancel() }
+	if _, err := Run(ctx, Options{Format: SSDB, Folder: folder, Dir: dir, Progress: interrupt}); err == nil {
 		t.Fatal("the import was not interrupted")
 	}
-	counts := must(Run(t.Context(), Options{SSDB, folder, dir, nil}))
+	counts := must(Run(t.Context(), Options{Format: SSDB, Folder: folder, Dir: dir}))
 	warnings := counts.Warnings
-	if counts.Items != stepRows+1 || len(warnings) != maxWarnings+1 || !strings.Contains(warnings[0], "cut") || !strings.Contains(warnings[maxWarnings], "7 more") {
+	if counts.Items != stepRows+1 || len(warnings) != maxWarnings+1 ||
+		!strings.Contains(warnings[0], "cut") || !strings.Contains(warnings[maxWarnings], "7 more") {
 		t.Fatalf("got %+v", counts)
 	}
 }

@@ -192,7 +192,8 @@ func (r *rowReader) skipUnparsableKey(rawKey []byte, parseErr error) error {
 	case len(rawKey) > 0 && rawKey[0] == plainKeyPrefix:
 		// A plain key is refused only for its length.
 		key := rawKey[1:]
-		r.warnings.add("the key %.40q was left out: it has %d bytes, and a key may have %d", key, len(key), binlog.MaxName)
+		r.warnings.add("the key %.40q was left out: it has %d bytes, and a key may have %d",
+			key, len(key), binlog.MaxName)
 	case r.certainlySSDB:
 		r.warnings.add("%v, and was left out", parseErr)
 	default:
@@ -216,7 +217,8 @@ func (r *rowReader) warnOfExcludedItem(item binlog.Key) {
 func (r *rowReader) cleanScore(key binlog.Key, value []byte) []byte {
 	score, changed := format.CleanScore(value)
 	if changed {
-		r.warnings.add("%.100v has the score or deadline %.40q, which was read as %s, as SSDB reads it", key, value, score)
+		r.warnings.add("%.100v has the score or deadline %.40q, which was read as %s, as SSDB reads it",
+			key, value, score)
 	}
 	return score
 }

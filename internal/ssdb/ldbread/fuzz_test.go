@@ -17,12 +17,16 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/ldbfile"
 )
 
-// A sample is a folder with one table and one journal, taken apart. Its edit and
-// its batch get valid checksums when it is written, so that changes to them reach
-// the code behind the checksums. tail is added to the journal as it is.
+// sample is a LevelDB folder with one table and one journal, taken apart so that a test can
+// change each piece.
 type sample struct {
-	manifestName, journalName, tableName              string
-	manifestRecord, journalRecord, journalTail, table []byte
+	manifestName, journalName, tableName string
+	// These records get valid checksums when the sample is written, so that a change to one
+	// reaches the code that parses it.
+	manifestRecord, journalRecord []byte
+	// journalTail is appended to the journal as it is.
+	journalTail []byte
+	table       []byte
 }
 
 func check(t testing.TB, err error) {
@@ -82,6 +86,7 @@ func unframe(t testing.TB, file []byte) (records []byte) {
 	return records
 }
 
+// frame returns a file in the journal format that holds one record.
 func frame(t testing.TB, record []byte) []byte {
 	var file bytes.Buffer
 	writer := journal.NewWriter(&file)
@@ -93,7 +98,7 @@ func frame(t testing.TB, record []byte) []byte {
 	return file.Bytes()
 }
 
-// read writes the sample to dir, and returns its keys and values in turn.
+// read writes the sample to dir and opens it. It returns each key followed by its value.
 func (s sample) read(t testing.TB, dir string) (rows []string, err error) {
 	for name, data := range map[string][]byte{
 		"CURRENT":      []byte(s.manifestName + "\n"),
@@ -133,14 +138,18 @@ func TestImpossibleNumbersAreDamage(t *testing.T) {
 			s.table = slices.Clone(s.table)
 			copy(s.table[len(s.table)-ldbfile.FooterSize:], slices.Concat([]byte{0}, huge))
 		},
-		"a key's length in a journal": func(s *sample) { s.journalRecord = slices.Concat(s.journalRecord, []byte{0}, huge) },
+		"a key's length in a journal": func(s *sample) {
+			s.journalRecord = slices.Concat(s.journalRecord, []byte{0}, huge)
+		},
 		"a level in the manifest": func(s *sample) {
 			s.manifestRecord = slices.Concat(s.manifestRecord, []byte{tagDeletedTable}, huge, []byte{1})
 		},
 		"a short key in the manifest": func(s *sample) {
 			s.manifestRecord = slices.Concat(s.manifestRecord, []byte{tagNewTable, 1, 9, 99, 0, 0})
 		},
-		"the manifest's sequence": func(s *sample) { s.manifestRecord = slices.Concat(s.manifestRecord, []byte{tagSequence}, huge) },
+		"the manifest's sequence": func(s *sample) {
+			s.manifestRecord = slices.Concat(s.manifestRecord, []byte{tagSequence}, huge)
+		},
 	} {
 		s := good
 		damage(&s)
@@ -150,19 +159,20 @@ func TestImpossibleNumbersAreDamage(t *testing.T) {
 	}
 }
 
-// FuzzOpen wants an error or keys in order from any folder, and never a panic.
+// FuzzOpen checks that any folder gives either an error or keys in order, and never a panic.
 func FuzzOpen(f *testing.F) {
 	seed := newSample(f)
 	f.Add(seed.manifestRecord, seed.journalRecord, []byte(nil), seed.table)
 	f.Add(seed.manifestRecord, seed.journalRecord, frame(f, seed.journalRecord), seed.table)
 	f.Add(seed.manifestRecord, seed.journalRecord, frame(f, seed.journalRecord)[:10], seed.table)
-	f.Add(seed.manifestRecord[:len(seed.manifestRecord)/2], seed.journalRecord[:batchHeader], []byte(nil), seed.table[:len(seed.table)/2])
+	firstHalf := func(b []byte) []byte { return b[:len(b)/2] }
+	f.Add(firstHalf(seed.manifestRecord), seed.journalRecord[:batchHeader], []byte(nil), firstHalf(seed.table))
 	dir := f.TempDir()
-	f.Fuzz(func(t *testing.T, edit, batch, tail, table []byte) {
+	f.Fuzz(func(t *testing.T, manifestRecord, journalRecord, journalTail, table []byte) {
 		s := seed
-		s.manifestRecord = edit
-		s.journalRecord = batch
-		s.journalTail = tail
+		s.manifestRecord = manifestRecord
+		s.journalRecord = journalRecord
+		s.journalTail = journalTail
 		s.table = table
 		rows, err := s.read(t, dir)
 		for i := 2; err == nil && i < len(rows); i += 2 {

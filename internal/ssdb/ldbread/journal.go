@@ -60,7 +60,8 @@ func (o journalOverlay) replay(record []byte) error {
 func (f *folder) replayJournals() (journalOverlay, error) {
 	oldest := storage.FileDesc{Type: storage.TypeJournal, Num: f.manifest.Journal}
 	if oldest.Num != 0 && f.paths[oldest] == "" {
-		err := fmt.Errorf("%s, which holds the newest writes, is missing; copy the whole folder, .log files too", oldest)
+		err := fmt.Errorf("%s, which holds the newest writes, is missing; "+
+			"copy the whole folder, .log files too", oldest)
 		return journalOverlay{}, err
 	}
 

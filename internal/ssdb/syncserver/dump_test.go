@@ -17,6 +17,7 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
+// dump runs a dump to its end, and returns its keys and values.
 func dump(t *testing.T, c *protocol.Client, start, end, limit string) (pairs [][2]string) {
 	t.Helper()
 	reply, err := c.Do(t.Context(), "dump", start, end, limit)
@@ -41,11 +42,15 @@ func TestDumpIsSortedAndCanBePagedAndImported(t *testing.T) {
 		t.Fatalf("out of order: %q", all)
 	}
 	for i := range all[4:] {
-		if got := dump(t, n.dial(), all[i][0], all[i+3][0], strconv.Itoa(2+i%3)); !slices.Equal(got, all[i+1:i+1+min(3, 2+i%3)]) {
+		// The range holds three keys, and the limit is below, at or above that.
+		limit := 2 + i%3
+		got := dump(t, n.dial(), all[i][0], all[i+3][0], strconv.Itoa(limit))
+		if !slices.Equal(got, all[i+1:i+1+min(3, limit)]) {
 			t.Fatalf("after %q came %q", all[i][0], got)
 		}
 	}
 
+	// Write the dump into a LevelDB as ssdb-dump does, and import that.
 	o := importer.Options{Format: importer.SSDB, Folder: t.TempDir(), Dir: t.TempDir()}
 	db, err := leveldb.OpenFile(o.Folder, nil)
 	check(t, err)
@@ -92,9 +97,15 @@ func TestRealSSDBOpensOurDump(t *testing.T) {
 	}
 	c := testkit.StartSSDB(t, testkit.SSDBOptions{Dir: backup}).Client()
 	n.wantContents(testkit.ServedContents(t, c))
-	for _, line := range []string{"hsize hash", "zsize aa", "zrank zz m7", "zget aa m7", "qsize aa", "qback zz", "qpush_front aa x", "qpop_back aa"} {
+
+	// These commands depend on the sizes, score index and queue pointers that the dump derives.
+	for _, line := range []string{
+		"hsize hash", "zsize aa", "zrank zz m7", "zget aa m7", "qsize aa", "qback zz", "qpush_front aa x", "qpop_back aa",
+	} {
 		request := strings.Fields(line)
-		if got, want := testkit.MustDo(t, c, request...), testkit.MustDo(t, n.client, request...); !slices.Equal(got, want) {
+		got := testkit.MustDo(t, c, request...)
+		want := testkit.MustDo(t, n.client, request...)
+		if !slices.Equal(got, want) {
 			t.Errorf("%s: SSDB says %q, want %q", line, got, want)
 		}
 	}

@@ -17,7 +17,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
-// A node is an engine with the client port, and no feed.
+// node is the least server that these tests need: a store, a Server, and the client port
+// in front of them. It has no feed.
 type node struct {
 	command.Node
 	*Server
@@ -33,7 +34,9 @@ type node struct {
 func (*node) AdmitRead() error                                   { return nil }
 func (*node) AdmitWrite() error                                  { return nil }
 func (*node) Acknowledge(context.Context, binlog.Position) error { return nil }
-func (n *node) Info() command.Info                               { return command.Info{MaxSeq: n.store.State().Position.Seq} }
+
+func (n *node) Info() command.Info { return command.Info{MaxSeq: n.store.State().Position.Seq} }
+
 func (n *node) Stream(ctx context.Context, conn net.Conn, args [][]byte) error {
 	return n.Serve(ctx, conn, args)
 }
@@ -65,7 +68,7 @@ func startNode(t *testing.T, lead engine.LeadOptions) *node {
 }
 
 func startNodeIn(t *testing.T, dir, addr string, lead engine.LeadOptions) *node {
-	ln, err := net.Listen("tcp", addr)
+	listener, err := net.Listen("tcp", addr)
 	check(t, err)
 	disk := new(testkit.LossyJournal)
 	store, err := engine.Open(dir, engine.Options{Store: leveldb.Options{WrapFiles: disk.Wrap}})
@@ -73,14 +76,18 @@ func startNodeIn(t *testing.T, dir, addr string, lead engine.LeadOptions) *node 
 	t.Cleanup(func() { store.Close() })
 	_, err = store.Lead(lead)
 	check(t, err)
+
 	log := slog.New(slog.DiscardHandler)
 	n := &node{Server: New(store, 0, log), t: t, addr: addr, dir: dir, disk: disk}
-	srv, err := server.New(n.store, n, server.Options{Logger: log, Grace: time.Millisecond, ClientMemory: server.MinClientMemory, StallTimeout: 20 * time.Second})
+	port, err := server.New(n.store, n, server.Options{
+		Logger: log, Grace: time.Millisecond, ClientMemory: server.MinClientMemory, StallTimeout: 20 * time.Second,
+	})
 	check(t, err)
-	n.port = srv
+	n.port = port
+
 	ctx, cancel := context.WithCancel(t.Context())
 	var wg sync.WaitGroup
-	wg.Go(func() { _ = srv.Serve(ctx, ln) })
+	wg.Go(func() { _ = port.Serve(ctx, listener) })
 	wg.Go(func() { _ = n.Run(ctx) })
 	n.stop = func() {
 		cancel()
@@ -106,7 +113,8 @@ func (n *node) do(args ...string) {
 	check(n.t, err)
 }
 
-// fill adds what sorts around SSDB's set of deadlines to the usual rows.
+// fill writes rows of every type. It adds keys with deadlines, and sorted sets that come
+// after SSDB's expiry set in the order of rows and in the order of names.
 func (n *node) fill(size int) {
 	testkit.Fill(n.t, n.client, size)
 	n.do("setx", "bb", "1", "1000")
@@ -116,6 +124,7 @@ func (n *node) fill(size int) {
 	n.do("qpop_front", "aa")
 }
 
+// wantContents fails unless got is exactly what the node's store holds.
 func (n *node) wantContents(got testkit.Contents) {
 	n.t.Helper()
 	if diff := got.Diff(testkit.EngineContents(n.t, n.store)); diff != "" {
@@ -123,11 +132,14 @@ func (n *node) wantContents(got testkit.Contents) {
 	}
 }
 
+// eventually waits up to a minute for ok to return true.
 func eventually(t *testing.T, what string, ok func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !ok(); time.Sleep(10 * time.Millisecond) {
+	deadline := time.Now().Add(time.Minute)
+	for !ok() {
 		if time.Now().After(deadline) {
 			t.Fatal("timed out waiting for ", what)
 		}
+		time.Sleep(10 * time.Millisecond)
 	}
 }

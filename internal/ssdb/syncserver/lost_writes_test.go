@@ -11,14 +11,19 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
+// These tests take a master back in time, by restoring its folder or by losing writes in a
+// disk failure. A slave that holds the lost writes must be told OUT_OF_SYNC, and any other
+// slave must still be able to resume.
+
 // restart stops a node, and starts one on the folder dir.
 func (n *node) restart(dir string) *node {
 	n.stop()
 	return startNodeIn(n.t, dir, n.addr, engine.LeadOptions{})
 }
 
-// snapshot stops a node, copies its folder and starts it again.
-func (n *node) snapshot() (again *node, older string) {
+// snapshot stops a node, copies its folder, and starts it again. It returns the restarted
+// node and the copy.
+func (n *node) snapshot() (restarted *node, older string) {
 	older = n.t.TempDir()
 	n.stop()
 	check(n.t, os.CopyFS(older, os.DirFS(n.dir)))
@@ -31,24 +36,19 @@ func (n *node) setKeys(prefix string, count int) {
 	}
 }
 
-func (l *sentSeqs) tracks(epoch binlog.Epoch) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	_, watched := l.lowest[epoch]
-	return watched
-}
-
-func (s *modelSlave) catchUp(n *node) *modelSlave {
-	s.attach(n)
-	s.read(n, -1)
-	return s
+func (s *sentSeqs) tracks(epoch binlog.Epoch) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, tracked := s.lowest[epoch]
+	return tracked
 }
 
 func TestSlaveThatHoldsLostWritesIsOutOfSync(t *testing.T) {
 	for name, meanwhile := range map[string]func(*node) *node{
 		"at once": func(n *node) *node { return n },
 		"after another restart": func(n *node) *node {
-			eventually(n.t, "the note of the epoch", func() bool { return n.sentSeqs.tracks(n.store.State().Position.Epoch) })
+			epoch := n.store.State().Position.Epoch
+			eventually(n.t, "the epoch to be recorded", func() bool { return n.sentSeqs.tracks(epoch) })
 			return n.restart(n.dir)
 		},
 		"after a new slave has attached": func(n *node) *node {
@@ -67,9 +67,9 @@ func TestSlaveThatHoldsLostWritesIsOutOfSync(t *testing.T) {
 			n.setKeys("new", 6)
 			n = meanwhile(n)
 			if !ahead.catchUp(n).outOfSync {
-				t.Fatal("the slave resumed on another branch")
+				t.Fatal("the slave resumed although it holds lost writes")
 			}
-			// The next record takes its place away, so that it cannot resume later.
+			// The next record gives the slave unresumableSeq, so that it cannot resume later.
 			ahead.outOfSync = false
 			ahead.read(n, 1)
 			n.wantContents(behind.catchUp(n).Contents)
@@ -116,7 +116,7 @@ func TestIdleSlaveLearnsThatTheStoreLostWrites(t *testing.T) {
 	n.setKeys("kept", 3)
 	s := newModelSlave().catchUp(n)
 
-	// A failure that loses nothing costs the slave nothing.
+	// After a disk failure that loses no write, the slave goes on as before.
 	n.disk.Fail(t, n.store)
 	n.setKeys("after", 3)
 	s.read(n, -1)
@@ -135,7 +135,7 @@ func TestIdleSlaveLearnsThatTheStoreLostWrites(t *testing.T) {
 func TestDumpOfWritesThatWereLostHasNoEnd(t *testing.T) {
 	n := startNode(t, engine.LeadOptions{})
 	n.disk.Lose()
-	// This is more than the sockets hold, so the dump waits for its reader.
+	// This is more than the sockets' buffers hold, so the dump waits for its reader.
 	for i := range 12 {
 		n.do("set", fmt.Sprint("k", i), strings.Repeat("v", 1<<20))
 	}

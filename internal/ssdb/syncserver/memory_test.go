@@ -12,6 +12,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
+// These tests check that dumps and slaves stay within the memory budget that all clients share.
+
 func liveHeap() int64 {
 	runtime.GC()
 	var stats runtime.MemStats
@@ -19,6 +21,8 @@ func liveHeap() int64 {
 	return int64(stats.HeapAlloc)
 }
 
+// Many clients ask for a large value and never read it. The node must drop some of them
+// rather than exceed the budget, and must go on serving a slave that does read.
 func TestUnreadStreamsShareTheClientsBudget(t *testing.T) {
 	const size = 12 << 20
 	for name, request := range map[string][]string{
@@ -32,7 +36,9 @@ func TestUnreadStreamsShareTheClientsBudget(t *testing.T) {
 			slave := n.dial()
 			slave.Send("sync140", "0", "", "sync")
 			check(t, slave.Flush())
-			eventually(t, "the slave's COPY", func() bool { return len(n.Slaves()) == 1 && n.Slaves()[0].State == "SYNC" })
+			eventually(t, "the slave's COPY", func() bool {
+				return len(n.Slaves()) == 1 && n.Slaves()[0].State == "SYNC"
+			})
 			expectValue := func(size int) {
 				t.Helper()
 				for {
@@ -55,7 +61,7 @@ func TestUnreadStreamsShareTheClientsBudget(t *testing.T) {
 				check(t, err)
 			}
 			eventually(t, "the clients to be served or dropped", func() bool {
-				time.Sleep(200 * time.Millisecond) // a collection in every round would take all the time
+				time.Sleep(200 * time.Millisecond) // Without a pause, liveHeap would use all the CPU time.
 				if grown := liveHeap() - before; grown > server.MinClientMemory {
 					t.Fatalf("the clients hold %d MiB", grown>>20)
 				}

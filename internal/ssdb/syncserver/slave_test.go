@@ -4,117 +4,16 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
-	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
-	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
-	"github.com/ssdbjet/ssdbjet/internal/ssdb/format"
 	"github.com/ssdbjet/ssdbjet/internal/ssdb/sidecar"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
-// A slave does with records what SSDB's does: it numbers queue items by itself,
-// and applies a qset by the number in the record.
-type modelSlave struct {
-	testkit.Contents
-	fronts            map[string]uint64
-	seq               uint64
-	cursor            string
-	synced, outOfSync bool
-	records           int
-	conn              *protocol.Client
-}
-
-func newModelSlave() *modelSlave {
-	return &modelSlave{fronts: map[string]uint64{}, Contents: testkit.Contents{
-		Keys: map[string]string{}, Deadlines: map[string]int64{}, Queues: map[string][]string{},
-		Hashes: map[string]map[string]string{}, ZSets: map[string]map[string]string{},
-	}}
-}
-
-func (s *modelSlave) attach(n *node) {
-	if s.conn != nil {
-		s.conn.Close()
-	}
-	s.conn = n.dial()
-	s.synced = false
-	s.conn.Send("sync140", strconv.FormatUint(s.seq, 10), s.cursor, "sync")
-	check(n.t, s.conn.Flush())
-}
-
-// read applies up to limit records, or all that there are.
-func (s *modelSlave) read(n *node, limit int) {
-	for end := n.store.State().Position.Seq; limit != 0 && !s.outOfSync && (!s.synced || s.seq != end); limit-- {
-		packet, err := s.conn.Receive()
-		check(n.t, err)
-		r, err := format.ParseRecord(packet)
-		check(n.t, err)
-		switch s.records++; {
-		case r.Type == format.Control:
-			s.outOfSync = true
-		case r.Command == format.End:
-			s.synced = true
-			s.cursor = ""
-		case r.Command != format.Begin:
-			s.seq = r.Seq
-			if r.Type == format.Copy {
-				s.cursor = string(r.Key)
-			}
-			s.apply(r)
-		}
-	}
-}
-
-func (s *modelSlave) apply(r format.Record) {
-	if name, q := string(r.Key), s.Queues[string(r.Key)]; r.Command == format.QPopFront && len(q) > 0 {
-		s.Queues[name] = q[1:]
-		s.fronts[name] = s.fronts[name] + 1
-	} else if r.Command == format.QPopBack && len(q) > 0 {
-		s.Queues[name] = q[:len(q)-1]
-	}
-	if r.Command.IsPop() || r.Type == format.Noop {
-		return
-	}
-	key, kind, _ := format.ParseKey(r.Key)
-	name := string(key.Name())
-	field := string(key.Field())
-	value := string(r.Value)
-	rows := s.Keys
-	switch q := s.Queues[name]; {
-	case kind == format.Deadline:
-		s.Deadlines[field], _ = strconv.ParseInt(value, 10, 64)
-		if r.Command == format.ZDel {
-			delete(s.Deadlines, field)
-		}
-	case r.Command == format.QSet:
-		if i := key.Index() - s.fronts[name]; i < uint64(len(q)) {
-			q[i] = value
-		}
-	case key.Type() == binlog.Queue && len(q) == 0:
-		s.Queues[name] = []string{value}
-		s.fronts[name] = format.FirstIndex
-	case r.Command == format.QPushBack:
-		s.Queues[name] = append(q, value)
-	case r.Command == format.QPushFront:
-		s.Queues[name] = slices.Insert(q, 0, value)
-		s.fronts[name] = s.fronts[name] - 1
-	default:
-		if all := map[binlog.Type]map[string]map[string]string{binlog.Hash: s.Hashes, binlog.ZSet: s.ZSets}[key.Type()]; all != nil {
-			if all[name] == nil {
-				all[name] = map[string]string{}
-			}
-			rows = all[name]
-		}
-		rows[field] = value
-		if !r.Command.HasValue() {
-			delete(rows, field)
-		}
-	}
-}
+// These tests follow a node over sync140 with three kinds of slave: modelSlave, a sidecar,
+// and a real SSDB.
 
 func (n *node) writeRandomly(rng *rand.Rand, size, writes int) {
 	for range writes {
@@ -125,10 +24,14 @@ func (n *node) writeRandomly(rng *rand.Rand, size, writes int) {
 	}
 }
 
-// A slave leaves at random places, in COPY and after, while writes go on.
+// The slave disconnects at random points, in COPY and in SYNC, while writes go on.
 func TestSlaveResumesAnywhere(t *testing.T) {
 	const size = 24
-	for seed := range map[bool]uint64{false: 16, true: 4}[testing.Short()] {
+	seeds := uint64(16)
+	if testing.Short() {
+		seeds = 4
+	}
+	for seed := range seeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			n := startNode(t, engine.LeadOptions{Mirrored: seed%4 == 3})
 			rng := rand.New(rand.NewPCG(seed, 0))
@@ -138,17 +41,22 @@ func TestSlaveResumesAnywhere(t *testing.T) {
 			for range 20 {
 				n.writeRandomly(rng, size, rng.IntN(8))
 				s.read(n, rng.IntN(size))
-				// Only a slave that left in the middle of a rebuild may be lost.
-				if rebuilding := s.seq == 1<<62; rng.IntN(2) == 0 && (!rebuilding || seed%2 == 0) {
-					s.attach(n)
-					if rebuilding {
-						s.read(n, 1)
-						if !s.outOfSync {
-							t.Fatal("resumed with half a queue")
-						}
-						s = newModelSlave()
-						s.attach(n)
+
+				// Half of the time the slave reconnects. With an odd seed it never does so
+				// while a queue is being resent.
+				resendingQueue := s.seq == 1<<62
+				if rng.IntN(2) != 0 || resendingQueue && seed%2 != 0 {
+					continue
+				}
+				s.attach(n)
+				if resendingQueue {
+					// This is the only case in which a slave may, and must, be out of sync.
+					s.read(n, 1)
+					if !s.outOfSync {
+						t.Fatal("resumed with half a queue")
 					}
+					s = newModelSlave()
+					s.attach(n)
 				}
 			}
 			s.read(n, -1)
@@ -193,21 +101,22 @@ func TestSidecarFollowsUs(t *testing.T) {
 	store := openLeadingStore(t, engine.LeadOptions{KeepExpired: true})
 	rng := rand.New(rand.NewPCG(1, 0))
 	n.fill(2000)
-	f, err := sidecar.New(store, sidecar.Upstream{Addr: n.addr}, slog.New(slog.NewTextHandler(t.Output(), nil)))
+	follower, err := sidecar.New(store, sidecar.Upstream{Addr: n.addr}, slog.New(slog.NewTextHandler(t.Output(), nil)))
 	check(t, err)
-	runInBackground(t, f.Run)
+	runInBackground(t, follower.Run)
 	for range 2 {
 		n.writeRandomly(rng, 2000, 1000)
 		eventually(t, "SYNC", func() bool {
-			s := f.Status()
+			s := follower.Status()
 			return s.State == sidecar.Sync && s.Seq == n.store.State().Position.Seq
 		})
 		n.wantContents(testkit.EngineContents(t, store))
-		check(t, f.Resync(false))
+		check(t, follower.Resync(false))
 	}
-	check(t, f.Catchup(t.Context()))
-	if report, err := f.Verify(t.Context(), sidecar.Observer{}); err != nil || report.Different != 0 || f.Status().OutOfSync != 0 {
-		t.Fatalf("%+v, %v, %+v", report, err, f.Status())
+	check(t, follower.Catchup(t.Context()))
+	report, err := follower.Verify(t.Context(), sidecar.Observer{})
+	if err != nil || report.Different != 0 || follower.Status().OutOfSync != 0 {
+		t.Fatalf("%+v, %v, %+v", report, err, follower.Status())
 	}
 }
 
@@ -222,7 +131,10 @@ func TestRealSSDBIsOurSlave(t *testing.T) {
 		n.writeRandomly(rng, size, 2000)
 		c := ssdb.Client()
 		want := fmt.Sprintf("status     : SYNC\n    last_seq   : %d\n", n.store.State().Position.Seq)
-		eventually(t, "the slave", func() bool { return strings.Contains(strings.Join(testkit.MustDo(t, c, "info"), ""), want) })
+		eventually(t, "the slave", func() bool {
+			info := strings.Join(testkit.MustDo(t, c, "info"), "")
+			return strings.Contains(info, want)
+		})
 		n.wantContents(testkit.ServedContents(t, c))
 		ssdb.Kill()
 		n.writeRandomly(rng, size, 200)

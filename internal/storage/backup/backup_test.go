@@ -33,7 +33,7 @@ func openStore(t testing.TB, dir string) *engine.Engine {
 	return store
 }
 
-// frozenSample is a backup in format 1, which every later release must read.
+// frozenSample returns a backup in version 1, which every later release must read.
 func frozenSample(t testing.TB) []byte {
 	file, err := os.ReadFile("testdata/format1.sjb")
 	must(t, err)
@@ -42,7 +42,7 @@ func frozenSample(t testing.TB) []byte {
 
 func TestTheFrozenSampleRestores(t *testing.T) {
 	dir := t.TempDir()
-	s, err := Restore(t.Context(), bytes.NewReader(frozenSample(t)), dir, false)
+	summary, err := Restore(t.Context(), bytes.NewReader(frozenSample(t)), dir, false)
 	must(t, err)
 	store := openStore(t, dir)
 	var rows []string
@@ -54,7 +54,8 @@ func TestTheFrozenSampleRestores(t *testing.T) {
 		return nil
 	}))
 	want := "hash=v/true/false kv=5/true/false kv=/false/false kv=v/true/true queue=item/true/false zset=-7/true/false"
-	if state := store.State(); strings.Join(rows, " ") != want || !state.Mirrored || state.Position != s.Position || state.CanLead() != nil {
+	state := store.State()
+	if strings.Join(rows, " ") != want || !state.Mirrored || state.Position != summary.Position || state.CanLead() != nil {
 		t.Errorf("restored %q as %+v", rows, state)
 	}
 }
@@ -82,7 +83,7 @@ func TestAFailedRestoreLeavesNothing(t *testing.T) {
 	for _, dir := range []string{root, filepath.Join(root, "a", "b")} {
 		_, err := Restore(t.Context(), bytes.NewReader(file[:len(file)-1]), dir, false)
 		if left, readErr := os.ReadDir(root); !errors.Is(err, codec.ErrDamaged) || readErr != nil || len(left) > 0 {
-			t.Errorf("a cut file gave %v, and left %v (%v)", err, left, readErr)
+			t.Errorf("a truncated file gave %v, and left %v (%v)", err, left, readErr)
 		}
 	}
 }
@@ -94,8 +95,9 @@ func TestARunningBackupIsOneSnapshotAndDoesNotDoubleDiskUse(t *testing.T) {
 	store := openStore(t, dir)
 	_, err := store.Lead(engine.LeadOptions{})
 	must(t, err)
-	write := func(step int, suffix string) {
-		for i, value := 0, make([]byte, 4096); i < rows; i += step {
+	writeAndCompact := func(step int, suffix string) {
+		value := make([]byte, 4096)
+		for i := 0; i < rows; i += step {
 			_, _ = noise.Read(value)
 			_, err := store.Write(func(tx *engine.Tx) error {
 				tx.Set(binlog.KVKey(fmt.Append(nil, i, suffix)), value)
@@ -107,23 +109,24 @@ func TestARunningBackupIsOneSnapshotAndDoesNotDoubleDiskUse(t *testing.T) {
 	}
 	size := func() (total int64) {
 		_ = filepath.Walk(dir, func(_ string, info fs.FileInfo, err error) error {
-			if err == nil { // a compaction may have removed it since
+			if err == nil { // A compaction may have removed the file since it was listed.
 				total += info.Size()
 			}
 			return nil
 		})
 		return total
 	}
-	write(1, "")
+
+	writeAndCompact(1, "")
 	before := size()
 	at := store.State().Position
 	written := false
-	s, err := Write(io.Discard, store, func(binlog.Key) error {
+	summary, err := Write(io.Discard, store, func(binlog.Key) error {
 		if written {
 			return nil
 		}
 		written = true
-		write(100, "new") // touches every table
+		writeAndCompact(100, "new") // These keys fall into every table, so all are rewritten.
 		// goleveldb removes the tables of a compaction a moment after it has returned.
 		testkit.Eventually(t, func() string {
 			during := size()
@@ -132,21 +135,22 @@ func TestARunningBackupIsOneSnapshotAndDoesNotDoubleDiskUse(t *testing.T) {
 		return nil
 	})
 	must(t, err)
-	if s.Rows != rows || s.Position != at || !written {
-		t.Errorf("the backup has %d rows at %v", s.Rows, s.Position)
+	if summary.Rows != rows || summary.Position != at || !written {
+		t.Errorf("the backup has %d rows at %v", summary.Rows, summary.Position)
 	}
 }
 
 func FuzzCheck(f *testing.F) {
 	f.Add(frozenSample(f))
 	f.Fuzz(func(t *testing.T, file []byte) {
-		if s, err := Check(bytes.NewReader(file)); err == nil && s.Bytes != int64(len(file)) {
-			t.Errorf("%d of %d bytes were read", s.Bytes, len(file))
+		if summary, err := Check(bytes.NewReader(file)); err == nil && summary.Bytes != int64(len(file)) {
+			t.Errorf("%d of %d bytes were read", summary.Bytes, len(file))
 		}
 	})
 }
 
-// FuzzFrames reaches behind the checksums.
+// FuzzFrames fuzzes the payloads of frames. FuzzCheck hardly reaches them, because a changed
+// payload fails its checksum first.
 func FuzzFrames(f *testing.F) {
 	h := header{
 		checkpoint: binlog.Checkpoint{Dataset: 1, Cursor: binlog.EndKey()},
@@ -154,11 +158,12 @@ func FuzzFrames(f *testing.F) {
 		localMeta:  []metaEntry{{name: []byte("n"), value: []byte("v")}},
 	}
 	f.Add(h.encode(), binlog.Row{Key: binlog.KVKey([]byte("k"))}.Append(nil))
-	f.Fuzz(func(t *testing.T, first, payload []byte) {
-		if _, err := parseHeader(first); err != nil && !errors.Is(err, codec.ErrDamaged) && !errors.Is(err, codec.ErrVersion) {
-			t.Errorf("a head gave %v", err)
+	f.Fuzz(func(t *testing.T, headerPayload, rowsPayload []byte) {
+		_, err := parseHeader(headerPayload)
+		if err != nil && !errors.Is(err, codec.ErrDamaged) && !errors.Is(err, codec.ErrVersion) {
+			t.Errorf("a header gave %v", err)
 		}
-		rows, _ := parseRows(payload, nil)
+		rows, _ := parseRows(rowsPayload, nil)
 		for i, row := range rows {
 			if !row.Key.Valid() || i > 0 && rows[i-1].Key.Compare(row.Key) >= 0 {
 				t.Errorf("row %d, %v, is invalid or out of order", i, row.Key)

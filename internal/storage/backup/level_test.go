@@ -9,6 +9,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
+// A dataset's format level must survive a restore, and must decide the version of the next
+// backup, so that release 1 refuses a file that it cannot read.
 func TestABackupKeepsItsLevel(t *testing.T) {
 	frozen, err := os.ReadFile("testdata/level2.sjb")
 	must(t, err)

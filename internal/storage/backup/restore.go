@@ -101,7 +101,8 @@ func prepareDir(dir string) (cleanUp func() error, err error) {
 	}
 	entries, err := listDir(dir)
 	if len(entries) > 0 {
-		return nil, fmt.Errorf("%s is not empty, and restore overwrites nothing: move it away, or choose another --dir", dir)
+		return nil, fmt.Errorf("%s is not empty, and restore overwrites nothing: "+
+			"move it away, or choose another --dir", dir)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w: choose another --dir", err)
