@@ -14,15 +14,15 @@ import (
 
 // A model keeps data and a log as SSDB does, and answers its commands.
 type fakeData struct {
-	rows   map[string]string // by stored key
-	sorted []string          // the keys of rows, and some that are gone
-	queues map[string]indexRange
-	log    []format.Record // without values
-	maxSeq uint64
-	noLog  bool
-	// late makes the next info miss the newest record, if none has shown it.
-	late  bool
-	shown uint64
+	rows       map[string]string // by stored key
+	sortedKeys []string          // the keys of rows, and some that are gone
+	queues     map[string]indexRange
+	log        []format.Record // without values
+	maxSeq     uint64
+	noLog      bool
+	// lateMaxSeq makes the next info miss the newest record, if none has shown it.
+	lateMaxSeq  bool
+	shownMaxSeq uint64
 }
 
 func newFakeData() *fakeData {
@@ -30,7 +30,7 @@ func newFakeData() *fakeData {
 }
 
 func (m *fakeData) clone() *fakeData {
-	return &fakeData{maps.Clone(m.rows), slices.Clone(m.sorted), maps.Clone(m.queues), slices.Clone(m.log), m.maxSeq, m.noLog, false, 0}
+	return &fakeData{maps.Clone(m.rows), slices.Clone(m.sortedKeys), maps.Clone(m.queues), slices.Clone(m.log), m.maxSeq, m.noLog, false, 0}
 }
 
 func (m *fakeData) write(c format.Command, key, value string) {
@@ -46,16 +46,16 @@ func (m *fakeData) write(c format.Command, key, value string) {
 }
 
 func (m *fakeData) put(key, value string) {
-	if i, found := slices.BinarySearch(m.sorted, key); !found {
-		m.sorted = slices.Insert(m.sorted, i, key)
+	if i, found := slices.BinarySearch(m.sortedKeys, key); !found {
+		m.sortedKeys = slices.Insert(m.sortedKeys, i, key)
 	}
 	m.rows[key] = value
 }
 
-// after returns up to n stored keys above key that begin with prefix.
-func (m *fakeData) after(prefix, key string, n int) (keys []string) {
-	i, _ := slices.BinarySearch(m.sorted, key+"\x00")
-	for _, key := range m.sorted[i:] {
+// keysAfter returns up to n stored keys above key that begin with prefix.
+func (m *fakeData) keysAfter(prefix, key string, n int) (keys []string) {
+	i, _ := slices.BinarySearch(m.sortedKeys, key+"\x00")
+	for _, key := range m.sortedKeys[i:] {
 		if len(keys) == n || !strings.HasPrefix(key, prefix) {
 			break
 		}
@@ -70,11 +70,11 @@ func storedItemKey(name string, index int64) string {
 	return string(format.AppendItemKey(nil, []byte(name), uint64(index)))
 }
 
-func memberKey(name, member string) string {
+func storedMemberKey(name, member string) string {
 	return string(format.AppendMemberKey(nil, []byte(name), []byte(member)))
 }
 
-func fieldKey(name, field string) string {
+func storedFieldKey(name, field string) string {
 	return string(format.AppendKey(nil, binlog.HashKey([]byte(name), []byte(field))))
 }
 
@@ -147,15 +147,15 @@ func (m *fakeData) do(a []string) []string {
 	case "set", "multi_set":
 		pairs(format.Set, a[1:], func(key string) string { return "k" + key })
 	case "hset", "multi_hset":
-		pairs(format.HSet, a[2:], func(field string) string { return fieldKey(a[1], field) })
+		pairs(format.HSet, a[2:], func(field string) string { return storedFieldKey(a[1], field) })
 	case "zset", "multi_zset":
-		pairs(format.ZSet, a[2:], func(member string) string { return memberKey(a[1], member) })
+		pairs(format.ZSet, a[2:], func(member string) string { return storedMemberKey(a[1], member) })
 	case "del":
 		m.write(format.Del, "k"+a[1], "")
 	case "hdel":
-		m.write(format.HDel, fieldKey(a[1], a[2]), "")
+		m.write(format.HDel, storedFieldKey(a[1], a[2]), "")
 	case "zdel":
-		m.write(format.ZDel, memberKey(a[1], a[2]), "")
+		m.write(format.ZDel, storedMemberKey(a[1], a[2]), "")
 	case "qpush_back", "qpush_front":
 		for _, value := range a[2:] {
 			m.push(a[1], value, map[bool]format.Command{true: format.QPushBack, false: format.QPushFront}[a[0] == "qpush_back"])
@@ -185,7 +185,7 @@ func (m *fakeData) read(a []string) []string {
 		return []string{"not_found"}
 	}
 	scan := func(prefix, after, through, limit string) {
-		for _, key := range m.after(prefix, prefix+after, int(leadingInteger(limit))) {
+		for _, key := range m.keysAfter(prefix, prefix+after, int(leadingInteger(limit))) {
 			if through == "" || key <= prefix+through {
 				out = append(out, key[len(prefix):], m.rows[key])
 			}
@@ -194,36 +194,36 @@ func (m *fakeData) read(a []string) []string {
 	switch a[0] {
 	case "ignore_key_range":
 	case "info":
-		if m.late && m.shown < m.maxSeq {
-			m.shown = m.maxSeq - 1
+		if m.lateMaxSeq && m.shownMaxSeq < m.maxSeq {
+			m.shownMaxSeq = m.maxSeq - 1
 		} else {
-			m.shown = m.maxSeq
+			m.shownMaxSeq = m.maxSeq
 		}
-		return append(out, "ssdb-server", "binlogs", fmt.Sprintf("    capacity : 1\n    min_seq  : 0\n    max_seq  : %d", m.shown))
+		return append(out, "ssdb-server", "binlogs", fmt.Sprintf("    capacity : 1\n    min_seq  : 0\n    max_seq  : %d", m.shownMaxSeq))
 	case "get":
 		return get("k" + a[1])
 	case "hget":
-		return get(fieldKey(a[1], a[2]))
+		return get(storedFieldKey(a[1], a[2]))
 	case "zget":
-		return get(memberKey(a[1], a[2]))
+		return get(storedMemberKey(a[1], a[2]))
 	case "multi_zget":
 		for _, member := range a[2:] {
-			if score, ok := m.rows[memberKey(a[1], member)]; ok {
+			if score, ok := m.rows[storedMemberKey(a[1], member)]; ok {
 				out = append(out, member, score)
 			}
 		}
 	case "scan", "keys":
 		scan("k", a[1], a[2], a[3])
 	case "hscan":
-		scan(fieldKey(a[1], ""), a[2], a[3], a[4])
+		scan(storedFieldKey(a[1], ""), a[2], a[3], a[4])
 	case "hgetall":
-		scan(fieldKey(a[1], ""), "", "", "-1")
+		scan(storedFieldKey(a[1], ""), "", "", "-1")
 	case "zscan":
 		return append(out, m.zscan(a[1], a[2], a[3], int(leadingInteger(a[5])))...)
 	case "hlist", "qlist", "zlist":
 		letter := strings.Replace(a[0][:1], "z", "s", 1)
 		names := map[string]bool{}
-		for _, key := range m.after(letter, letter, -1) {
+		for _, key := range m.keysAfter(letter, letter, -1) {
 			if name := key[2 : 2+key[1]]; name > a[1] {
 				names[name] = true
 			}
@@ -247,26 +247,26 @@ func (m *fakeData) read(a []string) []string {
 }
 
 func (m *fakeData) zscan(name, member, score string, limit int) (out []string) {
-	prefix := memberKey(name, "")
+	prefix := storedMemberKey(name, "")
 	prefix = prefix[:len(prefix)-1]
 	place := func(member, score string) string {
 		return fmt.Sprintf("%020d%s", uint64(leadingInteger(score))^1<<63, member)
 	}
 	var places []string
-	for _, key := range m.after(prefix, prefix, -1) {
+	for _, key := range m.keysAfter(prefix, prefix, -1) {
 		if p := place(key[len(prefix)+1:], m.rows[key]); score == "" || p > place(member, score) {
 			places = append(places, p)
 		}
 	}
 	slices.Sort(places)
 	for _, p := range places[:min(len(places), limit)] {
-		out = append(out, p[20:], strconv.FormatInt(leadingInteger(m.rows[memberKey(name, p[20:])]), 10))
+		out = append(out, p[20:], strconv.FormatInt(leadingInteger(m.rows[storedMemberKey(name, p[20:])]), 10))
 	}
 	return out
 }
 
-// hold makes the model answer reads as a server with these contents would.
-func (m *fakeData) hold(c testkit.Contents) {
+// load makes the model answer reads as a server with these contents would.
+func (m *fakeData) load(c testkit.Contents) {
 	for key, value := range c.Keys {
 		m.do([]string{"set", key, value})
 	}

@@ -21,10 +21,10 @@ type fakeSSDB struct {
 	mu sync.Mutex
 	*fakeData
 	password string
-	// copying is called under mu after each row of COPY.
-	copying func(key string)
-	// reading is called under mu before each ordinary request.
-	reading func(request []string)
+	// onCopy is called under mu after each row of COPY.
+	onCopy func(key string)
+	// onRequest is called under mu before each ordinary request.
+	onRequest func(request []string)
 	// recording, if set, is sent in place of the stream.
 	recording []byte
 	conns     map[net.Conn]bool
@@ -52,33 +52,33 @@ func startFakeSSDB(t testing.TB) *fakeSSDB {
 			if err != nil {
 				return
 			}
-			f.with(func() { f.conns[conn] = true })
+			f.withLock(func() { f.conns[conn] = true })
 			serve.Go(func() { f.serve(conn) })
 		}
 	})
 	t.Cleanup(func() {
 		ln.Close()
 		accept.Wait()
-		f.with(f.hangUp)
+		f.withLock(f.closeConnections)
 		serve.Wait()
 	})
 	return f
 }
 
-func (f *fakeSSDB) with(fn func()) {
+func (f *fakeSSDB) withLock(fn func()) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	fn()
 }
 
-func (f *fakeSSDB) hangUp() {
+func (f *fakeSSDB) closeConnections() {
 	for conn := range f.conns {
 		conn.Close()
 	}
 	clear(f.conns)
 }
 
-func (f *fakeSSDB) cutStream() {
+func (f *fakeSSDB) closeStream() {
 	f.streamConn.Close()
 	delete(f.conns, f.streamConn)
 }
@@ -86,12 +86,12 @@ func (f *fakeSSDB) cutStream() {
 func (f *fakeSSDB) silenceConnections() { f.silent = maps.Clone(f.conns) }
 
 func (f *fakeSSDB) timesAttached() (n int) {
-	f.with(func() { n = f.attached })
+	f.withLock(func() { n = f.attached })
 	return n
 }
 
-// unlogged runs requests that leave no record in the log.
-func (f *fakeSSDB) unlogged(lines ...string) {
+// runUnlogged runs requests that leave no record in the log.
+func (f *fakeSSDB) runUnlogged(lines ...string) {
 	f.noLog = true
 	f.run(splitRequests(lines...)...)
 	f.noLog = false
@@ -118,7 +118,7 @@ func (f *fakeSSDB) serve(conn net.Conn) {
 	in := protocol.NewClient(conn)
 	known := false
 	var calls map[string]int
-	f.with(func() { calls = f.calls })
+	f.withLock(func() { calls = f.calls })
 	for {
 		packet, err := in.ReceiveReply()
 		if err != nil {
@@ -129,7 +129,7 @@ func (f *fakeSSDB) serve(conn net.Conn) {
 			f.stream(conn, uint64(leadingInteger(request[1])), request[2])
 			return
 		}
-		f.with(func() {
+		f.withLock(func() {
 			switch {
 			case f.silent[conn]:
 			case request[0] == "auth":
@@ -138,8 +138,8 @@ func (f *fakeSSDB) serve(conn net.Conn) {
 			case f.password != "" && !known:
 				in.Send("noauth", "authentication required.")
 			default:
-				if f.reading != nil {
-					f.reading(request)
+				if f.onRequest != nil {
+					f.onRequest(request)
 				}
 				reply := f.do(request)
 				if request[0] == "info" {
@@ -157,10 +157,10 @@ func (f *fakeSSDB) serve(conn net.Conn) {
 
 type fakeStream struct {
 	*fakeSSDB
-	seq            uint64
-	cursor         string
-	inCopy, broken bool
-	out            []byte
+	seq             uint64
+	cursor          string
+	inCopy, stopped bool
+	out             []byte
 }
 
 func (s *fakeStream) send(t format.RecordType, c format.Command, key, value string) {
@@ -170,16 +170,16 @@ func (s *fakeStream) send(t format.RecordType, c format.Command, key, value stri
 
 func (f *fakeSSDB) stream(conn net.Conn, seq uint64, cursor string) {
 	s := &fakeStream{fakeSSDB: f, seq: seq, cursor: cursor, inCopy: seq == 0 || cursor != ""}
-	f.with(func() {
+	f.withLock(func() {
 		f.streamConn = conn
 		switch f.attached++; {
 		case f.recording != nil:
 			s.out = f.recording
 			s.inCopy = false
-			s.broken = true
+			s.stopped = true
 			s.seq = f.maxSeq
 		case seq > f.maxSeq || seq != 0 && len(f.log) > 0 && seq < f.log[0].Seq:
-			s.outOfSync()
+			s.sendOutOfSync()
 		case !s.inCopy:
 			s.send(format.Copy, format.End, "", "copy_end")
 		case cursor == "":
@@ -189,12 +189,12 @@ func (f *fakeSSDB) stream(conn net.Conn, seq uint64, cursor string) {
 	for idle := 0; ; s.out = nil {
 		open := false
 		noops := true
-		f.with(func() {
+		f.withLock(func() {
 			noops = !f.noNoops
 			for range 20 {
-				if open = f.conns[conn]; open && !s.broken {
-					s.sync()
-					s.copy()
+				if open = f.conns[conn]; open && !s.stopped {
+					s.sendChange()
+					s.sendCopyRow()
 				}
 			}
 		})
@@ -211,22 +211,22 @@ func (f *fakeSSDB) stream(conn net.Conn, seq uint64, cursor string) {
 	}
 }
 
-func (s *fakeStream) outOfSync() {
+func (s *fakeStream) sendOutOfSync() {
 	s.send(format.Control, format.None, format.OutOfSync, "")
-	s.broken = true
+	s.stopped = true
 	s.inCopy = false
 }
 
-// sync sends at most one record. During COPY it drops those whose key is past
+// sendChange sends at most one record. During COPY it drops those whose key is past
 // the cursor, a pop's bare name too, and does so before it looks for a gap.
-func (s *fakeStream) sync() {
+func (s *fakeStream) sendChange() {
 	for _, r := range s.log[sort.Search(len(s.log), func(i int) bool { return s.log[i].Seq > s.seq }):] {
 		if s.inCopy && string(r.Key) > s.cursor {
 			s.seq = r.Seq
 			continue
 		}
 		if r.Seq != s.seq+1 {
-			s.outOfSync()
+			s.sendOutOfSync()
 			return
 		}
 		s.seq = r.Seq
@@ -237,11 +237,11 @@ func (s *fakeStream) sync() {
 	}
 }
 
-func (s *fakeStream) copy() {
+func (s *fakeStream) sendCopyRow() {
 	if !s.inCopy {
 		return
 	}
-	keys := s.after("", s.cursor, 1)
+	keys := s.keysAfter("", s.cursor, 1)
 	if len(keys) == 0 {
 		s.inCopy = false
 		s.send(format.Copy, format.End, "", "copy_end")
@@ -250,17 +250,17 @@ func (s *fakeStream) copy() {
 	s.cursor = keys[0]
 	command := map[byte]format.Command{'h': format.HSet, 'k': format.Set, 'q': format.QPushBack, 's': format.ZSet}[s.cursor[0]]
 	s.send(format.Copy, command, s.cursor, s.rows[s.cursor])
-	if s.copying != nil {
-		s.copying(s.cursor)
+	if s.onCopy != nil {
+		s.onCopy(s.cursor)
 	}
 }
 
-// onceAt calls fn when COPY has first sent key.
-func (f *fakeSSDB) onceAt(key string, fn func()) {
-	f.with(func() {
-		f.copying = func(copied string) {
+// afterCopying calls fn when COPY has first sent key.
+func (f *fakeSSDB) afterCopying(key string, fn func()) {
+	f.withLock(func() {
+		f.onCopy = func(copied string) {
 			if copied == key {
-				f.copying = nil
+				f.onCopy = nil
 				fn()
 			}
 		}

@@ -21,15 +21,15 @@ import (
 
 func startFakeSSDBWith(t *testing.T, lines ...string) *fakeSSDB {
 	t.Parallel()
-	f := startFakeSSDB(t)
-	f.with(func() { f.run(splitRequests(lines...)...) })
-	return f
+	ssdb := startFakeSSDB(t)
+	ssdb.withLock(func() { ssdb.run(splitRequests(lines...)...) })
+	return ssdb
 }
 
-const setDeadline = "zset " + format.ExpirySet
+const zsetDeadline = "zset " + format.ExpirySet
 
 func TestRecordedStream(t *testing.T) {
-	f := startFakeSSDBWith(t)
+	ssdb := startFakeSSDBWith(t)
 	recording, err := os.ReadFile("testdata/sync140.bin")
 	if err != nil {
 		t.Fatal(err)
@@ -38,7 +38,7 @@ func TestRecordedStream(t *testing.T) {
 
 	// By itself, with nothing to check against, the stream gives the contents.
 	bare := newHarness(t, Upstream{})
-	r, _ := loadApplier(bare.eng, slog.New(slog.DiscardHandler))
+	a, _ := loadApplier(bare.eng, slog.New(slog.DiscardHandler))
 	for in := protocol.NewReader(bytes.NewReader(recording), protocol.Limits{Arg: 1 << 20, Args: 2, Request: 1 << 20}); ; {
 		packet, err := in.Read()
 		if err != nil {
@@ -47,29 +47,29 @@ func TestRecordedStream(t *testing.T) {
 		record, err := format.ParseRecord(packet.Args)
 		if err == nil {
 			_, err = bare.eng.Write(func(tx *engine.Tx) error {
-				_, err := r.apply(tx, []format.Record{record})
+				_, err := a.apply(tx, []format.Record{record})
 				return err
 			})
 		}
-		r.needsRepair = !r.Copied
+		a.needsRepair = !a.Copied
 		if err != nil {
 			t.Fatal(err)
 		}
 	}
-	if diff := testkit.EngineContents(t, bare.eng).Diff(want); diff != "" || len(r.probes) > 0 {
-		t.Fatal(diff, r.probes)
+	if diff := testkit.EngineContents(t, bare.eng).Diff(want); diff != "" || len(a.probes) > 0 {
+		t.Fatal(diff, a.probes)
 	}
 
-	f.with(func() {
-		f.hold(want)
-		f.recording = recording
-		f.maxSeq = r.Seq
+	ssdb.withLock(func() {
+		ssdb.load(want)
+		ssdb.recording = recording
+		ssdb.maxSeq = a.Seq
 	})
-	startFollowing(t, f.addr).inSync()
+	startFollowing(t, ssdb.addr).requireInSync()
 }
 
 // Each case acts when COPY has just sent a key, and again once all is in SYNC.
-func TestFaultsOfCopy(t *testing.T) {
+func TestWritesThatSSDBMishandlesDuringCopy(t *testing.T) {
 	const end = "s\x01z\x01m"
 	second := func(name string) string { return storedItemKey(name, format.FirstIndex+1) }
 	for name, c := range map[string]struct {
@@ -94,14 +94,14 @@ func TestFaultsOfCopy(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := startFakeSSDBWith(t, "set a 1", "set b 2", "hset h f v", "zset y m 1", "zset z m 1", "qpush_back aa a b c d", "qpush_back zz a b c d", "qpush_back xx x x x")
-			f.onceAt(c.at, func() { f.run(splitRequests(c.during...)...) })
-			r := startFollowing(t, f.addr)
-			r.reaches(Sync, "")
-			r.inSync()
-			r.do(c.after...)
-			r.inSync()
-			r.copiedAgain(c.copies)
+			ssdb := startFakeSSDBWith(t, "set a 1", "set b 2", "hset h f v", "zset y m 1", "zset z m 1", "qpush_back aa a b c d", "qpush_back zz a b c d", "qpush_back xx x x x")
+			ssdb.afterCopying(c.at, func() { ssdb.run(splitRequests(c.during...)...) })
+			h := startFollowing(t, ssdb.addr)
+			h.waitForState(Sync, "")
+			h.requireInSync()
+			h.do(c.after...)
+			h.requireInSync()
+			h.requireOutOfSyncCount(c.copies)
 		})
 	}
 }
@@ -111,93 +111,93 @@ func TestFaultsOfCopy(t *testing.T) {
 func TestRandomWrites(t *testing.T) {
 	for seed := range map[bool]int{false: 9, true: 3}[testing.Short()] {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			f := startFakeSSDBWith(t)
+			ssdb := startFakeSSDBWith(t)
 			rng := rand.New(rand.NewPCG(uint64(seed), 0))
 			size := 20 << (seed % 9)
-			r := newHarness(t, Upstream{Addr: f.addr})
-			testkit.Fill(t, r.client(), size)
+			h := newHarness(t, Upstream{Addr: ssdb.addr})
+			testkit.Fill(t, h.client(), size)
 			write := func() {
 				for range rng.IntN(2 + seed%4) {
-					f.do(testkit.RandomWrite(rng, size))
+					ssdb.do(testkit.RandomWrite(rng, size))
 				}
 			}
 			cutAt := rng.IntN(2 * size)
-			f.with(func() {
-				f.reading = func([]string) {
-					if f.late = rng.IntN(8) == 0; !f.late {
+			ssdb.withLock(func() {
+				ssdb.onRequest = func([]string) {
+					if ssdb.lateMaxSeq = rng.IntN(8) == 0; !ssdb.lateMaxSeq {
 						write()
 					}
 				}
-				f.copying = func(string) {
+				ssdb.onCopy = func(string) {
 					cutAt--
 					if rng.IntN(4) == 0 {
 						write()
 					}
 					if cutAt == 0 {
-						f.hangUp()
+						ssdb.closeConnections()
 					}
 				}
 			})
-			r.start().reaches(Sync, "")
-			r.stop()
-			r.start().reaches(Sync, "")
-			if report, err := r.Verify(r.ctx, Observer{}); err != nil || report.Different != 0 || report.Rows < int64(size) {
+			h.start().waitForState(Sync, "")
+			h.stop()
+			h.start().waitForState(Sync, "")
+			if report, err := h.Verify(h.ctx, Observer{}); err != nil || report.Different != 0 || report.Rows < int64(size) {
 				t.Fatalf("verify under load: %+v, %v", report, err)
 			}
-			f.with(func() {
-				f.reading = nil
-				f.late = false
+			ssdb.withLock(func() {
+				ssdb.onRequest = nil
+				ssdb.lateMaxSeq = false
 			})
-			r.inSync()
-			r.copiedAgain(0)
+			h.requireInSync()
+			h.requireOutOfSyncCount(0)
 		})
 	}
 }
 
 func TestOutOfSyncCopiesAgainAndPublishesOnlyWhatChanged(t *testing.T) {
-	f := startFakeSSDBWith(t, "multi_set same 1 gone 2 other 3 lasting 4", "hset h f v", "qpush_back q a b c", "zset z m 1",
-		setDeadline+" same 4000000000000", setDeadline+" lasting 4000000000000")
-	r := startFollowing(t, f.addr)
-	r.inSync()
-	r.stop()
-	before := r.eng.State().Position
-	r.do("del gone", "set other 4", "zdel z m", "qpop_front q", "zdel "+format.ExpirySet+" lasting", "clear_binlog", "hset h g w")
-	r.start().inSync()
-	r.copiedAgain(1)
+	ssdb := startFakeSSDBWith(t, "multi_set same 1 gone 2 other 3 lasting 4", "hset h f v", "qpush_back q a b c", "zset z m 1",
+		zsetDeadline+" same 4000000000000", zsetDeadline+" lasting 4000000000000")
+	h := startFollowing(t, ssdb.addr)
+	h.requireInSync()
+	h.stop()
+	before := h.eng.State().Position
+	h.do("del gone", "set other 4", "zdel z m", "qpop_front q", "zdel "+format.ExpirySet+" lasting", "clear_binlog", "hset h g w")
+	h.start().requireInSync()
+	h.requireOutOfSyncCount(1)
 	want := []string{"hset g", "del gone", "set other", "qpop_front q", "zdel m", "persist lasting"}
-	if got := r.changesSince(before); !slices.Equal(got, want) {
+	if got := h.changesSince(before); !slices.Equal(got, want) {
 		t.Fatalf("published %q, want %q", got, want)
 	}
 }
 
 func TestClearedLogWithNoLaterWrite(t *testing.T) {
-	f := startFakeSSDBWith(t, "set a 1")
-	r := startFollowing(t, f.addr)
-	r.inSync()
-	f.with(func() { f.run(splitRequests("set a 2", "clear_binlog")...) })
-	r.until("a second COPY", func(s Status) bool { return s.OutOfSync == 1 })
-	r.inSync()
+	ssdb := startFakeSSDBWith(t, "set a 1")
+	h := startFollowing(t, ssdb.addr)
+	h.requireInSync()
+	ssdb.withLock(func() { ssdb.run(splitRequests("set a 2", "clear_binlog")...) })
+	h.waitFor("a second COPY", func(s Status) bool { return s.OutOfSync == 1 })
+	h.requireInSync()
 }
 
 func TestDeadlines(t *testing.T) {
-	f := startFakeSSDBWith(t, "multi_set past 1 old 2 kept 3", setDeadline+" past 1600000000000", setDeadline+" old 1999999999", setDeadline+" kept 4000000000000")
-	r := startFollowing(t, f.addr)
-	r.reaches(Sync, "")
-	if got := testkit.EngineContents(t, r.eng).Deadlines["old"]; got != 1999999999000 {
+	ssdb := startFakeSSDBWith(t, "multi_set past 1 old 2 kept 3", zsetDeadline+" past 1600000000000", zsetDeadline+" old 1999999999", zsetDeadline+" kept 4000000000000")
+	h := startFollowing(t, ssdb.addr)
+	h.waitForState(Sync, "")
+	if got := testkit.EngineContents(t, h.eng).Deadlines["old"]; got != 1999999999000 {
 		t.Fatalf("a deadline in seconds became %d", got)
 	}
 	// A key that has expired here may yet be renewed there. A deadline outlives
 	// its key in SSDB, and may come before it.
-	r.do("del old", "zdel "+format.ExpirySet+" old", "set old 5", setDeadline+" past 4000000000001", "del kept", setDeadline+" early 4000000000002")
-	seq := f.Seq()
-	r.until("those writes", func(s Status) bool { return s.Seq == seq })
-	r.stop()
-	r.start().do("set kept 4", "set early 5")
-	r.inSync()
+	h.do("del old", "zdel "+format.ExpirySet+" old", "set old 5", zsetDeadline+" past 4000000000001", "del kept", zsetDeadline+" early 4000000000002")
+	seq := ssdb.currentSeq()
+	h.waitFor("those writes", func(s Status) bool { return s.Seq == seq })
+	h.stop()
+	h.start().do("set kept 4", "set early 5")
+	h.requireInSync()
 }
 
-func (f *fakeSSDB) Seq() (seq uint64) {
-	f.with(func() { seq = f.maxSeq })
+func (ssdb *fakeSSDB) currentSeq() (seq uint64) {
+	ssdb.withLock(func() { seq = ssdb.maxSeq })
 	return seq
 }
 
@@ -212,44 +212,44 @@ func TestRestoredMaster(t *testing.T) {
 	} {
 		key := c.key
 		t.Run(name, func(t *testing.T) {
-			f := startFakeSSDBWith(t)
-			r := newHarness(t, Upstream{Addr: f.addr})
-			testkit.Fill(t, r.client(), stepRows+extraPageRows)
+			ssdb := startFakeSSDBWith(t)
+			h := newHarness(t, Upstream{Addr: ssdb.addr})
+			testkit.Fill(t, h.client(), stepRows+extraPageRows)
 			var backup *fakeData
-			f.with(func() { backup = f.clone() })
+			ssdb.withLock(func() { backup = ssdb.clone() })
 			bury := func() {
 				for i := range c.buried {
-					f.do([]string{"set", fmt.Sprint("later", i), "v"})
+					ssdb.do([]string{"set", fmt.Sprint("later", i), "v"})
 				}
 			}
-			r.start().reaches(Sync, "")
-			r.do("set " + key + " lost")
-			f.with(bury)
-			r.inSync()
-			f.with(func() {
-				f.fakeData = backup
+			h.start().waitForState(Sync, "")
+			h.do("set " + key + " lost")
+			ssdb.withLock(bury)
+			h.requireInSync()
+			ssdb.withLock(func() {
+				ssdb.fakeData = backup
 				bury()
-				f.run(splitRequests("set key0000001 x", "set key0000002 y")...)
-				f.rows["kkey0000001"] = fmt.Sprintf("%0100d", 1)
-				f.hangUp()
+				ssdb.run(splitRequests("set key0000001 x", "set key0000002 y")...)
+				ssdb.rows["kkey0000001"] = fmt.Sprintf("%0100d", 1)
+				ssdb.closeConnections()
 			})
-			r.reaches(Disconnected, "")
-			r.reaches(OutOfSync, "")
-			report, err := r.Verify(r.ctx, Observer{})
+			h.waitForState(Disconnected, "")
+			h.waitForState(OutOfSync, "")
+			report, err := h.Verify(h.ctx, Observer{})
 			if err != nil || report.Different != 1 || string(report.First.Key.Field()) != key {
 				t.Fatalf("verify: %+v, %v", report, err)
 			}
-			r.stop()
-			r.start().reaches(OutOfSync, "ssdbjet resync")
-			if err := r.Promote(r.ctx, false); err == nil {
+			h.stop()
+			h.start().waitForState(OutOfSync, "ssdbjet resync")
+			if err := h.Promote(h.ctx, false); err == nil {
 				t.Fatal("promoted a copy that is known to be wrong")
 			}
-			before := r.eng.State().Position
-			if err := r.Resync(false); err != nil {
+			before := h.eng.State().Position
+			if err := h.Resync(false); err != nil {
 				t.Fatal(err)
 			}
-			r.inSync()
-			if got := r.changesSince(before); !slices.Equal(got, []string{"del " + key}) {
+			h.requireInSync()
+			if got := h.changesSince(before); !slices.Equal(got, []string{"del " + key}) {
 				t.Fatalf("resync published %q", got)
 			}
 		})
@@ -257,100 +257,100 @@ func TestRestoredMaster(t *testing.T) {
 }
 
 func TestVerifyFindsEveryKindOfDifference(t *testing.T) {
-	f := startFakeSSDBWith(t, "multi_set a 1 b 2 c 3", "hset h f v", "zset z m 1", "qpush_back q a b c", "qpush_back r a b", setDeadline+" c 4000000000000")
-	r := startFollowing(t, f.addr)
-	r.inSync()
-	f.with(func() {
-		f.noLog = true
-		f.run(splitRequests("set a 9", "set new 1", "hdel h f", "hset g f v", "zset z m 2", "zset y m 1", "qset q 1 X", "qpop_back r", "qpush_back s a",
-			setDeadline+" b 4000000000000", "zdel "+format.ExpirySet+" c")...)
+	ssdb := startFakeSSDBWith(t, "multi_set a 1 b 2 c 3", "hset h f v", "zset z m 1", "qpush_back q a b c", "qpush_back r a b", zsetDeadline+" c 4000000000000")
+	h := startFollowing(t, ssdb.addr)
+	h.requireInSync()
+	ssdb.withLock(func() {
+		ssdb.noLog = true
+		ssdb.run(splitRequests("set a 9", "set new 1", "hdel h f", "hset g f v", "zset z m 2", "zset y m 1", "qset q 1 X", "qpop_back r", "qpush_back s a",
+			zsetDeadline+" b 4000000000000", "zdel "+format.ExpirySet+" c")...)
 	})
-	before := r.eng.State().Position
-	if report, err := r.Verify(r.ctx, Observer{}); err != nil || report.Different != 11 || r.Status().State != OutOfSync || r.eng.State().Position != before {
+	before := h.eng.State().Position
+	if report, err := h.Verify(h.ctx, Observer{}); err != nil || report.Different != 11 || h.Status().State != OutOfSync || h.eng.State().Position != before {
 		t.Fatalf("verify: %+v, %v", report, err)
 	}
-	if err := r.Resync(false); err != nil {
+	if err := h.Resync(false); err != nil {
 		t.Fatal(err)
 	}
-	r.inSync()
+	h.requireInSync()
 }
 
 func TestRefusalsNameTheCause(t *testing.T) {
-	f := startFakeSSDBWith(t)
-	f.with(func() {
-		f.password = "right"
-		f.noLog = true
-		f.do([]string{"set", "a", "1"})
+	ssdb := startFakeSSDBWith(t)
+	ssdb.withLock(func() {
+		ssdb.password = "right"
+		ssdb.noLog = true
+		ssdb.do([]string{"set", "a", "1"})
 	})
 	web := httptest.NewServer(http.NotFoundHandler())
 	defer web.Close()
 	for want, upstream := range map[string]Upstream{
-		"needs a password":     {Addr: f.addr},
-		"refuses the password": {f.addr, "wrong"},
-		"`binlog: no`":         {f.addr, "right"},
+		"needs a password":     {Addr: ssdb.addr},
+		"refuses the password": {ssdb.addr, "wrong"},
+		"`binlog: no`":         {ssdb.addr, "right"},
 		"is not an SSDB":       {Addr: web.Listener.Addr().String()},
 	} {
-		newHarness(t, upstream).start().reaches(Disconnected, want)
+		newHarness(t, upstream).start().waitForState(Disconnected, want)
 	}
 }
 
 func TestEmptyMasterWithoutBinlogIsNoticedAtItsFirstWrite(t *testing.T) {
-	f := startFakeSSDBWith(t)
-	f.with(func() { f.noLog = true })
-	r := startFollowing(t, f.addr)
-	r.inSync()
-	r.do("set a 1")
-	r.reaches(Disconnected, "`binlog: no`")
+	ssdb := startFakeSSDBWith(t)
+	ssdb.withLock(func() { ssdb.noLog = true })
+	h := startFollowing(t, ssdb.addr)
+	h.requireInSync()
+	h.do("set a 1")
+	h.waitForState(Disconnected, "`binlog: no`")
 }
 
-func TestDataAreNotReplacedUnasked(t *testing.T) {
-	f := startFakeSSDBWith(t, "set theirs 1")
-	r := newHarness(t, Upstream{Addr: f.addr})
-	if _, err := r.eng.Write(func(tx *engine.Tx) error {
+func TestLocalDataAreReplacedOnlyOnRequest(t *testing.T) {
+	ssdb := startFakeSSDBWith(t, "set theirs 1")
+	h := newHarness(t, Upstream{Addr: ssdb.addr})
+	if _, err := h.eng.Write(func(tx *engine.Tx) error {
 		tx.Set(binlog.KVKey([]byte("ours")), nil)
 		return nil
 	}); err != nil {
 		t.Fatal(err)
 	}
-	r.start()
+	h.start()
 	for _, reason := range []string{"did not come from SSDB", "came back empty"} {
-		r.reaches(OutOfSync, reason)
-		if err := r.Resync(false); err == nil || len(testkit.EngineContents(t, r.eng).Keys) != 1 {
+		h.waitForState(OutOfSync, reason)
+		if err := h.Resync(false); err == nil || len(testkit.EngineContents(t, h.eng).Keys) != 1 {
 			t.Fatal("resync went ahead without --replace")
 		}
-		if err := r.Resync(true); err != nil {
+		if err := h.Resync(true); err != nil {
 			t.Fatal(err)
 		}
-		r.inSync()
-		f.with(func() {
-			f.fakeData = newFakeData()
-			f.hangUp()
+		h.requireInSync()
+		ssdb.withLock(func() {
+			ssdb.fakeData = newFakeData()
+			ssdb.closeConnections()
 		})
 	}
 }
 
 func TestPromote(t *testing.T) {
-	f := startFakeSSDBWith(t, "set a 1")
-	r := startFollowing(t, f.addr)
-	r.inSync()
-	f.with(func() { f.reading = func([]string) { f.do([]string{"qpush_back", "q", "x"}) } })
-	if err := r.Promote(r.ctx, false); err == nil || !strings.Contains(err.Error(), "still takes writes") {
+	ssdb := startFakeSSDBWith(t, "set a 1")
+	h := startFollowing(t, ssdb.addr)
+	h.requireInSync()
+	ssdb.withLock(func() { ssdb.onRequest = func([]string) { ssdb.do([]string{"qpush_back", "q", "x"}) } })
+	if err := h.Promote(h.ctx, false); err == nil || !strings.Contains(err.Error(), "still takes writes") {
 		t.Fatalf("promote under writes: %v", err)
 	}
-	f.with(func() { f.reading = nil })
-	r.do("set last 1")
-	if err := r.Promote(r.ctx, false); err != nil {
+	ssdb.withLock(func() { ssdb.onRequest = nil })
+	h.do("set last 1")
+	if err := h.Promote(h.ctx, false); err != nil {
 		t.Fatal(err)
 	}
-	if diff := testkit.EngineContents(t, r.eng).Diff(testkit.ServedContents(t, r.client())); diff != "" {
+	if diff := testkit.EngineContents(t, h.eng).Diff(testkit.ServedContents(t, h.client())); diff != "" {
 		t.Fatal(diff)
 	}
-	r.stop()
-	again, _ := New(r.eng, r.upstream, r.log)
-	again.Run(r.ctx)
-	f.with(func() {
-		if r.ctx.Err() != nil || f.attached != 1 {
-			t.Fatalf("attached %d times", f.attached)
+	h.stop()
+	again, _ := New(h.eng, h.upstream, h.log)
+	again.Run(h.ctx)
+	ssdb.withLock(func() {
+		if h.ctx.Err() != nil || ssdb.attached != 1 {
+			t.Fatalf("attached %d times", ssdb.attached)
 		}
 	})
 }

@@ -44,38 +44,38 @@ func startFollowing(t testing.TB, addr string) *harness {
 }
 
 // start makes a Follower that knows only what is stored, as after a crash.
-func (r *harness) start() *harness {
-	f, err := New(r.eng, r.upstream, slog.New(slog.NewTextHandler(r.t.Output(), nil)))
+func (h *harness) start() *harness {
+	f, err := New(h.eng, h.upstream, slog.New(slog.NewTextHandler(h.t.Output(), nil)))
 	if err != nil {
-		r.t.Fatal(err)
+		h.t.Fatal(err)
 	}
-	ctx, cancel := context.WithCancel(r.ctx)
+	ctx, cancel := context.WithCancel(h.ctx)
 	var wg sync.WaitGroup
 	wg.Go(func() { f.Run(ctx) })
-	r.Follower, r.stop = f, func() {
+	h.Follower, h.stop = f, func() {
 		cancel()
 		wg.Wait()
 	}
-	r.t.Cleanup(r.stop)
-	return r
+	h.t.Cleanup(h.stop)
+	return h
 }
 
-func (r *harness) client() *protocol.Client {
-	r.t.Helper()
-	c, err := protocol.Dial(r.ctx, r.upstream.Addr, protocol.DialOptions{Password: r.upstream.Password})
+func (h *harness) client() *protocol.Client {
+	h.t.Helper()
+	c, err := protocol.Dial(h.ctx, h.upstream.Addr, protocol.DialOptions{Password: h.upstream.Password})
 	if err != nil {
-		r.t.Fatal(err)
+		h.t.Fatal(err)
 	}
-	r.t.Cleanup(func() { c.Close() })
+	h.t.Cleanup(func() { c.Close() })
 	return c
 }
 
 // do sends requests, each a line of words, to the upstream.
-func (r *harness) do(lines ...string) {
-	r.t.Helper()
-	c := r.client()
+func (h *harness) do(lines ...string) {
+	h.t.Helper()
+	c := h.client()
 	for _, request := range splitRequests(lines...) {
-		testkit.MustDo(r.t, c, request...)
+		testkit.MustDo(h.t, c, request...)
 	}
 }
 
@@ -86,47 +86,47 @@ func splitRequests(lines ...string) (requests [][]string) {
 	return requests
 }
 
-func (r *harness) until(what string, ok func(Status) bool) {
-	r.t.Helper()
-	if err := r.await(r.ctx, func() bool { return ok(r.statusLocked()) }); err != nil {
-		r.t.Fatalf("waiting for %s: %v; the status is %+v", what, err, r.Status())
+func (h *harness) waitFor(what string, ok func(Status) bool) {
+	h.t.Helper()
+	if err := h.await(h.ctx, func() bool { return ok(h.statusLocked()) }); err != nil {
+		h.t.Fatalf("waiting for %s: %v; the status is %+v", what, err, h.Status())
 	}
 }
 
-func (r *harness) reaches(state State, reason string) {
-	r.t.Helper()
-	r.until(string(state)+" "+reason, func(s Status) bool { return s.State == state && strings.Contains(s.Reason, reason) })
+func (h *harness) waitForState(state State, reason string) {
+	h.t.Helper()
+	h.waitFor(string(state)+" "+reason, func(s Status) bool { return s.State == state && strings.Contains(s.Reason, reason) })
 }
 
-// inSync waits for SYNC without lag. The copy must be right at that first moment.
-func (r *harness) inSync() {
-	r.t.Helper()
-	c := r.client()
-	seq, _ := parseMaxSeq(testkit.MustDo(r.t, c, infoRequest...))
-	r.until("SYNC", func(s Status) bool { return s.State == Sync && s.Seq == seq })
-	if diff := testkit.EngineContents(r.t, r.eng).Diff(testkit.ServedContents(r.t, c)); diff != "" {
-		r.t.Fatal("SYNC with wrong data: ", diff)
+// requireInSync waits for SYNC without lag. The copy must be right at that first moment.
+func (h *harness) requireInSync() {
+	h.t.Helper()
+	c := h.client()
+	seq, _ := parseMaxSeq(testkit.MustDo(h.t, c, infoRequest...))
+	h.waitFor("SYNC", func(s Status) bool { return s.State == Sync && s.Seq == seq })
+	if diff := testkit.EngineContents(h.t, h.eng).Diff(testkit.ServedContents(h.t, c)); diff != "" {
+		h.t.Fatal("SYNC with wrong data: ", diff)
 	}
 }
 
-func (r *harness) copiedAgain(times uint64) {
-	r.t.Helper()
-	if got := r.Status().OutOfSync; got != times {
-		r.t.Fatalf("out of sync %d times, want %d", got, times)
+func (h *harness) requireOutOfSyncCount(times uint64) {
+	h.t.Helper()
+	if got := h.Status().OutOfSync; got != times {
+		h.t.Fatalf("out of sync %d times, want %d", got, times)
 	}
 }
 
 // changesSince returns what sinks are told after a position.
-func (r *harness) changesSince(at binlog.Position) (changes []string) {
-	r.t.Helper()
-	records, err := r.eng.ReadLog(at, 1<<30)
+func (h *harness) changesSince(at binlog.Position) (changes []string) {
+	h.t.Helper()
+	records, err := h.eng.ReadLog(at, 1<<30)
 	if err != nil {
-		r.t.Fatal(err)
+		h.t.Fatal(err)
 	}
 	for _, record := range records {
 		commit, err := binlog.ParseCommit(record)
 		if err != nil {
-			r.t.Fatal(err)
+			h.t.Fatal(err)
 		}
 		for _, c := range commit.Changes {
 			what := c.Row.Key.Field()

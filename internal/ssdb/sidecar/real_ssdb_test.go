@@ -32,34 +32,34 @@ func TestRealSSDBUnderLoad(t *testing.T) {
 			ssdb := testkit.StartSSDB(t, testkit.SSDBOptions{Password: strings.Repeat("pw", 16)})
 			testkit.Fill(t, ssdb.Client(), size)
 			stop := testkit.Churn(t, ssdb.Client(), next)
-			r := newHarness(t, Upstream{ssdb.Addr, ssdb.Password}).start()
-			r.reaches(Sync, "")
-			if report, err := r.Verify(r.ctx, Observer{}); err != nil || report.Different != 0 {
+			h := newHarness(t, Upstream{ssdb.Addr, ssdb.Password}).start()
+			h.waitForState(Sync, "")
+			if report, err := h.Verify(h.ctx, Observer{}); err != nil || report.Different != 0 {
 				t.Fatalf("verify under load: %+v, %v", report, err)
 			}
 			t.Log(stop(), "writes")
-			r.inSync()
-			r.copiedAgain(0)
+			h.requireInSync()
+			h.requireOutOfSyncCount(0)
 		})
 	}
 }
 
 func TestRealSSDBOutOfSync(t *testing.T) {
 	ssdb := testkit.StartSSDB(t, testkit.SSDBOptions{})
-	r := newHarness(t, Upstream{Addr: ssdb.Addr})
-	r.do("multi_set a 1 b 2", "setx t v 1000", "qpush_back q a b c")
-	r.start().inSync()
-	r.stop()
-	r.do("del a", "del t", "set t w", "qpop_front q", "clear_binlog", "set c 3")
-	r.start().inSync()
-	r.copiedAgain(1)
+	h := newHarness(t, Upstream{Addr: ssdb.Addr})
+	h.do("multi_set a 1 b 2", "setx t v 1000", "qpush_back q a b c")
+	h.start().requireInSync()
+	h.stop()
+	h.do("del a", "del t", "set t w", "qpop_front q", "clear_binlog", "set c 3")
+	h.start().requireInSync()
+	h.requireOutOfSyncCount(1)
 }
 
 func TestRealSSDBRefusals(t *testing.T) {
 	ssdb := testkit.StartSSDB(t, testkit.SSDBOptions{NoBinlog: true, Password: strings.Repeat("pw", 16)})
 	testkit.MustDo(t, ssdb.Client(), "hset", "h", "f", "v")
 	for want, password := range map[string]string{"needs a password": "", "refuses the password": "wrong", "`binlog: no`": ssdb.Password} {
-		newHarness(t, Upstream{ssdb.Addr, password}).start().reaches(Disconnected, want)
+		newHarness(t, Upstream{ssdb.Addr, password}).start().waitForState(Disconnected, want)
 	}
 }
 
@@ -72,22 +72,22 @@ func TestRealSSDBRestoredPastOurSeq(t *testing.T) {
 		t.Fatal(err)
 	}
 	ssdb.Start()
-	r := startFollowing(t, ssdb.Addr)
-	r.do("set lost 1")
-	r.inSync()
-	r.stop()
+	h := startFollowing(t, ssdb.Addr)
+	h.do("set lost 1")
+	h.requireInSync()
+	h.stop()
 	ssdb.Kill()
 	ssdb.Dir = backup
 	ssdb.Start()
-	r.do("multi_set new1 1 new2 2")
-	r.start().until("the new write", func(s Status) bool { return s.State != Init })
+	h.do("multi_set new1 1 new2 2")
+	h.start().waitFor("the new write", func(s Status) bool { return s.State != Init })
 	var found []string
-	_, err := r.Verify(r.ctx, Observer{OnDifference: func(d Difference) { found = append(found, d.Key.String()+": "+d.How) }})
+	_, err := h.Verify(h.ctx, Observer{OnDifference: func(d Difference) { found = append(found, d.Key.String()+": "+d.How) }})
 	if want := []string{`kv "lost": not in SSDB`, `kv "new1": missing here`}; err != nil || !slices.Equal(found, want) {
 		t.Fatalf("verify found %q, %v", found, err)
 	}
-	if err := r.Resync(false); err != nil {
+	if err := h.Resync(false); err != nil {
 		t.Fatal(err)
 	}
-	r.inSync()
+	h.requireInSync()
 }

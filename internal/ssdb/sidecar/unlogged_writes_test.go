@@ -9,88 +9,88 @@ import (
 
 // startWithRowsBeyondSample returns a follower in SYNC whose first rows do not reach "z".
 func startWithRowsBeyondSample(t *testing.T) (*fakeSSDB, *harness) {
-	f := startFakeSSDBWith(t, "qpush_back zz a")
-	f.with(func() {
+	ssdb := startFakeSSDBWith(t, "qpush_back zz a")
+	ssdb.withLock(func() {
 		for i := range stepRows + 2*extraPageRows {
-			f.do([]string{"set", fmt.Sprintf("key%05d", i), "v"})
+			ssdb.do([]string{"set", fmt.Sprintf("key%05d", i), "v"})
 		}
 		for i := range namesPerPage {
-			f.do([]string{"qpush_back", fmt.Sprintf("q%05d", i), "v"})
+			ssdb.do([]string{"qpush_back", fmt.Sprintf("q%05d", i), "v"})
 		}
 	})
-	r := startFollowing(t, f.addr)
-	r.reaches(Sync, "")
+	h := startFollowing(t, ssdb.addr)
+	h.waitForState(Sync, "")
 	// Push the rows of COPY out of the newest changes.
-	f.with(func() {
+	ssdb.withLock(func() {
 		for i := range recentChanges {
-			f.do([]string{"set", fmt.Sprintf("key%05d", i), "w"})
+			ssdb.do([]string{"set", fmt.Sprintf("key%05d", i), "w"})
 		}
 	})
-	r.inSync()
-	return f, r
+	h.requireInSync()
+	return ssdb, h
 }
 
 func TestWritesWhileTheLogWasOffAreCopied(t *testing.T) {
-	f, r := startWithRowsBeyondSample(t)
-	seq := f.Seq()
-	f.with(func() {
-		f.noLog = true
-		f.maxSeq = 0
-		f.run(splitRequests("set z unlogged")...)
-		f.hangUp()
+	ssdb, h := startWithRowsBeyondSample(t)
+	seq := ssdb.currentSeq()
+	ssdb.withLock(func() {
+		ssdb.noLog = true
+		ssdb.maxSeq = 0
+		ssdb.run(splitRequests("set z unlogged")...)
+		ssdb.closeConnections()
 	})
-	r.until("the refusal", func(s Status) bool { return s.OutOfSync == 1 })
-	r.stop()
-	f.with(func() {
-		f.noLog = false
-		f.maxSeq = seq
+	h.waitFor("the refusal", func(s Status) bool { return s.OutOfSync == 1 })
+	h.stop()
+	ssdb.withLock(func() {
+		ssdb.noLog = false
+		ssdb.maxSeq = seq
 	})
-	r.start().inSync()
-	r.copiedAgain(1)
+	h.start().requireInSync()
+	h.requireOutOfSyncCount(1)
 }
 
-func TestPushThatDoesNotFitHasEveryRowCompared(t *testing.T) {
-	f, r := startWithRowsBeyondSample(t)
-	f.with(func() {
-		f.noLog = true
-		f.run(splitRequests("set z unlogged", "qpush_back zz b")...)
-		f.noLog = false
-		f.run(splitRequests("qpush_back zz c")...)
+func TestImpossiblePushHasEveryRowCompared(t *testing.T) {
+	ssdb, h := startWithRowsBeyondSample(t)
+	ssdb.withLock(func() {
+		ssdb.noLog = true
+		ssdb.run(splitRequests("set z unlogged", "qpush_back zz b")...)
+		ssdb.noLog = false
+		ssdb.run(splitRequests("qpush_back zz c")...)
 	})
-	r.reaches(OutOfSync, `"z"`)
+	h.waitForState(OutOfSync, `"z"`)
 }
 
 func TestLostPushIsSeenAmongTheNewestChanges(t *testing.T) {
-	f, r := startWithRowsBeyondSample(t)
+	ssdb, h := startWithRowsBeyondSample(t)
 	var backup *fakeData
-	f.with(func() { backup = f.clone() })
-	r.do("qpush_back zz lost")
-	r.inSync()
-	f.with(func() {
-		f.cutStream()
-		f.fakeData = backup
-		f.run(splitRequests("set key00000 w")...)
+	ssdb.withLock(func() { backup = ssdb.clone() })
+	h.do("qpush_back zz lost")
+	h.requireInSync()
+	ssdb.withLock(func() {
+		ssdb.closeStream()
+		ssdb.fakeData = backup
+		ssdb.run(splitRequests("set key00000 w")...)
 	})
-	r.reaches(OutOfSync, `"zz"`)
+	h.waitForState(OutOfSync, `"zz"`)
 }
 
-func TestCopyOutlastsWritesToAnEmptiedMaster(t *testing.T) {
-	f := startFakeSSDBWith(t, "multi_set a 1 b 2")
-	r := startFollowing(t, f.addr)
-	r.inSync()
-	want := testkit.EngineContents(t, r.eng)
-	f.with(func() {
-		f.fakeData = newFakeData()
-		f.hangUp()
+func TestCopyIsKeptWhenAnEmptiedMasterTakesWrites(t *testing.T) {
+	ssdb := startFakeSSDBWith(t, "multi_set a 1 b 2")
+	h := startFollowing(t, ssdb.addr)
+	h.requireInSync()
+	want := testkit.EngineContents(t, h.eng)
+	ssdb.withLock(func() {
+		ssdb.fakeData = newFakeData()
+		ssdb.closeConnections()
 	})
-	r.reaches(OutOfSync, "came back empty")
-	r.stop()
-	r.do("set new 1")
-	r.start().reaches(OutOfSync, "came back empty")
-	if err := r.Promote(r.ctx, true); err != nil {
+	h.waitForState(OutOfSync, "came back empty")
+	h.stop()
+	h.do("set new 1")
+	h.start().waitForState(OutOfSync, "came back empty")
+	if err := h.Promote(h.ctx, true); err != nil {
 		t.Fatal(err)
 	}
-	if diff := testkit.EngineContents(t, r.eng).Diff(want); diff != "" {
+	if diff := testkit.EngineContents(t, h.eng).Diff(want); diff != "" {
 		t.Fatal(diff)
 	}
 }
