@@ -11,7 +11,10 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
-// Each load runs from before COPY until after SYNC, as fast as one client can.
+// These tests follow a real SSDB. They are skipped unless SSDB_SERVER names its binary.
+
+// Each load runs from before the COPY until after SYNC, as fast as one client can
+// write.
 func TestRealSSDBUnderLoad(t *testing.T) {
 	const size = 20000
 	rng := rand.New(rand.NewPCG(1, 2))
@@ -32,11 +35,13 @@ func TestRealSSDBUnderLoad(t *testing.T) {
 			ssdb := testkit.StartSSDB(t, testkit.SSDBOptions{Password: strings.Repeat("pw", 16)})
 			testkit.Fill(t, ssdb.Client(), size)
 			stop := testkit.Churn(t, ssdb.Client(), next)
-			h := newHarness(t, Upstream{ssdb.Addr, ssdb.Password}).start()
+
+			h := newHarness(t, Upstream{Addr: ssdb.Addr, Password: ssdb.Password}).start()
 			h.waitForState(Sync, "")
 			if report, err := h.Verify(h.ctx, Observer{}); err != nil || report.Different != 0 {
 				t.Fatalf("verify under load: %+v, %v", report, err)
 			}
+
 			t.Log(stop(), "writes")
 			h.requireInSync()
 			h.requireOutOfSyncCount(0)
@@ -58,11 +63,17 @@ func TestRealSSDBOutOfSync(t *testing.T) {
 func TestRealSSDBRefusals(t *testing.T) {
 	ssdb := testkit.StartSSDB(t, testkit.SSDBOptions{NoBinlog: true, Password: strings.Repeat("pw", 16)})
 	testkit.MustDo(t, ssdb.Client(), "hset", "h", "f", "v")
-	for want, password := range map[string]string{"needs a password": "", "refuses the password": "wrong", "`binlog: no`": ssdb.Password} {
-		newHarness(t, Upstream{ssdb.Addr, password}).start().waitForState(Disconnected, want)
+	for want, password := range map[string]string{
+		"needs a password":     "",
+		"refuses the password": "wrong",
+		"`binlog: no`":         ssdb.Password,
+	} {
+		newHarness(t, Upstream{Addr: ssdb.Addr, Password: password}).start().waitForState(Disconnected, want)
 	}
 }
 
+// The restored SSDB gives the seq of the lost write to "new1", so the stream resumes
+// without a gap and skips that key.
 func TestRealSSDBRestoredPastOurSeq(t *testing.T) {
 	ssdb := testkit.StartSSDB(t, testkit.SSDBOptions{})
 	backup := t.TempDir()
@@ -71,18 +82,23 @@ func TestRealSSDBRestoredPastOurSeq(t *testing.T) {
 	if err := os.CopyFS(backup, os.DirFS(ssdb.Dir)); err != nil {
 		t.Fatal(err)
 	}
+
 	ssdb.Start()
 	h := startFollowing(t, ssdb.Addr)
 	h.do("set lost 1")
 	h.requireInSync()
 	h.stop()
+
 	ssdb.Kill()
 	ssdb.Dir = backup
 	ssdb.Start()
 	h.do("multi_set new1 1 new2 2")
 	h.start().waitFor("the new write", func(s Status) bool { return s.State != Init })
+
 	var found []string
-	_, err := h.Verify(h.ctx, Observer{OnDifference: func(d Difference) { found = append(found, d.Key.String()+": "+d.How) }})
+	_, err := h.Verify(h.ctx, Observer{OnDifference: func(d Difference) {
+		found = append(found, d.Key.String()+": "+d.How)
+	}})
 	if want := []string{`kv "lost": not in SSDB`, `kv "new1": missing here`}; err != nil || !slices.Equal(found, want) {
 		t.Fatalf("verify found %q, %v", found, err)
 	}

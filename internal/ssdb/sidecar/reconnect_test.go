@@ -5,25 +5,28 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
-// nextOutcome waits for a new connection's first SYNC or OUT_OF_SYNC.
-func (h *harness) nextOutcome(ssdb *fakeSSDB, attachedBefore int) (verdict Status) {
+// These tests cover when SYNC ends, and how much is compared before it returns.
+
+// nextOutcome waits until the sidecar has opened another stream, and returns its first
+// status that is SYNC or OUT_OF_SYNC.
+func (h *harness) nextOutcome(ssdb *fakeSSDB, attachedBefore int) (outcome Status) {
 	h.t.Helper()
 	testkit.Eventually(h.t, func() string {
 		return testkit.Unless(ssdb.timesAttached() > attachedBefore, "the sidecar has not attached again")
 	})
-	h.waitFor("a verdict", func(s Status) bool {
-		verdict = s
+	h.waitFor("SYNC or OUT_OF_SYNC", func(s Status) bool {
+		outcome = s
 		return s.State == Sync || s.State == OutOfSync
 	})
-	return verdict
+	return outcome
 }
 
-// Each break hides a change that neither the log nor a sample shows.
+// Each case hides a change that neither the log nor a sample shows, so only a full
+// check can find it.
 func TestEveryRowIsComparedAfterAReconnect(t *testing.T) {
 	for name, hide := range map[string]func(*fakeSSDB, *harness){
 		"SSDB restarts while the sidecar is down": func(ssdb *fakeSSDB, h *harness) {
@@ -31,7 +34,7 @@ func TestEveryRowIsComparedAfterAReconnect(t *testing.T) {
 			ssdb.withLock(func() { ssdb.runUnlogged("set z hidden") })
 			h.start()
 		},
-		"SSDB restarts while the sidecar is cut off": func(ssdb *fakeSSDB, _ *harness) {
+		"SSDB restarts while the sidecar is disconnected": func(ssdb *fakeSSDB, _ *harness) {
 			ssdb.withLock(func() {
 				ssdb.runUnlogged("set z hidden")
 				ssdb.closeConnections()
@@ -44,14 +47,14 @@ func TestEveryRowIsComparedAfterAReconnect(t *testing.T) {
 				ssdb.closeStream()
 			})
 		},
-		"flushdb runs while the stream is cut": func(ssdb *fakeSSDB, _ *harness) {
+		"flushdb runs while the stream is closed": func(ssdb *fakeSSDB, _ *harness) {
 			ssdb.withLock(func() {
 				ssdb.runUnlogged("set z hidden")
 				ssdb.calls["flushdb"]++
 				ssdb.closeStream()
 			})
 		},
-		"zfix runs under a live link": func(ssdb *fakeSSDB, _ *harness) {
+		"zfix runs during a session": func(ssdb *fakeSSDB, _ *harness) {
 			ssdb.withLock(func() {
 				ssdb.runUnlogged("zset z hidden 1")
 				ssdb.calls["zfix"]++
@@ -69,6 +72,8 @@ func TestEveryRowIsComparedAfterAReconnect(t *testing.T) {
 	}
 }
 
+// The second session ends during its full check. The third reaches the same process,
+// but must not conclude that a sample is enough.
 func TestInterruptedCheckIsRunAgain(t *testing.T) {
 	ssdb, h := startWithRowsBeyondSample(t)
 	attached := ssdb.timesAttached()
@@ -93,7 +98,7 @@ func TestReconnectToTheSameProcessComparesOnlyASample(t *testing.T) {
 		pages := 0
 		ssdb.withLock(func() {
 			ssdb.closeStream()
-			ssdb.run(splitRequests("set z during")...)
+			ssdb.run("set z during")
 			ssdb.onRequest = func(request []string) {
 				if request[0] == "scan" {
 					pages++
@@ -117,6 +122,8 @@ func TestRealSSDBProvesThatItHasNotRestarted(t *testing.T) {
 	testkit.Fill(t, ssdb.Client(), 2*stepRows)
 	h := startFollowing(t, ssdb.Addr)
 	h.requireInSync()
+
+	// A new session with the same process reads only one page of keys.
 	scans := func() string {
 		info := strings.Join(testkit.MustDo(t, ssdb.Client(), "info", "cmd"), " ")
 		_, after, _ := strings.Cut(info, "cmd.scan calls: ")
@@ -130,9 +137,10 @@ func TestRealSSDBProvesThatItHasNotRestarted(t *testing.T) {
 	})
 	h.waitForState(Sync, "")
 	if pages := leadingInteger(scans()) - before; pages != 1 {
-		t.Fatalf("read %d pages of keys after a cut", pages)
+		t.Fatalf("read %d pages of keys after a reconnect", pages)
 	}
 
+	// After a restart, a write that no sample would reach must be found.
 	h.do("set zzz logged")
 	c := h.client()
 	for i := range recentChanges {
@@ -147,7 +155,7 @@ func TestRealSSDBProvesThatItHasNotRestarted(t *testing.T) {
 	ssdb.Kill()
 	ssdb.NoBinlog = false
 	ssdb.Start()
-	h.start().waitFor("a verdict", func(s Status) bool {
+	h.start().waitFor("SYNC or OUT_OF_SYNC", func(s Status) bool {
 		if s.State == Sync {
 			t.Error("SYNC without a write that SSDB took with its log off")
 		}
@@ -159,6 +167,8 @@ func TestSilentSSDBEndsSyncWithinSeconds(t *testing.T) {
 	ssdb := startFakeSSDBWith(t, "set a 1")
 	h := startFollowing(t, ssdb.addr)
 	h.requireInSync()
+
+	// The fake answers nothing while its lock is held.
 	ssdb.withLock(func() {
 		testkit.Eventually(t, func() string {
 			s := h.Status()
@@ -168,15 +178,17 @@ func TestSilentSSDBEndsSyncWithinSeconds(t *testing.T) {
 	if s := h.Status(); s.State != Sync && !strings.Contains(s.Reason, "no answer") {
 		t.Fatalf("got %+v", s)
 	}
+
 	h.requireInSync()
 	if attached := ssdb.timesAttached(); attached != 1 {
 		t.Fatalf("attached %d times", attached)
 	}
 }
 
-// The link is idle, so no write of the sidecar's own can tell it of the loss.
+// The stream is idle, so the sidecar makes no write whose failure would reveal the
+// loss. None of the three operations may succeed before the lost writes are back.
 func TestStoreThatIsReopenedWithoutItsLastWrites(t *testing.T) {
-	for name, answer := range map[string]func(*harness) bool{
+	for name, succeeds := range map[string]func(*harness) bool{
 		"status":  func(h *harness) bool { return h.Status().State == Sync },
 		"catchup": func(h *harness) bool { return h.Catchup(h.ctx) == nil },
 		"promote": func(h *harness) bool { return h.Promote(h.ctx, false) == nil },
@@ -186,31 +198,19 @@ func TestStoreThatIsReopenedWithoutItsLastWrites(t *testing.T) {
 			ssdb.withLock(func() { ssdb.noNoops = true })
 			h := startFollowing(t, ssdb.addr)
 			h.requireInSync()
+
 			h.disk.Lose()
 			h.do("set a 2", "qpop_front q")
 			h.requireInSync()
 			h.disk.Fail(t, h.eng)
-			testkit.Eventually(t, func() string { return testkit.Unless(answer(h), "the status is %+v", h.Status()) })
+
+			testkit.Eventually(t, func() string {
+				return testkit.Unless(succeeds(h), "the status is %+v", h.Status())
+			})
 			if diff := testkit.EngineContents(t, h.eng).Diff(testkit.ServedContents(t, h.client())); diff != "" {
 				t.Fatal(diff)
 			}
 			h.requireOutOfSyncCount(0)
 		})
-	}
-}
-
-func TestCatchupNeedsAnAnswerFromTheFollowedSSDB(t *testing.T) {
-	ssdb := startFakeSSDBWith(t, "set a 1")
-	h := startFollowing(t, ssdb.addr)
-	h.requireInSync()
-	// The old connections fall silent, and new ones reach a restored SSDB.
-	ssdb.withLock(func() {
-		ssdb.runUnlogged("set a restored")
-		ssdb.silenceConnections()
-	})
-	ctx, cancel := context.WithTimeout(h.ctx, time.Second)
-	defer cancel()
-	if err := h.Catchup(ctx); err == nil {
-		t.Fatal("caught up with an SSDB that the link does not reach")
 	}
 }

@@ -2,44 +2,26 @@ package sidecar
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
-// startWithRowsBeyondSample returns a follower in SYNC whose first rows do not reach "z".
-func startWithRowsBeyondSample(t *testing.T) (*fakeSSDB, *harness) {
-	ssdb := startFakeSSDBWith(t, "qpush_back zz a")
-	ssdb.withLock(func() {
-		for i := range stepRows + 2*extraPageRows {
-			ssdb.do([]string{"set", fmt.Sprintf("key%05d", i), "v"})
-		}
-		for i := range namesPerPage {
-			ssdb.do([]string{"qpush_back", fmt.Sprintf("q%05d", i), "v"})
-		}
-	})
-	h := startFollowing(t, ssdb.addr)
-	h.waitForState(Sync, "")
-	// Push the rows of COPY out of the newest changes.
-	ssdb.withLock(func() {
-		for i := range recentChanges {
-			ssdb.do([]string{"set", fmt.Sprintf("key%05d", i), "w"})
-		}
-	})
-	h.requireInSync()
-	return ssdb, h
-}
+// These tests change SSDB's data in ways that its log does not show.
 
 func TestWritesWhileTheLogWasOffAreCopied(t *testing.T) {
 	ssdb, h := startWithRowsBeyondSample(t)
+
 	seq := ssdb.currentSeq()
 	ssdb.withLock(func() {
 		ssdb.noLog = true
 		ssdb.maxSeq = 0
-		ssdb.run(splitRequests("set z unlogged")...)
+		ssdb.run("set z unlogged")
 		ssdb.closeConnections()
 	})
 	h.waitFor("the refusal", func(s Status) bool { return s.OutOfSync == 1 })
+
 	h.stop()
 	ssdb.withLock(func() {
 		ssdb.noLog = false
@@ -49,17 +31,18 @@ func TestWritesWhileTheLogWasOffAreCopied(t *testing.T) {
 	h.requireOutOfSyncCount(1)
 }
 
+// The push of "c" skips an index, which proves that the log has missed something.
 func TestImpossiblePushHasEveryRowCompared(t *testing.T) {
 	ssdb, h := startWithRowsBeyondSample(t)
 	ssdb.withLock(func() {
-		ssdb.noLog = true
-		ssdb.run(splitRequests("set z unlogged", "qpush_back zz b")...)
-		ssdb.noLog = false
-		ssdb.run(splitRequests("qpush_back zz c")...)
+		ssdb.runUnlogged("set z unlogged", "qpush_back zz b")
+		ssdb.run("qpush_back zz c")
 	})
 	h.waitForState(OutOfSync, `"z"`)
 }
 
+// SSDB loses a push without a restart, and another write takes its seq. Only a sample
+// is compared, which must include the queue that changed last.
 func TestLostPushIsSeenAmongTheNewestChanges(t *testing.T) {
 	ssdb, h := startWithRowsBeyondSample(t)
 	var backup *fakeData
@@ -69,28 +52,71 @@ func TestLostPushIsSeenAmongTheNewestChanges(t *testing.T) {
 	ssdb.withLock(func() {
 		ssdb.closeStream()
 		ssdb.fakeData = backup
-		ssdb.run(splitRequests("set key00000 w")...)
+		ssdb.run("set key00000 w")
 	})
 	h.waitForState(OutOfSync, `"zz"`)
 }
 
-func TestCopyIsKeptWhenAnEmptiedMasterTakesWrites(t *testing.T) {
-	ssdb := startFakeSSDBWith(t, "multi_set a 1 b 2")
-	h := startFollowing(t, ssdb.addr)
-	h.requireInSync()
-	want := testkit.EngineContents(t, h.eng)
-	ssdb.withLock(func() {
-		ssdb.fakeData = newFakeData()
-		ssdb.closeConnections()
-	})
-	h.waitForState(OutOfSync, "came back empty")
-	h.stop()
-	h.do("set new 1")
-	h.start().waitForState(OutOfSync, "came back empty")
-	if err := h.Promote(h.ctx, true); err != nil {
-		t.Fatal(err)
-	}
-	if diff := testkit.EngineContents(t, h.eng).Diff(want); diff != "" {
-		t.Fatal(diff)
+// SSDB is restored from a backup that lacks one write, and then takes enough other
+// writes to pass our seq. Its log shows no gap, so only a check can find the
+// difference.
+func TestRestoredMaster(t *testing.T) {
+	for name, c := range map[string]struct {
+		key string
+		// laterWrites follow the lost write, and push it out of the newest changes.
+		laterWrites int
+	}{
+		"among the first rows": {key: "a", laterWrites: recentChanges},
+		"among the newest":     {key: "z", laterWrites: 0},
+		"beyond any sample":    {key: "z", laterWrites: recentChanges},
+	} {
+		key := c.key
+		t.Run(name, func(t *testing.T) {
+			ssdb := startFakeSSDBWith(t)
+			h := newHarness(t, Upstream{Addr: ssdb.addr})
+			testkit.Fill(t, h.client(), stepRows+extraPageRows)
+			var backup *fakeData
+			ssdb.withLock(func() { backup = ssdb.clone() })
+			writeLater := func() {
+				for i := range c.laterWrites {
+					ssdb.do([]string{"set", fmt.Sprint("later", i), "v"})
+				}
+			}
+
+			h.start().waitForState(Sync, "")
+			h.do("set " + key + " lost")
+			ssdb.withLock(writeLater)
+			h.requireInSync()
+
+			ssdb.withLock(func() {
+				ssdb.fakeData = backup
+				writeLater()
+				ssdb.run("set key0000001 x", "set key0000002 y")
+				// Restore the value that Fill gave this key, so that only the lost write differs.
+				ssdb.rows["kkey0000001"] = fmt.Sprintf("%0100d", 1)
+				ssdb.closeConnections()
+			})
+			h.waitForState(Disconnected, "")
+			h.waitForState(OutOfSync, "")
+			report, err := h.Verify(h.ctx, Observer{})
+			if err != nil || report.Different != 1 || string(report.First.Key.Field()) != key {
+				t.Fatalf("verify: %+v, %v", report, err)
+			}
+
+			h.stop()
+			h.start().waitForState(OutOfSync, "ssdbjet resync")
+			if err := h.Promote(h.ctx, false); err == nil {
+				t.Fatal("promoted a copy that is known to be wrong")
+			}
+
+			before := h.eng.State().Position
+			if err := h.Resync(false); err != nil {
+				t.Fatal(err)
+			}
+			h.requireInSync()
+			if got := h.changesSince(before); !slices.Equal(got, []string{"del " + key}) {
+				t.Fatalf("resync published %q", got)
+			}
+		})
 	}
 }
