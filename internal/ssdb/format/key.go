@@ -83,7 +83,8 @@ func parseKey(raw []byte) (key binlog.Key, kind Kind, ok bool) {
 	if len(raw) == 0 {
 		return nil, Derived, false
 	}
-	switch tag, body := raw[0], raw[1:]; tag {
+	body := raw[1:]
+	switch raw[0] {
 	case tagHashSize, tagZSetSize, tagQueueSize, tagScoreIndex, tagLogRecord:
 		return nil, Derived, true
 

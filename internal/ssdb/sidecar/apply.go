@@ -142,7 +142,8 @@ func (a *applier) applyRecord(tx *engine.Tx, rec format.Record) (done bool, err 
 
 	switch {
 	case rec.Type == format.Control:
-		return false, fmt.Errorf("SSDB says %.20q, as its log does not go on from seq %d: %w", rec.Key, a.Seq, errCopyAgain)
+		return false, fmt.Errorf("SSDB says %.20q, as its log does not go on from seq %d: %w",
+			rec.Key, a.Seq, errCopyAgain)
 	case rec.Type == format.Noop:
 		return true, nil
 	case rec.Command == format.Begin:

@@ -188,7 +188,8 @@ func (c *checker) compareFields(p *fieldPage, reply [][]byte) (more bool) {
 
 	local := p.rows
 	for ; len(reply) >= 2; reply = reply[2:] {
-		field, value := reply[0], reply[1]
+		field := reply[0]
+		value := reply[1]
 		if len(field) > binlog.MaxName {
 			c.longKeys = append(c.longKeys, slices.Clone(field))
 			continue

@@ -136,7 +136,8 @@ func (c *checker) evaluateRound(plans []probePlan) error {
 
 // evaluatePlan advances one probe by a round, and removes it if it has finished.
 func (c *checker) evaluatePlan(plan probePlan) error {
-	a, p := c.follower.applier, plan.probe
+	a := c.follower.applier
+	p := plan.probe
 
 	wasScanning := p.integrity.scanning
 	if err := p.checkIntegrity(plan.allReads); err != nil {

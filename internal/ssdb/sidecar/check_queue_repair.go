@@ -24,7 +24,8 @@ func (c *checker) repairQueue(p *queueProbe) error {
 }
 
 func (c *checker) writeCorrections(p *queueProbe) error {
-	a, name := c.follower.applier, []byte(p.name)
+	a := c.follower.applier
+	name := []byte(p.name)
 	corrections := p.corrections
 	p.corrections = nil
 
@@ -49,7 +50,8 @@ func (c *checker) writeCorrections(p *queueProbe) error {
 // trimQueue removes the local items beyond the ends that the probe has found, and
 // stores whether the indexes of the rest are a guess.
 func (c *checker) trimQueue(p *queueProbe) error {
-	f, name := c.follower, []byte(p.name)
+	f := c.follower
+	name := []byte(p.name)
 	keep := p.state.indexes()
 	// An earlier guess remains one, unless a push has shown the indexes since.
 	guessed := p.guessed || (f.applier.isGuessed(name) && !p.sawPush)

@@ -70,7 +70,8 @@ func (c *checker) runRequired() error {
 
 // chooseKind decides whether the check repairs, and whether a sample is enough.
 func (c *checker) chooseKind() {
-	f, s := c.follower, c.session
+	f := c.follower
+	s := c.session
 	f.mu.Lock()
 	defer f.mu.Unlock()
 
@@ -87,7 +88,8 @@ func (c *checker) chooseKind() {
 // recordChecked updates the progress and the session after a check that has run to
 // its end. Follower.mu must be held.
 func (c *checker) recordChecked() {
-	a, addr := c.follower.applier, c.follower.upstream.Addr
+	a := c.follower.applier
+	addr := c.follower.upstream.Addr
 	if !c.sample {
 		a.Addr = addr
 		c.session.fullyCompared = true

@@ -60,7 +60,8 @@ type suspectRow struct {
 
 // request returns the request that reads the row from SSDB.
 func (s suspectRow) request() []string {
-	name, field := string(s.key.Name()), string(s.key.Field())
+	name := string(s.key.Name())
+	field := string(s.key.Field())
 	if s.kind == format.Deadline {
 		return []string{"zget", format.ExpirySet, field}
 	}

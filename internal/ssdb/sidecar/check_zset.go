@@ -104,7 +104,8 @@ func (p *scorePage) compare(c *checker, reply [][]byte) (more bool, err error) {
 
 	local := p.members
 	for ; len(reply) >= 2; reply = reply[2:] {
-		member, score := reply[0], reply[1]
+		member := reply[0]
+		score := reply[1]
 		sortKey := engine.ScoreBound(format.ParseScore(score), member)
 
 		// SSDB lacks the local members that sort before this one, at least with our score.
@@ -154,7 +155,8 @@ func (p *deadlinePage) compare(c *checker, reply [][]byte) (more bool, err error
 	more = len(reply)/2 >= stepRows && !c.sample
 	err = c.follower.eng.ReadLatest(func(v *engine.View) error {
 		for ; len(reply) >= 2; reply = reply[2:] {
-			key, score := reply[0], reply[1]
+			key := reply[0]
+			score := reply[1]
 			if row, _ := v.Stored(binlog.KVKey(key)); row.Deadline != format.ParseDeadline(score) {
 				c.suspectDeadline(key)
 			}

@@ -106,8 +106,8 @@ func (f *Follower) applyBatches(ctx context.Context, batches <-chan recordBatch)
 		}
 
 		if stall.observe(records, f.Status()) {
-			return fmt.Errorf("SSDB's log has lost the records after seq %d, as happens with clear_binlog and flushdb: %w",
-				stall.seq, errCopyAgain)
+			return fmt.Errorf("SSDB's log has lost the records after seq %d, "+
+				"as happens with clear_binlog and flushdb: %w", stall.seq, errCopyAgain)
 		}
 
 		for len(records) > 0 && ctx.Err() == nil {

@@ -54,7 +54,8 @@ func (a *applier) brokenQueues() (names []string) {
 func (a *applier) setLongKey(key []byte, present bool) {
 	var description string
 	if present {
-		description = fmt.Sprintf("key %.40q (it has %d bytes, and a key here may have %d)", key, len(key), binlog.MaxName)
+		description = fmt.Sprintf("key %.40q (it has %d bytes, and a key here may have %d)",
+			key, len(key), binlog.MaxName)
 	}
 	id := sha256.Sum256(key)
 	a.setUncopyable(a.quirks.LongKeys, hex.EncodeToString(id[:]), description)

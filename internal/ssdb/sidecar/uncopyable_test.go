@@ -93,7 +93,8 @@ func TestPromoteDrainsAndNamesABrokenQueue(t *testing.T) {
 	}
 	got := testkit.EngineContents(t, h.eng)
 	warnings := h.PromotionWarnings()
-	if got.Keys["last"] != "1" || !slices.Equal(got.Queues["bad"], []string{"a", "c"}) || !strings.Contains(warnings, `"bad"`) {
+	hasAllRows := got.Keys["last"] == "1" && slices.Equal(got.Queues["bad"], []string{"a", "c"})
+	if !hasAllRows || !strings.Contains(warnings, `"bad"`) {
 		t.Fatalf("got %+v, and the warnings %q", got, warnings)
 	}
 }
@@ -163,7 +164,8 @@ func TestNonIntegerScoresAreReadAsSSDBReadsThem(t *testing.T) {
 	h.do("zset z streamed 3x", "set k w")
 	h.awaitKey("k", "w")
 	got := testkit.EngineContents(t, h.eng)
-	if !maps.Equal(got.ZSets["z"], map[string]string{"copied": "2", "streamed": "3"}) || got.Deadlines["k"] != 4000000000000 {
+	wantScores := map[string]string{"copied": "2", "streamed": "3"}
+	if !maps.Equal(got.ZSets["z"], wantScores) || got.Deadlines["k"] != 4000000000000 {
 		t.Fatalf("got %+v", got)
 	}
 }
