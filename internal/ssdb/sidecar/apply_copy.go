@@ -47,8 +47,11 @@ func copySortKey(raw []byte) binlog.Key {
 	// A queue's stored key is a tag, the length of the name, the name and an index.
 	const bytesBeforeName, bytesAfterName = 2, 8
 
-	key, kind, _ := format.ParseKey(raw)
+	key, kind, err := format.ParseKey(raw)
 	switch {
+	case err != nil:
+		// The key is malformed, or too long for our store.
+		return nil
 	case kind == format.Deadline:
 		return binlog.ZSetKey([]byte(format.ExpirySet), key.Field())
 	case kind == format.Derived && len(raw) >= bytesBeforeName+bytesAfterName:

@@ -241,3 +241,23 @@ func TestKeyThatIsTooLongIsFoundAfterARestart(t *testing.T) {
 	h.start()
 	h.requireUncopyable("xxxx")
 }
+
+// A key that is too long has no position among our keys, so it must not move the sweep.
+func TestKeyThatIsTooLongDoesNotDisturbACopy(t *testing.T) {
+	for name, length := range map[string]int{"just too long": binlog.MaxName + 1, "far too long": 2 * binlog.MaxName} {
+		t.Run(name, func(t *testing.T) {
+			ssdb := startFakeSSDBWith(t, "set a 1", "set "+strings.Repeat("x", length)+" v", "set z 1", "qpush_back q a")
+			h := startFollowing(t, ssdb.addr)
+			h.requireUncopyable("xxxx")
+
+			before := h.eng.State().Position
+			if err := h.Resync(false); err != nil {
+				t.Fatal(err)
+			}
+			h.waitForState(OutOfSync, "xxxx")
+			if changes := h.changesSince(before); len(changes) > 0 {
+				t.Fatalf("a COPY of the same rows published %q", changes)
+			}
+		})
+	}
+}
