@@ -2,157 +2,160 @@ package chunk
 
 import (
 	"encoding/binary"
-	"errors"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/base/codec"
 	"github.com/ssdbjet/ssdbjet/internal/feed/wire"
 )
 
-// SnapshotInfo describes the snapshot that a chunk was cut from.
+// This file defines a chunk, and encodes and decodes it.
+
+// Chunk describes the source's rows above After, up to and including Through, as
+// they were at Position. The ranges that differ from the request's digests are in
+// Spans. Everywhere else, the source had the rows that the digests describe.
+type Chunk struct {
+	SnapshotInfo
+	After, Through binlog.Key
+	Spans          []binlog.Span
+	// Bytes is the size of the chunk's messages. For the first chunk of an answer
+	// it includes the size of the request.
+	Bytes int
+}
+
+// SnapshotInfo describes the snapshot that a chunk was read from. Each chunk comes
+// from a snapshot of its own.
 type SnapshotInfo struct {
 	Dataset  binlog.DatasetID
 	Edition  binlog.Edition
 	Node     binlog.NodeID
 	Position binlog.Position
-	// StreamSeq is the message in the feed's stream that holds Position.
+	// StreamSeq is the number of the message in the feed's stream that holds Position.
 	StreamSeq uint64
 	Mirrored  bool
-	// Level travels in the envelope of each of the chunk's messages.
+	// Level is the dataset's format level. It is not in the chunk's payload, but in
+	// the envelope of each of its messages.
 	Level binlog.Level
-	// History comes with the chunk that begins at the first key.
+	// History is set only in the chunk that begins at the first key.
 	History binlog.History
-	// Permille estimates how much of the store lies up to the chunk's end.
+	// Permille estimates, in thousandths, how much of the store lies before the
+	// chunk's end.
 	Permille uint64
-	// Last says that no further chunk answers the request.
+	// Last says that this is the last chunk of the answer to a request.
 	Last bool
 }
 
-// Chunk says how the rows above After, up to Through, stood at Position: as in
-// Spans, and everywhere else as the request's digests have them.
-type Chunk struct {
-	SnapshotInfo
-	After, Through binlog.Key
-	Spans          []binlog.Span
-	// Bytes is what the chunk, and any request for it, took on the wire.
-	Bytes int
-}
-
-// What an answer holds.
+// These are the smallest encoded sizes of a list's items. They let the decoder
+// refuse an impossible count before it allocates.
 const (
-	answerPart    = 0
-	answerWorking = 1
-	answerRefused = 2
+	positionSize = 16
+	minSpanSize  = 3
+	minRowSize   = 16
 )
 
-// KeepaliveMessage returns the message that says that a chunk is still on its way.
-func KeepaliveMessage() []byte { return wire.EncodeEnvelope(wire.KindAnswer, []byte{answerWorking}) }
+// Messages encodes the finished chunk, and returns the messages that carry it.
+func (b *Builder) Messages(info SnapshotInfo) [][]byte {
+	const headerRoom = 1024 // an estimate; append grows the buffer if it is too low
+	out := make([]byte, 0, len(b.rows)+headerRoom)
+	out = appendSnapshotInfo(out, info)
+	out = codec.AppendBytes(out, b.after)
+	out = codec.AppendBytes(out, b.through)
+	out = binary.AppendUvarint(out, uint64(len(b.spans)))
 
-// ErrorMessage returns the message that ends an answer with an error.
-func ErrorMessage(reason string) []byte {
-	return wire.EncodeEnvelope(wire.KindAnswer, []byte{answerRefused}, []byte(reason))
+	rowsStart := 0
+	for _, span := range b.spans {
+		out = codec.AppendBytes(out, span.after)
+		out = codec.AppendBytes(out, span.through)
+		out = binary.AppendUvarint(out, uint64(span.rowCount))
+		out = append(out, b.rows[rowsStart:span.rowsEnd]...)
+		rowsStart = span.rowsEnd
+	}
+	return wire.Split(info.Level, wire.KindAnswer, []byte{answerPart}, out)
 }
 
-// Window is how many parts of a large chunk may be under way. Each further one
-// waits for a Credit, or a broker would take a sink on a slow link for dead.
-const Window = 4
-
-// CreditMessage returns the message by which a sink lets one more part come.
-func CreditMessage(sink string) []byte { return wire.EncodeEnvelope(wire.KindCredit, []byte(sink)) }
-
-// ParseCredit returns the sink that sent a Credit, and false for other messages.
-func ParseCredit(msg []byte) (sink string, ok bool) {
-	in := wire.DecodeEnvelope(wire.KindCredit, msg)
-	return string(in.Rest()), in.Err() == nil
+func appendSnapshotInfo(dst []byte, info SnapshotInfo) []byte {
+	dst = binary.BigEndian.AppendUint64(dst, uint64(info.Dataset))
+	dst = binary.AppendUvarint(dst, uint64(info.Edition))
+	dst = binary.BigEndian.AppendUint32(dst, uint32(info.Node))
+	dst = codec.AppendPosition(dst, info.Position)
+	dst = binary.AppendUvarint(dst, info.StreamSeq)
+	dst = binary.AppendUvarint(dst, info.Permille)
+	dst = codec.AppendBool(dst, info.Mirrored)
+	dst = codec.AppendBool(dst, info.Last)
+	dst = binary.AppendUvarint(dst, uint64(len(info.History)))
+	for _, epochStart := range info.History {
+		dst = codec.AppendPosition(dst, epochStart)
+	}
+	return dst
 }
 
-// Messages returns the finished chunk.
-func (c *Builder) Messages(o SnapshotInfo) [][]byte {
-	out := binary.BigEndian.AppendUint64(make([]byte, 0, len(c.rows)+1024), uint64(o.Dataset))
-	out = binary.AppendUvarint(out, uint64(o.Edition))
-	out = binary.AppendUvarint(codec.AppendPosition(binary.BigEndian.AppendUint32(out, uint32(o.Node)), o.Position), o.StreamSeq)
-	out = codec.AppendBool(codec.AppendBool(binary.AppendUvarint(out, o.Permille), o.Mirrored), o.Last)
-	out = binary.AppendUvarint(out, uint64(len(o.History)))
-	for _, start := range o.History {
-		out = codec.AppendPosition(out, start)
+func readSnapshotInfo(in *codec.Reader) SnapshotInfo {
+	info := SnapshotInfo{
+		Dataset:   binlog.DatasetID(in.Uint64()),
+		Edition:   binlog.Edition(in.Uvarint()),
+		Node:      binlog.NodeID(in.Uint32()),
+		Position:  codec.ReadPosition[binlog.Epoch](in),
+		StreamSeq: in.Uvarint(),
+		Permille:  in.Uvarint(),
+		Mirrored:  in.Bool(),
+		Last:      in.Bool(),
 	}
-	out = binary.AppendUvarint(codec.AppendBytes(codec.AppendBytes(out, c.after), c.through), uint64(len(c.spans)))
-	from := 0
-	for _, s := range c.spans {
-		out = binary.AppendUvarint(codec.AppendBytes(codec.AppendBytes(out, s.after), s.through), uint64(s.count))
-		out = append(out, c.rows[from:s.end]...)
-		from = s.end
+	for range in.Count(positionSize) {
+		info.History = append(info.History, codec.ReadPosition[binlog.Epoch](in))
 	}
-	return wire.Split(o.Level, wire.KindAnswer, []byte{answerPart}, out)
+	return info
 }
 
-// Receiver turns the messages of an answer back into chunks.
-type Receiver struct {
-	parts wire.Reassembler
-	bytes int
-	// owesCredit says that the source waits for a Credit for the last message.
-	owesCredit bool
-}
-
-// Add takes the answer's next message, and returns a chunk once it is whole.
-func (r *Receiver) Add(msg []byte) (c Chunk, whole bool, err error) {
-	r.bytes += len(msg)
-	r.owesCredit = false
-	in, level := wire.DecodeEnvelopeWithLevel(wire.KindAnswer, msg)
-	switch in.Byte() {
-	case answerWorking:
-		return Chunk{}, false, nil
-	case answerRefused:
-		return Chunk{}, false, errors.New(string(in.Rest()))
-	}
-	part := wire.ReadPart(&in)
-	if in.Err() != nil {
-		return Chunk{}, false, in.Err()
-	}
-	r.owesCredit = part.Index+Window < part.Count
-	payload, whole, err := r.parts.Add(part)
-	if !whole {
-		return Chunk{}, false, err
-	}
-	c, err = parse(payload)
-	c.Level = level
-	c.Bytes = r.bytes
-	r.bytes = 0
-	return c, err == nil, codec.Checksummed(err)
-}
-
-func parse(payload []byte) (Chunk, error) {
+// parseChunk decodes the payload that Builder.Messages encoded. It checks that the
+// spans are in key order and lie within the chunk.
+func parseChunk(payload []byte) (Chunk, error) {
 	in := codec.NewReader(payload)
-	c := Chunk{SnapshotInfo: SnapshotInfo{
-		Dataset: binlog.DatasetID(in.Uint64()), Edition: binlog.Edition(in.Uvarint()), Node: binlog.NodeID(in.Uint32()),
-		Position: codec.ReadPosition[binlog.Epoch](&in), StreamSeq: in.Uvarint(), Permille: in.Uvarint(), Mirrored: in.Bool(), Last: in.Bool(),
-	}}
-	for range in.Count(16) {
-		c.History = append(c.History, codec.ReadPosition[binlog.Epoch](&in))
+	chunk := Chunk{
+		SnapshotInfo: readSnapshotInfo(&in),
+		After:        in.Bytes(),
+		Through:      in.Bytes(),
+		Spans:        make([]binlog.Span, in.Count(minSpanSize)),
 	}
-	c.After, c.Through = in.Bytes(), in.Bytes()
-	c.Spans = make([]binlog.Span, in.Count(3))
-	at := c.After
-	for i := range c.Spans {
-		s := binlog.Span{After: in.Bytes(), Through: in.Bytes(), Rows: make([]binlog.Row, in.Count(16))}
-		in.Require(at.Compare(s.After) <= 0 && s.After.Compare(s.Through) < 0, "spans out of order")
-		at = s.After
-		rest := in.Rest()
-		for j := 0; j < len(s.Rows) && in.Err() == nil; j++ {
-			var err error
-			s.Rows[j], rest, err = binlog.CutRow(rest)
-			in.Fail(err)
-			in.Require(at.Compare(s.Rows[j].Key) < 0, "rows out of order")
-			at = s.Rows[j].Key
-		}
-		in.Require(at.Compare(s.Through) <= 0, "a row beyond its span")
+
+	previousEnd := chunk.After
+	for i := range chunk.Spans {
+		span := readSpan(&in, previousEnd)
 		if in.Err() != nil {
 			break
 		}
-		in = codec.NewReader(rest)
-		c.Spans[i] = s
-		at = s.Through
+		chunk.Spans[i] = span
+		previousEnd = span.Through
 	}
-	in.Require(c.After.Compare(c.Through) < 0 && at.Compare(c.Through) <= 0, "a span beyond its chunk")
-	return c, in.Done()
+
+	hasKeys := chunk.After.Compare(chunk.Through) < 0
+	in.Require(hasKeys && previousEnd.Compare(chunk.Through) <= 0, "a span beyond its chunk")
+	return chunk, in.Done()
+}
+
+// readSpan reads one span, which must not begin before previousEnd. It checks that
+// the rows are in key order and lie within the span.
+func readSpan(in *codec.Reader, previousEnd binlog.Key) binlog.Span {
+	span := binlog.Span{
+		After:   in.Bytes(),
+		Through: in.Bytes(),
+		Rows:    make([]binlog.Row, in.Count(minRowSize)),
+	}
+	hasKeys := span.After.Compare(span.Through) < 0
+	in.Require(hasKeys && previousEnd.Compare(span.After) <= 0, "spans out of order")
+
+	// binlog.CutRow works on a slice. So the rows are cut from the unread bytes, and
+	// the reader is then reset to what follows them.
+	rest := in.Rest()
+	lastKey := span.After
+	for i := 0; i < len(span.Rows) && in.Err() == nil; i++ {
+		var err error
+		span.Rows[i], rest, err = binlog.CutRow(rest)
+		in.Fail(err)
+		in.Require(lastKey.Compare(span.Rows[i].Key) < 0, "rows out of order")
+		lastKey = span.Rows[i].Key
+	}
+	in.Require(lastKey.Compare(span.Through) <= 0, "a row beyond its span")
+	if in.Err() == nil {
+		*in = codec.NewReader(rest)
+	}
+	return span
 }

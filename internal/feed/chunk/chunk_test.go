@@ -80,7 +80,7 @@ func FuzzChunk(f *testing.F) {
 	}
 	f.Add(payload)
 	f.Fuzz(func(t *testing.T, payload []byte) {
-		c, err := parse(payload)
+		c, err := parseChunk(payload)
 		for _, span := range c.Spans {
 			for _, row := range span.Rows {
 				if err == nil && (row.Key.Compare(c.After) <= 0 || row.Key.Compare(c.Through) > 0) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -13,101 +12,156 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
-const (
-	// One request is answered by a burst of chunks. Its budget grows until it
-	// fills a long link, and shrinks before it would swamp a slow one.
-	minBudget   = 256 << 10
-	firstBudget = 2 << 20
-	maxBudget   = 16 << 20
-	// silence is how long a source may send nothing, not even Working.
-	silence = 10 * time.Second
-)
+// answerTimeout is how long a source may send nothing, not even a keepalive, before
+// the client gives up on a request.
+const answerTimeout = 10 * time.Second
 
-// Client asks a feed's source for chunks.
+// Client is the sink's side of a COPY. It sends requests to a feed's source, and
+// receives the chunks that answer them.
 type Client struct {
-	Conn    *transport.Conn
+	Conn *transport.Conn
+	// Subject is the feed's subject for COPY requests.
 	Subject string
-	Sink    string
-	// Scan reads the rows that the sink has; nil means none.
+	// Sink identifies this client in its requests.
+	Sink string
+	// Scan visits the sink's own rows above after, in key order. If it is nil, the
+	// sink counts as empty, and the source sends every row.
 	Scan func(ctx context.Context, after binlog.Key, visit func(binlog.Row) bool) error
-	// Live leaves tombstones out on both sides.
+	// Live makes both the sink and the source leave tombstones out.
 	Live bool
 }
 
-// Run hands over the chunks from after to the last key, in order, until take
-// returns false.
-func (c *Client) Run(ctx context.Context, after binlog.Key, take func(Chunk) bool) error {
-	budget := firstBudget
-	limit := firstBudget / 4
-	for more := true; more && !after.IsEnd(); {
-		summary := DigestBuilder{Limit: limit}
-		if c.Scan != nil {
-			err := c.Scan(ctx, after, func(row binlog.Row) bool { return c.Live && !row.Exists() || summary.Add(row) })
-			if err != nil {
-				return fmt.Errorf("cannot read the rows to compare: %w", err)
-			}
+// Run requests the chunks for all keys above after, and passes them to handle in
+// key order. It stops early, without an error, if handle returns false.
+func (c *Client) Run(ctx context.Context, after binlog.Key, handle func(Chunk) bool) error {
+	pace := newPacer()
+	wantsMore := true
+	for wantsMore && !after.IsEnd() {
+		digests, err := c.computeDigests(ctx, after, pace.digestLimit)
+		if err != nil {
+			return err
 		}
-		request := Request{c.Sink, after, uint64(budget), c.Live, summary.Digests()}
-		began := time.Now()
-		err := c.burst(ctx, request, func(chunk Chunk) bool {
-			after, more = chunk.Through, take(chunk)
-			return more
+
+		start := time.Now()
+		err = c.exchange(ctx, c.newRequest(after, pace.budget, digests), func(chunk Chunk) bool {
+			after = chunk.Through
+			wantsMore = handle(chunk)
+			return wantsMore
 		})
 		if err != nil {
 			return err
 		}
-		if took := time.Since(began); took < time.Second {
-			budget = min(4*budget, maxBudget)
-		} else if took > 3*time.Second {
-			budget = max(budget/4, minBudget)
-		}
-		// Digests that the answer did not reach are sent again, so send about as
-		// many as it did.
-		if used := slices.IndexFunc(request.Digests, func(d Digest) bool { return d.Through.Compare(after) > 0 }); used < 0 {
-			limit = min(4*limit, 2*budget)
-		} else {
-			limit = max(limit/len(request.Digests)*used, rangeBytes)
+		pace.adjust(digests, after, time.Since(start))
+	}
+	return nil
+}
+
+// Fetch visits all of the source's rows above after, up to and including through,
+// whether or not the sink has them.
+func (c *Client) Fetch(ctx context.Context, after, through binlog.Key, visit func(binlog.Row)) error {
+	for after.Compare(through) < 0 {
+		// In practice no range hashes to 0, so the source finds that this one differs.
+		digests := []Digest{{Through: through, Sum: 0}}
+		err := c.exchange(ctx, c.newRequest(after, initialBudget, digests), func(chunk Chunk) bool {
+			for _, span := range chunk.Spans {
+				for _, row := range span.Rows {
+					visit(row)
+				}
+			}
+			after = chunk.Through
+			return true
+		})
+		if err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func (c *Client) burst(ctx context.Context, request Request, take func(Chunk) bool) error {
+// computeDigests describes about limit bytes of the sink's rows above after.
+func (c *Client) computeDigests(ctx context.Context, after binlog.Key, limit int) ([]Digest, error) {
+	builder := DigestBuilder{Limit: limit}
+	if c.Scan == nil {
+		return builder.Digests(), nil
+	}
+	err := c.Scan(ctx, after, func(row binlog.Row) bool {
+		if c.Live && !row.Exists() {
+			return true
+		}
+		return builder.Add(row)
+	})
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the rows to compare: %w", err)
+	}
+	return builder.Digests(), nil
+}
+
+func (c *Client) newRequest(after binlog.Key, budget int, digests []Digest) Request {
+	return Request{Sink: c.Sink, After: after, Budget: uint64(budget), Live: c.Live, Digests: digests}
+}
+
+// exchange sends one request, and passes the chunks of its answer to handle. It
+// returns after the last chunk, or when handle returns false.
+func (c *Client) exchange(ctx context.Context, request Request, handle func(Chunk) bool) error {
 	nc := c.Conn.NATS
-	sub, err := nc.SubscribeSync(nc.NewInbox())
+	inbox, err := nc.SubscribeSync(nc.NewInbox())
 	if err != nil {
 		return c.Conn.Explain(err)
 	}
-	defer func() { _ = sub.Unsubscribe() }() // fails only once the connection is closed
-	asked := request.Marshal()
-	if err := errors.Join(sub.SetPendingLimits(-1, maxBudget+binlog.MaxCommit), nc.PublishRequest(c.Subject, sub.Subject, asked)); err != nil {
+	defer func() { _ = inbox.Unsubscribe() }() // fails only once the connection is closed
+
+	// The inbox must be able to buffer an entire answer, which can exceed its budget
+	// by one very large row.
+	const anyMessageCount = -1
+	limitErr := inbox.SetPendingLimits(anyMessageCount, maxBudget+binlog.MaxCommit)
+	encoded := request.Marshal()
+	publishErr := nc.PublishRequest(c.Subject, inbox.Subject, encoded)
+	if err := errors.Join(limitErr, publishErr); err != nil {
 		return c.Conn.Explain(err)
 	}
-	receiver := Receiver{bytes: len(asked)}
-	for at := request.After; ; {
-		wait, cancel := context.WithTimeout(ctx, silence)
-		msg, err := sub.NextMsgWithContext(wait)
+
+	receiver := Receiver{bytes: len(encoded)}
+	reached := request.After
+	for {
+		chunk, err := c.receiveChunk(ctx, inbox, &receiver)
+		if err != nil {
+			return err
+		}
+		// Answers travel over core NATS, which can lose messages.
+		if chunk.After.Compare(reached) != 0 {
+			return fmt.Errorf("COPY from %s: a chunk was lost on its way", c.Conn.Address)
+		}
+		if !handle(chunk) || chunk.Last {
+			return nil
+		}
+		reached = chunk.Through
+	}
+}
+
+// receiveChunk reads messages until they complete a chunk, and sends the credits
+// that the source waits for.
+func (c *Client) receiveChunk(ctx context.Context, inbox *nats.Subscription, receiver *Receiver) (Chunk, error) {
+	for {
+		waitCtx, cancel := context.WithTimeout(ctx, answerTimeout)
+		msg, err := inbox.NextMsgWithContext(waitCtx)
 		cancel()
 		if errors.Is(err, nats.ErrNoResponders) || errors.Is(err, context.DeadlineExceeded) {
-			return c.Conn.ExplainNoAnswer()
-		} else if err != nil {
-			return c.Conn.Explain(err)
+			return Chunk{}, c.Conn.ExplainNoAnswer()
 		}
-		chunk, whole, err := receiver.Add(msg.Data)
+		if err != nil {
+			return Chunk{}, c.Conn.Explain(err)
+		}
+
+		chunk, complete, err := receiver.Add(msg.Data)
 		switch {
 		case err != nil:
-			return fmt.Errorf("COPY from %s: %w", c.Conn.Address, err)
-		case receiver.owesCredit:
-			if err := nc.Publish(c.Subject, CreditMessage(c.Sink)); err != nil {
-				return c.Conn.Explain(err)
+			return Chunk{}, fmt.Errorf("COPY from %s: %w", c.Conn.Address, err)
+		case receiver.creditDue:
+			if err := c.Conn.NATS.Publish(c.Subject, CreditMessage(c.Sink)); err != nil {
+				return Chunk{}, c.Conn.Explain(err)
 			}
-		case !whole:
-		case chunk.After.Compare(at) != 0:
-			return fmt.Errorf("COPY from %s: a chunk was lost on its way", c.Conn.Address)
-		case !take(chunk) || chunk.Last:
-			return nil
-		default:
-			at = chunk.Through
+		case complete:
+			return chunk, nil
 		}
 	}
 }

@@ -1,138 +1,96 @@
-// Package chunk is COPY's exchange: a sink describes what it holds by
-// digests of small ranges, and the source answers with chunks that
-// carry the ranges that differ. A first COPY is the case of one empty range.
-// Only Copier does I/O.
+// Package chunk is the protocol of a COPY, by which a sink gets the rows that a
+// source already has.
+//
+// The sink divides the rows that it holds into small ranges of keys, and sends a
+// Request with a hash of each range, called a digest. The source answers with
+// chunks, which carry only the ranges whose rows differ. A sink without rows sends
+// one digest, of a range that is empty and covers all keys, and so gets everything.
+//
+// Start with Client.Run, which is the sink's side and the only code here that does
+// I/O. The source's side is Builder, which package source drives.
 package chunk
 
 import (
 	"encoding/binary"
 	"slices"
 
-	"github.com/cespare/xxhash/v2"
-
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/base/codec"
 	"github.com/ssdbjet/ssdbjet/internal/feed/wire"
 )
 
-// Digest stands for the rows above the previous digest's Through, up to its own.
-type Digest struct {
-	Through binlog.Key
-	Sum     uint64
-}
-
-// VerifyPrefix begins the Sink of a Request that only compares.
+// VerifyPrefix begins the Sink of a Request that is sent to verify data, and not to
+// copy it.
 const VerifyPrefix = "verify "
 
-// Request asks for the rows after a key, as far as its digests reach.
+// Request asks a source for the rows above After, as far as the digests reach.
 type Request struct {
-	// Sink names the asker. Its new request ends the work on its old one.
+	// Sink identifies the sender. The source stops answering a sink's earlier
+	// request when it gets a new one.
 	Sink  string
 	After binlog.Key
-	// Budget is about the most bytes of rows to send, before compression.
+	// Budget is roughly the most bytes of rows to send, before compression.
 	Budget uint64
-	// Live leaves tombstones out, of the digests too.
-	Live    bool
+	// Live asks the source to leave tombstones out, both of the rows that it sends
+	// and of the digests that it computes.
+	Live bool
+	// Digests describe the sink's rows in consecutive ranges, starting at After.
 	Digests []Digest
 }
 
-const (
-	// A range closes at whichever of these comes first. Smaller ranges cost more
-	// digests; larger ones make more unchanged rows travel.
-	rangeRows  = 12
-	rangeBytes = 2048
-	// digestBytes keeps a request within one message.
-	digestBytes = wire.MaxMessage / 2
-)
-
-// DigestBuilder builds the digests of a Request from rows in key order.
-type DigestBuilder struct {
-	// Limit is about the most bytes of rows to take.
-	Limit int
-
-	digests    []Digest
-	rows       []byte // of the open range
-	count      int
-	last       binlog.Key
-	seen, size int
-	full       bool
-}
-
-// Add takes the next row, and reports whether there is room for more.
-func (s *DigestBuilder) Add(row binlog.Row) bool {
-	if s.count >= rangeRows || len(s.rows) >= rangeBytes {
-		s.close(between(s.last, row.Key))
-		s.full = s.seen >= s.Limit || s.size >= digestBytes
-	}
-	if !s.full {
-		s.rows, s.count, s.last = row.Append(s.rows), s.count+1, append(s.last[:0], row.Key...)
-	}
-	return !s.full
-}
-
-func sharedBytes(a, b binlog.Key) (n int) {
-	for n < min(len(a), len(b)) && a[n] == b[n] {
-		n++
-	}
-	return n
-}
-
-// between returns a short key that is at least low, and below high.
-func between(low, high binlog.Key) binlog.Key {
-	if n := sharedBytes(low, high) + 1; n < min(len(low), len(high)) {
-		return slices.Clone(high[:n])
-	}
-	return slices.Clone(low)
-}
-
-func (s *DigestBuilder) close(through binlog.Key) {
-	s.digests = append(s.digests, Digest{through, xxhash.Sum64(s.rows)})
-	s.seen, s.size = s.seen+len(s.rows), s.size+len(through)+12
-	s.rows = s.rows[:0]
-	s.count = 0
-}
-
-// Digests ends the summary. Unless Add refused a row, it reaches the last key.
-func (s *DigestBuilder) Digests() []Digest {
-	if !s.full {
-		s.close(binlog.EndKey())
-	}
-	return s.digests
-}
-
-// Marshal returns the request as one message.
+// Marshal encodes the request as one message.
 func (r Request) Marshal() []byte {
-	out := codec.AppendBytes(codec.AppendBytes(nil, []byte(r.Sink)), r.After)
-	out = codec.AppendBool(binary.AppendUvarint(out, r.Budget), r.Live)
+	out := codec.AppendBytes(nil, []byte(r.Sink))
+	out = codec.AppendBytes(out, r.After)
+	out = binary.AppendUvarint(out, r.Budget)
+	out = codec.AppendBool(out, r.Live)
 	out = binary.AppendUvarint(out, uint64(len(r.Digests)))
+
+	// Each key leaves out the prefix that it shares with the key before it.
 	previous := r.After
-	for _, d := range r.Digests {
-		shared := sharedBytes(previous, d.Through)
-		out = codec.AppendBytes(binary.AppendUvarint(out, uint64(shared)), d.Through[shared:])
-		out = binary.BigEndian.AppendUint64(out, d.Sum)
-		previous = d.Through
+	for _, digest := range r.Digests {
+		shared := commonPrefixLen(previous, digest.Through)
+		out = binary.AppendUvarint(out, uint64(shared))
+		out = codec.AppendBytes(out, digest.Through[shared:])
+		out = binary.BigEndian.AppendUint64(out, digest.Sum)
+		previous = digest.Through
 	}
 	return wire.EncodeEnvelope(wire.KindRequest, out)
 }
 
-// ParseRequest reads what Marshal gave.
+// minDigestSize is the smallest encoded digest: two lengths and the hash.
+const minDigestSize = 1 + 1 + 8
+
+// ParseRequest decodes a message that Request.Marshal encoded.
 func ParseRequest(msg []byte) (Request, error) {
 	in := wire.DecodeEnvelope(wire.KindRequest, msg)
-	r := Request{Sink: string(in.Bytes()), After: in.Bytes(), Budget: in.Uvarint(), Live: in.Bool()}
-	r.Digests = make([]Digest, in.Count(10))
-	in.Require(len(r.Digests) > 0, "a request without digests")
-	previous := r.After
-	size := 0
-	for i := range r.Digests {
+	request := Request{
+		Sink:    string(in.Bytes()),
+		After:   in.Bytes(),
+		Budget:  in.Uvarint(),
+		Live:    in.Bool(),
+		Digests: make([]Digest, in.Count(minDigestSize)),
+	}
+	in.Require(len(request.Digests) > 0, "a request without digests")
+
+	// Shared prefixes let a small message expand into very many long keys, so the
+	// total size of the keys is limited.
+	keyBytes := 0
+	previous := request.After
+	for i := range request.Digests {
 		shared := min(in.Uvarint(), uint64(len(previous)))
-		d := Digest{slices.Concat(previous[:shared], in.Bytes()), in.Uint64()}
-		size += len(d.Through)
-		in.Require(previous.Compare(d.Through) < 0 && size <= wire.MaxMessage, "digests out of order, or too many")
+		digest := Digest{
+			Through: slices.Concat(previous[:shared], in.Bytes()),
+			Sum:     in.Uint64(),
+		}
+		keyBytes += len(digest.Through)
+		inOrder := previous.Compare(digest.Through) < 0
+		in.Require(inOrder && keyBytes <= wire.MaxMessage, "digests out of order, or too many")
 		if in.Err() != nil {
 			break
 		}
-		r.Digests[i] = d
-		previous = d.Through
+		request.Digests[i] = digest
+		previous = digest.Through
 	}
-	return r, in.Done()
+	return request, in.Done()
 }

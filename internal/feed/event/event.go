@@ -1,5 +1,8 @@
-// Package event turns a feed's batches into the JSON events that docs/events.md
-// describes. It does no I/O.
+// Package event turns the batches that a sink receives into the JSON events that
+// the tail command and the NATS target write. It does no I/O.
+//
+// All lists the events of a batch, and Event.Append encodes one of them.
+// docs/reference/events.md describes the format for its consumers.
 package event
 
 import (
@@ -9,39 +12,43 @@ import (
 	"github.com/ssdbjet/ssdbjet/binlog"
 )
 
-// Kind says what an event stands for.
+// Kind says what an event reports.
 type Kind byte
 
 // The kinds of event.
 const (
-	// Changed is a write or delete, with a seq of its own.
+	// Changed is a write or a delete from a commit. It has a seq of its own.
 	Changed Kind = iota
-	// Copied is a row as it was at the event's position.
+	// Copied is a row from a COPY, as it was at the event's position.
 	Copied
-	// Reset opens a COPY, and Synced ends it. Neither has a row.
+	// Reset says that a COPY begins. It has no row.
 	Reset
+	// Synced says that a COPY has ended. It has no row.
 	Synced
 )
 
-// Event is one line of a feed's story.
+// Event is one change, one copied row, or the beginning or end of a COPY.
 type Event struct {
 	Kind     Kind
 	Position binlog.Position
 	// Time is in Unix nanoseconds.
-	Time   int64
+	Time int64
+	// Origin is the node that first made a change. For the other kinds it is the
+	// node that the COPY was read from.
 	Origin binlog.NodeID
 	Op     binlog.Op
 	Row    binlog.Row
-	// Before is the position that a Changed event's commit follows.
+	// Before is, for a Changed event, the position before its commit.
 	Before binlog.Position
-	// ValueRef, if set, says where the value is, and is encoded in its place.
+	// ValueRef, if set, says where the value is stored. It is encoded instead of the
+	// value.
 	ValueRef string
 }
 
 // HasRow reports whether the event is about a row.
 func (e *Event) HasRow() bool { return e.Kind == Changed || e.Kind == Copied }
 
-// OpName returns the event's "op".
+// OpName returns the value of the event's "op" field.
 func (e *Event) OpName() string {
 	switch e.Kind {
 	case Reset:
@@ -52,55 +59,78 @@ func (e *Event) OpName() string {
 	return e.Op.String()
 }
 
-func changed(c *binlog.Commit, change *binlog.Change) Event {
+// changeEvent returns the event for one change of a commit.
+func changeEvent(commit *binlog.Commit, change *binlog.Change) Event {
 	origin := change.Origin
 	if origin == 0 {
-		origin = c.Node
+		origin = commit.Node
 	}
 	return Event{
-		Position: binlog.Position{Epoch: c.End.Epoch, Seq: change.Seq}, Before: c.Prev,
-		Time: c.Time, Origin: origin, Op: change.Op, Row: change.Row,
+		Kind:     Changed,
+		Position: binlog.Position{Epoch: commit.End.Epoch, Seq: change.Seq},
+		Time:     commit.Time,
+		Origin:   origin,
+		Op:       change.Op,
+		Row:      change.Row,
+		Before:   commit.Prev,
 	}
 }
 
-// AppendChange appends a commit's change as one JSON object and a newline.
-func AppendChange(dst []byte, feed string, c binlog.Commit, change binlog.Change) []byte {
-	e := changed(&c, &change)
-	return append(e.Append(dst, feed), '\n')
+// AppendChange appends one change of a commit as a JSON object and a newline.
+func AppendChange(dst []byte, feed string, commit binlog.Commit, change binlog.Change) []byte {
+	e := changeEvent(&commit, &change)
+	dst = e.Append(dst, feed)
+	return append(dst, '\n')
 }
 
-// All yields a batch's events in order, each valid until the next. Reset and
-// Synced get the time now. Spans lose their tombstones, and the expired keys that
-// a mirrored dataset keeps for its grace: a renewal brings the whole row again.
-func All(b binlog.Batch, now time.Time) iter.Seq[*Event] {
+// All yields the events of a batch in order: Reset, the changes, the copied rows,
+// and Synced. It reuses one Event, so each is valid only until the next is yielded.
+// Reset and Synced have no time of their own, and get now.
+//
+// Two kinds of copied row yield no event: tombstones, and the expired keys that a
+// mirrored dataset keeps for a grace period. Leaving out such a key is safe, because
+// a change that renews it carries the entire row.
+func All(batch binlog.Batch, now time.Time) iter.Seq[*Event] {
 	return func(yield func(*Event) bool) {
-		at := b.Checkpoint.Position
-		e := Event{Kind: Reset, Position: at, Time: now.UnixNano(), Origin: b.Node}
-		if len(b.Commits) > 0 {
-			e.Position = b.Commits[0].Prev
+		var e Event
+		end := batch.Checkpoint.Position
+
+		if batch.Reset {
+			start := end
+			if len(batch.Commits) > 0 {
+				start = batch.Commits[0].Prev
+			}
+			e = Event{Kind: Reset, Position: start, Time: now.UnixNano(), Origin: batch.Node}
+			if !yield(&e) {
+				return
+			}
 		}
-		if b.Reset && !yield(&e) {
-			return
-		}
-		for i := range b.Commits {
-			c := &b.Commits[i]
-			for j := range c.Changes {
-				if e = changed(c, &c.Changes[j]); !yield(&e) {
+
+		for i := range batch.Commits {
+			commit := &batch.Commits[i]
+			for j := range commit.Changes {
+				e = changeEvent(commit, &commit.Changes[j])
+				if !yield(&e) {
 					return
 				}
 			}
 		}
-		for _, span := range b.Spans {
+
+		for _, span := range batch.Spans {
 			for _, row := range span.Rows {
-				e = Event{Kind: Copied, Position: at, Time: row.Newest(), Origin: b.Node, Op: row.Op(), Row: row}
-				hidden := b.Checkpoint.Mirrored && row.Expired(now.UnixMilli())
-				if row.Exists() && !hidden && !yield(&e) {
+				inGracePeriod := batch.Checkpoint.Mirrored && row.Expired(now.UnixMilli())
+				if !row.Exists() || inGracePeriod {
+					continue
+				}
+				e = Event{Kind: Copied, Position: end, Time: row.Newest(), Origin: batch.Node, Op: row.Op(), Row: row}
+				if !yield(&e) {
 					return
 				}
 			}
 		}
-		e = (Event{Kind: Synced, Position: at, Time: now.UnixNano(), Origin: b.Node})
-		if b.Synced {
+
+		if batch.Synced {
+			e = Event{Kind: Synced, Position: end, Time: now.UnixNano(), Origin: batch.Node}
 			yield(&e)
 		}
 	}

@@ -1,15 +1,17 @@
-// Package wire gives the bytes of what travels over NATS: the messages of a
-// feed's stream, and the small ones that sources and sinks exchange beside it.
-// It does no I/O. docs/formats.md has the layouts.
+// Package wire encodes and decodes the messages that travel over NATS between a
+// source and its sinks. It does no I/O.
+//
+// Start with envelope.go, which has the header that every message begins with.
+// log.go has the messages of a feed's stream, parts.go splits a payload that is
+// too large for one message, and control.go has the heartbeats and reports that
+// travel beside the stream. The messages of a COPY are in package chunk.
+// docs/reference/formats.md gives every layout.
 package wire
 
 import (
 	"encoding/binary"
-	"fmt"
 	"hash/crc32"
 	"slices"
-
-	"github.com/klauspost/compress/s2"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/base/codec"
@@ -18,27 +20,35 @@ import (
 // Kind says what a message holds.
 type Kind byte
 
-// The kinds of message.
+// The kinds of message. Their values are part of the format.
 const (
-	KindLog     Kind = 'L'
-	KindRequest Kind = 'Q'
-	KindAnswer  Kind = 'C'
-	KindCredit  Kind = 'M'
-	kindControl Kind = 'J'
+	KindLog     Kind = 'L' // commits, in the feed's stream
+	KindRequest Kind = 'Q' // a sink's request for the chunks of a COPY
+	KindAnswer  Kind = 'C' // the source's answer to that request
+	KindCredit  Kind = 'M' // a sink's permission to send more of a large chunk
+	kindControl Kind = 'J' // a heartbeat, a heartbeat request or a report, as JSON
 )
 
+// MaxMessage is the size limit of every message. It is half of NATS's default
+// max_payload.
+const MaxMessage = 512 << 10
+
+// The envelope is the first eight bytes of every message:
+//
+//	"SJ" | version (1 byte) | kind (1 byte) | CRC-32C of all other bytes (4 bytes)
+//
+// Every later version keeps these eight bytes. A reader can therefore verify the
+// checksum first, and never mistakes damage for a newer format.
 const (
-	magic        = "SJ"
-	envelopeSize = 8
-	// MaxMessage bounds every message. It is half of NATS's default limit.
-	MaxMessage = 512 << 10
-	partSize   = MaxMessage - 128
-	maxPayload = binlog.MaxCommit + 16<<20
+	magic          = "SJ"
+	versionOffset  = 2
+	checksumOffset = 4
+	envelopeSize   = 8
 )
 
-// A version 1 envelope holds only what release 1 can read. In version 2, the
-// number of the dataset's level follows the envelope. Release 1 refuses that
-// version cleanly, whereas it would take unknown content for damage.
+// A version 1 message holds only what release 1 can read. In version 2, one byte
+// with the dataset's format level follows the envelope. Release 1 refuses that
+// version with a clear error, whereas it would report unknown content as damage.
 const (
 	versionWithoutLevel = 1
 	versionWithLevel    = 2
@@ -46,112 +56,60 @@ const (
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// EncodeEnvelope wraps a body in the envelope: magic, version, kind and checksum.
-// It is for messages without rows, which every release must read.
-func EncodeEnvelope(kind Kind, body ...[]byte) []byte { return sealAt(binlog.Level1, kind, body...) }
+// EncodeEnvelope returns a message made of a version 1 envelope and the pieces of
+// body. It is for messages without rows, which every release must be able to read.
+func EncodeEnvelope(kind Kind, body ...[]byte) []byte {
+	return encodeEnvelopeWithLevel(binlog.Level1, kind, body...)
+}
 
-func sealAt(level binlog.Level, kind Kind, body ...[]byte) []byte {
+// encodeEnvelopeWithLevel returns a message in the lowest version that can carry
+// rows of the given format level.
+func encodeEnvelopeWithLevel(level binlog.Level, kind Kind, body ...[]byte) []byte {
 	envelope := []byte{magic[0], magic[1], versionWithoutLevel, byte(kind), 0, 0, 0, 0}
 	if level > binlog.Level1 {
-		envelope[2] = versionWithLevel
+		envelope[versionOffset] = versionWithLevel
 		envelope = append(envelope, byte(level.Number()))
 	}
-	msg := slices.Concat(append([][]byte{envelope}, body...)...)
-	binary.BigEndian.PutUint32(msg[4:], checksum(msg))
+
+	pieces := append([][]byte{envelope}, body...)
+	msg := slices.Concat(pieces...)
+	binary.BigEndian.PutUint32(msg[checksumOffset:], checksum(msg))
 	return msg
 }
 
+// checksum covers all of msg except the four bytes that store the checksum.
 func checksum(msg []byte) uint32 {
-	return crc32.Update(crc32.Checksum(msg[:4], castagnoli), castagnoli, msg[envelopeSize:])
+	sum := crc32.Checksum(msg[:checksumOffset], castagnoli)
+	return crc32.Update(sum, castagnoli, msg[envelopeSize:])
 }
 
-// DecodeEnvelope checks the envelope, and returns a reader of the body that has failed
-// already if the envelope is wrong. Every version keeps this envelope, so that
-// damage is not taken for a newer format.
+// DecodeEnvelope checks that msg is an undamaged message of the given kind, and
+// returns a reader of its body. If a check fails, the reader holds that error.
 func DecodeEnvelope(kind Kind, msg []byte) codec.Reader {
 	in, _ := DecodeEnvelopeWithLevel(kind, msg)
 	return in
 }
 
-// DecodeEnvelopeWithLevel is Open, and also returns the level that the envelope names.
+// DecodeEnvelopeWithLevel is like DecodeEnvelope, and also returns the format
+// level that the message declares.
 func DecodeEnvelopeWithLevel(kind Kind, msg []byte) (codec.Reader, binlog.Level) {
 	in := codec.NewReader(msg)
-	in.Require(len(msg) >= envelopeSize && string(msg[:2]) == magic, "it is no message of ssdbjet")
-	in.Require(in.Err() == nil && binary.BigEndian.Uint32(msg[4:]) == checksum(msg), "its checksum is wrong")
-	in.Byte()
-	in.Byte()
+	hasEnvelope := len(msg) >= envelopeSize && string(msg[:len(magic)]) == magic
+	in.Require(hasEnvelope, "it is not a message of ssdbjet")
+	intact := hasEnvelope && binary.BigEndian.Uint32(msg[checksumOffset:]) == checksum(msg)
+	in.Require(intact, "its checksum is wrong")
+
+	for range len(magic) {
+		in.Byte()
+	}
 	version := in.Version("message", versionWithLevel)
 	in.Require(Kind(in.Byte()) == kind, "it is of another kind")
-	in.Uint32()
+	in.Uint32() // the checksum, which was verified above
 	if version != versionWithLevel {
 		return in, binlog.Level1
 	}
+
 	number := in.Byte()
 	in.Level("message", number, binlog.MaxLevel().Number())
-	return in, binlog.Level(number - 1)
-}
-
-// Compress packs a payload.
-func Compress(payload []byte) []byte { return s2.Encode(nil, payload) }
-
-// Decompress undoes Compress.
-func Decompress(packed []byte) ([]byte, error) {
-	if size, err := s2.DecodedLen(packed); err != nil || size > maxPayload {
-		return nil, fmt.Errorf("%w: its size is impossible", codec.ErrDamaged)
-	}
-	payload, err := s2.Decode(nil, packed)
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", codec.ErrDamaged, err)
-	}
-	return payload, nil
-}
-
-// Part is one message's share of a compressed payload.
-type Part struct {
-	Index, Count uint64
-	Data         []byte
-}
-
-// Split compresses a payload into as many messages as it needs, each of which
-// begins with head. The payload holds nothing above level.
-func Split(level binlog.Level, kind Kind, head, payload []byte) (msgs [][]byte) {
-	parts := slices.Collect(slices.Chunk(Compress(payload), partSize))
-	for i, part := range parts {
-		numbers := binary.AppendUvarint(binary.AppendUvarint(nil, uint64(i)), uint64(len(parts)))
-		msgs = append(msgs, sealAt(level, kind, head, numbers, part))
-	}
-	return msgs
-}
-
-// ReadPart reads what Split put behind head.
-func ReadPart(in *codec.Reader) Part {
-	p := Part{in.Uvarint(), in.Uvarint(), in.Rest()}
-	in.Require(p.Index < p.Count && p.Count <= 2*maxPayload/partSize && len(p.Data) <= MaxMessage, "its parts are misnumbered")
-	return p
-}
-
-// Reassembler puts a payload together again.
-type Reassembler struct {
-	next, count uint64
-	packed      []byte
-}
-
-// Add takes the next part, and returns the payload once it is whole. A first
-// part discards what was unfinished, and a part out of turn is dropped.
-func (j *Reassembler) Add(p Part) (payload []byte, whole bool, err error) {
-	switch {
-	case p.Index == 0:
-		*j = Reassembler{1, p.Count, slices.Clip(p.Data)}
-	case p.Index == j.next && p.Count == j.count:
-		j.next, j.packed = j.next+1, append(j.packed, p.Data...)
-	default:
-		*j = Reassembler{}
-		return nil, false, nil
-	}
-	if j.next < j.count {
-		return nil, false, nil
-	}
-	payload, err = Decompress(j.packed)
-	*j = Reassembler{}
-	return payload, err == nil, err
+	return in, binlog.Level(number - 1) // stored numbers count from 1, and Level from 0
 }
