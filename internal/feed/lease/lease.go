@@ -1,15 +1,22 @@
-// Package lease picks a feed's leader through one key in a JetStream KV bucket.
+// Package lease elects the leader of a failover group, which is the one node that
+// may write the group's feed. The leader holds a lease: a key in a JetStream KV
+// bucket, which it renews by conditional writes.
 //
-// Only a successful conditional write proves anything: a read may be stale.
-// Clocks are never compared. A holder counts its time from before it sent its
-// write, and a rival from after it first saw that write, each on its own
-// monotonic clock, so the holder's time always runs out first.
+// Two rules keep two nodes from holding the lease at once:
+//
+//   - Only a successful conditional write proves anything, because a read may be stale.
+//   - Clocks of different nodes are never compared. The holder counts the lease's
+//     duration from before it sent its write. Every other node counts it from after it
+//     first saw that write. Each uses its own monotonic clock, so the holder's time
+//     always runs out first.
+//
+// Start with Lease. Members, which is independent of it, lets the nodes compare their
+// data. Which node tries to take the lease is decided in package daemon.
 package lease
 
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"sync/atomic"
@@ -21,219 +28,178 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
+// formatVersion is the version of the JSON of Record and of Member.
+const formatVersion = 1
+
+// These say how many times something fits into the lease's duration. Several attempts
+// to renew must fit, so that one lost request does not cost the lease.
 const (
-	key     = "leader"
-	version = 1
+	renewalsPerLease = 8  // the interval between renewals
+	retriesPerLease  = 40 // the interval after a renewal that failed
+	requestsPerLease = 4  // the timeout of one exchange with JetStream
 )
 
-// Record is the stored value. A released lease has no Token.
+const releaseRetryInterval = 10 * time.Millisecond
+
+var (
+	// ErrTaken says that the lease has been written since this node last saw it.
+	ErrTaken = errors.New("the lease has changed")
+	// ErrExpired says that a lease has run out, although no other node is known to
+	// have taken it.
+	ErrExpired = errors.New("the lease could not be renewed")
+)
+
+// Record is the value that is stored in the lease's key, as JSON.
 type Record struct {
-	Version int    `json:"version"`
-	Token   string `json:"token"`
+	Version int `json:"version"`
+	// Token identifies the holder. It is empty if the lease has been released.
+	Token string `json:"token"`
+	// Address is where clients connect to the holder.
 	Address string `json:"address"`
-	// Dataset outlives a release, so that a node without data knows of it.
+	// Dataset is the holder's dataset. It stays in a released lease, so that a node
+	// without data knows that the group has some.
 	Dataset binlog.DatasetID `json:"dataset"`
-	Millis  int64            `json:"millis"`
+	// Millis is the lease's duration in milliseconds.
+	Millis int64 `json:"millis"`
 }
 
-// Lease is one node's view of the lease. Only Held and Spread may be called concurrently.
+// Lease is one node's view of the lease. Held and UpdateReplicas may be called at any
+// time. Calls of the other methods must not overlap.
 type Lease struct {
 	conn     *transport.Conn
 	replicas int
 	duration time.Duration
-	mine     Record
+	// own is the record that this node writes to take or renew the lease.
+	own Record
 
-	bucket   jetstream.KeyValue
-	stream   jetstream.Stream // the bucket's
-	seen     Record
-	revision uint64
-	seenAt   time.Time
-	until    atomic.Pointer[time.Time]
+	// bucket is nil until it has been opened. stream is the stream behind it.
+	bucket jetstream.KeyValue
+	stream jetstream.Stream
+
+	// seen is the latest record that this node has read or written, and seenAt is
+	// when it first saw that revision of it.
+	seen         Record
+	seenRevision uint64
+	seenAt       time.Time
+
+	// heldUntil is when this node's hold on the lease ends, or nil if it has none.
+	heldUntil atomic.Pointer[time.Time]
 }
 
-// New returns a view of the lease on conn's feed, for a node whose clients
-// connect at address.
+// New returns a view of the lease on conn's feed, for a node whose clients connect at
+// address. replicas is how many copies the bucket should have, or 0 for the default.
 func New(conn *transport.Conn, address string, duration time.Duration, replicas int) *Lease {
-	return &Lease{conn: conn, replicas: replicas, duration: duration, mine: Record{version, rand.Text(), address, 0, duration.Milliseconds()}}
+	return &Lease{
+		conn:     conn,
+		replicas: replicas,
+		duration: duration,
+		own: Record{
+			Version: formatVersion,
+			Token:   rand.Text(),
+			Address: address,
+			Millis:  duration.Milliseconds(),
+		},
+	}
 }
 
-// Bucket returns the name of a feed's bucket.
-func Bucket(name string) string { return transport.StreamName(name) + "_lease" }
-
-// Stream returns the name of the stream that holds a feed's bucket.
-func Stream(name string) string { return "KV_" + Bucket(name) }
-
-func (l *Lease) open(ctx context.Context) (err error) {
-	if l.bucket != nil {
-		return nil
-	}
-	var major, minor int
-	running := l.conn.NATS.ConnectedServerVersion()
-	if _, err := fmt.Sscanf(running, "%d.%d", &major, &minor); err == nil && major == 2 && minor < 12 {
-		return fmt.Errorf("--failover needs NATS 2.12 or later, whose conditional writes are sound in a cluster: upgrade the broker from %s", running)
-	}
-	bucket, err := l.conn.JS.KeyValue(ctx, Bucket(l.conn.Name))
-	if errors.Is(err, jetstream.ErrBucketNotFound) {
-		bucket, err = l.conn.JS.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: Bucket(l.conn.Name), Replicas: l.replicas, MaxBytes: 1 << 20})
-	}
+// Poll reads the lease. It is vacant, so that this node may try to take it, if it is
+// released, is this node's own, or has not been renewed for its duration.
+func (l *Lease) Poll(ctx context.Context) (record Record, vacant bool, err error) {
+	record, revision, err := l.read(ctx)
 	if err != nil {
-		return err
+		return record, false, err
 	}
-	if l.stream, err = l.conn.JS.Stream(ctx, Stream(l.conn.Name)); err != nil {
-		return err
+	if revision != l.seenRevision || record != l.seen {
+		l.remember(record, revision)
 	}
-	if _, err := transport.CheckSettings(l.stream.CachedInfo().Config, transport.Requirements{LastOnly: true, Subjects: true}); err != nil {
-		return err
-	}
-	// The bucket's own Get goes to any copy, a frozen server's too. This handle
-	// asks the one that leads.
-	l.bucket = bucket
-	l.stream.CachedInfo().Config.AllowDirect = false
-	return nil
+
+	released := record.Token == ""
+	expired := time.Since(l.seenAt) > time.Duration(record.Millis)*time.Millisecond
+	return record, released || l.Owns(record) || expired, nil
 }
 
-// UpdateReplicas gives a bucket that was made with another number of copies the number
-// that New was given, if any.
-func (l *Lease) UpdateReplicas(ctx context.Context) error {
-	ctx, cancel := l.try(ctx)
-	defer cancel()
-	stream, err := l.conn.JS.Stream(ctx, Stream(l.conn.Name))
-	if err != nil {
-		return l.conn.Explain(err)
-	}
-	if config := stream.CachedInfo().Config; l.replicas != 0 && config.Replicas != l.replicas {
-		config.Replicas = l.replicas
-		_, err = l.conn.JS.UpdateStream(ctx, config)
-	}
-	return l.conn.Explain(err)
+func (l *Lease) remember(record Record, revision uint64) {
+	l.seen = record
+	l.seenRevision = revision
+	l.seenAt = time.Now()
 }
 
-// try bounds one exchange with JetStream, so that several fit in one lease.
-func (l *Lease) try(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(ctx, l.duration/4)
-}
-
-// Poll reads the lease, and reports whether this node may try to take it.
-func (l *Lease) Poll(ctx context.Context) (r Record, vacant bool, err error) {
-	ctx, cancel := l.try(ctx)
-	defer cancel()
-	if err := l.open(ctx); err != nil {
-		return r, false, l.conn.Explain(err)
-	}
-	var revision uint64
-	entry, err := l.stream.GetLastMsgForSubject(ctx, "$KV."+Bucket(l.conn.Name)+"."+key)
-	switch {
-	case err == nil && len(entry.Data) > 0:
-		revision = entry.Sequence
-		if json.Unmarshal(entry.Data, &r) != nil || r.Version != version {
-			return r, false, fmt.Errorf("the lease in bucket %s is not in format %d: run the same ssdbjet release on every node", Bucket(l.conn.Name), version)
-		}
-	case err == nil, errors.Is(err, jetstream.ErrMsgNotFound):
-		// Whoever held a lease that was deleted counts on it still.
-		r = l.seen
-		if err == nil {
-			revision = entry.Sequence
-		}
-	default:
-		l.bucket = nil // it may have been deleted
-		return r, false, l.conn.Explain(err)
-	}
-	if revision != l.revision || r != l.seen {
-		l.seen, l.revision, l.seenAt = r, revision, time.Now()
-	}
-	return r, r.Token == "" || r.Token == l.mine.Token || time.Since(l.seenAt) > time.Duration(r.Millis)*time.Millisecond, nil
-}
-
-func (l *Lease) write(ctx context.Context, r Record) error {
-	ctx, cancel := l.try(ctx)
-	defer cancel()
-	if err := l.open(ctx); err != nil {
-		return l.conn.Explain(err)
-	}
-	value, _ := json.Marshal(r) // a Record always encodes
-	var revision uint64
-	var err error
-	if l.revision == 0 {
-		revision, err = l.bucket.Create(ctx, key, value)
-	} else {
-		revision, err = l.bucket.Update(ctx, key, value, l.revision)
-	}
-	if err == nil {
-		l.seen, l.revision, l.seenAt = r, revision, time.Now()
-	} else if errors.Is(err, jetstream.ErrKeyExists) || errors.Is(err, jetstream.ErrKeyRevisionMismatch) {
-		return ErrTaken
-	}
-	return l.conn.Explain(err)
-}
-
-// ErrTaken says that the lease has been written since it was last seen.
-var ErrTaken = errors.New("the lease has changed")
-
-// Acquire takes a lease that Look found vacant, or renews one that is held.
+// Acquire takes a lease that Poll found vacant, or renews one that this node holds.
+// It returns ErrTaken if the lease has been written in the meantime.
 func (l *Lease) Acquire(ctx context.Context, dataset binlog.DatasetID) error {
-	// The margin covers clocks that run at different speeds.
-	until := time.Now().Add(l.duration * 9 / 10)
-	l.mine.Dataset = dataset
-	if err := l.write(ctx, l.mine); err != nil {
+	// The holder gives up a tenth of the duration, in case the other nodes' clocks
+	// run faster than its own.
+	heldUntil := time.Now().Add(l.duration * 9 / 10)
+	l.own.Dataset = dataset
+	if err := l.write(ctx, l.own); err != nil {
 		return err
 	}
-	l.until.Store(&until)
+	l.heldUntil.Store(&heldUntil)
 	return nil
 }
 
-// Owns reports whether this Lease wrote r.
-func (l *Lease) Owns(r Record) bool { return r.Token == l.mine.Token }
+// Owns reports whether this Lease wrote the record.
+func (l *Lease) Owns(record Record) bool { return record.Token == l.own.Token }
 
-// Held reports whether no other node can have the lease yet.
+// Held reports whether this node holds the lease, so that no other node can have it yet.
 func (l *Lease) Held() bool {
-	until := l.until.Load()
-	return until != nil && time.Now().Before(*until)
+	heldUntil := l.heldUntil.Load()
+	return heldUntil != nil && time.Now().Before(*heldUntil)
 }
 
-// ErrExpired says that a lease has run out, although no other node is known to
-// have taken it.
-var ErrExpired = errors.New("the lease could not be renewed")
-
-// KeepAlive renews the lease until ctx ends, or returns why it is lost. check is
-// asked before each renewal for the node's dataset, or a reason to give up.
+// KeepAlive renews the lease until ctx ends, and then returns nil. If the lease is
+// lost before that, it returns the reason.
+//
+// Before each renewal it calls check, which returns the node's dataset, or an error
+// if the node should stop renewing.
 func (l *Lease) KeepAlive(ctx context.Context, check func() (binlog.DatasetID, error)) error {
-	for wait := l.duration / 8; transport.Sleep(ctx, wait); {
+	wait := l.duration / renewalsPerLease
+	for transport.Sleep(ctx, wait) {
 		dataset, err := check()
 		if err != nil {
 			return err
 		}
-		wait, err = l.duration/8, l.Acquire(ctx, dataset)
-		if err == nil {
+		renewErr := l.Acquire(ctx, dataset)
+		if renewErr == nil {
+			wait = l.duration / renewalsPerLease
 			continue
 		}
-		// A renewal whose answer was lost has moved the revision.
-		if r, _, lookErr := l.Poll(ctx); lookErr == nil && r.Token != l.mine.Token {
-			l.until.Store(nil)
+
+		// The renewal may have been stored although its answer was lost. Reading the
+		// lease gives the next attempt the new revision, or shows another holder.
+		record, _, pollErr := l.Poll(ctx)
+		if pollErr == nil && !l.Owns(record) {
+			l.heldUntil.Store(nil)
 			return errors.New("another node has taken the lease")
 		}
-		wait = l.duration / 40
 		if !l.Held() && ctx.Err() == nil {
-			return fmt.Errorf("%w: %w", ErrExpired, err)
+			return fmt.Errorf("%w: %w", ErrExpired, renewErr)
 		}
+		wait = l.duration / retriesPerLease
 	}
 	return nil
 }
 
-// Release lets another node take the lease at once. The caller must have stopped
-// taking writes.
-func (l *Lease) Release(ctx context.Context) (err error) {
-	l.until.Store(nil)
-	// A renewal that was under way may have moved the revision.
-	for deadline := time.Now().Add(l.duration / 4); time.Now().Before(deadline); transport.Sleep(ctx, 10*time.Millisecond) {
-		if l.seen.Token != l.mine.Token {
+// Release lets another node take the lease at once. The caller must already have
+// stopped accepting writes.
+func (l *Lease) Release(ctx context.Context) error {
+	l.heldUntil.Store(nil)
+
+	var writeErr error
+	deadline := time.Now().Add(l.duration / requestsPerLease)
+	for time.Now().Before(deadline) {
+		if !l.Owns(l.seen) {
 			return nil
 		}
-		if err = l.write(ctx, Record{Version: version, Dataset: l.mine.Dataset}); err == nil {
+		writeErr = l.write(ctx, Record{Version: formatVersion, Dataset: l.own.Dataset})
+		if writeErr == nil {
 			return nil
 		}
+		// A renewal that was still in flight may have changed the revision.
 		if _, _, err := l.Poll(ctx); err != nil {
 			return err
 		}
+		transport.Sleep(ctx, releaseRetryInterval)
 	}
-	return err
+	return writeErr
 }

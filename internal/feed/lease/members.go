@@ -1,12 +1,10 @@
 package lease
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"log/slog"
 	"maps"
 	"strings"
@@ -20,183 +18,229 @@ import (
 )
 
 const (
-	// listenTime is how long a node listens before it believes that it has heard
-	// every live member. It covers the others' reconnects after NATS was away.
-	listenTime = 2 * time.Second
-	// maxSilence is the longest time that a silent member counts as live.
-	maxSilence = 3 * time.Second
+	// discoveryTime is how long a node must listen before it assumes that it has heard
+	// from every live member. It allows for the others to reconnect after NATS was down.
+	discoveryTime = 2 * time.Second
+	// maxMemberTimeout is the longest that a silent member still counts as live.
+	maxMemberTimeout = 3 * time.Second
+	// announcementsPerTimeout is how often a node announces itself within that timeout.
+	announcementsPerTimeout = 12
+
+	subscribeRetryInterval = 100 * time.Millisecond
 )
 
-// Member is what a node that may lead tells the others of itself.
+// Member is the announcement in which a node of a failover group describes itself to
+// the others. The JSON names are part of the format.
 type Member struct {
-	// Version and ID, which names the process, are set by Members.
+	// Version and ID are filled in by Members. ID identifies the process.
 	Version int    `json:"version"`
 	ID      string `json:"id"`
+	// Address is where clients connect to the node.
 	Address string `json:"address"`
 
 	Dataset  binlog.DatasetID `json:"dataset"`
 	Position binlog.Position  `json:"position"`
-	// Epochs is the latest epochs of the store, the oldest first.
+	// Epochs lists the store's most recent epochs, oldest first.
 	Epochs     []binlog.Epoch `json:"epochs"`
 	CommitTime int64          `json:"commit_time"`
 
 	// Eligible says that the node knows of no lasting reason why it could not lead.
 	Eligible bool `json:"fit"`
-	// InSync says that it follows a live leader, and Holder that it has the lease.
+	// InSync says that the node follows a live leader.
 	InSync bool `json:"in_sync"`
+	// Holder says that the node holds the lease.
 	Holder bool `json:"holder"`
 }
 
-// Members lets the nodes that share a lease hear of each other. They talk over core
-// NATS, which works when JetStream has lost the feed and the lease. Nodes of the
-// first release do not take part. Its methods may be called concurrently.
+// Members tracks the live nodes of a failover group, so that a node can compare its
+// data with theirs before it takes the lease.
+//
+// Each node announces itself regularly over core NATS, which keeps working when
+// JetStream has lost the feed and the lease. A node also receives its own
+// announcements. This echo proves that it can hear the others, if there are any.
+//
+// Nodes that run release 1 do not take part. The methods may be called concurrently.
 type Members struct {
 	conn     *transport.Conn
 	log      *slog.Logger
 	id       string
 	describe func() Member
-	// silence is shorter than the lease, so that a dead leader delays no successor.
-	silence time.Duration
+	// memberTimeout is how long a silent member counts as live. It is shorter than
+	// the lease, so that a dead leader does not delay its successor.
+	memberTimeout time.Duration
 
-	mu      sync.Mutex
-	subject string // empty until this node has subscribed
-	heard   map[string]sighting
-	// The node has listened without a break from since, on the connection link.
-	since time.Time
-	link  uint64
-	// echoed is when the node last heard itself, which shows that it hears at all.
-	echoed time.Time
-	// denied says that NATS refuses the subject on this connection.
-	denied bool
+	mu sync.Mutex
+	// subject is empty until this node has subscribed.
+	subject string
+	// others has the latest announcement of each other node, by its ID.
+	others map[string]announcement
+	// The node has been listening without interruption since listeningSince, on the
+	// connection with the ID connectionID.
+	listeningSince time.Time
+	connectionID   uint64
+	// lastEcho is when the node last received its own announcement on that connection.
+	lastEcho time.Time
+	// permissionDenied says that NATS refuses the subject on that connection.
+	permissionDenied bool
 }
 
-type sighting struct {
-	Member
-	at time.Time
+type announcement struct {
+	member     Member
+	receivedAt time.Time
 }
 
-// NewMembers returns a node's view of the members of conn's feed, whose lease
-// lasts for duration. describe gives the node's own state, and is called concurrently.
-func NewMembers(conn *transport.Conn, duration time.Duration, log *slog.Logger, describe func() Member) *Members {
+// NewMembers returns a node's view of the failover group of conn's feed. describe
+// returns the node's own state, and may be called from several goroutines.
+func NewMembers(conn *transport.Conn, leaseDuration time.Duration, log *slog.Logger, describe func() Member) *Members {
 	return &Members{
-		conn: conn, log: log, id: rand.Text(), describe: describe,
-		silence: min(duration*3/4, maxSilence), heard: map[string]sighting{},
+		conn:          conn,
+		log:           log,
+		id:            rand.Text(),
+		describe:      describe,
+		memberTimeout: min(leaseDuration*3/4, maxMemberTimeout),
+		others:        map[string]announcement{},
 	}
 }
 
-// Run announces the node and listens to the others until ctx ends. The subscription
-// ends with the connection.
+// Run subscribes to the announcements, and announces this node until ctx ends. The
+// subscription stays until the connection is closed.
 func (m *Members) Run(ctx context.Context) {
-	// The lease's own requests report why NATS does not answer.
+	// Errors are not logged here, because the lease's own requests report why NATS
+	// does not answer.
 	for m.subscribe(ctx) != nil {
-		if !transport.Sleep(ctx, 100*time.Millisecond) {
+		if !transport.Sleep(ctx, subscribeRetryInterval) {
 			return
 		}
 	}
-	for again := true; again; again = transport.Sleep(ctx, m.silence/12) {
+
+	m.Announce()
+	for transport.Sleep(ctx, m.memberTimeout/announcementsPerTimeout) {
 		m.Announce()
 	}
-	m.Announce()
+	m.Announce() // the node's final state
 }
 
 func (m *Members) subscribe(ctx context.Context) error {
-	prefix, err := m.subjects(ctx)
+	subjects, err := m.feedSubjects(ctx)
 	if err != nil {
 		return err
 	}
-	subject := string(prefix) + ".members"
-	if _, err := m.conn.NATS.Subscribe(subject, m.hear); err != nil {
+	if _, err := m.conn.NATS.Subscribe(subjects.Members(), m.receive); err != nil {
 		return err
 	}
+
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.subject = subject
-	m.since = time.Now()
-	m.link = m.conn.ConnectionID()
+	m.subject = subjects.Members()
+	m.listeningSince = time.Now()
+	m.connectionID = m.conn.ConnectionID()
 	return nil
 }
 
-// subjects returns the feed's subjects, or those that a new stream would get.
-func (m *Members) subjects(ctx context.Context) (transport.Subjects, error) {
-	ctx, cancel := context.WithTimeout(ctx, listenTime)
+// feedSubjects returns the feed's subjects. If its stream cannot be opened, it
+// returns the subjects that a new stream would get.
+func (m *Members) feedSubjects(ctx context.Context) (transport.Subjects, error) {
+	ctx, cancel := context.WithTimeout(ctx, discoveryTime)
 	defer cancel()
 	stream, err := m.conn.OpenStream(ctx)
 	if err == nil {
 		return stream.Subjects, nil
 	}
+
 	account, err := m.conn.JS.AccountInfo(ctx)
 	if err != nil {
 		return "", err
 	}
-	return transport.Subjects(fmt.Sprintf("ssdbjet.%s.%s", cmp.Or(account.Domain, "_"), m.conn.Name)), nil
+	return transport.NewSubjects(account.Domain, m.conn.Name), nil
 }
 
-// Announce tells the others of the node's state now, without waiting for its turn.
+// Announce publishes the node's state now. Call it after a change that the others
+// should know of before the next regular announcement.
 func (m *Members) Announce() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.noteReconnect()
-	if m.subject == "" || m.denied {
+	m.resetIfReconnected()
+	if m.subject == "" || m.permissionDenied {
 		return
 	}
-	// Each further try would be refused too, and be taken for another request's failure.
-	if err := m.conn.NATS.LastError(); errors.Is(err, nats.ErrPermissionViolation) && strings.Contains(err.Error(), m.subject) {
-		m.denied = true
-		m.log.Warn("this node cannot compare its data with the other members': let it publish and subscribe to the subject", "subject", m.subject)
+
+	// Stop announcing once NATS has refused the subject. Each further attempt would be
+	// refused too, and the connection would blame that on some other failed request.
+	lastErr := m.conn.NATS.LastError()
+	if errors.Is(lastErr, nats.ErrPermissionViolation) && strings.Contains(lastErr.Error(), m.subject) {
+		m.permissionDenied = true
+		m.log.Warn("this node cannot compare its data with the other members': "+
+			"let it publish and subscribe to the subject", "subject", m.subject)
 		return
 	}
+
 	self := m.describe()
-	self.Version = version
+	self.Version = formatVersion
 	self.ID = m.id
 	encoded, _ := json.Marshal(self)            // a Member always encodes
-	_ = m.conn.NATS.Publish(m.subject, encoded) // the missing echo shows a failure
+	_ = m.conn.NATS.Publish(m.subject, encoded) // a failure shows as a missing echo
 }
 
-func (m *Members) noteReconnect() {
-	if link := m.conn.ConnectionID(); link != m.link {
-		m.link = link
-		m.since = time.Now()
-		m.echoed = time.Time{}
-		m.denied = false
-	}
-}
-
-func (m *Members) hear(msg *nats.Msg) {
-	var member Member
-	if json.Unmarshal(msg.Data, &member) != nil || member.Version != version {
+// resetIfReconnected restarts the discovery time after a reconnect, during which
+// announcements may have been missed. The caller must hold mu.
+func (m *Members) resetIfReconnected() {
+	connectionID := m.conn.ConnectionID()
+	if connectionID == m.connectionID {
 		return
 	}
+	m.connectionID = connectionID
+	m.listeningSince = time.Now()
+	m.lastEcho = time.Time{}
+	m.permissionDenied = false
+}
+
+// receive handles an announcement of another node, or the echo of this node's own.
+func (m *Members) receive(msg *nats.Msg) {
+	var member Member
+	if json.Unmarshal(msg.Data, &member) != nil || member.Version != formatVersion {
+		return
+	}
+
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	now := time.Now()
 	if member.ID != m.id {
-		m.heard[member.ID] = sighting{member, now}
+		m.others[member.ID] = announcement{member: member, receivedAt: now}
 		return
 	}
-	if m.deaf(now) {
-		m.since = now
+
+	if m.echoOverdue(now) {
+		m.listeningSince = now // others' announcements may have been missed as well
 	}
-	m.echoed = now
-	maps.DeleteFunc(m.heard, func(_ string, s sighting) bool { return now.Sub(s.at) > m.silence })
+	m.lastEcho = now
+	maps.DeleteFunc(m.others, func(_ string, a announcement) bool { return !m.isLive(a, now) })
 }
 
-// deaf reports whether the echo has stopped, as it does when the node is paused or
-// its link is silent.
-func (m *Members) deaf(now time.Time) bool {
-	return !m.denied && !m.echoed.IsZero() && now.Sub(m.echoed) > m.silence
+func (m *Members) isLive(a announcement, now time.Time) bool {
+	return now.Sub(a.receivedAt) <= m.memberTimeout
 }
 
-// Others returns the live members but this node, and whether the node must listen
-// for longer to have heard them all.
-func (m *Members) Others() (others []Member, listening bool) {
+// echoOverdue reports whether the node has stopped receiving its own announcements.
+// That happens when its process is paused, or its connection delivers nothing. The
+// caller must hold mu.
+func (m *Members) echoOverdue(now time.Time) bool {
+	expectsEcho := !m.permissionDenied && !m.lastEcho.IsZero()
+	return expectsEcho && now.Sub(m.lastEcho) > m.memberTimeout
+}
+
+// Others returns the live members, without this node. discovering says that the list
+// may be incomplete, because the node has not listened for long enough.
+func (m *Members) Others() (others []Member, discovering bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.noteReconnect()
+	m.resetIfReconnected()
+
 	now := time.Now()
-	for _, s := range m.heard {
-		if now.Sub(s.at) <= m.silence {
-			others = append(others, s.Member)
+	for _, a := range m.others {
+		if m.isLive(a, now) {
+			others = append(others, a.member)
 		}
 	}
-	return others, m.subject == "" || m.deaf(now) || now.Sub(m.since) < listenTime
+	discovering = m.subject == "" || m.echoOverdue(now) || now.Sub(m.listeningSince) < discoveryTime
+	return others, discovering
 }

@@ -1,5 +1,3 @@
-// Package transport knows where a feed lives in NATS: its address, its stream and
-// subjects, and how to connect, find a position and read on from there.
 package transport
 
 import (
@@ -14,15 +12,19 @@ import (
 	"strings"
 
 	"github.com/nats-io/nats.go"
-
-	"github.com/ssdbjet/ssdbjet/internal/base/secret"
 )
 
-// Address is a parsed nats://[credentials@]HOST:PORT[,HOST:PORT]/NAME[?options].
+// Address is the parsed URL of a feed or a broker:
+//
+//	nats://[credentials@]HOST:PORT[,HOST:PORT]/NAME[?options]
+//
+// A URL may hold a password, so no error in this file repeats the text that it was
+// given.
 type Address struct {
-	// Name is empty in the address of a broker alone.
+	// Name is the feed's name. It is empty in the address of a broker.
 	Name string
-	// Domain is the JetStream domain that holds the stream, behind a leaf link.
+	// Domain is the JetStream domain that holds the stream. It is needed only if the
+	// stream is on the other side of a leaf node connection.
 	Domain string
 
 	scheme string
@@ -31,7 +33,8 @@ type Address struct {
 	query  url.Values
 }
 
-const form = "nats://HOST:PORT/NAME"
+// urlSyntax is the short form of a URL that errors show.
+const urlSyntax = "nats://HOST:PORT/NAME"
 
 var (
 	namePattern = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
@@ -39,54 +42,12 @@ var (
 	optionNames = []string{"domain", "password-file", "token-file", "creds", "ca", "cert", "key"}
 )
 
-// CheckName says what is wrong with a feed's name, if anything.
+// CheckName returns an error unless name is valid as a feed's name.
 func CheckName(name string) error {
 	if !namePattern.MatchString(name) {
 		return errors.New("a feed's name is 1 to 64 letters, digits, _ or -")
 	}
 	return nil
-}
-
-// ParseBrokerAddress reads an address whose name may be missing. Its errors never
-// repeat the text, which may hold a password.
-func ParseBrokerAddress(text string) (Address, error) {
-	scheme, rest, ok := strings.Cut(text, "://")
-	if !ok || scheme != "nats" && scheme != "tls" {
-		return Address{}, errors.New("a NATS URL begins with nats:// or tls://, as in " + form)
-	}
-	a := Address{scheme: scheme}
-	rest, query, _ := strings.Cut(rest, "?")
-	servers, path, _ := strings.Cut(strings.ReplaceAll(rest, ","+scheme+"://", ","), "/")
-	a.Name = strings.TrimSuffix(path, "/")
-	for server := range strings.SplitSeq(servers, ",") {
-		u, err := url.Parse(scheme + "://" + server)
-		if err != nil || !hostPattern.MatchString(u.Hostname()) {
-			return Address{}, errors.New("the NATS URL has no HOST:PORT that can be read: write it as " + form + ", and percent-encode any / ? , or @ in a password")
-		}
-		port := u.Port()
-		if port == "" {
-			port = strconv.Itoa(nats.DefaultPort)
-		} else if _, err := strconv.ParseUint(port, 10, 16); err != nil {
-			return Address{}, errors.New("the NATS URL's port is above 65535")
-		}
-		a.hosts = append(a.hosts, net.JoinHostPort(u.Hostname(), port))
-		if u.User != nil {
-			a.user = u.User
-		}
-	}
-	var err error
-	if a.query, err = url.ParseQuery(query); err != nil {
-		return Address{}, errors.New("the NATS URL's options cannot be read: write them as ?name=value&name=value")
-	}
-	for name := range a.query {
-		if !slices.Contains(optionNames, name) {
-			return Address{}, fmt.Errorf("the NATS URL has an unknown option: use %s", strings.Join(optionNames, ", "))
-		}
-	}
-	if a.Domain = a.query.Get("domain"); a.Domain != "" {
-		err = checkDomain(a.Domain)
-	}
-	return a, err
 }
 
 func checkDomain(domain string) error {
@@ -96,44 +57,110 @@ func checkDomain(domain string) error {
 	return nil
 }
 
-// ParseAddress reads the address of a feed.
+// ParseAddress parses the URL of a feed.
 func ParseAddress(text string) (Address, error) {
-	a, err := ParseBrokerAddress(text)
+	address, err := ParseBrokerAddress(text)
 	if err != nil {
-		return a, err
+		return address, err
 	}
-	if a.Name == "" {
-		return a, fmt.Errorf("%s names no feed: add its name, as in %s/main", a, a)
+	if address.Name == "" {
+		return address, fmt.Errorf("%s names no feed: add its name, as in %s/main", address, address)
 	}
-	return a, CheckName(a.Name)
+	return address, CheckName(address.Name)
 }
 
-// IsURL tells a feed that is given as a URL from a bare name.
+// ParseBrokerAddress is like ParseAddress, but it neither requires nor checks the name.
+func ParseBrokerAddress(text string) (Address, error) {
+	scheme, rest, ok := strings.Cut(text, "://")
+	if !ok || scheme != "nats" && scheme != "tls" {
+		return Address{}, errors.New("a NATS URL begins with nats:// or tls://, as in " + urlSyntax)
+	}
+	rest, query, _ := strings.Cut(rest, "?")
+	// In a list of servers, the scheme may be repeated before each one.
+	rest = strings.ReplaceAll(rest, ","+scheme+"://", ",")
+	servers, path, _ := strings.Cut(rest, "/")
+
+	address := Address{scheme: scheme, Name: strings.TrimSuffix(path, "/")}
+	for server := range strings.SplitSeq(servers, ",") {
+		if err := address.addServer(server); err != nil {
+			return Address{}, err
+		}
+	}
+
+	var err error
+	address.query, err = parseOptions(query)
+	if err != nil {
+		return Address{}, err
+	}
+	address.Domain = address.query.Get("domain")
+	if address.Domain == "" {
+		return address, nil
+	}
+	return address, checkDomain(address.Domain)
+}
+
+// addServer parses one [credentials@]HOST[:PORT]. All servers share one set of
+// credentials, which is the last that the URL gives.
+func (a *Address) addServer(server string) error {
+	parsed, err := url.Parse(a.scheme + "://" + server)
+	if err != nil || !hostPattern.MatchString(parsed.Hostname()) {
+		return errors.New("the NATS URL has no HOST:PORT that can be read: write it as " + urlSyntax +
+			", and percent-encode any / ? , or @ in a password")
+	}
+	port := cmp.Or(parsed.Port(), strconv.Itoa(nats.DefaultPort))
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
+		return errors.New("the NATS URL's port is above 65535")
+	}
+
+	a.hosts = append(a.hosts, net.JoinHostPort(parsed.Hostname(), port))
+	if parsed.User != nil {
+		a.user = parsed.User
+	}
+	return nil
+}
+
+func parseOptions(query string) (url.Values, error) {
+	options, err := url.ParseQuery(query)
+	if err != nil {
+		return nil, errors.New("the NATS URL's options cannot be read: write them as ?name=value&name=value")
+	}
+	for name := range options {
+		if !slices.Contains(optionNames, name) {
+			return nil, fmt.Errorf("the NATS URL has an unknown option: use %s", strings.Join(optionNames, ", "))
+		}
+	}
+	return options, nil
+}
+
+// IsURL reports whether a feed is given as a URL, and not as a bare name.
 func IsURL(feed string) bool { return strings.ContainsAny(feed, ":/") }
 
-// ResolveAddress returns the address of a feed that is given as a URL, or as a bare
-// name on broker, which may end in ?domain=D.
+// ResolveAddress returns the address of a feed as a user gave it. feed is either a
+// complete URL, or NAME[?domain=D] for a feed on the broker whose URL is broker.
 func ResolveAddress(feed, broker string) (Address, error) {
 	if IsURL(feed) {
 		return ParseAddress(feed)
 	}
-	a, err := ParseBrokerAddress(broker)
-	if err == nil && a.Name != "" {
+	address, err := ParseBrokerAddress(broker)
+	if err == nil && address.Name != "" {
 		err = errors.New("a broker's URL has no path: give the feed's name by itself")
 	}
-	name, domain, abroad := strings.Cut(feed, "?domain=")
-	a.Name = name
-	if abroad && err == nil {
-		a.Domain, err = domain, checkDomain(domain)
-		a.query.Set("domain", domain)
+
+	name, domain, hasDomain := strings.Cut(feed, "?domain=")
+	address.Name = name
+	if hasDomain && err == nil {
+		address.Domain = domain
+		address.query.Set("domain", domain)
+		err = checkDomain(domain)
 	}
-	return a, cmp.Or(err, CheckName(name))
+	return address, cmp.Or(err, CheckName(name))
 }
 
-// URL returns the whole address, with its credentials.
+// URL returns the complete address, including its credentials. It must not be logged.
 func (a Address) URL() string { return a.format(a.user, a.query) }
 
-// String returns the address without its credentials.
+// String returns the address without its credentials, and without any option but
+// the domain.
 func (a Address) String() string {
 	if a.Domain == "" {
 		return a.format(nil, nil)
@@ -144,6 +171,7 @@ func (a Address) String() string {
 func (a Address) format(user *url.Userinfo, query url.Values) string {
 	text := a.scheme + "://"
 	if user != nil {
+		// Package url does not escape a comma, which here separates the servers.
 		text += strings.ReplaceAll(user.String(), ",", "%2C") + "@"
 	}
 	text += strings.Join(a.hosts, ",")
@@ -156,37 +184,8 @@ func (a Address) format(user *url.Userinfo, query url.Values) string {
 	return text
 }
 
-// servers returns the URLs to dial, and the options that carry the credentials.
-func (a Address) servers() (string, []nats.Option) {
-	var options []nats.Option
-	if file := a.query.Get("password-file"); file != "" {
-		options = append(options, fromFile(file, func(password string) nats.Option { return nats.UserInfo(a.user.Username(), password) }))
-	} else if file := a.query.Get("token-file"); file != "" {
-		options = append(options, fromFile(file, nats.Token))
-	} else if password, ok := a.user.Password(); ok {
-		options = append(options, nats.UserInfo(a.user.Username(), password))
-	} else if a.user != nil {
-		options = append(options, nats.Token(a.user.Username()))
-	}
-	if file := a.query.Get("creds"); file != "" {
-		options = append(options, nats.UserCredentials(file))
-	}
-	if file := a.query.Get("ca"); file != "" {
-		options = append(options, nats.RootCAs(file))
-	}
-	if a.query.Has("cert") || a.query.Has("key") {
-		options = append(options, nats.ClientCert(a.query.Get("cert"), a.query.Get("key")))
-	}
-	return a.scheme + "://" + strings.Join(a.hosts, ","+a.scheme+"://"), options
-}
-
-// fromFile returns the option that login makes of the secret in a file.
-func fromFile(path string, login func(string) nats.Option) nats.Option {
-	return func(o *nats.Options) error {
-		value, err := secret.Read(path)
-		if err != nil {
-			return err
-		}
-		return login(value)(o)
-	}
+// serverURLs returns the list of servers in the form that nats.Connect takes.
+func (a Address) serverURLs() string {
+	prefix := a.scheme + "://"
+	return prefix + strings.Join(a.hosts, ","+prefix)
 }

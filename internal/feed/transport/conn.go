@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,74 +15,82 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/feed/wire"
 )
 
-// patience bounds one request to JetStream. A cluster drops requests while it
-// elects a leader, so a short wait and a new try beat a long wait.
-const patience = 3 * time.Second
+const (
+	// requestTimeout limits one request to JetStream. A cluster drops requests while
+	// it elects a leader, so it is better to retry soon than to wait long.
+	requestTimeout = 3 * time.Second
+	// shortTimeout limits the first attempt of a small request in a cluster. A NATS
+	// server that shuts down hands its streams over in far less time than this, but
+	// it drops the requests that are in flight.
+	shortTimeout = 400 * time.Millisecond
+	// longTimeout limits a request that carries a message of the largest size, or a
+	// series of small requests.
+	longTimeout = 3 * requestTimeout
 
-// handoverTime bounds a first try in a cluster. A NATS server that stops hands
-// its streams over in far less, but drops the requests that are under way.
-const handoverTime = 400 * time.Millisecond
+	reconnectWait   = 200 * time.Millisecond
+	reconnectJitter = 100 * time.Millisecond
+	// firstErrorTimeout is how long Dial waits to learn why it could not connect.
+	firstErrorTimeout = time.Second
+)
 
-// Conn is a connection to a feed's broker. It reconnects for ever.
+// Conn is a connection to a feed's broker. It reconnects by itself, without limit.
 type Conn struct {
 	Address
 	NATS *nats.Conn
 	JS   jetstream.JetStream
 
-	dialer  dialer
-	trouble atomic.Pointer[error]
-	denied  atomic.Pointer[error]
-	tail    atomic.Pointer[knownTail]
+	dialer dialer
+	// The NATS client reports some errors only to its handlers, and not to the call
+	// that caused them. lastAsyncError is the latest of these, and permissionError is
+	// the latest permission violation that Explain has not reported yet.
+	lastAsyncError  atomic.Pointer[error]
+	permissionError atomic.Pointer[error]
+	cachedTail      atomic.Pointer[cachedTail]
 
-	// These are for a connection that writes the stream.
-	wanted    atomic.Pointer[StreamOptions]
-	overQuota atomic.Bool // an append has met a quota since the last Ensure
-	warned    sync.Map    // the warnings that have been logged
+	// The remaining fields are used only by a connection that writes the stream.
+
+	// streamOptions are those of the latest EnsureStream.
+	streamOptions atomic.Pointer[StreamOptions]
+	// hitQuota says that an append has run into a quota since the last EnsureStream.
+	hitQuota atomic.Bool
+	// loggedWarnings is the set of the warnings that have been logged.
+	loggedWarnings sync.Map
 }
 
-// Dial connects to a broker. One that cannot be reached yet is no error.
-func Dial(a Address, client string, extra []nats.Option) (*Conn, error) {
-	c := &Conn{Address: a}
-	noted := make(chan struct{})
-	markNoted := sync.OnceFunc(func() { close(noted) })
-	note := func(_ *nats.Conn, err error) {
-		if err != nil {
-			c.trouble.Store(&err)
-			markNoted()
-		}
-	}
-	servers, credentials := a.servers()
-	nc, err := nats.Connect(servers, slices.Concat([]nats.Option{
-		nats.Name("ssdbjet " + client),
-		nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(),
-		nats.ReconnectWait(200 * time.Millisecond), nats.ReconnectJitter(100*time.Millisecond, 100*time.Millisecond),
-		// A publish made offline must fail now, not go out later.
-		nats.ReconnectBufSize(-1),
-		nats.SetCustomDialer(&c.dialer), nats.PingInterval(pingEvery), nats.MaxPingsOutstanding(1000), nats.FlusherTimeout(deadAfter),
-		nats.DisconnectErrHandler(note), nats.ReconnectErrHandler(note),
-		nats.ErrorHandler(func(nc *nats.Conn, _ *nats.Subscription, err error) {
-			note(nc, err)
-			if errors.Is(err, nats.ErrPermissionViolation) {
-				c.denied.Store(&err)
-			}
-		}),
-	}, credentials, extra)...)
+// Dial connects to a broker. It is not an error if the broker cannot be reached yet:
+// the connection keeps trying, and Unavailable says why it fails. clientName is
+// shown in NATS's monitoring, and extra overrides the default options.
+func Dial(address Address, clientName string, extra []nats.Option) (*Conn, error) {
+	c := &Conn{Address: address}
+	firstError := make(chan struct{})
+	signalError := sync.OnceFunc(func() { close(firstError) })
+
+	options := slices.Concat(
+		c.connectionOptions(clientName),
+		c.errorHandlers(signalError),
+		address.credentialOptions(),
+		extra,
+	)
+	nc, err := nats.Connect(address.serverURLs(), options...)
 	if err != nil {
-		return nil, fmt.Errorf("cannot set up the connection to %s: %w", a, err)
+		return nil, fmt.Errorf("cannot set up the connection to %s: %w", address, err)
 	}
-	// The reason why the first attempt failed comes a moment later, to a handler.
-	// Without it the first message, which is the one that gets logged, would mislead.
+
+	// If the first attempt failed, a handler learns the reason a moment later. Wait
+	// for it, because callers log only their first error, which would otherwise
+	// name the wrong cause.
 	if !nc.IsConnected() {
 		select {
-		case <-noted:
-		case <-time.After(time.Second):
+		case <-firstError:
+		case <-time.After(firstErrorTimeout):
 		}
 	}
+
 	c.NATS = nc
-	if a.Domain == "" {
+	if address.Domain == "" {
 		c.JS, err = jetstream.New(nc)
 	} else {
-		c.JS, err = jetstream.NewWithDomain(nc, a.Domain)
+		c.JS, err = jetstream.NewWithDomain(nc, address.Domain)
 	}
 	if err != nil {
 		nc.Close()
@@ -92,94 +99,71 @@ func Dial(a Address, client string, extra []nats.Option) (*Conn, error) {
 	return c, nil
 }
 
+func (c *Conn) connectionOptions(clientName string) []nats.Option {
+	const unlimited, disabled = -1, -1
+	return []nats.Option{
+		nats.Name("ssdbjet " + clientName),
+
+		nats.RetryOnFailedConnect(true),
+		nats.MaxReconnects(unlimited),
+		nats.IgnoreAuthErrorAbort(),
+		nats.ReconnectWait(reconnectWait),
+		nats.ReconnectJitter(reconnectJitter, reconnectJitter),
+		// A publish while disconnected must fail at once, and not be sent later.
+		nats.ReconnectBufSize(disabled),
+
+		// The dialer decides when a connection is dead, and not the count of pings.
+		nats.SetCustomDialer(&c.dialer),
+		nats.PingInterval(pingInterval),
+		nats.MaxPingsOutstanding(maxUnansweredPings),
+		nats.FlusherTimeout(idleTimeout),
+	}
+}
+
+// errorHandlers returns the options that record the client's asynchronous errors
+// in c. They call onError after each one.
+func (c *Conn) errorHandlers(onError func()) []nats.Option {
+	record := func(_ *nats.Conn, err error) {
+		if err != nil {
+			c.lastAsyncError.Store(&err)
+			onError()
+		}
+	}
+	return []nats.Option{
+		nats.DisconnectErrHandler(record),
+		nats.ReconnectErrHandler(record),
+		nats.ErrorHandler(func(nc *nats.Conn, _ *nats.Subscription, err error) {
+			record(nc, err)
+			if errors.Is(err, nats.ErrPermissionViolation) {
+				c.permissionError.Store(&err)
+			}
+		}),
+	}
+}
+
 // Close sends what is buffered, and closes the connection.
 func (c *Conn) Close() { c.NATS.Close() }
 
-// Unavailable returns why the broker cannot be reached or used at present, or nil.
-func (c *Conn) Unavailable() error {
-	if c.NATS.IsConnected() {
-		if err := checkVersion(c.NATS.ConnectedServerVersion()); err != nil {
-			return fmt.Errorf("cannot use the broker of %s: %w", c.Address, err)
-		}
-		return nil
-	}
-	cause := c.NATS.LastError()
-	if noted := c.trouble.Load(); cause == nil && noted != nil {
-		cause = *noted
-	}
-	if cause == nil {
-		cause = nats.ErrNoServers
-	}
-	advice := "check the URL, the credentials, and that the broker runs"
-	if failedOverTLS(cause) {
-		advice = "check that the broker and the URL agree on TLS, and the URL's ?ca=, ?cert= and ?key="
-	}
-	return fmt.Errorf("cannot reach NATS for %s (%w): %s", c.Address, cause, advice)
-}
-
-func failedOverTLS(err error) bool {
-	// An alert from the other side has no type of its own.
-	return errors.Is(err, nats.ErrTLS) || errors.Is(err, nats.ErrSecureConnWanted) || strings.Contains(err.Error(), "tls: ")
-}
-
-// ConnectionID numbers the connection to the broker; it changes with each reconnect.
+// ConnectionID returns a number that changes whenever the client reconnects. If it
+// has changed, core NATS messages may have been missed.
 func (c *Conn) ConnectionID() uint64 { return c.NATS.Stats().Reconnects }
 
-// ErrNoStream says that the broker has no stream for the feed.
-var ErrNoStream = errors.New("a sidecar or relay opens its feed only after its own first COPY; otherwise check the feed's name, and that its master runs")
-
-// Explain turns an error from NATS into one that says what to do.
-func (c *Conn) Explain(err error) error {
-	if err == nil {
-		return nil
-	}
-	if down := c.Unavailable(); down != nil {
-		return down
-	}
-	if denied := c.denied.Swap(nil); denied != nil {
-		return fmt.Errorf("NATS refuses this user for %s (%w): grant the permissions in docs/security.md", c.Address, *denied)
-	}
-	absent := errors.Is(err, nats.ErrNoResponders) || errors.Is(err, jetstream.ErrJetStreamNotEnabled)
-	switch {
-	case errors.Is(err, jetstream.ErrStreamNotFound):
-		return fmt.Errorf("there is no feed at %s: %w", c.Address, ErrNoStream)
-	case errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount):
-		return fmt.Errorf("this user's NATS account has no JetStream, which %s needs: enable it for the account; if an embedded broker has several accounts with JetStream, name the one for the feed SSDBJET", c.Address)
-	case absent && c.Domain != "":
-		return fmt.Errorf("JetStream domain %s does not answer for %s: the leaf link to it is down, or ?domain= is wrong", c.Domain, c.Address)
-	case absent:
-		return fmt.Errorf("JetStream does not answer for %s: enable it on the broker, or give ?domain= if the feed is behind a leaf link", c.Address)
-	case errors.Is(err, jetstream.ErrMaximumConsumersLimit):
-		return fmt.Errorf("NATS allows no further reader of %s: raise max_consumers for the stream or the account", c.Address)
-	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, nats.ErrTimeout):
-		return fmt.Errorf("JetStream did not answer in time for %s: it may be electing a leader, or out of disk", c.Address)
-	}
-	return fmt.Errorf("feed %s: %w", c.Address, err)
-}
-
-// ErrNoSource says that nobody answers on a feed's request subjects.
-var ErrNoSource = errors.New("the feed's source does not answer: check that its master runs and can reach NATS")
-
-// ExplainNoAnswer explains a request to the source that got no answer.
-func (c *Conn) ExplainNoAnswer() error {
-	if c.Unavailable() != nil || c.denied.Load() != nil {
-		return c.Explain(ErrNoSource)
-	}
-	return ErrNoSource
-}
-
-// RequestHeartbeat sends a request to the feed's source on subject, and returns its beat.
-func (c *Conn) RequestHeartbeat(ctx context.Context, subject string, ask wire.HeartbeatRequest) (wire.Heartbeat, error) {
-	msg, err := c.NATS.RequestWithContext(ctx, subject, wire.Marshal(ask))
+// RequestHeartbeat sends a request to the feed's source on subject, and returns the
+// heartbeat with which the source answers.
+func (c *Conn) RequestHeartbeat(
+	ctx context.Context, subject string, request wire.HeartbeatRequest,
+) (wire.Heartbeat, error) {
+	msg, err := c.NATS.RequestWithContext(ctx, subject, wire.Marshal(request))
 	if errors.Is(err, nats.ErrNoResponders) || errors.Is(err, context.DeadlineExceeded) {
 		return wire.Heartbeat{}, c.ExplainNoAnswer()
-	} else if err != nil {
+	}
+	if err != nil {
 		return wire.Heartbeat{}, c.Explain(err)
 	}
 	return wire.Unmarshal[wire.Heartbeat](msg.Data)
 }
 
-// Sleep waits for d, and reports whether ctx is still alive.
+// Sleep waits until d has passed or ctx has ended. It returns false if ctx has ended.
 func Sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-ctx.Done():

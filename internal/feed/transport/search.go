@@ -12,151 +12,163 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/feed/wire"
 )
 
-// entry is a message of the stream, without its data.
+// This file finds the message of a stream that holds a given position, so that a
+// store can continue from its checkpoint. Every message has its commit group's
+// positions in its header, and their seqs never fall, which allows a binary search.
+
+const (
+	// maxUnreadable is how many deleted or damaged messages in a row a search skips.
+	maxUnreadable = 64
+	// hintScanLimit is how many messages are tried from the caller's hint on, before
+	// the binary search is used.
+	hintScanLimit = 4
+	// sameSeqScanLimit is how many messages are tried after the binary search. The
+	// search compares only seqs, and many groups can have the same one, because every
+	// restart of an idle master publishes a new epoch without a change.
+	sameSeqScanLimit = 1024
+)
+
+// entry describes one message of the stream, without its data.
 type entry struct {
 	wire.Header
 	seq uint64
-	// first and last number the messages of its run; last may not be there.
-	first, last uint64
+	// groupFirst and groupLast are the numbers of the first and the last message of
+	// its commit group. The last may never have been published.
+	groupFirst, groupLast uint64
 }
 
-// maxDamaged is how many unreadable messages in a row a search steps over.
-const maxDamaged = 64
-
-// at returns the nearest readable message at or below seq.
-func (s *Stream) at(ctx context.Context, seq uint64) (e entry, ok bool, err error) {
-	for skipped := 0; seq >= s.First && skipped < maxDamaged; seq, skipped = seq-1, skipped+1 {
-		ctx, cancel := context.WithTimeout(ctx, 3*patience)
-		msg, err := s.js.GetMsg(ctx, seq)
-		cancel()
-		if errors.Is(err, jetstream.ErrMsgNotFound) {
-			// Stepping back would give an old tail with the true last number, and a
-			// writer that went on from it would pass the stream's condition.
-			if seq == s.end.seq && s.unbroken {
-				return e, false, fmt.Errorf("a NATS server that is behind answered for %s: it may be electing a leader", s.conn.Address)
-			}
-			continue
-		} else if err != nil {
-			return e, false, s.conn.Explain(err)
-		}
-		h, part, err := wire.ParseLog(msg.Data)
-		if errors.Is(err, codec.ErrVersion) {
-			return e, false, s.conn.Explain(err)
-		} else if err == nil && part.Index < seq {
-			return entry{h, seq, seq - part.Index, seq - part.Index + part.Count - 1}, true, nil
-		}
-	}
-	return e, false, nil
-}
-
-// Tail is the last complete commit of a stream.
-type Tail struct {
-	Dataset  binlog.DatasetID
-	Edition  binlog.Edition
-	Writer   binlog.NodeID
-	Relayed  bool
-	Base     uint64
-	Position binlog.Position
-	// Next is the first message that lies beyond Position.
-	Next uint64
-}
-
-// Tail returns the stream's tail, and false if it has none.
-func (s *Stream) Tail(ctx context.Context) (Tail, bool, error) {
-	if known := s.conn.tail.Load(); known != nil && known.end == s.end && s.First <= s.Last {
-		return known.Tail, true, nil
-	}
-	e, ok, err := s.at(ctx, s.end.seq)
-	if !ok {
-		return Tail{}, false, err
-	}
-	tail := Tail{e.Dataset, e.Edition, e.Writer, e.Relayed, e.Base, e.End, e.last + 1}
-	if e.seq < e.last {
-		tail.Position = e.Prev
-		tail.Next = e.first
-	}
-	s.conn.tail.Store(&knownTail{tail, s.end})
-	return tail, true, nil
-}
-
-// streamEnd identifies a stream's last message. A stream that was rewound or
-// made again uses the same number for another, but not at the same instant.
-type streamEnd struct {
-	seq   uint64
-	nanos int64
-}
-
-// knownTail spares a connection fetching a message, which may be large, again.
-type knownTail struct {
-	Tail
-	end streamEnd
-}
-
-// lastWhere returns the last message that satisfies early, which must hold for
-// some first part of the stream and not after it.
-func (s *Stream) lastWhere(ctx context.Context, early func(entry) bool) (last entry, found bool, err error) {
-	for low, high := s.First, s.Last+1; low < high; {
-		middle := low + (high-low)/2
-		e, ok, err := s.at(ctx, middle)
-		switch {
-		case err != nil:
-			return last, false, err
-		case ok && !early(e):
-			high = middle
-		default:
-			low = middle + 1
-			if ok {
-				last = e
-				found = true
-			}
-		}
-	}
-	return last, found, nil
-}
-
-// Locate returns the message from which a store at p reads on, and false if the
-// stream does not hold p, or only on a branch that it has left. It looks at hint first.
-func (s *Stream) Locate(ctx context.Context, dataset binlog.DatasetID, p binlog.Position, hint uint64) (uint64, bool, error) {
-	tail, ok, err := s.Tail(ctx)
-	if !ok {
+// Locate returns the number of the message from which a store at position continues
+// to read. It returns false if the stream does not hold that position, or holds it
+// only before its Base, in a history that the feed has abandoned.
+//
+// hint is the number of a message at or just before the position, or 0 if none is known.
+func (s *Stream) Locate(
+	ctx context.Context, dataset binlog.DatasetID, position binlog.Position, hint uint64,
+) (uint64, bool, error) {
+	tail, found, err := s.Tail(ctx)
+	if !found {
 		return 0, false, err
 	}
-	branch := *s
-	branch.First = max(s.First, tail.Base)
-	return branch.locate(ctx, dataset, p, hint)
+	sinceBase := *s
+	sinceBase.First = max(s.First, tail.Base)
+	return sinceBase.search(ctx, dataset, position, hint)
 }
 
-func (s *Stream) locate(ctx context.Context, dataset binlog.DatasetID, p binlog.Position, hint uint64) (uint64, bool, error) {
+// search is Locate over all messages from First to Last.
+func (s *Stream) search(
+	ctx context.Context, dataset binlog.DatasetID, position binlog.Position, hint uint64,
+) (uint64, bool, error) {
 	if hint > 0 && hint+1 < s.First {
 		return 0, false, nil // the message after the hint is gone
 	}
 	if hint > 0 && hint <= s.Last {
-		if seq, ok, err := s.walkTo(ctx, dataset, p, max(hint, s.First), 4); ok || err != nil {
-			return seq, ok, err
+		seq, found, err := s.scanForward(ctx, dataset, position, max(hint, s.First), hintScanLimit)
+		if found || err != nil {
+			return seq, found, err
 		}
 	}
-	before, _, err := s.lastWhere(ctx, func(e entry) bool { return e.End.Seq < p.Seq })
+
+	before, err := s.lastMessageBefore(ctx, position.Seq)
 	if err != nil {
 		return 0, false, err
 	}
-	// Every restart of an idle master adds a run at the same seq.
-	return s.walkTo(ctx, dataset, p, max(before.seq+1, s.First), 1024)
+	return s.scanForward(ctx, dataset, position, max(before+1, s.First), sameSeqScanLimit)
 }
 
-func (s *Stream) walkTo(ctx context.Context, dataset binlog.DatasetID, p binlog.Position, seq uint64, steps int) (uint64, bool, error) {
-	for ; seq <= s.Last && steps > 0; seq, steps = seq+1, steps-1 {
-		e, ok, err := s.at(ctx, seq)
+// lastMessageBefore does a binary search for the last message whose commit group ends
+// below positionSeq. It returns that message's number, or 0 if there is none.
+func (s *Stream) lastMessageBefore(ctx context.Context, positionSeq uint64) (uint64, error) {
+	var last uint64
+	low := s.First
+	high := s.Last + 1
+	for low < high {
+		middle := low + (high-low)/2
+		e, found, err := s.entryAtOrBefore(ctx, middle)
+		switch {
+		case err != nil:
+			return 0, err
+		case !found:
+			low = middle + 1
+		case e.End.Seq < positionSeq:
+			low = middle + 1
+			last = e.seq
+		default:
+			high = middle
+		}
+	}
+	return last, nil
+}
+
+// scanForward looks for position in up to limit messages, starting at message seq.
+// Its results are those of Locate.
+func (s *Stream) scanForward(
+	ctx context.Context, dataset binlog.DatasetID, position binlog.Position, seq, limit uint64,
+) (uint64, bool, error) {
+	for end := seq + limit; seq < end && seq <= s.Last; seq++ {
+		e, found, err := s.entryAtOrBefore(ctx, seq)
 		switch {
 		case err != nil:
 			return 0, false, err
-		case !ok || e.Dataset != dataset:
-		case e.Prev.Seq > p.Seq:
+		case !found || e.Dataset != dataset:
+			continue
+		case e.Prev.Seq > position.Seq:
+			// The scan has passed the place where the position would be.
 			return 0, false, nil
-		case e.End == p && e.seq == e.last:
-			return e.last + 1, true, nil
-		case e.Contains(p) && e.first >= s.First:
-			return e.first, true, nil
+		case e.End == position && e.seq == e.groupLast:
+			// The store has all of this group.
+			return e.groupLast + 1, true, nil
+		case e.Contains(position) && e.groupFirst >= s.First:
+			// A group can only be decoded from its first message on.
+			return e.groupFirst, true, nil
 		}
 	}
 	return 0, false, nil
+}
+
+// entryAtOrBefore reads message seq. If that is deleted or damaged, it reads the
+// nearest readable message before it.
+func (s *Stream) entryAtOrBefore(ctx context.Context, seq uint64) (e entry, found bool, err error) {
+	for range maxUnreadable {
+		if seq < s.First {
+			break
+		}
+		e, found, err = s.readEntry(ctx, seq)
+		if found || err != nil {
+			return e, found, err
+		}
+		seq--
+	}
+	return entry{}, false, nil
+}
+
+// readEntry reads message seq. It returns false if that is deleted or damaged.
+func (s *Stream) readEntry(ctx context.Context, seq uint64) (entry, bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, longTimeout)
+	defer cancel()
+	msg, err := s.js.GetMsg(ctx, seq)
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		// If the last message is missing although the stream reported no deletion, the
+		// answer came from a server that is behind. Skipping the message would pair an
+		// old tail with the true Last. A writer that continued from that tail would
+		// then pass Append's condition, and fork the feed.
+		if seq == s.lastAtOpen.seq && s.contiguous {
+			return entry{}, false, fmt.Errorf(
+				"a NATS server that is behind answered for %s: it may be electing a leader", s.conn.Address)
+		}
+		return entry{}, false, nil
+	}
+	if err != nil {
+		return entry{}, false, s.conn.Explain(err)
+	}
+
+	header, part, err := wire.ParseLog(msg.Data)
+	if errors.Is(err, codec.ErrVersion) {
+		// A later release wrote this message. It is not damaged, so it must not be skipped.
+		return entry{}, false, s.conn.Explain(err)
+	}
+	if damaged := err != nil || part.Index >= seq; damaged {
+		return entry{}, false, nil
+	}
+	groupFirst := seq - part.Index
+	return entry{Header: header, seq: seq, groupFirst: groupFirst, groupLast: groupFirst + part.Count - 1}, true, nil
 }

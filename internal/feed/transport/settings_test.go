@@ -56,7 +56,7 @@ func TestEachSettingGetsItsVerdictAndIsNamed(t *testing.T) {
 		name := strings.Split(sample, `"`)[1]
 		var got []string
 		for _, durable := range []bool{false, true} {
-			warnings, err := CheckSettings(config, StreamOptions{Replicas: 3, Durable: durable}.needs())
+			warnings, err := CheckSettings(config, StreamOptions{Replicas: 3, Durable: durable}.requirements())
 			switch {
 			case err != nil && strings.Contains(err.Error(), name):
 				got = append(got, "refuse")
@@ -86,7 +86,7 @@ func TestNoSettingIsOverlooked(t *testing.T) {
 }
 
 func TestASizeSetByAnOperatorIsToldFromOurOwn(t *testing.T) {
-	ours := sizing{size: 3 << 20, asked: 4 << 20, lowered: true}
+	ours := sizing{size: 3 << 20, requested: 4 << 20, lowered: true}
 	config := ours.applyTo(jetstream.StreamConfig{}, "main")
 	config.Metadata = nil // as NATS 2.9 stores it
 	if got, ok := sizingOf(config, "main"); !ok || got != ours {
@@ -96,8 +96,8 @@ func TestASizeSetByAnOperatorIsToldFromOurOwn(t *testing.T) {
 	if _, ok := sizingOf(config, "main"); ok {
 		t.Error("an operator's size is taken for ours")
 	}
-	config.Metadata = map[string]string{setRetention: "5242880"}
-	if got, ok := sizingOf(config, "main"); !ok || got != (sizing{size: 5 << 20, asked: 5 << 20}) {
+	config.Metadata = map[string]string{retentionMetadataKey: "5242880"}
+	if got, ok := sizingOf(config, "main"); !ok || got != (sizing{size: 5 << 20, requested: 5 << 20}) {
 		t.Errorf("a size that release 1 has set is read as %+v, %t", got, ok)
 	}
 }

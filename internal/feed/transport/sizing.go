@@ -1,104 +1,99 @@
 package transport
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"strconv"
-	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
+// This file decides how large a feed's stream is, and records that decision in the
+// stream's settings. The record lets a source tell its own choice, which it may
+// change, from an operator's, which it must leave alone.
+
 const (
 	defaultRetention = 1 << 30
-	// headroom is what a full stream must leave of a quota. NATS counts a new
-	// message against the quota before it drops the oldest.
-	headroom = 1 << 20
+	// MinStreamSize is the smallest size that ssdbjet chooses for a stream.
+	MinStreamSize = 1 << 20
+	// quotaHeadroom is how much of a quota a full stream must leave free. NATS counts
+	// a new message against the quota before it drops the oldest one, so a stream
+	// that is as large as the quota stops taking messages once it is full.
+	quotaHeadroom = 1 << 20
 )
 
-// sizing is the size that a source has given its stream, and why.
+// sizing is the size that a source has given its stream, and the reason for it.
 type sizing struct {
 	size int64
-	// asked is the retention that the size stands for. It is larger where a quota
-	// had no room for it.
-	asked int64
-	// lowered says that the size has been lowered by the headroom.
+	// requested is the retention that the source was configured with. It is larger
+	// than size if a quota had no room for it.
+	requested int64
+	// lowered says that quotaHeadroom has been subtracted from size. That is done
+	// only once.
 	lowered bool
 }
 
-// next returns the sizing for a source that asks for a size. full says that the
-// stream, although at its own limit, has met a quota.
-func (s sizing) next(asked int64, full bool) sizing {
+// next returns the sizing that follows s for a source that now requests the given
+// size. stuckAtQuota says that the stream ran into a quota when it had about reached
+// its own size limit.
+func (s sizing) next(requested int64, stuckAtQuota bool) sizing {
+	canLower := !s.lowered && s.size-quotaHeadroom >= MinStreamSize
 	switch {
-	case full && !s.lowered && s.size-headroom >= minBytes:
-		return sizing{size: s.size - headroom, asked: s.asked, lowered: true}
-	case asked != s.asked:
-		return sizing{size: asked, asked: asked}
+	case stuckAtQuota && canLower:
+		return sizing{size: s.size - quotaHeadroom, requested: s.requested, lowered: true}
+	case requested != s.requested:
+		return sizing{size: requested, requested: requested}
 	}
 	return s
 }
 
-// A stream records its sizing in its description, because NATS 2.9 keeps no
-// metadata. Release 1 reads and writes only the size, under setRetention.
+// The sizing is recorded in the stream's description, because NATS 2.9 does not store
+// metadata. The size alone also goes into the metadata, because that is the only
+// record that release 1 reads and writes.
 const (
-	description  = "ssdbjet feed %s (size %d, retention %d, lowered %t)"
-	setRetention = "ssdbjet.retention"
+	descriptionFormat    = "ssdbjet feed %s (size %d, retention %d, lowered %t)"
+	retentionMetadataKey = "ssdbjet.retention"
 )
 
-// applyTo returns config with this sizing.
+// applyTo returns a copy of config that has this size, and records this sizing.
 func (s sizing) applyTo(config jetstream.StreamConfig, feed string) jetstream.StreamConfig {
 	metadata := map[string]string{}
 	maps.Copy(metadata, config.Metadata)
-	metadata[setRetention] = strconv.FormatInt(s.size, 10)
+	metadata[retentionMetadataKey] = strconv.FormatInt(s.size, 10)
+
 	config.Metadata = metadata
 	config.MaxBytes = s.size
-	config.Description = fmt.Sprintf(description, feed, s.size, s.asked, s.lowered)
+	config.Description = fmt.Sprintf(descriptionFormat, feed, s.size, s.requested, s.lowered)
 	return config
 }
 
-// sizingOf returns the sizing that a stream records, and false if its size was
-// set by an operator.
-func sizingOf(config jetstream.StreamConfig, feed string) (sizing, bool) {
-	var s sizing
+// sizingOf returns the sizing that a stream records. sizedBySource is false if no
+// record matches the stream's actual size, which means that an operator set it.
+func sizingOf(config jetstream.StreamConfig, feed string) (recorded sizing, sizedBySource bool) {
 	var name string
-	_, err := fmt.Sscanf(config.Description, description, &name, &s.size, &s.asked, &s.lowered)
-	if err == nil && name == feed && s.size == config.MaxBytes {
-		return s, true
+	_, err := fmt.Sscanf(config.Description, descriptionFormat,
+		&name, &recorded.size, &recorded.requested, &recorded.lowered)
+	if err == nil && name == feed && recorded.size == config.MaxBytes {
+		return recorded, true
 	}
-	ours := config.Metadata[setRetention] == strconv.FormatInt(config.MaxBytes, 10)
-	return sizing{size: config.MaxBytes, asked: config.MaxBytes}, ours
+
+	sizedByRelease1 := config.Metadata[retentionMetadataKey] == strconv.FormatInt(config.MaxBytes, 10)
+	return sizing{size: config.MaxBytes, requested: config.MaxBytes}, sizedByRelease1
 }
 
-// These are error codes of JetStream that its client library has no names for.
-const (
-	codeAccountResources = 10002
-	codeNoPeers          = 10005
-	codeServerResources  = 10023
-	codeStorageResources = 10047
-	codeMessageTooLarge  = 10054
-	codeStoreFailed      = 10077
-	codeStreamTooLarge   = 10122
-)
-
-// ErrorCode returns the code of an error that JetStream answered with, or else 0.
-func ErrorCode(err error) jetstream.ErrorCode {
-	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
-		return refusal.ErrorCode
+// HalveUntilItFits calls create with size, and again with half the size for as long
+// as it fails with a quota error, down to MinStreamSize. It returns the last error.
+// Trying is the only way, because a client cannot ask how much room a server has.
+func HalveUntilItFits(size int64, create func(size int64) error) error {
+	for {
+		err := create(size)
+		size /= 2
+		if !IsQuotaError(err) || size < MinStreamSize {
+			return err
+		}
 	}
-	return 0
 }
 
-// IsQuotaError reports whether an error comes from a quota of a server or account.
-func IsQuotaError(err error) bool {
-	switch ErrorCode(err) {
-	case codeAccountResources, codeServerResources, codeStorageResources, codeStreamTooLarge:
-		return true
-	case codeNoPeers:
-		return strings.Contains(err.Error(), "insufficient storage")
-	}
-	return false
-}
-
-func inBytes(size int64) string { return humanize.IBytes(uint64(size)) }
+// FormatSize formats a number of bytes for a message, as in "1.0 GiB".
+func FormatSize(bytes int64) string { return humanize.IBytes(uint64(bytes)) }

@@ -8,139 +8,125 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
-
-	"github.com/ssdbjet/ssdbjet/internal/feed/wire"
 )
 
-// StreamName returns the name of a feed's stream.
-func StreamName(feed string) string { return "SSDBJET_" + feed }
-
-// Subjects is what a feed's subjects begin with: ssdbjet.DOMAIN.NAME. Subjects
-// cross leaf links, so the domain keeps two sites' feeds of one name apart.
-type Subjects string
-
-// Log is the subject of the stream's messages.
-func (s Subjects) Log() string { return string(s) + ".log" }
-
-// Copy takes requests for chunks.
-func (s Subjects) Copy() string { return string(s) + ".copy" }
-
-// HeartbeatRequest takes requests for a beat.
-func (s Subjects) HeartbeatRequest() string { return string(s) + ".ask" }
-
-// Handover takes the request that the source hand the feed over.
-func (s Subjects) Handover() string { return string(s) + ".yield" }
-
-// Heartbeat carries the source's heartbeats.
-func (s Subjects) Heartbeat() string { return string(s) + ".beat" }
-
-// Report carries the sinks' reports.
-func (s Subjects) Report() string { return string(s) + ".report" }
-
-// Stream is a feed's stream, as it was when it was opened.
+// Stream is a handle on a feed's JetStream stream. Its fields describe the stream at
+// the time when it was opened, except that Append advances Last. To see what other
+// writers have added since, open the stream again.
+//
+// JetStream numbers a stream's messages. In this package "seq" means such a message
+// number, unless it is the Seq of a binlog.Position.
 type Stream struct {
 	Subjects Subjects
-	// First and Last number its messages. It is empty if Last is below First.
+	// First and Last are the numbers of the oldest and the newest message. The
+	// stream is empty if Last is below First.
 	First, Last uint64
-	// Created tells a stream from one that was made again under its name.
+	// Created tells this stream apart from one that was deleted and created again
+	// under the same name.
 	Created time.Time
 
 	conn *Conn
 	js   jetstream.Stream
-	end  streamEnd
-	// unbroken says that no message between First and Last has been deleted.
-	unbroken bool
-	// brisk is how long a small request may take before it counts as dropped.
-	brisk time.Duration
-	// checkDue is when Append next looks at the stream's settings.
-	checkDue time.Time
+	// lastAtOpen identifies the message that was the last when the stream was opened.
+	lastAtOpen messageID
+	// contiguous says that no message between First and Last has been deleted.
+	contiguous bool
+	// smallRequestTimeout is how long a small request may take before it counts as
+	// dropped.
+	smallRequestTimeout time.Duration
+	// nextSettingsCheck is when Append checks the stream's settings again.
+	nextSettingsCheck time.Time
 }
 
-// A writer looks at its stream's settings every checkEvery, or over a slow link
-// after up to maxCheckPause.
-const (
-	checkEvery    = time.Second
-	maxCheckPause = 30 * time.Second
-)
-
-// OpenStream looks the feed's stream up.
+// OpenStream opens the feed's stream. If there is none, the error wraps ErrNoStream.
+// On a connection that has called EnsureStream, it also checks the stream's settings.
 func (c *Conn) OpenStream(ctx context.Context) (*Stream, error) {
-	s, err := c.open(ctx)
+	stream, err := c.openUnchecked(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if err := c.checkSettings(s.config()); err != nil {
+	if err := c.checkSettings(stream.config()); err != nil {
 		return nil, err
 	}
-	return s, nil
+	return stream, nil
 }
 
-func (c *Conn) open(ctx context.Context) (*Stream, error) {
+// openUnchecked opens the stream without checking its settings.
+func (c *Conn) openUnchecked(ctx context.Context) (*Stream, error) {
 	if err := c.checkServer(); err != nil {
 		return nil, err
 	}
 	if c.NATS.ConnectedClusterName() != "" {
-		if js, err := c.lookUp(ctx, handoverTime); !errors.Is(err, context.DeadlineExceeded) {
-			return c.wrap(js, err)
+		js, err := c.lookUpStream(ctx, shortTimeout)
+		if !errors.Is(err, context.DeadlineExceeded) {
+			return c.newStream(js, err)
 		}
 	}
-	s, err := c.wrap(c.lookUp(ctx, patience))
-	if err == nil {
-		s.brisk = patience // the link may be that slow
+
+	stream, err := c.newStream(c.lookUpStream(ctx, requestTimeout))
+	if err != nil {
+		return nil, err
 	}
-	return s, err
+	// No short attempt has succeeded, so the network may be too slow for one.
+	stream.smallRequestTimeout = requestTimeout
+	return stream, nil
 }
 
-func (c *Conn) lookUp(ctx context.Context, wait time.Duration) (jetstream.Stream, error) {
-	ctx, cancel := context.WithTimeout(ctx, wait)
+func (c *Conn) lookUpStream(ctx context.Context, timeout time.Duration) (jetstream.Stream, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	return c.JS.Stream(ctx, StreamName(c.Name))
 }
 
-func (c *Conn) wrap(js jetstream.Stream, err error) (*Stream, error) {
+// newStream takes the results of a JetStream call that looks up, creates or updates
+// the feed's stream, and returns a Stream or an explained error.
+func (c *Conn) newStream(js jetstream.Stream, err error) (*Stream, error) {
 	if err != nil {
 		return nil, c.Explain(err)
 	}
 	info := js.CachedInfo()
-	prefix, ok := strings.CutSuffix(strings.Join(info.Config.Subjects, " "), "."+c.Name+".log")
-	if !ok || len(info.Config.Subjects) != 1 {
-		return nil, fmt.Errorf("stream %s is no feed: give it the one subject ssdbjet.DOMAIN.%s.log (DOMAIN is _ if there is none), or delete it", info.Config.Name, c.Name)
+	subjects, err := subjectsOf(&info.Config, c.Name)
+	if err != nil {
+		return nil, err
 	}
-	// A replica of a clustered stream answers for it while there is no leader,
-	// and may be behind.
+	// While a replicated stream has no leader, any of its replicas answers for it,
+	// and that replica may be behind.
 	if info.Cluster != nil && info.Cluster.Leader == "" {
 		return nil, fmt.Errorf("the stream of %s has no leader: a majority of its NATS servers must run", c.Address)
 	}
-	s := &Stream{
-		Subjects: Subjects(prefix + "." + c.Name), First: info.State.FirstSeq, Last: info.State.LastSeq,
-		Created: info.Created, conn: c, js: js, checkDue: time.Now().Add(checkEvery),
-		end: streamEnd{info.State.LastSeq, info.State.LastTime.UnixNano()},
+
+	state := &info.State
+	stream := &Stream{
+		Subjects:            subjects,
+		First:               state.FirstSeq,
+		Last:                state.LastSeq,
+		Created:             info.Created,
+		conn:                c,
+		js:                  js,
+		lastAtOpen:          messageID{seq: state.LastSeq, storedAt: state.LastTime.UnixNano()},
+		smallRequestTimeout: requestTimeout,
+		nextSettingsCheck:   time.Now().Add(minSettingsCheckInterval),
 	}
-	if info.State.Msgs == 0 {
-		s.First = s.Last + 1
+	if state.Msgs == 0 {
+		stream.First = stream.Last + 1
 	}
-	s.unbroken = info.State.Msgs == s.Last+1-s.First
-	s.brisk = patience
+	stream.contiguous = state.Msgs == stream.Last+1-stream.First
 	if info.Config.Replicas > 1 {
-		s.brisk = handoverTime
+		stream.smallRequestTimeout = shortTimeout
 	}
-	return s, nil
+	return stream, nil
 }
 
+// subjectsOf derives a feed's subjects from the one subject that its stream stores.
+func subjectsOf(config *jetstream.StreamConfig, feed string) (Subjects, error) {
+	if len(config.Subjects) == 1 {
+		if prefix, ok := strings.CutSuffix(config.Subjects[0], "."+feed+".log"); ok {
+			return Subjects(prefix + "." + feed), nil
+		}
+	}
+	return "", fmt.Errorf("stream %s is not a feed: "+
+		"give it the one subject ssdbjet.DOMAIN.%s.log (DOMAIN is _ if there is none), or delete it", config.Name, feed)
+}
+
+// config returns the settings that the stream had when it was opened.
 func (s *Stream) config() jetstream.StreamConfig { return s.js.CachedInfo().Config }
-
-// Append publishes one message, on the condition that the stream ends at Last.
-// After any error its fate is unknown, and the stream must be opened again.
-func (s *Stream) Append(ctx context.Context, msg []byte) error {
-	if err := s.recheck(ctx); err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, s.brisk+(3*patience-s.brisk)*time.Duration(len(msg))/wire.MaxMessage)
-	defer cancel()
-	ack, err := s.conn.JS.Publish(ctx, s.Subjects.Log(), msg, jetstream.WithExpectLastSequence(s.Last), jetstream.WithRetryAttempts(0))
-	if err != nil {
-		return s.explainAppend(err)
-	}
-	s.Last = ack.Sequence
-	return nil
-}
