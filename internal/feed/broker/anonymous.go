@@ -11,58 +11,67 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 )
 
-// requiresLogin reports whether a broker's general authorization keeps out
-// everyone who has no secret.
-func requiresLogin(o *server.Options) (bool, error) {
-	// With verify_and_map, a user without a password stands for a certificate.
-	mapsCertificates := o.TLSMap || o.LeafNode.TLSMap || o.Websocket.TLSMap || o.MQTT.TLSMap
-	// A trial cannot find these ways in. An anonymous user may be limited to one
-	// kind of connection, and a user without a password has to be named.
+// This file finds out whether a NATS configuration lets anonymous clients in. The
+// configuration alone does not always show that, because NATS adds an anonymous user
+// of its own in some cases. So a trial server is started, and asked.
+
+// trialTimeout limits the exchange with the trial server.
+const trialTimeout = time.Minute
+
+// requiresLogin reports whether the server's top-level authorization refuses every
+// client that has no secret.
+func requiresLogin(options *server.Options) (bool, error) {
+	// With verify_and_map, a user without a password is the name in a certificate.
+	mapsCertificates := options.TLSMap || options.LeafNode.TLSMap || options.Websocket.TLSMap || options.MQTT.TLSMap
+
+	// The trial would miss the first three cases. An anonymous user may be limited to
+	// another kind of connection than the trial's. A user without a password is
+	// admitted only if the client names that user.
 	switch {
-	case o.NoAuthUser != "", o.DefaultSentinel != "":
+	case options.NoAuthUser != "", options.DefaultSentinel != "":
 		return false, nil
-	case o.Username != "" && o.Password == "":
+	case options.Username != "" && options.Password == "":
 		return false, nil
-	case !mapsCertificates && slices.ContainsFunc(o.Users, lacksPassword):
+	case !mapsCertificates && slices.ContainsFunc(options.Users, lacksPassword):
 		return false, nil
-	case len(o.TrustedOperators) > 0:
+	case len(options.TrustedOperators) > 0:
 		return true, nil // every client needs a JWT
 	}
-	return refusesAnonymous(o)
+	return trialRefusesAnonymous(options)
 }
 
-// refusesAnonymous starts a server with the users and accounts of o, and tries
-// to connect without credentials. The file alone does not tell the outcome: NATS
-// adds an anonymous user of its own to some configurations. The server has no
-// port and no data, so nothing is open while the trial runs.
-func refusesAnonymous(o *server.Options) (bool, error) {
-	s, err := server.NewServer(authorizationOnly(o))
+// trialRefusesAnonymous starts a server with the users and accounts of options, and
+// reports whether it refuses a connection without credentials. That server has no
+// port and no data, so the trial exposes nothing.
+func trialRefusesAnonymous(options *server.Options) (bool, error) {
+	trial, err := server.NewServer(trialOptions(options))
 	if err != nil {
-		return false, fmt.Errorf("cannot set up the embedded broker: %w: mend --nats-config", err)
+		return false, setupError(err)
 	}
-	s.Start()
-	defer s.WaitForShutdown()
-	defer s.Shutdown()
+	trial.Start()
+	defer trial.WaitForShutdown()
+	defer trial.Shutdown()
 
-	answer, err := greetAnonymously(s)
+	answer, err := connectAnonymously(trial)
 	if err != nil {
 		return false, fmt.Errorf("cannot tell whether the embedded broker asks for a password: %w: check --nats-config", err)
 	}
 	return strings.Contains(answer, "Authorization Violation"), nil
 }
 
-// greetAnonymously opens a session without credentials, and returns the server's
-// verdict: a PONG or an error. It speaks the protocol itself, because the client
+// connectAnonymously connects without credentials, and returns the server's answer,
+// which is a PONG or an error line. It speaks the protocol itself, because the client
 // library can block on an in-process connection that the server is closing.
-func greetAnonymously(s *server.Server) (string, error) {
-	conn, err := s.InProcessConn()
+func connectAnonymously(trial *server.Server) (string, error) {
+	conn, err := trial.InProcessConn()
 	if err != nil {
 		return "", err
 	}
 	defer conn.Close()
-	if err := conn.SetDeadline(time.Now().Add(time.Minute)); err != nil {
+	if err := conn.SetDeadline(time.Now().Add(trialTimeout)); err != nil {
 		return "", err
 	}
+
 	lines := bufio.NewReader(conn)
 	if _, err := lines.ReadString('\n'); err != nil { // the server's INFO
 		return "", err
@@ -78,11 +87,11 @@ func greetAnonymously(s *server.Server) (string, error) {
 	}
 }
 
-// authorizationOnly returns a copy of o that neither listens, nor connects, nor
-// stores anything. It also lacks the settings that would turn the trial's
-// connection away from the client port, but not a stranger from another port.
-func authorizationOnly(o *server.Options) *server.Options {
-	trial := o.Clone()
+// trialOptions returns a copy of options that keeps little but the authorization.
+func trialOptions(options *server.Options) *server.Options {
+	trial := options.Clone()
+
+	// The trial server must not listen, and must not connect to other servers.
 	trial.DontListen = true
 	trial.Cluster = server.ClusterOpts{}
 	trial.Routes = nil
@@ -94,11 +103,14 @@ func authorizationOnly(o *server.Options) *server.Options {
 	trial.HTTPSPort = 0
 	trial.ProfPort = 0
 
+	// It must not write any file.
 	trial.JetStream = false
 	trial.JetStreamDomain = ""
 	trial.PidFile = ""
 	trial.PortsFileDir = ""
 
+	// These settings would make the client port refuse the trial's connection, although
+	// they would not keep an anonymous client off another port.
 	trial.TLSConfig = nil
 	trial.TLSMap = false
 	trial.TLSHandshakeFirst = false
@@ -106,14 +118,15 @@ func authorizationOnly(o *server.Options) *server.Options {
 	trial.OCSPConfig = nil
 	trial.OCSPCacheConfig = nil
 	trial.ProxyProtocol = false
-	trial.AuthTimeout = time.Minute.Seconds()
+	trial.AuthTimeout = trialTimeout.Seconds()
 
-	// A server takes parts of its accounts for itself, so the trial gets its own.
+	// A server takes ownership of parts of its accounts, and the real server still
+	// needs them. So the trial gets new accounts with the same names.
 	trial.Accounts = nil
-	for _, account := range o.Accounts {
+	for _, account := range options.Accounts {
 		trial.Accounts = append(trial.Accounts, server.NewAccount(account.Name))
 	}
-	// An authorization service has no way to reach this server.
+	// An external authorization service could not reach the trial server.
 	trial.AuthCallout = nil
 	return trial
 }

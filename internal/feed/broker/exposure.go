@@ -10,88 +10,40 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 )
 
-// Exposed reports whether other machines can reach a listener on host. One that
-// does not resolve is left for the listener to refuse.
+// Anyone who can use the broker can read and write the feed. This file makes sure,
+// before the server starts, that no port of it lets other machines in without a
+// password or a certificate.
+
+// Exposed reports whether other machines can reach a listener on host. It returns
+// false for a host that does not resolve, on which listening fails anyway.
 func Exposed(host string) bool {
 	address, err := net.ResolveTCPAddr("tcp", net.JoinHostPort(host, "0"))
 	return err == nil && !address.IP.IsLoopback()
 }
 
-// listener is one of a broker's ports.
-type listener struct {
-	name    string
-	enabled bool
-	host    *string
-	// protected says that it admits nobody without a password or a certificate.
-	protected bool
-}
-
-// listeners describes every port that a broker can have. loginRequired says that
-// its general authorization, on which most ports fall back, keeps strangers out.
-func listeners(o *server.Options, loginRequired bool) []listener {
-	leaf := &o.LeafNode
-	leafLogin := leafLoginRequired(leaf, loginRequired)
-	mqtt := &o.MQTT
-	mqttLogin := mqtt.NoAuthUser == "" && ownLoginRequired(mqtt.Username, mqtt.Password, mqtt.Token, loginRequired)
-	ws := &o.Websocket
-	wsLogin := ws.NoAuthUser == "" && ownLoginRequired(ws.Username, ws.Password, ws.Token, loginRequired)
-	// The WebSocket port also takes leaf nodes and MQTT clients, by their own rules.
-	wsProtected := wsLogin && (leaf.Port == 0 || leafLogin) && (mqtt.Port == 0 || mqttLogin)
-	return []listener{
-		{"leafnodes", leaf.Port != 0, &leaf.Host, leafLogin || leaf.TLSMap},
-		// Routes and gateways with TLS always check each other's certificates.
-		{"cluster", o.Cluster.Port != 0, &o.Cluster.Host, o.Cluster.Username != "" && o.Cluster.Password != "" || o.Cluster.TLSConfig != nil},
-		{"gateway", o.Gateway.Port != 0, &o.Gateway.Host, o.Gateway.Username != "" && o.Gateway.Password != "" || o.Gateway.TLSConfig != nil},
-		{"websocket", ws.Port != 0, &ws.Host, wsProtected},
-		{"mqtt", mqtt.Port != 0, &mqtt.Host, mqttLogin},
-		{"monitoring", o.HTTPPort != 0 || o.HTTPSPort != 0, &o.HTTPHost, false},
-		{"prof_port", o.ProfPort != 0, &o.Host, false},
-		{"client", true, &o.Host, loginRequired || requiresCertificate(o)},
-	}
-}
-
-// ownLoginRequired judges a port whose own user or token, if it has one, takes
-// the place of the general authorization.
-func ownLoginRequired(user, password, token string, general bool) bool {
-	switch {
-	case token != "":
-		return true
-	case user != "":
-		return password != ""
-	}
-	return general
-}
-
-func leafLoginRequired(leaf *server.LeafNodeOpts, general bool) bool {
-	if len(leaf.Users) > 0 {
-		return leaf.TLSMap || !slices.ContainsFunc(leaf.Users, lacksPassword)
-	}
-	return ownLoginRequired(leaf.Username, leaf.Password, leaf.Nkey, general)
-}
-
-func requiresCertificate(o *server.Options) bool {
-	return o.TLSConfig != nil && o.TLSConfig.ClientAuth == tls.RequireAndVerifyClientCert && !o.AllowNonTLS
-}
-
-func lacksPassword(user *server.User) bool { return user.Password == "" }
-
-// confine puts the listeners that name no host on loopback, where NATS would take
-// every interface, and refuses those that let anyone in from elsewhere.
-func confine(o *server.Options, insecure bool) error {
-	for _, l := range listeners(o, false) {
-		// In --nats-listen, no host means every interface.
-		if l.enabled && l.host != &o.Host {
-			*l.host = cmp.Or(*l.host, "127.0.0.1")
+// defaultToLoopback puts each listener that names no host on the loopback interface.
+// NATS would put it on every interface.
+func defaultToLoopback(options *server.Options) {
+	for _, l := range listeners(options, false) {
+		// The client port's host is empty only if --nats-listen asked for every interface.
+		if l.enabled && l.host != &options.Host {
+			*l.host = cmp.Or(*l.host, loopbackHost)
 		}
 	}
-	if insecure || firstOpenPort(o, false) == "" {
+}
+
+// checkExposure refuses options with a port that other machines could use without a
+// password or a certificate.
+func checkExposure(options *server.Options) error {
+	// requiresLogin starts a trial server, so it is called only if its answer matters.
+	if firstOpenPort(options, false) == "" {
 		return nil
 	}
-	loginRequired, err := requiresLogin(o)
+	loginRequired, err := requiresLogin(options)
 	if err != nil {
 		return err
 	}
-	if port := firstOpenPort(o, loginRequired); port != "" {
+	if port := firstOpenPort(options, loginRequired); port != "" {
 		return fmt.Errorf("the embedded broker's %s port would be open to other machines without a password: "+
 			"put it on 127.0.0.1, set its authorization in --nats-config, or accept that with --insecure "+
 			"(every user needs a password, and no_auth_user or users in the system account alone let anyone in)", port)
@@ -99,13 +51,88 @@ func confine(o *server.Options, insecure bool) error {
 	return nil
 }
 
-// firstOpenPort names a port that other machines could use without a password.
-// It returns "" if there is none.
-func firstOpenPort(o *server.Options, loginRequired bool) string {
-	for _, l := range listeners(o, loginRequired) {
+// firstOpenPort returns the name of a port that other machines could use without a
+// password or a certificate, or "" if there is none.
+func firstOpenPort(options *server.Options, loginRequired bool) string {
+	for _, l := range listeners(options, loginRequired) {
 		if l.enabled && !l.protected && Exposed(*l.host) {
 			return l.name
 		}
 	}
 	return ""
 }
+
+// listener describes one of the server's ports.
+type listener struct {
+	name    string
+	enabled bool
+	// host points at the port's host in the server's options.
+	host *string
+	// protected says that the port admits nobody without a password or a certificate.
+	protected bool
+}
+
+// listeners describes every port that a server can have. loginRequired says that the
+// server's top-level authorization refuses anonymous clients. Most ports use that
+// authorization unless they have their own.
+func listeners(options *server.Options, loginRequired bool) []listener {
+	leaf := &options.LeafNode
+	leafLogin := leafLoginRequired(leaf, loginRequired)
+
+	mqtt := &options.MQTT
+	mqttLogin := mqtt.NoAuthUser == "" && portLoginRequired(mqtt.Username, mqtt.Password, mqtt.Token, loginRequired)
+
+	// The WebSocket port also accepts leaf nodes and MQTT clients, each by its own rules.
+	ws := &options.Websocket
+	wsLogin := ws.NoAuthUser == "" && portLoginRequired(ws.Username, ws.Password, ws.Token, loginRequired)
+	wsProtected := wsLogin && (leaf.Port == 0 || leafLogin) && (mqtt.Port == 0 || mqttLogin)
+
+	// With TLS, routes and gateways always verify each other's certificates.
+	cluster := &options.Cluster
+	clusterProtected := cluster.Username != "" && cluster.Password != "" || cluster.TLSConfig != nil
+	gateway := &options.Gateway
+	gatewayProtected := gateway.Username != "" && gateway.Password != "" || gateway.TLSConfig != nil
+
+	monitoring := options.HTTPPort != 0 || options.HTTPSPort != 0
+	return []listener{
+		{name: "leafnodes", enabled: leaf.Port != 0, host: &leaf.Host, protected: leafLogin || leaf.TLSMap},
+		{name: "cluster", enabled: cluster.Port != 0, host: &cluster.Host, protected: clusterProtected},
+		{name: "gateway", enabled: gateway.Port != 0, host: &gateway.Host, protected: gatewayProtected},
+		{name: "websocket", enabled: ws.Port != 0, host: &ws.Host, protected: wsProtected},
+		{name: "mqtt", enabled: mqtt.Port != 0, host: &mqtt.Host, protected: mqttLogin},
+		{name: "monitoring", enabled: monitoring, host: &options.HTTPHost, protected: false},
+		{name: "prof_port", enabled: options.ProfPort != 0, host: &options.Host, protected: false},
+		{name: "client", enabled: true, host: &options.Host, protected: loginRequired || requiresCertificate(options)},
+	}
+}
+
+// portLoginRequired reports whether a port requires a secret. If the port has a user
+// or a token of its own, that replaces the top-level authorization. Otherwise the
+// answer is topLevel.
+func portLoginRequired(user, password, token string, topLevel bool) bool {
+	switch {
+	case token != "":
+		return true
+	case user != "":
+		return password != ""
+	}
+	return topLevel
+}
+
+// leafLoginRequired is portLoginRequired for the leaf node port, which can also have
+// a list of users.
+func leafLoginRequired(leaf *server.LeafNodeOpts, topLevel bool) bool {
+	if len(leaf.Users) > 0 {
+		return leaf.TLSMap || !slices.ContainsFunc(leaf.Users, lacksPassword)
+	}
+	return portLoginRequired(leaf.Username, leaf.Password, leaf.Nkey, topLevel)
+}
+
+// requiresCertificate reports whether the client port admits only clients with a
+// valid TLS certificate.
+func requiresCertificate(options *server.Options) bool {
+	config := options.TLSConfig
+	return config != nil && config.ClientAuth == tls.RequireAndVerifyClientCert && !options.AllowNonTLS
+}
+
+func lacksPassword(user *server.User) bool { return user.Password == "" }

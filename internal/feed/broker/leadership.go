@@ -7,35 +7,51 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 )
 
-// resignTime bounds the wait for other servers, which may all be gone.
-const resignTime = 500 * time.Millisecond
+// In a NATS cluster, each replicated stream has a Raft leader. This file moves that
+// role to other servers before the broker stops. It has nothing to do with the lease
+// that elects a feed's writer.
 
-// TransferLeadership has other servers of the cluster lead these streams, and returns once
-// they do. Close alone would leave the streams without a leader for a while.
+const (
+	// transferTimeout limits the wait for the other servers, which may all be down.
+	transferTimeout      = 500 * time.Millisecond
+	transferPollInterval = 5 * time.Millisecond
+)
+
+// TransferLeadership makes other servers of the cluster lead the named streams, and
+// waits a short time until they do. Call it before Close, which by itself would leave
+// those streams without a leader for a while.
 func (b *Broker) TransferLeadership(streams ...string) {
 	s := b.current.Load()
-	deadline := time.Now().Add(resignTime)
-	for s.JetStreamIsClustered() && s.pushLeaders(streams) && time.Now().Before(deadline) {
-		time.Sleep(5 * time.Millisecond)
+	deadline := time.Now().Add(transferTimeout)
+	for s.JetStreamIsClustered() {
+		pending := s.stepDown(streams)
+		if !pending || !time.Now().Before(deadline) {
+			return
+		}
+		time.Sleep(transferPollInterval)
 	}
 }
 
-// pushLeaders steps down from those of the streams that this server leads, and
-// reports whether any has no leader elsewhere yet.
-func (s *instance) pushLeaders(streams []string) (pending bool) {
+// stepDown gives up each of the named streams that this server leads. It reports
+// whether any of them still lacks a leader on another server.
+func (s *instance) stepDown(streams []string) (pending bool) {
 	info, err := s.Jsz(&server.JSzOptions{Accounts: true, Streams: true})
 	if err != nil {
 		return false
 	}
 	for _, account := range info.AccountDetails {
 		for _, stream := range account.Streams {
-			if !slices.Contains(streams, stream.Name) || stream.Cluster == nil || stream.Cluster.RaftGroup == "" {
+			replicated := stream.Cluster != nil && stream.Cluster.RaftGroup != ""
+			if !replicated || !slices.Contains(streams, stream.Name) {
 				continue
 			}
-			if stream.Cluster.Leader == s.Name() {
-				_ = s.JetStreamStepdownStream(account.Id, stream.Name) // the next look tells
+			switch stream.Cluster.Leader {
+			case s.Name():
+				_ = s.JetStreamStepdownStream(account.Id, stream.Name) // the next call sees whether it worked
+				pending = true
+			case "":
+				pending = true
 			}
-			pending = pending || stream.Cluster.Leader == "" || stream.Cluster.Leader == s.Name()
 		}
 	}
 	return pending

@@ -10,33 +10,50 @@ import (
 	"syscall"
 )
 
-// logger passes the server's warnings on, and hands a failure to start to Start.
-type logger struct {
+// serverLogger implements the NATS server's Logger interface on top of slog.
+//
+// It also watches for two events that the server reports nowhere but in its log: a
+// failure to start, and a failure to write to the disk.
+type serverLogger struct {
 	*slog.Logger
-	fatal   chan string
-	started atomic.Bool
-	// stuck says that a stream, consumer or Raft log has failed to write to
-	// the disk, and takes no more. The server has no other way to tell of all three.
-	stuck atomic.Bool
+	// startFailure gets the first fatal line that is logged before started is set.
+	startFailure chan string
+	started      atomic.Bool
+	// diskFailed says that a stream, a consumer or a Raft log has failed to write to
+	// the disk. It then refuses all further writes until the server is restarted.
+	diskFailed atomic.Bool
 }
 
-func (l *logger) Noticef(format string, v ...any) { l.Debug(fmt.Sprintf(format, v...)) }
-func (l *logger) Warnf(format string, v ...any)   { l.Warn(fmt.Sprintf(format, v...)) }
-func (l *logger) Debugf(string, ...any)           {}
-func (l *logger) Tracef(string, ...any)           {}
+func (l *serverLogger) Tracef(string, ...any)              {}
+func (l *serverLogger) Debugf(string, ...any)              {}
+func (l *serverLogger) Noticef(format string, args ...any) { l.Debug(fmt.Sprintf(format, args...)) }
+func (l *serverLogger) Warnf(format string, args ...any)   { l.Warn(fmt.Sprintf(format, args...)) }
 
-func (l *logger) Errorf(format string, v ...any) {
-	text := fmt.Sprintf(format, v...)
-	switch {
-	case !strings.Contains(strings.ToLower(text), "critical write error"):
-	case strings.HasPrefix(text, "JetStream ") && !blamesDisk(text):
-		// A replica that could not apply an entry of its Raft log would fail on it
-		// again after a restart, which would also interrupt every other stream.
-		text += " (the disk is not at fault, so the broker is not restarted: remove this server from the stream's peers, or delete the stream)"
-	default:
-		l.stuck.Store(true)
+func (l *serverLogger) Errorf(format string, args ...any) {
+	line := fmt.Sprintf(format, args...)
+	if strings.Contains(strings.ToLower(line), "critical write error") {
+		if strings.HasPrefix(line, "JetStream ") && !mentionsDiskError(line) {
+			// A replica of a stream could not apply an entry of its Raft log. After a
+			// restart it would fail on the same entry, and the restart would also
+			// interrupt every other stream.
+			line += " (the disk is not at fault, so the broker is not restarted: " +
+				"remove this server from the stream's peers, or delete the stream)"
+		} else {
+			l.diskFailed.Store(true)
+		}
 	}
-	l.Error(text)
+	l.Error(line)
+}
+
+func (l *serverLogger) Fatalf(format string, args ...any) {
+	if l.started.Load() {
+		l.Errorf(format, args...)
+		return
+	}
+	select {
+	case l.startFailure <- fmt.Sprintf(format, args...):
+	default:
+	}
 }
 
 // diskErrors are the ways in which a file system refuses a write.
@@ -45,18 +62,8 @@ var diskErrors = []error{
 	syscall.EFBIG, syscall.EMFILE, syscall.ENFILE, syscall.ENOENT, io.ErrShortWrite,
 }
 
-// blamesDisk goes by the text, because the server does not wrap its errors.
-func blamesDisk(text string) bool {
-	return slices.ContainsFunc(diskErrors, func(err error) bool { return strings.Contains(text, err.Error()) })
-}
-
-func (l *logger) Fatalf(format string, v ...any) {
-	if l.started.Load() {
-		l.Errorf(format, v...)
-		return
-	}
-	select {
-	case l.fatal <- fmt.Sprintf(format, v...):
-	default:
-	}
+// mentionsDiskError reports whether a log line contains one of diskErrors. It compares
+// text, because the server does not wrap its errors.
+func mentionsDiskError(line string) bool {
+	return slices.ContainsFunc(diskErrors, func(err error) bool { return strings.Contains(line, err.Error()) })
 }

@@ -21,10 +21,10 @@ func TestOnlyAFaultOfTheDiskRestartsTheBroker(t *testing.T) {
 		{"RAFT [a - b] Critical write error: %v", syscall.EROFS, true},
 		{"Error accepting a client: %v", syscall.EMFILE, false},
 	} {
-		log := &logger{Logger: slog.New(slog.DiscardHandler)}
+		log := &serverLogger{Logger: slog.New(slog.DiscardHandler)}
 		log.Errorf(c.format, c.cause)
-		if log.stuck.Load() != c.restart {
-			t.Errorf("%q with %q: a restart is wanted: %t", c.format, c.cause, log.stuck.Load())
+		if log.diskFailed.Load() != c.restart {
+			t.Errorf("%q with %q: a restart is wanted: %t", c.format, c.cause, log.diskFailed.Load())
 		}
 	}
 }
