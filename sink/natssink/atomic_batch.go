@@ -10,30 +10,37 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
+// This file sends a window of messages as atomic batches, which NATS has since 2.12.
+// NATS stores such a batch entirely or not at all. It is slower than a fast batch,
+// because NATS sets the messages aside until the last has arrived.
+
 const (
-	// maxAtomicBatch is the most messages that NATS takes in one by default.
+	// maxAtomicBatch is NATS's default limit on the messages of one atomic batch.
 	maxAtomicBatch = 1000
+	// batchIDLength is the length of the random id of an atomic or a fast batch.
+	batchIDLength = 12
 
 	batchIDHeader       = "Nats-Batch-Id"
 	batchSequenceHeader = "Nats-Batch-Sequence"
 	batchCommitHeader   = "Nats-Batch-Commit"
 )
 
-// sendAtomic stores messages as atomic batches, which NATS has from 2.12 on. They
-// are slower than fast ones, since NATS sets each aside until it is whole.
-func (t *Target) sendAtomic(ctx context.Context, messages []*nats.Msg) error {
+// sendAtomicBatches stores messages in as many atomic batches as they need.
+func (t *Target) sendAtomicBatches(ctx context.Context, messages []*nats.Msg) error {
 	for len(messages) > 0 {
-		batch := messages[:min(len(messages), t.atomicLimit)]
-		err := t.commitAtomic(ctx, batch)
+		batch := messages[:min(len(messages), t.atomicBatchLimit)]
+		err := t.sendAtomicBatch(ctx, batch)
 		switch transport.ErrorCode(err) {
-		case codeBatchTooLarge:
+		case transport.CodeBatchTooLarge:
+			// This server has a lower limit than the default.
 			if len(batch) > 1 {
-				t.atomicLimit = len(batch) / 2
+				t.atomicBatchLimit = len(batch) / 2
 				continue
 			}
-		case codeBatchIncomplete, codeUnsupportedInBatch, codeStoreFailed:
-			// One at a time, those that can be stored are, and a refusal names its cause.
-			err = t.sendEach(ctx, batch)
+		case transport.CodeBatchIncomplete, transport.CodeUnsupportedInBatch, transport.CodeStoreFailed:
+			// Sending the messages singly stores those that can be stored, and the error
+			// for the first that cannot then names the actual cause.
+			err = t.sendOneByOne(ctx, batch)
 		}
 		if err != nil {
 			return err
@@ -43,10 +50,10 @@ func (t *Target) sendAtomic(ctx context.Context, messages []*nats.Msg) error {
 	return nil
 }
 
-// commitAtomic sends one batch, which NATS stores in one piece if the stream ends
-// where its first message expects.
-func (t *Target) commitAtomic(ctx context.Context, batch []*nats.Msg) error {
-	// The messages may be sent again in another way.
+// sendAtomicBatch sends one batch. NATS stores it if the stream still ends at the
+// Target's lastSeq.
+func (t *Target) sendAtomicBatch(ctx context.Context, batch []*nats.Msg) error {
+	// After a failure the same messages may be sent again, in another batch or singly.
 	defer func() {
 		for _, msg := range batch {
 			msg.Header.Del(batchIDHeader)
@@ -54,12 +61,15 @@ func (t *Target) commitAtomic(ctx context.Context, batch []*nats.Msg) error {
 			msg.Header.Del(batchCommitHeader)
 		}
 	}()
-	id := rand.Text()[:12]
+
+	id := rand.Text()[:batchIDLength]
 	for i, msg := range batch {
 		msg.Header.Set(batchIDHeader, id)
 		msg.Header.Set(batchSequenceHeader, strconv.Itoa(i+1))
 	}
-	expectLast(batch[0], t.last)
+	expectLastSeq(batch[0], t.lastSeq)
+
+	// Only the last message, which commits the batch, gets an answer.
 	last := len(batch) - 1
 	for _, msg := range batch[:last] {
 		if err := t.conn.NATS.PublishMsg(msg); err != nil {
@@ -67,5 +77,5 @@ func (t *Target) commitAtomic(ctx context.Context, batch []*nats.Msg) error {
 		}
 	}
 	batch[last].Header.Set(batchCommitHeader, "1")
-	return t.request(ctx, batch[last], len(batch))
+	return t.publishAndAwaitAck(ctx, batch[last], len(batch))
 }

@@ -5,25 +5,35 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
+
+// A stream that has reached its limits drops its oldest events, whether or not anyone
+// has read them. That is no error for the Target, but subscribers may lose data. This
+// file logs warnings about it.
 
 const (
-	// A stream that is full stays so, which is no news. A consumer that misses
-	// events is more urgent.
-	fullWarningEvery     = time.Hour
-	consumerWarningEvery = time.Minute
+	// A full stream stays full, so that warning is rare. A consumer that misses events
+	// is more urgent.
+	fullWarningInterval   = time.Hour
+	consumerCheckInterval = time.Minute
+
+	listConsumersTimeout = time.Second
 )
 
-// dropWatch is what a Target remembers in order to warn of dropped events.
-type dropWatch struct {
-	// reset is the message that opened the latest COPY, or 0 if this Target did
-	// not publish it.
-	reset uint64
-	// first is the stream's first message when the consumers were last looked at.
-	first uint64
+// dropWarningState is what a Target remembers in order to warn of dropped events.
+type dropWarningState struct {
+	// copyStartSeq is the number of the reset message that began the latest COPY, or 0
+	// if this Target did not publish it.
+	copyStartSeq uint64
 
-	warnedFull       time.Time
-	checkedConsumers time.Time
+	lastFullWarning time.Time
+
+	// lastConsumerCheck is when the consumers were last listed, and firstSeqAtCheck
+	// was the number of the stream's oldest message then.
+	lastConsumerCheck time.Time
+	firstSeqAtCheck   uint64
 }
 
 // isFull reports whether the next message may make a stream drop its oldest.
@@ -34,37 +44,49 @@ func isFull(info *jetstream.StreamInfo, maxPayload int64) bool {
 	return config.Discard == jetstream.DiscardOld && (byCount || bySize)
 }
 
-// hasDropped reports whether a stream's limits have cost it events, as opposed to
-// events that it let go because they were acknowledged.
+// hasDropped reports whether a stream has dropped events because of its limits. Events
+// that a stream removes because they were acknowledged do not count.
 func hasDropped(info *jetstream.StreamInfo, maxPayload int64) bool {
-	lacksStart := info.State.FirstSeq > max(1, info.Config.FirstSeq)
-	return lacksStart && (info.Config.Retention == jetstream.LimitsPolicy || isFull(info, maxPayload))
+	lacksOldest := info.State.FirstSeq > max(1, info.Config.FirstSeq)
+	removesOnlyByLimits := info.Config.Retention == jetstream.LimitsPolicy
+	return lacksOldest && (removesOnlyByLimits || isFull(info, maxPayload))
 }
 
-// warnOfDrops logs that the stream drops events, and which consumers they were
-// dropped ahead of.
+// warnOfDrops logs that the stream is dropping events, and which consumers have missed
+// some. It limits how often it does either.
 func (t *Target) warnOfDrops(ctx context.Context) {
 	maxPayload := t.conn.NATS.MaxPayload()
-	state := &t.info.State
 	if !hasDropped(t.info, maxPayload) {
 		return
 	}
-	if isFull(t.info, maxPayload) && time.Since(t.drops.warnedFull) >= fullWarningEvery {
-		t.drops.warnedFull = time.Now()
-		t.log.Warn("the stream is full and drops its oldest events, read or not: raise its limits, or give it discard: new to make the sink wait",
-			"stream", t.info.Config.Name, "size", formatSize(int64(state.Bytes)), "oldest", state.FirstTime)
+
+	state := &t.info.State
+	if isFull(t.info, maxPayload) && time.Since(t.drops.lastFullWarning) >= fullWarningInterval {
+		t.drops.lastFullWarning = time.Now()
+		t.log.Warn("the stream is full and drops its oldest events, read or not: "+
+			"raise its limits, or give it discard: new to make the sink wait",
+			"stream", t.info.Config.Name, "size", transport.FormatSize(int64(state.Bytes)), "oldest", state.FirstTime)
 	}
-	if state.Consumers == 0 || state.FirstSeq == t.drops.first || time.Since(t.drops.checkedConsumers) < consumerWarningEvery {
-		return
+
+	droppedMore := state.FirstSeq != t.drops.firstSeqAtCheck
+	checkDue := time.Since(t.drops.lastConsumerCheck) >= consumerCheckInterval
+	if state.Consumers != 0 && droppedMore && checkDue {
+		t.drops.lastConsumerCheck = time.Now()
+		t.drops.firstSeqAtCheck = state.FirstSeq
+		t.warnOfConsumersBehind(ctx, state.FirstSeq)
 	}
-	t.drops.checkedConsumers = time.Now()
-	t.drops.first = state.FirstSeq
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
+}
+
+// warnOfConsumersBehind logs each consumer whose next message would have been older
+// than the stream's oldest, which is number firstSeq.
+func (t *Target) warnOfConsumersBehind(ctx context.Context, firstSeq uint64) {
+	ctx, cancel := context.WithTimeout(ctx, listConsumersTimeout)
 	defer cancel()
 	consumers := t.stream.ListConsumers(ctx)
 	for consumer := range consumers.Info() {
-		if consumer.NumPending > 0 && consumer.Delivered.Stream+1 < state.FirstSeq {
-			t.log.Warn("the stream has dropped events that a consumer had not reached: if it needs them, start the sink with --resync",
+		if consumer.NumPending > 0 && consumer.Delivered.Stream+1 < firstSeq {
+			t.log.Warn("the stream has dropped events that a consumer had not reached: "+
+				"if it needs them, start the sink with --resync",
 				"stream", t.info.Config.Name, "consumer", consumer.Name)
 		}
 	}
@@ -73,17 +95,21 @@ func (t *Target) warnOfDrops(ctx context.Context) {
 	}
 }
 
-// warnOfCutCopy logs if the COPY that has just ended no longer has its beginning.
-func (t *Target) warnOfCutCopy(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, briefPatience)
+// warnIfCopyTruncated logs a warning if the stream has already dropped the beginning of
+// the COPY that has just ended.
+func (t *Target) warnIfCopyTruncated(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, shortTimeout)
 	defer cancel()
 	info, err := t.stream.Info(ctx)
 	if err != nil {
-		t.log.Debug("the stream cannot be looked at after COPY", "error", t.explain(err))
+		t.log.Debug("the stream's state cannot be read after COPY", "error", t.explain(err))
 		return
 	}
-	if t.drops.reset > 0 && info.State.FirstSeq > t.drops.reset && hasDropped(info, t.conn.NATS.MaxPayload()) {
-		t.log.Warn("the stream does not hold the whole COPY, so a subscriber that starts now cannot rebuild the data: raise its limits, and start the sink with --resync",
-			"stream", info.Config.Name, "dropped", info.State.FirstSeq-t.drops.reset)
+
+	copyStart := t.drops.copyStartSeq
+	if copyStart > 0 && info.State.FirstSeq > copyStart && hasDropped(info, t.conn.NATS.MaxPayload()) {
+		t.log.Warn("the stream does not hold the whole COPY, so a subscriber that starts now cannot rebuild the data: "+
+			"raise its limits, and start the sink with --resync",
+			"stream", info.Config.Name, "dropped", info.State.FirstSeq-copyStart)
 	}
 }

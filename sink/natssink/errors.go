@@ -13,88 +13,83 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
-// These are the codes of JetStream's errors that the Target tells apart.
-const (
-	codeAccountFull        jetstream.ErrorCode = 10002
-	codeNoPeers            jetstream.ErrorCode = 10005
-	codeServerFull         jetstream.ErrorCode = 10023
-	codeUnknownSetting     jetstream.ErrorCode = 10025
-	codeTooManyStreams     jetstream.ErrorCode = 10027
-	codeNotForAccount      jetstream.ErrorCode = 10039
-	codeWrongLastSequence  jetstream.ErrorCode = 10071
-	codeStoreFailed        jetstream.ErrorCode = 10077
-	codeMaxBytesRequired   jetstream.ErrorCode = 10113
-	codeStreamOffline      jetstream.ErrorCode = 10118
-	codeBatchIncomplete    jetstream.ErrorCode = 10176
-	codeUnsupportedInBatch jetstream.ErrorCode = 10177
-	codeBatchTooLarge      jetstream.ErrorCode = 10199
-)
-
-// explain turns an error from NATS into one that says what to do, and marks it if
-// waiting can mend it.
+// explain turns an error from NATS into one that tells an operator what to do.
+//
+// If the cause may go away by itself, the result is flagged as retryable. When the sink
+// command starts, it waits after such an error, and exits after any other.
 func (t *Target) explain(err error) error {
-	explained := t.advise(err)
-	if mayPass(err) && !refusesClient(explained) {
+	explained := t.withAdvice(err)
+	if isTransient(err) && !isClientMisconfigured(explained) {
 		return retryable.Mark(explained)
 	}
 	return explained
 }
 
-func (t *Target) advise(err error) error {
+func (t *Target) withAdvice(err error) error {
 	if errors.Is(err, jetstream.ErrStreamNotFound) || errors.Is(err, jetstream.ErrNoStreamResponse) {
 		return fmt.Errorf("no stream takes the events for %s: it is gone and will be made again, or it has no leader", t)
 	}
-	var advice string
-	switch transport.ErrorCode(err) {
-	case 0:
-		err = t.conn.Explain(err)
-		if errors.Is(err, nats.ErrPermissionViolation) {
-			return fmt.Errorf("%w, or for the target of a sink those in docs/events.md", err)
-		}
-		return err
-	case codeWrongLastSequence:
-		advice = "the stream does not end where this sink left it, so run one sink for each prefix"
-	case codeAccountFull:
-		advice = "raise the account's quota, or lower the max_bytes of its streams until they leave some of it free"
-	case codeServerFull:
-		advice = "raise the NATS server's max_file, or lower the max_bytes of its streams"
-	case codeStoreFailed:
-		advice = "raise the stream's limits or remove events that were read, and check the NATS server's disk"
-	case codeTooManyStreams:
-		advice = "raise the account's max_streams"
-	case codeNotForAccount:
-		advice = "enable JetStream for the account"
-	default:
-		advice = "check the stream's settings, and the log of NATS"
+	if code := transport.ErrorCode(err); code != 0 {
+		return fmt.Errorf("%s: %w: %s", t, err, adviceFor(code))
 	}
-	return fmt.Errorf("%s: %w: %s", t, err, advice)
+
+	// JetStream has not answered, so the cause lies with the connection.
+	err = t.conn.Explain(err)
+	if errors.Is(err, nats.ErrPermissionViolation) {
+		return fmt.Errorf("%w, or for the target of a sink those in docs/reference/events.md", err)
+	}
+	return err
 }
 
-// mayPass reports whether JetStream has given no answer, or has answered that it
-// is not ready.
-func mayPass(err error) bool {
-	answer, ok := errors.AsType[*jetstream.APIError](err)
+func adviceFor(code jetstream.ErrorCode) string {
+	switch code {
+	case transport.CodeWrongLastSequence:
+		return "the stream does not end where this sink left it, so run one sink for each prefix"
+	case transport.CodeAccountFull:
+		return "raise the account's quota, or lower the max_bytes of its streams until they leave some of it free"
+	case transport.CodeServerFull:
+		return "raise the NATS server's max_file, or lower the max_bytes of its streams"
+	case transport.CodeStoreFailed:
+		return "raise the stream's limits or remove events that were read, and check the NATS server's disk"
+	case transport.CodeTooManyStreams:
+		return "raise the account's max_streams"
+	case transport.CodeNotEnabledInAccount:
+		return "enable JetStream for the account"
+	}
+	return "check the stream's settings, and the log of NATS"
+}
+
+// isTransient reports whether JetStream has not answered, or has answered that it is
+// not ready.
+func isTransient(err error) bool {
+	apiErr, ok := errors.AsType[*jetstream.APIError](err)
 	if !ok {
 		return true
 	}
-	switch answer.ErrorCode {
-	case codeNotForAccount:
+	switch apiErr.ErrorCode {
+	case transport.CodeNotEnabledInAccount:
 		return false
-	case codeNoPeers, codeStreamOffline:
+	case transport.CodeNoPeers, transport.CodeStreamOffline:
 		return true
 	}
-	return answer.Code == http.StatusServiceUnavailable
+	return apiErr.Code == http.StatusServiceUnavailable
 }
 
-// refusesClient reports whether an error lies with the login, the user's rights,
-// TLS or the server's version.
-func refusesClient(err error) bool {
-	mistakes := []error{nats.ErrAuthorization, nats.ErrAuthExpired, nats.ErrAuthRevoked, nats.ErrPermissionViolation, nats.ErrSecureConnWanted}
-	for _, mistake := range mistakes {
-		if errors.Is(err, mistake) {
+// isClientMisconfigured reports whether an error is caused by the login, the user's
+// permissions, TLS or the server's version. Waiting does not help with any of these.
+func isClientMisconfigured(err error) bool {
+	permanent := []error{
+		nats.ErrAuthorization,
+		nats.ErrAuthExpired,
+		nats.ErrAuthRevoked,
+		nats.ErrPermissionViolation,
+		nats.ErrSecureConnWanted,
+	}
+	for _, cause := range permanent {
+		if errors.Is(err, cause) {
 			return true
 		}
 	}
-	// These have no types of their own.
+	// A TLS alert and package transport's version check have no error types of their own.
 	return strings.Contains(err.Error(), "tls: ") || strings.Contains(err.Error(), "is too old")
 }

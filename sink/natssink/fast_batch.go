@@ -13,6 +13,17 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
+// This file sends a window of messages as a fast batch, which NATS has since 2.14. NATS
+// stores each message as it arrives. Once it refuses or misses one, it drops the rest of
+// the batch.
+//
+// The batch is controlled through each message's reply subject:
+//
+//	INBOX.BATCH.FLOW.GAPS.NUMBER.OPERATION.$FI
+//
+// BATCH is the batch's id. FLOW is after how many messages NATS should report progress.
+// GAPS is "fail", so that a missing message ends the batch. NUMBER counts from 1.
+
 // These end the reply subjects of a fast batch's first, middle and last messages.
 const (
 	fastStart  = ".0.$FI"
@@ -20,40 +31,43 @@ const (
 	fastCommit = ".2.$FI"
 )
 
-// fastAnswer is what NATS sends about a fast batch. The final answer has no type.
+// fastAnswer is what NATS sends about a fast batch. A progress report has a Type, and
+// the final acknowledgement has none.
 type fastAnswer struct {
 	jetstream.PubAck
 	Type  string              `json:"type"`
 	Error *jetstream.APIError `json:"error"`
 }
 
-// sendFast stores two or more messages as a fast batch, which NATS has from 2.14
-// on. Each message expects the one before, and NATS drops all that follow one
-// that it refuses or misses.
-func (t *Target) sendFast(ctx context.Context, messages []*nats.Msg) error {
-	if t.answers == nil {
-		answers, err := t.conn.NATS.SubscribeSync(t.conn.NATS.NewInbox() + ".>")
+// sendFastBatch stores two or more messages as one fast batch.
+func (t *Target) sendFastBatch(ctx context.Context, messages []*nats.Msg) error {
+	if t.fastAcks == nil {
+		inbox, err := t.conn.NATS.SubscribeSync(t.conn.NATS.NewInbox() + ".>")
 		if err != nil {
 			return err
 		}
-		t.answers = answers
+		t.fastAcks = inbox
 	}
-	err := t.publishFast(messages)
+
+	err := t.publishFastBatch(messages)
 	if err == nil {
-		err = t.awaitFast(ctx, len(messages))
+		err = t.awaitFastBatchAck(ctx, len(messages))
 	}
 	if err != nil {
-		// More answers to this batch may follow, and must not be taken for the next one's.
-		_ = t.answers.Unsubscribe() // fails only once the connection is closed
-		t.answers = nil
+		// More answers to this batch may still arrive. The next batch gets a new inbox,
+		// so that it cannot mistake them for its own.
+		_ = t.fastAcks.Unsubscribe() // fails only once the connection is closed
+		t.fastAcks = nil
 	}
 	return err
 }
 
-func (t *Target) publishFast(messages []*nats.Msg) error {
-	// A reply subject is INBOX.BATCH.FLOW.GAPS.NUMBER.OPERATION.$FI, where FLOW is
-	// after how many messages NATS should report progress.
-	prefix := fmt.Sprintf("%s%s.%d.fail.", strings.TrimSuffix(t.answers.Subject, ">"), rand.Text()[:12], windowMessages)
+// publishFastBatch sends the messages without waiting. Each expects the stream to end
+// with the message before it.
+func (t *Target) publishFastBatch(messages []*nats.Msg) error {
+	inbox := strings.TrimSuffix(t.fastAcks.Subject, ".>")
+	replyPrefix := fmt.Sprintf("%s.%s.%d.fail.", inbox, rand.Text()[:batchIDLength], maxWindowMessages)
+
 	for i, msg := range messages {
 		operation := fastAppend
 		switch i {
@@ -62,8 +76,8 @@ func (t *Target) publishFast(messages []*nats.Msg) error {
 		case len(messages) - 1:
 			operation = fastCommit
 		}
-		msg.Reply = prefix + strconv.Itoa(i+1) + operation
-		expectLast(msg, t.last+uint64(i))
+		msg.Reply = replyPrefix + strconv.Itoa(i+1) + operation
+		expectLastSeq(msg, t.lastSeq+uint64(i))
 		if err := t.conn.NATS.PublishMsg(msg); err != nil {
 			return err
 		}
@@ -71,16 +85,19 @@ func (t *Target) publishFast(messages []*nats.Msg) error {
 	return nil
 }
 
-func (t *Target) awaitFast(ctx context.Context, count int) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+// awaitFastBatchAck waits for the final answer to a batch of count messages.
+func (t *Target) awaitFastBatchAck(ctx context.Context, count int) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	for {
-		msg, err := t.answers.NextMsgWithContext(ctx)
+		msg, err := t.fastAcks.NextMsgWithContext(ctx)
 		if errors.Is(err, nats.ErrNoResponders) {
 			return jetstream.ErrNoStreamResponse
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
+
 		var answer fastAnswer
 		if err := json.Unmarshal(msg.Data, &answer); err != nil {
 			return fmt.Errorf("the answer to a batch of events cannot be read: %w", err)
@@ -89,7 +106,7 @@ func (t *Target) awaitFast(ctx context.Context, count int) error {
 			return answer.Error
 		}
 		if answer.Type == "" {
-			return t.advance(&answer.PubAck, count)
+			return t.recordAck(&answer.PubAck, count)
 		}
 	}
 }

@@ -12,58 +12,77 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/base/retryable"
 )
 
-// lastPlace returns the place in the stream's last message, or the zero place if
-// that message is gone.
-func (t *Target) lastPlace(ctx context.Context, stream jetstream.Stream) (place, error) {
+// This file reads the stream's last message, whose header says where to resume.
+
+// consumerFetchTimeout is how long a temporary consumer may take to deliver its message.
+const consumerFetchTimeout = 2 * time.Second
+
+// readResumePoint returns the resume point in the stream's last message. If that
+// message is gone, it returns the zero resume point, which leads to a new COPY.
+func (t *Target) readResumePoint(ctx context.Context, stream jetstream.Stream) (resumePoint, error) {
 	info := stream.CachedInfo()
 	if info.State.Msgs == 0 {
-		return place{}, nil
+		return resumePoint{}, nil
 	}
-	header, err := t.lastHeader(ctx, stream)
+
+	header, err := t.readLastHeader(ctx, stream)
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		if info.State.NumDeleted > 0 {
-			return place{}, nil
+			return resumePoint{}, nil
 		}
-		// With allow_direct, a copy that is behind may have answered.
-		return place{}, retryable.Mark(fmt.Errorf("the last message of stream %s cannot be read yet", info.Config.Name))
-	} else if err != nil {
-		return place{}, t.explain(err)
+		// Nothing was deleted, so the message exists. With allow_direct, a replica
+		// that is behind may have answered.
+		err := fmt.Errorf("the last message of stream %s cannot be read yet", info.Config.Name)
+		return resumePoint{}, retryable.Mark(err)
 	}
-	at, err := parsePlace(header.Get(placeHeader))
 	if err != nil {
-		return place{}, fmt.Errorf("the last message of stream %s %w: keep other publishers off %s.>, and delete that message to copy again", info.Config.Name, err, t.prefix)
+		return resumePoint{}, t.explain(err)
 	}
-	return at, nil
+
+	resume, err := parseResumePoint(header.Get(checkpointHeader))
+	if err != nil {
+		return resumePoint{}, fmt.Errorf("the last message of stream %s %w: "+
+			"keep other publishers off %s.>, and delete that message to copy again", info.Config.Name, err, t.prefix)
+	}
+	return resume, nil
 }
 
-// lastHeader reads the headers of the stream's last message.
+// readLastHeader reads the headers of the stream's last message.
 //
-// Release 1 published messages that are too large to be fetched over a leaf link.
-// So a stream that is large enough to hold one is first read through a consumer,
-// which can leave the data out. Not every stream or user allows a consumer.
-func (t *Target) lastHeader(ctx context.Context, stream jetstream.Stream) (nats.Header, error) {
+// Release 1 published messages that are too large to be fetched over a leaf node
+// connection. If the last message may be one of those, it is first read through a
+// consumer, which can leave the data out. Not every stream or user allows a consumer,
+// so a plain fetch remains the fallback.
+func (t *Target) readLastHeader(ctx context.Context, stream jetstream.Stream) (nats.Header, error) {
 	info := stream.CachedInfo()
-	readable, _ := messageLimits(t.conn.NATS.MaxPayload(), &jetstream.StreamConfig{})
-	mayBeLarge := info.State.Bytes > uint64(readable) && info.State.LastSeq != t.last
-	if mayBeLarge && info.Config.Retention == jetstream.LimitsPolicy && info.State.NumDeleted == 0 {
-		header, err := consumeHeader(ctx, stream, info.State.LastSeq)
+	lastSeq := info.State.LastSeq
+
+	maxFetchable, _ := messageLimits(t.conn.NATS.MaxPayload(), &jetstream.StreamConfig{})
+	mayBeTooLarge := info.State.Bytes > uint64(maxFetchable) && lastSeq != t.lastSeq
+	// With another retention policy, a consumer could remove messages. With deleted
+	// messages, it might wait in vain for the last one.
+	canUseConsumer := info.Config.Retention == jetstream.LimitsPolicy && info.State.NumDeleted == 0
+	if mayBeTooLarge && canUseConsumer {
+		header, err := readHeaderThroughConsumer(ctx, stream, lastSeq)
 		if err == nil {
 			return header, nil
 		}
 		t.log.Debug("the last message cannot be read through a consumer", "error", t.explain(err))
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	msg, err := stream.GetMsg(ctx, info.State.LastSeq)
+	msg, err := stream.GetMsg(ctx, lastSeq)
 	if err != nil {
 		return nil, err
 	}
 	return msg.Header, nil
 }
 
-// consumeHeader reads the headers of message seq through a consumer of its own.
-func consumeHeader(ctx context.Context, stream jetstream.Stream, seq uint64) (nats.Header, error) {
-	ctx, cancel := context.WithTimeout(ctx, briefPatience)
+// readHeaderThroughConsumer reads the headers of message seq, without its data,
+// through a temporary consumer.
+func readHeaderThroughConsumer(ctx context.Context, stream jetstream.Stream, seq uint64) (nats.Header, error) {
+	ctx, cancel := context.WithTimeout(ctx, shortTimeout)
 	defer cancel()
 	consumer, err := stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
 		DeliverPolicy: jetstream.DeliverByStartSequencePolicy,
@@ -75,9 +94,10 @@ func consumeHeader(ctx context.Context, stream jetstream.Stream, seq uint64) (na
 	if err != nil {
 		return nil, err
 	}
-	// If this fails, NATS removes the consumer after a few idle seconds.
+	// If the deletion fails, NATS removes the consumer after a few idle seconds.
 	defer func() { _ = stream.DeleteConsumer(ctx, consumer.CachedInfo().Name) }()
-	msg, err := consumer.Next(jetstream.FetchMaxWait(2 * time.Second))
+
+	msg, err := consumer.Next(jetstream.FetchMaxWait(consumerFetchTimeout))
 	if err != nil {
 		return nil, err
 	}

@@ -52,7 +52,7 @@ func TestLargeLastEventOfRelease1ResumesOverALeafLink(t *testing.T) {
 	left := eventtest.CommitBatch(eventtest.CopyBatch(), kv("k", "1"))
 	must(r.js.PublishMsg(t.Context(), &nats.Msg{
 		Subject: "shop.main.kv.set",
-		Header:  nats.Header{placeHeader: {place{Checkpoint: left.Checkpoint}.String()}},
+		Header:  nats.Header{checkpointHeader: {resumePoint{Checkpoint: left.Checkpoint}.String()}},
 		Data:    []byte(strings.Repeat("v", 900_000)),
 	}))
 	target := r.target()

@@ -10,25 +10,30 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
-// minSize is the smallest size that the Target chooses for a stream or a bucket.
-const minSize = 1 << 20
+// This file works out how large a stream may be within its NATS account's limits.
 
-// quota is what an account's limits leave for one copy of a stream on disk.
+// maxHeadroom is the most of a quota that is kept free. A small quota keeps a quarter.
+const maxHeadroom = 8 << 20
+
+// quota is the disk space that an account's limits leave for one copy of a stream.
 type quota struct {
-	// free is neither used nor reserved.
+	// free is the space that is neither used nor reserved. It is negative if the
+	// limit has been lowered below what is in use.
 	free int64
-	// headroom is the part of free that must stay so. NATS counts a new message
-	// against the quota before the stream drops an old one, so a stream that can
-	// fill the quota stops instead of dropping.
+	// headroom is how much must stay free. NATS counts a new message against the quota
+	// before the stream drops an old one. So a stream that can fill the quota stops
+	// taking messages, instead of dropping its oldest.
 	headroom int64
 	// perStream is the largest size that one stream may have.
 	perStream int64
 }
 
-// quotaIfKnown asks for the account's quota. A user may lack the right to, so
-// without an answer it returns no limit, and NATS itself refuses what is too large.
-func (t *Target) quotaIfKnown(ctx context.Context, replicas int) quota {
-	ctx, cancel := context.WithTimeout(ctx, briefPatience)
+// fetchQuota asks NATS for the account's quota, for a stream with that many replicas.
+//
+// The user may lack the permission to ask. Without an answer, fetchQuota returns an
+// unlimited quota, and leaves it to NATS to refuse a stream that is too large.
+func (t *Target) fetchQuota(ctx context.Context, replicas int) quota {
+	ctx, cancel := context.WithTimeout(ctx, shortTimeout)
 	defer cancel()
 	account, err := t.conn.JS.AccountInfo(ctx)
 	if err != nil {
@@ -39,48 +44,42 @@ func (t *Target) quotaIfKnown(ctx context.Context, replicas int) quota {
 }
 
 func quotaOf(account *jetstream.AccountInfo, replicas int) quota {
-	// The limits of a tier are for one copy, and other limits for all copies together.
-	tier := account.Tier
+	// An account may have separate limits, called tiers, for each number of replicas.
+	// A tier's limits count one copy of a stream. Other limits count all its copies.
+	usage := account.Tier
 	copies := int64(replicas)
-	if own, tiered := account.Tiers["R"+strconv.Itoa(replicas)]; tiered {
-		tier = own
+	if tier, tiered := account.Tiers["R"+strconv.Itoa(replicas)]; tiered {
+		usage = tier
 		copies = 1
 	}
+
 	q := quota{free: math.MaxInt64, perStream: math.MaxInt64}
-	if limit := tier.Limits.MaxStore; limit > 0 {
-		q.free = (limit - int64(max(tier.ReservedStore, tier.Store))) / copies
-		q.headroom = min(limit/copies/4, 8<<20)
+	if limit := usage.Limits.MaxStore; limit > 0 {
+		taken := int64(max(usage.ReservedStore, usage.Store))
+		q.free = (limit - taken) / copies
+		q.headroom = min(limit/copies/4, maxHeadroom)
 	}
-	if limit := tier.Limits.StoreMaxStreamBytes; limit > 0 {
+	if limit := usage.Limits.StoreMaxStreamBytes; limit > 0 {
 		q.perStream = limit
 	}
 	return q
 }
 
-// largestSize is the largest new stream that keeps working once it is full.
+// largestSize returns the size of the largest new stream that keeps working when full.
 func (q quota) largestSize() int64 { return max(0, min(q.free-q.headroom, q.perStream)) }
 
-// defaultSize leaves half of what is free to other streams.
+// defaultSize returns the size for a new stream if the operator chose none. It leaves
+// half of the free space to other streams.
 func (q quota) defaultSize() int64 {
-	return max(minSize, min(DefaultRetention, q.free/2, q.largestSize()))
+	size := min(DefaultRetention, q.free/2, q.largestSize())
+	return max(size, transport.MinStreamSize)
 }
 
-// excess is how much of the headroom the existing streams have taken.
-func (q quota) excess() int64 {
+// missingHeadroom returns by how much the existing streams must shrink to leave the
+// headroom free.
+func (q quota) missingHeadroom() int64 {
 	if q.free < 0 {
-		return 0 // the quota was lowered, and what gives way is for the operator to say
+		return 0 // the operator has lowered the quota, and must decide which stream shrinks
 	}
 	return max(0, q.headroom-q.free)
-}
-
-// createFitting calls create with a size, and halves that for as long as the
-// server has no room for it. A client cannot ask for the server's own limit.
-func createFitting(size int64, create func(size int64) error) error {
-	for {
-		err := create(size)
-		size /= 2
-		if !transport.IsQuotaError(err) || size < minSize {
-			return err
-		}
-	}
 }

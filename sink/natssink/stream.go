@@ -6,44 +6,56 @@ import (
 	"fmt"
 	"reflect"
 	"strings"
+	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/ssdbjet/ssdbjet/internal/base/retryable"
 	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
-// ownDescription begins the description of a stream that a Target made.
-const ownDescription = "Events of the ssdbjet feed "
+// This file finds or creates the stream that stores the events, and prepares it for
+// publishing. The rules that it applies are in settings.go and quota.go.
 
-// open returns the stream that takes the events, ready for them.
-func (t *Target) open(ctx context.Context) (jetstream.Stream, error) {
-	stream, err := t.find(ctx)
+const (
+	// descriptionPrefix begins the description of a stream that a Target created. Only
+	// such a stream is ever resized.
+	descriptionPrefix = "Events of the ssdbjet feed "
+	// duplicateWindow is how long a new stream remembers message ids.
+	duplicateWindow = 10 * time.Second
+)
+
+// openStream returns the stream for the events, checked and ready for publishing.
+func (t *Target) openStream(ctx context.Context) (jetstream.Stream, error) {
+	stream, err := t.findStream(ctx)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		stream, err = t.create(ctx)
-		if err != nil {
-			return nil, err
-		}
+		stream, err = t.createStream(ctx)
 	} else if err != nil {
-		return nil, t.explain(err)
+		err = t.explain(err)
 	}
-	if err := t.check(stream.CachedInfo()); err != nil {
-		return nil, err
-	}
-	stream, err = t.adapt(ctx, stream)
 	if err != nil {
 		return nil, err
 	}
+
+	if err := t.checkStream(stream.CachedInfo()); err != nil {
+		return nil, err
+	}
+	stream, err = t.adjustStream(ctx, stream)
+	if err != nil {
+		return nil, err
+	}
+
 	config := stream.CachedInfo().Config
 	if !config.AllowBatchPublish && !config.AllowAtomicPublish {
-		t.warnOnce(slowWarning)
+		t.warnOnce(noBatchesWarning)
 	}
 	return stream, nil
 }
 
-func (t *Target) find(ctx context.Context) (jetstream.Stream, error) {
-	ctx, cancel := context.WithTimeout(ctx, briefPatience)
+// findStream looks the stream up by its subject, because an operator may have given
+// it any name.
+func (t *Target) findStream(ctx context.Context) (jetstream.Stream, error) {
+	ctx, cancel := context.WithTimeout(ctx, shortTimeout)
 	defer cancel()
 	name, err := t.conn.JS.StreamNameBySubject(ctx, t.prefix+".>")
 	if err != nil {
@@ -52,57 +64,77 @@ func (t *Target) find(ctx context.Context) (jetstream.Stream, error) {
 	return t.conn.JS.Stream(ctx, name)
 }
 
-// create makes the stream, with the size that was chosen or else with one that fits.
-func (t *Target) create(ctx context.Context) (jetstream.Stream, error) {
-	quota := t.quotaIfKnown(ctx, 1)
-	ctx, cancel := context.WithTimeout(ctx, patience)
+// createStream creates the stream with the size in Config.Retention. If that is 0, it
+// chooses a size for which NATS has room.
+func (t *Target) createStream(ctx context.Context) (jetstream.Stream, error) {
+	quota := t.fetchQuota(ctx, 1)
+	retention := t.config.Retention
+	if retention > quota.largestSize() {
+		return nil, fmt.Errorf("the NATS account of %s has room for a stream of %s: "+
+			"lower --retention from %s, or raise the account's quota",
+			t, transport.FormatSize(quota.largestSize()), transport.FormatSize(retention))
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	var stream jetstream.Stream
-	create := func(size int64) (err error) {
-		config := jetstream.StreamConfig{
-			Name:              t.name(),
-			Description:       ownDescription + t.config.Feed,
-			Subjects:          []string{t.prefix + ".>"},
-			MaxBytes:          size,
-			Duplicates:        patience,
-			AllowBatchPublish: true,
-		}
-		stream, err = t.conn.JS.CreateStream(ctx, config)
-		if transport.ErrorCode(err) == codeUnknownSetting {
-			config.AllowBatchPublish = false
-			stream, err = t.conn.JS.CreateStream(ctx, config)
-		}
-		return err
-	}
 	var err error
-	switch chosen := t.config.Retention; {
-	case chosen == 0:
-		err = createFitting(quota.defaultSize(), create)
-	case chosen > quota.largestSize():
-		return nil, fmt.Errorf("the NATS account of %s has room for a stream of %s: lower --retention from %s, or raise the account's quota", t, formatSize(quota.largestSize()), formatSize(chosen))
-	default:
-		err = create(chosen)
+	if retention != 0 {
+		stream, err = t.createStreamOfSize(ctx, retention)
+	} else {
+		err = transport.HalveUntilItFits(quota.defaultSize(), func(size int64) (err error) {
+			stream, err = t.createStreamOfSize(ctx, size)
+			return err
+		})
 	}
-	switch {
-	case transport.IsQuotaError(err):
-		return nil, fmt.Errorf("NATS has no room for the stream of %s (%w): lower --retention, or raise max_file on the server or the account", t, err)
-	case errors.Is(err, jetstream.ErrStreamNameAlreadyInUse):
-		return nil, fmt.Errorf("stream %s exists, and does not take %s.>: choose another prefix", t.name(), t.prefix)
-	case err != nil:
-		return nil, t.explain(err)
+	if err != nil {
+		return nil, t.explainCreateError(err)
 	}
-	if size := stream.CachedInfo().Config.MaxBytes; t.config.Retention == 0 && size < DefaultRetention {
-		t.log.Info("the new stream is smaller than the default, to fit the room in NATS", "size", formatSize(size))
+
+	if size := stream.CachedInfo().Config.MaxBytes; retention == 0 && size < DefaultRetention {
+		t.log.Info("the new stream is smaller than the default, to fit the room in NATS",
+			"size", transport.FormatSize(size))
 	}
 	return stream, nil
 }
 
-// check refuses a stream that cannot hold the events, and warns of settings that
-// cost something.
-func (t *Target) check(info *jetstream.StreamInfo) error {
-	// A copy of a replicated stream answers while there is no leader, and may be behind.
+func (t *Target) createStreamOfSize(ctx context.Context, size int64) (jetstream.Stream, error) {
+	config := jetstream.StreamConfig{
+		Name:              t.streamName(),
+		Description:       descriptionPrefix + t.config.Feed,
+		Subjects:          []string{t.prefix + ".>"},
+		MaxBytes:          size,
+		Duplicates:        duplicateWindow,
+		AllowBatchPublish: true,
+	}
+	stream, err := t.conn.JS.CreateStream(ctx, config)
+	if transport.ErrorCode(err) == transport.CodeUnknownSetting {
+		// The server is older than NATS 2.14, and has no fast batches.
+		config.AllowBatchPublish = false
+		return t.conn.JS.CreateStream(ctx, config)
+	}
+	return stream, err
+}
+
+func (t *Target) explainCreateError(err error) error {
+	switch {
+	case transport.IsQuotaError(err):
+		return fmt.Errorf("NATS has no room for the stream of %s (%w): "+
+			"lower --retention, or raise max_file on the server or the account", t, err)
+	case errors.Is(err, jetstream.ErrStreamNameAlreadyInUse):
+		return fmt.Errorf("stream %s exists, and does not take %s.>: choose another prefix", t.streamName(), t.prefix)
+	}
+	return t.explain(err)
+}
+
+// checkStream refuses a stream that cannot store the events correctly, and logs a
+// warning for each setting that has a cost.
+func (t *Target) checkStream(info *jetstream.StreamInfo) error {
+	// While a replicated stream has no leader, any of its replicas answers for it, and
+	// that replica may be behind.
 	if info.Cluster != nil && info.Cluster.Leader == "" {
-		return retryable.Mark(fmt.Errorf("stream %s has no leader: a majority of its NATS servers must run", info.Config.Name))
+		err := fmt.Errorf("stream %s has no leader: a majority of its NATS servers must run", info.Config.Name)
+		return retryable.Mark(err)
 	}
 	if err := checkSettings(&info.Config, t.prefix); err != nil {
 		return err
@@ -113,47 +145,51 @@ func (t *Target) check(info *jetstream.StreamInfo) error {
 	return nil
 }
 
-// adapt switches batches on, and shrinks a stream of the Target's own that
-// could fill the account's quota. If NATS refuses, the stream is used as it is.
-func (t *Target) adapt(ctx context.Context, stream jetstream.Stream) (jetstream.Stream, error) {
-	if t.mayNotUpdate {
+// adjustStream switches on batch publishing. When the Target first opens a stream that
+// a Target created, it also shrinks that stream if it could fill the account's quota.
+// If NATS refuses the change, the stream is used as it is.
+func (t *Target) adjustStream(ctx context.Context, stream jetstream.Stream) (jetstream.Stream, error) {
+	if t.updateRefused {
 		return stream, nil
 	}
-	before := stream.CachedInfo().Config
-	config := before
-	allowBatches(&config)
-	if strings.HasPrefix(config.Description, ownDescription) && t.stream == nil {
-		smaller := config.MaxBytes - t.quotaIfKnown(ctx, config.Replicas).excess()
-		if smaller >= minSize {
-			config.MaxBytes = smaller
+	current := stream.CachedInfo().Config
+	wanted := current
+	allowBatches(&wanted)
+
+	firstOpen := t.stream == nil
+	if firstOpen && strings.HasPrefix(current.Description, descriptionPrefix) {
+		size := current.MaxBytes - t.fetchQuota(ctx, current.Replicas).missingHeadroom()
+		if size >= transport.MinStreamSize {
+			wanted.MaxBytes = size
 		}
 	}
-	if reflect.DeepEqual(config, before) {
+	if reflect.DeepEqual(wanted, current) {
 		return stream, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, briefPatience)
+
+	ctx, cancel := context.WithTimeout(ctx, shortTimeout)
 	defer cancel()
-	updated, err := t.conn.JS.UpdateStream(ctx, config)
+	updated, err := t.conn.JS.UpdateStream(ctx, wanted)
 	if err != nil {
 		err = t.explain(err)
 		if retryable.Is(err) {
 			return nil, err
 		}
-		t.mayNotUpdate = true
+		t.updateRefused = true
 		t.log.Warn("the stream's settings cannot be changed", "error", err)
 		return stream, nil
 	}
-	if config.MaxBytes != before.MaxBytes {
-		t.log.Warn("the stream was made smaller, since it would stop once it filled the account's quota", "size", formatSize(config.MaxBytes))
+
+	if wanted.MaxBytes != current.MaxBytes {
+		t.log.Warn("the stream was made smaller, since it would stop once it filled the account's quota",
+			"size", transport.FormatSize(wanted.MaxBytes))
 	}
-	return updated, t.check(updated.CachedInfo())
+	return updated, t.checkStream(updated.CachedInfo())
 }
 
 func (t *Target) warnOnce(warning string) {
-	if !t.warned[warning] {
-		t.warned[warning] = true
+	if !t.loggedWarnings[warning] {
+		t.loggedWarnings[warning] = true
 		t.log.Warn(warning)
 	}
 }
-
-func formatSize(bytes int64) string { return humanize.IBytes(uint64(bytes)) }

@@ -21,7 +21,7 @@ var waysToSend = map[string]jetstream.StreamConfig{
 // resumeUnchanged returns a target that leaves the stream's settings as they are.
 func (r rig) resumeUnchanged() *Target {
 	target := r.target()
-	target.mayNotUpdate = true
+	target.updateRefused = true
 	must(target.Checkpoint(r.Context()))
 	return target
 }
