@@ -1,117 +1,136 @@
-// Package jsonlsink is a sink.Target that writes a feed as JSON lines, one event
-// a line, in order and at least once.
+// Package jsonlsink is a sink.Target that writes a feed as JSON lines, one event per
+// line, in order and at least once. It is the target of the tail command.
+// docs/reference/events.md describes the events.
+//
+// Give the result of [New] to sink.New. With a [Config.CheckpointFile], a later run
+// continues where this one stopped.
+//
+// This is the smallest of the ready-made targets, so it is a good model for a new one.
+// Package sinktest lists the steps for adding a target.
 package jsonlsink
 
 import (
 	"context"
 	"fmt"
 	"io"
-	"slices"
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/base/glob"
 	"github.com/ssdbjet/ssdbjet/internal/feed/event"
 )
 
+// maxReusedBuffer is the largest buffer of lines that is kept for the next batch.
+const maxReusedBuffer = 16 << 20
+
 // Config configures a Target.
 type Config struct {
-	// Feed is the feed's name, for the events' "feed".
+	// Feed is the feed's name. It becomes the "feed" field of every event.
 	Feed string
-	// Output must not buffer: what Write has taken counts as delivered. A regular
-	// file is also synced, if there is a CheckpointFile.
+	// Output gets the lines. It must not buffer them, because they count as delivered
+	// once Write returns. If it is a regular file and there is a CheckpointFile, it is
+	// also synced after each batch.
 	Output io.Writer
-	// CheckpointFile keeps the place from one run to the next. Without it, each
-	// run begins anew. Only one Target may use it at a time.
+	// CheckpointFile is the path of the file that keeps the checkpoint from one run to
+	// the next. Without it, each run starts from the beginning. Only one Target may use
+	// the file at a time, and always with the same Types and Match.
 	CheckpointFile string
-	// Types, unless empty, are the types to write.
+	// Types, unless empty, lists the types of the rows to write.
 	Types []binlog.Type
-	// Match, unless empty, is a Redis glob for the plain keys and the names of
-	// the containers to write.
+	// Match, unless empty, is a glob pattern as in Redis's KEYS. A row is written only if
+	// its plain key, or the name of its container, matches.
 	Match string
 }
 
-// Target writes JSON lines.
+// Target writes a feed's events as JSON lines. It implements sink.Target.
 //
-// Before it writes a batch it saves the batch's lines in the checkpoint file,
-// and after a crash it writes those same lines again. Going back to the
-// checkpoint before would not do: a row that COPY had written, and that the
-// source has deleted since, would never be taken back.
+// The output and the checkpoint cannot be written atomically. So the Target first saves
+// a batch's lines in the checkpoint file, together with the new checkpoint, and only then
+// writes them to the output. After a crash it writes those same lines again.
+//
+// Resuming from the previous checkpoint instead would be wrong during a COPY. Suppose
+// that a copied row reached the output before the crash, and that the source then deleted
+// it. The repeated COPY would not mention the row, so the reader would keep it for ever.
 type Target struct {
 	config Config
+	filter filter
 	output output
-	loaded bool
-	at     binlog.Checkpoint
-	// owed are the lines that lead up to at, until the output has taken them.
-	owed []byte
+	// file is nil if there is no Config.CheckpointFile.
+	file *checkpointFile
+
+	// loaded says that checkpoint and pending agree with the checkpoint file.
+	loaded     bool
+	checkpoint binlog.Checkpoint
+	// pending holds the lines that lead up to checkpoint, until the output has taken them.
+	pending []byte
 }
 
-// New returns a Target. It touches nothing until the sink calls it.
+// New returns a Target. It reads and writes nothing until the sink calls it.
 func New(c Config) *Target {
-	c.Types = slices.Compact(slices.Sorted(slices.Values(c.Types)))
-	return &Target{config: c, output: newOutput(c.Output)}
+	t := &Target{config: c, filter: newFilter(c.Types, c.Match), output: newOutput(c.Output)}
+	if c.CheckpointFile != "" {
+		t.file = &checkpointFile{path: c.CheckpointFile, filter: t.filter.String()}
+	}
+	return t
 }
 
-// Checkpoint finishes a batch that was cut short, and returns its checkpoint.
+// Checkpoint returns the checkpoint of the last batch. If a crash or an error interrupted
+// the output of that batch, it first writes the batch's lines again.
 func (t *Target) Checkpoint(context.Context) (binlog.Checkpoint, error) {
-	if !t.loaded && t.config.CheckpointFile != "" {
+	if !t.loaded && t.file != nil {
 		var err error
-		if t.at, t.owed, err = t.config.load(); err != nil {
+		t.checkpoint, t.pending, err = t.file.load()
+		if err != nil {
 			return binlog.Checkpoint{}, err
 		}
 	}
 	t.loaded = true
-	if err := t.output.dropTornLine(t.owed); err != nil {
+
+	if err := t.output.dropTornLine(t.pending); err != nil {
 		return binlog.Checkpoint{}, fmt.Errorf("cannot look for half a line at the end of the output: %w", err)
 	}
-	return t.at, t.deliver()
+	return t.checkpoint, t.writePending()
 }
 
-// Apply writes a batch's events. It waits for as long as the output does.
+// Apply writes a batch's events. It blocks for as long as the output does, even if the
+// context ends.
 func (t *Target) Apply(_ context.Context, b binlog.Batch) error {
-	lines := t.owed
-	match := []byte(t.config.Match)
+	lines := t.pending
 	for e := range event.All(b, time.Now()) {
-		if !e.HasRow() || wanted(e.Row.Key, t.config.Types, match) {
-			lines = append(e.Append(lines, t.config.Feed), '\n')
+		if !e.HasRow() || t.filter.matches(e.Row.Key) {
+			lines = e.Append(lines, t.config.Feed)
+			lines = append(lines, '\n')
 		}
 	}
-	if t.config.CheckpointFile != "" {
-		if err := t.config.save(b.Checkpoint, lines); err != nil {
-			t.loaded = false // the file may be the old one or the new
+
+	if t.file != nil {
+		if err := t.file.save(b.Checkpoint, lines); err != nil {
+			t.loaded = false // the file may now be the old one or the new one
 			return err
 		}
 	}
-	t.at = b.Checkpoint
-	t.owed = lines
-	return t.deliver()
+	t.checkpoint = b.Checkpoint
+	t.pending = lines
+	return t.writePending()
 }
 
-func wanted(key binlog.Key, types []binlog.Type, match []byte) bool {
-	name := key.Name()
-	if key.Type() == binlog.KV {
-		name = key.Field()
-	}
-	return (len(types) == 0 || slices.Contains(types, key.Type())) && (len(match) == 0 || glob.Match(match, name))
-}
-
-// keptBuffer is the largest buffer that serves the next batch too.
-const keptBuffer = 16 << 20
-
-func (t *Target) deliver() error {
-	if len(t.owed) == 0 {
+// writePending writes the pending lines to the output, and then removes them from the
+// checkpoint file.
+func (t *Target) writePending() error {
+	size := len(t.pending)
+	if size == 0 {
 		return nil
 	}
-	durable := t.config.CheckpointFile != ""
-	if err := t.output.write(t.owed, durable); err != nil {
+	durable := t.file != nil
+	if err := t.output.write(t.pending, durable); err != nil {
 		return fmt.Errorf("cannot write events: %w", err)
 	}
-	delivered := len(t.owed)
-	if t.owed = t.owed[:0]; cap(t.owed) > keptBuffer {
-		t.owed = nil
+
+	t.pending = t.pending[:0]
+	if cap(t.pending) > maxReusedBuffer {
+		t.pending = nil
 	}
 	if durable {
-		return t.config.settle(delivered)
+		return t.file.dropPending(size)
 	}
 	return nil
 }

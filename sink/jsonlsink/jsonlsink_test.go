@@ -107,7 +107,7 @@ func TestPipeGetsWholeLines(t *testing.T) {
 	for _, text := range out {
 		n := strings.Count(text, "\n")
 		lines += n
-		if !strings.HasSuffix(text, "\n") || len(text) > atomicWrite && n > 1 {
+		if !strings.HasSuffix(text, "\n") || len(text) > atomicPipeWrite && n > 1 {
 			t.Fatalf("a write of %d bytes and %d lines ends in %q", len(text), n, text[len(text)-1:])
 		}
 	}
