@@ -1,173 +1,196 @@
--- Stores one batch. After the arguments named here come groups, each: key, type,
--- deadline, count of deletes, count of puts, the deleted fields, and the fields
--- and values put. Redis undoes nothing, so all is checked before any is written.
-local checkpoint, version, layout = ARGV[3], ARGV[4], ARGV[5]
-local reset, synced = ARGV[6] == '1', ARGV[7] == '1'
-local marker = ARGV[8] -- a value that no list holds
+-- Stores one batch and its checkpoint. This file comes after metadata.lua and
+-- containers.lua, and arguments.go builds its arguments.
+--
+-- Redis does not roll a script back if it fails. So the script first checks the entire
+-- batch, and only then writes.
+--
+-- From ARGV[10] on come the updates, one for each key and type. An update is the key, its
+-- type, its deadline, the number of deletes, the number of puts, the fields to delete, and
+-- a field and a value for each put. Updates that only delete come before all others.
+
+local checkpoint = ARGV[3]
+local version = ARGV[4]
+local layout = ARGV[5]
+local begins_copy = ARGV[6] == '1'
+local ends_copy = ARGV[7] == '1'
 local packed = ARGV[9] == '1'
-if reset and copy == 0 then
-  -- The state may have been lost while the list of keys was not, so the number
-  -- must not be one that an earlier COPY had.
-  copy = math.floor(now)
-elseif reset then
-  copy = copy + 1
+local first_update_argument = 10
+
+if begins_copy and current_copy == 0 then
+  -- The state may have been lost while the registry was not. The new number must differ
+  -- from that of every earlier COPY, so it comes from the clock.
+  current_copy = math.floor(now)
+elseif begins_copy then
+  current_copy = current_copy + 1
 end
 
--- The groups are in args, from the index at on. If they are packed, each argument
--- holds many, each with its length before it.
-local args, at = ARGV, 10
-if packed then
-  args, at = {}, 1
+-- Step 1: decode the arguments.
+
+-- Returns the original arguments of the updates, if they were too many for one command
+-- and so were packed. In a pack, each is preceded by its length in four bytes.
+local function unpack_arguments()
+  local unpacked = {}
   local count = 0
-  for i = 10, #ARGV do
-    local pack, offset = ARGV[i], 1
+  for i = first_update_argument, #ARGV do
+    local pack = ARGV[i]
+    local offset = 1
     while offset <= #pack do
-      local first = offset + 4
-      offset = first + struct.unpack('>I4', pack, offset)
+      local length = struct.unpack('>I4', pack, offset)
+      local start = offset + 4
+      offset = start + length
       count = count + 1
-      args[count] = string.sub(pack, first, offset - 1)
+      unpacked[count] = string.sub(pack, start, offset - 1)
     end
   end
+  return unpacked
 end
 
-local function size(key, kind)
-  if kind == 'hash' then
-    return call('HLEN', key)
-  end
-  return call('ZCARD', kind == 'list' and items(key) or key)
+-- The updates are in args, from the index next_index on.
+local args = ARGV
+local next_index = first_update_argument
+if packed then
+  args = unpack_arguments()
+  next_index = 1
 end
 
--- Says whether a group that only deletes leaves nothing of its key.
-local function empties(g)
-  if g.kind == 'string' then
+-- Returns the update that begins at args[index]. It refers to its deletes and its puts by
+-- their indexes in args. The puts end before stop, where the next update begins.
+local function read_update(index)
+  local first_delete = index + 5
+  local first_put = first_delete + args[index + 3]
+  local stop = first_put + 2 * args[index + 4]
+  return {
+    key = args[index],
+    type = args[index + 1],
+    deadline = args[index + 2],
+    first_delete = first_delete,
+    first_put = first_put,
+    stop = stop,
+  }
+end
+
+local function has_puts(update)
+  return update.stop > update.first_put
+end
+
+-- Step 2: check each update against what Redis holds.
+
+-- Reports whether an update that only deletes would leave nothing of its key.
+local function empties_key(update)
+  if update.type == 'string' then
     return true
   end
-  local left = size(g.key, g.kind)
-  for i = g.deletes, g.puts - 1 do
-    if g.kind == 'hash' then
-      left = left - call('HEXISTS', g.key, args[i])
-    elseif call('ZSCORE', g.kind == 'list' and items(g.key) or g.key, args[i]) then
-      left = left - 1
+  local container = containers[update.type]
+  local remaining = container.size(update.key)
+  for i = update.first_delete, update.first_put - 1 do
+    if container.contains(update.key, args[i]) then
+      remaining = remaining - 1
     end
   end
-  return left == 0
+  return remaining == 0
 end
 
-local groups, deleting = {}, {}
-while at <= #args do
-  local key, kind = args[at], args[at + 1]
-  local g = {key = key, kind = kind, deadline = args[at + 2], deletes = at + 5}
-  g.puts = g.deletes + args[at + 3]
-  at = g.puts + 2 * args[at + 4]
-  g.stop = at
-  local writes = g.stop > g.puts
+local updates = {}
+local delete_only_updates = {} -- by key
+while next_index <= #args do
+  local update = read_update(next_index)
+  next_index = update.stop
 
-  local made, held, actual, ours = look(key, call('HGET', keys, key))
-  local current = made == copy
-  if writes and actual ~= 'none' and not ours then
-    return {'foreign', key}
+  local key = update.key
+  local writes = has_puts(update)
+  local copy, registered_type, actual_type, ours = inspect(key, call('HGET', registry, key))
+  local is_current = copy == current_copy
+
+  if writes and actual_type ~= 'none' and not ours then
+    return {'foreign_key', key}
   end
-  if current and held ~= 'string' and not intact(key, held, ours) then
-    call('HSET', state, 'void', 1)
-    return {'altered', key}
+  -- A missing string does no harm here, because the update replaces all of it. But an
+  -- update of a container relies on the fields that it does not mention.
+  if is_current and registered_type ~= 'string' and not is_intact(key, registered_type, ours) then
+    return refuse_lost_key(key)
   end
-  if writes and current and ours and held ~= kind and not (deleting[key] and empties(deleting[key])) then
-    return {'clash', key, held, kind}
-  end
-  g.held, g.ours, g.fresh = held, ours, not (current and held == kind)
-  if writes or not g.fresh then
-    groups[#groups + 1] = g
-    if not writes then
-      deleting[key] = g
+  -- A key may change its type only if this batch deletes all rows of the old type.
+  if writes and is_current and ours and registered_type ~= update.type then
+    local deletion = delete_only_updates[key]
+    if not (deletion and empties_key(deletion)) then
+      return {'type_conflict', key, registered_type, update.type}
     end
   end
-end
 
-local function put_item(key, id, value)
-  local ids = items(key)
-  local added = call('ZADD', ids, 0, id) == 1
-  local rank = call('ZRANK', ids, id)
-  if not added then
-    call('LSET', key, rank, value)
-  elseif rank == call('LLEN', key) then
-    call('RPUSH', key, value)
-  elseif rank == 0 then
-    call('LPUSH', key, value)
-  else
-    -- LINSERT finds its place by value.
-    local following = call('LINDEX', key, rank)
-    call('LSET', key, rank, marker)
-    call('LINSERT', key, 'AFTER', marker, following)
-    call('LSET', key, rank, value)
+  update.registered_type = registered_type
+  update.ours = ours
+  -- If the key is absent, is from an earlier COPY or has another type, the update starts
+  -- from an empty key. It then has nothing to do unless it has puts.
+  update.starts_empty = not (is_current and registered_type == update.type)
+  if writes then
+    updates[#updates + 1] = update
+  elseif not update.starts_empty then
+    updates[#updates + 1] = update
+    delete_only_updates[key] = update
   end
 end
 
-local function delete_item(key, id)
-  local ids = items(key)
-  local rank = call('ZRANK', ids, id)
-  if not rank then
+-- Step 3: write.
+
+local function write_string(update)
+  local key = update.key
+  if not has_puts(update) then
+    remove_key(key, 'string', update.ours)
     return
   end
-  call('ZREM', ids, id)
-  if rank == 0 then
-    call('LPOP', key)
+
+  call('HSET', registry, key, current_copy .. ' string ' .. update.deadline)
+  local value = args[update.first_put + 1]
+  if update.deadline == '0' then
+    call('SET', key, value)
   else
-    call('LSET', key, rank, marker)
-    call('LREM', key, -1, marker)
+    call('SET', key, value, 'PXAT', update.deadline)
   end
 end
 
-local function write(g)
-  local key, kind = g.key, g.kind
-  if g.fresh and g.held then
-    forget(key, g.held, g.ours)
+local function write_container(update)
+  local key = update.key
+  local container = containers[update.type]
+  if update.starts_empty then
+    call('HSET', registry, key, current_copy .. ' ' .. update.type .. ' 0')
   end
-  if kind == 'string' then
-    if g.stop == g.puts then
-      return forget(key, kind, g.ours)
-    end
-    call('HSET', keys, key, copy .. ' string ' .. g.deadline)
-    if g.deadline == '0' then
-      return call('SET', key, args[g.puts + 1])
-    end
-    return call('SET', key, args[g.puts + 1], 'PXAT', g.deadline)
+
+  for i = update.first_delete, update.first_put - 1 do
+    container.delete(key, args[i])
   end
-  if g.fresh then
-    call('HSET', keys, key, copy .. ' ' .. kind .. ' 0')
+  for i = update.first_put, update.stop - 1, 2 do
+    container.put(key, args[i], args[i + 1])
   end
-  for i = g.deletes, g.puts - 1 do
-    if kind == 'list' then
-      delete_item(key, args[i])
-    else
-      call(kind == 'hash' and 'HDEL' or 'ZREM', key, args[i])
-    end
-  end
-  for i = g.puts, g.stop - 1, 2 do
-    if kind == 'hash' then
-      call('HSET', key, args[i], args[i + 1])
-    elseif kind == 'zset' then
-      call('ZADD', key, args[i + 1], args[i])
-    else
-      put_item(key, args[i], args[i + 1])
-    end
-  end
-  if g.stop == g.puts and call('EXISTS', key) == 0 then
-    call('HDEL', keys, key)
+
+  -- Redis deletes a container that has become empty.
+  if not has_puts(update) and call('EXISTS', key) == 0 then
+    call('HDEL', registry, key)
   end
 end
 
--- A full or read-only Redis refuses this first write. Should a later one fail,
--- as for want of a right, the mark stays and the next batch opens a COPY.
-call('HSET', state, 'void', 1, 'version', version, 'copy', copy)
-for _, g in ipairs(groups) do
-  write(g)
+-- A Redis that is full or read-only refuses this first write, and so nothing changes. If
+-- a later write fails, for example for lack of a permission, the void flag stays set, and
+-- the sink starts a new COPY.
+call('HSET', state, 'void', 1, 'version', version, 'copy', current_copy)
+
+for _, update in ipairs(updates) do
+  if update.starts_empty and update.registered_type then
+    remove_key(update.key, update.registered_type, update.ours)
+  end
+  if update.type == 'string' then
+    write_string(update)
+  else
+    write_container(update)
+  end
 end
+
 call('HSET', state, 'checkpoint', checkpoint, 'layout', layout)
-if synced then
+if ends_copy then
   call('HSET', state, 'sweep', 1)
-elseif reset then
+elseif begins_copy then
+  -- A sweep that was still pending would now remove keys that this COPY has yet to replace.
   call('HDEL', state, 'sweep')
 end
-note_listed()
+update_listed_flag()
 call('HDEL', state, 'void')
 return {'ok'}

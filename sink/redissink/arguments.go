@@ -1,42 +1,61 @@
 package redissink
 
 import (
+	"crypto/rand"
 	"encoding/binary"
 	"fmt"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
 )
 
+// This file encodes a batch as the arguments of the apply script. apply.lua decodes them.
+
 const (
-	// maxArguments is below the 1,048,576 that Redis 6.2 takes in one command.
+	// maxArguments is below the 1,048,576 arguments that Redis 6.2 takes in one command.
 	maxArguments = 1_000_000
-	// packSize is where a packed argument ends, well below any proto-max-bulk-len.
+	// packSize is about the size of a packed argument. It is well below the lowest
+	// proto-max-bulk-len that Redis allows.
 	packSize = 256 << 10
 )
 
-// appendGroups adds the groups to the arguments of the apply script. The first
-// that it adds says whether they are packed, as they are if they are too many.
-func appendGroups(args []any, groups []group) []any {
-	flag := len(args)
-	args = append(args, false)
-	for _, g := range groups {
-		args = append(args, g.key, g.kind, g.deadline, len(g.deletes), len(g.puts)/2)
-		for _, field := range g.deletes {
+// applyArguments returns the script's ARGV for a batch, whose encoded checkpoint and
+// planned updates are given.
+func (t *Target) applyArguments(batch *binlog.Batch, checkpoint []byte, updates []keyUpdate) []any {
+	args := []any{
+		t.layout.metadataPrefix, // ARGV[1]
+		t.storedCheckpoint,      // ARGV[2]
+		checkpoint,              // ARGV[3]
+		metadataVersion,         // ARGV[4]
+		t.layout.String(),       // ARGV[5]
+		batch.Reset,             // ARGV[6]
+		batch.Synced,            // ARGV[7]
+		rand.Text(),             // ARGV[8]: a placeholder, which no list holds as a value
+		false,                   // ARGV[9]: whether the updates are packed
+	}
+	headerLen := len(args)
+
+	for _, update := range updates {
+		args = append(args, update.key, update.redisType, update.deadline, len(update.deletes), len(update.puts)/2)
+		for _, field := range update.deletes {
 			args = append(args, field)
 		}
-		for _, part := range g.puts {
-			args = append(args, part)
+		for _, fieldOrValue := range update.puts {
+			args = append(args, fieldOrValue)
 		}
 	}
 	if len(args) <= maxArguments {
 		return args
 	}
-	packs := pack(args[flag+1:])
-	args[flag] = true
-	return append(args[:flag+1], packs...)
+
+	// A batch must be stored by one command to be atomic, however large it is.
+	packs := packArguments(args[headerLen:])
+	args[headerLen-1] = true
+	return append(args[:headerLen], packs...)
 }
 
-// pack joins arguments into few, in which each has its length before it, as four
-// bytes, big-endian.
-func pack(args []any) []any {
+// packArguments joins many arguments into a few. Within those, each original argument is
+// preceded by its length, in four bytes, big-endian.
+func packArguments(args []any) []any {
 	var packs []any
 	var current []byte
 	for _, arg := range args {

@@ -271,7 +271,7 @@ func TestDocumentedRightsAreEnough(t *testing.T) {
 		t.Fatal(err)
 	}
 	documented := strings.Fields(regexp.MustCompile(`(?m)^ACL SETUSER [^\n]*`).FindString(string(manual)))
-	if !strings.HasSuffix(strings.Join(documented, " "), rights) {
+	if !strings.HasSuffix(strings.Join(documented, " "), requiredPermissions) {
 		t.Fatalf("the manual's ACL SETUSER lacks the rights that the error names: %q", documented)
 	}
 	r := newRig(t)

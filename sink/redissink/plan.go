@@ -8,100 +8,77 @@ import (
 	"strings"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/base/rowtype"
 )
 
-// layout says how rows stand in Redis.
-type layout struct {
-	prefix      string
-	books       string // what the keys of the Target's own books begin with
-	typed       bool
-	roundScores bool
-}
+// This file works out what a batch must do to each Redis key, and refuses what Redis
+// cannot hold. It does no I/O.
 
-// String is stored in Redis: a copy that was made with another layout is made again.
-func (l layout) String() string {
-	return fmt.Sprintf("typed=%t round_scores=%t", l.typed, l.roundScores)
-}
-
-func (l layout) key(row binlog.Key) string {
-	name := row.Name()
-	if row.Type() == binlog.KV {
-		name = row.Field()
-	}
-	if l.typed {
-		return l.prefix + row.Type().String() + ":" + string(name)
-	}
-	return l.prefix + string(name)
-}
-
-// group is what a batch does to one Redis key, for one type.
-type group struct {
-	key      string
-	kind     string // as Redis's TYPE says it
+// keyUpdate is what a batch does to the rows of one type that map to one Redis key.
+// A string counts as a container with one field, which is empty.
+type keyUpdate struct {
+	key string
+	// redisType is the type's name as Redis's TYPE command returns it.
+	redisType string
+	// deadline is in Unix milliseconds, or 0 if the key does not expire.
 	deadline int64
-	deletes  [][]byte // fields
-	puts     [][]byte // field, value, field, value
+	// deletes lists fields, and puts alternates between a field and its value.
+	deletes [][]byte
+	puts    [][]byte
 }
 
-var kinds = map[binlog.Type]string{binlog.KV: "string", binlog.Hash: "hash", binlog.ZSet: "zset", binlog.Queue: "list"}
+// plan returns the updates that have the net effect of a batch. The steps in between
+// do not matter, because no client can see them while the script runs. now is in Unix
+// milliseconds, and a row that has expired by then is deleted.
+func (l layout) plan(batch binlog.Batch, now int64) ([]keyUpdate, error) {
+	var updates []keyUpdate
+	for _, row := range finalRows(batch) {
+		key, field := l.locate(row.Key)
+		redisType := rowtype.Of(row.Key.Type()).RedisName
 
-func clash(key, one, other string) error {
-	return fmt.Errorf("the feed uses the name %.200q for a %s and for a %s, and a Redis key has one type: add ?typed=true to the URL, or delete one of them on the master and start the sink with --resync", key, one, other)
-}
+		// The rows are in key order, so those of one container are adjacent.
+		last := len(updates) - 1
+		if last < 0 || updates[last].key != key || updates[last].redisType != redisType {
+			updates = append(updates, keyUpdate{key: key, redisType: redisType})
+		}
+		update := &updates[len(updates)-1]
 
-// plan returns the net effect of a batch, which is all that a reader can see of
-// one script. Groups that only delete come first, since they may free a name.
-func (l layout) plan(b binlog.Batch, now int64) ([]group, error) {
-	var groups []group
-	for _, row := range lastStates(b) {
-		key := l.key(row.Key)
-		kind := kinds[row.Key.Type()]
-		if n := len(groups); n == 0 || groups[n-1].key != key || groups[n-1].kind != kind {
-			groups = append(groups, group{key: key, kind: kind})
-		}
-		g := &groups[len(groups)-1]
-		field := row.Key.Field()
-		if row.Key.Type() == binlog.KV {
-			field = nil
-		}
 		if !row.Exists() || row.Expired(now) {
-			g.deletes = append(g.deletes, field)
+			update.deletes = append(update.deletes, field)
 			continue
 		}
 		value := row.Visible()
-		if strings.HasPrefix(key, l.books) {
-			return nil, fmt.Errorf("the feed has the name %.200q, where this sink keeps its books: add ?typed=true to the URL", key)
-		} else if row.Key.Type() == binlog.ZSet && !l.roundScores && !fitsDouble(value) {
-			return nil, fmt.Errorf("%.200s has the score %s, which Redis would round: add ?round_scores=true to the URL, or change it on the master and start the sink with --resync", row.Key, value)
+		if err := l.checkStorable(key, row.Key, value); err != nil {
+			return nil, err
 		}
-		g.puts = append(g.puts, field, value)
-		g.deadline = row.Deadline
+		update.puts = append(update.puts, field, value)
+		update.deadline = row.Deadline
 	}
-	slices.SortStableFunc(groups, func(a, b group) int { return min(len(a.puts), 1) - min(len(b.puts), 1) })
-	written := make(map[string]string, len(groups))
-	for _, g := range groups {
-		if other, taken := written[g.key]; taken {
-			return nil, clash(g.key, other, g.kind)
-		} else if len(g.puts) > 0 {
-			written[g.key] = g.kind
-		}
+
+	// Updates that only delete go first, because they may free a key for another type.
+	slices.SortStableFunc(updates, func(a, b keyUpdate) int { return min(len(a.puts), 1) - min(len(b.puts), 1) })
+	if err := checkOneTypePerKey(updates); err != nil {
+		return nil, err
 	}
-	return groups, nil
+	return updates, nil
 }
 
-// lastStates returns the rows of a batch as it leaves them, in key order.
-func lastStates(b binlog.Batch) []*binlog.Row {
+// finalRows returns the state in which a batch leaves each row that it touches, in key order.
+func finalRows(batch binlog.Batch) []*binlog.Row {
 	var rows []*binlog.Row
-	for _, c := range b.Commits {
-		for i := range c.Changes {
-			rows = append(rows, &c.Changes[i].Row)
+	for _, commit := range batch.Commits {
+		for i := range commit.Changes {
+			rows = append(rows, &commit.Changes[i].Row)
 		}
 	}
+	// CompactFunc keeps the first of equal keys, so the latest change is put first.
 	slices.Reverse(rows)
 	slices.SortStableFunc(rows, func(a, b *binlog.Row) int { return a.Key.Compare(b.Key) })
 	rows = slices.CompactFunc(rows, func(a, b *binlog.Row) bool { return a.Key.Compare(b.Key) == 0 })
-	// Spans lie past the cursor, and so past all changes.
-	for _, span := range b.Spans {
+
+	// During a COPY, changes lie before the cursor and spans after it, so appending the
+	// spans keeps the order.
+	for _, span := range batch.Spans {
 		for i := range span.Rows {
 			rows = append(rows, &span.Rows[i])
 		}
@@ -109,8 +86,40 @@ func lastStates(b binlog.Batch) []*binlog.Row {
 	return rows
 }
 
-func fitsDouble(score []byte) bool {
+// checkStorable refuses a row that would overwrite the Target's metadata, or whose value
+// Redis would change. key is the row's Redis key.
+func (l layout) checkStorable(key string, row binlog.Key, value []byte) error {
+	if strings.HasPrefix(key, l.metadataPrefix) {
+		return fmt.Errorf("the feed has the name %.200q, where this sink keeps its metadata: "+
+			"add ?typed=true to the URL", key)
+	}
+	isScore := rowtype.Of(row.Type()).Value == rowtype.Score
+	if isScore && !l.roundScores && !isExactAsFloat(value) {
+		return fmt.Errorf("%.200s has the score %s, which Redis would round: add ?round_scores=true to the URL, "+
+			"or change it on the master and start the sink with --resync", row, value)
+	}
+	return nil
+}
+
+// isExactAsFloat reports whether a score, which is a 64-bit integer in decimal, keeps its
+// value as the float64 in which Redis stores it.
+func isExactAsFloat(score []byte) bool {
 	n, err := strconv.ParseInt(string(score), 10, 64)
 	_, accuracy := big.NewInt(n).Float64()
 	return err == nil && accuracy == big.Exact
+}
+
+// checkOneTypePerKey refuses a batch that writes two types to one key. The updates that
+// only delete must come first. The script finds conflicts with the keys that Redis has.
+func checkOneTypePerKey(updates []keyUpdate) error {
+	writtenType := make(map[string]string, len(updates))
+	for _, update := range updates {
+		if other, taken := writtenType[update.key]; taken {
+			return typeConflictError(update.key, other, update.redisType)
+		}
+		if len(update.puts) > 0 {
+			writtenType[update.key] = update.redisType
+		}
+	}
+	return nil
 }

@@ -1,17 +1,22 @@
-// Package redissink is a sink.Target that keeps a Redis equal to a feed: plain
-// keys as strings with their deadlines, and hashes, sorted sets and queues as
-// hashes, sorted sets and lists. It needs Redis 6.2 or later, without cluster mode.
+// Package redissink is a sink.Target that keeps a Redis equal to a feed. Plain keys
+// become strings, with their deadlines. Hashes, sorted sets and queues become hashes,
+// sorted sets and lists. It needs Redis 6.2 or later, without cluster mode or eviction.
+// docs/reference/events.md lists the ACL permissions that it needs.
 //
-// One script stores a batch and its checkpoint, so each change arrives exactly
-// once. The Target writes only to keys that it created, and refuses by name what
-// Redis cannot hold.
+// Give the result of [New] to sink.New, and call [Target.Close] after the sink has
+// stopped. Other clients should only read the target's keys.
+//
+// One Lua script stores a batch together with its checkpoint, so each change is applied
+// exactly once. The Target writes only to keys that it created. If Redis cannot hold a
+// row, the Target refuses the entire batch with an error that names the key.
+//
+// To read the code, start with metadata.lua, which describes the keys in which the
+// Target tracks its own state. Then follow Target.Apply through plan.go to apply.lua.
 package redissink
 
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	_ "embed"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -24,24 +29,6 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/base/retryable"
 )
 
-// stateVersion is that of the keys in which a Target keeps its books.
-const stateVersion = "1"
-
-var (
-	//go:embed metadata.lua
-	booksSource string
-	//go:embed apply.lua
-	applySource string
-	//go:embed sweep.lua
-	sweepSource string
-	//go:embed audit.lua
-	auditSource string
-
-	applyScript = redis.NewScript(booksSource + applySource)
-	sweepScript = redis.NewScript(booksSource + sweepSource)
-	auditScript = redis.NewScript(booksSource + auditSource)
-)
-
 // Config configures a Target.
 type Config struct {
 	// URL is redis[s]://[USER:PASSWORD@]HOST:PORT[/DB][?OPTIONS]. The options are
@@ -51,29 +38,34 @@ type Config struct {
 	//	typed=true         puts kv:, hash:, zset: or queue: before each name
 	//	round_scores=true  stores the nearest score that Redis can hold
 	URL string
-	// Feed is the feed's name, which the keys of the Target's books carry.
+	// Feed is the feed's name. The Target keeps its own metadata in keys that begin with
+	// the prefix and then "ssdbjet:FEED:".
 	Feed string
-	// Logger, if not nil, is told why a copy is made again.
+	// Logger, if not nil, gets a warning when a lost key makes a new COPY necessary.
 	Logger *slog.Logger
 }
 
-// Target writes to Redis.
+// Target writes a feed to Redis. It implements sink.Target and sink.Prober.
 type Target struct {
 	client *redis.Client
 	layout layout
 	name   string
 	log    *slog.Logger
-	// stored is the checkpoint as Redis has it. A script runs only if that is so.
-	stored string
-	// seen is Redis's history at the latest look. audited says that no key was
-	// missing at some time, and that the history gives no cause for doubt since.
-	seen    history
+
+	// storedCheckpoint is the encoded checkpoint that this Target last read from or wrote
+	// to Redis. Every script first checks that Redis still has it. That fences a second
+	// sink, and detects a Redis that was emptied or has gone back to older data.
+	storedCheckpoint string
+	// lastStats are the server's statistics at the latest check.
+	lastStats serverStats
+	// audited says that every key was present at some time, and that the statistics have
+	// shown no sign of lost keys since.
 	audited bool
 }
 
-// New returns a Target. It connects when the sink first calls it.
+// New returns a Target. It does not connect until the sink first calls it.
 func New(c Config) (*Target, error) {
-	options, layout, err := parseURL(c)
+	options, layout, err := parseURL(c.URL, c.Feed)
 	if err != nil {
 		return nil, err
 	}
@@ -91,128 +83,110 @@ func (t *Target) Close() error { return t.client.Close() }
 // String returns the server's address, the database and the prefix, without credentials.
 func (t *Target) String() string { return t.name }
 
-// Checkpoint checks that the server can keep a copy, finishes the removal of
-// stale keys if a crash cut it short, and returns the checkpoint in Redis.
+// Checkpoint returns the checkpoint that is stored in Redis. It first checks that the
+// server is suitable, and finishes removing stale keys if a crash interrupted that.
 //
-// At its first call, and whenever Redis may have dropped keys since, it checks
-// that every key is still there. If one is not, the checkpoint leads to a new COPY.
-func (t *Target) Checkpoint(ctx context.Context) (at binlog.Checkpoint, err error) {
-	seen, err := t.look(ctx)
+// On its first call, and whenever Redis may have lost keys since, it also checks that
+// every key is still there. If one is missing, it returns a checkpoint that leads to a
+// new COPY. So it does if the URL's typed or round_scores option has changed.
+func (t *Target) Checkpoint(ctx context.Context) (binlog.Checkpoint, error) {
+	stats, err := t.checkServer(ctx)
 	if err != nil {
-		return at, err
+		return binlog.Checkpoint{}, err
 	}
-	if seen.doubtSince(t.seen) != "" {
+	if stats.possibleLossSince(t.lastStats) != "" {
 		t.audited = false
 	}
-	t.seen = seen
+	t.lastStats = stats
+
 	state, err := t.readState(ctx)
 	if err != nil {
-		return at, err
+		return binlog.Checkpoint{}, err
 	}
-	if state["checkpoint"] != t.stored {
+	if state.checkpoint != t.storedCheckpoint {
 		t.audited = false
 	}
-	t.stored = state["checkpoint"]
-	if len(state) == 0 {
-		t.audited = true
-		return at, nil
+	t.storedCheckpoint = state.checkpoint
+	if !state.exists {
+		t.audited = true // nothing has been stored, so nothing can be missing
+		return binlog.Checkpoint{}, nil
 	}
-	if state["version"] != stateVersion || t.stored != "" && at.UnmarshalBinary([]byte(t.stored)) != nil {
-		return at, fmt.Errorf("key %q in %s is not this release's checkpoint: use the release that wrote it, or another ?prefix=", t.layout.books+"state", t)
+
+	checkpoint, ok := state.decodeCheckpoint()
+	if !ok {
+		return checkpoint, fmt.Errorf("key %q in %s is not this release's checkpoint: "+
+			"use the release that wrote it, or another ?prefix=", t.layout.stateKey(), t)
 	}
-	anew := binlog.Checkpoint{Dataset: at.Dataset, Gaps: at.Gaps}
-	if state["void"] != "" || state["layout"] != t.layout.String() {
-		return anew, nil
+	restartCopy := binlog.Checkpoint{Dataset: checkpoint.Dataset, Gaps: checkpoint.Gaps}
+	if state.needsCopy || state.layout != t.layout.String() {
+		return restartCopy, nil
 	}
-	if !t.audited {
-		err = t.scan(ctx, auditScript)
-		t.audited = err == nil
-	}
-	if err == nil && state["sweep"] != "" {
-		err = t.scan(ctx, sweepScript)
-	}
-	if refused, ok := errors.AsType[refusal](err); ok {
-		if !refused.lostKeys() {
-			return at, retryable.Mark(err)
+
+	err = t.auditAndSweep(ctx, state)
+	if refusal, ok := errors.AsType[refusalError](err); ok {
+		if !refusal.keyLost() {
+			return checkpoint, retryable.Mark(err)
 		}
-		t.log.Warn(refused.Error())
-		return anew, nil
+		t.log.Warn(refusal.Error())
+		return restartCopy, nil
 	}
-	return at, err
+	return checkpoint, err
 }
 
-func (t *Target) readState(ctx context.Context) (map[string]string, error) {
-	ctx, cancel := context.WithTimeout(ctx, lookPatience)
-	defer cancel()
-	state, err := t.client.HGetAll(ctx, t.layout.books+"state").Result()
-	if err != nil {
-		return nil, t.explain(err)
+// auditAndSweep checks that no key is missing, unless that is known, and then finishes
+// an interrupted sweep, if there is one.
+func (t *Target) auditAndSweep(ctx context.Context, state storedState) error {
+	if !t.audited {
+		if err := t.runOverAllKeys(ctx, auditScript); err != nil {
+			return err
+		}
+		t.audited = true
 	}
-	return state, nil
-}
-
-// Probe fails if Redis no longer has the checkpoint last stored, as after
-// FLUSHALL, or may have lost keys, as after an eviction or a restart.
-func (t *Target) Probe(ctx context.Context) error {
-	if err := t.confirm(ctx); err != nil {
-		return err
-	}
-	state, err := t.readState(ctx)
-	if err != nil {
-		return err
-	}
-	if state["checkpoint"] != t.stored || state["sweep"] != "" {
-		return refusal{t, []string{"moved"}}
+	if state.needsSweep {
+		return t.runOverAllKeys(ctx, sweepScript)
 	}
 	return nil
 }
 
-// Apply stores a batch and its checkpoint in one script. Keys from before a COPY
-// are served until it replaces them, and those that it did not are removed at
-// its end.
-func (t *Target) Apply(ctx context.Context, b binlog.Batch) error {
-	groups, err := t.layout.plan(b, time.Now().UnixMilli())
+// Probe fails if Redis no longer has the checkpoint that was stored last, as after
+// FLUSHALL. It also fails if Redis may have lost keys, as after an eviction or a restart.
+// The sink then calls Checkpoint, which finds out whether a new COPY is needed.
+func (t *Target) Probe(ctx context.Context) error {
+	if err := t.confirmNoLoss(ctx); err != nil {
+		return err
+	}
+	state, err := t.readState(ctx)
 	if err != nil {
 		return err
 	}
-	stored, _ := b.Checkpoint.MarshalBinary()
-	args := []any{t.layout.books, t.stored, stored, stateVersion, t.layout.String(), b.Reset, b.Synced, rand.Text()}
-	if _, err := t.run(ctx, applyScript, appendGroups(args, groups)...); err != nil {
+	if state.checkpoint != t.storedCheckpoint || state.needsSweep {
+		return refusalError{target: t, reason: refusedCheckpointMoved}
+	}
+	return nil
+}
+
+// Apply stores a batch and its checkpoint atomically.
+//
+// A new COPY does not empty Redis. Clients can read the old keys until the COPY replaces
+// them, and the keys that it did not bring are removed at its end.
+func (t *Target) Apply(ctx context.Context, b binlog.Batch) error {
+	updates, err := t.layout.plan(b, time.Now().UnixMilli())
+	if err != nil {
 		return err
 	}
-	t.stored = string(stored)
+	checkpoint, _ := b.Checkpoint.MarshalBinary() // never fails
+	if _, err := t.runScript(ctx, applyScript, t.applyArguments(&b, checkpoint, updates)...); err != nil {
+		return err
+	}
+	t.storedCheckpoint = string(checkpoint)
 	if !b.Synced {
 		return nil
 	}
-	if err := t.scan(ctx, sweepScript); err != nil {
+
+	if err := t.runOverAllKeys(ctx, sweepScript); err != nil {
 		return err
 	}
-	// SYNC follows at once, so it cannot wait for the next Probe.
-	return t.confirm(ctx)
-}
-
-// scan runs a script over all keys in the books, in bounded steps.
-func (t *Target) scan(ctx context.Context, script *redis.Script) error {
-	for cursor := "0"; ; {
-		reply, err := t.run(ctx, script, t.layout.books, t.stored, cursor)
-		if err != nil {
-			return err
-		}
-		cursor = reply[1]
-		if cursor == "0" {
-			return nil
-		}
-	}
-}
-
-// run runs a script, and fails unless its reply begins with "ok".
-func (t *Target) run(ctx context.Context, script *redis.Script, args ...any) ([]string, error) {
-	reply, err := script.Run(ctx, t.client, nil, args...).StringSlice()
-	if err != nil {
-		return nil, t.explain(err)
-	}
-	if reply[0] != "ok" {
-		return nil, refusal{t, reply}
-	}
-	return reply, nil
+	// The sink reports SYNC as soon as Apply returns. So the check for keys that were
+	// evicted during the COPY cannot wait for the next Probe.
+	return t.confirmNoLoss(ctx)
 }

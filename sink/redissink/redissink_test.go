@@ -153,7 +153,7 @@ func TestForeignKeysAreNeverTouched(t *testing.T) {
 	for _, key := range []string{"theirs", "brief", "retyped"} {
 		r.refuses(fmt.Sprintf("%q in %s is not this sink's", key, r.target), kv(key, "ours"))
 	}
-	r.refuses("keeps its books", kv("ssdbjet:main:state", "v"))
+	r.refuses("keeps its metadata", kv("ssdbjet:main:state", "v"))
 	r.commit(kv("theirs", ""), kv("brief", ""))
 	r.apply(eventtest.CopyBatch())
 	r.holds("brief=2 retyped.f=3 theirs=1")

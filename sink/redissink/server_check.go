@@ -6,74 +6,93 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/ssdbjet/ssdbjet/internal/base/retryable"
 )
 
-// lookPatience is how long Redis may take to say how it is. A copy that cannot be
-// looked at must not count as in SYNC for long.
-const lookPatience = 4 * time.Second
+// This file uses Redis's INFO command to check that the server is suitable as a target,
+// and that it has not lost any key by itself.
 
-// history is what Redis tells of its past. While it shows no eviction, restart or
-// reset, Redis has dropped no key by itself.
-type history struct {
-	runID   string
-	evicted uint64
-	// commands only grows, unless CONFIG RESETSTAT has set all counts back.
+// checkTimeout limits a request that checks the server or the stored state. It is short,
+// because a sink must not keep reporting SYNC for a Redis that it cannot check.
+const checkTimeout = 4 * time.Second
+
+// serverStats are the statistics that reveal an eviction or a restart. As long as they
+// show neither of these, and have not been reset, Redis has not dropped a key by itself.
+type serverStats struct {
+	// runID changes when the server restarts.
+	runID       string
+	evictedKeys uint64
+	// commands counts all commands. It only falls if CONFIG RESETSTAT has reset the
+	// statistics, evictedKeys among them.
 	commands uint64
 }
 
-// doubtSince says why keys may have gone since an earlier look, or returns "".
-func (h history) doubtSince(before history) string {
+// possibleLossSince returns why Redis may have lost keys since the earlier statistics, or
+// "" if it cannot have. The text completes a sentence whose subject is the server.
+func (s serverStats) possibleLossSince(earlier serverStats) string {
 	switch {
-	case h.runID != before.runID:
+	case s.runID != earlier.runID:
 		return "has restarted, or is another server now"
-	case h.commands < before.commands || h.evicted < before.evicted:
+	case s.commands < earlier.commands || s.evictedKeys < earlier.evictedKeys:
 		return "has had its statistics reset, which may hide an eviction"
-	case h.evicted > before.evicted:
-		return fmt.Sprintf("has evicted %d keys (its maxmemory-policy must stay noeviction)", h.evicted-before.evicted)
+	case s.evictedKeys > earlier.evictedKeys:
+		return fmt.Sprintf("has evicted %d keys (its maxmemory-policy must stay noeviction)",
+			s.evictedKeys-earlier.evictedKeys)
 	}
 	return ""
 }
 
-// look checks that the server can keep a copy, and returns its history.
-func (t *Target) look(ctx context.Context) (history, error) {
-	ctx, cancel := context.WithTimeout(ctx, lookPatience)
+// checkServer checks that the server is suitable as a target, and returns its statistics.
+func (t *Target) checkServer(ctx context.Context) (serverStats, error) {
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	info := t.client.InfoMap(ctx)
 	if err := info.Err(); err != nil {
-		return history{}, t.explain(err)
+		return serverStats{}, t.explain(err)
 	}
-	policy := info.Item("Memory", "maxmemory_policy")
-	limit := info.Item("Memory", "maxmemory")
-	switch {
-	case info.Item("Cluster", "cluster_enabled") == "1":
-		return history{}, fmt.Errorf("%s is in cluster mode, where one script cannot write a batch: use a Redis without it", t)
-	case info.Item("Server", "redis_mode") == "sentinel":
-		return history{}, fmt.Errorf("%s is a Sentinel, which holds no data: name the master that it watches", t)
-	case limit != "" && limit != "0" && policy != "noeviction":
-		return history{}, fmt.Errorf("%s may drop keys without a word (maxmemory-policy is %s): set it to noeviction", t, policy)
-	case info.Item("Replication", "slave_read_only") == "1":
-		// A failover may yet make it the master.
-		return history{}, retryable.Mark(fmt.Errorf("%s is a read-only replica: name its master", t))
+	if err := t.checkServerSettings(info); err != nil {
+		return serverStats{}, err
 	}
-	// A count that a server does not give stays 0.
-	seen := history{runID: info.Item("Server", "run_id")}
-	seen.evicted, _ = strconv.ParseUint(info.Item("Stats", "evicted_keys"), 10, 64)
-	seen.commands, _ = strconv.ParseUint(info.Item("Stats", "total_commands_processed"), 10, 64)
-	return seen, nil
+
+	// A counter that the server does not report stays 0.
+	stats := serverStats{runID: info.Item("Server", "run_id")}
+	stats.evictedKeys, _ = strconv.ParseUint(info.Item("Stats", "evicted_keys"), 10, 64)
+	stats.commands, _ = strconv.ParseUint(info.Item("Stats", "total_commands_processed"), 10, 64)
+	return stats, nil
 }
 
-// confirm fails unless Redis can keep a copy, and has dropped no key since the
-// keys were last checked.
-func (t *Target) confirm(ctx context.Context) error {
-	seen, err := t.look(ctx)
+func (t *Target) checkServerSettings(info *redis.InfoCmd) error {
+	policy := info.Item("Memory", "maxmemory_policy")
+	maxMemory := info.Item("Memory", "maxmemory")
+	mayEvict := maxMemory != "" && maxMemory != "0" && policy != "noeviction"
+
+	switch {
+	case info.Item("Cluster", "cluster_enabled") == "1":
+		return fmt.Errorf("%s is in cluster mode, where one script cannot write a batch: use a Redis without it", t)
+	case info.Item("Server", "redis_mode") == "sentinel":
+		return fmt.Errorf("%s is a Sentinel, which holds no data: name the master that it watches", t)
+	case mayEvict:
+		return fmt.Errorf("%s may silently evict keys (maxmemory-policy is %s): set it to noeviction", t, policy)
+	case info.Item("Replication", "slave_read_only") == "1":
+		// This is retryable, because a failover may yet make the server the master.
+		return retryable.Mark(fmt.Errorf("%s is a read-only replica: name its master", t))
+	}
+	return nil
+}
+
+// confirmNoLoss fails unless the server is still suitable, and cannot have lost a key
+// since the last check. If it may have, the next Checkpoint audits all keys.
+func (t *Target) confirmNoLoss(ctx context.Context) error {
+	stats, err := t.checkServer(ctx)
 	if err != nil {
 		return err
 	}
-	if doubt := seen.doubtSince(t.seen); doubt != "" {
+	if reason := stats.possibleLossSince(t.lastStats); reason != "" {
 		t.audited = false
-		return fmt.Errorf("%s %s, so its keys are checked, and copied again if one is missing", t, doubt)
+		return fmt.Errorf("%s %s, so its keys are checked, and copied again if one is missing", t, reason)
 	}
-	t.seen = seen
+	t.lastStats = stats
 	return nil
 }
