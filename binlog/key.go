@@ -14,7 +14,7 @@ import (
 const MaxName = math.MaxUint16
 
 const (
-	// lengthSize is the size of the length that stands before a name or a member.
+	// lengthSize is the size of the length that comes before a name or a member.
 	lengthSize = 2
 	// nameStart is where a container's name begins in a key: after the type and the length.
 	nameStart = 1 + lengthSize

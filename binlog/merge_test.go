@@ -92,9 +92,11 @@ func TestMergeRules(t *testing.T) {
 		"a set removes only what it saw":    {value(kv, "100", 4, 2, fiveSeen), deleted(kv, 0, 0, sixth), "101"},
 		"a delete removes only what it saw": {deleted(kv, 4, 2, fiveSeen), deleted(kv, 0, 0, sixth), "1"},
 		"text hides increments":             {value(kv, "text", 1, 2), deleted(kv, 0, 0, five), "text"},
-		"a new tally replaces a purged one": {deleted(kv, 4, 2, fiveSeen), deleted(kv, 0, 0, Tally{Since: Stamp{9, 1}, Time: 9, Sum: 2}), "2"},
-		"a push beats an absent item":       {deleted(item, 0, 0), value(item, "v", 1, 1), "v"},
-		"a pop beats a later qset":          {deleted(item, 2, 1), value(item, "v", 3, 2), absent},
+		"a new tally replaces a purged one": {
+			deleted(kv, 4, 2, fiveSeen), deleted(kv, 0, 0, Tally{Since: Stamp{9, 1}, Time: 9, Sum: 2}), "2",
+		},
+		"a push beats an absent item": {deleted(item, 0, 0), value(item, "v", 1, 1), "v"},
+		"a pop beats a later qset":    {deleted(item, 2, 1), value(item, "v", 3, 2), absent},
 	} {
 		got := absent
 		if row := Merge(c.a, c.b); row.Exists() {

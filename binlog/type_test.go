@@ -52,10 +52,12 @@ func TestKeysAndOperationsOfEachType(t *testing.T) {
 		text string
 		ops  plainOps
 	}{
-		KV:    {KVKey(field), `kv "f"`, plainOps{OpSet, OpDel}},
-		Hash:  {HashKey(name, field), `hash "n" "f"`, plainOps{OpHSet, OpHDel}},
-		ZSet:  {ZSetKey(name, field), `zset "n" "f"`, plainOps{OpZSet, OpZDel}},
-		Queue: {QueueKey(name, 1, Stamp{2, 3}), `queue "n" 0000000000000001000000000000000200000003`, plainOps{OpQPushBack, OpQPopFront}},
+		KV:   {KVKey(field), `kv "f"`, plainOps{OpSet, OpDel}},
+		Hash: {HashKey(name, field), `hash "n" "f"`, plainOps{OpHSet, OpHDel}},
+		ZSet: {ZSetKey(name, field), `zset "n" "f"`, plainOps{OpZSet, OpZDel}},
+		Queue: {
+			QueueKey(name, 1, Stamp{2, 3}), `queue "n" 0000000000000001000000000000000200000003`, plainOps{OpQPushBack, OpQPopFront},
+		},
 	}
 
 	for _, rowType := range rowtype.All[Type]() {

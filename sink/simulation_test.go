@@ -272,6 +272,10 @@ func (w *world) check() {
 	}
 }
 
+func (w *world) inSync() bool {
+	return w.stored.Position == w.head() && w.stored.Edition == w.edition && w.stored.Complete()
+}
+
 // act makes one random thing happen. Faults are rare, so that a COPY can finish between them.
 func (w *world) act() {
 	switch pick := w.rng.IntN(200); {
@@ -330,7 +334,7 @@ func TestSimulation(t *testing.T) {
 			}
 			// Once the faults and the writes stop, the target must end in SYNC.
 			w.flush()
-			for rounds := 0; w.stored.Position != w.head() || w.stored.Edition != w.edition || !w.stored.Complete(); rounds++ {
+			for rounds := 0; !w.inSync(); rounds++ {
 				if rounds == 2000 {
 					t.Fatalf("stuck at %+v, with the source at %v", w.stored, w.head())
 				}

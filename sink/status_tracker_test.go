@@ -32,17 +32,25 @@ func TestSyncNeedsALiveSourceOfTheSameDataset(t *testing.T) {
 		state         State
 		reason        string
 	}{
-		"idle":                  {after: time.Second, state: Sync},
-		"silent":                {after: time.Minute, state: Disconnected, reason: "silent for 1m0s"},
-		"broker away":           {connectionErr: errors.New("no route"), state: Disconnected, reason: "no route"},
-		"just reconnected":      {connectionID: 1, state: Init},
-		"source stopped":        {heartbeat: &wire.Heartbeat{Dataset: 7, Writer: 1, Gone: true}, state: Disconnected, reason: "stopped"},
-		"predecessor's end":     {heartbeat: &wire.Heartbeat{Dataset: 7, Writer: 2, Gone: true}, state: Sync},
-		"source rolled back":    {heartbeat: &wire.Heartbeat{Dataset: 7, Newest: binlog.Position{Epoch: 2, Seq: 10}}, state: Init, reason: "new epoch"},
-		"other dataset":         {heartbeat: &wire.Heartbeat{Dataset: 8}, state: OutOfSync, reason: "dataset"},
-		"stale relay":           {heartbeat: &wire.Heartbeat{Dataset: 7, Newest: syncedPosition, StaleReason: "cut off"}, state: Disconnected, reason: "cut off"},
-		"a refused source too":  {heartbeat: &wire.Heartbeat{Refused: true, StaleReason: "not mine"}, state: Sync},
-		"only a refused source": {heartbeat: &wire.Heartbeat{Refused: true, StaleReason: "not mine"}, after: time.Minute, state: OutOfSync, reason: "not mine"},
+		"idle":             {after: time.Second, state: Sync},
+		"silent":           {after: time.Minute, state: Disconnected, reason: "silent for 1m0s"},
+		"broker away":      {connectionErr: errors.New("no route"), state: Disconnected, reason: "no route"},
+		"just reconnected": {connectionID: 1, state: Init},
+		"source stopped": {
+			heartbeat: &wire.Heartbeat{Dataset: 7, Writer: 1, Gone: true}, state: Disconnected, reason: "stopped",
+		},
+		"predecessor's end": {heartbeat: &wire.Heartbeat{Dataset: 7, Writer: 2, Gone: true}, state: Sync},
+		"source rolled back": {
+			heartbeat: &wire.Heartbeat{Dataset: 7, Newest: binlog.Position{Epoch: 2, Seq: 10}}, state: Init, reason: "new epoch",
+		},
+		"other dataset": {heartbeat: &wire.Heartbeat{Dataset: 8}, state: OutOfSync, reason: "dataset"},
+		"stale relay": {
+			heartbeat: &wire.Heartbeat{Dataset: 7, Newest: syncedPosition, StaleReason: "cut off"}, state: Disconnected, reason: "cut off",
+		},
+		"a refused source too": {heartbeat: &wire.Heartbeat{Refused: true, StaleReason: "not mine"}, state: Sync},
+		"only a refused source": {
+			heartbeat: &wire.Heartbeat{Refused: true, StaleReason: "not mine"}, after: time.Minute, state: OutOfSync, reason: "not mine",
+		},
 	} {
 		tracker := syncedTracker()
 		now := noon.Add(c.after)

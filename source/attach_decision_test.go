@@ -36,36 +36,64 @@ func TestAttachDecision(t *testing.T) {
 		attachInput
 		want attachAction
 	}{
-		"no tail":                       {attachInput{}, attachResume},
-		"own, behind":                   {attachInput{tail: tail(7, thisNode, at(0xb, 15))}, attachResume},
-		"a predecessor's, in history":   {attachInput{tail: tail(7, otherNode, at(0xa, 10))}, attachResume},
-		"past the end of an old epoch":  {attachInput{tail: tail(7, otherNode, at(0xa, 11))}, attachFence},
-		"another dataset":               {attachInput{tail: tail(8, otherNode, at(0xb, 15))}, attachRefuse},
-		"another dataset, overridden":   {attachInput{tail: tail(8, otherNode, at(0xb, 15)), override: true}, attachOverwrite},
-		"a wiped mirror":                {attachInput{tail: tail(8, otherNode, at(0xc, 5)), mirrored: true}, attachOverwrite},
-		"a second mirror on one feed":   {attachInput{tail: tail(8, otherNode, at(0xc, 5)), mirrored: true, hasRival: true}, attachRefuse},
-		"power cut":                     {attachInput{tail: ahead, replayable: true}, attachReplay},
-		"power cut, then writes":        {attachInput{tail: ahead, leading: true}, attachOverwrite},
-		"rolled back":                   {attachInput{tail: branch}, attachOverwrite},
-		"rolled back, strict":           {attachInput{tail: branch, strict: true}, attachFence},
-		"a copied folder took over":     {attachInput{tail: branch, leading: true, ownedFeed: true}, attachFence},
-		"succeeded":                     {attachInput{tail: successor, replayable: true}, attachFence},
-		"taking over":                   {attachInput{tail: successor, replayable: true, takeover: true}, attachReplay},
-		"taking over across a gap":      {attachInput{tail: successor, takeover: true}, attachFence},
-		"a live writer":                 {attachInput{tail: tail(7, otherNode, at(0xb, 20)), hasRival: true}, attachFence},
+		"no tail":                      {attachInput{}, attachResume},
+		"own, behind":                  {attachInput{tail: tail(7, thisNode, at(0xb, 15))}, attachResume},
+		"a predecessor's, in history":  {attachInput{tail: tail(7, otherNode, at(0xa, 10))}, attachResume},
+		"past the end of an old epoch": {attachInput{tail: tail(7, otherNode, at(0xa, 11))}, attachFence},
+		"another dataset":              {attachInput{tail: tail(8, otherNode, at(0xb, 15))}, attachRefuse},
+		"another dataset, overridden": {
+			attachInput{tail: tail(8, otherNode, at(0xb, 15)), override: true}, attachOverwrite,
+		},
+		"a wiped mirror": {
+			attachInput{tail: tail(8, otherNode, at(0xc, 5)), mirrored: true}, attachOverwrite,
+		},
+		"a second mirror on one feed": {
+			attachInput{tail: tail(8, otherNode, at(0xc, 5)), mirrored: true, hasRival: true}, attachRefuse,
+		},
+		"power cut":                 {attachInput{tail: ahead, replayable: true}, attachReplay},
+		"power cut, then writes":    {attachInput{tail: ahead, leading: true}, attachOverwrite},
+		"rolled back":               {attachInput{tail: branch}, attachOverwrite},
+		"rolled back, strict":       {attachInput{tail: branch, strict: true}, attachFence},
+		"a copied folder took over": {attachInput{tail: branch, leading: true, ownedFeed: true}, attachFence},
+		"succeeded":                 {attachInput{tail: successor, replayable: true}, attachFence},
+		"taking over":               {attachInput{tail: successor, replayable: true, takeover: true}, attachReplay},
+		"taking over across a gap":  {attachInput{tail: successor, takeover: true}, attachFence},
+		"a live writer": {
+			attachInput{tail: tail(7, otherNode, at(0xb, 20)), hasRival: true}, attachFence,
+		},
 		"a relay that was copied again": {attachInput{tail: branch, relay: true, ownedFeed: true}, attachOverwrite},
 		"a relay on a master's feed":    {attachInput{tail: tail(7, otherNode, at(0xb, 20)), relay: true}, attachRefuse},
-		"promoted, first":               {attachInput{tail: successor, replayable: true, takeover: true, predecessor: seen(0xc)}, attachReplay},
-		"promoted, second":              {attachInput{tail: successor, replayable: true, takeover: true, predecessor: seen(0xb)}, attachFence},
-		"promoted, its answer lost":     {attachInput{tail: branch, replayable: true, takeover: true, predecessor: seen(0xb), tailIsOwnClaim: true}, attachReplay},
-		"forced, first":                 {attachInput{tail: successor, override: true, predecessor: seen(0xc)}, attachOverwrite},
-		"forced, second":                {attachInput{tail: successor, override: true, predecessor: seen(0xb)}, attachFence},
-		"forced, the master went on":    {attachInput{tail: tail(7, otherNode, at(0xa, 11)), override: true, predecessor: unseen, tailTime: after}, attachOverwrite},
-		"forced, an earlier master":     {attachInput{tail: successor, override: true, predecessor: unseen, tailTime: before}, attachOverwrite},
-		"forced, a later master":        {attachInput{tail: successor, override: true, predecessor: unseen, tailTime: after}, attachFence},
-		"forced, the master restarted":  {attachInput{tail: successor, override: true, predecessor: &Predecessor{Decided: before, Writer: successor.Writer}, tailTime: after}, attachOverwrite},
-		"forced by the first release":   {attachInput{tail: successor, override: true, predecessor: &Predecessor{}, tailTime: before}, attachFence},
-		"a relay on a live feed":        {attachInput{tail: successor, relay: true, hasRival: true}, attachRefuse},
+		"promoted, first": {
+			attachInput{tail: successor, replayable: true, takeover: true, predecessor: seen(0xc)}, attachReplay,
+		},
+		"promoted, second": {
+			attachInput{tail: successor, replayable: true, takeover: true, predecessor: seen(0xb)}, attachFence,
+		},
+		"promoted, its answer lost": {
+			attachInput{tail: branch, replayable: true, takeover: true, predecessor: seen(0xb), tailIsOwnClaim: true}, attachReplay,
+		},
+		"forced, first": {
+			attachInput{tail: successor, override: true, predecessor: seen(0xc)}, attachOverwrite,
+		},
+		"forced, second": {
+			attachInput{tail: successor, override: true, predecessor: seen(0xb)}, attachFence,
+		},
+		"forced, the master went on": {
+			attachInput{tail: tail(7, otherNode, at(0xa, 11)), override: true, predecessor: unseen, tailTime: after}, attachOverwrite,
+		},
+		"forced, an earlier master": {
+			attachInput{tail: successor, override: true, predecessor: unseen, tailTime: before}, attachOverwrite,
+		},
+		"forced, a later master": {
+			attachInput{tail: successor, override: true, predecessor: unseen, tailTime: after}, attachFence,
+		},
+		"forced, the master restarted": {
+			attachInput{tail: successor, override: true, predecessor: &Predecessor{Decided: before, Writer: successor.Writer}, tailTime: after}, attachOverwrite,
+		},
+		"forced by the first release": {
+			attachInput{tail: successor, override: true, predecessor: &Predecessor{}, tailTime: before}, attachFence,
+		},
+		"a relay on a live feed": {attachInput{tail: successor, relay: true, hasRival: true}, attachRefuse},
 	} {
 		c.store = sampleStore
 		c.hasTail = c.tail.Dataset != 0

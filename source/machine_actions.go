@@ -123,8 +123,8 @@ type environment struct {
 	handover     bool // another node has asked for the feed; this is never taken back
 }
 
-// inspection is what inspectStream found. Its fields are read in the order in which
-// they stand, so the store is at least as new as the tail.
+// inspection is what inspectStream found. Its fields are read in the order of their
+// declaration, so the store is at least as new as the tail.
 type inspection struct {
 	stream   streamInfo
 	override bool

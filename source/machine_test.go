@@ -15,7 +15,7 @@ import (
 )
 
 // TestMachineScenarios runs the files in testdata. Each block in them has the command
-// "run" (or "start", which begins anew), some lines that change the simulated world, and
+// "run" (or "start", which begins a new simulation), some lines that change the simulated world, and
 // then a trace of what the machine does until it has to wait. A line of the trace is
 // "state: action -> event". The frequent request readStore is left out, and with the
 // argument "quiet" so is all but the last line. To accept a new trace, run the test

@@ -146,7 +146,9 @@ func (s *simulation) perform(a action) event {
 	case inspectStream:
 		return s.inspect(a.probeRival)
 	case locatePosition:
-		index := slices.IndexFunc(s.messages[s.expired:], func(m simulatedMessage) bool { return m.Contains(s.store.Position) })
+		index := slices.IndexFunc(s.messages[s.expired:], func(m simulatedMessage) bool {
+			return m.Contains(s.store.Position)
+		})
 		return event{kind: positionLocated, found: index >= 0, streamSeq: uint64(s.expired + index + 1)}
 	case replayStream:
 		return s.replay(a.streamSeq)

@@ -18,7 +18,8 @@ type emptyStore struct {
 func (emptyStore) Watch() (State, <-chan struct{}) { return State{}, nil }
 
 func TestTakeoverWithoutABrokerIsGivenUp(t *testing.T) {
-	s, err := New(Config{Feed: "nats://" + testkit.FreeAddr(t) + "/main", Log: emptyStore{}, Leader: emptyStore{}, Takeover: true})
+	feed := "nats://" + testkit.FreeAddr(t) + "/main"
+	s, err := New(Config{Feed: feed, Log: emptyStore{}, Leader: emptyStore{}, Takeover: true})
 	if err != nil {
 		t.Fatal(err)
 	}
