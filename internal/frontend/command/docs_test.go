@@ -8,10 +8,10 @@ import (
 	"testing"
 )
 
-var update = flag.Bool("update", false, "rewrite the tables in docs/commands.md")
+var update = flag.Bool("update", false, "rewrite the tables in docs/reference/commands.md")
 
 const (
-	manual = "../../../docs/commands.md"
+	manual = "../../../docs/reference/commands.md"
 	marker = "<!-- The rest is made by: go test ./internal/frontend/command -run Manual -update -->\n"
 )
 
@@ -60,6 +60,6 @@ func TestManualMatchesTheTable(t *testing.T) {
 			t.Fatal(err)
 		}
 	} else if tables != reference() {
-		t.Fatal("docs/commands.md is out of date: run go test ./internal/frontend/command -run Manual -update")
+		t.Fatal("docs/reference/commands.md is out of date: run go test ./internal/frontend/command -run Manual -update")
 	}
 }

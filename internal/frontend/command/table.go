@@ -13,7 +13,7 @@ type group struct {
 	forms []form
 }
 
-// groups is the command table. docs/commands.md is made from it.
+// groups is the command table. docs/reference/commands.md is made from it.
 func groups() []group {
 	return []group{
 		{"Keys", keyForms()},
