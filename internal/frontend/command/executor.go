@@ -1,100 +1,120 @@
-// Package command holds the one table of commands that serves both client
-// protocols, and runs a connection's requests against the engine.
-//
-// A name can have two forms in the table: SSDB's, and Redis's for RESP. They
-// share a handler wherever only the shape of the reply differs.
 package command
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
 	"log/slog"
 	"net/netip"
-	"sync"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/ssdbjet/ssdbjet/internal/base/budget"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/command/datacmd"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/command/servercmd"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/command/stats"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
-// The limits of one request. A transaction as a whole has the last two as well.
-const (
-	MaxValue   = 32 << 20
-	MaxArgs    = 1 << 20
-	MaxRequest = 128 << 20
-)
+// An Executor is the part of the dispatcher that all connections share. Its methods
+// may be called concurrently.
+type Executor struct {
+	store  *engine.Engine
+	node   Node
+	opts   Options
+	table  *table
+	server *servercmd.Server
 
-// Options are the settings that server.Options describes.
+	cursors     datacmd.Cursors
+	readLimiter *budget.ReadLimiter
+
+	started time.Time
+	// ticks counts the calls of Tick. It is a coarse clock that is cheap enough to
+	// read for every row.
+	ticks atomic.Int64
+
+	counters          []stats.Counter // indexed by namedCommand.id
+	slowLog           *stats.SlowLog
+	open              atomic.Int64
+	accepted, refused atomic.Uint64
+}
+
+// Options are the settings of an Executor. server.Options describes them.
 type Options struct {
 	Passwords   []string
 	Allow, Deny []string
 	ReadOnly    bool
 	SlowLog     time.Duration
 	Logger      *slog.Logger
-	// Memory is what all Sessions share.
+	// Memory is the budget that all Sessions share.
 	Memory *budget.Budget
 }
 
-// An Executor is what all connections share.
-type Executor struct {
-	store   *engine.Engine
-	node    Node
-	opts    Options
-	table   *table
-	started time.Time
-	gate    *budget.ReadLimiter
-	ticks   atomic.Int64 // a clock that is cheap enough for every row
-
-	passwords [][sha256.Size]byte
-	filter    *ipFilter
-	cursors   cursors
-	leader    leaderCache
-
-	keyRange    atomic.Pointer[keyRange]
-	setKeyRange sync.Mutex
-
-	counters          []counter // by command.id
-	open              atomic.Int64
-	accepted, refused atomic.Uint64
-	slow              slowLog
-}
-
-// NewExecutor returns an Executor of commands on store.
+// NewExecutor returns an Executor that runs commands on store.
 func NewExecutor(store *engine.Engine, node Node, opts Options) (*Executor, error) {
-	filter, err := newIPFilter(opts.Allow, opts.Deny)
+	table := newTable()
+	e := &Executor{
+		store:       store,
+		node:        node,
+		opts:        opts,
+		table:       table,
+		readLimiter: budget.NewReadLimiter(),
+		started:     time.Now(),
+		counters:    make([]stats.Counter, len(table.commands)),
+		slowLog:     stats.NewSlowLog(opts.Logger),
+	}
+
+	server, err := servercmd.NewServer(servercmd.Config{
+		Store:        store,
+		Node:         node,
+		Passwords:    opts.Passwords,
+		Allow:        opts.Allow,
+		Deny:         opts.Deny,
+		Stats:        e.Stats,
+		SlowLog:      e.slowLog,
+		CommandNames: table.names(),
+	})
 	if err != nil {
 		return nil, err
 	}
-	e := &Executor{store: store, node: node, opts: opts, table: newTable(), started: time.Now(), filter: filter}
-	e.gate = budget.NewReadLimiter()
-	e.counters = make([]counter, len(e.table.commands))
-	e.slow.lines = rate.NewLimiter(10, 100)
-	for _, password := range opts.Passwords {
-		if password != "" {
-			e.passwords = append(e.passwords, sha256.Sum256([]byte(password)))
-		}
-	}
-	return e, e.loadKeyRange()
+	e.server = server
+	return e, nil
 }
 
-// Tick is called by one goroutine, about 20 times a second.
+// Tick advances the Executor's coarse clock. One goroutine must call it, about 20
+// times a second.
 func (e *Executor) Tick() {
 	e.ticks.Add(1)
-	e.gate.Tick()
+	e.readLimiter.Tick()
 }
 
-// Admits reports whether the allow and deny lists let addr connect.
-func (e *Executor) Admits(addr netip.Addr) bool { return e.filter.admits(addr) }
+// fullTickSince reports whether at least one whole interval between two calls of
+// Tick has passed since ticks had the value start.
+func (e *Executor) fullTickSince(start int64) bool { return e.ticks.Load()-start > 1 }
 
-// knows compares digests, so that the time tells nothing, not even a length.
-func (e *Executor) knows(password []byte) bool {
-	sum := sha256.Sum256(password)
-	found := 0
-	for _, known := range e.passwords {
-		found |= subtle.ConstantTimeCompare(sum[:], known[:])
+// now is the clock for latencies.
+func (e *Executor) now() time.Duration { return time.Since(e.started) }
+
+// Admits reports whether the allow and deny lists let addr connect.
+func (e *Executor) Admits(addr netip.Addr) bool { return e.server.AllowsAddr(addr) }
+
+// CountRefusal counts a connection that was not served.
+func (e *Executor) CountRefusal() { e.refused.Add(1) }
+
+// Stats returns the current counters.
+func (e *Executor) Stats() stats.Snapshot {
+	snapshot := stats.Snapshot{
+		Connections: e.open.Load(),
+		Accepted:    e.accepted.Load(),
+		Refused:     e.refused.Load(),
+		Slow:        e.slowLog.Total(),
+		Memory:      e.opts.Memory.Stats(),
 	}
-	return found == 1
+	for _, command := range e.table.commands {
+		counts := e.counters[command.id].Load()
+		if counts.Calls == 0 {
+			continue
+		}
+		counts.Name = command.name
+		counts.Write = command.writes()
+		snapshot.Commands = append(snapshot.Commands, counts)
+	}
+	return snapshot
 }

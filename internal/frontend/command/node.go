@@ -2,69 +2,44 @@ package command
 
 import (
 	"context"
+	"io"
 	"net"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/command/servercmd"
 )
 
-// A Node is what commands need to know of the daemon around the engine. Its
-// methods are called from many connections at once. The text of every error
-// goes to the client.
+// A Node is what the dispatcher needs from the daemon around the engine. Its
+// methods are called from many connections at once. The text of every error goes
+// to the client.
 type Node interface {
-	// AdmitRead and AdmitWrite refuse commands with a non-nil error. They are
-	// called for each command, so they must be cheap.
-	AdmitRead() error
+	servercmd.Node
+
+	// AdmitWrite returns an error if the node does not accept writes at present. It
+	// is called for every write, so it must be cheap.
 	AdmitWrite() error
-	// Acknowledge is called after each engine write, even one that changed
-	// nothing, and before its replies go out. An error replaces those replies.
+	// Acknowledge is called after each engine write, even one that changed nothing,
+	// and before its replies are sent. It may wait until pos has been replicated. If
+	// it returns an error, the client gets that in place of those replies.
 	Acknowledge(ctx context.Context, pos binlog.Position) error
-	// Wait returns how many replicas have applied pos, once that many have or
-	// ctx ends. pos is zero if the connection has not written.
-	Wait(ctx context.Context, pos binlog.Position, replicas int) int
-	// Catchup returns once this node has all that its master had at the call.
-	Catchup(ctx context.Context) error
-	// Info describes the node, from memory.
-	Info() Info
-	// Admin runs `jet VERB ARGS...`; args begins with VERB. emit sends progress,
-	// and must not be called concurrently or after Admin has returned. ctx ends
-	// if the client hangs up.
-	Admin(ctx context.Context, args []string, emit func([]byte) error) ([]byte, error)
-	// Slaveof gets the arguments of `slaveof id host port [auth last_seq last_key]`.
-	Slaveof(ctx context.Context, args []string) error
-	// Stream answers `dump` and `sync140`, whose lower-case name is args[0], by
-	// writing to conn. After a nil return the connection serves commands again.
-	// An error closes it, and is the reply if nothing was written. conn is a *Stream.
+	// Stream answers `dump` or `sync140` by writing to conn, which is a *Stream.
+	// args[0] is the command's name in lower case. If Stream returns nil, the
+	// connection serves commands again. An error closes the connection, and is sent
+	// as the reply if nothing has been written.
 	Stream(ctx context.Context, conn net.Conn, args [][]byte) error
 }
 
-// Info is what `info`, INFO, ROLE and SENTINEL report.
-type Info struct {
-	Version string
-	Role    string // "master", "replica" or "sidecar"
-	// Feed is the name under which SENTINEL knows the leader.
-	Feed string
-	// Leader is the HOST:PORT at which clients reach the node that takes writes,
-	// this one included; empty while that is unknown.
-	Leader string
-
-	// MinSeq and MaxSeq are the ends of the binlog; Capacity is its bound, in bytes.
-	MinSeq, MaxSeq uint64
-	Capacity       int64
-
-	Sinks     []Link // those who follow this node
-	Following []Link // those whom this node follows
-}
-
-// A Link is one replication link, seen from this node.
-type Link struct {
-	ID string // a sink's name, or the followed feed's
-	// Addr is the HOST:PORT of the other end, with no credentials; empty if unknown.
-	// For a sink that is a Replica, it is where that node serves clients.
-	Addr    string
-	Replica bool // the sink is a node that clients may read from
-	Mirror  bool
-	State   string // INIT, COPY, SYNC, OUT_OF_SYNC or DISCONNECTED
-	LastSeq uint64
-	// CopyCount and SyncCount are the rows copied and the changes applied.
-	CopyCount, SyncCount uint64
+// A Conn is the client connection under a Session.
+type Conn interface {
+	io.Writer
+	// Wait calls wait with a context that ends if the client disconnects or the
+	// server stops.
+	Wait(wait func(context.Context))
+	// Lend lets use read and write the connection directly. use gets a context that
+	// ends if the server stops.
+	Lend(use func(context.Context, net.Conn) error) error
+	// Gone reports whether the client has closed the connection. A client that has
+	// only stopped sending still wants its reply. To tell the two apart, it calls
+	// probe, which sends one byte.
+	Gone(probe func()) bool
 }

@@ -1,255 +1,243 @@
 package command
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"io"
-	"net"
 	"net/netip"
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/base/budget"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/command/datacmd"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/command/reply"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/command/servercmd"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/command/spec"
 	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
-// Conn is the connection under a Session.
-type Conn interface {
-	io.Writer
-	// Wait calls wait with a context that ends if the client hangs up or the
-	// server stops.
-	Wait(wait func(context.Context))
-	// Lend hands the connection to use, with a context that ends if the server stops.
-	Lend(use func(context.Context, net.Conn) error) error
-	// Gone reports whether the client has closed the connection. To tell that from
-	// a client that has only stopped sending, it calls probe, which sends a byte.
-	Gone(probe func()) bool
-}
-
-// A call is a request that has been matched to the table.
-type call struct {
-	*variant
-	cmd     *command
-	args    [][]byte
-	dialect protocol.Dialect
-	failed  bool
-}
-
-// A Session is one connection's commands. Its methods are for one goroutine.
+// A Session runs the commands of one connection. The server calls Handle for each
+// request that has arrived, and then Flush. The requests between two calls of Flush
+// are a pipeline. The methods are for one goroutine, except for Stalled.
 type Session struct {
-	exec *Executor
-	ctx  context.Context
-	conn Conn
-	peer netip.AddrPort
-	w    *protocol.Writer
+	executor *Executor
+	ctx      context.Context
+	conn     Conn
+	// account pays for all memory that the connection holds.
+	account *budget.Account
+	// out buffers the encoded replies, and encoder gives commands typed access to it.
+	out     *protocol.Writer
+	encoder encoder
 
-	account    *budget.Account
-	meter      readMeter
-	writeMeter *writeMeter // nil but in a transaction that writes
-	firstTick  int64       // when this pipeline began
+	// data is what data commands work with, and client is what server commands do.
+	data   datacmd.Context
+	client *servercmd.Client
 
-	id             uint64
-	name           string
-	authenticated  bool
-	ignoreKeyRange bool
-	quit           bool
-	written        binlog.Position // of this connection's last write
-	multi          *transaction
-	listener       listener
+	// batch holds the writes of this pipeline that have not run yet.
+	batch batch
+	// transaction is not nil between MULTI and EXEC.
+	transaction *transaction
+	// currentRead is the call that read is running.
+	currentRead call
+	// lastWrite is the store's position after this connection's last write.
+	lastWrite binlog.Position
+	// isLargeWrite says that the write under way has the one slot for a large write.
+	isLargeWrite bool
+	// closing says that the connection must close after the replies so far.
+	closing bool
 
-	batch   batch
-	hasTurn bool          // the write under way is the one large write
-	clock   time.Duration // when the last command ended, if it was in this pipeline
+	readMeter readMeter
+	// writeMeter is nil except while a transaction that writes is running.
+	writeMeter *writeMeter
 
-	// What a handler works with. tx is nil for a read.
-	v       *engine.View
-	tx      *engine.Tx
-	sweep   sweep
-	scratch binlog.Key
+	// pipelineStartTick is Executor.ticks at the start of this pipeline.
+	pipelineStartTick int64
+	// lastCallEnd is the time at which the previous call of this pipeline ended, or
+	// at which the pipeline began. It is 0 between pipelines.
+	lastCallEnd time.Duration
 
-	reading call
-	// These are bound once, since a closure for each command would be garbage.
-	readFn  func(*engine.View) error
-	writeFn func(*engine.Tx) error
+	// These hold the methods runRead and runBatch. Making a method value for each
+	// command would allocate.
+	runReadFunc  func(*engine.View) error
+	runBatchFunc func(*engine.Tx) error
 }
 
-// NewSession returns the Session of a new connection. When ctx ends, writes
-// stop waiting to be acknowledged, and reads stop. The caller closes account
-// after the Session.
-func (e *Executor) NewSession(ctx context.Context, conn Conn, peer netip.AddrPort, account *budget.Account) *Session {
-	s := &Session{exec: e, ctx: ctx, conn: conn, peer: peer, account: account}
-	s.w = protocol.NewWriter(output{s})
-	s.w.SetAccount(account)
-	s.meter.s = s
-	s.meter.view.Meter = &s.meter
-	s.meter.suspend = s.meter.view.Suspend
-	s.id, s.authenticated = e.accepted.Add(1), len(e.passwords) == 0
-	s.readFn = s.runRead
-	s.writeFn = s.runWrites
+// NewSession returns the Session of a new connection from addr. When ctx ends, reads
+// stop, and writes stop waiting for their acknowledgement. The caller must close
+// account after it has closed the Session.
+func (e *Executor) NewSession(ctx context.Context, conn Conn, addr netip.AddrPort, account *budget.Account) *Session {
+	s := &Session{executor: e, ctx: ctx, conn: conn, account: account}
+	s.out = protocol.NewWriter(connWriter{s})
+	s.out.SetAccount(account)
+	s.encoder.Writer = s.out
+	s.readMeter.init(s)
+	s.runReadFunc = s.runRead
+	s.runBatchFunc = s.runBatch
+
+	s.data = datacmd.Context{Reply: &s.encoder, Meter: commandMeter{s}, Cursors: &e.cursors}
+	id := e.accepted.Add(1)
+	s.client = e.server.NewClient(serverSession{s}, &s.encoder, id, addr)
+
 	e.open.Add(1)
 	return s
 }
 
 // Close ends the Session, but leaves its connection open.
-func (s *Session) Close() { s.exec.open.Add(-1) }
+func (s *Session) Close() { s.executor.open.Add(-1) }
 
 // Authenticated reports whether the client may run commands.
-func (s *Session) Authenticated() bool { return s.authenticated }
+func (s *Session) Authenticated() bool { return s.client.Authenticated() }
 
-// Handle takes the next request, and reports whether the connection goes on.
-// Consecutive writes are gathered to run as one, so req must stay valid until
-// Flush.
+// Subscribed reports whether the client has subscribed to a channel. The server
+// must then call AnnounceLeader regularly.
+func (s *Session) Subscribed() bool { return s.client.Subscribed() }
+
+// Handle takes the next request, and reports whether the connection should stay
+// open. Consecutive writes are collected and run together, so req must stay valid
+// until Flush.
 func (s *Session) Handle(req protocol.Request) bool {
-	if s.clock == 0 {
-		s.clock = time.Since(s.exec.started)
-		s.firstTick = s.exec.ticks.Load()
+	if s.lastCallEnd == 0 {
+		s.lastCallEnd = s.executor.now()
+		s.pipelineStartTick = s.executor.ticks.Load()
 	}
-	c := call{cmd: s.exec.table.find(req.Args[0]), args: req.Args[1:]}
-	c.variant, c.dialect = c.cmd.pick(c.args, req.RESP)
-	err := s.check(&c, req.Args[0])
-	if err == nil && s.multi == nil && c.is(modeWrite) {
-		if s.batch.calls = append(s.batch.calls, c); len(s.batch.calls) == maxBatch {
-			s.commit()
-		}
-		return s.w.Err() == nil
+
+	name := req.Args[0]
+	c := call{command: s.executor.table.find(name), args: req.Args[1:]}
+	c.entry, c.dialect = c.command.resolve(c.args, req.RESP)
+	err := s.check(&c, name)
+
+	if err == nil && s.transaction == nil && c.Writes() {
+		s.addToBatch(&c)
+		return s.out.Err() == nil
 	}
-	s.commit()
-	s.w.Dialect = c.dialect
+
+	// Any other request must see the writes before it, and be answered after them.
+	s.commitBatch()
+	s.out.Dialect = c.dialect
 	switch {
-	case s.multi != nil && (err != nil || !c.is(modeAtOnce)):
+	case s.transaction != nil && (err != nil || !c.Has(spec.NotQueued)):
 		s.enqueue(&c, err)
 	case err != nil:
-		s.fail(err)
-		s.count(&c, true)
+		s.replyError(err)
+		s.countNow(&c, true)
 	default:
-		s.run(&c)
+		s.runNow(&c)
 	}
 	s.flushIfFull()
-	return s.w.Err() == nil && !s.quit
+	return s.out.Err() == nil && !s.closing
 }
 
-// Flush runs the gathered writes and sends all replies.
-func (s *Session) Flush() error {
-	s.commit()
-	s.settleBatch()
-	s.clock = 0
-	return s.w.Flush()
-}
+// runNow runs a call that is not batched, on the connection's own goroutine.
+func (s *Session) runNow(c *call) {
+	if c.Has(spec.Blocking) {
+		_ = s.out.Flush() // The Writer keeps the error.
+	}
 
-// Reject answers input that is no request.
-func (s *Session) Reject(resp bool, why error) {
-	s.commit()
-	s.w.Dialect = protocol.Native
-	if resp {
-		s.w.Dialect = protocol.Redis
-	}
-	switch {
-	case errors.Is(why, budget.ErrRefused):
-		s.fail(why)
-	case s.authenticated:
-		s.fail(misuse("%v", why))
-	default:
-		s.fail(&refusal{errNoAuth.status, errNoAuth.code, fmt.Sprintf("Authentication required. Until then: %v", why)})
-	}
-}
-
-func (s *Session) flushIfFull() {
-	if s.w.Full() {
-		_ = s.w.Flush() // the error stays in the Writer
-		s.clock = time.Since(s.exec.started)
-	}
-}
-
-// check returns why a call must not run, as far as that is known without the store.
-func (s *Session) check(c *call, name []byte) error {
-	native := c.dialect == protocol.Native
-	switch {
-	case !s.authenticated && (c.variant == nil || !c.is(modeOpen)):
-		return errNoAuth
-	case c.variant == nil && native:
-		return misuse("Unknown Command: %.64s", name)
-	case c.variant == nil:
-		return misuse("unknown command '%.64s'", name)
-	case !c.fits(len(c.args)) && native:
-		return misuse("wrong number of arguments; use: %s", c.syntax)
-	case !c.fits(len(c.args)):
-		return misuse("wrong number of arguments for '%s' command", c.cmd.name)
-	case s.Subscribed() && !c.is(modeListener):
-		return misuse("Can't execute '%s': only SUBSCRIBE, UNSUBSCRIBE, PING and QUIT are allowed in this context", c.cmd.name)
-	case s.exec.opts.ReadOnly && c.is(modeWrite|modeChanges):
-		return refuseWrite(fmt.Errorf("Forbidden Command: %s: this server is read-only", c.cmd.name)) //nolint:staticcheck // SSDB's words
-	case c.oneKey && !s.ignoreKeyRange && !s.exec.keyRange.Load().holds(c.args[0]):
-		return errOutOfRange
-	}
-	return c.checkNames(c.args, c.dialect != protocol.Redis && c.is(modeCreates))
-}
-
-// run runs a call on the connection's own goroutine.
-func (s *Session) run(c *call) {
-	if c.is(modeWaits) {
-		_ = s.w.Flush() // the error stays in the Writer
-	}
-	mark := s.w.Savepoint()
+	replyStart := s.out.Savepoint()
 	var err error
-	if c.is(modePoint | modeSnapshot) {
+	if c.Has(spec.PointRead | spec.SnapshotRead) {
 		err = s.read(c)
 	} else {
-		err = c.run(s, c.args)
+		err = s.invoke(c)
 	}
+
 	if err != nil {
-		if !c.is(modeWaits) { // those send nothing but whole packets
-			s.w.Rollback(mark)
+		// A blocking command may have sent progress messages, which cannot be rolled
+		// back. Those are complete packets, so an error may follow them.
+		if !c.Has(spec.Blocking) {
+			s.out.Rollback(replyStart)
 		}
-		s.w.Dialect = c.dialect
-		s.fail(err)
+		s.out.Dialect = c.dialect // EXEC leaves the dialect of its last command.
+		s.replyError(err)
 	}
-	s.count(c, err != nil)
+	s.countNow(c, err != nil)
 }
 
-func (s *Session) read(c *call) error {
-	if err := s.exec.node.AdmitRead(); err != nil {
-		return refuseRead(err)
-	}
-	if s.meter.gone {
-		return errClientGone
-	}
-	s.reading = *c
-	defer func() {
-		s.reading.args = nil
-		s.v = nil
-	}()
-	var err error
-	if c.is(modePoint) {
-		err = s.exec.store.ReadLatest(s.readFn)
-	} else {
-		err = s.exec.store.Read(s.readFn)
-	}
-	return cmp.Or(s.meter.finish(), err)
+// Flush ends a pipeline. It runs the collected writes and sends all replies.
+func (s *Session) Flush() error {
+	s.commitBatch()
+	s.chargeBatchMemory()
+	s.lastCallEnd = 0
+	return s.out.Flush()
 }
 
-func (s *Session) runRead(v *engine.View) error {
-	s.v = v
-	s.meter.view.Attach(v)
-	defer s.meter.view.Detach(v)
-	return s.reading.run(s, s.reading.args)
-}
-
-// count records a call that ends now.
-func (s *Session) count(c *call, failed bool) {
-	now := time.Since(s.exec.started)
-	s.record(c, now-s.clock, failed)
-	s.clock = now
-}
-
-func (s *Session) record(c *call, took time.Duration, failed bool) {
-	s.exec.counters[c.cmd.id].add(took, failed)
-	if slow := s.exec.opts.SlowLog; slow > 0 && took >= slow && s.authenticated && c.variant != nil && !c.is(modeWaits) {
-		s.logSlow(c.cmd, c.args, took)
+// flushIfFull sends the replies so far if the buffer is full. The time that this
+// takes is not counted as the next call's latency.
+func (s *Session) flushIfFull() {
+	if s.out.Full() {
+		_ = s.out.Flush() // The Writer keeps the error.
+		s.lastCallEnd = s.executor.now()
 	}
 }
 
-// more reports whether a scan that writes its reply should go on.
-func (s *Session) more() bool { return s.w.Err() == nil && s.v.Err() == nil }
+// Reject answers input that could not be read as a request, after the requests
+// before it. resp says which protocol the input seemed to be in.
+func (s *Session) Reject(resp bool, cause error) {
+	s.commitBatch()
+	s.out.Dialect = protocol.Native
+	if resp {
+		s.out.Dialect = protocol.Redis
+	}
+
+	switch {
+	case errors.Is(cause, budget.ErrRefused):
+		s.replyError(cause)
+	case s.client.Authenticated():
+		s.replyError(reply.BadRequestf("%v", cause))
+	default: // Requests have much lower limits before authentication.
+		s.replyError(reply.Errorf(reply.NoAuth, "Authentication required. Until then: %v", cause))
+	}
+}
+
+// AnnounceLeader tells a subscriber of +switch-master about a leader that it has
+// not been told about yet. Flush sends the message.
+func (s *Session) AnnounceLeader() {
+	if message := s.client.LeaderAnnouncement(); message != nil {
+		s.out.Dialect = protocol.Redis
+		s.out.Strings(message...)
+	}
+}
+
+// Stalled tells the Session that its client is slow to take a reply. It frees the
+// memory that the current read can do without. Another goroutine may call it, but
+// only while the Session is inside its Conn's Write.
+func (s *Session) Stalled() { s.readMeter.reader.Suspend() }
+
+// Trim frees the buffers that the Session keeps only for speed. Call it after Flush.
+func (s *Session) Trim() {
+	s.out.Trim()
+	s.trimBatch()
+	s.data.Trim(uncountedValueBytes)
+}
+
+// connWriter is where the Session's protocol.Writer sends its bytes.
+type connWriter struct{ session *Session }
+
+// Write first gives up the Session's slot in the read limiter, because a slow client
+// must not keep others out of the store.
+func (w connWriter) Write(p []byte) (int, error) {
+	w.session.readMeter.releaseSlot()
+	return w.session.conn.Write(p)
+}
+
+// serverSession is the Session as server commands see it. It implements
+// servercmd.Session, which describes its methods.
+type serverSession struct{ session *Session }
+
+func (s serverSession) Context() context.Context { return s.session.ctx }
+
+func (s serverSession) Wait(wait func(context.Context)) { s.session.conn.Wait(wait) }
+
+func (s serverSession) LastWrite() binlog.Position { return s.session.lastWrite }
+
+func (s serverSession) Stream(name string, args [][]byte) error { return s.session.stream(name, args) }
+
+func (s serverSession) CloseAfterReply() { s.session.closing = true }
+
+func (s serverSession) SendProgress(message []byte) error {
+	out := s.session.out
+	if out.Dialect == protocol.Native { // RESP has no progress messages.
+		out.More(message)
+	}
+	return out.Flush()
+}
