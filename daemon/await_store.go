@@ -7,99 +7,103 @@ import (
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
+	"github.com/ssdbjet/ssdbjet/internal/replication/role"
 	"github.com/ssdbjet/ssdbjet/internal/ssdb/sidecar"
+	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
-// storePoll is how often a node that waits for its store looks at it.
-const storePoll = 100 * time.Millisecond
+// storePollInterval is how often a node that waits for its store checks it.
+const storePollInterval = 100 * time.Millisecond
 
-// playRoles plays each role in turn. Every role begins with a write, so one that
-// fails while the store takes none waits for the store instead of ending the node.
-func (n *Node) playRoles(ctx context.Context, next roleFunc) (err error) {
-	for next != nil && err == nil && ctx.Err() == nil {
-		next, err = n.roles.play(ctx, next)
-		if err != nil && n.store.WriteError() != nil && ctx.Err() == nil {
-			n.log.Warn("this node only serves reads until its store takes writes again", "error", err)
-			next = n.awaitStore
-			err = nil
-		}
-	}
-	return err
+// storeWaiter runs a node whose disk takes no writes, for example because it is full. No role
+// can begin without a write, so the node serves only reads and its status until the disk has
+// recovered. Meanwhile it reports the role that it will have then.
+type storeWaiter struct {
+	store     *engine.Engine
+	roles     *roleState
+	roleStore *roleStore
+	feeds     *feeds
+	mirrors   *mirrorOpener
+	flags     role.Flags
 }
 
-// awaitStore serves reads and status until the store takes writes. The node then
-// takes up its role as it does at a start.
-func (n *Node) awaitStore(ctx context.Context) (roleFunc, error) {
-	d, err := n.waitingDuty()
+// run waits until the store takes writes, or ctx ends.
+func (w *storeWaiter) run(ctx context.Context) (role.Event, error) {
+	view, err := w.waitingView()
 	if err != nil {
 		return nil, err
 	}
-	n.duty.Store(d)
-	n.settled()
-	for n.store.WriteError() != nil {
-		if !transport.Sleep(ctx, storePoll) {
-			return nil, nil
+	w.roles.serve(view)
+	w.roles.setReady()
+
+	for w.store.WriteError() != nil {
+		if !transport.Sleep(ctx, storePollInterval) {
+			return role.Ended{}, nil
 		}
 	}
-	return n.firstRole()
+	return role.StoreRecovered{}, nil
 }
 
-// waitingDuty shows the role that the node is waiting to play.
-func (n *Node) waitingDuty() (*duty, error) {
-	note, noteErr := n.loadRole()
-	progress, progressErr := sidecar.ReadProgress(n.store)
-	upstream, upstreamErr := n.upstream()
-	if err := errors.Join(noteErr, progressErr, upstreamErr); err != nil {
-		return nil, err
+// waitingView has the role and the upstreams that the node will have, and refuses all writes.
+func (w *storeWaiter) waitingView() (roleView, error) {
+	folder, _, err := w.roleStore.loadRole()
+	if err := errors.Join(err, folder.SSDB.Err); err != nil {
+		return roleView{}, err
 	}
-	d := &duty{
-		role:    RoleMaster,
-		admit:   n.whyWaiting,
-		promote: func(context.Context, bool) (string, error) { return "", n.whyWaiting() },
-		resync:  func(ResyncMode) error { return n.whyWaiting() },
+
+	view := roleView{
+		role:       Role(folder.ExpectedRole(w.flags)),
+		checkWrite: func() error { return whyWaiting(w.store) },
+		resync:     func(ResyncMode) error { return whyWaiting(w.store) },
 	}
-	switch {
-	case n.config.Failover, note.Role == RoleReplica, note.Role == "" && n.feeds.followed != "":
-		d.role = RoleReplica
-		d.links = []link{waitingLink{node: n, kind: "replica", feed: printable(n.home())}}
-	case upstream.Addr != "" && !progress.Promoted:
-		d.role = RoleSidecar
-		d.links = []link{waitingLink{node: n, kind: "sidecar", feed: upstream.String()}}
-		d.readable = func() bool { return progress.Complete }
-	default:
-		for _, url := range n.feeds.mirrors {
-			d.links = append(d.links, waitingLink{node: n, kind: "mirror", feed: printable(url)})
+	addUpstream := func(kind, feed string) {
+		view.upstreams = append(view.upstreams, waitingUpstream{store: w.store, kind: kind, feed: feed})
+	}
+
+	switch view.role {
+	case RoleReplica:
+		addUpstream(kindReplica, withoutCredentials(w.feeds.home()))
+	case RoleSidecar:
+		ssdb, ssdbErr := w.roleStore.ssdb()
+		progress, progressErr := sidecar.ReadProgress(w.store)
+		err = errors.Join(ssdbErr, progressErr)
+		addUpstream(kindSidecar, ssdb.String())
+		view.readable = func() bool { return progress.Complete }
+	case RoleMaster:
+		for _, url := range w.feeds.mirrors {
+			addUpstream(kindMirror, withoutCredentials(url))
 		}
-		filled := n.mirrorsFilled()
-		d.readable = func() bool { return filled }
+		filled := w.mirrorsFilled()
+		view.readable = func() bool { return filled }
 	}
-	return d, nil
+	return view, err
 }
 
-// mirrorsFilled reports whether the node waits for no first COPY from a mirror.
-func (n *Node) mirrorsFilled() bool {
-	peers, err := n.openMirrors()
+// mirrorsFilled reports whether the node needs no first COPY from a mirror.
+func (w *storeWaiter) mirrorsFilled() bool {
+	mirrors, err := w.mirrors.open()
 	if err != nil {
 		return false
 	}
-	defer peers.close()
-	return peers.checkFilled() == nil
+	defer mirrors.close()
+	return mirrors.checkFilled() == nil
 }
 
-// whyWaiting never returns nil, since the store recovers before the role begins.
-func (n *Node) whyWaiting() error {
-	return cmp.Or(n.store.WriteError(), errors.New("this node is starting"))
+// whyWaiting returns the store's write error. It never returns nil, because there is a moment
+// in which the store has recovered but the role has not begun.
+func whyWaiting(store *engine.Engine) error { return cmp.Or(store.WriteError(), errStarting) }
+
+// waitingUpstream takes the place of an upstream that the node cannot follow yet.
+type waitingUpstream struct {
+	store *engine.Engine
+	kind  string
+	feed  string
 }
 
-// waitingLink stands for a link that cannot begin until the store takes writes.
-type waitingLink struct {
-	node       *Node
-	kind, feed string
+func (u waitingUpstream) Status() Link {
+	status := sink.Status{Feed: u.feed, State: sink.OutOfSync, Reason: whyWaiting(u.store).Error()}
+	return Link{Status: status, Kind: u.kind}
 }
 
-func (l waitingLink) Status() Link {
-	return Link{Kind: l.kind, Status: sink.Status{Feed: l.feed, State: sink.OutOfSync, Reason: l.node.whyWaiting().Error()}}
-}
-
-func (l waitingLink) Catchup(context.Context) error { return l.node.whyWaiting() }
+func (u waitingUpstream) Catchup(context.Context) error { return whyWaiting(u.store) }

@@ -4,89 +4,85 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/frontend/command"
+	"github.com/ssdbjet/ssdbjet/internal/replication/role"
+	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 	"github.com/ssdbjet/ssdbjet/source"
 )
 
-// clientSide is the node as commands see it.
-type clientSide struct{ *Node }
+// commandBackend is all that the client port needs from a node, apart from the store. Each of
+// its parts brings the methods that are listed beside it.
+type commandBackend struct {
+	clientGate      // AdmitRead, AdmitWrite, Acknowledge and Wait
+	*health         // Catchup
+	*statusReporter // Info
+	*adminCommands  // Admin
+	*slaveofCommand // Slaveof
+	*ssdbSlaves     // Stream
+}
 
-func (c clientSide) AdmitRead() error {
-	if readable := c.duty.Load().readable; !c.store.Readable() || readable != nil && !readable() {
-		return errors.New("this node has no whole copy of the data yet: wait for its first COPY, which `ssdbjet status` shows")
+// clientGate decides whether a client's command may run in the node's present role, and holds
+// the reply to a write back until the write is as durable as --ack asks. It is called for every
+// command, so it only reads the current view and takes no lock of its own.
+type clientGate struct {
+	store *engine.Engine
+	view  *currentView
+
+	ack        Ack
+	ackTimeout time.Duration
+	failover   bool
+}
+
+// AdmitRead refuses reads until the node has had a complete copy of the data.
+func (g *clientGate) AdmitRead() error {
+	readable := g.view.Load().readable
+	if !g.store.Readable() || readable != nil && !readable() {
+		return errors.New("this node has no whole copy of the data yet: " +
+			"wait for its first COPY, which `ssdbjet status` shows")
 	}
 	return nil
 }
 
-func (c clientSide) AdmitWrite() error { return c.admitWrite(c.duty.Load()) }
+// AdmitWrite refuses writes unless the node is the master.
+func (g *clientGate) AdmitWrite() error { return g.view.Load().admitWrite(g.store) }
 
-func (n *Node) admitWrite(d *duty) error {
-	if d.admit != nil {
-		if err := d.admit(); err != nil {
-			return err
-		}
-	}
-	if n.store.Leading() {
-		return nil
-	}
-	if d.source != nil {
-		if reason := d.source.Status().Reason; reason != "" {
-			return errors.New("this node takes no writes yet: " + reason)
-		}
-	}
-	return errors.New("this node takes no writes yet: it is taking over its feed")
-}
-
-func (c clientSide) Acknowledge(ctx context.Context, p binlog.Position) error {
-	d := c.duty.Load()
-	if c.config.Ack != AckStream {
-		// A leader that was paused between a write and its reply may be deposed.
-		if c.config.Failover && c.admitWrite(d) != nil {
+// Acknowledge returns when the writes up to position may be reported as done. They are in the
+// store already, so an error can only say that their outcome is unknown.
+func (g *clientGate) Acknowledge(ctx context.Context, position binlog.Position) error {
+	view := g.view.Load()
+	if g.ack != AckStream {
+		// A leader that was paused between a write and its reply may have been deposed since.
+		if g.failover && view.admitWrite(g.store) != nil {
 			return errors.New("the outcome of this write is unknown: this node has lost its lease meanwhile")
 		}
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, c.config.AckTimeout)
+
+	ctx, cancel := context.WithTimeout(ctx, g.ackTimeout)
 	defer cancel()
-	err := errChangingRole
-	if d.source != nil {
-		err = d.source.Confirm(ctx, p)
+	err := role.ErrChanging
+	if view.source != nil {
+		err = view.source.Confirm(ctx, position)
 	}
-	if errors.Is(err, source.ErrGap) {
-		return errors.New("the outcome of this write is unknown: this node has stored it, but the stream could not take it, so a failover may lose it; raise --retention, or the stream's max_bytes, well above the size of the largest write")
-	} else if err != nil {
-		return fmt.Errorf("the outcome of this write is unknown: JetStream did not acknowledge it within %v, or this node lost its feed; read the value before you write it again", c.config.AckTimeout)
+
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, source.ErrGap):
+		return errors.New("the outcome of this write is unknown: this node has stored it, " +
+			"but the stream could not take it, so a failover may lose it; " +
+			"raise --retention, or the stream's max_bytes, well above the size of the largest write")
 	}
-	return nil
+	return fmt.Errorf("the outcome of this write is unknown: JetStream did not acknowledge it within %v, "+
+		"or this node lost its feed; read the value before you write it again", g.ackTimeout)
 }
 
-func (c clientSide) Wait(ctx context.Context, p binlog.Position, replicas int) int {
-	if src := c.duty.Load().source; src != nil {
-		return src.WaitReplicas(ctx, p, replicas)
+// Wait returns how many replicas have applied position, once so many have or ctx ends.
+func (g *clientGate) Wait(ctx context.Context, position binlog.Position, replicas int) int {
+	if src := g.view.Load().source; src != nil {
+		return src.WaitReplicas(ctx, position, replicas)
 	}
 	return 0
-}
-
-func (c clientSide) Info() command.Info {
-	s := c.Status()
-	info := command.Info{
-		Version: s.Version, Role: string(s.Role), Feed: feedName(c.home()), Leader: s.Leader,
-		MinSeq: s.Outbox.Oldest.Seq, MaxSeq: s.Position.Seq, Capacity: s.Outbox.Retention,
-	}
-	for _, sink := range s.Sinks {
-		link := command.Link{ID: sink.Name, Replica: sink.Kind == "replica", Mirror: sink.Kind == "mirror", State: sink.State, LastSeq: sink.Position.Seq}
-		if link.Replica || link.Mirror {
-			link.Addr = sink.Name
-		}
-		info.Sinks = append(info.Sinks, link)
-	}
-	for _, l := range s.Following {
-		info.Following = append(info.Following, command.Link{
-			ID: l.Feed, Addr: l.Source, Mirror: l.Kind == "mirror", State: string(l.State),
-			LastSeq: l.Position.Seq, CopyCount: l.Copy.Rows, SyncCount: l.Changes,
-		})
-	}
-	return info
 }

@@ -2,13 +2,11 @@ package daemon
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"log/slog"
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
-	"github.com/ssdbjet/ssdbjet/internal/ssdb/sidecar"
+	"github.com/ssdbjet/ssdbjet/internal/replication/role"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 	"github.com/ssdbjet/ssdbjet/internal/storage/leveldb"
 )
@@ -27,27 +25,28 @@ const (
 )
 
 // Config configures a Node. Each field is the flag of `ssdbjet serve` with the
-// like name, and its zero value is that flag's default. Sizes are in bytes.
+// same name, and its zero value is that flag's default. Sizes are in bytes.
 // A port of 0 picks a free one.
 type Config struct {
 	// Dir is the data folder, "ssdbjet-data" by default.
 	Dir string
 	// Listen is the client port, 127.0.0.1:8888 by default.
 	Listen string
-	// Advertise is where others reach that port, if not at Listen.
+	// Advertise is the address at which others reach that port, if it is not Listen.
 	Advertise string
-	// HTTP is where to serve the status, if anywhere.
+	// HTTP is the address of the status port. By default there is none.
 	HTTP string
 
 	// Feed is the feed that this node writes: a name, or a whole URL. A master's
-	// default is "main". A replica that has one relays.
+	// default is "main". A replica that has a Feed is a relay: it publishes
+	// what it follows again.
 	Feed string
 	// NATS is the URL of the broker for feeds that are given by name. Without
 	// it, a node that writes a feed runs a broker of its own, at NATSListen
 	// (127.0.0.1:4222 by default) and with the settings in the file NATSConfig.
 	NATS, NATSListen, NATSConfig string
-	// Retention bounds the stream and the outbox, each. The default is 1 GiB, and
-	// for the stream less if the broker has no room for that.
+	// Retention bounds the size of the stream, and that of the outbox. The default
+	// is 1 GiB. The stream gets less if the broker has no room for that.
 	Retention int64
 	// StreamReplicas is the number of copies of the stream and the lease in a
 	// NATS cluster.
@@ -74,12 +73,13 @@ type Config struct {
 	// MaxClockSkew is how far a mirror's stamps may be ahead; a minute by default.
 	MaxClockSkew time.Duration
 
-	// VerifyEvery is the pause between verifications in the background; 0 is none.
+	// VerifyEvery is the pause between verifications in the background. With 0,
+	// none runs.
 	VerifyEvery time.Duration
 
-	// Passwords are those that auth accepts.
+	// Passwords lists the passwords that the auth command accepts.
 	Passwords []string
-	// HTTPPassword is the one that the HTTP port asks for.
+	// HTTPPassword is the password that the HTTP port asks for.
 	HTTPPassword string
 	// Insecure allows ports beyond loopback that ask for no password.
 	Insecure bool
@@ -90,9 +90,9 @@ type Config struct {
 	Allow, Deny []string
 	// ReadOnly refuses clients' writes.
 	ReadOnly bool
-	// SlowLog logs the commands that take so long; 0 logs none.
+	// SlowLog logs the commands that take at least this long. With 0, none is logged.
 	SlowLog time.Duration
-	// MaxConnections bounds the clients; 10,000 by default.
+	// MaxConnections bounds the number of clients; 10,000 by default.
 	MaxConnections int
 	// ClientMemory bounds the memory that all clients' requests and replies hold
 	// together.
@@ -111,132 +111,76 @@ type Config struct {
 	// Logger is slog.Default() by default.
 	Logger *slog.Logger
 
-	// streamRetention is Retention as it was given, before its default.
+	// streamRetention is Retention as it was given, before its default was applied.
+	// A source treats 0 differently, since it may then settle for a smaller stream.
 	streamRetention int64
 }
 
-const minRetention = 1 << 20
+// The defaults of Config that no other package owns.
+const (
+	defaultDir          = "ssdbjet-data"
+	defaultListen       = "127.0.0.1:8888"
+	defaultFeed         = "main"
+	defaultAckTimeout   = 5 * time.Second
+	defaultLease        = 4 * time.Second
+	defaultMaxClockSkew = time.Minute
+)
 
 func (c Config) withDefaults() Config {
-	c.Dir, c.Listen = cmp.Or(c.Dir, "ssdbjet-data"), cmp.Or(c.Listen, "127.0.0.1:8888")
+	c.Dir = cmp.Or(c.Dir, defaultDir)
+	c.Listen = cmp.Or(c.Listen, defaultListen)
 	if c.ReplicaOf == "" {
-		c.Feed = cmp.Or(c.Feed, "main")
+		c.Feed = cmp.Or(c.Feed, defaultFeed)
 	}
 	c.streamRetention = c.Retention
-	c.Retention, c.Ack = cmp.Or(c.Retention, engine.DefaultRetention), cmp.Or(c.Ack, AckLocal)
-	c.AckTimeout, c.Lease = cmp.Or(c.AckTimeout, 5*time.Second), cmp.Or(c.Lease, 4*time.Second)
-	c.TombstoneGrace, c.MaxClockSkew = cmp.Or(c.TombstoneGrace, engine.DefaultTombstoneGrace), cmp.Or(c.MaxClockSkew, time.Minute)
+	c.Retention = cmp.Or(c.Retention, engine.DefaultRetention)
+	c.Ack = cmp.Or(c.Ack, AckLocal)
+	c.AckTimeout = cmp.Or(c.AckTimeout, defaultAckTimeout)
+	c.Lease = cmp.Or(c.Lease, defaultLease)
+	c.TombstoneGrace = cmp.Or(c.TombstoneGrace, engine.DefaultTombstoneGrace)
+	c.MaxClockSkew = cmp.Or(c.MaxClockSkew, defaultMaxClockSkew)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	return c
 }
 
 // embedsBroker reports whether the node runs a NATS server of its own.
 func (c Config) embedsBroker() bool {
-	return c.NATS == "" && (c.NATSConfig != "" || c.Feed != "" && !transport.IsURL(c.Feed))
+	feedNeedsBroker := c.Feed != "" && !transport.IsURL(c.Feed)
+	return c.NATS == "" && (c.NATSConfig != "" || feedNeedsBroker)
 }
 
-// check finds what is wrong before anything is opened or made, and warns of what
-// has no effect.
-func (c Config) check() error {
-	roles := 0
-	for _, given := range []bool{c.ReplicaOf != "", len(c.Mirrors) > 0, c.Upstream != "", c.Failover} {
-		if given {
-			roles++
-		}
-	}
-	switch {
-	case roles > 1:
-		return errors.New("give only one of --replica-of, --mirror, --upstream and --failover")
-	case c.Ack != AckLocal && c.Ack != AckFsync && c.Ack != AckStream:
-		return fmt.Errorf("--ack is local, fsync or stream, not %q", c.Ack)
-	case c.Retention < minRetention:
-		return errors.New("--retention must be at least 1MiB: give it with a unit, as in 1GiB")
-	case c.SyncSpeed != 0 && c.SyncSpeed < 1<<10 || c.CompactionSpeed != 0 && c.CompactionSpeed < 1<<10:
-		return errors.New("--sync-speed and --compaction-speed are bytes a second, and at least 1KiB: give a unit, as in 50MiB")
-	case c.NATS != "" && (c.NATSListen != "" || c.NATSConfig != ""):
-		return errors.New("--nats uses an existing broker, and --nats-listen and --nats-config set up an embedded one: give one or the other")
-	case c.Failover && c.embedsBroker() && c.NATSConfig == "":
-		return errors.New("--failover needs a broker that outlives this node: give --nats, or a cluster in --nats-config")
-	case c.StreamReplicas < 0 || c.StreamReplicas > 5:
-		return errors.New("--stream-replicas is 1 to 5")
-	case c.VerifyEvery < 0:
-		return errors.New("--verify-every must be above 0")
-	case c.Lease < 500*time.Millisecond:
-		return errors.New("--lease must be at least 500ms")
-	case c.AckTimeout < 0 || c.TombstoneGrace < time.Second || c.MaxClockSkew < 0:
-		return errors.New("--ack-timeout and --max-clock-skew must be above 0, and --tombstone-grace at least 1s")
-	case c.WriteBufferSize != 0 && c.WriteBufferSize < 64<<10:
-		return errors.New("--write-buffer-size must be at least 64KiB: give it with a unit, as in 16MiB")
-	}
-	if _, err := sidecar.ParseUpstream(c.Upstream); c.Upstream != "" && err != nil {
-		return err
-	}
-	broker := c.NATS
-	if c.embedsBroker() {
-		broker = "nats://embedded"
-	}
-	if _, err := c.feeds(broker); err != nil {
-		return err
-	}
-	if err := c.checkAccess(); err != nil {
-		return err
-	}
-	if c.NATSListen != "" && !c.embedsBroker() {
-		c.Logger.Warn("--nats-listen has no effect, because this node writes no feed on a broker of its own: to relay from here, add --feed NAME", "address", c.NATSListen)
-	}
-	return nil
-}
+// linkRecordPeriod is how often a mirror records how far its links have come, and how often
+// its replicas copy that record. It is a small part of the grace, so that a link that works
+// never seems to have been behind for too long.
+func (c Config) linkRecordPeriod() time.Duration { return min(c.TombstoneGrace/40, 10*time.Second) }
 
-// feeds is the URLs of a node's feeds. Those that it lacks are empty.
-type feeds struct {
-	own, followed string
-	mirrors       []string
-}
-
-// feeds resolves every feed, taking bare names to be on broker.
-func (c Config) feeds(broker string) (f feeds, err error) {
-	seen := map[string]bool{}
-	resolve := func(flag, name string) string {
-		if name == "" || err != nil {
-			return ""
-		}
-		if broker == "" && !transport.IsURL(name) {
-			err = fmt.Errorf("%s needs a whole URL, such as nats://127.0.0.1:4222/main, or a name together with --nats", flag)
-			return ""
-		}
-		address, cause := transport.ResolveAddress(name, broker)
-		if cause != nil {
-			err = fmt.Errorf("%s: %w", flag, cause)
-		} else if seen[address.String()] {
-			err = fmt.Errorf("%s: feed %s is given twice: a node cannot follow its own feed, or one feed twice", flag, address.Name)
-		}
-		seen[address.String()] = true
-		return address.URL()
+func (c Config) roleFlags() role.Flags {
+	return role.Flags{
+		ReplicaOf: c.ReplicaOf != "",
+		Mirror:    len(c.Mirrors) > 0,
+		Upstream:  c.Upstream != "",
+		Failover:  c.Failover,
+		Dir:       c.Dir,
 	}
-	if c.NATS != "" {
-		if _, err := transport.ResolveAddress("main", c.NATS); err != nil {
-			return f, fmt.Errorf("--nats: %w", err)
-		}
-	}
-	f.own, f.followed = resolve("--feed", c.Feed), resolve("--replica-of", c.ReplicaOf)
-	for _, name := range c.Mirrors {
-		if name == "" {
-			return f, errors.New("--mirror needs a feed")
-		}
-		f.mirrors = append(f.mirrors, resolve("--mirror", name))
-	}
-	return f, err
 }
 
 func (c Config) engineOptions() engine.Options {
+	isRelay := c.ReplicaOf != "" && c.Feed != ""
 	return engine.Options{
 		Store: leveldb.Options{
-			CacheSize: c.CacheSize, WriteBuffer: c.WriteBufferSize, BlockSize: c.BlockSize,
-			MaxOpenFiles: c.MaxOpenFiles, NoCompression: c.NoCompression, CompactionSpeed: c.CompactionSpeed,
+			CacheSize:       c.CacheSize,
+			WriteBuffer:     c.WriteBufferSize,
+			BlockSize:       c.BlockSize,
+			MaxOpenFiles:    c.MaxOpenFiles,
+			NoCompression:   c.NoCompression,
+			CompactionSpeed: c.CompactionSpeed,
 		},
-		Retention: c.Retention, Fsync: c.Ack == AckFsync, TombstoneGrace: c.TombstoneGrace, Logger: c.Logger,
-		// A standby keeps the log so that, as the leader, it can make good what
-		// the broker has lost.
-		Relay: c.ReplicaOf != "" && c.Feed != "" || c.Failover,
+		Retention:      c.Retention,
+		Fsync:          c.Ack == AckFsync,
+		TombstoneGrace: c.TombstoneGrace,
+		Logger:         c.Logger,
+		// A standby keeps the log of what it applies, as a relay does. If it becomes the
+		// leader, it can then publish again what the broker has lost.
+		Relay: isRelay || c.Failover,
 	}
 }

@@ -1,146 +1,113 @@
 package daemon
 
 import (
-	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"strings"
-	"sync"
+	"log/slog"
 	"sync/atomic"
-	"time"
 
-	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
-// verifier lets one verification run at a time, and remembers the last.
-type verifier struct {
-	running sync.Mutex
-	waiting atomic.Int32
+// findings knows whether the store holds wrong data. It remembers the last verdict of verify,
+// and keeps one that found differences across restarts, until a later run finds none.
+// A node with such a finding, or with a damaged file, never says SYNC.
+type findings struct {
+	store    *engine.Engine
+	metadata metadata
+	view     *currentView
+	log      *slog.Logger
 
+	// last is nil until there is a verdict.
 	last atomic.Pointer[Verdict]
 }
 
-func (v *verifier) begin(ctx context.Context, gentle bool) (done func(), err error) {
-	if !gentle {
-		v.waiting.Add(1)
-		defer v.waiting.Add(-1)
-	}
-	for !v.running.TryLock() {
-		if !transport.Sleep(ctx, 20*time.Millisecond) {
-			return nil, ctx.Err()
-		}
-	}
-	return v.running.Unlock, nil
-}
+// findingRecordName has no engine.NodeMetaPrefix, so a backup includes the record. The rows in
+// the backup are just as wrong.
+const findingRecordName = "verify"
 
-// awaited reports whether someone waits for the run under way to end.
-func (v *verifier) awaited() bool { return v.waiting.Load() > 0 }
-
-// findingNote keeps a verdict that found differences across a restart, and in a backup.
-type findingNote struct {
+// findingRecord is a stored verdict that found differences.
+type findingRecord struct {
 	Version int     `json:"version"`
 	Verdict Verdict `json:"verdict"`
-	Unsound bool    `json:"unsound,omitempty"`
+	// Inconsistent holds the unexported field of that name in Verdict.
+	Inconsistent bool `json:"unsound,omitempty"`
 }
 
-const findingNoteName = "verify"
+// load reads what earlier runs of the node have found.
+func (f *findings) load() error {
+	_ = f.store.LostWrites() // If writes were lost, this call makes Damage report it from now on.
 
-func (n *Node) loadFinding() error {
-	_ = n.store.LostWrites() // from now on Damage tells of it
-	note, found, err := loadNote[findingNote](n, findingNoteName)
+	var record findingRecord
+	found, err := f.metadata.load(findingRecordName, &record)
 	if found {
-		note.Verdict.unsound = note.Unsound
-		n.verifier.last.Store(&note.Verdict)
+		record.Verdict.inconsistent = record.Inconsistent
+		f.last.Store(&record.Verdict)
 	}
 	return err
 }
 
-// record makes a verdict the last. Its caller holds verifier.running.
-func (n *Node) record(verdict Verdict) {
+// record makes a verdict the last one. The caller must hold verifier.running.
+func (f *findings) record(verdict Verdict) {
 	verdict.Differences = nil
-	// The note comes first: a finding that anyone has seen outlives a crash.
-	defer n.verifier.last.Store(&verdict)
-	var note []byte
+
+	var err error
 	if verdict.Left > 0 {
-		note, _ = json.Marshal(findingNote{noteVersion, verdict, verdict.unsound}) // it always encodes
-	} else if n.verifier.wrong() == 0 {
-		return
+		record := findingRecord{Version: recordVersion, Verdict: verdict, Inconsistent: verdict.inconsistent}
+		err = f.metadata.save(findingRecordName, record)
+	} else if f.differences() > 0 {
+		err = f.metadata.delete(findingRecordName)
 	}
-	if _, err := n.store.Write(func(tx *engine.Tx) error {
-		tx.SetLocalMeta(findingNoteName, note)
-		return nil
-	}); err != nil {
-		n.log.Error("cannot store the result of verify: verify again after a restart", "error", err)
+	if err != nil {
+		f.log.Error("cannot store the result of verify: verify again after a restart", "error", err)
 	}
+
+	// The verdict is shown only after it is stored, so that a finding that anyone has seen
+	// outlives a crash.
+	f.last.Store(&verdict)
 }
 
-// wrong counts the differences that are known to be there.
-func (v *verifier) wrong() int64 {
-	if last := v.last.Load(); last != nil {
+// differences counts the differences that are known to be in the store.
+func (f *findings) differences() int64 {
+	if last := f.last.Load(); last != nil {
 		return last.Left
 	}
 	return 0
 }
 
-func (v *verifier) unsound() bool {
-	last := v.last.Load()
-	return last != nil && last.unsound
+// inconsistent reports whether the store is known to disagree with itself.
+func (f *findings) inconsistent() bool {
+	last := f.last.Load()
+	return last != nil && last.inconsistent
 }
 
-// flaw returns why the store is known to hold wrong data, or nil.
-func (n *Node) flaw() error {
-	if err := n.store.Damage(); err != nil {
+// fault returns why the store is known to hold wrong data, or nil.
+func (f *findings) fault() error {
+	if err := f.store.Damage(); err != nil {
 		return err
 	}
-	// A sidecar keeps its own finding on rows, which the check after a resync clears.
-	if wrong := n.verifier.wrong(); wrong > 0 && (n.duty.Load().role != RoleSidecar || n.verifier.unsound()) {
-		return fmt.Errorf("verify has found differences (%d): run `ssdbjet verify --repair`, once `verify --local` has passed on what this node follows", wrong)
+	differences := f.differences()
+	if differences == 0 {
+		return nil
 	}
-	return nil
+
+	// A sidecar's follower keeps its own record of rows that differ from SSDB, and clears it
+	// when the check after a resync passes. Only an inconsistent store is reported here.
+	if f.view.Load().role == RoleSidecar && !f.inconsistent() {
+		return nil
+	}
+	return fmt.Errorf("verify has found differences (%d): run `ssdbjet verify --repair`, "+
+		"once `verify --local` has passed on what this node follows", differences)
 }
 
-// linkStatus keeps a link from showing SYNC over a flaw.
-func (n *Node) linkStatus(l link) Link {
-	s := l.Status()
-	if flaw := n.flaw(); flaw != nil && (s.State == sink.Sync || n.store.Damage() != nil) {
-		s.State, s.Reason = sink.OutOfSync, flaw.Error()
+// statusOf returns an upstream's status as the node shows it. A fault replaces the state SYNC
+// with OUT_OF_SYNC, and a damaged file replaces every state.
+func (f *findings) statusOf(u upstream) Link {
+	status := u.Status()
+	fault := f.fault()
+	if fault != nil && (status.State == sink.Sync || f.store.Damage() != nil) {
+		status.State = sink.OutOfSync
+		status.Reason = fault.Error()
 	}
-	return s
-}
-
-// keepVerifying runs Config.VerifyEvery.
-func (n *Node) keepVerifying(ctx context.Context) error {
-	for transport.Sleep(ctx, n.config.VerifyEvery) {
-		verdict, err := n.Verify(ctx, VerifyOptions{Local: len(n.duty.Load().links) == 0, gentle: true})
-		switch {
-		case ctx.Err() != nil:
-		case err != nil:
-			n.log.Warn("verify did not finish", "error", err)
-		case !verdict.Equal:
-			n.log.Error("verify has found differences: `ssdbjet verify` lists them, and --repair mends them", "differences", verdict.Found)
-		}
-	}
-	return nil
-}
-
-// adminVerify runs `jet verify [repair] [local]`. Its progress is "STAGE FRACTION".
-func (n *Node) adminVerify(ctx context.Context, options string, emit func([]byte) error) ([]byte, error) {
-	o := VerifyOptions{Progress: func(stage string, done float64) {
-		_ = emit(fmt.Appendf(nil, "%s %.3f", stage, done)) // ctx ends with the client
-	}}
-	for option := range strings.FieldsSeq(options) {
-		if option != "repair" && option != "local" {
-			return nil, errors.New("verify's options are repair and local")
-		}
-		o.Repair = o.Repair || option == "repair"
-		o.Local = o.Local || option == "local"
-	}
-	verdict, err := n.Verify(ctx, o)
-	if err != nil {
-		return nil, err
-	}
-	return json.Marshal(verdict)
+	return status
 }

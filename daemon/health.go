@@ -3,62 +3,67 @@ package daemon
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"time"
+
+	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
-// proofTime is how long a master with --ack stream stays healthy after the stream
-// last showed that the feed is its own. A promote waits at least as long for it.
-const proofTime = askTime
+// confirmationLifetime is how long a master with --ack stream stays healthy after the stream
+// last confirmed that the feed is its own. A `promote` on another node waits at least as long
+// for the master to answer, so the old master is unhealthy before the new one leads.
+const confirmationLifetime = livenessTimeout
 
-var errChangingRole = errors.New("this node is starting, or changing its role: try again in a moment")
+// health decides whether a node can claim to have the newest data. Believing that it is the
+// master is not enough, because it may have been deposed without hearing of it.
+type health struct {
+	store    *engine.Engine
+	view     *currentView
+	findings *findings
+	ack      Ack
+}
 
-// inTransit returns an error while the node is between two roles. It then follows
-// nothing and leads nothing, so it knows nothing of the newest data.
-func (d *duty) inTransit() error {
-	if d.ending || d.role != RoleMaster && len(d.links) == 0 {
-		return errChangingRole
+// checkRole returns why the node lacks recent evidence that it still has its role, or nil. It
+// does not look at the upstreams, whose status rests on evidence of their own.
+func (h *health) checkRole(view *roleView) error {
+	if err := view.checkSettled(); err != nil {
+		return err
+	}
+	if view.role != RoleMaster {
+		return nil
+	}
+
+	// This covers a lease that has run out, and a master that its feed has refused or fenced.
+	if err := view.admitWrite(h.store); err != nil {
+		return err
+	}
+	// With any other --ack, a master is meant to go on taking writes without NATS.
+	if h.ack == AckStream && time.Since(view.source.LastConfirmed()) > confirmationLifetime {
+		reason := cmp.Or(view.source.Status().Reason, "check its connection to NATS")
+		return fmt.Errorf("the stream has not confirmed for %v that this node is still its master: %s",
+			confirmationLifetime, reason)
 	}
 	return nil
 }
 
-// unproven returns why the node lacks recent evidence that it still has its role, or
-// nil. It does not judge links, which have evidence of their own.
-func (n *Node) unproven(d *duty) error {
-	if err := d.inTransit(); err != nil || d.role != RoleMaster {
-		return err
-	}
-	// This covers the lease, and a master that its feed has refused or fenced.
-	if err := n.admitWrite(d); err != nil {
-		return err
-	}
-	// With another --ack a master takes writes without NATS, which is its job.
-	if n.config.Ack == AckStream && time.Since(d.source.LastConfirmed()) > proofTime {
-		reason := cmp.Or(d.source.Status().Reason, "check its link to NATS")
-		return fmt.Errorf("the stream has not confirmed for %v that this node is still its master: %s", proofTime, reason)
-	}
-	return nil
-}
-
-// Catchup returns once the node has all that its master, upstream or mirrors had
-// committed at the call. A master first makes sure that no other node has taken
-// its feed. It fails on a node whose data is known to be wrong.
-func (n *Node) Catchup(ctx context.Context) error {
-	d := n.duty.Load()
-	if err := cmp.Or(d.inTransit(), n.flaw()); err != nil {
+// Catchup implements Node.Catchup and the `catchup` command.
+func (h *health) Catchup(ctx context.Context) error {
+	view := h.view.Load()
+	if err := cmp.Or(view.checkSettled(), h.findings.fault()); err != nil {
 		return fmt.Errorf("not caught up: %w", err)
 	}
-	if d.role == RoleMaster {
-		if err := n.admitWrite(d); err != nil {
+
+	if view.role == RoleMaster {
+		if err := view.admitWrite(h.store); err != nil {
 			return fmt.Errorf("not caught up: %w", err)
 		}
-		if err := d.source.ConfirmWriter(ctx); err != nil {
+		if err := view.source.ConfirmWriter(ctx); err != nil {
 			return fmt.Errorf("not caught up: NATS has not confirmed that this node is still the master: %w", err)
 		}
 	}
-	for _, l := range d.links {
-		if err := l.Catchup(ctx); err != nil {
+
+	for _, u := range view.upstreams {
+		if err := u.Catchup(ctx); err != nil {
 			return err
 		}
 	}

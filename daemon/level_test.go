@@ -36,7 +36,7 @@ func startInProcess(t *testing.T, c Config) *Node {
 	return n
 }
 
-// startRelease1 runs a command of release 1, and returns how to stop it.
+// startRelease1 runs a command of release 1, and returns a function that kills it.
 func startRelease1(t *testing.T, args ...string) (stop func()) {
 	t.Helper()
 	cmd := exec.Command(testkit.Release1(t), args...)
@@ -51,7 +51,7 @@ func startRelease1(t *testing.T, args ...string) (stop func()) {
 	return stop
 }
 
-// writeAtLevel2 stands for a command that stores a new kind of row.
+// writeAtLevel2 imitates a command that stores a new kind of row.
 func writeAtLevel2(n *Node) error {
 	_, err := n.store.Write(func(tx *engine.Tx) error {
 		if err := tx.NeedLevel(binlog.Level2); err != nil {
@@ -147,7 +147,7 @@ func TestRelease1HoldsTheLevelDownAndThenStopsCleanly(t *testing.T) {
 
 func TestRelease1RefusesABackupOfLevel2(t *testing.T) {
 	t.Parallel()
-	file := filepath.Join("..", "internal", "backup", "testdata", "level2.sjb")
+	file := filepath.Join("..", "internal", "storage", "backup", "testdata", "level2.sjb")
 	out, err := exec.CommandContext(t.Context(), testkit.Release1(t), "restore", file, "--check").CombinedOutput()
 	if err == nil || !strings.Contains(string(out), "or a later one") {
 		t.Errorf("release 1 gave %v: %s", err, out)
@@ -155,12 +155,14 @@ func TestRelease1RefusesABackupOfLevel2(t *testing.T) {
 }
 
 // checkpointOnly is a user's target that was written for level 1.
-type checkpointOnly struct{ at binlog.Checkpoint }
+type checkpointOnly struct{ checkpoint binlog.Checkpoint }
 
-func (c *checkpointOnly) Checkpoint(context.Context) (binlog.Checkpoint, error) { return c.at, nil }
+func (c *checkpointOnly) Checkpoint(context.Context) (binlog.Checkpoint, error) {
+	return c.checkpoint, nil
+}
 
 func (c *checkpointOnly) Apply(_ context.Context, b binlog.Batch) error {
-	c.at = b.Checkpoint
+	c.checkpoint = b.Checkpoint
 	return nil
 }
 
@@ -185,12 +187,12 @@ func TestATargetSeesOnlyTheLevelThatItAsksFor(t *testing.T) {
 	follow(binlog.Level1, sink.Sync, "", func() { mustRefuseLevel2(t, master, "reports") })
 	awaitLevel2Write(t, master)
 	follow(binlog.Level1, sink.OutOfSync, "raise Level in its sink.Config", func() {})
-	if target.at.Level != binlog.Level1 {
-		t.Fatalf("the target was given %+v", target.at)
+	if target.checkpoint.Level != binlog.Level1 {
+		t.Fatalf("the target was given %+v", target.checkpoint)
 	}
 	follow(binlog.Level2, sink.Sync, "", func() {})
-	if target.at.Level != binlog.Level2 || target.at.Gaps != 0 {
-		t.Errorf("the target is at %+v", target.at)
+	if target.checkpoint.Level != binlog.Level2 || target.checkpoint.Gaps != 0 {
+		t.Errorf("the target is at %+v", target.checkpoint)
 	}
 }
 
@@ -207,10 +209,10 @@ func TestMirrorsPassTheLevelOn(t *testing.T) {
 
 func TestTheLevelWaitsForSinksThatHaveYetToReport(t *testing.T) {
 	silent := source.SinkStatus{Name: "old", Kind: "replica", Silent: true}
-	if err := (audience{sinks: []source.SinkStatus{silent}}).checkLevel(binlog.Level2); err == nil {
+	if err := (followerLevels{sinks: []source.SinkStatus{silent}}).check(binlog.Level2); err == nil {
 		t.Error("the level may rise before every sink has reported")
 	}
-	if err := (audience{sinks: []source.SinkStatus{silent}, complete: true}).checkLevel(binlog.Level2); err != nil {
+	if err := (followerLevels{sinks: []source.SinkStatus{silent}, complete: true}).check(binlog.Level2); err != nil {
 		t.Errorf("a sink that has stopped holds the level down: %v", err)
 	}
 }

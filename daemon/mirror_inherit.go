@@ -2,9 +2,8 @@ package daemon
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"strings"
+	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
@@ -14,149 +13,121 @@ import (
 	"github.com/ssdbjet/ssdbjet/source"
 )
 
-// inheritTime bounds one attempt to learn a master's links.
-const inheritTime = 10 * time.Second
+const (
+	// inheritTimeout bounds one attempt to learn a master's links.
+	inheritTimeout = 10 * time.Second
+	// inheritRetryDelay is the pause after an attempt that failed, or that was not needed.
+	inheritRetryDelay = 200 * time.Millisecond
+)
 
-// linkNotePeriod is how often a node notes how far its links, or its master's, have come.
-func (c Config) linkNotePeriod() time.Duration { return min(c.TombstoneGrace/40, 10*time.Second) }
+// linkInheritor passes the description of a mirror's links down to its replicas.
+//
+// A replica of a mirror may be promoted in the mirror's place. It must then know which peers
+// the mirror merged, and when the mirror last had all of each one's writes. The mirror puts
+// that in its heartbeats, and the replica stores it.
+type linkInheritor struct {
+	store *engine.Engine
+	view  *currentView
+	feeds *feeds
+	// period is how often a replica refreshes its record.
+	period time.Duration
+	log    *slog.Logger
 
-// keepInheriting keeps a replica's record of its master's links up to date.
-func (n *Node) keepInheriting(ctx context.Context, master link) error {
-	for wait := time.Duration(0); transport.Sleep(ctx, wait); {
-		wait = 2 * pollEvery
-		if n.store.State().Mirrored && n.inherit(ctx, master) == nil {
-			wait = n.config.linkNotePeriod()
-		}
-	}
-	return nil
+	// inherited holds the links of a replica's master. It is nil until that has described them.
+	inherited atomic.Pointer[[]mirror.Peer]
 }
 
-func (n *Node) inherit(ctx context.Context, master link) error {
-	ctx, cancel := context.WithTimeout(ctx, inheritTime)
+// run keeps a replica's record of its master's links up to date, until ctx ends.
+func (h *linkInheritor) run(ctx context.Context, master upstream) {
+	for wait := time.Duration(0); transport.Sleep(ctx, wait); {
+		wait = inheritRetryDelay
+		if h.store.State().Mirrored && h.inherit(ctx, master) == nil {
+			wait = h.period
+		}
+	}
+}
+
+func (h *linkInheritor) inherit(ctx context.Context, master upstream) error {
+	ctx, cancel := context.WithTimeout(ctx, inheritTimeout)
 	defer cancel()
-	// While the master is away this waits, so that no connection is made in vain.
+
+	// This waits while the master is away, so that no connection is made in vain.
 	if err := master.Catchup(ctx); err != nil {
 		return err
 	}
-	described, err := n.askPeers(ctx)
+	described, err := h.askMaster(ctx)
 	if err != nil || described == nil {
 		return err
 	}
-	// The master's times hold for this store once it has all that the master had.
-	incarnation := n.store.State().Incarnation
+
+	// The times in the description are true of this store only once it has all that the master
+	// had when it answered, and only if the store does not go back in time before the write.
+	incarnation := h.store.State().Incarnation
 	if err := master.Catchup(ctx); err != nil {
 		return err
 	}
 	peers := make([]mirror.Peer, len(described))
-	for i, p := range described {
-		peers[i] = mirror.Peer(p)
+	for i, peer := range described {
+		peers[i] = mirror.Peer(peer)
 	}
-	_, err = n.store.Write(func(tx *engine.Tx) error {
+	_, err = h.store.Write(func(tx *engine.Tx) error {
 		mirror.Inherit(tx, peers)
 		return tx.RequireIncarnation(incarnation)
 	})
 	if err != nil {
 		return err
 	}
-	if first := n.inherited.Swap(&peers) == nil; first && len(peers) > 0 {
-		n.log.Info("the master merges other feeds: if this node is promoted, restart it with --feed and a --mirror for each", "links", len(peers))
+
+	previous := h.inherited.Swap(&peers)
+	if previous == nil && len(peers) > 0 {
+		h.log.Info("the master merges other feeds: if this node is promoted, restart it with --feed and a --mirror for each",
+			"links", len(peers))
 	}
 	return nil
 }
 
-// askPeers returns the links of the home feed's master, and nil if it does not tell.
-func (n *Node) askPeers(ctx context.Context) ([]wire.Peer, error) {
-	conn, err := n.dial("replica")
+// askMaster returns the links of the home feed's master, or nil if it does not describe them.
+func (h *linkInheritor) askMaster(ctx context.Context) ([]wire.Peer, error) {
+	conn, err := h.feeds.dial(h.feeds.home(), kindReplica)
 	if err != nil {
 		return nil, err
 	}
 	defer conn.Close()
+
 	stream, err := conn.OpenStream(ctx)
 	if err != nil {
 		return nil, err
 	}
-	beat, err := conn.RequestHeartbeat(ctx, stream.Subjects.HeartbeatRequest(), wire.HeartbeatRequest{})
-	return beat.Peers, err
+	heartbeat, err := conn.RequestHeartbeat(ctx, stream.Subjects.HeartbeatRequest(), wire.HeartbeatRequest{})
+	return heartbeat.Peers, err
 }
 
-// describePeers is source.Config.Peers. A relay passes its master's links on.
-func (n *Node) describePeers() []source.Peer {
-	var peers []mirror.Peer
-	d := n.duty.Load()
-	if d.unhealthy != nil && d.unhealthy() != nil {
-		return nil // its replicas keep what they know of the links that it lacks
+// describeLinks is source.Config.Peers. A master describes its own links, and a relay those of
+// its master. The result is empty if there are no links, and nil if they are not known.
+func (h *linkInheritor) describeLinks() []source.Peer {
+	view := h.view.Load()
+	if view.missingLinks.check() != nil {
+		// An empty list would make this node's replicas forget the links that it lacks.
+		return nil
 	}
-	if d.role == RoleReplica {
-		inherited := n.inherited.Load()
+
+	var peers []mirror.Peer
+	if view.role == RoleReplica {
+		inherited := h.inherited.Load()
 		if inherited == nil {
 			return nil
 		}
 		peers = *inherited
 	}
-	for _, l := range d.links {
-		if p, ok := l.(peer); ok {
-			peers = append(peers, p.target.Peer())
+	for _, u := range view.upstreams {
+		if link, ok := u.(mirrorLink); ok {
+			peers = append(peers, link.target.Peer())
 		}
 	}
+
 	described := make([]source.Peer, len(peers))
-	for i, p := range peers {
-		described[i] = source.Peer(p)
+	for i, peer := range peers {
+		described[i] = source.Peer(peer)
 	}
 	return described
-}
-
-// missingLinks returns why a master with no link of its own is not doing the job of
-// the mirror that it has replaced, or nil.
-func missingLinks(in mirror.Inheritance) error {
-	const advice = "restart it with --mirror for each and --feed in place of --replica-of, or run `ssdbjet promote --force` to lead without them"
-	switch {
-	case in.Unknown:
-		return errors.New("this node replaced a mirror, but merges none of that one's peers: " + advice)
-	case len(in.Feeds) > 0:
-		return fmt.Errorf("this node replaced a mirror, but does not merge %s: %s", strings.Join(in.Feeds, ", "), advice)
-	}
-	return nil
-}
-
-// loadInheritance finds out whether the master lacks the links of the one before it.
-func (m *mirrors) loadInheritance() error {
-	return m.store.Read(func(v *engine.View) error {
-		in, _, err := mirror.ReadInheritance(v)
-		if missing := missingLinks(in); missing != nil && len(m.peers) == 0 && v.State().Mirrored {
-			m.log.Warn("not healthy", "reason", missing)
-			m.missing.Store(&missing)
-		}
-		return err
-	})
-}
-
-func (m *mirrors) checkLinks() error {
-	if missing := m.missing.Load(); missing != nil {
-		return *missing
-	}
-	return nil
-}
-
-// leadWithoutLinks is `promote` on a master that lacks its predecessor's links.
-func (m *mirrors) leadWithoutLinks(_ context.Context, force bool) (string, error) {
-	missing := m.checkLinks()
-	if missing == nil {
-		return "", errors.New("this node is the master already")
-	}
-	if !force {
-		return "", missing
-	}
-	if err := m.forgetInheritance(); err != nil {
-		return "", err
-	}
-	m.missing.Store(nil)
-	return "this node stays the master, and merges no other master's writes", nil
-}
-
-func (m *mirrors) forgetInheritance() error {
-	_, err := m.store.Write(func(tx *engine.Tx) error {
-		mirror.ForgetInheritance(tx)
-		return nil
-	})
-	return err
 }

@@ -1,55 +1,37 @@
 package daemon
 
 import (
-	"context"
 	"errors"
-	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 	"github.com/ssdbjet/ssdbjet/source"
 )
 
-// flushTime is how long a stop waits for the outbox to be published.
-const flushTime = 5 * time.Second
-
-// sourceConfig returns what every source of this node has in common.
-func (n *Node) sourceConfig(url string) source.Config {
-	return source.Config{
-		Feed: url, NATS: n.natsOptions(url), Log: outbox{store: n.store}, Address: n.advertised(), Logger: n.log,
-		Retention: n.config.streamRetention, Replicas: n.config.StreamReplicas, CopySpeed: n.config.SyncSpeed,
-		Peers: n.describePeers,
-	}
-}
-
-// flush gives a source that is about to stop the time to publish what is left.
-func (n *Node) flush(src *source.Source) {
-	if src.Status().State == source.Publishing {
-		ctx, cancel := context.WithTimeout(context.Background(), flushTime)
-		defer cancel()
-		_ = src.Flush(ctx) // the status below tells
-	}
-	if s := src.Status(); s.Unpublished > 0 && s.State != source.Waiting {
-		n.log.Warn("stopping with changes that the feed may lack; they stay in the outbox", "feed", s.Feed)
-	}
-}
-
-// outbox is the engine as a source.Log.
+// outbox implements source.Log with the engine. It gives a source the commits to publish, and
+// the rows for a COPY. The two packages do not know each other, so it translates their types.
 type outbox struct {
 	store *engine.Engine
+	// relay says that the source is a relay's, whose feed has an edition of its own.
 	relay bool
 }
 
-func (o outbox) state(s engine.State) source.State {
+func (o outbox) sourceState(s engine.State) source.State {
 	if o.relay {
 		s.Edition = s.RelayEdition
 	}
-	return source.State{Checkpoint: s.Checkpoint, History: s.History, Node: s.Node, Oldest: s.Oldest, CommitTime: s.CommitTime}
+	return source.State{
+		Checkpoint: s.Checkpoint,
+		History:    s.History,
+		Node:       s.Node,
+		Oldest:     s.Oldest,
+		CommitTime: s.CommitTime,
+	}
 }
 
 func (o outbox) Watch() (source.State, <-chan struct{}) {
-	s, outdated := o.store.Watch()
-	return o.state(s), outdated
+	state, outdated := o.store.Watch()
+	return o.sourceState(state), outdated
 }
 
 func (o outbox) Read(after binlog.Position, limit int) ([][]byte, error) {
@@ -60,22 +42,26 @@ func (o outbox) Read(after binlog.Position, limit int) ([][]byte, error) {
 	return records, err
 }
 
-func (o outbox) Scan(after binlog.Key, visit func(binlog.Row) bool) (s source.State, err error) {
+// Scan refuses to read a store that has lost writes, so that no COPY spreads the loss.
+func (o outbox) Scan(after binlog.Key, visit func(binlog.Row) bool) (source.State, error) {
 	if err := o.store.LostWrites(); err != nil {
-		return s, err
+		return source.State{}, err
 	}
 	state, err := o.store.ScanAll(after, visit)
 	if err != nil {
-		return s, err
+		return source.State{}, err
 	}
-	return o.state(state), nil
+	return o.sourceState(state), nil
 }
 
-func (o outbox) Progress(cursor binlog.Key) float64 {
-	done, err := o.store.DiskSize(nil, cursor)
-	all, allErr := o.store.DiskSize(nil, binlog.EndKey())
-	if err != nil || allErr != nil || all == 0 {
+func (o outbox) Progress(cursor binlog.Key) float64 { return scanProgress(o.store, cursor) }
+
+// scanProgress estimates how much of the store lies up to cursor, from 0 to 1.
+func scanProgress(store *engine.Engine, cursor binlog.Key) float64 {
+	done, doneErr := store.DiskSize(nil, cursor)
+	total, totalErr := store.DiskSize(nil, binlog.EndKey())
+	if doneErr != nil || totalErr != nil || total == 0 {
 		return 0
 	}
-	return min(1, float64(done)/float64(all))
+	return min(1, float64(done)/float64(total))
 }

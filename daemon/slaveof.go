@@ -3,82 +3,146 @@ package daemon
 import (
 	"context"
 	"errors"
+	"fmt"
+	"net"
 	"strings"
 
+	"github.com/ssdbjet/ssdbjet/internal/replication/role"
 	"github.com/ssdbjet/ssdbjet/internal/ssdb/sidecar"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
-var errWholeCopy = errors.New("this node holds a whole copy of its SSDB: `ssdbjet promote` ends the link and keeps the data, and needs --force if SSDB is away")
-
-func isNoOne(args []string) bool {
-	return len(args) == 2 && strings.EqualFold(args[0], "no") && strings.EqualFold(args[1], "one")
+// slaveofCommand runs SSDB's `slaveof` command. It gathers the facts, lets the role machine
+// decide, and waits for the role to change.
+type slaveofCommand struct {
+	store     *engine.Engine
+	roles     *roleState
+	roleStore *roleStore
+	address   clientAddress
 }
 
-// undoSlaveof makes a sidecar whose first COPY has not ended the empty master
-// that it was before slaveof.
-func (c clientSide) undoSlaveof(ctx context.Context) error {
-	c.promoting.Lock()
-	defer c.promoting.Unlock()
-	role := c.duty.Load().role
-	if role == RoleMaster {
-		return nil
+// Slaveof makes an empty master a sidecar, or gives a sidecar another address or password.
+// A node never follows more than one SSDB. `slaveof no one` undoes the command.
+func (c *slaveofCommand) Slaveof(ctx context.Context, args []string) error {
+	if len(args) == 2 && strings.EqualFold(args[0], "no") && strings.EqualFold(args[1], "one") {
+		return c.undo(ctx)
 	}
-	if role != RoleSidecar {
-		return errors.New("this node follows a feed, not an SSDB: `ssdbjet promote` makes it the master")
-	}
-	progress, err := sidecar.ReadProgress(c.store)
-	switch {
-	case err != nil:
-		return err
-	case progress.Complete:
-		return errWholeCopy
-	case c.config.Upstream != "":
-		return errors.New("--upstream, or slaveof in the config file, makes this node a sidecar: for a master, start it without that in an empty --dir")
-	}
-	upstream, err := c.upstream()
+	ssdb, err := parseSlaveof(args)
 	if err != nil {
 		return err
 	}
-	outcome := make(chan error, 1)
-	c.roles.recast(func(context.Context) (roleFunc, error) {
-		if err := c.discardFirstCopy(); err != nil {
-			outcome <- err
-			return c.sidecar(upstream), nil
-		}
-		return c.master(office{outcome: outcome}), nil
-	})
-	select {
-	case err := <-outcome:
-		return err
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return c.follow(ctx, ssdb)
 }
 
-// discardFirstCopy removes all that slaveof has stored. Its last write ends the
-// link, so a node that is interrupted before that is still a sidecar.
-func (n *Node) discardFirstCopy() error {
-	progress, err := sidecar.ReadProgress(n.store)
+// parseSlaveof reads the arguments ID HOST PORT [PASSWORD [LAST_SEQ [LAST_KEY]]].
+func parseSlaveof(args []string) (sidecar.Upstream, error) {
+	arg := func(i int) string {
+		if i < len(args) {
+			return args[i]
+		}
+		return ""
+	}
+	host := arg(1)
+	port := arg(2)
+	lastSeq := arg(4)
+	lastKey := arg(5)
+
+	ssdb, err := sidecar.ParseUpstream(net.JoinHostPort(host, port))
+	if err != nil || port == "" {
+		return ssdb, errors.New("slaveof takes ID HOST PORT [PASSWORD], or `no one` to undo it")
+	}
+	if lastSeq != "" && lastSeq != "0" || lastKey != "" {
+		return ssdb, errors.New("slaveof takes no LAST_SEQ or LAST_KEY here: a sidecar keeps its own place")
+	}
+	ssdb.Password = arg(3)
+	return ssdb, nil
+}
+
+func (c *slaveofCommand) follow(ctx context.Context, ssdb sidecar.Upstream) error {
+	c.roles.commandMu.Lock()
+	defer c.roles.commandMu.Unlock()
+	machine, view := c.roles.snapshot()
+	isSidecar := view.role == RoleSidecar
+
+	current, err := c.roleStore.ssdb()
+	if err != nil {
+		return err
+	}
+	if isSidecar && current == ssdb {
+		return nil
+	}
+
+	var hasRows bool
+	if view.role == RoleMaster {
+		hasRows, err = sidecar.HasRows(c.store)
+	}
+	if refusal := machine.CheckSlaveof(role.Role(view.role), hasRows); refusal != nil {
+		return refusal
+	}
+	if err != nil {
+		return err
+	}
+	if c.address.matches(ctx, ssdb.Addr) || c.address.answersAt(ctx, ssdb, c.store.State().Node) {
+		return fmt.Errorf("%s is this node itself: name the SSDB that it is to follow", ssdb.Addr)
+	}
+
+	if err := c.roleStore.saveSlaveof(ssdb, !isSidecar); err != nil {
+		return err
+	}
+	changed := newOutcome()
+	c.roles.send(role.Slaveof{Caller: changed})
+	_, err = changed.wait(ctx)
+	return err
+}
+
+// undo makes a sidecar whose first COPY has not ended the empty master that it was before.
+func (c *slaveofCommand) undo(ctx context.Context) (err error) {
+	c.roles.commandMu.Lock()
+	defer c.roles.commandMu.Unlock()
+	machine, view := c.roles.snapshot()
+
+	var progress sidecar.Progress
+	if view.role == RoleSidecar {
+		progress, err = sidecar.ReadProgress(c.store)
+		if err != nil {
+			return err
+		}
+	}
+	if undo, err := machine.CheckSlaveofNoOne(role.Role(view.role), progress.Complete); !undo {
+		return err
+	}
+
+	changed := newOutcome()
+	c.roles.send(role.SlaveofNoOne{Caller: changed})
+	_, err = changed.wait(ctx)
+	return err
+}
+
+// discardFirstCopy deletes all that `slaveof` has stored. It deletes the SSDB's address in its
+// last write, so a node that crashes before that is still a sidecar when it restarts.
+func discardFirstCopy(store *engine.Engine) error {
+	progress, err := sidecar.ReadProgress(store)
 	if err != nil {
 		return err
 	}
 	if progress.Complete {
-		return errWholeCopy // the COPY has ended this very moment
+		return role.ErrCopyComplete // The COPY ended after the command was checked.
 	}
-	if _, err := n.store.Lead(engine.LeadOptions{KeepExpired: true}); err != nil {
+
+	if _, err := store.Lead(engine.LeadOptions{KeepExpired: true}); err != nil {
 		return err
 	}
-	defer n.store.StepDown()
+	defer store.StepDown()
 	if progress.Started() {
-		if err := sidecar.DiscardPartialCopy(n.store); err != nil {
+		if err := sidecar.DiscardPartialCopy(store); err != nil {
 			return err
 		}
 	}
-	_, err = n.store.Write(func(tx *engine.Tx) error {
-		tx.SetLocalMeta(slaveofNoteName, nil)
+
+	_, err = store.Write(func(tx *engine.Tx) error {
+		tx.SetLocalMeta(slaveofRecordName, nil)
 		sidecar.ResetProgress(tx)
-		// No sink is to see the rows that came and went.
+		// No sink is to see the rows that were copied and then deleted.
 		tx.DropOutbox()
 		return nil
 	})

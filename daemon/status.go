@@ -3,10 +3,11 @@ package daemon
 import (
 	"cmp"
 	"errors"
-	"runtime/debug"
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/command"
+	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 	"github.com/ssdbjet/ssdbjet/sink"
 	"github.com/ssdbjet/ssdbjet/source"
 )
@@ -16,29 +17,29 @@ type Status struct {
 	Version string        `json:"version"`
 	Role    Role          `json:"role"`
 	Node    binlog.NodeID `json:"node"`
-	// Address is where this node's clients connect, and Leader where writes go,
-	// if that is known.
+	// Address is where this node's clients connect. Leader is where writes go, or "" if that
+	// is not known.
 	Address string `json:"address"`
 	Leader  string `json:"leader"`
-	// Healthy says that a master takes writes, or that another node is in SYNC.
-	// If not, Reason says why. A node that is between two roles is not healthy, nor
-	// is a master with AckStream whose stream has not answered for two seconds.
+	// Healthy says that a master takes writes, or that another node is in SYNC. If it is
+	// false, Reason says why. A node that is between two roles is not healthy, nor is a master
+	// with AckStream whose stream has not answered for two seconds.
 	Healthy       bool             `json:"healthy"`
 	Reason        string           `json:"reason"`
 	UptimeSeconds float64          `json:"uptime_seconds"`
 	Dataset       binlog.DatasetID `json:"dataset"`
 	Mirrored      bool             `json:"mirrored"`
 	Position      binlog.Position  `json:"position"`
-	// Level says which kinds of rows the dataset may hold.
+	// Level is the dataset's format level, which says which kinds of rows it may hold.
 	Level  binlog.Level `json:"level"`
 	Outbox Outbox       `json:"outbox"`
-	// Publishing is the feeds that the node writes, Following what it follows,
-	// and Sinks who follows it.
+	// Publishing lists the feeds that the node writes, Following what it follows, and Sinks
+	// who follows it.
 	Publishing []source.Status     `json:"publishing"`
 	Following  []Link              `json:"following"`
 	Sinks      []source.SinkStatus `json:"sinks"`
-	// Verify is the last verification since the start, or an earlier one whose
-	// differences are still there.
+	// Verify is the last verification since the start, or an earlier one whose differences are
+	// still there.
 	Verify *Verdict `json:"verify,omitempty"`
 }
 
@@ -49,7 +50,7 @@ type Outbox struct {
 	Retention int64           `json:"retention"`
 }
 
-// Link describes something that a node follows.
+// Link describes something that a node follows: its master, a mirror's peer, or an SSDB.
 type Link struct {
 	sink.Status
 	// Kind is "replica", "mirror" or "sidecar".
@@ -58,110 +59,125 @@ type Link struct {
 	Conflicts uint64 `json:"conflicts"`
 }
 
-// version is set by the release build.
-var version string
+// statusReporter puts a node's Status together from its parts. It reads only memory.
+type statusReporter struct {
+	store     *engine.Engine
+	view      *currentView
+	health    *health
+	findings  *findings
+	followers *followers
+	feeds     *feeds
+	address   clientAddress
 
-// Version returns the release of ssdbjet in this program.
-func Version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
-		for _, module := range append(info.Deps, &info.Main) {
-			if module.Path == "github.com/ssdbjet/ssdbjet" && module.Version != "(devel)" && module.Version != "" {
-				return module.Version
-			}
-		}
-	}
-	if version == "" {
-		return "devel"
-	}
-	return version
+	version   string
+	started   time.Time
+	retention int64
 }
 
-func (n *Node) sources(d *duty) (sources []*source.Source) {
-	for _, src := range []*source.Source{d.source, n.relay} {
-		if src != nil {
-			sources = append(sources, src)
-		}
+func (r *statusReporter) current() Status {
+	view := r.view.Load()
+	status := Status{
+		Version:       r.version,
+		Role:          view.role,
+		Address:       r.address.advertised(),
+		UptimeSeconds: time.Since(r.started).Seconds(),
+		// The lists are never nil, so that JSON has [] for an empty one.
+		Publishing: []source.Status{},
+		Following:  []Link{},
+		Sinks:      []source.SinkStatus{},
 	}
-	return sources
+
+	for _, src := range r.followers.sources(view) {
+		status.Publishing = append(status.Publishing, src.Status())
+		status.Sinks = append(status.Sinks, src.Sinks()...)
+	}
+	status.Sinks = append(status.Sinks, r.followers.slaves.asSinks()...)
+
+	problem := cmp.Or(r.store.Damage(), r.store.WriteError(), r.health.checkRole(view))
+	upstreamProblem := r.addUpstreams(&status, view)
+	if view.role == RoleMaster && problem == nil {
+		status.Leader = status.Address
+	}
+	problem = cmp.Or(problem, upstreamProblem, view.missingLinks.check())
+	status.Healthy = problem == nil
+	if problem != nil {
+		status.Reason = problem.Error()
+	}
+	status.Verify = r.findings.last.Load()
+
+	// The store is read after the upstreams, so its position is at least as new as theirs.
+	state := r.store.State()
+	status.Node = state.Node
+	status.Dataset = state.Dataset
+	status.Mirrored = state.Mirrored
+	status.Position = state.Position
+	status.Level = state.Level
+	status.Outbox = Outbox{Oldest: state.Oldest, Bytes: state.OutboxBytes, Retention: r.retention}
+	return status
 }
 
-// Status returns the node's present status.
-func (n *Node) Status() Status {
-	d := n.duty.Load()
-	s := Status{
-		Version: n.version, Role: d.role, Address: n.advertised(), UptimeSeconds: time.Since(n.started).Seconds(),
-		Publishing: []source.Status{}, Following: []Link{}, Sinks: []source.SinkStatus{},
-	}
-	for _, src := range n.sources(d) {
-		s.Publishing, s.Sinks = append(s.Publishing, src.Status()), append(s.Sinks, src.Sinks()...)
-	}
-	s.Sinks = append(s.Sinks, n.slaves()...)
-	trouble := cmp.Or(n.store.Damage(), n.store.WriteError(), n.unproven(d))
-	for _, l := range d.links {
-		status := n.linkStatus(l)
-		s.Following = append(s.Following, status)
-		if d.role == RoleMaster {
-			continue // a mirror that is cut off still does its job
+// addUpstreams fills in Following and, for a node that is not the master, Leader. It returns
+// why an upstream makes the node unhealthy, or nil.
+func (r *statusReporter) addUpstreams(status *Status, view *roleView) (problem error) {
+	for _, u := range view.upstreams {
+		shown := r.findings.statusOf(u)
+		status.Following = append(status.Following, shown)
+		if view.role == RoleMaster {
+			continue // A mirror that is cut off from its peers still does its job.
 		}
-		// A link that is stuck may have heard of its master long ago. The link's own
-		// state counts, since a flaw of the store hides it.
-		state := l.Status().State
-		if state != sink.Disconnected && state != sink.OutOfSync && status.Master != s.Address {
-			s.Leader = cmp.Or(status.Master, s.Leader)
+
+		// An upstream that is stuck may have heard of its master long ago, so it names no
+		// leader. This uses the upstream's own state, which a fault of the store hides in shown.
+		ownState := u.Status().State
+		stuck := ownState == sink.Disconnected || ownState == sink.OutOfSync
+		if !stuck && shown.Master != status.Address {
+			status.Leader = cmp.Or(shown.Master, status.Leader)
 		}
-		if status.State != sink.Sync && trouble == nil {
-			trouble = errors.New(string(status.State) + ": " + status.Reason)
+
+		if shown.State != sink.Sync && problem == nil {
+			problem = errors.New(string(shown.State) + ": " + shown.Reason)
 		}
 	}
-	if d.role == RoleMaster && trouble == nil {
-		s.Leader = s.Address
-	}
-	if d.unhealthy != nil && trouble == nil {
-		trouble = d.unhealthy()
-	}
-	if s.Healthy = trouble == nil; !s.Healthy {
-		s.Reason = trouble.Error()
-	}
-	s.Verify = n.verifier.last.Load()
-	state := n.store.State()
-	s.Node = state.Node
-	s.Dataset = state.Dataset
-	s.Mirrored = state.Mirrored
-	s.Position = state.Position
-	s.Level = state.Level
-	s.Outbox = Outbox{state.Oldest, state.OutboxBytes, n.config.Retention}
-	return s
+	return problem
 }
 
-// ResyncMode says what a resync may do.
-type ResyncMode string
-
-// The modes of Resync.
-const (
-	// ResyncPlain compares with the source, and copies what differs.
-	ResyncPlain ResyncMode = ""
-	// ResyncReplace gives up what is in the way: a replica's other dataset, a
-	// mirror's own rows for those of its first peer, or, on a master that its feed
-	// has refused, the dataset in that feed.
-	ResyncReplace ResyncMode = "replace"
-	// ResyncMerge lets mirrors merge although they were apart for too long.
-	ResyncMerge ResyncMode = "merge"
-)
-
-// Resync starts a new COPY, in place. Status shows its progress.
-func (n *Node) Resync(mode ResyncMode) error {
-	d := n.duty.Load()
-	if mode != ResyncPlain && mode != ResyncReplace && mode != ResyncMerge {
-		return errors.New("resync's mode is replace, merge or none")
+// Info returns the status in the form that `info`, INFO, ROLE and SENTINEL report.
+func (r *statusReporter) Info() command.Info {
+	status := r.current()
+	info := command.Info{
+		Version:  status.Version,
+		Role:     string(status.Role),
+		Feed:     feedName(r.feeds.home()),
+		Leader:   status.Leader,
+		MinSeq:   status.Outbox.Oldest.Seq,
+		MaxSeq:   status.Position.Seq,
+		Capacity: status.Outbox.Retention,
 	}
-	for _, src := range n.sources(d) {
-		if mode == ResyncReplace && src.Status().State == source.Refused {
-			src.Override()
-			return nil
+
+	for _, s := range status.Sinks {
+		follower := command.Link{
+			ID:      s.Name,
+			Replica: s.Kind == kindReplica,
+			Mirror:  s.Kind == kindMirror,
+			State:   s.State,
+			LastSeq: s.Position.Seq,
 		}
+		if follower.Replica || follower.Mirror {
+			follower.Addr = s.Name // A node names itself by its client port.
+		}
+		info.Sinks = append(info.Sinks, follower)
 	}
-	if d.resync == nil {
-		return errors.New("this master follows nothing: run resync on a replica")
+
+	for _, followed := range status.Following {
+		info.Following = append(info.Following, command.Link{
+			ID:        followed.Feed,
+			Addr:      followed.Source,
+			Mirror:    followed.Kind == kindMirror,
+			State:     string(followed.State),
+			LastSeq:   followed.Position.Seq,
+			CopyCount: followed.Copy.Rows,
+			SyncCount: followed.Changes,
+		})
 	}
-	return d.resync(mode)
+	return info
 }

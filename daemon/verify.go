@@ -4,192 +4,170 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
-	"github.com/ssdbjet/ssdbjet/internal/replication/verify"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
+)
+
+const (
+	// maxRepairs is how many times one verification repairs the store and checks it again.
+	maxRepairs = 3
+	// lockRetryDelay is the pause between two attempts to begin a verification.
+	lockRetryDelay = 20 * time.Millisecond
 )
 
 // VerifyOptions say how to verify a node.
 type VerifyOptions struct {
-	// Repair mends what is found, and verifies again.
+	// Repair repairs what is found, and verifies again.
 	Repair bool
-	// Local only holds the store against itself. It is for a master.
+	// Local only checks that the store is consistent, and compares it with no other. It is
+	// meant for a master, which follows nothing.
 	Local bool
-	// Progress, if not nil, hears of each stage and how far it is, from 0 to 1.
+	// Progress, if not nil, is called with each stage and how far it is, from 0 to 1.
 	Progress func(stage string, done float64)
 
-	gentle bool
+	// background says that no one waits for the result, so the run takes pauses.
+	background bool
 }
 
 // Verdict is the outcome of a verification.
 type Verdict struct {
 	Finished time.Time `json:"finished"`
 	Seconds  float64   `json:"seconds"`
-	// Equal says that nothing differs, or nothing does after the repair.
+	// Equal says that nothing differs, or that nothing does after the repair.
 	Equal bool `json:"equal"`
-	// Rows counts this node's, Found the differences, and Left those not repaired.
+	// Rows counts this node's rows, Found the differences, and Left those not repaired.
 	Rows  int64 `json:"rows"`
 	Found int64 `json:"found"`
 	Left  int64 `json:"left"`
-	// Differences lists the first thousand found. A Status leaves them out.
+	// Differences lists the first thousand that were found. A Status leaves them out.
 	Differences []Difference `json:"differences,omitempty"`
 	// Error says why a run did not finish.
 	Error string `json:"error,omitempty"`
 
-	// unsound says that the store disagrees with itself.
-	unsound bool
+	// inconsistent says that the store disagrees with itself.
+	inconsistent bool
 }
 
 // Difference is one thing that is wrong on a node.
 type Difference struct {
-	// Row is a type, then a name and key in Go's quotes.
+	// Row is a type, followed by a name and a key in Go's quotes.
 	Row string `json:"row"`
 	How string `json:"how"`
-	// Source is what the row differs from; empty if the store disagrees with itself.
+	// Source is what the row differs from. It is "" if the store disagrees with itself.
 	Source string `json:"source,omitempty"`
 }
 
-const (
-	maxListed = 1000
-	// maxMended bounds the faults that one round of a repair holds in memory.
-	maxMended    = 1 << 20
-	repairRounds = 3
-	// gentleRest is how many times as long as it has worked a background run rests.
-	gentleRest = 4
-)
+// verifier runs verifications, one at a time, and records their verdicts. A verification is one
+// verifyRound, or several with a repair between them.
+type verifier struct {
+	store    *engine.Engine
+	view     *currentView
+	findings *findings
+	feeds    *feeds
+	log      *slog.Logger
 
-// Verify holds the node's store against itself, and against all that the node
-// follows. Writes go on meanwhile. Differences are no error: see the Verdict.
-func (n *Node) Verify(ctx context.Context, o VerifyOptions) (Verdict, error) {
-	done, err := n.verifier.begin(ctx, o.gentle)
-	if err != nil {
+	running sync.Mutex
+	// waiting counts the callers that wait for running. While there are any, a background run
+	// takes no pauses.
+	waiting atomic.Int32
+}
+
+func (v *verifier) verify(ctx context.Context, o VerifyOptions) (Verdict, error) {
+	if err := v.lock(ctx, o.background); err != nil {
 		return Verdict{}, err
 	}
-	defer done()
+	defer v.running.Unlock()
+
 	began := time.Now()
-	first := &inspection{Node: n, options: o, duty: n.duty.Load()}
-	if !o.Local && len(first.duty.links) == 0 {
-		return Verdict{}, errors.New("this master follows nothing: give --addr a replica, mirror or sidecar, or check this store by itself with --local")
+	view := v.view.Load()
+	hasUpstreams := len(view.upstreams) > 0
+	if !o.Local && !hasUpstreams {
+		return Verdict{}, errors.New("this master follows nothing: give --addr a replica, mirror or sidecar, " +
+			"or check this store by itself with --local")
 	}
-	last := first
-	for round := 0; ; round++ {
-		if err := last.run(ctx); err != nil {
-			// A run that ends early clears nothing, and what it has found stands.
-			if last.Found > 0 || o.gentle && ctx.Err() == nil {
-				left := max(last.Found, n.verifier.wrong())
-				n.record(Verdict{Finished: time.Now().UTC(), Found: left, Left: left, Error: err.Error(), unsound: last.unsound || n.verifier.unsound()})
+
+	var first Verdict
+	for repairs := 0; ; repairs++ {
+		round := &verifyRound{verifier: v, options: o, view: view}
+		if err := round.run(ctx); err != nil {
+			if round.verdict.Found > 0 || o.background && ctx.Err() == nil {
+				v.recordUnfinished(round.verdict, err)
 			}
 			return Verdict{}, err
 		}
-		last.Left, last.Equal, last.Finished = last.Found, last.Found == 0, time.Now().UTC()
-		last.Found, last.Differences, last.Seconds = first.Found, first.Differences, time.Since(began).Seconds()
-		// A look at the store alone does not clear what a comparison has found.
-		if !o.Local || len(first.duty.links) == 0 || !last.Equal {
-			n.record(last.Verdict)
+		if repairs == 0 {
+			first = round.verdict
 		}
-		if last.Equal || !o.Repair || round == repairRounds {
-			return last.Verdict, nil
+
+		// The verdict says what the first round found, and what the latest round has left.
+		verdict := round.verdict
+		verdict.Left = verdict.Found
+		verdict.Equal = verdict.Left == 0
+		verdict.Found = first.Found
+		verdict.Differences = first.Differences
+		verdict.Finished = time.Now().UTC()
+		verdict.Seconds = time.Since(began).Seconds()
+
+		// A check of the store alone must not clear what a comparison has found.
+		skippedComparison := o.Local && hasUpstreams
+		if !skippedComparison || !verdict.Equal {
+			v.findings.record(verdict)
 		}
-		if err := last.repair(ctx); err != nil {
+
+		if verdict.Equal || !o.Repair || repairs == maxRepairs {
+			return verdict, nil
+		}
+		if err := round.repair(ctx); err != nil {
 			return Verdict{}, fmt.Errorf("%d differences were found, and the repair has failed: %w", first.Found, err)
 		}
-		last = &inspection{Node: n, options: o, duty: first.duty}
 	}
 }
 
-// inspection is one round of a verification.
-type inspection struct {
-	*Node
-	Verdict
-	options VerifyOptions
-	duty    *duty
-
-	faults      []engine.Fault
-	undecodable map[string]bool
-	rowsDiffer  bool
-	rested      time.Time
-}
-
-func (i *inspection) note(d Difference) {
-	i.Found++
-	if len(i.Differences) < maxListed {
-		i.Differences = append(i.Differences, d)
+// lock takes v.running, unless ctx ends first.
+func (v *verifier) lock(ctx context.Context, background bool) error {
+	if !background {
+		v.waiting.Add(1)
+		defer v.waiting.Add(-1)
 	}
-}
-
-func (i *inspection) pace(ctx context.Context, stage string, done float64) error {
-	if i.options.Progress != nil {
-		i.options.Progress(stage, done)
-	}
-	if i.options.gentle && !i.verifier.awaited() {
-		transport.Sleep(ctx, min(gentleRest*time.Since(i.rested), time.Second))
-		i.rested = time.Now()
-	}
-	return ctx.Err()
-}
-
-func (i *inspection) run(ctx context.Context) (err error) {
-	i.rested = time.Now()
-	i.undecodable = map[string]bool{}
-	i.Rows, err = i.store.Audit(func(at binlog.Key) error {
-		done := 1.0
-		if at.Valid() {
-			done = outbox{store: i.store}.Progress(at)
-		}
-		return i.pace(ctx, "checking", done)
-	}, func(f engine.Fault) {
-		row, how := verify.Describe(f)
-		i.note(Difference{Row: row, How: how})
-		i.unsound = true
-		// Without a source to bring it back, a damaged row is not given up.
-		if len(i.faults) >= maxMended || f.Kind == engine.FaultRow && i.options.Local {
-			return
-		}
-		i.faults = append(i.faults, f)
-		if f.Kind == engine.FaultRow {
-			i.undecodable[string(f.Key)] = true
-			i.rowsDiffer = true
-		}
-	})
-	// A cache, or a table that is still open, can hide damage from this run.
-	if damage := i.store.Damage(); damage != nil {
-		return damage
-	}
-	for _, l := range i.duty.links {
-		if err != nil || i.options.Local {
-			break
-		}
-		source := l.Status().Feed
-		err = i.compare(ctx, l, func(key binlog.Key, how string) {
-			i.rowsDiffer = true
-			if !i.undecodable[string(key)] {
-				i.note(Difference{key.String(), how, source})
-			}
-		})
-		// Such a row may be what has stopped the link, and the repair frees it.
-		if err != nil && len(i.undecodable) > 0 {
+	for !v.running.TryLock() {
+		if !transport.Sleep(ctx, lockRetryDelay) {
 			return ctx.Err()
 		}
 	}
-	return err
+	return nil
 }
 
-// repair derives sizes and indexes anew, and leaves rows to a COPY in place, which
-// alone can install them at exactly the right position.
-func (i *inspection) repair(ctx context.Context) error {
-	if err := i.store.Repair(i.faults); err != nil || !i.rowsDiffer {
-		return err
-	}
-	if err := i.duty.resync(ResyncPlain); err != nil {
-		return err
-	}
-	for _, l := range i.duty.links {
-		if err := i.catchup(ctx, l, "repairing"); err != nil {
-			return err
+// recordUnfinished records a round that ended early with err. Such a round clears no earlier
+// finding, but what it has found so far counts.
+func (v *verifier) recordUnfinished(partial Verdict, err error) {
+	left := max(partial.Found, v.findings.differences())
+	v.findings.record(Verdict{
+		Finished:     time.Now().UTC(),
+		Found:        left,
+		Left:         left,
+		Error:        err.Error(),
+		inconsistent: partial.inconsistent || v.findings.inconsistent(),
+	})
+}
+
+// runInBackground verifies the node again and again until ctx ends, as Config.VerifyEvery asks.
+func (v *verifier) runInBackground(ctx context.Context, pause time.Duration) {
+	for transport.Sleep(ctx, pause) {
+		followsNothing := len(v.view.Load().upstreams) == 0
+		verdict, err := v.verify(ctx, VerifyOptions{Local: followsNothing, background: true})
+		switch {
+		case ctx.Err() != nil:
+			return
+		case err != nil:
+			v.log.Warn("verify did not finish", "error", err)
+		case !verdict.Equal:
+			v.log.Error("verify has found differences: `ssdbjet verify` lists them, and --repair repairs them",
+				"differences", verdict.Found)
 		}
 	}
-	return nil
 }

@@ -15,32 +15,41 @@ import (
 	"github.com/ssdbjet/ssdbjet/source"
 )
 
+// This file compares the store with one upstream. Package verify does the comparison. It needs
+// ways to wait for writes that are in flight, which must not be reported as differences.
+
 const (
-	// standstillTime is how long a verification waits for a link that does not move.
-	standstillTime = 10 * time.Second
-	// detourTime is what a write gets to reach a peer that does not follow this
-	// node directly.
-	detourTime = 3 * time.Second
+	// noProgressTimeout is how long a verification waits for replication that does not advance.
+	noProgressTimeout = 10 * time.Second
+	// indirectDeliveryTime is how long a write is given to reach a peer that does not follow
+	// this node directly, and so does not report its position here.
+	indirectDeliveryTime = 3 * time.Second
+
+	catchupAttemptTimeout = 2 * time.Second
+	catchupAttemptDelay   = 50 * time.Millisecond
+	deliveryPollInterval  = 20 * time.Millisecond
 )
 
-func (i *inspection) compare(ctx context.Context, l link, differ func(binlog.Key, string)) error {
-	pace := func(done float64) error { return i.pace(ctx, "comparing", done) }
-	if sidecar, ok := l.(*sidecarLink); ok {
-		return sidecar.Verify(ctx, func(done float64) { _ = pace(done) }, differ) // it watches ctx itself
+// compare calls differs for each row that is not the same as in the upstream.
+func (r *verifyRound) compare(ctx context.Context, u upstream, differs func(key binlog.Key, how string)) error {
+	pace := func(done float64) error { return r.pace(ctx, "comparing", done) }
+	if ssdb, ok := u.(*sidecarUpstream); ok {
+		// pace fails only when ctx ends, which the follower notices by itself.
+		return ssdb.verify(ctx, func(done float64) { _ = pace(done) }, differs)
 	}
-	if err := i.catchup(ctx, l, "waiting"); err != nil {
+
+	if err := r.awaitCatchup(ctx, u, "waiting"); err != nil {
 		return err
 	}
-	before := l.Status()
-	url := i.home()
-	if at := slices.Index(i.duty.links, l); before.Kind == "mirror" {
-		url = i.feeds.mirrors[at]
+	before := u.Status()
+	isMirror := before.Kind == kindMirror
+
+	feeds := r.verifier.feeds
+	url := feeds.home()
+	if isMirror {
+		url = feeds.mirrors[slices.Index(r.view.upstreams, u)]
 	}
-	address, err := transport.ParseAddress(url)
-	if err != nil {
-		return err
-	}
-	conn, err := transport.Dial(address, "verify", i.natsOptions(url))
+	conn, err := feeds.dial(url, "verify")
 	if err != nil {
 		return err
 	}
@@ -49,69 +58,93 @@ func (i *inspection) compare(ctx context.Context, l link, differ func(binlog.Key
 	if err != nil {
 		return err
 	}
-	c := verify.Comparison{
-		Store: i.store, Pace: pace, OnDifference: differ,
-		Source: chunk.Client{Conn: conn, Subject: stream.Subjects.Copy(), Sink: chunk.VerifyPrefix + i.store.State().Node.String()},
+
+	store := r.verifier.store
+	comparison := verify.Comparison{
+		Store: store,
+		Source: chunk.Client{
+			Conn:    conn,
+			Subject: stream.Subjects.Copy(),
+			Sink:    chunk.VerifyPrefix + store.State().Node.String(),
+		},
+		Pace:         pace,
+		OnDifference: differs,
 		Catchup: func(ctx context.Context) error {
-			err := i.catchup(ctx, l, "waiting")
-			if err == nil && l.Status().OutOfSyncCount != before.OutOfSyncCount {
-				err = errors.New("the link has met a gap and copied again meanwhile: verify once more")
+			err := r.awaitCatchup(ctx, u, "waiting")
+			if err == nil && u.Status().OutOfSyncCount != before.OutOfSyncCount {
+				err = errors.New("this node has met a gap and copied again meanwhile: verify once more")
 			}
 			return err
 		},
 		Deliver: func(ctx context.Context) error {
-			if before.Kind != "mirror" {
-				return nil
+			if !isMirror {
+				return nil // Only a mirror has writes of its own that its upstream may lack.
 			}
-			return i.deliver(ctx, before.Source)
+			return r.awaitDelivery(ctx, before.Source)
 		},
 	}
-	return c.Run(ctx)
+	return comparison.Run(ctx)
 }
 
-// catchup is the link's Catchup, for as long as the link moves.
-func (i *inspection) catchup(ctx context.Context, l link, stage string) error {
-	for was, moved := l.Status(), time.Now(); ; {
-		attempt, cancel := context.WithTimeout(ctx, 2*time.Second)
-		err := l.Catchup(attempt)
+// awaitCatchup waits until the node has all that the upstream had at the time of the call. It
+// waits for as long as the replication advances, and reports its progress under the given stage.
+func (r *verifyRound) awaitCatchup(ctx context.Context, u upstream, stage string) error {
+	last := u.Status()
+	lastProgress := time.Now()
+	for {
+		attempt, cancel := context.WithTimeout(ctx, catchupAttemptTimeout)
+		err := u.Catchup(attempt)
 		cancel()
 		if err == nil {
 			return nil
 		}
-		s := l.Status()
-		if s.Position != was.Position || s.Copy.Cursor != was.Copy.Cursor || s.State == sink.Copy {
-			was, moved = s, time.Now()
+
+		status := u.Status()
+		advanced := status.Position != last.Position || status.Copy.Cursor != last.Copy.Cursor
+		if advanced || status.State == sink.Copy {
+			last = status
+			lastProgress = time.Now()
 		}
-		if i.Node.duty.Load().role != i.duty.role || s.State == sink.Disconnected || time.Since(moved) > standstillTime {
-			return fmt.Errorf("cannot compare with %s, whose link is %s (%s): verify again once it is in SYNC", s.Feed, s.State, s.Reason)
+
+		roleChanged := r.verifier.view.Load().role != r.view.role
+		if roleChanged || status.State == sink.Disconnected || time.Since(lastProgress) > noProgressTimeout {
+			return fmt.Errorf("cannot compare with %s, whose replication is %s (%s): verify again once it is in SYNC",
+				status.Feed, status.State, status.Reason)
 		}
-		if !transport.Sleep(ctx, 50*time.Millisecond) || i.pace(ctx, stage, s.Copy.Progress) != nil {
+		if !transport.Sleep(ctx, catchupAttemptDelay) || r.pace(ctx, stage, status.Copy.Progress) != nil {
 			return ctx.Err()
 		}
 	}
 }
 
-// deliver waits until the mirror at address has merged all that this node has now.
-func (i *inspection) deliver(ctx context.Context, address string) error {
-	goal := i.store.State().Position
+// awaitDelivery waits until the mirror at address has merged all that this node has now.
+func (r *verifyRound) awaitDelivery(ctx context.Context, address string) error {
+	goal := r.verifier.store.State().Position
 	began := time.Now()
-	var seen binlog.Position
-	for moved := began; transport.Sleep(ctx, 20*time.Millisecond); {
-		sinks := i.duty.source.Sinks()
-		at := slices.IndexFunc(sinks, func(s source.SinkStatus) bool { return s.Kind == "mirror" && s.Name == address })
-		if at < 0 {
-			if time.Since(began) > detourTime {
+	lastProgress := began
+	var lastPosition binlog.Position
+
+	for transport.Sleep(ctx, deliveryPollInterval) {
+		sinks := r.view.source.Sinks()
+		i := slices.IndexFunc(sinks, func(s source.SinkStatus) bool { return s.Kind == kindMirror && s.Name == address })
+		if i < 0 {
+			if time.Since(began) > indirectDeliveryTime {
 				return nil
 			}
 			continue
 		}
-		switch peer := sinks[at]; {
-		case peer.State == string(sink.Sync) && peer.Position.Epoch == goal.Epoch && peer.Position.Seq >= goal.Seq:
+
+		peer := sinks[i]
+		reachedGoal := peer.Position.Epoch == goal.Epoch && peer.Position.Seq >= goal.Seq
+		switch {
+		case peer.State == string(sink.Sync) && reachedGoal:
 			return nil
-		case peer.Position != seen:
-			seen, moved = peer.Position, time.Now()
-		case time.Since(moved) > standstillTime:
-			return fmt.Errorf("the mirror at %s does not take this node's writes, and is %s (%s): verify again once it is in SYNC", address, peer.State, peer.Reason)
+		case peer.Position != lastPosition:
+			lastPosition = peer.Position
+			lastProgress = time.Now()
+		case time.Since(lastProgress) > noProgressTimeout:
+			return fmt.Errorf("the mirror at %s does not take this node's writes, and is %s (%s): "+
+				"verify again once it is in SYNC", address, peer.State, peer.Reason)
 		}
 	}
 	return ctx.Err()

@@ -1,4 +1,4 @@
-package daemon
+package election
 
 import (
 	"errors"
@@ -8,7 +8,7 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/feed/lease"
 )
 
-func TestNodesWithMoreDataStandFirst(t *testing.T) {
+func TestNodesWithMoreDataCompeteFirst(t *testing.T) {
 	held := lease.Record{Token: "other"}
 	released := lease.Record{}
 	for name, c := range map[string]struct {
@@ -23,18 +23,18 @@ func TestNodesWithMoreDataStandFirst(t *testing.T) {
 		"a node without data":                 {record: released, empty: true},
 	} {
 		now := time.Now()
-		node := candidacy{headStart: time.Second}
+		node := Candidacy{HeadStart: time.Second}
 		if c.fault {
-			node.note(false, errors.New("NATS is away"), now)
+			node.Observe(false, errors.New("NATS is away"), now)
 		}
-		node.note(true, nil, now)
-		if got := node.due(c.record, c.mine, c.empty, now.Add(time.Second/2)); got != c.atOnce {
-			t.Errorf("%s: stands within the head start: %v, want %v", name, got, c.atOnce)
+		node.Observe(true, nil, now)
+		if got := node.Due(c.record, c.mine, c.empty, now.Add(time.Second/2)); got != c.atOnce {
+			t.Errorf("%s: competes within the head start: %v, want %v", name, got, c.atOnce)
 		}
-		// Failures that keep coming must not put it off for ever.
-		node.note(false, errors.New("a server is frozen"), now.Add(2*time.Second))
-		if !node.due(c.record, c.mine, c.empty, now.Add(2*time.Second)) {
-			t.Errorf("%s: never stands", name)
+		// Failures that keep coming must not delay the node for ever.
+		node.Observe(false, errors.New("a server is frozen"), now.Add(2*time.Second))
+		if !node.Due(c.record, c.mine, c.empty, now.Add(2*time.Second)) {
+			t.Errorf("%s: never competes", name)
 		}
 	}
 }
