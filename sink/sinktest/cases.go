@@ -1,19 +1,20 @@
 package sinktest
 
 import (
-	"math/rand/v2"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 )
 
+// cases is the suite. Each case starts with an empty source and an empty target, so its
+// first batch begins a COPY. When a case returns, runCase delivers the rest of what it
+// wrote and checks the result, so a case need not end with a check of its own.
 var cases = []struct {
 	name string
-	run  func(*trial)
+	run  func(*harness)
 }{
-	{"an empty source", func(*trial) {}},
+	{"an empty source", func(*harness) {}},
 	{"every operation", everyOperation},
 	{"any bytes", anyBytes},
 	{"a large value", largeValue},
@@ -21,160 +22,185 @@ var cases = []struct {
 	{"a new COPY removes stale rows", staleRows},
 	{"another dataset", anotherDataset},
 	{"a mirrored dataset", mirroredDataset},
-	{"random work", func(r *trial) { randomWork(r, 1) }},
-	{"random work on a mirror", func(r *trial) {
-		r.mirrored = true
-		randomWork(r, 2)
+	{"random work", func(h *harness) { randomWork(h, 1) }},
+	{"random work on a mirror", func(h *harness) {
+		h.source.mirrored = true
+		randomWork(h, 2)
 	}},
 }
 
-func kv(key string) binlog.Key           { return binlog.KVKey([]byte(key)) }
-func field(name, key string) binlog.Key  { return binlog.HashKey([]byte(name), []byte(key)) }
-func member(name, key string) binlog.Key { return binlog.ZSetKey([]byte(name), []byte(key)) }
-func item(name string, index uint64) binlog.Key {
-	return binlog.QueueKey([]byte(name), index, binlog.Stamp{Time: 1, Node: node})
-}
+func everyOperation(h *harness) {
+	h.commitAndCheckEach(
+		put(plainKey("k"), "1"),
+		withOp(binlog.OpExpire, withDeadline(put(plainKey("k"), "1"))),
+		withOp(binlog.OpPersist, put(plainKey("k"), "1")),
+		withDeadline(put(plainKey("k"), "2")),
+		put(plainKey("k"), "3"),
+		del(plainKey("k")),
 
-func put(key binlog.Key, value string) binlog.Change {
-	return binlog.Change{Row: binlog.Row{Key: key, Value: []byte(value)}}
-}
+		put(hashField("h", "a"), "1"),
+		put(hashField("h", "b"), "2"),
+		put(hashField("h", "a"), "3"),
+		del(hashField("h", "a")),
+		del(hashField("h", "b")),
 
-func del(key binlog.Key) binlog.Change {
-	return binlog.Change{Row: binlog.Row{Key: key, Deleted: true}}
-}
+		put(zsetMember("z", "a"), "9007199254740992"),
+		put(zsetMember("z", "b"), "0"),
+		put(zsetMember("z", "a"), "-9007199254740991"),
+		del(zsetMember("z", "b")),
 
-func as(op binlog.Op, c binlog.Change) binlog.Change {
-	c.Op = op
-	return c
-}
-
-// expiring gives a change a deadline that no test lives to see.
-func expiring(c binlog.Change) binlog.Change {
-	c.Row.Deadline = time.Now().Add(24 * time.Hour).UnixMilli()
-	return c
-}
-
-// counted is a mirror's increment to a row without a base value.
-func counted(key binlog.Key, sum int64) binlog.Change {
-	tally := binlog.Tally{Since: binlog.Stamp{Time: 1, Node: node + 1}, Time: 2, Sum: sum}
-	return binlog.Change{Origin: node + 1, Row: binlog.Row{Key: key, Deleted: true, Tallies: []binlog.Tally{tally}}}
-}
-
-func (r *trial) oneByOne(changes ...binlog.Change) {
-	r.check()
-	for _, c := range changes {
-		r.commit(c)
-		r.check()
-	}
-}
-
-func everyOperation(r *trial) {
-	r.oneByOne(
-		put(kv("k"), "1"), as(binlog.OpExpire, expiring(put(kv("k"), "1"))), as(binlog.OpPersist, put(kv("k"), "1")),
-		expiring(put(kv("k"), "2")), put(kv("k"), "3"), del(kv("k")),
-		put(field("h", "a"), "1"), put(field("h", "b"), "2"), put(field("h", "a"), "3"), del(field("h", "a")), del(field("h", "b")),
-		put(member("z", "a"), "9007199254740992"), put(member("z", "b"), "0"), put(member("z", "a"), "-9007199254740991"), del(member("z", "b")),
-		put(item("q", 5), "same"), put(item("q", 6), "same"), as(binlog.OpQPushFront, put(item("q", 4), "front")), put(item("q", 7), "back"),
-		as(binlog.OpQSet, put(item("q", 6), "set")), as(binlog.OpQPopBack, del(item("q", 7))), del(item("q", 4)),
+		put(queueItem("q", 5), "same"),
+		put(queueItem("q", 6), "same"),
+		withOp(binlog.OpQPushFront, put(queueItem("q", 4), "front")),
+		put(queueItem("q", 7), "back"),
+		withOp(binlog.OpQSet, put(queueItem("q", 6), "set")),
+		withOp(binlog.OpQPopBack, del(queueItem("q", 7))),
+		del(queueItem("q", 4)),
 	)
 }
 
-func anyBytes(r *trial) {
-	every := make([]byte, 256)
-	for i := range every {
-		every[i] = byte(i)
+// anyBytes uses awkward strings as names, fields and values. They reach the target first
+// in a COPY, and then as changes.
+func anyBytes(h *harness) {
+	everyByte := make([]byte, 256)
+	for i := range everyByte {
+		everyByte[i] = byte(i)
 	}
-	write := func(mark string) {
-		for i, s := range []string{"", string(every), "\xff\xfe", "a\x00b", "two\r\nlines", `"\`, "* > .", "日本語 😀\u2028", strings.Repeat("n", binlog.MaxName-2)} {
-			r.commit(put(kv(s), s+mark), put(field("h"+mark+s, s), s), put(member("z"+mark+s, s), strconv.Itoa(i)), put(item("q"+mark+s, 1), s))
+	longest := strings.Repeat("n", binlog.MaxName-2) // two bytes are added below
+	samples := []string{
+		"", string(everyByte), "\xff\xfe", "a\x00b", "two\r\nlines", `"\`, "* > .", "日本語 😀\u2028", longest,
+	}
+
+	writeSamples := func(round string) {
+		for i, sample := range samples {
+			h.source.commit(
+				put(plainKey(sample), sample+round),
+				put(hashField("h"+round+sample, sample), sample),
+				put(zsetMember("z"+round+sample, sample), strconv.Itoa(i)),
+				put(queueItem("q"+round+sample, 1), sample),
+			)
 		}
 	}
-	write("")
-	r.check()
-	write("2")
+	writeSamples("")
+	h.syncAndCheck()
+	writeSamples("2")
 }
 
-func largeValue(r *trial) {
+// largeValue sends a value that exceeds a NATS message, first in a COPY and then as a change.
+func largeValue(h *harness) {
 	large := strings.Repeat("large \xff", 200_000)
-	r.commit(put(kv("before"), large))
-	r.oneByOne(put(field("after", "f"), large))
+	h.source.commit(put(plainKey("before"), large))
+	h.commitAndCheckEach(put(hashField("after", "f"), large))
 }
 
-func changesDuringCopy(r *trial) {
-	r.commit(put(field("h", "a"), "1"), put(field("h", "b"), "1"), put(field("h", "c"), "1"), put(kv("k"), "1"),
-		put(item("q", 1), "a"), put(item("q", 2), "b"), put(item("q", 3), "c"), put(member("z", "m"), "1"))
-	r.send(2)
-	r.commit(del(field("h", "a")), del(field("h", "b")), put(field("h", "c"), "2"), put(field("g", "new"), "1"))
-	r.send(0)
-	r.reopen()
-	r.send(4)
-	r.restart()
-	r.commit(del(item("q", 1)), put(item("q", 4), "d"), del(kv("k")))
-	r.send(1)
-	r.reopen()
+// changesDuringCopy changes rows on both sides of the COPY cursor, and restarts the target
+// and the master before the COPY has ended.
+func changesDuringCopy(h *harness) {
+	h.source.commit(
+		put(hashField("h", "a"), "1"),
+		put(hashField("h", "b"), "1"),
+		put(hashField("h", "c"), "1"),
+		put(plainKey("k"), "1"),
+		put(queueItem("q", 1), "a"),
+		put(queueItem("q", 2), "b"),
+		put(queueItem("q", 3), "c"),
+		put(zsetMember("z", "m"), "1"),
+	)
+	h.deliver(2) // the cursor is now in the middle of the hash
+
+	h.source.commit(
+		del(hashField("h", "a")),
+		del(hashField("h", "b")),
+		put(hashField("h", "c"), "2"),
+		put(hashField("g", "new"), "1"),
+	)
+	h.deliver(0)
+	h.restartTarget()
+	h.deliver(4) // the cursor is now in the middle of the queue
+
+	h.source.openEpoch()
+	h.source.commit(
+		del(queueItem("q", 1)),
+		put(queueItem("q", 4), "d"),
+		del(plainKey("k")),
+	)
+	h.deliver(1)
+	h.restartTarget()
 }
 
-func staleRows(r *trial) {
-	r.commit(put(kv("gone"), "1"), expiring(put(kv("stays"), "1")), put(field("h", "gone"), "1"), put(field("h", "stays"), "1"),
-		put(field("all gone", "f"), "1"), put(member("z", "gone"), "1"), put(item("q", 1), "a"), put(item("q", 2), "b"))
-	r.check()
-	r.gap()
-	r.commit(del(kv("gone")), put(kv("stays"), "2"), del(field("h", "gone")), del(field("all gone", "f")), del(member("z", "gone")), del(item("q", 1)))
-	r.send(1)
-	r.reopen()
-	r.check()
-	r.gap()
-	r.commit(del(kv("stays")), del(field("h", "stays")), del(item("q", 2)))
-}
+// staleRows deletes rows during a gap. The target never gets those deletes, and must
+// remove the rows because the next COPY lacks them.
+func staleRows(h *harness) {
+	h.source.commit(
+		put(plainKey("gone"), "1"),
+		withDeadline(put(plainKey("stays"), "1")),
+		put(hashField("h", "gone"), "1"),
+		put(hashField("h", "stays"), "1"),
+		put(hashField("all gone", "f"), "1"),
+		put(zsetMember("z", "gone"), "1"),
+		put(queueItem("q", 1), "a"),
+		put(queueItem("q", 2), "b"),
+	)
+	h.syncAndCheck()
 
-func anotherDataset(r *trial) {
-	r.oneByOne(put(kv("old"), "1"), put(field("both", "f"), "1"))
-	r.source = newSource(2)
-	r.commit(put(kv("both"), "2"))
-}
+	h.source.causeGap()
+	h.source.commit(
+		del(plainKey("gone")),
+		put(plainKey("stays"), "2"),
+		del(hashField("h", "gone")),
+		del(hashField("all gone", "f")),
+		del(zsetMember("z", "gone")),
+		del(queueItem("q", 1)),
+	)
+	h.deliver(1)
+	h.restartTarget()
+	h.syncAndCheck()
 
-func mirroredDataset(r *trial) {
-	r.mirrored = true
-	r.commit(del(kv("tombstone")), del(item("q", 1)), counted(kv("n"), 5), put(item("q", 2), "x"), put(item("q", 9), "x"))
-	r.oneByOne(
-		del(kv("never there")), del(field("never", "there")), del(item("q", 3)), del(item("no queue", 1)),
-		put(item("q", 5), "middle"), put(item("q", 5), "middle"), put(item("q", 4), "x"), del(item("q", 4)),
-		counted(kv("n"), 8), counted(field("h", "n"), -1), counted(member("z", "n"), 3),
+	// The last COPY brings no rows at all.
+	h.source.causeGap()
+	h.source.commit(
+		del(plainKey("stays")),
+		del(hashField("h", "stays")),
+		del(queueItem("q", 2)),
 	)
 }
 
-func randomWork(r *trial, seed uint64) {
-	random := rand.New(rand.NewPCG(seed, 0))
-	change := func() binlog.Change {
-		name := strconv.Itoa(random.IntN(3))
-		n := random.IntN(8)
-		keys := [...]binlog.Key{kv("k" + strconv.Itoa(n)), field("h"+name, strconv.Itoa(n)), member("z"+name, strconv.Itoa(n)), item("q"+name, uint64(n))}
-		key := keys[random.IntN(len(keys))]
-		switch c, dice := put(key, strconv.Itoa(random.IntN(5))), random.IntN(10); {
-		case dice < 4:
-			return del(key)
-		case dice == 4 && key.Type() == binlog.KV:
-			return expiring(c)
-		case dice == 5 && r.mirrored && key.Type() != binlog.Queue:
-			return counted(key, int64(n))
-		default:
-			return c
-		}
-	}
-	for range 200 {
-		switch dice := random.IntN(40); {
-		case dice == 0:
-			r.gap()
-		case dice == 1:
-			r.restart()
-		case dice == 2:
-			r.reopen()
-		case dice < 5:
-			r.check()
-		case dice < 18:
-			r.send(random.IntN(8))
-		default:
-			r.commit(change(), change(), change())
-		}
-	}
+// anotherDataset replaces the source with one in which a name has another type.
+func anotherDataset(h *harness) {
+	h.commitAndCheckEach(
+		put(plainKey("old"), "1"),
+		put(hashField("both", "f"), "1"),
+	)
+	h.source = newModelSource(2)
+	h.source.commit(put(plainKey("both"), "2"))
+}
+
+// mirroredDataset sends what only a mirrored dataset has.
+func mirroredDataset(h *harness) {
+	h.source.mirrored = true
+	// The COPY has tombstones and a tally among its rows.
+	h.source.commit(
+		del(plainKey("tombstone")),
+		del(queueItem("q", 1)),
+		mirroredIncrement(plainKey("n"), 5),
+		put(queueItem("q", 2), "x"),
+		put(queueItem("q", 9), "x"),
+	)
+	h.commitAndCheckEach(
+		// A delete may name a row that the target never had.
+		del(plainKey("never there")),
+		del(hashField("never", "there")),
+		del(queueItem("q", 3)),
+		del(queueItem("no queue", 1)),
+
+		// An item may arrive twice, or be added to or removed from the middle of a queue.
+		put(queueItem("q", 5), "middle"),
+		put(queueItem("q", 5), "middle"),
+		put(queueItem("q", 4), "x"),
+		del(queueItem("q", 4)),
+
+		mirroredIncrement(plainKey("n"), 8),
+		mirroredIncrement(hashField("h", "n"), -1),
+		mirroredIncrement(zsetMember("z", "n"), 3),
+	)
 }

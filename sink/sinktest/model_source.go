@@ -8,10 +8,16 @@ import (
 	"github.com/ssdbjet/ssdbjet/binlog"
 )
 
-const node binlog.NodeID = 7
+// The model's master is sourceNode. Increments from a mirror come from peerNode.
+const (
+	sourceNode binlog.NodeID = 7
+	peerNode   binlog.NodeID = 8
+)
 
-// source is a model of a master, and of the sink that cuts its story into batches.
-type source struct {
+// modelSource stands in for a master and for the sink that follows it. It keeps the
+// master's rows in memory, and produces the batches that the sink would give a target.
+type modelSource struct {
+	// These fields model the master. rows includes tombstones if mirrored is set.
 	rows     map[string]binlog.Row
 	dataset  binlog.DatasetID
 	position binlog.Position
@@ -19,92 +25,118 @@ type source struct {
 	mirrored bool
 	clock    int64
 
-	// sent is the checkpoint of the last batch, and commits have come since.
-	sent    binlog.Checkpoint
-	commits []binlog.Commit
-	opening bool
+	// These fields model the sink. sent is the checkpoint of the last batch, and waiting
+	// holds the commits made since. needsReset says that the next batch begins a COPY.
+	sent       binlog.Checkpoint
+	waiting    []binlog.Commit
+	needsReset bool
 }
 
-func newSource(dataset binlog.DatasetID) *source {
+func newModelSource(dataset binlog.DatasetID) *modelSource {
+	// Real epochs are random. These are at least different for each dataset.
 	start := binlog.Position{Epoch: binlog.Epoch(dataset << 32)}
-	return &source{
-		rows: map[string]binlog.Row{}, dataset: dataset, position: start, history: binlog.History{start},
-		clock: time.Now().UnixNano(), opening: true,
+	return &modelSource{
+		rows:       map[string]binlog.Row{},
+		dataset:    dataset,
+		position:   start,
+		history:    binlog.History{start},
+		clock:      time.Now().UnixNano(),
+		needsReset: true,
 	}
 }
 
-func (s *source) stamp() binlog.Stamp {
-	s.clock++
-	return binlog.Stamp{Time: s.clock, Node: node}
-}
-
-// commit makes one commit of changes, whose Seq and stamps it fills in.
-func (s *source) commit(changes ...binlog.Change) {
-	c := binlog.Commit{Prev: s.position, Time: s.clock, Node: node, Mirrored: s.mirrored}
+// commit makes one commit of changes. It fills in their seqs and stamps, and their
+// operations if those are not set.
+func (s *modelSource) commit(changes ...binlog.Change) {
+	commit := s.beginCommit()
 	for _, change := range changes {
 		s.position.Seq++
-		change.Seq, change.Row.Stamp = s.position.Seq, s.stamp()
+		s.clock++
+		change.Seq = s.position.Seq
+		change.Row.Stamp = binlog.Stamp{Time: s.clock, Node: sourceNode}
 		if change.Op == 0 {
 			change.Op = change.Row.Op()
 		}
-		s.rows[string(change.Row.Key)] = change.Row
-		if !change.Row.Exists() && !s.mirrored {
+
+		if change.Row.Exists() || s.mirrored {
+			s.rows[string(change.Row.Key)] = change.Row
+		} else {
 			delete(s.rows, string(change.Row.Key))
 		}
-		if !s.opening && change.Row.Key.Compare(s.sent.Cursor) <= 0 {
-			c.Changes = append(c.Changes, change)
+		// A sink drops the changes beyond the COPY cursor, because the COPY brings those rows.
+		if change.Row.Key.Compare(s.sent.Cursor) <= 0 {
+			commit.Changes = append(commit.Changes, change)
 		}
 	}
-	c.End = s.position
-	if !s.opening {
-		s.commits = append(s.commits, c)
-	}
+	s.endCommit(commit)
 }
 
-// restart opens a new epoch, as a master does when it starts.
-func (s *source) restart() {
-	c := binlog.Commit{Prev: s.position, Time: s.clock, Node: node, Mirrored: s.mirrored}
+// openEpoch makes the commit with which a master begins a new epoch when it starts.
+func (s *modelSource) openEpoch() {
+	commit := s.beginCommit()
 	s.position.Epoch++
 	s.history = s.history.Extend(s.position)
-	c.End = s.position
-	if !s.opening {
-		s.commits = append(s.commits, c)
+	s.endCommit(commit)
+}
+
+func (s *modelSource) beginCommit() binlog.Commit {
+	return binlog.Commit{Prev: s.position, Time: s.clock, Node: sourceNode, Mirrored: s.mirrored}
+}
+
+// endCommit queues a commit for the next batch. A batch that begins a COPY has no use for
+// commits from before it.
+func (s *modelSource) endCommit(commit binlog.Commit) {
+	commit.End = s.position
+	if !s.needsReset {
+		s.waiting = append(s.waiting, commit)
 	}
 }
 
-// gap loses the commits that wait, and those to come until the next batch, which
-// opens a COPY.
-func (s *source) gap() {
-	s.commits = nil
-	s.opening = true
+// causeGap makes the sink lose the waiting commits, and all further ones until the next
+// batch. That batch begins a new COPY.
+func (s *modelSource) causeGap() {
+	s.waiting = nil
+	s.needsReset = true
 	s.sent.Gaps++
 }
 
-func (s *source) sorted() []binlog.Row {
+func (s *modelSource) sortedRows() []binlog.Row {
 	return slices.SortedFunc(maps.Values(s.rows), func(a, b binlog.Row) int { return a.Key.Compare(b.Key) })
 }
 
-// next returns the next batch, with up to limit rows if COPY is not over.
-func (s *source) next(limit int) binlog.Batch {
-	b := binlog.Batch{Reset: s.opening, Commits: s.commits, Node: node}
-	if s.opening {
-		b.History = s.history
+// nextBatch returns the waiting commits and, during a COPY, up to copyRows copied rows.
+// The batch that begins a COPY always copies at least one row, if there is one.
+func (s *modelSource) nextBatch(copyRows int) binlog.Batch {
+	batch := binlog.Batch{Reset: s.needsReset, Commits: s.waiting, Node: sourceNode}
+	if s.needsReset {
+		batch.History = s.history
 		s.sent.Cursor = nil
+		copyRows = max(copyRows, 1)
 	}
-	if !s.sent.Complete() && (limit > 0 || s.opening) {
-		span := binlog.Span{After: s.sent.Cursor, Through: binlog.EndKey()}
-		span.Rows = slices.DeleteFunc(s.sorted(), func(r binlog.Row) bool { return r.Key.Compare(span.After) <= 0 })
-		if limit = max(limit, 1); len(span.Rows) > limit {
-			span.Rows, span.Through = span.Rows[:limit], span.Rows[limit-1].Key
-		}
-		b.Spans, b.Synced, s.sent.Cursor = []binlog.Span{span}, span.Through.IsEnd(), span.Through
+	if !s.sent.Complete() && copyRows > 0 {
+		span := s.nextSpan(copyRows)
+		batch.Spans = []binlog.Span{span}
+		batch.Synced = span.Through.IsEnd()
+		s.sent.Cursor = span.Through
 	}
+
 	s.sent.Dataset = s.dataset
 	s.sent.Position = s.position
 	s.sent.Mirrored = s.mirrored
 	s.sent.StreamSeq++
-	b.Checkpoint = s.sent
-	s.commits = nil
-	s.opening = false
-	return b
+	batch.Checkpoint = s.sent
+
+	s.waiting = nil
+	s.needsReset = false
+	return batch
+}
+
+// nextSpan returns the span that holds up to limit rows after the COPY cursor.
+func (s *modelSource) nextSpan(limit int) binlog.Span {
+	cursor := s.sent.Cursor
+	rows := slices.DeleteFunc(s.sortedRows(), func(row binlog.Row) bool { return row.Key.Compare(cursor) <= 0 })
+	if len(rows) <= limit {
+		return binlog.Span{After: cursor, Through: binlog.EndKey(), Rows: rows}
+	}
+	return binlog.Span{After: cursor, Through: rows[limit-1].Key, Rows: rows[:limit]}
 }

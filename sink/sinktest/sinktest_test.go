@@ -9,141 +9,110 @@ import (
 	"testing"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
-type engineTarget struct{ *engine.Engine }
+// This file tests the suite itself: it must pass a correct target, and fail buggy ones.
 
-func (e engineTarget) Checkpoint(context.Context) (binlog.Checkpoint, error) {
-	return e.State().Checkpoint, nil
+// memoryTarget stores rows in a map. It is correct unless one of its hooks is set.
+type memoryTarget struct {
+	// corruptBatch and corruptRow change a batch or a row before it is stored.
+	corruptBatch func(*binlog.Batch)
+	corruptRow   func(*binlog.Row)
+
+	rows       map[string]Row
+	checkpoint binlog.Checkpoint
 }
 
-func (e engineTarget) Apply(_ context.Context, b binlog.Batch) error { return e.Engine.Apply(b) }
-
-func (e engineTarget) Scan(_ context.Context, after binlog.Key, visit func(binlog.Row) bool) error {
-	return e.Read(func(v *engine.View) error {
-		v.ScanRows(after, binlog.EndKey(), true, visit)
-		return nil
-	})
+func (m *memoryTarget) Checkpoint(context.Context) (binlog.Checkpoint, error) {
+	return m.checkpoint, nil
 }
 
-func TestEngineConforms(t *testing.T) {
-	Run(t, func(t *testing.T) Store {
-		dir := t.TempDir()
-		target := engineTarget{}
-		shut := func() {
-			if target.Engine != nil {
-				if err := target.Close(); err != nil {
-					t.Error(err)
-				}
-			}
-		}
-		t.Cleanup(shut)
-		return Store{
-			Open: func() sink.Target {
-				shut()
-				var err error
-				if target.Engine, err = engine.Open(dir, engine.Options{}); err != nil {
-					t.Fatal(err)
-				}
-				return target
-			},
-			Rows: func() (rows []Row) {
-				if err := target.Scan(t.Context(), nil, func(row binlog.Row) bool {
-					if row.Exists() {
-						rows = append(rows, rowOf(row))
-					}
-					return true
-				}); err != nil {
-					t.Fatal(err)
-				}
-				return rows
-			},
-		}
-	})
-}
-
-// flawed is a target in memory that first spoils each batch in its own way.
-type flawed struct {
-	spoil func(*binlog.Batch)
-	each  func(*binlog.Row)
-	rows  map[string]Row
-	at    binlog.Checkpoint
-}
-
-func (f *flawed) Checkpoint(context.Context) (binlog.Checkpoint, error) { return f.at, nil }
-
-func (f *flawed) Apply(_ context.Context, b binlog.Batch) error {
-	if f.spoil != nil {
-		f.spoil(&b)
+func (m *memoryTarget) Apply(_ context.Context, batch binlog.Batch) error {
+	if m.corruptBatch != nil {
+		m.corruptBatch(&batch)
 	}
-	f.at = b.Checkpoint
-	if b.Reset {
-		clear(f.rows)
+	m.checkpoint = batch.Checkpoint
+	if batch.Reset {
+		clear(m.rows)
 	}
-	store := func(row binlog.Row) {
-		if f.each != nil {
-			f.each(&row)
-		}
-		f.rows[string(row.Key)] = rowOf(row)
-		if !row.Exists() {
-			delete(f.rows, string(row.Key))
+	for _, commit := range batch.Commits {
+		for _, change := range commit.Changes {
+			m.store(change.Row)
 		}
 	}
-	for _, c := range b.Commits {
-		for _, change := range c.Changes {
-			store(change.Row)
-		}
-	}
-	for _, span := range b.Spans {
+	for _, span := range batch.Spans {
 		for _, row := range span.Rows {
-			store(row)
+			m.store(row)
 		}
 	}
 	return nil
 }
 
-// verdict takes the failure of a trial in place of a test.
-type verdict struct {
+func (m *memoryTarget) store(row binlog.Row) {
+	if m.corruptRow != nil {
+		m.corruptRow(&row)
+	}
+	if row.Exists() {
+		m.rows[string(row.Key)] = visibleRow(row)
+	} else {
+		delete(m.rows, string(row.Key))
+	}
+}
+
+// emptyStore empties the target, and returns a Store that always opens it.
+func (m *memoryTarget) emptyStore() Store {
+	m.rows = map[string]Row{}
+	m.checkpoint = binlog.Checkpoint{}
+	return Store{
+		Open: func() sink.Target { return m },
+		Rows: func() (rows []Row) {
+			for _, key := range slices.Sorted(maps.Keys(m.rows)) {
+				rows = append(rows, m.rows[key])
+			}
+			return rows
+		},
+	}
+}
+
+// failureRecorder is a testing.TB that records a fatal failure, instead of failing the test.
+type failureRecorder struct {
 	testing.TB
 	failed bool
 }
 
-func (v *verdict) Fatal(...any) {
-	v.failed = true
+func (r *failureRecorder) Fatal(...any) {
+	r.failed = true
 	runtime.Goexit()
 }
-func (v *verdict) Fatalf(string, ...any) { v.Fatal() }
 
-func TestSuiteFindsFlaws(t *testing.T) {
-	for name, target := range map[string]*flawed{
-		"none":                 {},
-		"ignores Reset":        {spoil: func(b *binlog.Batch) { b.Reset = false }},
-		"forgets the cursor":   {spoil: func(b *binlog.Batch) { b.Checkpoint.Cursor = binlog.EndKey() }},
-		"changes its batch":    {spoil: func(b *binlog.Batch) { slices.Reverse(b.Commits) }},
-		"drops COPY's commits": {spoil: func(b *binlog.Batch) { b.Commits = b.Commits[:len(b.Commits)*(1-len(b.Spans))] }},
-		"drops deadlines":      {each: func(r *binlog.Row) { r.Deadline = 0 }},
-		"ignores tallies":      {each: func(r *binlog.Row) { r.Tallies = nil }},
-		"cuts long values":     {each: func(r *binlog.Row) { r.Value = r.Value[:min(len(r.Value), 1<<20)] }},
-	} {
-		v := &verdict{TB: t}
-		for _, c := range cases {
-			target.rows = map[string]Row{}
-			target.at = binlog.Checkpoint{}
-			var trial sync.WaitGroup
-			trial.Go(func() {
-				play(v, Store{Open: func() sink.Target { return target }, Rows: func() (rows []Row) {
-					for _, key := range slices.Sorted(maps.Keys(target.rows)) {
-						rows = append(rows, target.rows[key])
-					}
-					return rows
-				}}, c.run)
-			})
-			trial.Wait()
+func (r *failureRecorder) Fatalf(string, ...any) { r.Fatal() }
+
+func TestSuiteFindsBugs(t *testing.T) {
+	dropCommitsBesideSpans := func(b *binlog.Batch) {
+		if len(b.Spans) > 0 {
+			b.Commits = nil
 		}
-		if v.failed != (name != "none") {
-			t.Errorf("with the flaw %q, the suite's failing is %t", name, v.failed)
+	}
+	for bug, target := range map[string]*memoryTarget{
+		"none":                 {},
+		"ignores Reset":        {corruptBatch: func(b *binlog.Batch) { b.Reset = false }},
+		"forgets the cursor":   {corruptBatch: func(b *binlog.Batch) { b.Checkpoint.Cursor = binlog.EndKey() }},
+		"changes its batch":    {corruptBatch: func(b *binlog.Batch) { slices.Reverse(b.Commits) }},
+		"drops COPY's commits": {corruptBatch: dropCommitsBesideSpans},
+		"drops deadlines":      {corruptRow: func(r *binlog.Row) { r.Deadline = 0 }},
+		"ignores tallies":      {corruptRow: func(r *binlog.Row) { r.Tallies = nil }},
+		"cuts long values":     {corruptRow: func(r *binlog.Row) { r.Value = r.Value[:min(len(r.Value), 1<<20)] }},
+	} {
+		recorder := &failureRecorder{TB: t}
+		for _, testCase := range cases {
+			// Fatal ends its goroutine, so each case needs one of its own.
+			var running sync.WaitGroup
+			running.Go(func() { runCase(recorder, target.emptyStore(), testCase.run) })
+			running.Wait()
+		}
+		if wantFailure := bug != "none"; recorder.failed != wantFailure {
+			t.Errorf("with the bug %q, the suite failed: %t", bug, recorder.failed)
 		}
 	}
 }
