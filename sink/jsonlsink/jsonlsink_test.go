@@ -19,7 +19,7 @@ func TestConformance(t *testing.T) {
 	sinktest.Run(t, func(t *testing.T) sinktest.Store {
 		var out bytes.Buffer
 		var events []eventtest.Event
-		config := Config{Feed: "main", Output: &out, CheckpointFile: filepath.Join(t.TempDir(), "place")}
+		config := Config{Feed: "main", Output: &out, CheckpointFile: filepath.Join(t.TempDir(), "checkpoint")}
 		return sinktest.Store{
 			Open: func() sink.Target { return New(config) },
 			Rows: func() []sinktest.Row {
@@ -32,33 +32,37 @@ func TestConformance(t *testing.T) {
 
 func kv(key, value string) binlog.Row { return eventtest.Row(binlog.KV, key, "", value) }
 
-func opened(t *testing.T, c Config) *Target {
+// openTarget returns a target that has loaded its checkpoint, and is ready for Apply.
+func openTarget(t *testing.T, config Config) *Target {
 	t.Helper()
-	target := New(c)
+	target := New(config)
 	if _, err := target.Checkpoint(t.Context()); err != nil {
 		t.Fatal(err)
 	}
 	return target
 }
 
-// cut passes on so many bytes, and then fails.
-type cut struct {
+// failingWriter passes on a limited number of bytes, and then fails.
+type failingWriter struct {
 	io.Writer
-	left int
+	remaining int
 }
 
-func (c *cut) Write(p []byte) (int, error) {
-	n, _ := c.Writer.Write(p[:min(len(p), c.left)])
-	c.left -= n
+func (w *failingWriter) Write(p []byte) (int, error) {
+	n, _ := w.Writer.Write(p[:min(len(p), w.remaining)])
+	w.remaining -= n
 	if n < len(p) {
 		return n, io.ErrShortWrite
 	}
 	return n, nil
 }
 
-func TestBatchCutAnywhereIsWrittenAgain(t *testing.T) {
+func TestBatchInterruptedAnywhereIsWrittenAgain(t *testing.T) {
 	first := eventtest.CopyBatch(kv("a", "1"), kv("b", "2"))
-	first.Synced, first.Checkpoint.Cursor = false, kv("b", "").Key
+	first.Synced = false
+	first.Checkpoint.Cursor = kv("b", "").Key
+
+	// The first batch takes at least 370 bytes of output.
 	for n := 0; n < 370; n += 9 {
 		dir := t.TempDir()
 		file, err := os.OpenFile(filepath.Join(dir, "out"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
@@ -66,41 +70,47 @@ func TestBatchCutAnywhereIsWrittenAgain(t *testing.T) {
 			t.Fatal(err)
 		}
 		defer file.Close()
-		config := Config{Output: &cut{file, n}, CheckpointFile: filepath.Join(dir, "place")}
-		if opened(t, config).Apply(t.Context(), first) == nil {
+		failing := &failingWriter{Writer: file, remaining: n}
+		config := Config{Output: failing, CheckpointFile: filepath.Join(dir, "checkpoint")}
+		if openTarget(t, config).Apply(t.Context(), first) == nil {
 			t.Fatalf("%d bytes took the whole batch", n)
 		}
+
+		// After a restart the cursor must be past a. Otherwise the sink would drop the
+		// delete of a, as a change to a row that has not been copied yet.
 		config.Output = file
-		// Were the cursor still before a, its delete would be dropped as not yet copied.
 		target := New(config)
-		if at, err := target.Checkpoint(t.Context()); err != nil || at.Cursor.Compare(first.Checkpoint.Cursor) != 0 {
-			t.Fatalf("after a cut at %d the cursor is %v: %v", n, at.Cursor, err)
+		checkpoint, err := target.Checkpoint(t.Context())
+		if err != nil || checkpoint.Cursor.Compare(first.Checkpoint.Cursor) != 0 {
+			t.Fatalf("after a failure at byte %d the cursor is %v: %v", n, checkpoint.Cursor, err)
 		}
 		if err := target.Apply(t.Context(), eventtest.CommitBatch(first, kv("a", ""))); err != nil {
 			t.Fatal(err)
 		}
-		opened(t, config)
+		openTarget(t, config)
 		out, _ := os.ReadFile(file.Name())
-		if got := fmt.Sprint(eventtest.ParseEvents(t, out)); !strings.HasSuffix(got, "reset set a=1 set b=2 del a]") {
-			t.Fatalf("after a cut at %d the output is %s", n, got)
+		got := fmt.Sprint(eventtest.ParseEvents(t, out))
+		if !strings.HasSuffix(got, "reset set a=1 set b=2 del a]") {
+			t.Fatalf("after a failure at byte %d the output is %s", n, got)
 		}
 	}
 }
 
-type writes []string
+// writeRecorder keeps the text of each Write.
+type writeRecorder []string
 
-func (w *writes) Write(p []byte) (int, error) {
+func (w *writeRecorder) Write(p []byte) (int, error) {
 	*w = append(*w, string(p))
 	return len(p), nil
 }
 
-func TestPipeGetsWholeLines(t *testing.T) {
+func TestPipeGetsCompleteLines(t *testing.T) {
 	var rows []binlog.Row
 	for i := range 300 {
 		rows = append(rows, kv(fmt.Sprintf("%03d", i), strings.Repeat("v", 1+i*i/15)))
 	}
-	var out writes
-	if err := opened(t, Config{Output: &out}).Apply(t.Context(), eventtest.CopyBatch(rows...)); err != nil {
+	var out writeRecorder
+	if err := openTarget(t, Config{Output: &out}).Apply(t.Context(), eventtest.CopyBatch(rows...)); err != nil {
 		t.Fatal(err)
 	}
 	lines := 0
@@ -117,15 +127,26 @@ func TestPipeGetsWholeLines(t *testing.T) {
 }
 
 func TestUnusableCheckpointFileIsLeftAlone(t *testing.T) {
-	config := Config{Output: io.Discard, CheckpointFile: filepath.Join(t.TempDir(), "place"), Types: []binlog.Type{binlog.KV, binlog.Hash}}
-	if err := opened(t, config).Apply(t.Context(), eventtest.CopyBatch()); err != nil {
+	config := Config{
+		Output:         io.Discard,
+		CheckpointFile: filepath.Join(t.TempDir(), "checkpoint"),
+		Types:          []binlog.Type{binlog.KV, binlog.Hash},
+	}
+	if err := openTarget(t, config).Apply(t.Context(), eventtest.CopyBatch()); err != nil {
 		t.Fatal(err)
 	}
 	data, _ := os.ReadFile(config.CheckpointFile)
 	good := string(data)
+
+	// This is the same filter in another order. Each file's text maps to a part of the
+	// expected error, or to "" if the file is usable.
 	config.Types = []binlog.Type{binlog.Hash, binlog.KV, binlog.KV}
 	for text, want := range map[string]string{
-		good: "", "": "", strings.TrimSpace(good): "", strings.TrimSpace(good) + "\r\n": "",
+		good:                             "",
+		"":                               "",
+		strings.TrimSpace(good):          "",
+		strings.TrimSpace(good) + "\r\n": "",
+
 		"my notes\n":                                         "no checkpoint file",
 		`{"feed":"main","op":"reset"}`:                       "no checkpoint file",
 		strings.Replace(good, ":1,", ":2,", 1):               "version 2",
@@ -137,7 +158,9 @@ func TestUnusableCheckpointFileIsLeftAlone(t *testing.T) {
 			t.Fatal(err)
 		}
 		_, err := New(config).Checkpoint(t.Context())
-		if after, _ := os.ReadFile(config.CheckpointFile); string(after) != text || (err == nil) != (want == "") || !strings.Contains(fmt.Sprint(err), want) {
+		after, _ := os.ReadFile(config.CheckpointFile)
+		errorAsWanted := (err == nil) == (want == "") && strings.Contains(fmt.Sprint(err), want)
+		if string(after) != text || !errorAsWanted {
 			t.Errorf("%q gave %v and became %q; want %q", text, err, after, want)
 		}
 	}

@@ -19,9 +19,9 @@ import (
 )
 
 // cluster is three NATS servers with an events stream of three copies, which an
-// operator made. Its rig is connected to the stream's leader.
+// operator made. Its testEnv is connected to the stream's leader.
 type cluster struct {
-	rig
+	testEnv
 	servers   []*testServer
 	followers []*testServer
 }
@@ -30,16 +30,18 @@ func startCluster(t *testing.T) cluster {
 	var c cluster
 	routes := []string{testkit.FreeAddr(t), testkit.FreeAddr(t), testkit.FreeAddr(t)}
 	for i, route := range routes {
-		config := fmt.Sprintf("server_name: s%d\ncluster {name: test, listen: %q, no_advertise: true, routes: [\"nats://%s\"]}",
+		config := fmt.Sprintf(
+			"server_name: s%d\ncluster {name: test, listen: %q, no_advertise: true, routes: [\"nats://%s\"]}",
 			i, route, strings.Join(routes, `", "nats://`))
 		c.servers = append(c.servers, startServer(t, config))
 	}
-	js := rigAt(t, c.servers[0].ClientURL()).js
+	js := newTestEnvAt(t, c.servers[0].ClientURL()).js
 	var leader string
 	testkit.Eventually(t, func() string {
 		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
 		defer cancel()
-		stream, err := js.CreateStream(ctx, jetstream.StreamConfig{Name: streamName, Subjects: []string{"shop.main.>"}, Replicas: 3})
+		config := jetstream.StreamConfig{Name: streamName, Subjects: []string{"shop.main.>"}, Replicas: 3}
+		stream, err := js.CreateStream(ctx, config)
 		if err != nil {
 			return err.Error()
 		}
@@ -48,7 +50,7 @@ func startCluster(t *testing.T) cluster {
 	})
 	for _, s := range c.servers {
 		if s.Name() == leader {
-			c.rig = rigAt(t, s.ClientURL())
+			c.testEnv = newTestEnvAt(t, s.ClientURL())
 		} else {
 			c.followers = append(c.followers, s)
 		}
@@ -56,8 +58,8 @@ func startCluster(t *testing.T) cluster {
 	return c
 }
 
-// awaitCopies waits until every server holds the stream up to a message.
-func (c cluster) awaitCopies(last uint64) {
+// awaitReplicas waits until every server holds the stream up to a message.
+func (c cluster) awaitReplicas(last uint64) {
 	c.Helper()
 	for _, s := range c.servers {
 		testkit.Eventually(c, func() string {
@@ -70,11 +72,6 @@ func (c cluster) awaitCopies(last uint64) {
 	}
 }
 
-// lastSeq returns the number of the stream's last message.
-func (r rig) lastSeq() uint64 {
-	return must(r.js.Stream(r.Context(), streamName)).CachedInfo().State.LastSeq
-}
-
 func TestFollowerCatchesUpAfterCopy(t *testing.T) {
 	t.Parallel()
 	// EVENTS_TEST_ROWS=120000 gives the full size.
@@ -83,17 +80,19 @@ func TestFollowerCatchesUpAfterCopy(t *testing.T) {
 		rows = must(strconv.Atoi(text))
 	}
 	c := startCluster(t)
-	target, _ := c.resume()
+	target, _ := c.openTarget()
 	c.followers[0].stop()
 	copied := c.apply(target, eventtest.CopyBatch(numberedRows(rows, 100)...))
 	c.followers[0].start(t)
 	c.apply(target, eventtest.CommitBatch(copied, kv("a", "1"), kv("b", "2"), kv("c", "3")))
-	c.awaitCopies(uint64(rows) + 5)
+	c.awaitReplicas(uint64(rows) + 5)
 
-	// Each copy checks this header by itself, and stops for good if it does not match.
+	// No message may have this header. Each replica checks it separately, and stops for
+	// good if it does not match.
 	stream := must(c.js.Stream(t.Context(), streamName))
 	for seq := uint64(1); seq < 10; seq++ {
-		if header := must(stream.GetMsg(t.Context(), seq)).Header; header.Get(jetstream.ExpectedLastMsgIDHeader) != "" {
+		header := must(stream.GetMsg(t.Context(), seq)).Header
+		if header.Get(jetstream.ExpectedLastMsgIDHeader) != "" {
 			t.Fatalf("message %d has the headers %v", seq, header)
 		}
 	}
@@ -102,18 +101,18 @@ func TestFollowerCatchesUpAfterCopy(t *testing.T) {
 func TestOverlappingSinksOnACluster(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t)
-	one, _ := c.resume()
-	late, _ := c.resume()
+	one, _ := c.openTarget()
+	late, _ := c.openTarget()
 	first := c.apply(one, eventtest.CopyBatch(kv("deleted", "1")))
 
 	// The fourth of these messages expects the number at which the stream ends.
 	other := eventtest.CopyBatch(numberedRows(40, 1)...)
 	other.Checkpoint.Position.Seq = 4
 	if err := late.Apply(t.Context(), other); err == nil {
-		t.Error("a sink published behind messages that it had not seen")
+		t.Error("a sink published after messages that it had not seen")
 	}
 
-	// Now both publish the same feed at once, and each goes on from the stream's end.
+	// Now both publish the same feed at once, and each resumes from the stream's end.
 	const commits, changes = 10, 40
 	feed := []binlog.Batch{first}
 	for range commits {
@@ -125,8 +124,8 @@ func TestOverlappingSinksOnACluster(t *testing.T) {
 	for _, target := range []*Target{one, late} {
 		sinks.Go(func() {
 			for ctx.Err() == nil {
-				at, err := target.Checkpoint(ctx)
-				for next := at.Position.Seq/changes + 1; err == nil && next <= commits; next++ {
+				checkpoint, err := target.Checkpoint(ctx)
+				for next := checkpoint.Position.Seq/changes + 1; err == nil && next <= commits; next++ {
 					err = target.Apply(ctx, feed[next])
 				}
 				if err == nil {
@@ -138,9 +137,9 @@ func TestOverlappingSinksOnACluster(t *testing.T) {
 	}
 	sinks.Wait()
 
-	c.awaitCopies(3 + commits*changes)
+	c.awaitReplicas(3 + commits*changes)
 	var got, want []uint64
-	for i, e := range c.events(3) {
+	for i, e := range c.eventsAfter(3) {
 		got = append(got, e.Seq)
 		want = append(want, uint64(i)+1)
 	}

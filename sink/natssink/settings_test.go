@@ -20,9 +20,9 @@ func TestSettingsThatWouldGiveWrongEventsAreRefused(t *testing.T) {
 		"allow_msg_counter":         {AllowMsgCounter: true},
 		"subject_delete_marker_ttl": {AllowMsgTTL: true, MaxAge: time.Hour, SubjectDeleteMarkerTTL: time.Minute},
 	} {
-		r := newRig(t)
-		r.makeStream(config)
-		_, err := r.target().Checkpoint(t.Context())
+		env := newTestEnv(t)
+		env.makeStream(config)
+		_, err := env.newTarget().Checkpoint(t.Context())
 		wantError(t, err, setting)
 	}
 }
@@ -33,10 +33,10 @@ func TestSettingsThatChangeUnderARunningSinkAreRefused(t *testing.T) {
 		"max_msgs_per_subject": {MaxMsgsPerSubject: 1},
 		"sealed":               {Sealed: true},
 	} {
-		r := newRig(t)
-		target, _ := r.resume()
-		r.apply(target, eventtest.CopyBatch())
-		r.makeStream(config)
+		env := newTestEnv(t)
+		target, _ := env.openTarget()
+		env.apply(target, eventtest.CopyBatch())
+		env.makeStream(config)
 		wantError(t, target.Probe(t.Context()), setting)
 	}
 }
@@ -50,13 +50,13 @@ func TestSettingsThatCostSomethingAreNamedInAWarning(t *testing.T) {
 		"max_age":              {MaxAge: time.Hour},
 		"persist_mode":         {PersistMode: jetstream.AsyncPersistMode},
 	} {
-		r := newRig(t)
-		r.makeStream(config)
-		target, _ := r.resume()
-		r.apply(target, eventtest.CopyBatch(numberedRows(40, 1)...))
+		env := newTestEnv(t)
+		env.makeStream(config)
+		target, _ := env.openTarget()
+		env.apply(target, eventtest.CopyBatch(numberedRows(40, 1)...))
 		must(target.Checkpoint(t.Context()))
-		if strings.Count(r.log.String(), setting) != 1 || r.lastSeq() != 42 {
-			t.Errorf("with %s the stream ends at %d, and the log is\n%s", setting, r.lastSeq(), r.log)
+		if strings.Count(env.log.String(), setting) != 1 || env.lastSeq() != 42 {
+			t.Errorf("with %s the stream ends at %d, and the log is\n%s", setting, env.lastSeq(), env.log)
 		}
 	}
 }
@@ -76,17 +76,17 @@ func TestOtherSettingsAreKeptAndWork(t *testing.T) {
 		"subject_transform": {SubjectTransform: &jetstream.SubjectTransformConfig{Source: "shop.main.>", Destination: "moved.>"}},
 		"discard: new":      {Discard: jetstream.DiscardNew, DiscardNewPerSubject: true, MaxMsgsPerSubject: 100},
 	} {
-		r := newRig(t)
-		stream := r.makeStream(config)
+		env := newTestEnv(t)
+		stream := env.makeStream(config)
 		before := stream.CachedInfo().Config
-		target, _ := r.resume()
-		copied := r.apply(target, eventtest.CopyBatch(numberedRows(40, 900)...))
-		last := r.apply(target, eventtest.CommitBatch(copied, kv("k", "1")))
+		target, _ := env.openTarget()
+		copied := env.apply(target, eventtest.CopyBatch(numberedRows(40, 900)...))
+		last := env.apply(target, eventtest.CommitBatch(copied, kv("k", "1")))
 		if err := target.Probe(t.Context()); err != nil {
 			t.Errorf("%s: %v", name, err)
 		}
-		if _, at := r.resume(); at.Position != last.Checkpoint.Position {
-			t.Errorf("%s: the checkpoint is %+v", name, at)
+		if _, checkpoint := env.openTarget(); checkpoint.Position != last.Checkpoint.Position {
+			t.Errorf("%s: the checkpoint is %+v", name, checkpoint)
 		}
 		after := must(stream.Info(t.Context())).Config
 		after.AllowBatchPublish = false
@@ -94,8 +94,8 @@ func TestOtherSettingsAreKeptAndWork(t *testing.T) {
 		if !reflect.DeepEqual(before, after) {
 			t.Errorf("%s: the settings were %+v, and are %+v", name, before, after)
 		}
-		if r.log.String() != "" {
-			t.Errorf("%s: the log is\n%s", name, r.log)
+		if env.log.String() != "" {
+			t.Errorf("%s: the log is\n%s", name, env.log)
 		}
 	}
 }
@@ -104,52 +104,52 @@ func TestUserWhoMayNotChangeTheStreamStillPublishes(t *testing.T) {
 	t.Parallel()
 	const config = `authorization {users: [{user: app, password: app, permissions: {publish: {deny: "$JS.API.STREAM.UPDATE.>"}}}]}
 no_auth_user: app`
-	r := rigAt(t, startServer(t, config).ClientURL())
-	must(r.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: streamName, Subjects: []string{"shop.main.>"}}))
-	target, _ := r.resume()
-	r.apply(target, eventtest.CopyBatch(kv("k", "1")))
-	if r.lastSeq() != 3 || !strings.Contains(r.log.String(), "allow_batched") {
-		t.Errorf("the stream ends at %d, and the log is\n%s", r.lastSeq(), r.log)
+	env := newTestEnvAt(t, startServer(t, config).ClientURL())
+	must(env.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: streamName, Subjects: []string{"shop.main.>"}}))
+	target, _ := env.openTarget()
+	env.apply(target, eventtest.CopyBatch(kv("k", "1")))
+	if env.lastSeq() != 3 || !strings.Contains(env.log.String(), "allow_batched") {
+		t.Errorf("the stream ends at %d, and the log is\n%s", env.lastSeq(), env.log)
 	}
 }
 
 func TestPrefixWhoseStreamNameIsTaken(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
-	r.resume()
-	r.url = strings.Replace(r.url, "shop.main", "shop_main", 1)
-	_, err := r.target().Checkpoint(t.Context())
+	env := newTestEnv(t)
+	env.openTarget()
+	env.url = strings.Replace(env.url, "shop.main", "shop_main", 1)
+	_, err := env.newTarget().Checkpoint(t.Context())
 	wantError(t, err, "another prefix")
 }
 
 func TestFullStreamWarnsThatItDropsEvents(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
-	stream := r.makeStream(jetstream.StreamConfig{MaxMsgs: 10})
+	env := newTestEnv(t)
+	stream := env.makeStream(jetstream.StreamConfig{MaxMsgs: 10})
 	must(stream.CreateConsumer(t.Context(), jetstream.ConsumerConfig{Durable: "slow"}))
-	target, _ := r.resume()
-	last := r.apply(target, eventtest.CopyBatch(numberedRows(8, 1)...))
-	if err := target.Probe(t.Context()); err != nil || r.log.String() != "" {
-		t.Fatalf("before any drop, Probe gave %v and the log is\n%s", err, r.log)
+	target, _ := env.openTarget()
+	last := env.apply(target, eventtest.CopyBatch(numberedRows(8, 1)...))
+	if err := target.Probe(t.Context()); err != nil || env.log.String() != "" {
+		t.Fatalf("before any drop, Probe gave %v and the log is\n%s", err, env.log)
 	}
 	for range 3 {
-		last = r.apply(target, eventtest.CommitBatch(last, kv("k", "1")))
+		last = env.apply(target, eventtest.CommitBatch(last, kv("k", "1")))
 		if err := target.Probe(t.Context()); err != nil {
 			t.Fatal(err)
 		}
 	}
-	if log := r.log.String(); strings.Count(log, "oldest events") != 1 || strings.Count(log, "consumer=slow") != 1 {
+	if log := env.log.String(); strings.Count(log, "oldest events") != 1 || strings.Count(log, "consumer=slow") != 1 {
 		t.Errorf("the log is\n%s", log)
 	}
 }
 
 func TestCopyThatDoesNotFitTheStreamWarns(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
-	r.makeStream(jetstream.StreamConfig{MaxMsgs: 10})
-	target, _ := r.resume()
-	r.apply(target, eventtest.CopyBatch(numberedRows(20, 1)...))
-	if !strings.Contains(r.log.String(), "whole COPY") {
-		t.Errorf("the log is\n%s", r.log)
+	env := newTestEnv(t)
+	env.makeStream(jetstream.StreamConfig{MaxMsgs: 10})
+	target, _ := env.openTarget()
+	env.apply(target, eventtest.CopyBatch(numberedRows(20, 1)...))
+	if !strings.Contains(env.log.String(), "whole COPY") {
+		t.Errorf("the log is\n%s", env.log)
 	}
 }

@@ -11,67 +11,69 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
-// waysToSend are the settings of a stream on NATS 2.14, on 2.12, and before that.
-var waysToSend = map[string]jetstream.StreamConfig{
+// sendModes are the settings of a stream on NATS 2.14, on 2.12, and before that.
+var sendModes = map[string]jetstream.StreamConfig{
 	"fast batches":   {AllowBatchPublish: true},
 	"atomic batches": {AllowAtomicPublish: true},
 	"one at a time":  {},
 }
 
-// resumeUnchanged returns a target that leaves the stream's settings as they are.
-func (r rig) resumeUnchanged() *Target {
-	target := r.target()
+// openTargetWithoutUpdate returns a target that leaves the stream's settings as they are.
+func (env testEnv) openTargetWithoutUpdate() *Target {
+	target := env.newTarget()
 	target.updateRefused = true
-	must(target.Checkpoint(r.Context()))
+	must(target.Checkpoint(env.Context()))
 	return target
 }
 
-func TestEveryWayToSendFencesASecondSink(t *testing.T) {
+func TestEverySendModeFencesASecondSink(t *testing.T) {
 	t.Parallel()
-	for name, config := range waysToSend {
+	for name, config := range sendModes {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t)
-			r.makeStream(config)
-			one := r.resumeUnchanged()
-			late := r.resumeUnchanged()
-			r.apply(one, eventtest.CopyBatch(kv("deleted", "1")))
+			env := newTestEnv(t)
+			env.makeStream(config)
+			one := env.openTargetWithoutUpdate()
+			late := env.openTargetWithoutUpdate()
+			env.apply(one, eventtest.CopyBatch(kv("deleted", "1")))
 			wantError(t, late.Apply(t.Context(), eventtest.CopyBatch(numberedRows(40, 1)...)), "one sink")
-			if got := fmt.Sprint(r.events(0)); got != "[reset set deleted=1 synced]" {
+			if got := fmt.Sprint(env.eventsAfter(0)); got != "[reset set deleted=1 synced]" {
 				t.Errorf("the stream holds %s", got)
 			}
 		})
 	}
 }
 
-func TestEveryWayToSendStopsAtARefusedEvent(t *testing.T) {
+func TestEverySendModeStopsAtARefusedEvent(t *testing.T) {
 	t.Parallel()
-	for name, config := range waysToSend {
+	for name, config := range sendModes {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t)
-			// This stream has room for the small event behind the large one.
+			env := newTestEnv(t)
+			// This stream has room for the small event after the large one.
 			config.MaxBytes = 20_000
 			config.Discard = jetstream.DiscardNew
-			r.makeStream(config)
-			target := r.resumeUnchanged()
+			env.makeStream(config)
+			target := env.openTargetWithoutUpdate()
 			rows := append(numberedRows(2, 12_000), kv("small", "1"))
 			wantError(t, target.Apply(t.Context(), eventtest.CopyBatch(rows...)), "raise the stream's limits")
-			if at := must(target.Checkpoint(t.Context())); r.lastSeq() != 2 || at.Cursor.Compare(rows[0].Key) != 0 {
-				t.Errorf("the stream ends at message %d, with the cursor %v", r.lastSeq(), at.Cursor)
+			checkpoint := must(target.Checkpoint(t.Context()))
+			if env.lastSeq() != 2 || checkpoint.Cursor.Compare(rows[0].Key) != 0 {
+				t.Errorf("the stream ends at message %d, with the cursor %v", env.lastSeq(), checkpoint.Cursor)
 			}
 		})
 	}
 }
 
-// A sink's link may stall in the middle of a window, and deliver the rest after
+// A sink's connection may stall in the middle of a window, and deliver the rest after
 // another sink has taken over.
 func TestRestOfAStalledWindowIsNotStored(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
-	stalled, _ := r.resume()
+	env := newTestEnv(t)
+	stalled, _ := env.openTarget()
 	copied := eventtest.CopyBatch(numberedRows(8, 1)...)
 
-	// The window is caught on a subject that no stream takes, and sent on from there.
-	conn := r.js.Conn()
+	// The stalled target publishes to a subject that no stream takes. The test receives
+	// its messages there, and forwards them to the stream when it chooses.
+	conn := env.js.Conn()
 	caught := must(conn.SubscribeSync("held.>"))
 	if err := conn.Flush(); err != nil {
 		t.Fatal(err)
@@ -89,22 +91,22 @@ func TestRestOfAStalledWindowIsNotStored(t *testing.T) {
 		}
 	}
 	deliver(3)
-	testkit.Eventually(t, func() string { return testkit.Unless(r.lastSeq() == 3, "the first messages are not stored") })
-	successor, _ := r.resume()
-	r.apply(successor, eventtest.CopyBatch())
+	testkit.Eventually(t, func() string { return testkit.Unless(env.lastSeq() == 3, "the first messages are not stored") })
+	successor, _ := env.openTarget()
+	env.apply(successor, eventtest.CopyBatch())
 	deliver(7)
 	wantError(t, <-done, "one sink")
-	if got := fmt.Sprint(r.events(3)); got != "[reset synced]" {
-		t.Errorf("behind the first three messages, the stream holds %s", got)
+	if got := fmt.Sprint(env.eventsAfter(3)); got != "[reset synced]" {
+		t.Errorf("after the first three messages, the stream holds %s", got)
 	}
 }
 
 func TestServerThatTakesOnlySmallAtomicBatches(t *testing.T) {
 	t.Parallel()
-	r := rigAt(t, startServer(t, "jetstream {limits {batch {max_msgs: 50}}}").ClientURL())
-	r.makeStream(waysToSend["atomic batches"])
-	r.apply(r.resumeUnchanged(), eventtest.CopyBatch(numberedRows(300, 1)...))
-	if rows := eventtest.Fold(r.events(0)); len(rows) != 300 || r.lastSeq() != 302 {
-		t.Errorf("%d messages hold %d rows", r.lastSeq(), len(rows))
+	env := newTestEnvAt(t, startServer(t, "jetstream {limits {batch {max_msgs: 50}}}").ClientURL())
+	env.makeStream(sendModes["atomic batches"])
+	env.apply(env.openTargetWithoutUpdate(), eventtest.CopyBatch(numberedRows(300, 1)...))
+	if rows := eventtest.Fold(env.eventsAfter(0)); len(rows) != 300 || env.lastSeq() != 302 {
+		t.Errorf("%d messages hold %d rows", env.lastSeq(), len(rows))
 	}
 }

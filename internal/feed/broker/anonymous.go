@@ -54,7 +54,8 @@ func trialRefusesAnonymous(options *server.Options) (bool, error) {
 
 	answer, err := connectAnonymously(trial)
 	if err != nil {
-		return false, fmt.Errorf("cannot tell whether the embedded broker asks for a password: %w: check --nats-config", err)
+		return false, fmt.Errorf("cannot tell whether the embedded broker asks for a password: %w: "+
+			"check --nats-config", err)
 	}
 	return strings.Contains(answer, "Authorization Violation"), nil
 }

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -23,7 +24,9 @@ func TestConfigErrorsQuoteNoSecret(t *testing.T) {
 			t.Fatal(err)
 		}
 		_, err := Options{ConfigFile: file}.serverOptions()
-		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter") || strings.Contains(err.Error(), "2222222222222") {
+		message := fmt.Sprint(err)
+		leaksSecret := strings.Contains(message, "hunter") || strings.Contains(message, "2222222222222")
+		if err == nil || !strings.Contains(message, want) || leaksSecret {
 			t.Errorf("%s gives %v; want %q and no password", text, err, want)
 		}
 	}

@@ -24,7 +24,7 @@ func writeFile(t *testing.T, text string) string {
 }
 
 // certificateSettings returns the part of a tls block that names a certificate,
-// which is its own authority.
+// which is self-signed and so also serves as the CA.
 func certificateSettings(t *testing.T) string {
 	t.Helper()
 	public, private, _ := ed25519.GenerateKey(nil)
@@ -42,59 +42,60 @@ func certificateSettings(t *testing.T) string {
 	return fmt.Sprintf("cert_file: %q, key_file: %q, ca_file: %q", cert, key, cert)
 }
 
-// The check comes before the broker is started, so nothing here listens.
-func TestNoPortBeyondLoopbackAdmitsStrangers(t *testing.T) {
-	blocks := strings.NewReplacer(
+// The check runs before the broker starts, so this test opens no port.
+func TestNoPortBeyondLoopbackAdmitsAnonymousClients(t *testing.T) {
+	// The configurations below are written with these abbreviations.
+	abbreviations := strings.NewReplacer(
 		"; ", "\n",
-		"WIDE", `listen: "0.0.0.0:-1"`,
-		"NARROW", `listen: "127.0.0.1:-1"`,
+		"PUBLIC", `listen: "0.0.0.0:-1"`,
+		"LOOPBACK", `listen: "127.0.0.1:-1"`,
 		"SYSTEM", `accounts { $SYS { users = [{user: admin, password: secret}] } }`,
 		"USERS", `authorization { users = [{user: a, password: secret}] }`,
 		"LOGIN", `authorization { user: b, password: secret }`,
 		"CERT", certificateSettings(t),
 	)
-	// Each configuration has the name of the port that is refused, if any.
+	// Each configuration maps to the name of the port that is refused, or to "" if none is.
 	for config, port := range map[string]string{
-		`WIDE`:         "client",
-		`WIDE; SYSTEM`: "client",
-		`WIDE; system_account: S; accounts { S { users = [{user: admin, password: secret}] } }`: "client",
-		`WIDE; USERS; no_auth_user: a`:                     "client",
-		`WIDE; authorization { user: a }`:                  "client",
-		`WIDE; accounts { A { users = [{user: guest}] } }`: "client",
-		`WIDE; authorization { users = [{user: a, password: secret, connection_types: [STANDARD]}] }; no_auth_user: a`: "client",
-		`WIDE; tls { CERT }`: "client",
-		`WIDE; tls { CERT, verify: true }; allow_non_tls: true`: "client",
+		`PUBLIC`:         "client",
+		`PUBLIC; SYSTEM`: "client",
+		`PUBLIC; system_account: S; accounts { S { users = [{user: admin, password: secret}] } }`: "client",
+		`PUBLIC; USERS; no_auth_user: a`:                     "client",
+		`PUBLIC; authorization { user: a }`:                  "client",
+		`PUBLIC; accounts { A { users = [{user: guest}] } }`: "client",
+		`PUBLIC; authorization { users = [{user: a, password: secret, connection_types: [STANDARD]}] }; no_auth_user: a`: "client",
+		`PUBLIC; tls { CERT }`: "client",
+		`PUBLIC; tls { CERT, verify: true }; allow_non_tls: true`: "client",
 
-		`SYSTEM; leafnodes { WIDE }`:                                     "leafnodes",
-		`SYSTEM; tls { CERT, verify_and_map: true }; leafnodes { WIDE }`: "leafnodes",
-		`USERS; leafnodes { WIDE, authorization { user: b } }`:           "leafnodes",
-		`USERS; cluster { WIDE }`:                                        "cluster",
-		`USERS; cluster { WIDE, authorization { user: b } }`:             "cluster",
-		`USERS; gateway { name: g, WIDE }`:                               "gateway",
-		`SYSTEM; websocket { WIDE, no_tls: true }`:                       "websocket",
-		`USERS; websocket { WIDE, no_tls: true, no_auth_user: a }`:       "websocket",
-		`websocket { WIDE, no_tls: true, LOGIN }; leafnodes { NARROW }`:  "websocket",
-		`websocket { WIDE, no_tls: true, LOGIN }; mqtt { NARROW }`:       "websocket",
-		`SYSTEM; mqtt { WIDE }`:                                          "mqtt",
-		`USERS; mqtt { WIDE, no_auth_user: a }`:                          "mqtt",
-		`USERS; http: "0.0.0.0:-1"`:                                      "monitoring",
-		`WIDE; USERS; prof_port: 6060`:                                   "prof_port",
+		`SYSTEM; leafnodes { PUBLIC }`:                                      "leafnodes",
+		`SYSTEM; tls { CERT, verify_and_map: true }; leafnodes { PUBLIC }`:  "leafnodes",
+		`USERS; leafnodes { PUBLIC, authorization { user: b } }`:            "leafnodes",
+		`USERS; cluster { PUBLIC }`:                                         "cluster",
+		`USERS; cluster { PUBLIC, authorization { user: b } }`:              "cluster",
+		`USERS; gateway { name: g, PUBLIC }`:                                "gateway",
+		`SYSTEM; websocket { PUBLIC, no_tls: true }`:                        "websocket",
+		`USERS; websocket { PUBLIC, no_tls: true, no_auth_user: a }`:        "websocket",
+		`websocket { PUBLIC, no_tls: true, LOGIN }; leafnodes { LOOPBACK }`: "websocket",
+		`websocket { PUBLIC, no_tls: true, LOGIN }; mqtt { LOOPBACK }`:      "websocket",
+		`SYSTEM; mqtt { PUBLIC }`:                                           "mqtt",
+		`USERS; mqtt { PUBLIC, no_auth_user: a }`:                           "mqtt",
+		`USERS; http: "0.0.0.0:-1"`:                                         "monitoring",
+		`PUBLIC; USERS; prof_port: 6060`:                                    "prof_port",
 
-		`SYSTEM`:                                "",
-		`leafnodes { port: -1 }; http_port: -1`: "",
-		`WIDE; USERS`:                           "",
-		`WIDE; LOGIN`:                           "",
-		`WIDE; SYSTEM; USERS`:                   "",
-		`WIDE; authorization { token: secret }`: "",
-		`WIDE; accounts { A { jetstream: enabled, users = [{user: a, password: secret}] } }`:   "",
-		`WIDE; SYSTEM; tls { CERT, verify: true }`:                                             "",
-		`WIDE; tls { CERT, verify_and_map: true }; authorization { users = [{user: "CN=a"}] }`: "",
-		`SYSTEM; leafnodes { WIDE, LOGIN }; cluster { WIDE, LOGIN }`:                           "",
-		`cluster { WIDE, tls { CERT } }`:                                                       "",
-		`websocket { WIDE, no_tls: true, LOGIN }`:                                              "",
-		`USERS; websocket { WIDE, no_tls: true }; leafnodes { WIDE }; mqtt { WIDE }`:           "",
+		`SYSTEM`:                                  "",
+		`leafnodes { port: -1 }; http_port: -1`:   "",
+		`PUBLIC; USERS`:                           "",
+		`PUBLIC; LOGIN`:                           "",
+		`PUBLIC; SYSTEM; USERS`:                   "",
+		`PUBLIC; authorization { token: secret }`: "",
+		`PUBLIC; accounts { A { jetstream: enabled, users = [{user: a, password: secret}] } }`:   "",
+		`PUBLIC; SYSTEM; tls { CERT, verify: true }`:                                             "",
+		`PUBLIC; tls { CERT, verify_and_map: true }; authorization { users = [{user: "CN=a"}] }`: "",
+		`SYSTEM; leafnodes { PUBLIC, LOGIN }; cluster { PUBLIC, LOGIN }`:                         "",
+		`cluster { PUBLIC, tls { CERT } }`:                                                       "",
+		`websocket { PUBLIC, no_tls: true, LOGIN }`:                                              "",
+		`USERS; websocket { PUBLIC, no_tls: true }; leafnodes { PUBLIC }; mqtt { PUBLIC }`:       "",
 	} {
-		options := Options{ConfigFile: writeFile(t, blocks.Replace(config))}
+		options := Options{ConfigFile: writeFile(t, abbreviations.Replace(config))}
 		_, err := options.serverOptions()
 		if port == "" && err != nil {
 			t.Errorf("%s is refused: %v", config, err)

@@ -8,7 +8,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 )
 
-func TestLeafLinksAreCompressedOnlyOnRequest(t *testing.T) {
+func TestLeafNodeConnectionsAreCompressedOnlyOnRequest(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "nats.conf")
 	config := `leafnodes { remotes: [{ url: "nats://127.0.0.1:1" }, { url: "nats://127.0.0.1:2", compression: s2_fast }] }`
 	if err := os.WriteFile(file, []byte(config), 0o600); err != nil {

@@ -1,6 +1,7 @@
 package chunk
 
 import (
+	"encoding/binary"
 	"fmt"
 	"reflect"
 	"testing"
@@ -16,74 +17,88 @@ func sampleRows(n int) (rows []binlog.Row) {
 	return rows
 }
 
-func summarize(rows []binlog.Row) Request {
-	s := DigestBuilder{Limit: 1 << 30}
+// requestFrom returns the request of a sink that holds rows.
+func requestFrom(rows []binlog.Row) Request {
+	digests := DigestBuilder{Limit: 1 << 30}
 	for _, row := range rows {
-		s.Add(row)
+		digests.Add(row)
 	}
-	return Request{Sink: "s", After: binlog.Key{}, Budget: 1, Digests: s.Digests()}
+	return Request{Sink: "s", After: binlog.Key{}, Budget: 1, Digests: digests.Digests()}
 }
 
-func cut(r Request, rows []binlog.Row) []byte {
-	var c Builder
-	c.Reset(r.After, r.Digests, 1<<20)
+// answerFrom returns the first message of the answer of a source that holds rows.
+func answerFrom(request Request, rows []binlog.Row) []byte {
+	var builder Builder
+	builder.Reset(request.After, request.Digests, 1<<20)
 	for _, row := range rows {
-		c.Add(row)
+		builder.Add(row)
 	}
-	c.Finish()
-	return c.Messages(SnapshotInfo{Dataset: 7, History: binlog.History{{Epoch: 1}}})[0]
+	builder.Finish()
+	return builder.Messages(SnapshotInfo{Dataset: 7, History: binlog.History{{Epoch: 1}}})[0]
 }
 
-func TestOnlyRangesThatDifferTravel(t *testing.T) {
-	request := summarize(sampleRows(1000))
+func TestOnlyRangesThatDifferAreSent(t *testing.T) {
+	request := requestFrom(sampleRows(1000))
 	if parsed, err := ParseRequest(request.Marshal()); err != nil || !reflect.DeepEqual(parsed, request) {
 		t.Fatalf("the request came back as %+v, %v", parsed, err)
 	}
+
+	// The source lacks the last ten rows, and has changed one in the middle.
 	source := sampleRows(990)
 	source[500].Stamp.Time++
-	c, _, err := new(Receiver).Add(cut(request, source))
-	if err != nil || !c.Through.IsEnd() || len(c.Spans) != 2 {
-		t.Fatalf("got %+v, %v", c, err)
+	chunk, _, err := new(Receiver).Add(answerFrom(request, source))
+	if err != nil || !chunk.Through.IsEnd() || len(chunk.Spans) != 2 {
+		t.Fatalf("got %+v, %v", chunk, err)
 	}
-	if changed, removed := c.Spans[0], c.Spans[1]; len(changed.Rows) != rangeRows || len(removed.Rows) != 990%rangeRows || !removed.Through.IsEnd() {
+	changed := chunk.Spans[0]
+	removed := chunk.Spans[1]
+	if len(changed.Rows) != rangeRows || len(removed.Rows) != 990%rangeRows || !removed.Through.IsEnd() {
 		t.Errorf("the spans hold %d and %d rows, up to %v", len(changed.Rows), len(removed.Rows), removed.Through)
 	}
 }
 
 func TestARequestFitsOneMessage(t *testing.T) {
-	s := DigestBuilder{Limit: 1 << 40}
+	digests := DigestBuilder{Limit: 1 << 40}
 	key := make([]byte, binlog.MaxName)
-	for i := 0; s.Add(binlog.Row{Key: binlog.HashKey(key, key)}); i++ {
-		key[0], key[1] = byte((i+1)>>8), byte(i+1)
+	for i := 0; digests.Add(binlog.Row{Key: binlog.HashKey(key, key)}); i++ {
+		binary.BigEndian.PutUint16(key, uint16(i+1))
 	}
-	msg := Request{Digests: s.Digests()}.Marshal()
+	msg := Request{Digests: digests.Digests()}.Marshal()
 	if _, err := ParseRequest(msg); err != nil || len(msg) > wire.MaxMessage {
 		t.Errorf("a request of %d bytes: %v", len(msg), err)
 	}
 }
 
+// The fuzzers skip the bytes that would reject nearly all of their input.
+const (
+	envelopeSize = 8
+	// An answer also has its kind, and the index and count of its part.
+	answerHeaderSize = envelopeSize + 3
+)
+
 func FuzzRequest(f *testing.F) {
-	f.Add(summarize(sampleRows(30)).Marshal()[8:])
+	f.Add(requestFrom(sampleRows(30)).Marshal()[envelopeSize:])
 	f.Fuzz(func(t *testing.T, body []byte) {
-		if r, err := ParseRequest(wire.EncodeEnvelope(wire.KindRequest, body)); err == nil && len(r.After) == 0 {
-			if _, _, err := new(Receiver).Add(cut(r, sampleRows(30))); err != nil {
-				t.Errorf("the answer to %+v cannot be read: %v", r, err)
+		request, err := ParseRequest(wire.EncodeEnvelope(wire.KindRequest, body))
+		if err == nil && len(request.After) == 0 {
+			if _, _, err := new(Receiver).Add(answerFrom(request, sampleRows(30))); err != nil {
+				t.Errorf("the answer to %+v cannot be read: %v", request, err)
 			}
 		}
 	})
 }
 
 func FuzzChunk(f *testing.F) {
-	payload, err := wire.Decompress(cut(summarize(nil), sampleRows(3))[11:])
+	payload, err := wire.Decompress(answerFrom(requestFrom(nil), sampleRows(3))[answerHeaderSize:])
 	if err != nil {
 		f.Fatal(err)
 	}
 	f.Add(payload)
 	f.Fuzz(func(t *testing.T, payload []byte) {
-		c, err := parseChunk(payload)
-		for _, span := range c.Spans {
+		chunk, err := parseChunk(payload)
+		for _, span := range chunk.Spans {
 			for _, row := range span.Rows {
-				if err == nil && (row.Key.Compare(c.After) <= 0 || row.Key.Compare(c.Through) > 0) {
+				if err == nil && (row.Key.Compare(chunk.After) <= 0 || row.Key.Compare(chunk.Through) > 0) {
 					t.Errorf("%v lies outside its chunk", row.Key)
 				}
 			}

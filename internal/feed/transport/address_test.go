@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-func TestAddresses(t *testing.T) {
+func TestAddressesRoundTripAndPrintNoSecret(t *testing.T) {
 	for text, want := range map[string]string{
 		"nats://h/main":                           "nats://h:4222/main",
 		"nats://h:1/main/":                        "nats://h:1/main",
@@ -13,15 +13,30 @@ func TestAddresses(t *testing.T) {
 		"nats://secret@a:1,nats://secret@b:2/f":   "nats://a:1,b:2/f",
 		"tls://u:se%2Fcr%2Cet@[::1]:1/f?ca=a.pem": "tls://[::1]:1/f",
 	} {
-		a, err := ParseAddress(text)
-		again, againErr := ParseAddress(a.URL())
-		if err != nil || againErr != nil || a.String() != want || again.URL() != a.URL() || again.user.String() != a.user.String() {
-			t.Errorf("%s is %s (%v), and then %s (%v); want %s", text, a, err, again.URL(), againErr, want)
+		address, err := ParseAddress(text)
+		again, againErr := ParseAddress(address.URL())
+		roundTrips := again.URL() == address.URL() && again.user.String() == address.user.String()
+		if err != nil || againErr != nil || address.String() != want || !roundTrips {
+			t.Errorf("%s is %s (%v), and then %s (%v); want %s", text, address, err, again.URL(), againErr, want)
 		}
 	}
+}
+
+func TestBadAddressesAreRefusedWithoutRepeatingASecret(t *testing.T) {
 	for _, text := range []string{
-		"", "secret@h/main", "nats://", "nats://u:secret@/main", "nats://u:secret@h:1", "nats://u:secret@h:99999/f", "nats://u:secret@h/a.b",
-		"nats://u:secret/x@h/f", "nats://u:secret?x@h/f", "nats://u:1/secret@h/f", "nats://u:1?secret@h/f", "nats://h/f?secret=1", "nats://h/f?domain=a.b",
+		"",
+		"secret@h/main",
+		"nats://",
+		"nats://u:secret@/main",
+		"nats://u:secret@h:1",
+		"nats://u:secret@h:99999/f",
+		"nats://u:secret@h/a.b",
+		"nats://u:secret/x@h/f",
+		"nats://u:secret?x@h/f",
+		"nats://u:1/secret@h/f",
+		"nats://u:1?secret@h/f",
+		"nats://h/f?secret=1",
+		"nats://h/f?domain=a.b",
 	} {
 		if _, err := ParseAddress(text); err == nil || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%q gave %v", text, err)
@@ -32,8 +47,9 @@ func TestAddresses(t *testing.T) {
 func FuzzAddress(f *testing.F) {
 	f.Add("nats://u:p@a:1,b:2/f?domain=east")
 	f.Fuzz(func(t *testing.T, text string) {
-		if a, err := ParseAddress(text); err == nil && (strings.Contains(a.String(), "@") || CheckName(a.Name) != nil) {
-			t.Errorf("%q is %s", text, a)
+		address, err := ParseAddress(text)
+		if err == nil && (strings.Contains(address.String(), "@") || CheckName(address.Name) != nil) {
+			t.Errorf("%q is %s", text, address)
 		}
 	})
 }

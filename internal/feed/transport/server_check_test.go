@@ -11,8 +11,9 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
-// startGreeter stands in for a NATS server as far as its greeting goes.
-func startGreeter(t *testing.T, info string) string {
+// startFakeServer starts a server that sends NATS's INFO greeting with the given JSON
+// fields, answers pings, and does nothing else. It returns the server's address.
+func startFakeServer(t *testing.T, info string) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -44,7 +45,7 @@ func TestAServerThatCannotCarryAFeedIsRefused(t *testing.T) {
 		// That is enough to publish a message, but not to read it back as base64.
 		`"version": "2.12.0", "max_payload": 600000`: "max_payload",
 	} {
-		address, err := ParseAddress("nats://" + startGreeter(t, info) + "/main")
+		address, err := ParseAddress("nats://" + startFakeServer(t, info) + "/main")
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -10,9 +10,9 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// verdicts has a sample of every setting, in NATS's JSON, with what a feed of
-// three copies makes of it: first with --ack local, then with --ack stream.
-var verdicts = map[string]string{
+// outcomes maps a sample of each setting that can do harm, in NATS's JSON, to the expected
+// outcome for a feed of three copies: first with --ack local, then with --ack stream.
+var outcomes = map[string]string{
 	`"retention": "interest"`:             "refuse refuse",
 	`"retention": "workqueue"`:            "refuse refuse",
 	`"sealed": true`:                      "refuse refuse",
@@ -42,13 +42,14 @@ var verdicts = map[string]string{
 
 // harmless lists the settings that may have any value in a feed's stream.
 var harmless = []string{
-	"name", "description", "subjects", "discard_new_per_subject", "duplicate_window", "placement", "deny_delete", "deny_purge",
-	"allow_rollup_hdrs", "compression", "first_seq", "subject_transform", "republish", "allow_direct", "mirror_direct",
-	"consumer_limits", "metadata", "template_owner", "allow_msg_ttl", "allow_atomic", "allow_msg_schedules", "allow_batched",
+	"name", "description", "subjects", "discard_new_per_subject", "duplicate_window",
+	"placement", "deny_delete", "deny_purge", "allow_rollup_hdrs", "compression", "first_seq",
+	"subject_transform", "republish", "allow_direct", "mirror_direct", "consumer_limits", "metadata",
+	"template_owner", "allow_msg_ttl", "allow_atomic", "allow_msg_schedules", "allow_batched",
 }
 
-func TestEachSettingGetsItsVerdictAndIsNamed(t *testing.T) {
-	for sample, want := range verdicts {
+func TestEachSettingHasItsOutcomeAndIsNamed(t *testing.T) {
+	for sample, want := range outcomes {
 		config := jetstream.StreamConfig{Name: "S", Replicas: 3, MaxBytes: defaultRetention}
 		if err := json.Unmarshal([]byte("{"+sample+"}"), &config); err != nil {
 			t.Fatal(err)
@@ -72,20 +73,21 @@ func TestEachSettingGetsItsVerdictAndIsNamed(t *testing.T) {
 	}
 }
 
-// This fails when the client library learns of a new setting.
+// This test fails when an upgrade of the client library adds a setting, so that someone
+// decides whether it is harmless.
 func TestNoSettingIsOverlooked(t *testing.T) {
-	judged := slices.Clone(harmless)
-	for sample := range verdicts {
-		judged = append(judged, strings.Split(sample, `"`)[1])
+	decided := slices.Clone(harmless)
+	for sample := range outcomes {
+		decided = append(decided, strings.Split(sample, `"`)[1])
 	}
 	for field := range reflect.TypeFor[jetstream.StreamConfig]().Fields() {
-		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); !slices.Contains(judged, name) {
+		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); !slices.Contains(decided, name) {
 			t.Errorf("decide what the setting %s means for a feed", name)
 		}
 	}
 }
 
-func TestASizeSetByAnOperatorIsToldFromOurOwn(t *testing.T) {
+func TestASizeSetByAnOperatorIsDistinguishedFromTheSources(t *testing.T) {
 	ours := sizing{size: 3 << 20, requested: 4 << 20, lowered: true}
 	config := ours.applyTo(jetstream.StreamConfig{}, "main")
 	config.Metadata = nil // as NATS 2.9 stores it

@@ -9,8 +9,9 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/feed/wire"
 )
 
-// In a cluster one server may give the stream's end, and another that is behind
-// deny its last message. Deleting that message in between looks the same.
+// In a cluster, one server may report where the stream ends, and another that is behind
+// may then answer that the last message does not exist. The test gets the same answers by
+// deleting that message after it has opened the stream.
 func TestTailDoesNotStepBackOverAStaleAnswer(t *testing.T) {
 	check := func(err error) {
 		t.Helper()
@@ -18,14 +19,16 @@ func TestTailDoesNotStepBackOverAStaleAnswer(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	b, err := broker.Start(broker.Options{Dir: t.TempDir(), Listen: "127.0.0.1:0", Logger: slog.New(slog.DiscardHandler)})
+	log := slog.New(slog.DiscardHandler)
+	server, err := broker.Start(broker.Options{Dir: t.TempDir(), Listen: "127.0.0.1:0", Logger: log})
 	check(err)
-	defer b.Close()
-	address, err := ParseAddress(b.URL() + "/main")
+	defer server.Close()
+	address, err := ParseAddress(server.URL() + "/main")
 	check(err)
 	conn, err := Dial(address, "test", nil)
 	check(err)
 	defer conn.Close()
+
 	stream, err := conn.EnsureStream(t.Context(), StreamOptions{Retention: 1 << 20})
 	check(err)
 	for epoch := range binlog.Epoch(2) {
@@ -34,6 +37,7 @@ func TestTailDoesNotStepBackOverAStaleAnswer(t *testing.T) {
 		check(err)
 		check(stream.Append(t.Context(), msgs[0]))
 	}
+
 	stream, err = conn.OpenStream(t.Context())
 	check(err)
 	check(stream.js.DeleteMsg(t.Context(), stream.Last))

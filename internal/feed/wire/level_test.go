@@ -12,7 +12,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/base/codec"
 )
 
-func recordAt(level binlog.Level, seq uint64) []byte {
+// commitAtLevel returns an encoded commit of that format level, which follows seq.
+func commitAtLevel(level binlog.Level, seq uint64) []byte {
 	change := binlog.Change{Op: binlog.OpSet, Row: binlog.Row{Key: binlog.KVKey([]byte("k")), Value: []byte("v")}}
 	return binlog.Commit{
 		Prev: binlog.Position{Epoch: 1, Seq: seq}, End: binlog.Position{Epoch: 1, Seq: seq + 1},
@@ -21,13 +22,15 @@ func recordAt(level binlog.Level, seq uint64) []byte {
 }
 
 func TestOnlyAHigherLevelNeedsVersion2(t *testing.T) {
-	if msg := pack(t, recordAt(binlog.Level1, 0))[0]; msg[2] != 1 {
-		t.Errorf("a message of level 1 has version %d", msg[2])
+	if msg := pack(t, commitAtLevel(binlog.Level1, 0))[0]; msg[versionOffset] != 1 {
+		t.Errorf("a message of level 1 has version %d", msg[versionOffset])
 	}
-	if msg := pack(t, recordAt(binlog.Level1, 0), recordAt(binlog.Level2, 1))[0]; msg[2] != 2 {
-		t.Errorf("a message that ends at level 2 has version %d", msg[2])
+	mixed := pack(t, commitAtLevel(binlog.Level1, 0), commitAtLevel(binlog.Level2, 1))[0]
+	if mixed[versionOffset] != 2 {
+		t.Errorf("a message that ends at level 2 has version %d", mixed[versionOffset])
 	}
-	if msg := Marshal(SinkReport{Level: binlog.Level2}); msg[2] != 1 || !bytes.Contains(msg, []byte(`"level":2`)) {
+	msg := Marshal(SinkReport{Level: binlog.Level2})
+	if msg[versionOffset] != 1 || !bytes.Contains(msg, []byte(`"level":2`)) {
 		t.Errorf("a report is %q", msg)
 	}
 }
@@ -44,13 +47,14 @@ func TestTheFrozenVersion2MessageIsRead(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	run, whole, err := new(Unpacker).Add(msg)
-	if !whole || len(run.Commits) != 2 {
-		t.Fatalf("got %+v, %v", run, err)
+	group, complete, err := new(Unpacker).Add(msg)
+	if !complete || len(group.Commits) != 2 {
+		t.Fatalf("got %+v, %v", group, err)
 	}
-	last := run.Commits[1]
-	if run.Commits[0].Level != binlog.Level1 || last.Level != binlog.Level2 || !last.Mirrored || string(last.Changes[0].Row.Value) != "v" {
-		t.Errorf("got %+v", run)
+	last := group.Commits[1]
+	levelRises := group.Commits[0].Level == binlog.Level1 && last.Level == binlog.Level2
+	if !levelRises || !last.Mirrored || string(last.Changes[0].Row.Value) != "v" {
+		t.Errorf("got %+v", group)
 	}
 }
 
@@ -63,7 +67,7 @@ func TestUnknownContentWithAGoodChecksumNeedsALaterRelease(t *testing.T) {
 		"kind of row": func(record []byte) { record[header+2] = 'm' },
 		"row flag":    func(record []byte) { record[header+5] |= 0x80 },
 	} {
-		record := recordAt(binlog.Level1, 0)
+		record := commitAtLevel(binlog.Level1, 0)
 		edit(record)
 		_, _, err := new(Unpacker).Add(pack(t, record)[0])
 		wantLaterRelease(t, err, name)
@@ -73,9 +77,9 @@ func TestUnknownContentWithAGoodChecksumNeedsALaterRelease(t *testing.T) {
 		}
 	}
 
-	msg := pack(t, recordAt(binlog.MaxLevel(), 0))[0]
-	msg[envelopeSize]++
-	binary.BigEndian.PutUint32(msg[4:], checksum(msg))
+	msg := pack(t, commitAtLevel(binlog.MaxLevel(), 0))[0]
+	msg[envelopeSize]++ // the level follows the envelope
+	binary.BigEndian.PutUint32(msg[checksumOffset:], checksum(msg))
 	_, _, err := ParseLog(msg)
 	wantLaterRelease(t, err, "message of level")
 }
