@@ -18,7 +18,7 @@ import (
 
 // A Session runs the commands of one connection. The server calls Handle for each
 // request that has arrived, and then Flush. The requests between two calls of Flush
-// are a pipeline. The methods are for one goroutine, except for Stalled.
+// are a pipeline. The methods are for one goroutine, except for OnWriteStall.
 type Session struct {
 	executor *Executor
 	ctx      context.Context
