@@ -32,22 +32,36 @@ type restartDetector struct {
 //
 // The address alone proves nothing, since a proxy or a host name may lead elsewhere
 // by now. So confirms reads SSDB's count of requests on its own connection, on each
-// of conns, and on its own again. One process gives rising counts such as 70, 71, 72,
-// 73. Another process has a count of its own, as in 70, 5, 6, 71.
-//
-// SSDB may answer a request before it has counted the previous one. confirms then
-// sees the same count twice and returns false, which costs a needless full check.
+// of conns, and on its own again. Each reading costs two requests, so one process
+// gives counts that rise by two or more, such as 70, 72, 74, 76. Another process has
+// a count of its own, as in 70, 5, 7, 72.
 func (d *restartDetector) confirms(ctx context.Context, conns ...*ssdbConn) bool {
+	const requestsPerReading = 2
 	own := []*ssdbConn{d.conn}
-	var previousCalls uint64
+	lowestExpected := uint64(1)
 	for _, conn := range slices.Concat(own, conns, own) {
 		counters, err := conn.readCounters(ctx, dialTimeout)
-		if err != nil || counters.totalCalls <= previousCalls || counters.unloggedCalls != d.unloggedCalls {
+		if err != nil || counters.totalCalls < lowestExpected || counters.unloggedCalls != d.unloggedCalls {
 			return false
 		}
-		previousCalls = counters.totalCalls
+		if conn.awaitCounted(ctx) != nil {
+			return false
+		}
+		lowestExpected = counters.totalCalls + requestsPerReading
 	}
 	return true
+}
+
+// awaitCounted returns once SSDB has counted this connection's earlier requests.
+//
+// SSDB answers info from a worker thread, and its main thread counts that request
+// later. But the main thread takes a connection's next request only after it has
+// counted the previous one. It answers and counts a ping itself, in one step.
+func (c *ssdbConn) awaitCounted(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	_, err := c.Do(ctx, "ping")
+	return err
 }
 
 // confirmSameProcess reports whether the connections of a new session reach the SSDB
