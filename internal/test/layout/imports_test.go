@@ -27,7 +27,7 @@ var allowedImports = map[string][]string{
 	"source": {"internal/base", "binlog", "internal/feed"},
 	"sink":   {"internal/base", "binlog", "internal/feed"},
 
-	"internal/replication": {"internal/base", "binlog", "internal/storage", "internal/feed"},
+	"internal/replication": {"internal/base", "binlog", "internal/storage", "internal/feed", "source"},
 	"internal/ssdb":        {"internal/base", "binlog", "internal/storage", "internal/frontend"},
 
 	"daemon": {

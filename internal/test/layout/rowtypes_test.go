@@ -192,3 +192,14 @@ func TestForgottenRowTypesAreFound(t *testing.T) {
 		}
 	}
 }
+
+// The code under internal/ssdb is exempt from the test above, so this one stands in
+// for it. Today it never meets a type that SSDB lacks.
+func TestSSDBCodeKnowsEveryRowType(t *testing.T) {
+	for _, rowType := range rowtype.All[binlog.Type]() {
+		if !rowtype.Of(rowType).InSSDB {
+			t.Errorf("SSDB has no %v: make `dump` in internal/ssdb/syncserver refuse a store that holds one, "+
+				"make the sidecar do the same, and replace this test with tests of those refusals", rowType)
+		}
+	}
+}
