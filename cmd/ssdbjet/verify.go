@@ -54,7 +54,7 @@ func runVerify(c *cli.Context) error {
 	case err != nil || verdict.Equal:
 		return err
 	case c.Bool("repair"):
-		return errors.New("differences are left that this node cannot repair by itself: see docs/verify.md")
+		return errors.New("differences are left that this node cannot repair by itself: see docs/concepts/verify.md")
 	case c.Bool("local"):
 		return errors.New("there are differences: run verify again with --repair")
 	}

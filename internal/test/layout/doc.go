@@ -1,3 +1,4 @@
-// Package layout has no code. Its tests read the project's source, and check two
-// rules: which folder may import which, and that no code forgets a row type.
+// Package layout has no code. Its tests read the project's source, and check which
+// folder may import which, that no code forgets a row type, and that the manual and
+// the source name only files that exist.
 package layout
