@@ -16,8 +16,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
-// refuses fails unless the request gets an error that holds text.
-func (n *node) refuses(text string, args ...string) {
+// mustRefuse fails unless the request gets an error that holds text.
+func (n *node) mustRefuse(text string, args ...string) {
 	n.t.Helper()
 	if reply, err := n.try(args...); err == nil || !strings.Contains(err.Error(), text) {
 		n.t.Fatalf("%q on %s = %v, %v; want an error with %q", args, n.addr, reply, err, text)
@@ -48,13 +48,13 @@ func TestAckStreamWithoutABroker(t *testing.T) {
 	n := startNode(t, "--nats", nats.url, "--ack", "stream", "--ack-timeout", "1500ms")
 	n.want("1", "incr", "n")
 	nats.kill()
-	n.refuses("outcome of this write is unknown: JetStream did not acknowledge it within 1.5s", "incr", "n")
+	n.mustRefuse("outcome of this write is unknown: JetStream did not acknowledge it within 1.5s", "incr", "n")
 	// Its reply would show the write before it.
-	n.refuses("outcome of this write is unknown", "setnx", "n", "0")
+	n.mustRefuse("outcome of this write is unknown", "setnx", "n", "0")
 
 	n.kill()
 	n.start()
-	n.refuses("takes no writes yet: cannot reach NATS", "incr", "n")
+	n.mustRefuse("takes no writes yet: cannot reach NATS", "incr", "n")
 	nats.start()
 	n.awaitReply("1", "set", "k", "v")
 	n.want("3", "incr", "n")
@@ -118,11 +118,11 @@ func TestWaitAndCatchupMakeAQuorum(t *testing.T) {
 	wait("2", "3", "100")
 
 	link.Cut()
-	far.awaitLink(sink.Disconnected, "")
+	far.awaitFollowing(sink.Disconnected, "")
 	testkit.MustDo(t, client, "set", "waited", "alone")
 	wait("1", "1", "60000")
 	wait("1", "2", "200")
-	far.refuses("not caught up", "catchup", "200")
+	far.mustRefuse("not caught up", "catchup", "200")
 	link.Restore()
 	wait("2", "2", "60000")
 	far.want("alone", "get", "waited")

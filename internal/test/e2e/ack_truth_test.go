@@ -27,7 +27,7 @@ func TestWriteThatTheStreamCannotHoldIsNotAcknowledged(t *testing.T) {
 				limitStream(t, openJetStream(t, nats.url), c.maxBytes)
 			}
 
-			master.refuses("--retention", "set", "large", noise(rand.New(rand.NewPCG(7, 7)), c.size))
+			master.mustRefuse("--retention", "set", "large", randomValue(rand.New(rand.NewPCG(7, 7)), c.size))
 			// Writes go on, whether they change anything or not.
 			master.do("del", "absent")
 			master.do("set", "k", "w")

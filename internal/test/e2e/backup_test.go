@@ -30,7 +30,7 @@ func (n *node) restoreFrom(file string, flags ...string) {
 	n.start()
 }
 
-func TestRestoredReplicaGoesOnWithoutCopy(t *testing.T) {
+func TestRestoredReplicaResumesWithoutCopy(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)
 	keys := scaled(5000)
@@ -41,7 +41,7 @@ func TestRestoredReplicaGoesOnWithoutCopy(t *testing.T) {
 	for range 2 { // a master's backup, then a replica's
 		replica := newNode(t, "--replica-of", master.feed)
 		replica.restoreFrom(from.backUp())
-		replica.awaitLink(sink.Sync, "")
+		replica.awaitFollowing(sink.Sync, "")
 		from = replica
 	}
 	stop()
@@ -49,9 +49,9 @@ func TestRestoredReplicaGoesOnWithoutCopy(t *testing.T) {
 	if link := from.mustEqual(master); link.Copy.Bytes != 0 || link.OutOfSyncCount != 0 || from.status().Node == master.status().Node {
 		t.Errorf("the restored replica copied, or kept the node's id: %+v", link)
 	}
-	precious := writeFile(t, "notes.txt", "no backup")
-	mustFail(t, "is no backup", "backup", precious, "--addr", master.addr)
-	mustFail(t, "is no backup", "restore", precious, "--dir", filepath.Join(t.TempDir(), "d"))
+	notABackup := writeFile(t, "notes.txt", "no backup")
+	mustFail(t, "is no backup", "backup", notABackup, "--addr", master.addr)
+	mustFail(t, "is no backup", "restore", notABackup, "--dir", filepath.Join(t.TempDir(), "d"))
 	mustFail(t, "not empty", "restore", master.backUp(), "--dir", master.dir)
 	mustRun(t, "restore", "--check", writeFile(t, "piped", mustRun(t, "backup", "-", "--addr", master.addr)))
 
@@ -62,9 +62,9 @@ func TestRestoredReplicaGoesOnWithoutCopy(t *testing.T) {
 	}
 }
 
-// startPastABackup starts a master and a replica that hold later writes than the
+// startWithOldBackup starts a master and a replica that hold later writes than the
 // backup in file.
-func startPastABackup(t *testing.T, natsURL string) (master, replica *node, file string) {
+func startWithOldBackup(t *testing.T, natsURL string) (master, replica *node, file string) {
 	t.Helper()
 	master, replica = startNode(t, "--nats", natsURL), startNode(t, "--replica-of", natsURL+"/main")
 	master.do("set", "k", "saved")
@@ -77,7 +77,7 @@ func startPastABackup(t *testing.T, natsURL string) (master, replica *node, file
 func TestRestoredMaster(t *testing.T) {
 	t.Parallel()
 	broker := startNATS(t, "")
-	master, replica, file := startPastABackup(t, broker.url)
+	master, replica, file := startWithOldBackup(t, broker.url)
 
 	// By default no write that the feed has is lost.
 	master.restoreFrom(file)
@@ -105,7 +105,7 @@ func TestRestoredMaster(t *testing.T) {
 func TestRewindFencesALiveMaster(t *testing.T) {
 	t.Parallel()
 	broker := startNATS(t, "")
-	old, replica, file := startPastABackup(t, broker.url)
+	old, replica, file := startWithOldBackup(t, broker.url)
 
 	master := newNode(t, "--nats", broker.url)
 	master.restoreFrom(file, "--rewind")
@@ -125,11 +125,11 @@ func TestRestoredMirrorGetsItsOwnLaterWritesBack(t *testing.T) {
 	for _, request := range []string{"incr n 1", "set gone 1", "del gone", "set doomed 1"} {
 		a.do(strings.Fields(request)...)
 	}
-	converge(a, b)
+	mustConverge(a, b)
 	file := a.backUp()
 	a.do("incr", "n", "10")
 	b.do("del", "doomed")
-	converge(a, b)
+	mustConverge(a, b)
 	a.restoreFrom(file)
 	a.do("incr", "n", "100")
 	for _, n := range nodes {
@@ -137,12 +137,12 @@ func TestRestoredMirrorGetsItsOwnLaterWritesBack(t *testing.T) {
 	}
 }
 
-func TestRestoredSidecarGoesOnFromItsPlace(t *testing.T) {
+func TestRestoredSidecarResumesFromItsPosition(t *testing.T) {
 	t.Parallel()
 	upstream := startNode(t)
 	upstream.do("set", "k", "saved")
 	sidecar := startNode(t, "--upstream", "ssdb://"+upstream.addr)
-	sidecar.awaitLink(sink.Sync, "")
+	sidecar.awaitFollowing(sink.Sync, "")
 	file := sidecar.backUp()
 	upstream.do("set", "k", "later")
 	sidecar.restoreFrom(file)

@@ -17,22 +17,24 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
-// mishap is one thing that can go wrong. A victim has one fault at a time.
-type mishap struct {
+// campaignFault is one thing that can go wrong. A victim has one fault at a time.
+type campaignFault struct {
 	kind, victim string
-	// strike returns how to end the fault, or nil if it cannot happen just now.
-	strike func() (heal func())
+	// inject returns how to end the fault, or nil if it cannot happen just now.
+	inject func() (heal func())
 }
 
-func (c *ordeal) must(err error) {
+func (c *faultCampaign) must(err error) {
 	c.t.Helper()
 	if err != nil {
 		c.t.Fatal(err)
 	}
 }
 
-func (c *ordeal) faults() (all []mishap) {
-	add := func(kind, victim string, strike func() func()) { all = append(all, mishap{kind, victim, strike}) }
+func (c *faultCampaign) faults() (all []campaignFault) {
+	add := func(kind, victim string, strike func() func()) {
+		all = append(all, campaignFault{kind, victim, strike})
+	}
 	ofProcess := func(name string, p *process, start func()) {
 		add("kill -9", name, func() func() {
 			p.kill()
@@ -71,7 +73,7 @@ func (c *ordeal) faults() (all []mishap) {
 		}
 	}
 	ofProcess("tail", &c.tail, c.startTail)
-	for name, link := range c.links {
+	for name, link := range c.networks {
 		add("cut link", name+"'s link", func() func() {
 			link.Cut()
 			return link.Restore
@@ -99,7 +101,7 @@ func (c *ordeal) faults() (all []mishap) {
 	for _, f := range c.feeds {
 		ofStream := func(kind string, harm func(context.Context, jetstream.JetStream, jetstream.Stream) error) {
 			add(kind, "feed "+f.name, func() func() {
-				if c.active[f.host] != nil || c.harm(f, harm) != nil {
+				if c.active[f.host] != nil || c.alterStream(f, harm) != nil {
 					return nil
 				}
 				return func() {}
@@ -108,7 +110,7 @@ func (c *ordeal) faults() (all []mishap) {
 		ofStream("trimmed stream", func(ctx context.Context, _ jetstream.JetStream, s jetstream.Stream) error {
 			return s.Purge(ctx, jetstream.WithPurgeKeep(uint64(c.rng.IntN(3))))
 		})
-		ofStream("deleted message", deleteLast)
+		ofStream("deleted message", deleteLastMessage)
 		ofStream("deleted stream", func(ctx context.Context, js jetstream.JetStream, _ jetstream.Stream) error {
 			return js.DeleteStream(ctx, transport.StreamName(f.name))
 		})
@@ -119,7 +121,7 @@ func (c *ordeal) faults() (all []mishap) {
 // hostedFeed is a feed, and the process whose broker has its stream.
 type hostedFeed struct{ name, host, addr string }
 
-func (c *ordeal) harm(f hostedFeed, harm func(context.Context, jetstream.JetStream, jetstream.Stream) error) error {
+func (c *faultCampaign) alterStream(f hostedFeed, harm func(context.Context, jetstream.JetStream, jetstream.Stream) error) error {
 	ctx, cancel := context.WithTimeout(c.t.Context(), 5*time.Second)
 	defer cancel()
 	conn, err := nats.Connect("nats://" + f.addr)
@@ -139,25 +141,25 @@ func (c *ordeal) harm(f hostedFeed, harm func(context.Context, jetstream.JetStre
 }
 
 // The commit's first part is in the stream, so the replica's position is too.
-func TestSinkHealsOverACommitThatLacksItsLastPart(t *testing.T) {
+func TestSinkRecoversFromACommitThatLacksItsLastPart(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)
 	replica := startNode(t, "--replica-of", master.feed)
 	publish := func(key string, size int) {
-		master.do("set", key, noise(rand.New(rand.NewPCG(1, 1)), size))
+		master.do("set", key, randomValue(rand.New(rand.NewPCG(1, 1)), size))
 		master.await("an empty outbox", func(s daemon.Status) bool { return s.Publishing[0].Unpublished == 0 })
 	}
 	replica.mustEqual(master)
 	replica.kill()
 	publish("a", 1)
 	publish("b", 600<<10)
-	c := ordeal{t: t}
-	c.must(c.harm(hostedFeed{name: "main", addr: master.natsAddr}, deleteLast))
+	c := faultCampaign{t: t}
+	c.must(c.alterStream(hostedFeed{name: "main", addr: master.natsAddr}, deleteLastMessage))
 	publish("c", 1)
 	replica.start()
 	replica.mustEqual(master)
 }
 
-func deleteLast(ctx context.Context, _ jetstream.JetStream, s jetstream.Stream) error {
+func deleteLastMessage(ctx context.Context, _ jetstream.JetStream, s jetstream.Stream) error {
 	return s.DeleteMsg(ctx, s.CachedInfo().State.LastSeq)
 }

@@ -24,33 +24,33 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
-// ordeal is a set of processes that take writes and faults:
+// faultCampaign is a set of processes that take writes and faults:
 //
 //	mirror <-> master -> relay -> leaf
 //	                  -> replica
 //	                  -> tail
 //
 // docs/faults.md says what it checks.
-type ordeal struct {
+type faultCampaign struct {
 	t   *testing.T
 	rng *rand.Rand
 
-	broker  *natsServer
-	members []*member
-	links   map[string]*testkit.NetworkLink
-	feeds   []hostedFeed
-	tail    process
-	folder  *folder
+	broker      *natsServer
+	members     []*member
+	networks    map[string]*testkit.NetworkLink
+	feeds       []hostedFeed
+	tail        process
+	tailChecker *tailChecker
 
-	writing sync.RWMutex // held for writing to hold the scripts up
-	active  map[string]*activeFault
-	marks   []mark
-	audits  int
+	writing    sync.RWMutex // held for writing to hold the scripts up
+	active     map[string]*activeFault
+	watermarks []watermark
+	audits     int
 }
 
 type activeFault struct {
 	kind string
-	heal func()
+	undo func()
 }
 
 // member is a node, with the script that it is given and the one that its link
@@ -59,18 +59,18 @@ type member struct {
 	*node
 	name         string
 	redis        *redis.Client
-	own, follows *model
+	own, follows *scriptModel
 }
 
-// mark says that whoever has a master's seq has at least so many of its writes.
-type mark struct {
-	script *script
+// watermark says that whoever has a master's seq has at least so many of its writes.
+type watermark struct {
+	script *writeScript
 	seq    uint64
 	count  int64
 }
 
-func envNumber(t *testing.T, name string, otherwise int) int {
-	n, err := strconv.Atoi(cmp.Or(os.Getenv(name), strconv.Itoa(otherwise)))
+func envNumber(t *testing.T, name string, fallback int) int {
+	n, err := strconv.Atoi(cmp.Or(os.Getenv(name), strconv.Itoa(fallback)))
 	if err != nil {
 		t.Fatalf("%s: %v", name, err)
 	}
@@ -84,35 +84,35 @@ func TestFaultCampaign(t *testing.T) {
 	for i, name := range []string{"mirrored", "plain"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			newOrdeal(t, uint64(2*seed+i), name == "mirrored").run(faults)
+			newFaultCampaign(t, uint64(2*seed+i), name == "mirrored").run(faults)
 		})
 	}
 }
 
-func newOrdeal(t *testing.T, seed uint64, mirrored bool) *ordeal {
-	c := &ordeal{t: t, rng: rand.New(rand.NewPCG(seed, 0)), broker: startNATS(t, ""), links: map[string]*testkit.NetworkLink{}, active: map[string]*activeFault{}}
+func newFaultCampaign(t *testing.T, seed uint64, mirrored bool) *faultCampaign {
+	c := &faultCampaign{t: t, rng: rand.New(rand.NewPCG(seed, 0)), broker: startNATS(t, ""), networks: map[string]*testkit.NetworkLink{}, active: map[string]*activeFault{}}
 	via := func(name, addr string) string {
-		c.links[name] = testkit.StartNetworkLink(t, addr, 0)
-		return "nats://" + c.links[name].Addr
+		c.networks[name] = testkit.StartNetworkLink(t, addr, 0)
+		return "nats://" + c.networks[name].Addr
 	}
-	join := func(name string, own, follows *script, args ...string) *member {
+	join := func(name string, own, follows *writeScript, args ...string) *member {
 		// So little is kept, and COPY is so slow, that faults meet gaps and COPYs.
 		m := &member{name: name, node: startNode(t, append(args, "--retention", "1MiB", "--sync-speed", "2MiB", "--write-buffer-size", "1MiB")...)}
 		m.redis = redisClient(t, m.addr)
 		if own != nil {
-			m.own = &model{script: own}
+			m.own = &scriptModel{writeScript: own}
 		}
 		if follows != nil {
-			m.follows = &model{script: follows}
+			m.follows = &scriptModel{writeScript: follows}
 		}
 		c.members = append(c.members, m)
 		return m
 	}
-	a := &script{prefix: "a:", seed: seed << 8}
+	a := &writeScript{prefix: "a:", seed: seed << 8}
 	hub := c.broker.addr
 	c.feeds = []hostedFeed{{"a", "broker", hub}, {"relay", "broker", hub}}
 	if mirrored {
-		b := &script{prefix: "b:", seed: seed<<8 + 1}
+		b := &writeScript{prefix: "b:", seed: seed<<8 + 1}
 		mirror := join("mirror", b, a, "--mirror", via("mirror", hub)+"/a")
 		join("master", a, b, "--nats", via("master", hub), "--feed", "a", "--mirror", via("master's mirror", mirror.natsAddr)+"/main")
 		c.feeds = append(c.feeds, hostedFeed{"main", "mirror", mirror.natsAddr})
@@ -122,18 +122,18 @@ func newOrdeal(t *testing.T, seed uint64, mirrored bool) *ordeal {
 	join("replica", nil, a, "--nats", via("replica", hub), "--replica-of", "a")
 	join("relay", nil, a, "--nats", via("relay", hub), "--replica-of", "a", "--feed", "relay")
 	join("leaf", nil, a, "--nats", via("leaf", hub), "--replica-of", "relay")
-	c.folder = &folder{model: model{script: a}, t: t}
+	c.tailChecker = &tailChecker{scriptModel: scriptModel{writeScript: a}, t: t}
 	c.tail.args = []string{"tail", via("tail", hub) + "/a", "--checkpoint", filepath.Join(t.TempDir(), "place")}
-	c.tail.own(t)
+	c.tail.registerCleanup(t)
 	c.startTail()
 	return c
 }
 
-func (c *ordeal) startTail() {
-	c.folder.partial = nil // a kill may have cut a line short
+func (c *faultCampaign) startTail() {
+	c.tailChecker.partial = nil // a kill may have cut a line short
 	cmd := exec.Command(binary, c.tail.args...)
 	done := make(chan struct{})
-	cmd.Stdout = c.folder
+	cmd.Stdout = c.tailChecker
 	cmd.Stderr = &c.tail.log
 	c.must(cmd.Start())
 	c.tail.cmd = cmd
@@ -144,7 +144,7 @@ func (c *ordeal) startTail() {
 	}()
 }
 
-func (c *ordeal) run(faults int) {
+func (c *faultCampaign) run(faults int) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var writers sync.WaitGroup
 	defer func() {
@@ -159,33 +159,35 @@ func (c *ordeal) run(faults int) {
 			writers.Go(func() {
 				for transport.Sleep(ctx, 4*time.Millisecond) {
 					c.writing.RLock()
-					m.own.play(c.t, m.redis)
+					m.own.sendNext(c.t, m.redis)
 					c.writing.RUnlock()
 				}
 			})
 		}
 	}
 	all := c.faults()
-	struck := map[string]int{}
+	injected := map[string]int{}
 	began := time.Now()
-	slices.SortFunc(all, func(a, b mishap) int { return cmp.Or(cmp.Compare(a.victim, b.victim), cmp.Compare(a.kind, b.kind)) })
+	slices.SortFunc(all, func(a, b campaignFault) int {
+		return cmp.Or(cmp.Compare(a.victim, b.victim), cmp.Compare(a.kind, b.kind))
+	})
 	c.watch(time.Second)
 	for n := 1; n <= faults; {
 		f := all[c.rng.IntN(len(all))]
 		if c.active[f.victim] != nil {
 			continue
 		}
-		heal := f.strike()
+		heal := f.inject()
 		if heal == nil {
 			continue
 		}
 		c.t.Logf("%s fault %d: %s, %s", time.Now().Format("15:04:05.000"), n, f.victim, f.kind)
 		c.active[f.victim] = &activeFault{f.kind, heal}
-		struck[f.kind]++
+		injected[f.kind]++
 		c.watch(time.Duration(100+c.rng.IntN(1400)) * time.Millisecond)
 		for _, victim := range slices.Sorted(maps.Keys(c.active)) {
 			if c.rng.IntN(2) == 0 {
-				c.heal(victim)
+				c.endFault(victim)
 			}
 		}
 		if n%10 == 0 && n+5 < faults || n == faults {
@@ -201,22 +203,22 @@ func (c *ordeal) run(faults int) {
 			writes += m.own.acknowledged.Load()
 		}
 	}
-	c.t.Logf("%d faults in %v: %v", faults, time.Since(began).Round(time.Second), struck)
+	c.t.Logf("%d faults in %v: %v", faults, time.Since(began).Round(time.Second), injected)
 	c.tail.kill()
-	c.t.Logf("%d writes acknowledged, OUT_OF_SYNC logged %d times, %d snapshots in SYNC and %d states of tail checked", writes, copies, c.audits, c.folder.verdict)
-	if c.audits == 0 || c.folder.verdict == 0 {
+	c.t.Logf("%d writes acknowledged, OUT_OF_SYNC logged %d times, %d snapshots in SYNC and %d states of tail checked", writes, copies, c.audits, c.tailChecker.checks)
+	if c.audits == 0 || c.tailChecker.checks == 0 {
 		c.t.Error("nothing was checked under writes")
 	}
 }
 
-func (c *ordeal) heal(victim string) {
+func (c *faultCampaign) endFault(victim string) {
 	c.t.Logf("%s   over: %s", time.Now().Format("15:04:05.000"), victim)
-	c.active[victim].heal()
+	c.active[victim].undo()
 	delete(c.active, victim)
 }
 
 // watch audits every node for a time.
-func (c *ordeal) watch(d time.Duration) {
+func (c *faultCampaign) watch(d time.Duration) {
 	for end := time.Now().Add(d); time.Now().Before(end); time.Sleep(min(250*time.Millisecond, time.Until(end))) {
 		for _, m := range c.members {
 			if f := c.active[m.name]; f == nil || f.kind == "failing disk" || f.kind == "resync" {
@@ -236,10 +238,10 @@ func inSync(s daemon.Status) bool { return len(s.Following) > 0 && s.Following[0
 
 // audit fails if a node says SYNC, and holds anything but what its master held
 // after some write at or beyond the node's position.
-func (c *ordeal) audit(m *member) {
+func (c *faultCampaign) audit(m *member) {
 	if m.own != nil {
 		count := m.own.acknowledged.Load()
-		c.marks = append(c.marks, mark{m.own.script, m.status().Position.Seq, count})
+		c.watermarks = append(c.watermarks, watermark{m.own.writeScript, m.status().Position.Seq, count})
 	}
 	before := m.status()
 	if !inSync(before) {
@@ -251,11 +253,11 @@ func (c *ordeal) audit(m *member) {
 	}
 	count := m.follows.count(rows)
 	link := before.Following[0]
-	if diff := m.follows.judge(rows); diff != "" {
+	if diff := m.follows.diff(rows); diff != "" {
 		c.t.Fatalf("%s says SYNC after write %d, but %s\n%+v", m.name, count, diff, link)
 	}
-	for _, k := range c.marks {
-		if k.script == m.follows.script && k.seq <= link.Position.Seq && count < k.count {
+	for _, k := range c.watermarks {
+		if k.script == m.follows.writeScript && k.seq <= link.Position.Seq && count < k.count {
 			c.t.Fatalf("%s says SYNC at %v with %d writes, but its master had %d by seq %d", m.name, link.Position, count, k.count, k.seq)
 		}
 	}
@@ -264,9 +266,9 @@ func (c *ordeal) audit(m *member) {
 
 // converge ends all faults and holds the writes up. Without any help, each node
 // must then come to hold exactly the acknowledged writes.
-func (c *ordeal) converge() {
+func (c *faultCampaign) converge() {
 	for _, victim := range slices.Sorted(maps.Keys(c.active)) {
-		c.heal(victim)
+		c.endFault(victim)
 	}
 	c.writing.Lock()
 	defer c.writing.Unlock()
@@ -279,7 +281,7 @@ func (c *ordeal) converge() {
 		// One more write settles the fate of the last that had no reply.
 		known := m.own.acknowledged.Load()
 		testkit.Eventually(c.t, func() string {
-			m.own.play(c.t, m.redis)
+			m.own.sendNext(c.t, m.redis)
 			return testkit.Unless(m.own.acknowledged.Load() > known+1, "%s takes no writes: %+v", m.name, m.status())
 		})
 		total += m.own.acknowledged.Load()
@@ -303,6 +305,6 @@ func (c *ordeal) converge() {
 		client.Close()
 		m.contents() // for its check of the sizes
 	}
-	testkit.Eventually(c.t, c.folder.lacks)
+	testkit.Eventually(c.t, c.tailChecker.diffAcknowledged)
 	c.t.Logf("all equal the model after %v", time.Since(began).Round(time.Millisecond))
 }

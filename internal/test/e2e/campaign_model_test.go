@@ -23,10 +23,10 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
-// script is the writes that one master is given. Write n is a transaction that
+// writeScript is the writes that one master is given. Write n is a transaction that
 // follows from the seed and n, and ends by setting the key "count" to n. So a
 // node's count says exactly what else it must hold.
-type script struct {
+type writeScript struct {
 	prefix string
 	seed   uint64
 	// acknowledged is the last write known to be stored.
@@ -39,9 +39,9 @@ const (
 	sharedCounter = "shared"
 )
 
-func (s *script) key(i int) string { return fmt.Sprintf("%sk%03d", s.prefix, i) }
+func (s *writeScript) key(i int) string { return fmt.Sprintf("%sk%03d", s.prefix, i) }
 
-func (s *script) write(n int64) (commands [][]string) {
+func (s *writeScript) write(n int64) (commands [][]string) {
 	rng := rand.New(rand.NewPCG(s.seed, uint64(n)))
 	for range 1 + rng.IntN(4) {
 		key := s.key(rng.IntN(scriptKeys))
@@ -62,7 +62,7 @@ func (s *script) write(n int64) (commands [][]string) {
 		if pick := rng.IntN(len(options) + 4); pick < len(options) {
 			commands = append(commands, options[pick])
 		} else {
-			commands = append(commands, []string{"set", key, base64.StdEncoding.EncodeToString([]byte(noise(rng, size)))})
+			commands = append(commands, []string{"set", key, base64.StdEncoding.EncodeToString([]byte(randomValue(rng, size)))})
 		}
 	}
 	return append(commands, []string{"incr", sharedCounter}, []string{"set", s.prefix + "count", strconv.FormatInt(n, 10)})
@@ -76,8 +76,8 @@ func redisClient(t testing.TB, addr string) *redis.Client {
 	return c
 }
 
-// play sends the next write. It first learns the fate of one that had no reply.
-func (s *script) play(t testing.TB, c *redis.Client) {
+// sendNext sends the next write. It first learns the fate of one that had no reply.
+func (s *writeScript) sendNext(t testing.TB, c *redis.Client) {
 	ctx := context.Background()
 	known := s.acknowledged.Load()
 	count, err := c.Get(ctx, s.prefix+"count").Int64()
@@ -104,7 +104,7 @@ func emptyContents() testkit.Contents {
 	return testkit.Contents{Keys: map[string]string{}, Hashes: map[string]map[string]string{}, ZSets: map[string]map[string]string{}, Queues: map[string][]string{}}
 }
 
-func (s *script) emptyContents() testkit.Contents {
+func (s *writeScript) emptyContents() testkit.Contents {
 	c := emptyContents()
 	c.Hashes[s.prefix+"hash"] = map[string]string{}
 	c.ZSets[s.prefix+"zset"] = map[string]string{}
@@ -112,7 +112,7 @@ func (s *script) emptyContents() testkit.Contents {
 }
 
 // snapshot reads the script's rows from a node, at one moment.
-func (s *script) snapshot(c *redis.Client) (testkit.Contents, error) {
+func (s *writeScript) snapshot(c *redis.Client) (testkit.Contents, error) {
 	ctx := context.Background()
 	got := s.emptyContents()
 	keys := []string{s.prefix + "count"}
@@ -137,19 +137,19 @@ func (s *script) snapshot(c *redis.Client) (testkit.Contents, error) {
 	return got, err
 }
 
-func (s *script) count(c testkit.Contents) int64 {
+func (s *writeScript) count(c testkit.Contents) int64 {
 	count, _ := strconv.ParseInt(c.Keys[s.prefix+"count"], 10, 64) // 0 if there is none
 	return count
 }
 
-// model is a script's rows after its first n writes.
-type model struct {
-	*script
+// scriptModel is a script's rows after its first n writes.
+type scriptModel struct {
+	*writeScript
 	n    int64
 	rows testkit.Contents
 }
 
-func (m *model) at(n int64) testkit.Contents {
+func (m *scriptModel) at(n int64) testkit.Contents {
 	if n < m.n || m.n == 0 {
 		m.n, m.rows = 0, m.emptyContents()
 	}
@@ -189,37 +189,37 @@ func (m *model) at(n int64) testkit.Contents {
 	return m.rows
 }
 
-// judge says how rows differ from what their own count calls for, or returns "".
-func (m *model) judge(rows testkit.Contents) string { return rows.Diff(m.at(m.count(rows))) }
+// diff says how rows differ from what their own count calls for, or returns "".
+func (m *scriptModel) diff(rows testkit.Contents) string { return rows.Diff(m.at(m.count(rows))) }
 
-// folder is a program behind `tail`: it folds one script's events into rows.
-type folder struct {
-	model
+// tailChecker is a program behind `tail`: it folds one script's events into rows.
+type tailChecker struct {
+	scriptModel
 	t testing.TB
 
 	mu      sync.Mutex
 	partial []byte
-	held    map[[3]string]string // by type, name and key
+	values  map[[3]string]string // by type, name and key
 	synced  bool
 	// newest is the highest count seen. After a kill, events up to it come again.
-	newest  int64
-	judged  time.Time
-	verdict int
+	newest    int64
+	lastCheck time.Time
+	checks    int
 }
 
-func (f *folder) Write(p []byte) (int, error) {
+func (f *tailChecker) Write(p []byte) (int, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.partial = append(f.partial, p...)
 	end := bytes.LastIndexByte(f.partial, '\n') + 1
 	for line := range bytes.Lines(f.partial[:end]) {
-		f.take(line)
+		f.applyEvent(line)
 	}
 	f.partial = slices.Delete(f.partial, 0, end)
 	return len(p), nil
 }
 
-func (f *folder) take(line []byte) {
+func (f *tailChecker) applyEvent(line []byte) {
 	var e struct {
 		Op, Type, Name, Key string
 		Value               *string
@@ -229,37 +229,37 @@ func (f *folder) take(line []byte) {
 	}
 	switch id := [3]string{e.Type, e.Name, e.Key}; {
 	case e.Op == "reset":
-		f.held = map[[3]string]string{}
+		f.values = map[[3]string]string{}
 		f.synced = false
 		f.newest = 0
 	case e.Op == "synced":
 		f.synced = true
-		f.judged = time.Time{}
+		f.lastCheck = time.Time{}
 	case !strings.HasPrefix(e.Name+e.Key, f.prefix):
 	case e.Value == nil:
-		delete(f.held, id)
+		delete(f.values, id)
 	default:
-		f.held[id] = *e.Value
+		f.values[id] = *e.Value
 	}
 	if e.Op != "synced" && e.Key != f.prefix+"count" {
 		return
 	}
-	count, _ := strconv.ParseInt(f.held[[3]string{"kv", "", f.prefix + "count"}], 10, 64) // 0 if there is none
+	count, _ := strconv.ParseInt(f.values[[3]string{"kv", "", f.prefix + "count"}], 10, 64) // 0 if there is none
 	// The write after the newest may have been printed in part, too.
-	if f.synced && count > f.newest && time.Since(f.judged) > 200*time.Millisecond {
-		if diff := f.judge(f.contents()); diff != "" && !f.t.Failed() {
+	if f.synced && count > f.newest && time.Since(f.lastCheck) > 200*time.Millisecond {
+		if diff := f.diff(f.contents()); diff != "" && !f.t.Failed() {
 			f.t.Errorf("after synced, tail's events up to write %d add up wrongly: %s", count, diff)
 		}
-		f.judged = time.Now()
-		f.verdict++
+		f.lastCheck = time.Now()
+		f.checks++
 	}
 	f.newest = max(f.newest, count)
 }
 
-func (f *folder) contents() testkit.Contents {
+func (f *tailChecker) contents() testkit.Contents {
 	c := f.emptyContents()
-	for _, id := range slices.SortedFunc(maps.Keys(f.held), func(a, b [3]string) int { return strings.Compare(a[2], b[2]) }) {
-		switch kind, name, key, value := id[0], id[1], id[2], f.held[id]; kind {
+	for _, id := range slices.SortedFunc(maps.Keys(f.values), func(a, b [3]string) int { return strings.Compare(a[2], b[2]) }) {
+		switch kind, name, key, value := id[0], id[1], id[2], f.values[id]; kind {
 		case "kv":
 			c.Keys[key] = value
 		case "hash":
@@ -273,8 +273,8 @@ func (f *folder) contents() testkit.Contents {
 	return c
 }
 
-// lacks says how the folded rows differ from all acknowledged writes.
-func (f *folder) lacks() string {
+// diffAcknowledged says how the folded rows differ from all acknowledged writes.
+func (f *tailChecker) diffAcknowledged() string {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if !f.synced {
@@ -284,5 +284,5 @@ func (f *folder) lacks() string {
 	if have, want := f.count(rows), f.acknowledged.Load(); have != want {
 		return fmt.Sprintf("tail has printed %d of %d writes", have, want)
 	}
-	return f.judge(rows)
+	return f.diff(rows)
 }

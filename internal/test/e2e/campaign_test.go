@@ -12,75 +12,75 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
-// fault strikes a settled cluster, and returns how to mend it.
-type fault struct {
+// clusterFault strikes a settled cluster, and returns how to mend it.
+type clusterFault struct {
 	name string
-	// resume is how soon writes must go on, on a machine that does nothing else.
-	resume time.Duration
-	strike func(c *cluster, leader *node) (mend func())
+	// maxOutage is how soon writes must go on, on a machine that does nothing else.
+	maxOutage time.Duration
+	inject    func(c *cluster, leader *node) (repair func())
 }
 
-func killed(p *process) func() {
+func injectKill(p *process) func() {
 	p.kill()
 	return p.start
 }
 
-func paused(p *process) func() {
+func injectPause(p *process) func() {
 	p.signal(syscall.SIGSTOP)
 	return func() { p.signal(syscall.SIGCONT) }
 }
 
-func stopped(p *process) func() {
+func injectStop(p *process) func() {
 	p.stop()
 	return p.start
 }
 
 const (
-	afterDeath = 15 * time.Second
-	afterStop  = time.Second
+	crashOutage    = 15 * time.Second
+	handoverOutage = time.Second
 )
 
 var (
-	killLeader  = fault{"kill -9", afterDeath, func(_ *cluster, n *node) func() { return killed(&n.process) }}
-	pauseLeader = fault{"SIGSTOP", afterDeath, func(_ *cluster, n *node) func() { return paused(&n.process) }}
-	stopLeader  = fault{"planned stop", afterStop, func(_ *cluster, n *node) func() { return stopped(&n.process) }}
-	cutLeader   = fault{"cut link", afterDeath, func(c *cluster, n *node) func() {
+	killLeader  = clusterFault{"kill -9", crashOutage, func(_ *cluster, n *node) func() { return injectKill(&n.process) }}
+	pauseLeader = clusterFault{"SIGSTOP", crashOutage, func(_ *cluster, n *node) func() { return injectPause(&n.process) }}
+	stopLeader  = clusterFault{"planned stop", handoverOutage, func(_ *cluster, n *node) func() { return injectStop(&n.process) }}
+	cutLeader   = clusterFault{"cut link", crashOutage, func(c *cluster, n *node) func() {
 		c.cut(n)
 		return func() { c.restore(n) }
 	}}
-	killNATS = fault{"kill -9 of the feed's NATS leader", afterDeath, func(c *cluster, _ *node) func() {
-		return killed(&c.brokers[c.natsLeader(transport.StreamName("main"))].process)
+	killNATS = clusterFault{"kill -9 of the feed's NATS leader", crashOutage, func(c *cluster, _ *node) func() {
+		return injectKill(&c.brokers[c.natsLeader(transport.StreamName("main"))].process)
 	}}
-	killLeaseNATS = fault{"kill -9 of the lease's NATS leader", afterDeath, func(c *cluster, _ *node) func() {
-		return killed(&c.brokers[c.natsLeader(lease.Stream("main"))].process)
+	killLeaseNATS = clusterFault{"kill -9 of the lease's NATS leader", crashOutage, func(c *cluster, _ *node) func() {
+		return injectKill(&c.brokers[c.natsLeader(lease.Stream("main"))].process)
 	}}
 	// A NATS leader that wakes up answers for a while as if it still led.
-	pauseNATS = fault{"SIGSTOP of the feed's NATS leader", afterDeath, func(c *cluster, _ *node) func() {
-		return paused(&c.brokers[c.natsLeader(transport.StreamName("main"))].process)
+	pauseNATS = clusterFault{"SIGSTOP of the feed's NATS leader", crashOutage, func(c *cluster, _ *node) func() {
+		return injectPause(&c.brokers[c.natsLeader(transport.StreamName("main"))].process)
 	}}
-	stopFeedHost = fault{"planned stop of the feed's NATS leader", afterStop, func(c *cluster, _ *node) func() {
-		return stopped(&c.nodes[c.natsLeader(transport.StreamName("main"))].process)
+	stopFeedHost = clusterFault{"planned stop of the feed's NATS leader", handoverOutage, func(c *cluster, _ *node) func() {
+		return injectStop(&c.nodes[c.natsLeader(transport.StreamName("main"))].process)
 	}}
-	killFeedHost = fault{"kill -9 of the feed's NATS leader", afterDeath, func(c *cluster, _ *node) func() {
-		return killed(&c.nodes[c.natsLeader(transport.StreamName("main"))].process)
+	killFeedHost = clusterFault{"kill -9 of the feed's NATS leader", crashOutage, func(c *cluster, _ *node) func() {
+		return injectKill(&c.nodes[c.natsLeader(transport.StreamName("main"))].process)
 	}}
 )
 
 func TestFailoverCampaign(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, startBrokers(t), "--ack", "stream").start()
-	campaign(t, c, 4, killLeader, pauseLeader, cutLeader, killNATS, stopLeader, killLeaseNATS, pauseNATS)
+	runFailoverCampaign(t, c, 4, killLeader, pauseLeader, cutLeader, killNATS, stopLeader, killLeaseNATS, pauseNATS)
 }
 
 func TestFailoverCampaignEmbedded(t *testing.T) {
 	t.Parallel()
 	c := newEmbeddedCluster(t, "--ack", "stream").start()
-	campaign(t, c, 3, stopLeader, stopFeedHost, killLeader, pauseLeader, killFeedHost)
+	runFailoverCampaign(t, c, 3, stopLeader, stopFeedHost, killLeader, pauseLeader, killFeedHost)
 }
 
-// campaign goes round the faults while clients write. With FAILOVER_ROUNDS it
+// runFailoverCampaign goes round the faults while clients write. With FAILOVER_ROUNDS it
 // runs so many rounds, with busier clients, and also holds each to its time.
-func campaign(t *testing.T, c *cluster, rounds int, faults ...fault) {
+func runFailoverCampaign(t *testing.T, c *cluster, rounds int, faults ...clusterFault) {
 	pause := 25 * time.Millisecond
 	long := os.Getenv("FAILOVER_ROUNDS")
 	if long != "" {
@@ -92,31 +92,31 @@ func campaign(t *testing.T, c *cluster, rounds int, faults ...fault) {
 	} else if testing.Short() {
 		rounds = 2
 	}
-	c.settle()
+	c.awaitStable()
 	load := startWriters(t, c.nodes, pause)
 	outages := map[string][]time.Duration{}
 	for round := range rounds {
 		f := faults[round%len(faults)]
-		leader := c.settle()
+		leader := c.awaitStable()
 		load.awaitProgress()
 		began := time.Now()
-		mend := f.strike(c, leader)
+		repair := f.inject(c, leader)
 		load.awaitProgress()
-		if f.resume == afterDeath {
+		if f.maxOutage == crashOutage {
 			// A lease that cannot be renewed runs out only later.
 			time.Sleep(5*time.Second - time.Since(began))
 			load.awaitProgress()
 		}
 		outage := load.longestGap(began).Round(10 * time.Millisecond)
 		t.Logf("round %d, %s: no write for %v", round+1, f.name, outage)
-		mend()
+		repair()
 		outages[f.name] = append(outages[f.name], outage)
-		if long != "" && outage > f.resume {
-			t.Errorf("writes must resume within %v", f.resume)
+		if long != "" && outage > f.maxOutage {
+			t.Errorf("writes must resume within %v", f.maxOutage)
 			break // while the logs still end with this round
 		}
 	}
-	c.settle()
+	c.awaitStable()
 	load.awaitProgress()
 	load.stop()
 	for _, f := range faults {
@@ -125,5 +125,5 @@ func campaign(t *testing.T, c *cluster, rounds int, faults ...fault) {
 			t.Logf("%s: %v", f.name, times)
 		}
 	}
-	load.check(c.mustAgree())
+	load.check(c.mustConverge())
 }

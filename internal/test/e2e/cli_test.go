@@ -62,7 +62,7 @@ func TestBadStartsGetOneLineThatSaysWhatToDo(t *testing.T) {
 	mustFail(t, "follows nothing", "resync", "--addr", running.addr)
 	mustFail(t, "no feed at", "binlog", "nats://"+running.natsAddr+"/typo")
 	mustFail(t, "cannot reach NATS", "binlog", "nats://"+testkit.FreeAddr(t)+"/main")
-	startNode(t, "--replica-of", "nats://"+running.natsAddr+"/typo").awaitLink(sink.Disconnected, "check the feed's name")
+	startNode(t, "--replica-of", "nats://"+running.natsAddr+"/typo").awaitFollowing(sink.Disconnected, "check the feed's name")
 }
 
 func httpGet(t testing.TB, url string) (status int, body string) {
@@ -126,7 +126,7 @@ func TestStatusHealthAndBinlog(t *testing.T) {
 		}
 	}
 	master.kill()
-	replica.awaitLink(sink.Disconnected, "")
+	replica.awaitFollowing(sink.Disconnected, "")
 	if status, body := httpGet(t, "http://"+web+"/healthz"); status != http.StatusServiceUnavailable || !strings.Contains(body, "DISCONNECTED") {
 		t.Errorf("without a master /healthz answered %d %s", status, body)
 	}
@@ -135,7 +135,7 @@ func TestStatusHealthAndBinlog(t *testing.T) {
 func TestABadRequestCostsOnlyItsConnection(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)
-	bystander := master.client()
+	otherClient := master.client()
 	for _, request := range []string{"99999999999\n", "*1\r\n$99999999999\r\n", "*99999999999\r\n", "3\ngetX\n\n", "POST / HTTP/1.1\r\nHost: x\r\n\r\nset k v\r\n"} {
 		conn, err := net.Dial("tcp", master.addr)
 		if err != nil {
@@ -146,7 +146,7 @@ func TestABadRequestCostsOnlyItsConnection(t *testing.T) {
 		}
 		_, _ = io.ReadAll(conn) // it returns once the node hangs up
 		conn.Close()
-		if got := testkit.MustDo(t, bystander, "exists", "k"); got[0] != "0" {
+		if got := testkit.MustDo(t, otherClient, "exists", "k"); got[0] != "0" {
 			t.Errorf("%q was run", request)
 		}
 	}

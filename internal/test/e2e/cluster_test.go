@@ -49,10 +49,10 @@ func (b brokers) url() string { return "nats://" + strings.Join(b.addrs(), ",") 
 
 // cluster is three nodes with --failover.
 type cluster struct {
-	t       testing.TB
-	nodes   []*node
-	brokers brokers // nil if they are embedded
-	links   map[*node][]*testkit.NetworkLink
+	t        testing.TB
+	nodes    []*node
+	brokers  brokers // nil if they are embedded
+	networks map[*node][]*testkit.NetworkLink
 	// natsAddrs reach the NATS servers directly.
 	natsAddrs []string
 }
@@ -60,7 +60,7 @@ type cluster struct {
 // newCluster returns nodes that have not started, each with links of its own to
 // the brokers.
 func newCluster(t testing.TB, b brokers, args ...string) *cluster {
-	c := &cluster{t: t, brokers: b, links: map[*node][]*testkit.NetworkLink{}, natsAddrs: b.addrs()}
+	c := &cluster{t: t, brokers: b, networks: map[*node][]*testkit.NetworkLink{}, natsAddrs: b.addrs()}
 	for range 3 {
 		var links []*testkit.NetworkLink
 		var addrs []string
@@ -70,7 +70,7 @@ func newCluster(t testing.TB, b brokers, args ...string) *cluster {
 		}
 		n := newNode(t, append([]string{"--failover", "--nats", "nats://" + strings.Join(addrs, ","), "--stream-replicas", fmt.Sprint(len(b))}, args...)...)
 		c.nodes = append(c.nodes, n)
-		c.links[n] = links
+		c.networks[n] = links
 	}
 	return c
 }
@@ -94,24 +94,24 @@ func (c *cluster) start() *cluster {
 	return c
 }
 
-func (c *cluster) but(n *node) []*node {
+func (c *cluster) except(n *node) []*node {
 	return slices.DeleteFunc(slices.Clone(c.nodes), func(other *node) bool { return other == n })
 }
 
 func (c *cluster) cut(n *node) {
-	for _, link := range c.links[n] {
+	for _, link := range c.networks[n] {
 		link.Cut()
 	}
 }
 
 func (c *cluster) restore(n *node) {
-	for _, link := range c.links[n] {
+	for _, link := range c.networks[n] {
 		link.Restore()
 	}
 }
 
-// leads reports whether the node says that it takes writes. It may be dead or paused.
-func (n *node) leads() bool {
+// isLeader reports whether the node says that it takes writes. It may be dead or paused.
+func (n *node) isLeader() bool {
 	ctx, cancel := context.WithTimeout(n.t.Context(), 300*time.Millisecond)
 	defer cancel()
 	client, err := n.dial(ctx)
@@ -128,16 +128,16 @@ func (n *node) leads() bool {
 func awaitLeader(nodes ...*node) (leader *node) {
 	nodes[0].t.Helper()
 	testkit.Eventually(nodes[0].t, func() string {
-		i := slices.IndexFunc(nodes, (*node).leads)
+		i := slices.IndexFunc(nodes, (*node).isLeader)
 		leader = nodes[max(i, 0)]
 		return testkit.Unless(i >= 0, "no node leads")
 	})
 	return leader
 }
 
-// settle waits until one node leads, the others are in SYNC with it, and every
+// awaitStable waits until one node leads, the others are in SYNC with it, and every
 // NATS server has caught up. It returns the leader.
-func (c *cluster) settle() (leader *node) {
+func (c *cluster) awaitStable() (leader *node) {
 	c.t.Helper()
 	if len(c.natsAddrs) > 1 {
 		c.natsLeader(transport.StreamName("main"))
@@ -145,7 +145,7 @@ func (c *cluster) settle() (leader *node) {
 	}
 	testkit.Eventually(c.t, func() string {
 		leader = awaitLeader(c.nodes...)
-		for _, n := range c.but(leader) {
+		for _, n := range c.except(leader) {
 			if s := n.status(); !s.Healthy || s.Leader != leader.addr {
 				return fmt.Sprintf("%s does not follow %s: %+v", n.addr, leader.addr, s)
 			}
@@ -183,11 +183,11 @@ func (c *cluster) natsLeader(stream string) (server int) {
 	return server
 }
 
-// mustAgree fails unless all nodes, which take no more writes, end equal.
-func (c *cluster) mustAgree() (leader *node) {
+// mustConverge fails unless all nodes, which take no more writes, end equal.
+func (c *cluster) mustConverge() (leader *node) {
 	c.t.Helper()
-	leader = c.settle()
-	for _, n := range c.but(leader) {
+	leader = c.awaitStable()
+	for _, n := range c.except(leader) {
 		n.mustEqual(leader)
 	}
 	return leader

@@ -45,24 +45,24 @@ func wantPasswords(t *testing.T, n *node, taken, refused []string) {
 	}
 }
 
-func TestEveryPasswordThatIsGivenCounts(t *testing.T) {
+func TestEveryGivenPasswordIsAccepted(t *testing.T) {
 	t.Parallel()
-	const odd = " two words, and a comma "
-	flags := newNode(t, "--auth", "first", "--auth", odd)
+	const withSpaces = " two words, and a comma "
+	flags := newNode(t, "--auth", "first", "--auth", withSpaces)
 	flags.env = []string{"SSDBJET_AUTH=overridden"}
 	flags.start()
-	wantPasswords(t, flags, []string{"first", odd}, []string{"overridden", "two", strings.TrimSpace(odd)})
+	wantPasswords(t, flags, []string{"first", withSpaces}, []string{"overridden", "two", strings.TrimSpace(withSpaces)})
 
-	files := startNode(t, "--auth-file", writeFile(t, "one, two", "\r\nfirst\r\n  \r\n"), "--auth-file", writeFile(t, "other", odd+"\r\n"))
-	wantPasswords(t, files, []string{"first", odd}, nil)
+	files := startNode(t, "--auth-file", writeFile(t, "one, two", "\r\nfirst\r\n  \r\n"), "--auth-file", writeFile(t, "other", withSpaces+"\r\n"))
+	wantPasswords(t, files, []string{"first", withSpaces}, nil)
 	if strings.Count(files.log.String(), "ends with a space") != 1 {
 		t.Error("the log should warn of the spaces in one file")
 	}
 
 	variable := newNode(t)
-	variable.env = []string{"SSDBJET_AUTH=" + odd}
+	variable.env = []string{"SSDBJET_AUTH=" + withSpaces}
 	variable.start()
-	wantPasswords(t, variable, []string{odd}, []string{"two", " two words"})
+	wantPasswords(t, variable, []string{withSpaces}, []string{"two", " two words"})
 }
 
 func TestValuesThatAreIgnoredGetAWarning(t *testing.T) {
@@ -81,7 +81,7 @@ func TestValuesThatAreIgnoredGetAWarning(t *testing.T) {
 	}
 }
 
-func TestHangupEndsNoServiceAndIsNoSuccess(t *testing.T) {
+func TestSIGHUPFailsTailButStopsNoService(t *testing.T) {
 	t.Parallel()
 	if signal.Ignored(syscall.SIGHUP) {
 		// Processes would inherit that from nohup, and a handler is not inherited.
@@ -100,7 +100,7 @@ func TestHangupEndsNoServiceAndIsNoSuccess(t *testing.T) {
 	}
 	for _, service := range []*process{sink, &master.process} {
 		service.signal(syscall.SIGHUP)
-		service.logged("SIGHUP")
+		service.awaitLog("SIGHUP")
 	}
 	master.do("set", "k", "v")
 	master.awaitConsumerSync("sink")

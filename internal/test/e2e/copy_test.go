@@ -15,8 +15,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
-// noise returns n bytes that do not compress.
-func noise(rng *rand.Rand, n int) string {
+// randomValue returns n bytes that do not compress.
+func randomValue(rng *rand.Rand, n int) string {
 	b := make([]byte, n)
 	for i := range b {
 		b[i] = byte(rng.Uint32())
@@ -24,25 +24,25 @@ func noise(rng *rand.Rand, n int) string {
 	return string(b)
 }
 
-// setNoise writes count keys, which key names, with values of size random bytes.
-func setNoise(t testing.TB, c *protocol.Client, rng *rand.Rand, count, size int, key func(i int) string) {
+// setRandomValues writes count keys, which key names, with values of size random bytes.
+func setRandomValues(t testing.TB, c *protocol.Client, rng *rand.Rand, count, size int, key func(i int) string) {
 	t.Helper()
 	for i := 0; i < count; {
 		args := []string{"multi_set"}
 		for end := min(count, i+max(1, 50_000/size)); i < end; i++ {
-			args = append(args, key(i), noise(rng, size))
+			args = append(args, key(i), randomValue(rng, size))
 		}
 		testkit.MustDo(t, c, args...)
 	}
 }
 
-func numbered(prefix string) func(int) string {
+func numberedKeys(prefix string) func(int) string {
 	return func(i int) string { return fmt.Sprintf("%s%07d", prefix, i) }
 }
 
-// overrun writes far past a retention of 1 MiB, to keys that sort after all others.
-func overrun(master *node) {
-	setNoise(master.t, master.client(), rand.New(rand.NewPCG(1, 1)), 200, 16<<10, func(int) string { return "~filler" })
+// overflowRetention writes far past a retention of 1 MiB, to keys that sort after all others.
+func overflowRetention(master *node) {
+	setRandomValues(master.t, master.client(), rand.New(rand.NewPCG(1, 1)), 200, 16<<10, func(int) string { return "~filler" })
 	master.do("del", "~filler")
 	master.await("an empty outbox", func(s daemon.Status) bool { return s.Publishing[0].Unpublished == 0 })
 }
@@ -75,7 +75,7 @@ func TestCopyUnderWritesResumesAfterKills(t *testing.T) {
 		replica.kill()
 		replica.start()
 	}
-	replica.awaitLink(sink.Sync, "")
+	replica.awaitFollowing(sink.Sync, "")
 	if writes := stopWrites(); writes < 100 {
 		t.Fatalf("only %d writes met the COPY", writes)
 	}
@@ -88,20 +88,20 @@ func TestCopyUnderWritesResumesAfterKills(t *testing.T) {
 	}
 }
 
-var healValues = flag.Int("heal-values", 100, "the size of the values in TestSleeperHealsByDigests")
+var repairValueSize = flag.Int("heal-values", 100, "the size of the values in TestSleeperHealsByDigests")
 
-func TestSleeperHealsByDigests(t *testing.T) {
+func TestStaleReplicaIsRepairedByDigests(t *testing.T) {
 	t.Parallel()
 	rows := 200_000
-	size := *healValues
+	size := *repairValueSize
 	rng := rand.New(rand.NewPCG(3, 3))
 	if testing.Short() {
 		t.Skip("the share that a heal moves depends on the store's size")
 	}
 	master := startNode(t, "--retention", "4MiB")
 	c := master.client()
-	key := numbered("key")
-	setNoise(t, c, rng, rows, size, key)
+	key := numberedKeys("key")
+	setRandomValues(t, c, rng, rows, size, key)
 	wire := testkit.StartNetworkLink(t, master.natsAddr, 0)
 	replica := startNode(t, "--replica-of", "nats://"+wire.Addr+"/main")
 	replica.awaitSync(master)
@@ -114,17 +114,17 @@ func TestSleeperHealsByDigests(t *testing.T) {
 	for _, i := range deleted {
 		testkit.MustDo(t, c, "del", key(i))
 	}
-	setNoise(t, c, rng, 6<<20/size, size, func(i int) string { return key(hot[i%len(hot)]) })
+	setRandomValues(t, c, rng, 6<<20/size, size, func(i int) string { return key(hot[i%len(hot)]) })
 	master.await("an empty outbox", func(s daemon.Status) bool { return s.Publishing[0].Unpublished == 0 })
 
 	replica.start()
 	link := replica.awaitSync(master)
-	healed := wire.Bytes() - first
-	t.Logf("the first COPY moved %d bytes and the heal %d: %.1f%%", first, healed, 100*float64(healed)/float64(first))
-	if link.OutOfSyncCount != 1 || healed > first*15/100 {
-		t.Errorf("%d gaps, and the heal moved %d bytes after a first COPY of %d", link.OutOfSyncCount, healed, first)
+	repairBytes := wire.Bytes() - first
+	t.Logf("the first COPY moved %d bytes and the heal %d: %.1f%%", first, repairBytes, 100*float64(repairBytes)/float64(first))
+	if link.OutOfSyncCount != 1 || repairBytes > first*15/100 {
+		t.Errorf("%d gaps, and the heal moved %d bytes after a first COPY of %d", link.OutOfSyncCount, repairBytes, first)
 	}
-	replica.logged("OUT_OF_SYNC")
+	replica.awaitLog("OUT_OF_SYNC")
 	replica.mustEqual(master)
 }
 
@@ -133,13 +133,13 @@ func TestSleeperHealsByDigests(t *testing.T) {
 func TestGapUnderAStalledCopyIsSeen(t *testing.T) {
 	t.Parallel()
 	master := startNode(t, "--retention", "1MiB", "--sync-speed", "1MiB")
-	setNoise(t, master.client(), rand.New(rand.NewPCG(4, 4)), 3000, 1000, numbered("key"))
+	setRandomValues(t, master.client(), rand.New(rand.NewPCG(4, 4)), 3000, 1000, numberedKeys("key"))
 	replica := startNode(t, "--replica-of", master.feed)
 	replica.awaitCopy(300)
 	replica.kill()
 	master.do("set", "key0000001", "changed")
 	master.do("del", "key0000002")
-	overrun(master)
+	overflowRetention(master)
 	replica.start()
 	if link := replica.mustEqual(master); link.OutOfSyncCount != 1 {
 		t.Errorf("%d gaps were counted, want 1", link.OutOfSyncCount)
@@ -148,7 +148,7 @@ func TestGapUnderAStalledCopyIsSeen(t *testing.T) {
 	replica.want("0", "exists", "key0000002")
 }
 
-func TestSecondCopyRemovesKeysAndDoublesNoQueue(t *testing.T) {
+func TestSecondCopyRemovesKeysAndDuplicatesNoQueueItems(t *testing.T) {
 	t.Parallel()
 	master := startNode(t, "--retention", "1MiB")
 	master.do("set", "gone", "1")
@@ -159,7 +159,7 @@ func TestSecondCopyRemovesKeysAndDoublesNoQueue(t *testing.T) {
 	replica.stop()
 	master.do("del", "gone")
 	master.do("zset", "z", "m", "2")
-	overrun(master)
+	overflowRetention(master)
 	replica.start()
 	replica.mustEqual(master)
 	replica.want("0", "exists", "gone")
@@ -179,7 +179,7 @@ func TestPopFromACopiedQueueDuringCopy(t *testing.T) {
 	rng := rand.New(rand.NewPCG(5, 5))
 	members := []string{"multi_zset", "late"}
 	for range 4000 { // sorted sets come after queues
-		members = append(members, noise(rng, 200), "1")
+		members = append(members, randomValue(rng, 200), "1")
 	}
 	master.do(members...)
 	replica := startNode(t, "--replica-of", master.feed)
@@ -206,10 +206,10 @@ func TestSyncSpeedLimitsCopy(t *testing.T) {
 	t.Parallel()
 	size := scaled(16 << 20)
 	master := startNode(t, "--sync-speed", "1MiB")
-	setNoise(t, master.client(), rand.New(rand.NewPCG(6, 6)), size>>12, 4<<10, numbered("key"))
+	setRandomValues(t, master.client(), rand.New(rand.NewPCG(6, 6)), size>>12, 4<<10, numberedKeys("key"))
 	began := time.Now()
 	replica := startNode(t, "--replica-of", master.feed)
-	replica.awaitLink(sink.Sync, "")
+	replica.awaitFollowing(sink.Sync, "")
 	took := time.Since(began)
 	least := time.Duration(size) * time.Second >> 20 * 9 / 10
 	t.Logf("%d bytes took %v", size, took)
@@ -223,7 +223,7 @@ func TestSlowChunkIsWaitedFor(t *testing.T) {
 	t.Parallel()
 	master := startNode(t, "--sync-speed", "32KiB")
 	size := scaled(400 << 10)
-	master.do("set", "big", noise(rand.New(rand.NewPCG(7, 7)), size))
+	master.do("set", "big", randomValue(rand.New(rand.NewPCG(7, 7)), size))
 	wire := testkit.StartNetworkLink(t, master.natsAddr, 0)
 	replica := startNode(t, "--replica-of", "nats://"+wire.Addr+"/main")
 	replica.awaitSync(master)
@@ -240,7 +240,7 @@ func TestRelayServesFurtherReplicas(t *testing.T) {
 	testkit.Fill(t, master.client(), 2000)
 	relay := newNode(t, "--replica-of", master.feed, "--feed", "main")
 	leaf := startNode(t, "--replica-of", relay.feed)
-	leaf.awaitLink(sink.Disconnected, "cannot reach NATS")
+	leaf.awaitFollowing(sink.Disconnected, "cannot reach NATS")
 	relay.start()
 	leaf.mustEqual(master)
 
@@ -254,7 +254,7 @@ func TestRelayServesFurtherReplicas(t *testing.T) {
 	// The relay heals by COPY, so its own log has a gap, which the leaf must see.
 	relay.stop()
 	master.do("del", "k")
-	overrun(master)
+	overflowRetention(master)
 	relay.start()
 	if link := leaf.mustEqual(master); link.OutOfSyncCount == 0 {
 		t.Error("the leaf saw no gap")
@@ -263,5 +263,5 @@ func TestRelayServesFurtherReplicas(t *testing.T) {
 		t.Errorf("a write to the leaf gave %v, which does not name the master", err)
 	}
 	master.stop()
-	leaf.awaitLink(sink.Disconnected, "relay")
+	leaf.awaitFollowing(sink.Disconnected, "relay")
 }

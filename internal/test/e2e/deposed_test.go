@@ -18,9 +18,9 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
-// mustNotVouch fails if the node, whose --http is web, says in any way that its
+// mustNotClaimCurrent fails if the node, whose --http is web, says in any way that its
 // data is current.
-func (n *node) mustNotVouch(web string) {
+func (n *node) mustNotClaimCurrent(web string) {
 	n.t.Helper()
 	response, err := http.Get("http://" + web + "/healthz")
 	if err != nil {
@@ -40,26 +40,26 @@ func (n *node) mustNotVouch(web string) {
 	}
 }
 
-func TestDeposedLeaderOnASilentLinkVouchesForNothing(t *testing.T) {
+func TestDeposedLeaderDoesNotClaimToBeCurrent(t *testing.T) {
 	t.Parallel()
 	nats := startNATS(t, "")
 	link := testkit.StartBlackholeLink(t, nats.addr)
 	web := testkit.FreeAddr(t)
 	old := startNode(t, "--failover", "--ack", "stream", "--nats", "nats://"+link.Addr, "--http", web)
 	awaitLeader(old).do("set", "k", "1")
-	heir := startNode(t, "--failover", "--ack", "stream", "--nats", nats.url)
-	heir.awaitSync(old)
+	successor := startNode(t, "--failover", "--ack", "stream", "--nats", nats.url)
+	successor.awaitSync(old)
 
 	link.Blackhole()
-	old.refuses("", "set", "k", "x")
-	awaitLeader(heir).do("set", "k", "y")
+	old.mustRefuse("", "set", "k", "x")
+	awaitLeader(successor).do("set", "k", "y")
 	testkit.Eventually(t, func() string {
-		old.mustNotVouch(web)
+		old.mustNotClaimCurrent(web)
 		return testkit.Unless(old.hasRole(daemon.RoleReplica), "the old leader follows nothing yet")
 	})
 }
 
-func TestDeposedMasterOnASilentLinkVouchesForNothing(t *testing.T) {
+func TestDeposedMasterDoesNotClaimToBeCurrent(t *testing.T) {
 	t.Parallel()
 	for _, ack := range []string{"stream", "local"} {
 		t.Run(ack, func(t *testing.T) {
@@ -68,18 +68,18 @@ func TestDeposedMasterOnASilentLinkVouchesForNothing(t *testing.T) {
 			link := testkit.StartBlackholeLink(t, nats.addr)
 			web := testkit.FreeAddr(t)
 			old := startNode(t, "--ack", ack, "--nats", "nats://"+link.Addr, "--http", web)
-			heir := startNode(t, "--replica-of", "main", "--nats", nats.url)
+			successor := startNode(t, "--replica-of", "main", "--nats", nats.url)
 			old.awaitReply("1", "set", "k", "x")
 			old.do("catchup", "60000")
-			heir.awaitSync(old)
+			successor.awaitSync(old)
 
 			link.Blackhole()
-			heir.promote("this node is the master")
-			heir.do("set", "k", "y")
-			old.refuses("not caught up", "catchup", "100")
+			successor.promote("this node is the master")
+			successor.do("set", "k", "y")
+			old.mustRefuse("not caught up", "catchup", "100")
 			// With --ack local a master takes writes without NATS, and says so.
 			if ack == "stream" {
-				old.mustNotVouch(web)
+				old.mustNotClaimCurrent(web)
 			}
 		})
 	}
@@ -93,8 +93,8 @@ func TestCatchupFailsOverDataThatIsKnownToBeWrong(t *testing.T) {
 	replica.awaitSync(master)
 	replica.tamper(func(_ *leveldb.DB, b *leveldb.Batch) { b.Put(plainRow("k", "rot")) })
 	replica.mustVerify("", 1, `different: kv "k"`)
-	replica.awaitLink(sink.OutOfSync, "verify")
-	replica.refuses("verify has found", "catchup", "60000")
+	replica.awaitFollowing(sink.OutOfSync, "verify")
+	replica.mustRefuse("verify has found", "catchup", "60000")
 
 	replica.mustVerify("--repair", 0, `different: kv "k"`)
 	replica.await("its health", func(s daemon.Status) bool { return s.Healthy })
@@ -102,14 +102,14 @@ func TestCatchupFailsOverDataThatIsKnownToBeWrong(t *testing.T) {
 }
 
 // Damage shows as OUT_OF_SYNC, which must not hide that the link is down.
-func TestDamagedReplicaNamesNoLeaderThatItCannotHear(t *testing.T) {
+func TestDamagedReplicaNamesNoUnreachableLeader(t *testing.T) {
 	t.Parallel()
-	_, master, replica := trio(t)
-	value := noise(rand.New(rand.NewPCG(13, 13)), 20_000)
+	_, master, replica := startMasterAndReplica(t)
+	value := randomValue(rand.New(rand.NewPCG(13, 13)), 20_000)
 	master.do("multi_set", "a block of its own", value[:8000], "k", value)
 	replica.awaitSync(master)
 	replica.damageWhileRunning(value[10_000:10_016])
-	replica.awaitLink(sink.OutOfSync, "damaged")
+	replica.awaitFollowing(sink.OutOfSync, "damaged")
 	replica.await("its master", func(s daemon.Status) bool { return s.Leader == master.addr })
 
 	master.stop()
@@ -125,27 +125,27 @@ func TestSinkOfAStartingRelayIsNotInSync(t *testing.T) {
 	leaf := startNode(t, "--replica-of", relay.feed)
 	leaf.awaitSync(master)
 	relay.stop()
-	leaf.awaitLink(sink.Disconnected, "")
+	leaf.awaitFollowing(sink.Disconnected, "")
 	link.Blackhole()
 	master.do("set", "k", "unseen")
 
 	before := len(leaf.log.String())
 	client := leaf.client()
 	ctx, cancel := context.WithCancel(t.Context())
-	vouched := make(chan bool, 1)
+	wasHealthy := make(chan bool, 1)
 	go func() {
 		healthy := false
 		for !healthy && transport.Sleep(ctx, 20*time.Millisecond) {
 			reply, err := client.Do(t.Context(), "jet", "status")
 			healthy = err == nil && strings.Contains(fmt.Sprint(reply.Values), `"healthy":true`)
 		}
-		vouched <- healthy
+		wasHealthy <- healthy
 	}()
 	defer cancel()
 	relay.start()
-	leaf.awaitLink(sink.Disconnected, "relay "+relay.addr)
+	leaf.awaitFollowing(sink.Disconnected, "relay "+relay.addr)
 	cancel()
-	if <-vouched {
+	if <-wasHealthy {
 		t.Errorf("the relay's sink was healthy without the master's last write:\n%s", leaf.log.String()[before:])
 	}
 }

@@ -21,23 +21,23 @@ import (
 
 // diskFault starts a node, and returns how to make the disk under one of its
 // folders fail, and work again.
-type diskFault func(t *testing.T, n *node, folder string) (fail, mend func())
+type diskFault func(t *testing.T, n *node, folder string) (fail, repair func())
 
 // fullDisk gives the folder a small file system, which only the node can see.
-func fullDisk(t *testing.T, n *node, folder string) (fail, mend func()) {
+func fullDisk(t *testing.T, n *node, folder string) (fail, repair func()) {
 	script := []string{"-rm", "sh", "-c", `mkdir -p "$0" && mount -t tmpfs -o size=32m tmpfs "$0" && exec "$@"`, folder}
 	if out, err := exec.Command("unshare", append(script, "true")...).CombinedOutput(); err != nil {
 		t.Skipf("cannot mount a small file system: %v: %s", err, out)
 	}
 	n.path, n.args = "unshare", append(append(script, n.path), n.args...)
 	n.start()
-	ballast := fmt.Sprintf("/proc/%d/root%s/ballast", n.cmd.Process.Pid, folder)
+	fillerFile := fmt.Sprintf("/proc/%d/root%s/ballast", n.cmd.Process.Pid, folder)
 	return func() {
-			if err := os.WriteFile(ballast, make([]byte, 32<<20), 0o600); err == nil || !strings.Contains(err.Error(), "no space") {
+			if err := os.WriteFile(fillerFile, make([]byte, 32<<20), 0o600); err == nil || !strings.Contains(err.Error(), "no space") {
 				t.Fatalf("the disk is not full: %v", err)
 			}
 		}, func() {
-			if err := os.Remove(ballast); err != nil {
+			if err := os.Remove(fillerFile); err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -45,7 +45,7 @@ func fullDisk(t *testing.T, n *node, folder string) (fail, mend func()) {
 
 // failingDisk makes every write to a file fail, with another error than a full
 // disk's.
-func failingDisk(t *testing.T, n *node, _ string) (fail, mend func()) {
+func failingDisk(t *testing.T, n *node, _ string) (fail, repair func()) {
 	n.start()
 	limit := func(bytes uint64) {
 		if err := unix.Prlimit(n.cmd.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: bytes, Max: unix.RLIM_INFINITY}, nil); err != nil {
@@ -70,8 +70,8 @@ func writeUntilRefused(n *node) (map[string]string, error) {
 	written := map[string]string{}
 	rng := rand.New(rand.NewPCG(4, 4))
 	for i := range 100 {
-		key := numbered("late")(i)
-		value := noise(rng, 3000)
+		key := numberedKeys("late")(i)
+		value := randomValue(rng, 3000)
 		if _, err := n.try("set", key, value); err != nil {
 			return written, err
 		}
@@ -86,10 +86,10 @@ func (n *node) awaitWrites() {
 	n.awaitReply("1", "set", "after", "the fault")
 }
 
-func TestMasterSurvivesItsDisk(t *testing.T) {
+func TestMasterSurvivesADiskFault(t *testing.T) {
 	forEachDiskFault(t, func(t *testing.T, fault diskFault) {
 		master := newNode(t, "--write-buffer-size", "1MiB")
-		fail, mend := fault(t, master, master.dir)
+		fail, repair := fault(t, master, master.dir)
 		replica := startNode(t, "--replica-of", master.feed)
 		testkit.Fill(t, master.client(), 2000)
 		for range 2 {
@@ -109,7 +109,7 @@ func TestMasterSurvivesItsDisk(t *testing.T) {
 			if diff := master.contents().Diff(before); diff != "" {
 				t.Errorf("during the fault, %s", diff)
 			}
-			mend()
+			repair()
 			master.awaitWrites()
 			for key, value := range before.Keys {
 				if strings.HasPrefix(key, "late") {
@@ -122,20 +122,20 @@ func TestMasterSurvivesItsDisk(t *testing.T) {
 	})
 }
 
-func TestReplicaSurvivesItsDisk(t *testing.T) {
+func TestReplicaSurvivesADiskFault(t *testing.T) {
 	forEachDiskFault(t, func(t *testing.T, fault diskFault) {
 		master := startNode(t)
 		replica := newNode(t, "--replica-of", master.feed, "--write-buffer-size", "1MiB")
-		fail, mend := fault(t, replica, replica.dir)
+		fail, repair := fault(t, replica, replica.dir)
 		master.do("set", "k", "v")
 		replica.mustEqual(master)
 		fail()
 		testkit.Fill(t, master.client(), 2000)
-		if link := replica.awaitLink(sink.OutOfSync, "free space"); link.Position == master.status().Position {
+		if link := replica.awaitFollowing(sink.OutOfSync, "free space"); link.Position == master.status().Position {
 			t.Errorf("the position has moved past the failed write: %+v", link)
 		}
 		replica.want("v", "get", "k")
-		mend()
+		repair()
 		if link := replica.mustEqual(master); link.OutOfSyncCount != 0 {
 			t.Errorf("it needed a COPY: %+v", link)
 		}
@@ -147,14 +147,14 @@ func TestLeaderWhoseDiskFailsFollowsItsSuccessor(t *testing.T) {
 	nodes := newCluster(t, brokers{startNATS(t, "")}).nodes
 	leader := nodes[0]
 	standby := nodes[1]
-	fail, mend := failingDisk(t, leader, "")
+	fail, repair := failingDisk(t, leader, "")
 	awaitLeader(leader).do("set", "k", "v")
 	standby.start()
 	standby.awaitSync(leader)
 	fail()
 	_, _ = writeUntilRefused(leader) // the refusal is tested above
 	awaitLeader(standby).awaitWrites()
-	mend()
+	repair()
 	leader.mustEqual(standby)
 }
 
@@ -164,7 +164,7 @@ func TestEmbeddedBrokerSurvivesAFullDisk(t *testing.T) {
 		t.Run(ack, func(t *testing.T) {
 			t.Parallel()
 			master := newNode(t, "--ack", ack, "--ack-timeout", "1s")
-			fail, mend := fullDisk(t, master, filepath.Join(master.dir, "nats"))
+			fail, repair := fullDisk(t, master, filepath.Join(master.dir, "nats"))
 			replica := startNode(t, "--replica-of", master.feed)
 			master.do("set", "k", "v")
 			replica.mustEqual(master)
@@ -174,11 +174,11 @@ func TestEmbeddedBrokerSurvivesAFullDisk(t *testing.T) {
 			} else if _, err := writeUntilRefused(master); !strings.Contains(err.Error(), "JetStream did not acknowledge") {
 				t.Errorf("the refusal is %q", err)
 			}
-			master.logged("the embedded broker cannot store messages")
+			master.awaitLog("the embedded broker cannot store messages")
 			master.await("DISCONNECTED", func(s daemon.Status) bool { return s.Publishing[0].State == source.Disconnected })
-			replica.awaitLink(sink.Disconnected, "")
+			replica.awaitFollowing(sink.Disconnected, "")
 			master.want("v", "get", "k")
-			mend()
+			repair()
 			master.awaitWrites()
 			if link := replica.mustEqual(master); link.OutOfSyncCount != 0 {
 				t.Errorf("it needed a COPY: %+v", link)
@@ -207,14 +207,14 @@ func TestReadingFarMoreThanTheCacheKeepsMemoryBounded(t *testing.T) {
 	t.Parallel()
 	const cache, buffer, keys, size = 4 << 20, 4 << 20, 40_000, 4 << 10
 	n := startNode(t, "--cache-size", strconv.Itoa(cache), "--write-buffer-size", strconv.Itoa(buffer), "--retention", "1MiB")
-	setNoise(t, n.client(), rand.New(rand.NewPCG(5, 5)), keys, size, numbered("k"))
+	setRandomValues(t, n.client(), rand.New(rand.NewPCG(5, 5)), keys, size, numberedKeys("k"))
 	c := n.client()
 	for i := 0; i < keys; i += 100 {
 		args := []string{"multi_get"}
 		for j := range 100 {
-			args = append(args, numbered("k")((i+j)*7919%keys))
+			args = append(args, numberedKeys("k")((i+j)*7919%keys))
 		}
-		scanned := testkit.MustDo(t, c, "scan", numbered("k")(i), "", "99")
+		scanned := testkit.MustDo(t, c, "scan", numberedKeys("k")(i), "", "99")
 		if got := testkit.MustDo(t, c, args...); len(got) != 200 || len(scanned) != 198 {
 			t.Fatalf("%d and %d values at key %d", len(got), len(scanned), i)
 		}

@@ -29,7 +29,7 @@ import (
 func startConsumer(t testing.TB, out *os.File, name string, args ...string) *process {
 	t.Helper()
 	p := &process{path: binary, args: append(slices.Clone(args), "--name", name), done: make(chan struct{})}
-	p.own(t)
+	p.registerCleanup(t)
 	p.cmd = exec.Command(p.path, p.args...)
 	p.cmd.Stderr = &p.log
 	if out != nil {
@@ -71,9 +71,9 @@ func eventsPipe(t testing.TB) (r, w *os.File) {
 	return r, w
 }
 
-// survivesKills runs a consumer under writes, with kills in COPY and in SYNC and
+// checkConsumerSurvivesKills runs a consumer under writes, with kills in COPY and in SYNC and
 // then a gap, and compares what rows returns with the master.
-func survivesKills(t *testing.T, out *os.File, rows func() []sinktest.Row, command string, flags ...string) *node {
+func checkConsumerSurvivesKills(t *testing.T, out *os.File, rows func() []sinktest.Row, command string, flags ...string) *node {
 	keys := max(scaled(4000), 1000)
 	master := startNode(t, "--sync-speed", strconv.Itoa(keys*10), "--retention", "1MiB")
 	testkit.Fill(t, master.client(), keys)
@@ -113,7 +113,7 @@ func survivesKills(t *testing.T, out *os.File, rows func() []sinktest.Row, comma
 	master.do("qclear", "aa")
 	master.do("zclear", "aa")
 	master.do("qpop_front", "zz")
-	overrun(master)
+	overflowRetention(master)
 	equal("after a gap")
 	if sinks := master.status().Sinks; len(sinks) > 1 {
 		t.Errorf("one consumer has %d lines in the status", len(sinks))
@@ -127,7 +127,7 @@ func wantResets(t *testing.T, events []eventtest.Event) {
 	}
 }
 
-func TestEventsOfTailFoldToTheMaster(t *testing.T) {
+func TestEventsOfTailAddUpToTheMaster(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	out, err := os.OpenFile(filepath.Join(dir, "events"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
@@ -136,7 +136,7 @@ func TestEventsOfTailFoldToTheMaster(t *testing.T) {
 	}
 	defer out.Close()
 	var events []eventtest.Event
-	survivesKills(t, out, func() []sinktest.Row {
+	checkConsumerSurvivesKills(t, out, func() []sinktest.Row {
 		lines, _ := os.ReadFile(out.Name())
 		events = eventtest.ParseEvents(t, lines)
 		return eventtest.Fold(events)
@@ -154,7 +154,7 @@ func TestEventsOnNATSComeOnceAndInOrder(t *testing.T) {
 	defer nc.Close()
 	js, _ := jetstream.New(nc)
 	var events []eventtest.Event
-	survivesKills(t, nil, func() []sinktest.Row {
+	checkConsumerSurvivesKills(t, nil, func() []sinktest.Row {
 		reader, err := js.CreateOrUpdateConsumer(t.Context(), "EVENTS_shop", jetstream.ConsumerConfig{Durable: "test", AckPolicy: jetstream.AckNonePolicy})
 		if err != nil {
 			t.Fatal(err)
@@ -186,7 +186,7 @@ func TestEventsKeepRedisEqual(t *testing.T) {
 	defer client.Close()
 	client.Set(t.Context(), "theirs", "v", 0)
 	to := "redis://" + client.Options().Addr + "?typed=true"
-	master := survivesKills(t, nil, func() []sinktest.Row {
+	master := checkConsumerSurvivesKills(t, nil, func() []sinktest.Row {
 		return eventtest.RedisRows(t, client, func(key string) (string, bool) {
 			kind, name, typed := strings.Cut(key, ":")
 			return name, typed && kind != "ssdbjet"
@@ -212,7 +212,7 @@ func TestEventsKeepRedisEqual(t *testing.T) {
 func TestEventsExportsAndFilters(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)
-	place := filepath.Join(t.TempDir(), "place")
+	checkpoint := filepath.Join(t.TempDir(), "place")
 	export := func(want string, flags ...string) []eventtest.Event {
 		t.Helper()
 		events := eventtest.ParseEvents(t, []byte(mustRun(t, append([]string{"tail", master.feed, "--until-synced"}, flags...)...)))
@@ -226,13 +226,13 @@ func TestEventsExportsAndFilters(t *testing.T) {
 	master.do("hset", "other", "user:3", "c")
 	export("[reset hset user:2 f=b set user:1=a synced]", "--match", "user:*")
 	export("[reset set user:1=a synced]", "--type", "kv,queue")
-	export("[]", "--from", "now", "--checkpoint", place)
+	export("[]", "--from", "now", "--checkpoint", checkpoint)
 	for _, value := range []string{"1", "2", "3"} {
 		master.do("set", "k", value)
 	}
 	master.do("qpush", "q", "item")
 	master.do("qpop", "q")
-	events := export("[set k=1 set k=2 set k=3 qpush_back q=item qpop_front q]", "--checkpoint", place)
+	events := export("[set k=1 set k=2 set k=3 qpush_back q=item qpop_front q]", "--checkpoint", checkpoint)
 	s := master.status()
 	if e := events[4]; e.Key != events[3].Key || e.Seq != s.Position.Seq || e.Epoch != s.Position.Epoch.String() || e.Origin != s.Node.String() || e.Feed != "main" {
 		t.Errorf("the last event is %#v at %v", e, s.Position)
@@ -242,22 +242,22 @@ func TestEventsExportsAndFilters(t *testing.T) {
 	}
 
 	master = startNode(t)
-	if _, log, status := run(t, "tail", master.feed, "--checkpoint", place, "--until-synced", "--timeout", "1s"); status == 0 || !strings.Contains(log, "--replace") {
+	if _, log, status := run(t, "tail", master.feed, "--checkpoint", checkpoint, "--until-synced", "--timeout", "1s"); status == 0 || !strings.Contains(log, "--replace") {
 		t.Errorf("another dataset gave status %d and %s", status, log)
 	}
-	export("[reset synced]", "--checkpoint", place, "--replace")
-	export("[reset synced]", "--checkpoint", place, "--resync")
+	export("[reset synced]", "--checkpoint", checkpoint, "--replace")
+	export("[reset synced]", "--checkpoint", checkpoint, "--resync")
 
-	nowhere := testkit.FreeAddr(t)
+	closedAddr := testkit.FreeAddr(t)
 	for text, args := range map[string][]string{
 		"--type is":         {"tail", "--type", "list"},
 		"--from is":         {"tail", "--from", "start"},
-		"was made with":     {"tail", "--checkpoint", place, "--type", "kv"},
+		"was made with":     {"tail", "--checkpoint", checkpoint, "--type", "kv"},
 		"folder must exist": {"tail", "--checkpoint", filepath.Join(t.TempDir(), "no", "place")},
 		"give --to":         {"sink"},
-		"subject prefix":    {"sink", "--to", "nats://u:hunter2@" + nowhere + "/a.*"},
-		"percent-encode":    {"sink", "--to", "redis://:hunter2/x@" + nowhere},
-		"that Redis runs":   {"sink", "--to", "redis://:hunter2@" + nowhere, "--until-synced", "--timeout", "1ms"},
+		"subject prefix":    {"sink", "--to", "nats://u:hunter2@" + closedAddr + "/a.*"},
+		"percent-encode":    {"sink", "--to", "redis://:hunter2/x@" + closedAddr},
+		"that Redis runs":   {"sink", "--to", "redis://:hunter2@" + closedAddr, "--until-synced", "--timeout", "1ms"},
 	} {
 		if log := mustFail(t, text, append(args, master.feed, "--log-level", "error")...); strings.Contains(log, "hunter2") {
 			t.Errorf("a password is printed: %s", log)
@@ -272,10 +272,10 @@ func TestEventsStalledReaderSlowsNobody(t *testing.T) {
 	r, w := eventsPipe(t)
 	stalled := startConsumer(t, full, "stalled", "tail", master.feed)
 	brief := startConsumer(t, w, "brief", "tail", master.feed, "--log-level", "warn")
-	place := filepath.Join(t.TempDir(), "place")
-	startConsumer(t, nil, "quick", "tail", master.feed, "--checkpoint", place)
+	checkpoint := filepath.Join(t.TempDir(), "place")
+	startConsumer(t, nil, "quick", "tail", master.feed, "--checkpoint", checkpoint)
 	master.awaitConsumerSync("quick")
-	mustFail(t, "another tail is using", "tail", master.feed, "--checkpoint", place, "--until-synced")
+	mustFail(t, "another tail is using", "tail", master.feed, "--checkpoint", checkpoint, "--until-synced")
 	master.awaitConsumerSync("stalled")
 	master.awaitConsumerSync("brief")
 

@@ -57,7 +57,7 @@ func TestASinkWhoseTargetHangsLeavesSync(t *testing.T) {
 	await(sink.Sync, "")
 }
 
-func TestBehindASlowLinkTheLagGrowsAndTheLinkIsBlamed(t *testing.T) {
+func TestReplicaBehindASlowNetworkReportsLagAndItsCause(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)
 	link := testkit.StartNetworkLink(t, master.natsAddr, 0)
@@ -66,23 +66,23 @@ func TestBehindASlowLinkTheLagGrowsAndTheLinkIsBlamed(t *testing.T) {
 
 	link.Limit(300 << 10)
 	began := time.Now()
-	blamed := false
-	for time.Since(began) < 14*time.Second || !blamed && time.Since(began) < testkit.WaitTimeout {
-		master.do("set", "k", incompressible(100<<10))
+	causeReported := false
+	for time.Since(began) < 14*time.Second || !causeReported && time.Since(began) < testkit.WaitTimeout {
+		master.do("set", "k", unseededRandomValue(100<<10))
 		time.Sleep(100 * time.Millisecond) // this sets the rate of writes
 		status := replica.status().Following[0]
-		if blamed && status.State == sink.Sync {
+		if causeReported && status.State == sink.Sync {
 			t.Fatalf("after %v the state went back to SYNC: %+v", time.Since(began), status)
 		}
-		if blamed && status.LagSeconds < 2 {
+		if causeReported && status.LagSeconds < 2 {
 			t.Fatalf("after %v the lag has all but gone: %+v", time.Since(began), status)
 		}
-		blamed = blamed || strings.Contains(status.Reason, "link to the feed's source is too slow")
+		causeReported = causeReported || strings.Contains(status.Reason, "link to the feed's source is too slow")
 	}
-	if !blamed {
+	if !causeReported {
 		t.Fatalf("the link was never blamed: %+v", replica.status().Following[0])
 	}
-	replica.logged("link to the feed's source is too slow")
+	replica.awaitLog("link to the feed's source is too slow")
 	link.Limit(0)
 	replica.mustEqual(master)
 }

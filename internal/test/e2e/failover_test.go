@@ -29,7 +29,7 @@ func TestClientsFindTheLeader(t *testing.T) {
 
 	var old *node
 	for i, end := range []func(*node){(*node).stop, (*node).kill, c.cut, func(*node) {}} {
-		leader := c.settle()
+		leader := c.awaitStable()
 		if leader == old {
 			t.Fatalf("%s still leads", old.addr)
 		}
@@ -43,7 +43,7 @@ func TestClientsFindTheLeader(t *testing.T) {
 				t.Errorf("/healthz?role=master on %s gave %s, and %s leads", n.addr, response.Status, leader.addr)
 			}
 			if n != leader {
-				n.refuses("send writes to "+leader.addr, "set", "k", "v")
+				n.mustRefuse("send writes to "+leader.addr, "set", "k", "v")
 			}
 		}
 		testkit.Eventually(t, func() string {
@@ -53,14 +53,14 @@ func TestClientsFindTheLeader(t *testing.T) {
 		old = leader
 		if i < 3 {
 			end(old)
-			awaitLeader(c.but(old)...)
+			awaitLeader(c.except(old)...)
 			c.restore(old)
 			if !old.running() {
 				old.start()
 			}
 		}
 	}
-	c.mustAgree().want("4", "hsize", "leaders")
+	c.mustConverge().want("4", "hsize", "leaders")
 }
 
 func TestRefusalNamesTheAdvertisedAddress(t *testing.T) {
@@ -71,7 +71,7 @@ func TestRefusalNamesTheAdvertisedAddress(t *testing.T) {
 	outsider := startNode(t, "--replica-of", "main", "--nats", nats.url)
 	standby.awaitSync(leader)
 	outsider.awaitSync(leader)
-	standby.refuses("send writes to db1.example:8888", "set", "k", "v")
+	standby.mustRefuse("send writes to db1.example:8888", "set", "k", "v")
 	mustFail(t, "the lease picks the leader", "promote", "--addr", standby.addr)
 	mustFail(t, "does not hand over", "promote", "--force", "--addr", outsider.addr)
 	mustFail(t, "needs a broker that outlives this node", "serve", "--failover")
@@ -93,13 +93,13 @@ func TestPlannedStopHandsOver(t *testing.T) {
 	first.args = args
 	c.start()
 	for _, want := range []string{"2", "3", "4"} {
-		leader := c.settle()
+		leader := c.awaitStable()
 		leader.want(want, "incr", "n")
 		leader.stop()
-		awaitLeader(c.but(leader)...).want(want, "get", "n")
+		awaitLeader(c.except(leader)...).want(want, "get", "n")
 		leader.start()
 	}
-	for _, n := range c.but(c.mustAgree()) {
+	for _, n := range c.except(c.mustConverge()) {
 		if l := n.status().Following[0]; l.OutOfSyncCount != 0 {
 			t.Errorf("%s copied again: %+v", n.addr, l)
 		}
@@ -109,25 +109,25 @@ func TestPlannedStopHandsOver(t *testing.T) {
 func TestCutLeaderStopsBeforeAnotherStarts(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, brokers{startNATS(t, "")}).start()
-	old := c.settle()
+	old := c.awaitStable()
 	old.do("set", "kept", "1")
-	c.mustAgree()
+	c.mustConverge()
 	c.cut(old)
 	old.do("set", "lost", "2")
-	var heir *node
+	var successor *node
 	testkit.Eventually(t, func() string {
-		i := slices.IndexFunc(c.but(old), (*node).leads)
+		i := slices.IndexFunc(c.except(old), (*node).isLeader)
 		if _, err := old.try("del", "absent"); i >= 0 && err == nil {
 			t.Fatal("two nodes take writes")
 		}
-		heir = c.but(old)[max(i, 0)]
+		successor = c.except(old)[max(i, 0)]
 		return testkit.Unless(i >= 0, "no other node leads")
 	})
-	old.refuses("not caught up", "catchup", "100")
-	heir.do("set", "new", "3")
+	old.mustRefuse("not caught up", "catchup", "100")
+	successor.do("set", "new", "3")
 	c.restore(old)
-	c.mustAgree().want("kept,1,new,3", "scan", "", "", "10")
-	if saved := old.unpublished(); len(saved) == 0 || saved[0] != "set lost 2" {
+	c.mustConverge().want("kept,1,new,3", "scan", "", "", "10")
+	if saved := old.savedChanges(); len(saved) == 0 || saved[0] != "set lost 2" {
 		t.Errorf("the old leader saved %q", saved)
 	}
 }
@@ -136,12 +136,12 @@ func TestLeaderKeepsItsWritesThroughABrokerOutage(t *testing.T) {
 	t.Parallel()
 	nats := startNATS(t, "")
 	c := newCluster(t, brokers{nats}).start()
-	leader := c.settle()
+	leader := c.awaitStable()
 	nats.kill()
 	leader.do("set", "unpublished", "1")
 	leader.awaitRole(daemon.RoleReplica)
 	nats.start()
-	c.mustAgree().want("1", "get", "unpublished")
+	c.mustConverge().want("1", "get", "unpublished")
 }
 
 func TestWipedOrHalfCopiedNodeNeverLeads(t *testing.T) {
@@ -151,7 +151,7 @@ func TestWipedOrHalfCopiedNodeNeverLeads(t *testing.T) {
 	half := c.nodes[1]
 	wiped := c.nodes[2]
 	wiped.start()
-	awaitLeader(wiped).fillSlowly()
+	awaitLeader(wiped).fillForSlowCopy()
 	full.args = append(full.args, "--sync-speed", "8KiB")
 	full.start()
 	full.awaitSync(wiped)
@@ -165,20 +165,20 @@ func TestWipedOrHalfCopiedNodeNeverLeads(t *testing.T) {
 	}
 	wiped.start()
 
-	half.logged("unfinished COPY")
-	wiped.logged("needs a COPY from a leader first")
+	half.awaitLog("unfinished COPY")
+	wiped.awaitLog("needs a COPY from a leader first")
 	// An empty node would have stood by now.
 	wiped.await("its uptime", func(s daemon.Status) bool { return s.UptimeSeconds > 2 })
 	if strings.Contains(half.log.String(), "msg=leading") || strings.Count(wiped.log.String(), "msg=leading") != 1 {
 		t.Fatal("a node without the data has led")
 	}
-	wiped.refuses("replica", "set", "k", "v")
-	wiped.refuses("no whole copy", "get", "bulk1")
+	wiped.mustRefuse("replica", "set", "k", "v")
+	wiped.mustRefuse("no whole copy", "get", "bulk1")
 
 	full.args = full.args[:len(full.args)-2]
 	full.start()
-	half.awaitLink(sink.Sync, "")
-	if keys := strings.Count(c.mustAgree().do("keys", "", "", "1000"), "bulk"); keys != 128 {
+	half.awaitFollowing(sink.Sync, "")
+	if keys := strings.Count(c.mustConverge().do("keys", "", "", "1000"), "bulk"); keys != 128 {
 		t.Errorf("%d keys are left of 128", keys)
 	}
 }
@@ -200,7 +200,7 @@ func TestDivergedNodeLeadsOnlyByForce(t *testing.T) {
 	c.restore(old)
 	old.start()
 	fresh.start()
-	old.logged("needs a COPY from a leader first")
+	old.awaitLog("needs a COPY from a leader first")
 
 	old.stop()
 	args := old.args
@@ -218,10 +218,10 @@ func TestStreamReplicasCanBeRaised(t *testing.T) {
 	t.Parallel()
 	b := startBrokers(t)
 	n := awaitLeader(startNode(t, "--failover", "--nats", b.url()))
-	n.logged("give --stream-replicas 3")
+	n.awaitLog("give --stream-replicas 3")
 	n.stop()
 	n.args = append(n.args, "--stream-replicas", "3")
 	n.start()
 	c := cluster{t: t, nodes: []*node{n}, natsAddrs: b.addrs()}
-	c.settle().do("set", "k", "v") // settle waits for three copies of the stream and the lease
+	c.awaitStable().do("set", "k", "v") // settle waits for three copies of the stream and the lease
 }

@@ -27,7 +27,7 @@ func writeUntilFlushed(master *node, nodes ...*node) {
 	rng := rand.New(rand.NewPCG(6, 6))
 	written := 0
 	write := func() {
-		master.do("set", numbered("row")(written), noise(rng, 10_000))
+		master.do("set", numberedKeys("row")(written), randomValue(rng, 10_000))
 		written++
 	}
 	tables := map[*node]int{}
@@ -48,7 +48,7 @@ func writeUntilFlushed(master *node, nodes ...*node) {
 	write()
 }
 
-func cutManifest(t *testing.T, n *node) {
+func truncateManifest(t *testing.T, n *node) {
 	t.Helper()
 	path := n.storeFiles("MANIFEST-*")[0]
 	info, err := os.Stat(path)
@@ -60,7 +60,7 @@ func cutManifest(t *testing.T, n *node) {
 	}
 }
 
-func TestCutManifestLosesNoRows(t *testing.T) {
+func TestTruncatedManifestLosesNoRows(t *testing.T) {
 	t.Parallel()
 	a := newNode(t, "--write-buffer-size", "1MiB")
 	b := newNode(t, "--write-buffer-size", "1MiB")
@@ -77,7 +77,7 @@ func TestCutManifestLosesNoRows(t *testing.T) {
 	want := a.contents()
 	for name, n := range map[string]*node{"master": a, "mirror": b, "replica": replica} {
 		n.kill()
-		cutManifest(t, n)
+		truncateManifest(t, n)
 		n.start()
 		n.await("health", func(s daemon.Status) bool { return s.Healthy })
 		if diff := n.contents().Diff(want); diff != "" {
@@ -118,7 +118,7 @@ func TestFolderOpensAfterARollbackToRelease1(t *testing.T) {
 }
 
 // Release 1 opened a cut manifest, and left a store whose files are all sound.
-func TestVerifyFindsAHoleThatRelease1Left(t *testing.T) {
+func TestVerifyFindsWritesThatRelease1Lost(t *testing.T) {
 	t.Parallel()
 	master := newNode(t, "--write-buffer-size", "1MiB")
 	master.path = testkit.Release1(t)
@@ -130,7 +130,7 @@ func TestVerifyFindsAHoleThatRelease1Left(t *testing.T) {
 	want := replica.contents()
 	replica.stop()
 	master.kill()
-	cutManifest(t, master)
+	truncateManifest(t, master)
 	master.start()
 	master.stop()
 	master.path = binary
@@ -142,16 +142,16 @@ func TestVerifyFindsAHoleThatRelease1Left(t *testing.T) {
 		t.Errorf("the master shows %+v", s)
 	}
 	replica.start()
-	replica.awaitLink(sink.Sync, "")
+	replica.awaitFollowing(sink.Sync, "")
 	mustFail(t, "writes from before its position are missing", "verify", "--repair", "--addr", replica.addr)
 	if diff := replica.contents().Diff(want); diff != "" {
 		t.Errorf("after the repair, %s", diff)
 	}
 }
 
-func TestReplicaEndsEqualWhateverBefallsTheBrokersFiles(t *testing.T) {
+func TestReplicaConvergesAfterTheBrokersFilesAreCorrupted(t *testing.T) {
 	t.Parallel()
-	for name, spoil := range map[string]func(data []byte) []byte{
+	for name, corrupt := range map[string]func(data []byte) []byte{
 		"cut":     func(data []byte) []byte { return data[:len(data)/2] },
 		"zeroed":  func(data []byte) []byte { return bytes.Repeat([]byte{0}, len(data)) },
 		"removed": func([]byte) []byte { return nil },
@@ -164,14 +164,14 @@ func TestReplicaEndsEqualWhateverBefallsTheBrokersFiles(t *testing.T) {
 				replica.mustEqual(master)
 				replica.stop()
 				for i := range 5 {
-					master.do("set", numbered(pattern)(i), "v")
+					master.do("set", numberedKeys(pattern)(i), "v")
 				}
 				if round == 0 {
 					master.kill()
 				} else {
 					master.stop()
 				}
-				spoilFiles(t, filepath.Join(master.dir, "nats"), pattern, spoil)
+				corruptFiles(t, filepath.Join(master.dir, "nats"), pattern, corrupt)
 				master.start()
 				replica.start()
 				master.awaitWrites()
@@ -181,9 +181,9 @@ func TestReplicaEndsEqualWhateverBefallsTheBrokersFiles(t *testing.T) {
 	}
 }
 
-// spoilFiles rewrites the files below dir whose names match, or removes them if
+// corruptFiles rewrites the files below dir whose names match, or removes them if
 // spoil returns nil.
-func spoilFiles(t *testing.T, dir, pattern string, spoil func([]byte) []byte) {
+func corruptFiles(t *testing.T, dir, pattern string, corrupt func([]byte) []byte) {
 	t.Helper()
 	found := false
 	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
@@ -195,7 +195,7 @@ func spoilFiles(t *testing.T, dir, pattern string, spoil func([]byte) []byte) {
 		if err != nil {
 			return err
 		}
-		if data = spoil(data); data == nil {
+		if data = corrupt(data); data == nil {
 			return os.Remove(path)
 		}
 		return os.WriteFile(path, data, 0o600)

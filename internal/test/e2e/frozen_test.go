@@ -106,7 +106,7 @@ func readFrozenFeed(t *testing.T) (sample frozenFeed) {
 	return sample
 }
 
-func TestFrozenFolderOpensWhole(t *testing.T) {
+func TestFrozenFolderOpensWithAllItsData(t *testing.T) {
 	t.Parallel()
 	archive, err := zip.OpenReader("testdata/format1/data.zip")
 	if err != nil {
@@ -127,7 +127,7 @@ func TestFrozenFolderOpensWhole(t *testing.T) {
 	}
 	master.want("13", "incr", "counter")
 	replica := startNode(t, "--replica-of", master.feed)
-	replica.awaitLink(sink.Sync, "")
+	replica.awaitFollowing(sink.Sync, "")
 	replica.mustEqual(master)
 }
 

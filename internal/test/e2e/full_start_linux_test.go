@@ -36,8 +36,8 @@ func startOnFullDisk(t *testing.T, n *node) (free func()) {
 	}
 }
 
-// mustOnlyRead wants a node that serves the key k, and says why it takes no writes.
-func (n *node) mustOnlyRead() {
+// mustBeReadOnly wants a node that serves the key k, and says why it takes no writes.
+func (n *node) mustBeReadOnly() {
 	n.t.Helper()
 	n.want("v", "get", "k")
 	n.await("a full disk", func(s daemon.Status) bool { return !s.Healthy && strings.Contains(s.Reason, "free space") })
@@ -67,7 +67,7 @@ func TestMasterStartsOnAFullDisk(t *testing.T) {
 			replica.awaitSync(master)
 			master.kill()
 			free := startOnFullDisk(t, master)
-			master.mustOnlyRead()
+			master.mustBeReadOnly()
 			free()
 			master.awaitWrites()
 			replica.mustEqual(master)
@@ -93,7 +93,7 @@ func TestReplicaAndMirrorStartOnAFullDisk(t *testing.T) {
 			n.stop()
 			free := startOnFullDisk(t, n)
 			master.do("set", "later", "w")
-			n.mustOnlyRead()
+			n.mustBeReadOnly()
 			free()
 			n.awaitReply("w", "get", "later")
 			n.await("health", func(s daemon.Status) bool { return s.Healthy })
@@ -109,7 +109,7 @@ func TestFailoverMemberStartsOnAFullDisk(t *testing.T) {
 	n.awaitReply("1", "set", "k", "v")
 	n.stop()
 	free := startOnFullDisk(t, n)
-	n.mustOnlyRead()
+	n.mustBeReadOnly()
 	free()
 	n.awaitWrites()
 }
@@ -123,7 +123,7 @@ func TestSidecarStartsOnAFullDisk(t *testing.T) {
 	n.stop()
 	free := startOnFullDisk(t, n)
 	upstream.do("set", "later", "w")
-	n.mustOnlyRead()
+	n.mustBeReadOnly()
 	free()
 	n.mustMatchUpstream(upstream.client())
 }

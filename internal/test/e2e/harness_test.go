@@ -25,11 +25,11 @@ import (
 // binary is the ssdbjet command, built once for all tests.
 var binary string
 
-// brokerRole makes the test binary a NATS server, so that a test can kill one.
-const brokerRole = "E2E_BROKER"
+// brokerEnv makes the test binary a NATS server, so that a test can kill one.
+const brokerEnv = "E2E_BROKER"
 
 func TestMain(m *testing.M) {
-	if options := os.Getenv(brokerRole); options != "" {
+	if options := os.Getenv(brokerEnv); options != "" {
 		os.Exit(runBroker(options))
 	}
 	os.Exit(buildAndRun(m))
@@ -76,19 +76,19 @@ func scaled(full int) int {
 	return full
 }
 
-// output is what a process has printed.
-type output struct {
+// outputBuffer is what a process has printed.
+type outputBuffer struct {
 	mu   sync.Mutex
 	text bytes.Buffer
 }
 
-func (o *output) Write(p []byte) (int, error) {
+func (o *outputBuffer) Write(p []byte) (int, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return o.text.Write(p)
 }
 
-func (o *output) String() string {
+func (o *outputBuffer) String() string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return o.text.String()
@@ -102,13 +102,13 @@ type process struct {
 	env  []string
 	// stdout takes the standard output in place of log, if it is not nil.
 	stdout io.Writer
-	log    output
+	log    outputBuffer
 	cmd    *exec.Cmd
 	done   chan struct{}
 }
 
-// own ends the process with the test, and shows its log if that has failed.
-func (p *process) own(t testing.TB) {
+// registerCleanup ends the process with the test, and shows its log if that has failed.
+func (p *process) registerCleanup(t testing.TB) {
 	p.t = t
 	t.Cleanup(func() {
 		p.kill()
@@ -188,8 +188,8 @@ func (p *process) stop() {
 	}
 }
 
-// logged waits until the process has printed text.
-func (p *process) logged(text string) {
+// awaitLog waits until the process has printed text.
+func (p *process) awaitLog(text string) {
 	p.t.Helper()
 	testkit.Eventually(p.t, func() string { return testkit.Unless(strings.Contains(p.log.String(), text), "no %q in the log", text) })
 }
@@ -210,8 +210,8 @@ func newNATS(t testing.TB, addr, config string) *natsServer {
 	}
 	s.path = os.Args[0]
 	s.args = []string{"-test.run=NATS"}
-	s.env = []string{brokerRole + "=" + s.dir + "\n" + s.addr + "\n" + config}
-	s.own(t)
+	s.env = []string{brokerEnv + "=" + s.dir + "\n" + s.addr + "\n" + config}
+	s.registerCleanup(t)
 	return s
 }
 

@@ -89,12 +89,12 @@ func startWriters(t *testing.T, nodes []*node, pause time.Duration) *writers {
 	}}
 	t.Cleanup(w.stop)
 	// The patient ones are still there when a paused leader wakes up.
-	for id, patience := range []time.Duration{2 * time.Second, 2 * time.Second, 2 * time.Second, time.Minute, time.Minute} {
+	for id, timeout := range []time.Duration{2 * time.Second, 2 * time.Second, 2 * time.Second, time.Minute, time.Minute} {
 		all.Go(func() {
 			random := rand.New(rand.NewPCG(7, uint64(id)))
 			for transport.Sleep(ctx, 20*time.Millisecond) {
-				if n := nodes[random.IntN(len(nodes))]; n.leads() {
-					w.write(ctx, n, random, pause, patience)
+				if n := nodes[random.IntN(len(nodes))]; n.isLeader() {
+					w.write(ctx, n, random, pause, timeout)
 				}
 			}
 		})
@@ -103,7 +103,7 @@ func startWriters(t *testing.T, nodes []*node, pause time.Duration) *writers {
 }
 
 // write writes to one node until that fails.
-func (w *writers) write(ctx context.Context, n *node, random *rand.Rand, pause, patience time.Duration) {
+func (w *writers) write(ctx context.Context, n *node, random *rand.Rand, pause, timeout time.Duration) {
 	client, err := n.dial(ctx)
 	if err != nil {
 		return
@@ -120,7 +120,7 @@ func (w *writers) write(ctx context.Context, n *node, random *rand.Rand, pause, 
 		case "del":
 			args = args[:2]
 		}
-		wait, cancel := context.WithTimeout(w.t.Context(), patience)
+		wait, cancel := context.WithTimeout(w.t.Context(), timeout)
 		called := time.Now()
 		reply, err := client.Do(wait, args...)
 		cancel()

@@ -12,7 +12,7 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
-func TestMoveOverWithSSDBsDataAndConfig(t *testing.T) {
+func TestMigrateFromSSDBsDataAndConfig(t *testing.T) {
 	t.Parallel()
 	n := newNode(t)
 	n.password = `Pass #word: "quoted"`
@@ -33,7 +33,7 @@ func TestMoveOverWithSSDBsDataAndConfig(t *testing.T) {
 	mustRun(t, "import", "ssdb", work, "--dir", n.dir)
 	n.args = []string{"serve", "--config", conf, "--dir", n.dir, "--nats-listen", n.natsAddr}
 	n.start()
-	n.logged("line 2: pidfile has no effect")
+	n.awaitLog("line 2: pidfile has no effect")
 	want := testkit.RecordedContents(t, "../../ssdb/importer/testdata/datadir.json")
 	if ttl := n.do("ttl", "session:300"); ttl == "-1" {
 		t.Error("a deadline was lost")

@@ -6,9 +6,9 @@ import (
 	"testing"
 )
 
-// markJournal returns a function that cuts a running node's journal back to its
+// rememberJournalLength returns a function that cuts a running node's journal back to its
 // present length, as a disk does that drops what it had buffered.
-func markJournal(n *node) (cutBack func()) {
+func rememberJournalLength(n *node) (truncateJournal func()) {
 	n.t.Helper()
 	journals, err := filepath.Glob(filepath.Join(n.dir, "store", "*.log"))
 	if err != nil || len(journals) != 1 {
@@ -25,46 +25,46 @@ func markJournal(n *node) (cutBack func()) {
 	}
 }
 
-func TestAMirrorLinkSeesItsStoreGoBack(t *testing.T) {
+func TestMirrorMergesAgainWhatItsStoreLost(t *testing.T) {
 	t.Parallel()
 	m := newMesh(t, 2)
 	a := m.nodes[0]
 	b := m.nodes[1]
-	fail, mend := failingDisk(t, a, "")
+	fail, repair := failingDisk(t, a, "")
 	b.start()
-	converge(a, b)
-	cutBack := markJournal(a)
+	mustConverge(a, b)
+	truncateJournal := rememberJournalLength(a)
 	b.do("set", "merged", "v")
-	converge(a, b)
+	mustConverge(a, b)
 
 	fail()
-	cutBack()
+	truncateJournal()
 	if _, err := a.try("set", "refused", "v"); err == nil {
 		t.Fatal("a write passed on a failing disk")
 	}
-	mend()
-	a.logged("the store takes writes again")
-	converge(a, b)
+	repair()
+	a.awaitLog("the store takes writes again")
+	mustConverge(a, b)
 	a.want("v", "get", "merged")
 }
 
-func TestAnIdleReplicaSeesItsStoreGoBack(t *testing.T) {
+func TestIdleReplicaAppliesAgainWhatItsStoreLost(t *testing.T) {
 	t.Parallel()
 	// The replica of a mirror writes a note every fortieth of the grace, so its
 	// disk can fail while the feed is idle.
 	master := startMesh(t, 2).nodes[0]
 	replica := newNode(t, "--replica-of", master.feed, "--tombstone-grace", "20s")
-	fail, mend := failingDisk(t, replica, "")
+	fail, repair := failingDisk(t, replica, "")
 	replica.awaitSync(master)
-	cutBack := markJournal(replica)
+	truncateJournal := rememberJournalLength(replica)
 	master.do("set", "applied", "v")
 	replica.awaitSync(master)
 
 	fail()
-	cutBack()
-	replica.logged("a write to the store failed")
-	mend()
-	replica.logged("the store takes writes again")
+	truncateJournal()
+	replica.awaitLog("a write to the store failed")
+	repair()
+	replica.awaitLog("the store takes writes again")
 	replica.do("catchup", "60000")
 	replica.want("v", "get", "applied")
 }

@@ -28,24 +28,24 @@ func publishUnknownOperation(t *testing.T, broker *natsServer, master daemon.Sta
 
 func TestUnknownContentStopsAReplicaWithoutACopy(t *testing.T) {
 	t.Parallel()
-	broker, master, replica := trio(t)
+	broker, master, replica := startMasterAndReplica(t)
 	master.do("set", "k", "known")
 	replica.awaitSync(master)
 	last := master.status()
 	master.stop()
 	publishUnknownOperation(t, broker, last)
 
-	replica.awaitLink(sink.OutOfSync, "an unknown operation needs a later release")
+	replica.awaitFollowing(sink.OutOfSync, "an unknown operation needs a later release")
 	replica.stop()
 	replica.start()
-	link := replica.awaitLink(sink.OutOfSync, "an unknown operation needs a later release")
+	link := replica.awaitFollowing(sink.OutOfSync, "an unknown operation needs a later release")
 	if link.OutOfSyncCount != 0 || link.Position != last.Position || strings.Contains(replica.log.String(), "damaged") {
 		t.Errorf("the replica took the message for damage: %+v", link)
 	}
 	replica.want("known", "get", "k")
 }
 
-func TestAStandbyThatNeedsALaterReleaseDoesNotStand(t *testing.T) {
+func TestStandbyThatNeedsALaterReleaseIsNotEligible(t *testing.T) {
 	t.Parallel()
 	broker := startNATS(t, "")
 	nodes := newCluster(t, brokers{broker}).nodes
@@ -58,8 +58,8 @@ func TestAStandbyThatNeedsALaterReleaseDoesNotStand(t *testing.T) {
 	leader.kill()
 	publishUnknownOperation(t, broker, last)
 
-	standby.logged(`msg="cannot stand for the lease" reason="message`)
-	link := standby.awaitLink(sink.OutOfSync, "needs a later release")
+	standby.awaitLog(`msg="cannot stand for the lease" reason="message`)
+	link := standby.awaitFollowing(sink.OutOfSync, "needs a later release")
 	if link.OutOfSyncCount != 0 || strings.Contains(standby.log.String(), "msg=leading") {
 		t.Errorf("the standby has copied or led: %+v", link)
 	}

@@ -21,8 +21,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/source"
 )
 
-// trio is a master and a replica on a broker of its own.
-func trio(t *testing.T, masterArgs ...string) (broker *natsServer, master, replica *node) {
+// startMasterAndReplica is a master and a replica on a broker of its own.
+func startMasterAndReplica(t *testing.T, masterArgs ...string) (broker *natsServer, master, replica *node) {
 	t.Helper()
 	broker = startNATS(t, "")
 	master = startNode(t, append([]string{"--nats", broker.url}, masterArgs...)...)
@@ -43,9 +43,9 @@ func openJetStream(t *testing.T, url string) jetstream.JetStream {
 	return js
 }
 
-// keepCopy copies a stopped server's folder, and returns a function that puts
+// snapshotDir copies a stopped server's folder, and returns a function that puts
 // the copy back.
-func keepCopy(t *testing.T, dir string) (putBack func()) {
+func snapshotDir(t *testing.T, dir string) (restoreSnapshot func()) {
 	t.Helper()
 	kept := filepath.Join(t.TempDir(), "kept")
 	if err := os.CopyFS(kept, os.DirFS(dir)); err != nil {
@@ -71,7 +71,7 @@ func removeAll(t *testing.T, dir string) {
 // all that it acknowledged, and a replica must always hold a prefix of them.
 func TestKillsLoseNoAcknowledgedWrite(t *testing.T) {
 	t.Parallel()
-	broker, master, replica := trio(t)
+	broker, master, replica := startMasterAndReplica(t)
 	replica.awaitSync(master)
 	var mu sync.Mutex
 	var acknowledged []string
@@ -117,7 +117,7 @@ func TestKillsLoseNoAcknowledgedWrite(t *testing.T) {
 			writes()
 		}
 		victim.start()
-		replica.awaitLink(sink.Sync, "")
+		replica.awaitFollowing(sink.Sync, "")
 		if held := replica.do("qslice", "q", "0", "-1"); !strings.HasPrefix(master.do("qslice", "q", "0", "-1"), held) {
 			t.Fatalf("in round %d the replica is in SYNC with items that the master lacks", round)
 		}
@@ -134,10 +134,10 @@ func TestKillsLoseNoAcknowledgedWrite(t *testing.T) {
 
 func TestMasterStartsAndWritesWithoutItsBroker(t *testing.T) {
 	t.Parallel()
-	broker, master, replica := trio(t)
+	broker, master, replica := startMasterAndReplica(t)
 	replica.awaitSync(master)
 	broker.kill()
-	replica.awaitLink(sink.Disconnected, "cannot reach NATS")
+	replica.awaitFollowing(sink.Disconnected, "cannot reach NATS")
 	master.stop()
 	master.start()
 	master.do("set", "k", "offline")
@@ -152,13 +152,13 @@ func TestMasterStartsAndWritesWithoutItsBroker(t *testing.T) {
 
 func TestStopPublishesTheOutbox(t *testing.T) {
 	t.Parallel()
-	_, master, replica := trio(t)
+	_, master, replica := startMasterAndReplica(t)
 	replica.awaitSync(master)
 	testkit.Fill(t, master.client(), 20_000)
 	master.do("set", "last", "word")
 	master.stop()
 	replica.awaitReply("word", "get", "last")
-	replica.awaitLink(sink.Disconnected, "stopped")
+	replica.awaitFollowing(sink.Disconnected, "stopped")
 }
 
 func TestReplicaKeepsItsDataWhenTheMasterIsWiped(t *testing.T) {
@@ -172,10 +172,10 @@ func TestReplicaKeepsItsDataWhenTheMasterIsWiped(t *testing.T) {
 	master.start()
 	master.do("multi_set", "v", "1", "w", "2", "x", "3", "y", "4", "z", "5")
 	for range 2 {
-		replica.awaitLink(sink.OutOfSync, "resync --replace")
+		replica.awaitFollowing(sink.OutOfSync, "resync --replace")
 		replica.want("a,b,c", "keys", "", "", "10")
 		mustRun(t, "resync", "--addr", replica.addr)
-		replica.awaitLink(sink.OutOfSync, "resync --replace")
+		replica.awaitFollowing(sink.OutOfSync, "resync --replace")
 		replica.stop()
 		replica.start()
 	}
@@ -185,7 +185,7 @@ func TestReplicaKeepsItsDataWhenTheMasterIsWiped(t *testing.T) {
 
 func TestWipedMasterIsRefusedByItsOldFeed(t *testing.T) {
 	t.Parallel()
-	_, master, replica := trio(t)
+	_, master, replica := startMasterAndReplica(t)
 	master.do("set", "old", "1")
 	replica.awaitSync(master)
 	master.kill()
@@ -194,25 +194,25 @@ func TestWipedMasterIsRefusedByItsOldFeed(t *testing.T) {
 	if _, err := master.try("set", "new", "1"); err == nil || !strings.Contains(err.Error(), "not this node's") {
 		t.Fatalf("a write to the wiped master gave %v", err)
 	}
-	replica.awaitLink(sink.OutOfSync, "keeps its data")
+	replica.awaitFollowing(sink.OutOfSync, "keeps its data")
 	mustRun(t, "resync", "--replace", "--addr", master.addr)
 	master.awaitReply("1", "set", "new", "1")
-	replica.awaitLink(sink.OutOfSync, "give this data up")
+	replica.awaitFollowing(sink.OutOfSync, "give this data up")
 	replica.want("1", "get", "old")
 }
 
-func TestRolledBackMasterIsTheTruth(t *testing.T) {
+func TestReplicaFollowsARolledBackMaster(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)
 	master.do("set", "k", "backed up")
 	master.stop()
-	putBack := keepCopy(t, master.dir)
+	restoreSnapshot := snapshotDir(t, master.dir)
 	master.start()
 	master.do("set", "k", "lost")
 	replica := startNode(t, "--replica-of", master.feed)
 	replica.awaitSync(master)
 	master.stop()
-	putBack()
+	restoreSnapshot()
 	master.start()
 	master.do("set", "other", "at the same seq")
 	if link := replica.mustEqual(master); link.OutOfSyncCount == 0 {
@@ -223,14 +223,14 @@ func TestRolledBackMasterIsTheTruth(t *testing.T) {
 
 func TestMasterReplaysWhatOnlyItsFeedStillHas(t *testing.T) {
 	t.Parallel()
-	broker, master, replica := trio(t)
+	broker, master, replica := startMasterAndReplica(t)
 	replica.awaitSync(master)
 	master.stop()
-	putBack := keepCopy(t, master.dir)
+	restoreSnapshot := snapshotDir(t, master.dir)
 	master.start()
 	master.do("qpush", "q", "a", "b")
 	master.stop()
-	putBack()
+	restoreSnapshot()
 	master.start()
 	master.want("a,b", "qslice", "q", "0", "-1")
 	if link := replica.mustEqual(master); link.OutOfSyncCount != 0 {
@@ -240,7 +240,7 @@ func TestMasterReplaysWhatOnlyItsFeedStillHas(t *testing.T) {
 	// With the broker away it takes new writes instead, and those are the truth.
 	master.stop()
 	broker.stop()
-	putBack()
+	restoreSnapshot()
 	master.start()
 	master.do("qpush", "q", "c")
 	broker.start()
@@ -250,16 +250,16 @@ func TestMasterReplaysWhatOnlyItsFeedStillHas(t *testing.T) {
 
 func TestBrokerThatLostMessagesGetsThemAgain(t *testing.T) {
 	t.Parallel()
-	broker, master, replica := trio(t)
+	broker, master, replica := startMasterAndReplica(t)
 	replica.awaitSync(master)
 	broker.stop()
-	putBack := keepCopy(t, broker.dir)
+	restoreSnapshot := snapshotDir(t, broker.dir)
 	replica.stop()
 	broker.start()
 	master.do("set", "k", "acknowledged, then lost")
 	master.await("all published", func(s daemon.Status) bool { return s.Publishing[0].Published == s.Position })
 	broker.stop()
-	putBack()
+	restoreSnapshot()
 	broker.start()
 	replica.start()
 	if link := replica.mustEqual(master); link.OutOfSyncCount != 0 {
@@ -269,22 +269,22 @@ func TestBrokerThatLostMessagesGetsThemAgain(t *testing.T) {
 
 func TestStreamDeletedUnderASink(t *testing.T) {
 	t.Parallel()
-	broker, master, replica := trio(t, "--retention", "1MiB")
+	broker, master, replica := startMasterAndReplica(t, "--retention", "1MiB")
 	js := openJetStream(t, broker.url)
-	for _, asleep := range []bool{false, true} {
+	for _, inactive := range []bool{false, true} {
 		replica.awaitSync(master)
-		if asleep {
+		if inactive {
 			replica.signal(syscall.SIGSTOP)
 		}
 		if err := js.DeleteStream(t.Context(), transport.StreamName("main")); err != nil {
 			t.Fatal(err)
 		}
 		master.do("qpush", "q", "item")
-		if asleep {
-			overrun(master)
+		if inactive {
+			overflowRetention(master)
 			replica.signal(syscall.SIGCONT)
 		}
-		if link := replica.mustEqual(master); asleep && link.OutOfSyncCount == 0 {
+		if link := replica.mustEqual(master); inactive && link.OutOfSyncCount == 0 {
 			t.Error("no gap was counted")
 		}
 	}
@@ -294,8 +294,8 @@ func TestValuesLargerThanAMessage(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)
 	rng := rand.New(rand.NewPCG(9, 9))
-	copied := noise(rng, scaled(31_000_000))
-	followed := noise(rng, scaled(31_000_000))
+	copied := randomValue(rng, scaled(31_000_000))
+	followed := randomValue(rng, scaled(31_000_000))
 	master.do("set", "copied", copied)
 	replica := startNode(t, "--replica-of", master.feed)
 	replica.awaitSync(master)
@@ -312,7 +312,7 @@ func TestValueLargerThanTheRetention(t *testing.T) {
 	master := startNode(t, "--retention", "1MiB")
 	replica := startNode(t, "--replica-of", master.feed)
 	replica.awaitSync(master)
-	master.do("set", "big", noise(rand.New(rand.NewPCG(10, 10)), 5<<20))
+	master.do("set", "big", randomValue(rand.New(rand.NewPCG(10, 10)), 5<<20))
 	replica.mustEqual(master)
 	master.do("set", "small", "1")
 	replica.mustEqual(master)
@@ -320,7 +320,7 @@ func TestValueLargerThanTheRetention(t *testing.T) {
 
 func TestDamagedMessagesAreNeverApplied(t *testing.T) {
 	t.Parallel()
-	broker, master, replica := trio(t)
+	broker, master, replica := startMasterAndReplica(t)
 	master.do("set", "k", "right")
 	replica.awaitSync(master)
 	js := openJetStream(t, broker.url)
@@ -347,7 +347,7 @@ func TestDamagedMessagesAreNeverApplied(t *testing.T) {
 		}
 	}
 	replica.start()
-	replica.logged("checksum is wrong")
+	replica.awaitLog("checksum is wrong")
 	replica.want("right", "get", "k")
 	if dump := mustRun(t, "binlog", broker.url+"/main"); !strings.Contains(dump, `set kv "k" = "right"`) || !strings.Contains(dump, "DAMAGED") {
 		t.Errorf("binlog printed:\n%s", dump)
@@ -391,21 +391,21 @@ func TestRenewedKeyLivesOnARestartedReplica(t *testing.T) {
 	}
 }
 
-func TestFlushdbReachesAttachedAndSleepingReplicas(t *testing.T) {
+func TestFlushdbReachesRunningAndStoppedReplicas(t *testing.T) {
 	t.Parallel()
 	master := startNode(t, "--retention", "1MiB")
 	testkit.Fill(t, master.client(), 3000)
 	attached := startNode(t, "--replica-of", master.feed)
-	asleep := startNode(t, "--replica-of", master.feed)
+	inactive := startNode(t, "--replica-of", master.feed)
 	attached.awaitSync(master)
-	asleep.awaitSync(master)
-	asleep.stop()
+	inactive.awaitSync(master)
+	inactive.stop()
 	master.do("flushdb")
 	attached.mustEqual(master)
-	overrun(master)
-	asleep.start()
-	asleep.mustEqual(master)
-	if diff := asleep.contents().Diff(testkit.Contents{}); diff != "" {
+	overflowRetention(master)
+	inactive.start()
+	inactive.mustEqual(master)
+	if diff := inactive.contents().Diff(testkit.Contents{}); diff != "" {
 		t.Errorf("after flushdb, %s", diff)
 	}
 }

@@ -11,10 +11,10 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
-var foldedCounter = binlog.KVKey([]byte("n"))
+var compactedCounter = binlog.KVKey([]byte("n"))
 
-// countAMonthAgo adds 1 to the counter of a stopped master, in a tally of its own.
-func countAMonthAgo(n *node) {
+// incrementAMonthAgo adds 1 to the counter of a stopped master, in a tally of its own.
+func incrementAMonthAgo(n *node) {
 	n.t.Helper()
 	store, err := engine.Open(n.dir, engine.Options{Now: func() time.Time { return time.Now().AddDate(0, -1, 0) }})
 	if err != nil {
@@ -23,7 +23,7 @@ func countAMonthAgo(n *node) {
 	_, err = store.Lead(engine.LeadOptions{Mirrored: true})
 	if err == nil {
 		_, err = store.Write(func(tx *engine.Tx) error {
-			_, err := tx.Incr(foldedCounter, 1)
+			_, err := tx.Incr(compactedCounter, 1)
 			return err
 		})
 	}
@@ -40,7 +40,7 @@ func storedCounter(n *node) (row binlog.Row) {
 		n.t.Fatal(err)
 	}
 	err = store.Read(func(v *engine.View) error {
-		stored, _ := v.Stored(foldedCounter)
+		stored, _ := v.Stored(compactedCounter)
 		row = stored.Clone()
 		return nil
 	})
@@ -50,18 +50,18 @@ func storedCounter(n *node) (row binlog.Row) {
 	return row
 }
 
-func TestAMirrorFoldsOldTalliesBesideRelease1(t *testing.T) {
+func TestMirrorCompactsOldTalliesBesideRelease1(t *testing.T) {
 	t.Parallel()
 	m := newMesh(t, 2)
 	current := m.nodes[0]
 	old := m.nodes[1]
 	old.path = testkit.Release1(t)
 	for range 3 {
-		countAMonthAgo(current)
+		incrementAMonthAgo(current)
 	}
 	current.start()
 	old.start()
-	converge(current, old)
+	mustConverge(current, old)
 
 	// The replica lets the test look at the row while both masters run.
 	replica := newNode(t, "--replica-of", current.feed)
@@ -76,7 +76,7 @@ func TestAMirrorFoldsOldTalliesBesideRelease1(t *testing.T) {
 		row := storedCounter(replica)
 		return testkit.Unless(string(row.Value) == "3", "the old tallies are not folded: %+v", row)
 	})
-	converge(current, old)
+	mustConverge(current, old)
 	old.want(strconv.Itoa(count), "get", "n")
 
 	current.stop()

@@ -33,13 +33,13 @@ func TestAMirrorWithAFastClockIsPaused(t *testing.T) {
 	a.start()
 	a.do("setx", "k", "honest", "600")
 	fast.start()
-	a.awaitLink(sink.OutOfSync, "ahead of this node's clock")
+	a.awaitFollowing(sink.OutOfSync, "ahead of this node's clock")
 	a.want("honest", "get", "k")
 
 	fast.stop()
 	removeAll(t, fast.dir)
 	fast.start()
-	converge(a, fast)
+	mustConverge(a, fast)
 	fast.want("honest", "get", "k")
 }
 
@@ -70,11 +70,11 @@ func TestALinkGrowsStaleOnlyWhenCut(t *testing.T) {
 	b := m.nodes[1]
 	a.start()
 	b.start()
-	b.awaitLink(sink.Sync, "")
-	a.awaitLink(sink.Sync, "")
-	m.links[[2]*node{a, b}].Cut()
-	a.awaitLink(sink.OutOfSync, "--tombstone-grace")
-	b.awaitLink(sink.Sync, "")
+	b.awaitFollowing(sink.Sync, "")
+	a.awaitFollowing(sink.Sync, "")
+	m.networks[[2]*node{a, b}].Cut()
+	a.awaitFollowing(sink.OutOfSync, "--tombstone-grace")
+	b.awaitFollowing(sink.Sync, "")
 }
 
 func TestMirrorsThatWereApartTooLongWaitForResync(t *testing.T) {
@@ -93,11 +93,11 @@ func TestMirrorsThatWereApartTooLongWaitForResync(t *testing.T) {
 			a.do("set", "stayed", "v")
 			away.do("set", "away", "v")
 			for _, n := range m.nodes {
-				n.awaitLink(sink.OutOfSync, "--tombstone-grace")
+				n.awaitFollowing(sink.OutOfSync, "--tombstone-grace")
 			}
-			m.heal()
+			m.restore()
 			for _, n := range m.nodes {
-				n.logged("not merging: this link was last caught up")
+				n.awaitLog("not merging: this link was last caught up")
 			}
 			a.want("0", "exists", "away")
 			mustFail(t, "resync --merge", "resync", "--addr", a.addr)
@@ -120,12 +120,12 @@ func TestAWipedMirrorTakesItsFeedBackOnASharedBroker(t *testing.T) {
 	a := startNode(t, "--nats", broker.url, "--feed", "a", "--mirror", "b")
 	b := startNode(t, "--nats", broker.url, "--feed", "b", "--mirror", "a")
 	a.do("incr", "n", "5")
-	converge(a, b)
+	mustConverge(a, b)
 	a.kill()
 	removeAll(t, a.dir)
 	a.start()
 	a.awaitReply("5", "get", "n")
 	a.do("incr", "n", "1")
-	converge(a, b)
+	mustConverge(a, b)
 	b.want("6", "get", "n")
 }

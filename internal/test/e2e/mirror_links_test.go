@@ -23,22 +23,22 @@ func TestARewindOfMirrorsIsNotUndoneByThePeersLog(t *testing.T) {
 	a := m.nodes[0]
 	b := m.nodes[1]
 	a.do("set", "k", "v")
-	converge(a, b)
+	mustConverge(a, b)
 	file := a.backUp()
 	a.do("del", "k")
-	converge(a, b)
+	mustConverge(a, b)
 
 	mirroring := a.args
 	a.args = withoutFlag(a.args, "--mirror")
 	a.restoreFrom(file, "--rewind")
-	b.awaitLink(sink.Sync, "")
+	b.awaitFollowing(sink.Sync, "")
 	mustRun(t, "resync", "--replace", "--addr", b.addr)
 	b.awaitReply("v", "get", "k")
 
 	a.stop()
 	a.args = mirroring
 	a.start()
-	converge(a, b)
+	mustConverge(a, b)
 	a.want("v", "get", "k")
 }
 
@@ -67,7 +67,7 @@ func TestAWipedMirrorRefusesClientsUntilItIsFilled(t *testing.T) {
 	a.await("some rows", func(s daemon.Status) bool { return s.Position.Seq > 0 })
 	mustRefuse()
 	replica := startNode(t, "--replica-of", a.feed)
-	replica.awaitLink(sink.Disconnected, "first COPY")
+	replica.awaitFollowing(sink.Disconnected, "first COPY")
 
 	// The store is not empty any more, and its peer cannot be reached.
 	b.stop()
@@ -79,7 +79,7 @@ func TestAWipedMirrorRefusesClientsUntilItIsFilled(t *testing.T) {
 	b.start()
 	a.awaitReply("last", "get", "zz")
 	a.do("del", "zz")
-	converge(a, b)
+	mustConverge(a, b)
 	b.want("0", "exists", "zz")
 	replica.mustEqual(a)
 }
@@ -91,7 +91,7 @@ func TestANewMirrorTakesClientsWithoutItsPeers(t *testing.T) {
 		n.start()
 		n.awaitReply("1", "set", n.addr, "v")
 	}
-	converge(m.nodes...)
+	mustConverge(m.nodes...)
 }
 
 // promoteAMirrorsReplica returns a node that has replaced the mirror "a", and that
@@ -102,12 +102,12 @@ func promoteAMirrorsReplica(t *testing.T, ago time.Duration) (promoted, b *node)
 	a := startNode(t, "--nats", broker.url, "--feed", "a", "--mirror", "b")
 	b = startNode(t, "--nats", broker.url, "--feed", "b", "--mirror", "a")
 	a.awaitReply("1", "set", "k", "v")
-	converge(a, b)
+	mustConverge(a, b)
 	b.stop()
 	backdateLinks(a, ago)
 
 	promoted = startNode(t, "--nats", broker.url, "--replica-of", "a")
-	promoted.logged("the master merges other feeds")
+	promoted.awaitLog("the master merges other feeds")
 	a.stop()
 	mustRun(t, "promote", "--addr", promoted.addr)
 	b.start()
@@ -135,14 +135,14 @@ func TestAPromotedReplicaOfAMirrorNamesItsMissingLinks(t *testing.T) {
 	b.do("set", "from the peer", "v")
 
 	restartAsMirror(promoted)
-	converge(promoted, b)
+	mustConverge(promoted, b)
 	promoted.want("v", "get", "from the peer")
 	if s := promoted.status(); !s.Healthy {
 		t.Errorf("not healthy with its link: %s", s.Reason)
 	}
 }
 
-func TestTheHeirOfAPromotedReplicaLacksTheLinksToo(t *testing.T) {
+func TestSuccessorOfAPromotedReplicaLacksTheLinksToo(t *testing.T) {
 	t.Parallel()
 	first, _ := promoteAMirrorsReplica(t, time.Minute)
 	second := startNode(t, first.args[slices.Index(first.args, "--nats"):]...)
@@ -170,5 +170,5 @@ func TestAPromotedReplicaOfAMirrorKeepsTheGraceGuard(t *testing.T) {
 	t.Parallel()
 	promoted, _ := promoteAMirrorsReplica(t, 100*time.Hour)
 	restartAsMirror(promoted)
-	promoted.awaitLink(sink.OutOfSync, "--tombstone-grace")
+	promoted.awaitFollowing(sink.OutOfSync, "--tombstone-grace")
 }

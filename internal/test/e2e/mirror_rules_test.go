@@ -30,14 +30,14 @@ func TestTheConflictRules(t *testing.T) {
 			a.do(strings.Fields(rule.before)...)
 		}
 	}
-	converge(a, b)
+	mustConverge(a, b)
 	m.cut(a, b)
 	for _, rule := range rules {
 		a.do(strings.Fields(rule.onA)...)
 		b.do(strings.Fields(rule.onB)...)
 	}
-	m.heal()
-	converge(a, b)
+	m.restore()
+	mustConverge(a, b)
 	for _, rule := range rules {
 		a.want(rule.want, strings.Fields(rule.ask)...)
 	}

@@ -15,13 +15,13 @@ import (
 // mesh is masters that each run a broker, and mirror all the others through
 // links that can be cut.
 type mesh struct {
-	nodes []*node
-	links map[[2]*node]*testkit.NetworkLink // the first follows the second
+	nodes    []*node
+	networks map[[2]*node]*testkit.NetworkLink // the first follows the second
 }
 
 // newMesh returns masters that have not started.
 func newMesh(t testing.TB, size int, args ...string) *mesh {
-	m := &mesh{links: map[[2]*node]*testkit.NetworkLink{}}
+	m := &mesh{networks: map[[2]*node]*testkit.NetworkLink{}}
 	for range size {
 		m.nodes = append(m.nodes, newNode(t, args...))
 	}
@@ -29,7 +29,7 @@ func newMesh(t testing.TB, size int, args ...string) *mesh {
 		for _, peer := range m.nodes {
 			if peer != n {
 				link := testkit.StartNetworkLink(t, peer.natsAddr, 0)
-				m.links[[2]*node{n, peer}], n.args = link, append(n.args, "--mirror", "nats://"+link.Addr+"/main")
+				m.networks[[2]*node{n, peer}], n.args = link, append(n.args, "--mirror", "nats://"+link.Addr+"/main")
 			}
 		}
 	}
@@ -41,28 +41,28 @@ func startMesh(t testing.TB, size int, args ...string) *mesh {
 	for _, n := range m.nodes {
 		n.start()
 	}
-	converge(m.nodes...)
+	mustConverge(m.nodes...)
 	return m
 }
 
 // cut parts the given masters from one another.
 func (m *mesh) cut(nodes ...*node) {
-	for ends, link := range m.links {
+	for ends, link := range m.networks {
 		if slices.Contains(nodes, ends[0]) && slices.Contains(nodes, ends[1]) {
 			link.Cut()
 		}
 	}
 }
 
-func (m *mesh) heal() {
-	for _, link := range m.links {
+func (m *mesh) restore() {
+	for _, link := range m.networks {
 		link.Restore()
 	}
 }
 
-// converge waits until every link of the masters is in SYNC at the position of
+// mustConverge waits until every link of the masters is in SYNC at the position of
 // one of them, and fails if they then differ. It returns their statuses.
-func converge(masters ...*node) (all []daemon.Status) {
+func mustConverge(masters ...*node) (all []daemon.Status) {
 	t := masters[0].t
 	t.Helper()
 	testkit.Eventually(t, func() string {
@@ -132,10 +132,10 @@ func TestThreeMirrorsConvergeThroughAPartition(t *testing.T) {
 	write("before")
 	m.cut(m.nodes...)
 	write("during")
-	m.heal()
+	m.restore()
 	write("after")
 
-	quiet := converge(m.nodes...)
+	quiet := mustConverge(m.nodes...)
 	for _, n := range m.nodes {
 		n.want("1800", "get", "counter")
 		n.want("1800", "qsize", "queue")
@@ -146,14 +146,14 @@ func TestThreeMirrorsConvergeThroughAPartition(t *testing.T) {
 	}
 	// A write is logged once on each master, and an echo of it never.
 	m.nodes[0].do("set", "last", "v")
-	for i, s := range converge(m.nodes...) {
+	for i, s := range mustConverge(m.nodes...) {
 		if s.Position.Seq != quiet[i].Position.Seq+1 {
 			t.Errorf("one write took master %d from %v to %v", i, quiet[i].Position, s.Position)
 		}
 	}
 }
 
-func TestMirrorsSettleWhatWasWrittenApart(t *testing.T) {
+func TestMirrorsMergeWhatWasWrittenDuringAPartition(t *testing.T) {
 	t.Parallel()
 	m := startMesh(t, 2)
 	a := m.nodes[0]
@@ -163,8 +163,8 @@ func TestMirrorsSettleWhatWasWrittenApart(t *testing.T) {
 	b.do("set", "k", "second")
 	a.want("5", "incr", "n", "5")
 	b.want("3", "incr", "n", "3")
-	m.heal()
-	for i, s := range converge(a, b) {
+	m.restore()
+	for i, s := range mustConverge(a, b) {
 		m.nodes[i].want("second", "get", "k")
 		m.nodes[i].want("8", "get", "n")
 		if l := s.Following[0]; l.Conflicts != 1 || l.OutOfSyncCount != 0 {
@@ -182,7 +182,7 @@ func TestAnEmptyOrWipedMirrorJoins(t *testing.T) {
 	a.do("qpush", "q", "1", "2", "3")
 	a.do("incr", "n", "5")
 	b.start()
-	converge(a, b)
+	mustConverge(a, b)
 	a.want("1,2,3", "qrange", "q", "0", "9")
 
 	a.kill()
@@ -190,12 +190,12 @@ func TestAnEmptyOrWipedMirrorJoins(t *testing.T) {
 	a.start()
 	a.do("incr", "n", "1")
 	b.do("qpush", "q", "4")
-	converge(a, b)
+	mustConverge(a, b)
 	a.want("1,2,3,4", "qrange", "q", "0", "9")
 	b.want("6", "get", "n")
 }
 
-func TestAWriteOutlivesItsMasterThroughAThird(t *testing.T) {
+func TestWriteOfAStoppedMirrorArrivesThroughAThirdMirror(t *testing.T) {
 	t.Parallel()
 	m := startMesh(t, 3)
 	a := m.nodes[0]
@@ -206,19 +206,19 @@ func TestAWriteOutlivesItsMasterThroughAThird(t *testing.T) {
 	a.do("set", "k", "v")
 	b.awaitReply("v", "get", "k")
 	a.stop()
-	m.links[[2]*node{c, b}].Restore()
+	m.networks[[2]*node{c, b}].Restore()
 	c.awaitReply("v", "get", "k")
 }
 
-func TestMirrorsHealAGapInBothDirections(t *testing.T) {
+func TestMirrorsRepairAGapInBothDirections(t *testing.T) {
 	t.Parallel()
 	m := startMesh(t, 2, "--retention", "1MiB")
 	a := m.nodes[0]
 	b := m.nodes[1]
 	const rows = 5000
-	setNoise(t, a.client(), rand.New(rand.NewPCG(1, 2)), rows, 20, numbered("shared"))
+	setRandomValues(t, a.client(), rand.New(rand.NewPCG(1, 2)), rows, 20, numberedKeys("shared"))
 	a.do("set", "deleted", "v")
-	converge(a, b)
+	mustConverge(a, b)
 	m.cut(a, b)
 	b.stop()
 	a.do("del", "deleted")
@@ -226,10 +226,10 @@ func TestMirrorsHealAGapInBothDirections(t *testing.T) {
 	for _, n := range m.nodes {
 		n.do("hset", "written", n.addr, "v")
 		n.do("incr", "n", "1")
-		overrun(n)
+		overflowRetention(n)
 	}
-	m.heal()
-	for i, s := range converge(a, b) {
+	m.restore()
+	for i, s := range mustConverge(a, b) {
 		m.nodes[i].want("0", "exists", "deleted")
 		m.nodes[i].want("2", "hsize", "written")
 		m.nodes[i].want("2", "get", "n")
@@ -254,9 +254,9 @@ func TestMastersThatBothHoldDataJoin(t *testing.T) {
 		n.start()
 	}
 	mirror(a, b)
-	a.awaitLink(sink.OutOfSync, "start its master with --mirror too")
+	a.awaitFollowing(sink.OutOfSync, "start its master with --mirror too")
 	mirror(b, a)
-	converge(a, b)
+	mustConverge(a, b)
 	a.want(b.addr, "get", "k")
 	a.want("2", "hsize", "h")
 	b.want(a.addr+","+b.addr, "qrange", "q", "0", "9")
@@ -267,7 +267,7 @@ func TestAMirrorRefusesItsOwnFeed(t *testing.T) {
 	n := newNode(t)
 	n.args = append(n.args, "--mirror", "nats://"+testkit.StartNetworkLink(t, n.natsAddr, 0).Addr+"/main")
 	n.start()
-	n.awaitLink(sink.OutOfSync, "mend the --mirror URL")
+	n.awaitFollowing(sink.OutOfSync, "mend the --mirror URL")
 }
 
 func TestAReplicaExpiresKeysWithoutItsMaster(t *testing.T) {
@@ -300,9 +300,9 @@ func TestARenewedKeyLivesOnMirrorAndReplica(t *testing.T) {
 		n.start()
 		n.awaitReply("0", "exists", "k")
 	}
-	m.heal()
+	m.restore()
 	link.Restore()
-	converge(a, b)
+	mustConverge(a, b)
 	replica.mustEqual(a)
 	a.want("v", "get", "k")
 }

@@ -22,7 +22,7 @@ func TestReplayAfterARollback(t *testing.T) {
 	broker := startNATS(t, "")
 	master := startNode(t, "--nats", broker.url)
 	master.stop()
-	early := keepCopy(t, master.dir)
+	early := snapshotDir(t, master.dir)
 	master.start()
 	for range 40 {
 		master.do("incr", "abandoned")
@@ -37,7 +37,7 @@ func TestReplayAfterARollback(t *testing.T) {
 	master.await("all published", func(s daemon.Status) bool { return s.Publishing[0].Published == s.Position })
 	master.stop()
 
-	powerCut := keepCopy(t, master.dir)
+	powerCut := snapshotDir(t, master.dir)
 	master.start()
 	master.do("qpush", "q", "b")
 	master.stop()
@@ -47,17 +47,17 @@ func TestReplayAfterARollback(t *testing.T) {
 	master.want("0", "exists", "abandoned")
 }
 
-func TestLargeValuesCrossASlowLink(t *testing.T) {
+func TestLargeValuesCrossASlowNetwork(t *testing.T) {
 	t.Parallel()
 	size := scaled(8_000_000)
 	rng := rand.New(rand.NewPCG(11, 11))
 	master := startNode(t)
-	master.do("set", "copied", noise(rng, size))
+	master.do("set", "copied", randomValue(rng, size))
 	wire := testkit.StartNetworkLink(t, master.natsAddr, 0)
 	wire.Limit(1_000_000)
 	replica := startNode(t, "--replica-of", "nats://"+wire.Addr+"/main")
 	replica.awaitSync(master)
-	master.do("set", "followed", noise(rng, size))
+	master.do("set", "followed", randomValue(rng, size))
 	replica.mustEqual(master)
 	if moved := wire.Bytes(); moved > int64(2*size+2_000_000) {
 		t.Errorf("two values of %d bytes moved %d: some parts came twice", size, moved)
@@ -81,19 +81,19 @@ func damageBlock(t *testing.T, dir, text string) {
 	t.Fatal("no table holds the text")
 }
 
-func TestDamagedOutboxIsSkippedAndHealed(t *testing.T) {
+func TestDamagedOutboxIsSkippedAndTheReplicaCopies(t *testing.T) {
 	t.Parallel()
-	broker, master, replica := trio(t)
+	broker, master, replica := startMasterAndReplica(t)
 	replica.awaitSync(master)
 	broker.stop()
 	rng := rand.New(rand.NewPCG(12, 12))
-	passing := noise(rng, 20_000)
-	for _, value := range []string{noise(rng, 20_000), passing, noise(rng, 20_000)} {
+	overwritten := randomValue(rng, 20_000)
+	for _, value := range []string{randomValue(rng, 20_000), overwritten, randomValue(rng, 20_000)} {
 		master.do("set", "k", value)
 	}
 	master.do("compact")
 	master.stop()
-	damageBlock(t, master.dir, passing[10_000:10_016])
+	damageBlock(t, master.dir, overwritten[10_000:10_016])
 	master.start()
 	broker.start()
 	if link := replica.mustEqual(master); link.OutOfSyncCount == 0 {
@@ -107,7 +107,7 @@ func TestDamagedOutboxIsSkippedAndHealed(t *testing.T) {
 func TestDamagedReplicaLeavesSync(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)
-	value := noise(rand.New(rand.NewPCG(13, 13)), 20_000)
+	value := randomValue(rand.New(rand.NewPCG(13, 13)), 20_000)
 	master.do("multi_set", "a block of its own", value[:8000], "k", value)
 	replica := startNode(t, "--replica-of", master.feed)
 	replica.awaitSync(master)
@@ -118,12 +118,12 @@ func TestDamagedReplicaLeavesSync(t *testing.T) {
 	if _, err := replica.try("get", "k"); err == nil {
 		t.Fatal("a damaged value was served")
 	}
-	replica.awaitLink(sink.OutOfSync, "empty --dir")
+	replica.awaitFollowing(sink.OutOfSync, "empty --dir")
 }
 
-func TestReplicaDoesNotLeadForWantOfAFlag(t *testing.T) {
+func TestReplicaStaysAReplicaWithoutItsFlag(t *testing.T) {
 	t.Parallel()
-	_, master, replica := trio(t)
+	_, master, replica := startMasterAndReplica(t)
 	replica.awaitSync(master)
 	master.stop()
 	replica.stop()
@@ -133,7 +133,7 @@ func TestReplicaDoesNotLeadForWantOfAFlag(t *testing.T) {
 	if _, err := replica.try("set", "k", "v"); err == nil {
 		t.Fatal("the replica takes writes")
 	}
-	replica.logged("ssdbjet promote")
+	replica.awaitLog("ssdbjet promote")
 	master.start()
 	master.do("set", "k", "v")
 	replica.mustEqual(master)
@@ -154,20 +154,20 @@ func TestRelayNeverTakesItsMastersFeed(t *testing.T) {
 	master.do("set", "k", "v")
 }
 
-func TestHalfHealedReplicaLeadsOnlyByForce(t *testing.T) {
+func TestHalfRepairedReplicaLeadsOnlyByForce(t *testing.T) {
 	t.Parallel()
-	_, master, replica := trio(t, "--retention", "1MiB", "--sync-speed", "512KiB")
+	_, master, replica := startMasterAndReplica(t, "--retention", "1MiB", "--sync-speed", "512KiB")
 	master.do("set", "zzz", "before the gap")
 	replica.awaitSync(master)
 	replica.stop()
 	master.do("set", "zzz", "after the gap")
-	setNoise(t, master.client(), rand.New(rand.NewPCG(14, 14)), 5000, 1000, numbered("key"))
+	setRandomValues(t, master.client(), rand.New(rand.NewPCG(14, 14)), 5000, 1000, numberedKeys("key"))
 	replica.start()
 	replica.await("a heal under way", func(s daemon.Status) bool { return strings.HasPrefix(s.Following[0].Copy.Cursor, "kv") })
 	master.kill()
 	mustFail(t, "with --force", "promote", "--addr", replica.addr)
-	if said := mustRun(t, "promote", "--force", "--addr", replica.addr); !strings.Contains(said, "past its cursor") {
-		t.Errorf("promote said %q", said)
+	if output := mustRun(t, "promote", "--force", "--addr", replica.addr); !strings.Contains(output, "past its cursor") {
+		t.Errorf("promote said %q", output)
 	}
 	replica.want("before the gap", "get", "zzz")
 	replica.await("all published", func(s daemon.Status) bool { return s.Publishing[0].Published == s.Position })

@@ -40,13 +40,13 @@ func TestReplicationKeepsToTheBrokersLimits(t *testing.T) {
 			t.Parallel()
 			broker := startNATS(t, c.config)
 			if c.stream != nil {
-				changeStream(t, jetStreamAt(t, broker.url), c.stream)
+				changeStream(t, openJetStreamAsOperator(t, broker.url), c.stream)
 			}
 			master := startNode(t, append(c.args, "--nats", broker.url)...)
 			replica := startNode(t, "--nats", broker.url, "--replica-of", "main")
-			replica.awaitLink(sink.Sync, "")
+			replica.awaitFollowing(sink.Sync, "")
 			for i := range 8 {
-				master.do("set", "large", incompressible(600<<10))
+				master.do("set", "large", unseededRandomValue(600<<10))
 				master.do("set", "round", strconv.Itoa(i))
 				replica.awaitReply(strconv.Itoa(i), "get", "round")
 			}
@@ -61,7 +61,7 @@ func TestARetentionBeyondTheQuotaIsNamedButStopsNoStream(t *testing.T) {
 	t.Parallel()
 	broker := startNATS(t, "jetstream { max_file: 100MB }")
 	master := startNode(t, "--nats", broker.url, "--retention", "200MiB")
-	master.awaitPublishingTrouble("lower --retention")
+	master.awaitPublishingReason("lower --retention")
 	for _, retention := range []string{"50MiB", "200MiB"} {
 		master.stop()
 		master.args[len(master.args)-1] = retention
@@ -71,17 +71,17 @@ func TestARetentionBeyondTheQuotaIsNamedButStopsNoStream(t *testing.T) {
 			t.Errorf("with a retention of %s the feed holds %s", retention, events)
 		}
 	}
-	master.logged("refuses a size of 200 MiB for --retention")
+	master.awaitLog("refuses a size of 200 MiB for --retention")
 }
 
 func TestAStreamWithTooFewCopiesAcknowledgesNothing(t *testing.T) {
 	t.Parallel()
 	broker := startNATS(t, "")
-	changeStream(t, jetStreamAt(t, broker.url), func(c *jetstream.StreamConfig) { c.Storage = jetstream.MemoryStorage })
+	changeStream(t, openJetStreamAsOperator(t, broker.url), func(c *jetstream.StreamConfig) { c.Storage = jetstream.MemoryStorage })
 	master := startNode(t, "--nats", broker.url, "--ack", "stream", "--stream-replicas", "3")
 	if _, err := master.try("set", "k", "v"); err == nil {
 		t.Fatal("the write was acknowledged")
 	}
-	master.awaitPublishingTrouble("num_replicas: 1")
-	master.awaitPublishingTrouble("storage: memory")
+	master.awaitPublishingReason("num_replicas: 1")
+	master.awaitPublishingReason("storage: memory")
 }

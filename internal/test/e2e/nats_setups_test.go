@@ -13,8 +13,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
-// jetStreamAt connects as an operator would.
-func jetStreamAt(t *testing.T, url string, options ...nats.Option) jetstream.JetStream {
+// openJetStreamAsOperator connects as an operator would.
+func openJetStreamAsOperator(t *testing.T, url string, options ...nats.Option) jetstream.JetStream {
 	t.Helper()
 	nc, err := nats.Connect(url, append(options, nats.Timeout(testkit.WaitTimeout))...)
 	if err != nil {
@@ -42,14 +42,14 @@ func changeStream(t *testing.T, js jetstream.JetStream, change func(*jetstream.S
 	}
 }
 
-// incompressible returns a value of random bytes.
-func incompressible(size int) string {
+// unseededRandomValue returns a value of random bytes.
+func unseededRandomValue(size int) string {
 	data := make([]byte, size)
 	_, _ = rand.Read(data) // it never fails
 	return string(data)
 }
 
-func (n *node) awaitPublishingTrouble(text string) {
+func (n *node) awaitPublishingReason(text string) {
 	n.t.Helper()
 	n.await("trouble with "+text, func(s daemon.Status) bool {
 		return len(s.Publishing) > 0 && strings.Contains(s.Publishing[0].Reason, text)
@@ -59,13 +59,13 @@ func (n *node) awaitPublishingTrouble(text string) {
 func TestNoWriteIsAcknowledgedByAStreamThatKeepsNothing(t *testing.T) {
 	t.Parallel()
 	broker := startNATS(t, "")
-	js := jetStreamAt(t, broker.url)
+	js := openJetStreamAsOperator(t, broker.url)
 	changeStream(t, js, func(c *jetstream.StreamConfig) { c.Retention = jetstream.InterestPolicy })
 	master := startNode(t, "--nats", broker.url, "--ack", "stream")
 	if _, err := master.try("set", "k", "v"); err == nil {
 		t.Fatal("the write was acknowledged")
 	}
-	master.awaitPublishingTrouble("retention: interest")
+	master.awaitPublishingReason("retention: interest")
 
 	changeStream(t, js, func(c *jetstream.StreamConfig) { c.Retention = jetstream.LimitsPolicy })
 	master.awaitReply("1", "set", "k", "v")
@@ -76,7 +76,7 @@ func TestNoWriteIsAcknowledgedByAStreamThatKeepsNothing(t *testing.T) {
 		_, err := master.try("set", "k", "v")
 		return testkit.Unless(err != nil, "writes are still acknowledged")
 	})
-	master.awaitPublishingTrouble("retention: interest")
+	master.awaitPublishingReason("retention: interest")
 }
 
 func TestAnEmbeddedBrokerWithAccountsCarriesTheFeed(t *testing.T) {
@@ -90,7 +90,7 @@ func TestAnEmbeddedBrokerWithAccountsCarriesTheFeed(t *testing.T) {
 		master.do("set", "k", "v")
 		replica := startNode(t, "--replica-of", "nats://app:secret@"+master.natsAddr+"/main")
 		replica.mustEqual(master)
-		replica.logged("--nats-listen has no effect")
+		replica.awaitLog("--nats-listen has no effect")
 	}
 }
 
@@ -99,7 +99,7 @@ func TestATLSFailureIsNamedInTheFirstWarning(t *testing.T) {
 	cert, key := selfSigned(t)
 	broker := startNATS(t, fmt.Sprintf("tls { cert_file: %q, key_file: %q, timeout: 30 }", cert, key))
 	replica := startNode(t, "--replica-of", "tls://"+broker.addr+"/main")
-	replica.logged("cannot reach NATS")
+	replica.awaitLog("cannot reach NATS")
 	if log := replica.log.String(); !strings.Contains(log, "certificate") || !strings.Contains(log, "?ca=") {
 		t.Errorf("the log does not blame the certificate:\n%s", log)
 	}

@@ -41,7 +41,7 @@ func newNode(t testing.TB, args ...string) *node {
 	if i := slices.Index(args, "--auth"); i >= 0 {
 		n.password = args[i+1]
 	}
-	n.own(t)
+	n.registerCleanup(t)
 	return n
 }
 
@@ -147,9 +147,9 @@ func (n *node) await(what string, ok func(daemon.Status) bool) (s daemon.Status)
 	return s
 }
 
-// awaitLink waits until the first thing that the node follows is in a state, for
+// awaitFollowing waits until the first thing that the node follows is in a state, for
 // a reason that holds the given text.
-func (n *node) awaitLink(state sink.State, reason string) daemon.Link {
+func (n *node) awaitFollowing(state sink.State, reason string) daemon.Link {
 	n.t.Helper()
 	return n.await(string(state)+" "+reason, func(s daemon.Status) bool {
 		return len(s.Following) > 0 && s.Following[0].State == state && strings.Contains(s.Following[0].Reason, reason)

@@ -49,5 +49,5 @@ func TestIdleConnectionsLeaveFilesForTheStore(t *testing.T) {
 	if health.StatusCode != http.StatusOK {
 		t.Errorf("/healthz: %s", health.Status)
 	}
-	n.logged("raise ulimit -n")
+	n.awaitLog("raise ulimit -n")
 }

@@ -12,19 +12,19 @@ import (
 // promoteAtOnce promotes both nodes together, and fails unless exactly one succeeds.
 func promoteAtOnce(t *testing.T, nodes [2]*node, flags ...string) (winner, loser *node) {
 	t.Helper()
-	var said [2]string
+	var output [2]string
 	var status [2]int
 	var both sync.WaitGroup
 	for i, n := range nodes {
 		both.Go(func() {
 			stdout, stderr, code := run(t, append([]string{"promote", "--addr", n.addr}, flags...)...)
-			said[i] = stdout + stderr
+			output[i] = stdout + stderr
 			status[i] = code
 		})
 	}
 	both.Wait()
 	if (status[0] == 0) == (status[1] == 0) {
-		t.Fatalf("the two promotions ended with %v, and said %q", status, said)
+		t.Fatalf("the two promotions ended with %v, and said %q", status, output)
 	}
 	if status[0] == 0 {
 		return nodes[0], nodes[1]
@@ -45,7 +45,7 @@ func TestOneOfTwoPromotionsSucceeds(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			nats, master, first := trio(t, "--retention", "1MiB")
+			nats, master, first := startMasterAndReplica(t, "--retention", "1MiB")
 			replicas := [2]*node{first, startNode(t, "--nats", nats.url, "--replica-of", "main")}
 			master.do("set", "k", "v")
 			for _, n := range replicas {
@@ -54,7 +54,7 @@ func TestOneOfTwoPromotionsSucceeds(t *testing.T) {
 			if c.gap {
 				replicas[0].stop()
 				replicas[1].stop()
-				overrun(master)
+				overflowRetention(master)
 			}
 			if !c.alive {
 				master.stop()
@@ -66,7 +66,7 @@ func TestOneOfTwoPromotionsSucceeds(t *testing.T) {
 			winner, loser := promoteAtOnce(t, replicas, strings.Fields(c.flags)...)
 			winner.do("set", "k", "won")
 			loser.awaitReply("won", "get", "k")
-			loser.refuses("replica", "set", "k", "lost")
+			loser.mustRefuse("replica", "set", "k", "lost")
 		})
 	}
 }
@@ -76,7 +76,7 @@ func TestForceWithoutABrokerGivesWayToALaterMaster(t *testing.T) {
 	for _, restart := range []bool{true, false} {
 		t.Run(map[bool]string{true: "stored", false: "running"}[restart], func(t *testing.T) {
 			t.Parallel()
-			nats, master, later := trio(t)
+			nats, master, later := startMasterAndReplica(t)
 			link := testkit.StartNetworkLink(t, nats.addr, 0)
 			forced := startNode(t, "--nats", "nats://"+link.Addr, "--replica-of", "main")
 			forced.awaitSync(master)
@@ -96,7 +96,7 @@ func TestForceWithoutABrokerGivesWayToALaterMaster(t *testing.T) {
 			if restart {
 				forced.start()
 			}
-			forced.logged("fenced")
+			forced.awaitLog("fenced")
 			later.start()
 			forced.awaitReply("later", "get", "k")
 			later.want("later", "get", "k")
@@ -108,7 +108,7 @@ func TestForceWithoutABrokerGivesWayToALaterMaster(t *testing.T) {
 // The master's restart opens an epoch that the forced node has never seen.
 func TestForceWithoutABrokerOverrulesAnEarlierMaster(t *testing.T) {
 	t.Parallel()
-	nats, master, forced := trio(t)
+	nats, master, forced := startMasterAndReplica(t)
 	forced.awaitSync(master)
 	forced.stop()
 	master.stop()

@@ -24,8 +24,8 @@ func (n *node) promote(says string, flags ...string) {
 	}
 }
 
-// unpublished returns the changes that the node has saved, as "op key value".
-func (n *node) unpublished() (changes []string) {
+// savedChanges returns the changes that the node has saved, as "op key value".
+func (n *node) savedChanges() (changes []string) {
 	n.t.Helper()
 	files, _ := filepath.Glob(filepath.Join(n.dir, "unpublished-*.jsonl")) // the pattern is sound
 	for _, file := range files {
@@ -46,13 +46,13 @@ func (n *node) unpublished() (changes []string) {
 
 func (n *node) mustHaveSaved(want ...string) {
 	n.t.Helper()
-	if got := n.unpublished(); !slices.Equal(got, want) {
+	if got := n.savedChanges(); !slices.Equal(got, want) {
 		n.t.Fatalf("%s saved %q, want %q", n.addr, got, want)
 	}
 }
 
-// fillSlowly writes 256 KiB that do not compress, for a COPY under --sync-speed.
-func (n *node) fillSlowly() {
+// fillForSlowCopy writes 256 KiB that do not compress, for a COPY under --sync-speed.
+func (n *node) fillForSlowCopy() {
 	n.t.Helper()
 	client := n.client()
 	value := make([]byte, 2048)
@@ -74,58 +74,58 @@ func TestPromoteAfterACrash(t *testing.T) {
 	nats := startNATS(t, "")
 	link := testkit.StartNetworkLink(t, nats.addr, 0)
 	old := startNode(t, "--nats", "nats://"+link.Addr)
-	heir := startNode(t, "--nats", nats.url, "--replica-of", "main")
+	successor := startNode(t, "--nats", nats.url, "--replica-of", "main")
 	other := startNode(t, "--nats", nats.url, "--replica-of", "main")
 	old.do("set", "kept", "1")
-	heir.awaitSync(old)
+	successor.awaitSync(old)
 	copied := other.awaitSync(old).Copy
-	heir.refuses(old.addr, "set", "k", "v")
-	mustFail(t, "the master at "+old.addr+" is alive", "promote", "--addr", heir.addr)
+	successor.mustRefuse(old.addr, "set", "k", "v")
+	mustFail(t, "the master at "+old.addr+" is alive", "promote", "--addr", successor.addr)
 	mustFail(t, "the master already", "promote", "--addr", old.addr)
 
-	heir.stop()
+	successor.stop()
 	old.do("set", "drained", "2")
 	other.awaitSync(old)
 	link.Cut()
 	old.do("set", "lost", "3")
 	old.do("del", "kept")
 	old.kill()
-	heir.start()
-	heir.promote("this node is the master")
-	heir.want("3", "incr", "drained")
-	if l := other.mustEqual(heir); l.OutOfSyncCount != 0 || l.Copy != copied {
+	successor.start()
+	successor.promote("this node is the master")
+	successor.want("3", "incr", "drained")
+	if l := other.mustEqual(successor); l.OutOfSyncCount != 0 || l.Copy != copied {
 		t.Errorf("the other replica copied again: %+v", l)
 	}
-	other.refuses(heir.addr, "set", "k", "v")
+	other.mustRefuse(successor.addr, "set", "k", "v")
 
-	heir.kill()
-	heir.start()
-	heir.want("4", "incr", "drained")
+	successor.kill()
+	successor.start()
+	successor.want("4", "incr", "drained")
 
 	link.Restore()
 	old.start()
-	old.mustEqual(heir)
+	old.mustEqual(successor)
 	old.want("1", "get", "kept")
 	old.mustHaveSaved("set lost 3", "del kept")
-	old.refuses(heir.addr, "set", "k", "v")
+	old.mustRefuse(successor.addr, "set", "k", "v")
 
 	// With the new master away, the old one still knows its place.
-	heir.stop()
+	successor.stop()
 	old.stop()
 	old.start()
-	old.refuses("replica", "set", "k", "v")
+	old.mustRefuse("replica", "set", "k", "v")
 	old.promote("this node is the master")
-	heir.start()
+	successor.start()
 	old.want("5", "incr", "drained")
-	heir.mustEqual(old)
-	heir.mustHaveSaved()
+	successor.mustEqual(old)
+	successor.mustHaveSaved()
 }
 
 func TestPromoteRefusesAnUnfinishedCopy(t *testing.T) {
 	t.Parallel()
 	nats := startNATS(t, "")
 	master := startNode(t, "--nats", nats.url, "--sync-speed", "8KiB")
-	master.fillSlowly()
+	master.fillForSlowCopy()
 	replica := startNode(t, "--nats", nats.url, "--replica-of", "main")
 	replica.awaitHalfCopied()
 	master.kill()
@@ -136,8 +136,8 @@ func TestPromoteRefusesAnUnfinishedCopy(t *testing.T) {
 func TestPromoteTakesOverFromALiveMaster(t *testing.T) {
 	t.Parallel()
 	old := startNode(t)
-	heir := startNode(t, "--replica-of", old.feed)
-	heir.awaitSync(old)
+	successor := startNode(t, "--replica-of", old.feed)
+	successor.awaitSync(old)
 	client := old.client()
 	acked := make(chan int)
 	go func() {
@@ -148,13 +148,13 @@ func TestPromoteTakesOverFromALiveMaster(t *testing.T) {
 			}
 		}
 	}()
-	heir.await("writes", func(s daemon.Status) bool { return s.Position.Seq > 0 })
-	heir.promote("no write is lost", "--force")
+	successor.await("writes", func(s daemon.Status) bool { return s.Position.Seq > 0 })
+	successor.promote("no write is lost", "--force")
 	// The last write may have lost its reply.
-	if n, got := <-acked, heir.do("incr", "n", "0"); got != fmt.Sprint(n) && got != fmt.Sprint(n+1) {
+	if n, got := <-acked, successor.do("incr", "n", "0"); got != fmt.Sprint(n) && got != fmt.Sprint(n+1) {
 		t.Errorf("the new master counts %s of %d acknowledged increments", got, n)
 	}
-	if l := old.mustEqual(heir); l.OutOfSyncCount != 0 {
+	if l := old.mustEqual(successor); l.OutOfSyncCount != 0 {
 		t.Errorf("the old master copied again: %+v", l)
 	}
 	old.mustHaveSaved()
@@ -164,27 +164,27 @@ func TestPromoteWithoutTheBroker(t *testing.T) {
 	t.Parallel()
 	nats := startNATS(t, "")
 	old := startNode(t, "--nats", nats.url)
-	heir := startNode(t, "--nats", nats.url, "--replica-of", "main")
+	successor := startNode(t, "--nats", nats.url, "--replica-of", "main")
 	old.do("set", "kept", "1")
-	heir.awaitSync(old)
-	heir.stop()
+	successor.awaitSync(old)
+	successor.stop()
 	old.do("set", "published", "2")
 	old.stop()
 	nats.stop()
-	heir.start()
-	mustFail(t, "with --force this node leads all the same", "promote", "--addr", heir.addr)
-	heir.promote("is lost here", "--force")
-	heir.do("set", "new", "3")
-	if s := heir.status(); s.Publishing[0].Unpublished != 1 {
+	successor.start()
+	mustFail(t, "with --force this node leads all the same", "promote", "--addr", successor.addr)
+	successor.promote("is lost here", "--force")
+	successor.do("set", "new", "3")
+	if s := successor.status(); s.Publishing[0].Unpublished != 1 {
 		t.Errorf("one write is unpublished, but the status says %+v", s.Publishing[0])
 	}
 
-	heir.kill()
+	successor.kill()
 	nats.start()
-	heir.start()
-	heir.await("its feed", func(s daemon.Status) bool { return s.Healthy && s.Publishing[0].Published == s.Position })
+	successor.start()
+	successor.await("its feed", func(s daemon.Status) bool { return s.Healthy && s.Publishing[0].Published == s.Position })
 	old.start()
-	old.mustEqual(heir)
+	old.mustEqual(successor)
 	old.want("kept,1,new,3", "scan", "", "", "10")
 	old.mustHaveSaved("set published 2")
 }
@@ -203,7 +203,7 @@ func TestStaleForceGivesWayToALiveMaster(t *testing.T) {
 
 	link.Restore()
 	forced.start()
-	forced.logged("took the feed while this node was away")
+	forced.awaitLog("took the feed while this node was away")
 	forced.mustEqual(master)
 	master.want("kept", "get", "k")
 	forced.mustHaveSaved("set k forced")
@@ -220,19 +220,19 @@ func TestFailoverNodeLeadsOnlyByItsLease(t *testing.T) {
 	other.args = slices.DeleteFunc(other.args, func(arg string) bool { return arg == "--failover" })
 	leader.stop()
 	other.start()
-	other.refuses("replica", "set", "k", "2")
+	other.mustRefuse("replica", "set", "k", "2")
 }
 
 func TestForceWithAGapStillAsksTheWriter(t *testing.T) {
 	t.Parallel()
 	nats := startNATS(t, "")
 	leader := startNode(t, "--nats", nats.url, "--failover")
-	stranger := startNode(t)
+	foreign := startNode(t)
 	awaitLeader(leader).do("set", "k", "1")
-	stranger.do("set", "k", "another dataset")
-	stranger.stop()
+	foreign.do("set", "k", "another dataset")
+	foreign.stop()
 	replica := newNode(t, "--nats", nats.url, "--replica-of", "main")
-	replica.args[slices.Index(replica.args, replica.dir)] = stranger.dir
+	replica.args[slices.Index(replica.args, replica.dir)] = foreign.dir
 	replica.start()
 	mustFail(t, "is alive", "promote", "--addr", replica.addr)
 	mustFail(t, "does not hand over", "promote", "--force", "--addr", replica.addr)
@@ -246,13 +246,13 @@ func TestPausedMasterIsFenced(t *testing.T) {
 			t.Parallel()
 			nats := startNATS(t, "")
 			old := startNode(t, "--nats", nats.url, "--ack", "stream")
-			heir := startNode(t, "--nats", nats.url, "--ack", "stream", "--replica-of", "main")
+			successor := startNode(t, "--nats", nats.url, "--ack", "stream", "--replica-of", "main")
 			client := old.client()
 			testkit.MustDo(t, client, "set", "kept", "1")
-			heir.awaitSync(old)
+			successor.awaitSync(old)
 			old.signal(syscall.SIGSTOP)
-			heir.promote("this node is the master")
-			heir.do("set", "k", "new")
+			successor.promote("this node is the master")
+			successor.do("set", "k", "new")
 
 			ctx, cancel := context.WithTimeout(t.Context(), testkit.WaitTimeout)
 			defer cancel()
@@ -265,9 +265,9 @@ func TestPausedMasterIsFenced(t *testing.T) {
 			if reply, err := client.Receive(); err == nil && string(reply[0]) == "ok" {
 				t.Errorf("the deposed master acknowledged %q", late)
 			}
-			old.awaitLink(sink.Sync, "")
-			old.mustEqual(heir)
-			heir.want("new", "get", "k")
+			old.awaitFollowing(sink.Sync, "")
+			old.mustEqual(successor)
+			successor.want("new", "get", "k")
 		})
 	}
 }

@@ -13,11 +13,11 @@ func TestLeaderLeavesAnIsolatedBroker(t *testing.T) {
 	t.Parallel()
 	// One server of a cluster whose peers never answer, and one that works.
 	isolated := startNATS(t, clusterConfigs(t)[0])
-	sound := startNATS(t, "")
-	link := testkit.StartNetworkLink(t, sound.addr, 0)
+	working := startNATS(t, "")
+	link := testkit.StartNetworkLink(t, working.addr, 0)
 	link.Cut()
 	n := startNode(t, "--failover", "--nats", "nats://"+isolated.addr+","+link.Addr)
-	n.logged("cannot stand for the lease")
+	n.awaitLog("cannot stand for the lease")
 	link.Restore()
 	// The source's connection is made after the lease's, to either server.
 	awaitLeader(n).do("set", "k", "v")

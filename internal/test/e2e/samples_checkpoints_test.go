@@ -29,7 +29,7 @@ var sampleTails = map[string][]string{
 
 // startSampleMaster starts the master that the samples of checkpoints belong to,
 // and waits until its feed has the changes that they lack.
-func startSampleMaster(s samples) *node {
+func startSampleMaster(s releaseSamples) *node {
 	s.t.Helper()
 	master := s.start("master.zip")
 	master.awaitAllPublished()
@@ -37,7 +37,7 @@ func startSampleMaster(s samples) *node {
 }
 
 func TestReleasedTailCheckpointsResume(t *testing.T) {
-	withEachReleasesSamples(t, func(t *testing.T, s samples) {
+	forEachReleaseSamples(t, func(t *testing.T, s releaseSamples) {
 		master := startSampleMaster(s)
 		for name, filter := range sampleTails {
 			args := slices.Concat([]string{"tail", master.feed, "--until-synced"}, filter)
@@ -46,28 +46,28 @@ func TestReleasedTailCheckpointsResume(t *testing.T) {
 			if rest == "" {
 				t.Errorf("%s printed none of the later changes", name)
 			}
-			mustFoldWithOneCopy(t, string(s.read(name+".jsonl"))+rest, eventtest.RowContents(want))
+			mustAddUpWithOneCopy(t, string(s.read(name+".jsonl"))+rest, eventtest.RowContents(want))
 		}
 	})
 }
 
 func TestReleasedNATSTargetResumes(t *testing.T) {
-	withEachReleasesSamples(t, func(t *testing.T, s samples) {
+	forEachReleaseSamples(t, func(t *testing.T, s releaseSamples) {
 		master := startSampleMaster(s)
 		natsURL := "nats://" + master.natsAddr
 		before := storedEvents(t, natsURL, "shop")
-		mustFoldWithOneCopy(t, before, eventtest.RowContents(s.rows("tail.jsonl")))
+		mustAddUpWithOneCopy(t, before, eventtest.RowContents(s.rows("tail.jsonl")))
 		mustRun(t, "sink", master.feed, "--until-synced", "--to", natsURL+"/shop")
 		after := storedEvents(t, natsURL, "shop")
 		if !strings.HasPrefix(after, before) {
 			t.Error("the events that the release stored have changed")
 		}
-		mustFoldWithOneCopy(t, after, master.contents())
+		mustAddUpWithOneCopy(t, after, master.contents())
 	})
 }
 
 func TestReleasedRedisTargetResumes(t *testing.T) {
-	withEachReleasesSamples(t, func(t *testing.T, s samples) {
+	forEachReleaseSamples(t, func(t *testing.T, s releaseSamples) {
 		addr := testkit.StartRedis(t)
 		loadRedis(t, addr, s.read("redis.resp"))
 		master := startSampleMaster(s)
@@ -107,7 +107,7 @@ func (c *countingTarget) Apply(_ context.Context, b binlog.Batch) (err error) {
 }
 
 func TestReleasedCheckpointBytesResume(t *testing.T) {
-	withEachReleasesSamples(t, func(t *testing.T, s samples) {
+	forEachReleaseSamples(t, func(t *testing.T, s releaseSamples) {
 		// The file of tail holds what Checkpoint.MarshalBinary gave in the release.
 		var file struct{ Checkpoint []byte }
 		mustSucceed(t, json.Unmarshal(s.read("tail.checkpoint"), &file))

@@ -34,11 +34,11 @@ func TestFreezeRelease(t *testing.T) {
 	// This fails if the release has samples already.
 	mustSucceed(t, os.Mkdir(folder, 0o755))
 
-	f := freezer{t: t, program: release.Binary(t), folder: folder}
-	f.masterAndFollowers()
-	f.mirrors()
-	f.sidecar()
-	f.messages()
+	f := sampleWriter{t: t, program: release.Binary(t), folder: folder}
+	f.saveMasterAndFollowers()
+	f.saveMirrors()
+	f.saveSidecar()
+	f.saveMessages()
 	freezeSurface(t, release, folder)
 	if !t.Failed() {
 		appendChecksums(t, folder)
@@ -57,27 +57,27 @@ func writeSample(t *testing.T, folder, name string, data []byte) {
 	mustSucceed(t, os.WriteFile(filepath.Join(folder, name), data, 0o644))
 }
 
-// freezer writes the samples of one release.
-type freezer struct {
+// sampleWriter writes the samples of one release.
+type sampleWriter struct {
 	t *testing.T
 	// program is the release's binary, and folder takes its samples.
 	program, folder string
 }
 
-func (f freezer) run(args ...string) string {
+func (f sampleWriter) run(args ...string) string {
 	f.t.Helper()
 	return mustRunWith(f.t, f.program, args...)
 }
 
 // saveStatus saves a master's status, once it has published all.
-func (f freezer) saveStatus(name string, master *node) {
+func (f sampleWriter) saveStatus(name string, master *node) {
 	f.t.Helper()
 	master.awaitAllPublished()
 	writeSample(f.t, f.folder, name, []byte(f.run("status", "--json", "--addr", master.addr)))
 }
 
 // saveFolder saves the folder of a server that has ended.
-func (f freezer) saveFolder(name, dir string) {
+func (f sampleWriter) saveFolder(name, dir string) {
 	f.t.Helper()
 	mustSucceed(f.t, os.RemoveAll(filepath.Join(dir, "store", "LOG")))
 	var zipped bytes.Buffer
@@ -88,7 +88,7 @@ func (f freezer) saveFolder(name, dir string) {
 }
 
 // saveRows saves all rows of a feed, as the release's own tail prints them.
-func (f freezer) saveRows(name, feed string) {
+func (f sampleWriter) saveRows(name, feed string) {
 	f.t.Helper()
 	writeSample(f.t, f.folder, name, []byte(f.run("tail", feed, "--until-synced", "--name", "sample")))
 }
@@ -98,13 +98,13 @@ func (n *node) awaitAllPublished() daemon.Status {
 	return n.await("all published", func(s daemon.Status) bool { return s.Publishing[0].Published == s.Position })
 }
 
-// masterAndFollowers saves a master that was killed with unpublished changes, and
+// saveMasterAndFollowers saves a master that was killed with unpublished changes, and
 // all that followed it until before those.
-func (f freezer) masterAndFollowers() {
+func (f sampleWriter) saveMasterAndFollowers() {
 	master := startNodeWith(f.t, f.program, sampleFlags...)
 	writeEveryOp(master, "early")
 	// A COPY takes several chunks for these.
-	setNoise(f.t, master.client(), rand.New(rand.NewPCG(1, 1)), 30, 300, numbered("filler"))
+	setRandomValues(f.t, master.client(), rand.New(rand.NewPCG(1, 1)), 30, 300, numberedKeys("filler"))
 	// The sample is to have both tables and a journal.
 	master.do("compact")
 	master.do("set", "spoilt", "value")
@@ -119,14 +119,14 @@ func (f freezer) masterAndFollowers() {
 	f.saveFolder("replica.zip", replica.dir)
 	replica.start()
 	replica.tamper(func(_ *leveldb.DB, b *leveldb.Batch) { b.Put(plainRow("spoilt", "rot")) })
-	replica.awaitLink(sink.Sync, "")
+	replica.awaitFollowing(sink.Sync, "")
 	runWith(f.t, f.program, "verify", "--addr", replica.addr)
-	replica.awaitLink(sink.OutOfSync, "verify")
+	replica.awaitFollowing(sink.OutOfSync, "verify")
 	replica.stop()
 	f.saveFolder("replica-with-finding.zip", replica.dir)
 
 	writeSample(f.t, f.folder, "backup.sjb", []byte(f.run("backup", "-", "--addr", master.addr)))
-	f.consumers(master)
+	f.saveCheckpoints(master)
 
 	master.stop()
 	ownBroker := slices.Clone(master.args)
@@ -153,9 +153,9 @@ func (f freezer) masterAndFollowers() {
 	f.saveRows("master.jsonl", master.feed)
 }
 
-// consumers saves each kind of checkpoint. That of the NATS target stays in the
+// saveCheckpoints saves each kind of checkpoint. That of the NATS target stays in the
 // master's embedded broker.
-func (f freezer) consumers(master *node) {
+func (f sampleWriter) saveCheckpoints(master *node) {
 	for name, filter := range sampleTails {
 		file := filepath.Join(f.t.TempDir(), "checkpoint")
 		lines := f.run(slices.Concat([]string{"tail", master.feed, "--until-synced", "--checkpoint", file}, filter)...)
@@ -171,22 +171,22 @@ func (f freezer) consumers(master *node) {
 	writeSample(f.t, f.folder, "redis.resp", dumpRedis(f.t, addr))
 }
 
-// mirrors saves two mirrors that each took writes while the other was down, and
+// saveMirrors saves two mirrors that each took writes while the other was down, and
 // their broker.
-func (f freezer) mirrors() {
+func (f sampleWriter) saveMirrors() {
 	broker, east, west := newSampleMirrors(f.t)
 	broker.start()
 	for _, n := range []*node{east, west} {
 		n.path = f.program
 		n.start()
 	}
-	converge(east, west)
+	mustConverge(east, west)
 	writeEveryOp(east, "east")
 	writeEveryOp(west, "west")
 	east.do("multi_set", "deleted", "1", "revived", "1")
 	east.do("incr", "counter", "1")
 	west.do("incr", "counter", "10")
-	converge(east, west)
+	mustConverge(east, west)
 
 	east.stop()
 	west.do("set", "deleted", "older than the delete")
@@ -208,19 +208,19 @@ func (f freezer) mirrors() {
 	broker.start()
 	east.start()
 	west.start()
-	converge(east, west)
+	mustConverge(east, west)
 	f.saveRows("mirrors.jsonl", broker.url+"/east")
 }
 
-// sidecar saves a sidecar, and an upstream that has taken more writes since.
-func (f freezer) sidecar() {
+// saveSidecar saves a sidecar, and an upstream that has taken more writes since.
+func (f sampleWriter) saveSidecar() {
 	upstream, sidecar := newSampleSidecar(f.t)
 	upstream.path = f.program
 	sidecar.path = f.program
 	upstream.start()
 	writeEveryOp(upstream, "copied")
 	sidecar.start()
-	sidecar.awaitLink(sink.Sync, "")
+	sidecar.awaitFollowing(sink.Sync, "")
 	writeEveryOp(upstream, "followed")
 	sidecar.do("catchup", "0")
 	sidecar.awaitAllPublished()

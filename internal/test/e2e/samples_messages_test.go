@@ -20,9 +20,9 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
-// sampleNoise returns a value that takes five messages, which is one more than a
+// largeSampleValue returns a value that takes five messages, which is one more than a
 // source sends without a credit. ChaCha8's output is the same in every Go.
-func sampleNoise() []byte {
+func largeSampleValue() []byte {
 	value := make([]byte, 2100<<10)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(value) // it never fails
 	return value
@@ -59,16 +59,16 @@ func newSampleMessage(data, noise []byte) sampleMessage {
 	return sampleMessage{Head: data[:from], Noise: [2]int{from + shift, to + shift}, Tail: data[to:]}
 }
 
-// messages saves what passes between a failover leader and a new replica, by kind.
-func (f freezer) messages() {
+// saveMessages saves what passes between a failover leader and a new replica, by kind.
+func (f sampleWriter) saveMessages() {
 	broker := startNATS(f.t, "")
 	conn := openJetStream(f.t, broker.url).Conn()
-	heard := make(chan *nats.Msg, 1<<16)
-	_, err := conn.ChanSubscribe(">", heard)
+	received := make(chan *nats.Msg, 1<<16)
+	_, err := conn.ChanSubscribe(">", received)
 	mustSucceed(f.t, err)
 	mustSucceed(f.t, conn.Flush())
 
-	noise := sampleNoise()
+	noise := largeSampleValue()
 	leader := awaitLeader(startNodeWith(f.t, f.program, "--nats", broker.url, "--failover"))
 	writeEveryOp(leader, "sent")
 	leader.awaitAllPublished()
@@ -83,8 +83,8 @@ func (f freezer) messages() {
 	conn.Close()
 
 	byKind := map[string][]sampleMessage{}
-	for len(heard) > 0 {
-		msg := <-heard
+	for len(received) > 0 {
+		msg := <-received
 		kind := messageKind(msg)
 		message := newSampleMessage(msg.Data, noise)
 		seen := slices.ContainsFunc(byKind[kind], func(m sampleMessage) bool { return reflect.DeepEqual(m, message) })
@@ -113,14 +113,14 @@ func messageKind(msg *nats.Msg) string {
 }
 
 // messages returns the release's messages of one kind, in their order.
-func (s samples) messages(kind string) [][]byte {
+func (s releaseSamples) messages(kind string) [][]byte {
 	s.t.Helper()
 	var byKind map[string][]sampleMessage
 	mustSucceed(s.t, json.Unmarshal(s.read("messages.json"), &byKind))
 	if len(byKind[kind]) == 0 {
 		s.t.Fatalf("there is no sample of a %s message", kind)
 	}
-	noise := sampleNoise()
+	noise := largeSampleValue()
 	var messages [][]byte
 	for _, m := range byKind[kind] {
 		messages = append(messages, slices.Concat(m.Head, noise[m.Noise[0]:m.Noise[1]], m.Tail))
@@ -128,8 +128,8 @@ func (s samples) messages(kind string) [][]byte {
 	return messages
 }
 
-// mustGiveSentRows fails unless a batch holds what the sampled leader was given.
-func mustGiveSentRows(t *testing.T, batch binlog.Batch, at binlog.Position) {
+// mustContainSampleRows fails unless a batch holds what the sampled leader was given.
+func mustContainSampleRows(t *testing.T, batch binlog.Batch, at binlog.Position) {
 	t.Helper()
 	store, err := engine.Open(t.TempDir(), engine.Options{})
 	mustSucceed(t, err)
@@ -145,7 +145,7 @@ func mustGiveSentRows(t *testing.T, batch binlog.Batch, at binlog.Position) {
 	want := eventtest.RowContents(nil)
 	want.Keys = map[string]string{
 		"sent/plain": "value", "sent/counter": "12", "sent/\x00\xff": "\xfe\n", "sent/done": "yes",
-		"sent/mortal": "1", "sent/spared": "1", "sent/doomed": "1", "~large": string(sampleNoise()),
+		"sent/mortal": "1", "sent/spared": "1", "sent/doomed": "1", "~large": string(largeSampleValue()),
 	}
 	want.Hashes["sent/hash"] = map[string]string{"a": "1", "c": "7"}
 	want.ZSets["sent/zset"] = map[string]string{"low": "-5", "high": "10"}
@@ -156,7 +156,7 @@ func mustGiveSentRows(t *testing.T, batch binlog.Batch, at binlog.Position) {
 }
 
 func TestReleasedLogAndCopyMessagesAreRead(t *testing.T) {
-	withEachReleasesSamples(t, func(t *testing.T, s samples) {
+	forEachReleaseSamples(t, func(t *testing.T, s releaseSamples) {
 		source := s.status("messages-status.json")
 		var log binlog.Batch
 		var unpacker wire.Unpacker
@@ -168,7 +168,7 @@ func TestReleasedLogAndCopyMessagesAreRead(t *testing.T) {
 			}
 			log.Commits = append(log.Commits, run.Commits...)
 		}
-		mustGiveSentRows(t, log, source.Position)
+		mustContainSampleRows(t, log, source.Position)
 
 		copied := binlog.Batch{Reset: true}
 		var receiver chunk.Receiver
@@ -180,14 +180,14 @@ func TestReleasedLogAndCopyMessagesAreRead(t *testing.T) {
 			}
 			copied.Spans = append(copied.Spans, c.Spans...)
 		}
-		mustGiveSentRows(t, copied, source.Position)
+		mustContainSampleRows(t, copied, source.Position)
 
 		request, err := chunk.ParseRequest(s.messages("request")[0])
 		if err != nil || request.Sink == "" || !reflect.DeepEqual(request.Digests, new(chunk.DigestBuilder).Digests()) {
 			t.Errorf("the request of an empty sink is %+v: %v", request, err)
 		}
-		if creditor, ok := chunk.ParseCredit(s.messages("credit")[0]); !ok || creditor != request.Sink {
-			t.Errorf("the credit is from %q, want %q", creditor, request.Sink)
+		if creditSender, ok := chunk.ParseCredit(s.messages("credit")[0]); !ok || creditSender != request.Sink {
+			t.Errorf("the credit is from %q, want %q", creditSender, request.Sink)
 		}
 	})
 }
@@ -208,7 +208,7 @@ func mustKeepEveryField[T any](t *testing.T, original []byte, decoded T) {
 	}
 }
 
-func mustReadControls[T wire.Control](s samples, kind string) {
+func mustReadControls[T wire.Control](s releaseSamples, kind string) {
 	s.t.Helper()
 	const envelopeSize = 8
 	for _, msg := range s.messages(kind) {
@@ -219,7 +219,7 @@ func mustReadControls[T wire.Control](s samples, kind string) {
 }
 
 func TestReleasedControlMessagesAreRead(t *testing.T) {
-	withEachReleasesSamples(t, func(t *testing.T, s samples) {
+	forEachReleaseSamples(t, func(t *testing.T, s releaseSamples) {
 		mustReadControls[wire.Heartbeat](s, "heartbeat")
 		mustReadControls[wire.HeartbeatRequest](s, "ask")
 		mustReadControls[wire.SinkReport](s, "report")

@@ -60,23 +60,23 @@ func newSampleSidecar(t *testing.T) (upstream, sidecar *node) {
 	return upstream, sidecar
 }
 
-// samples reads what one release has written.
-type samples struct {
+// releaseSamples reads what one release has written.
+type releaseSamples struct {
 	t      *testing.T
 	folder string
 }
 
-// withEachReleasesSamples runs a test once for each release. It needs no history.
-func withEachReleasesSamples(t *testing.T, test func(t *testing.T, s samples)) {
+// forEachReleaseSamples runs a test once for each release. It needs no history.
+func forEachReleaseSamples(t *testing.T, test func(t *testing.T, s releaseSamples)) {
 	t.Parallel()
 	for _, release := range testkit.Releases {
 		t.Run(release.Name, func(t *testing.T) {
-			test(t, samples{t: t, folder: filepath.Join("testdata", release.Name)})
+			test(t, releaseSamples{t: t, folder: filepath.Join("testdata", release.Name)})
 		})
 	}
 }
 
-func (s samples) read(name string) []byte {
+func (s releaseSamples) read(name string) []byte {
 	s.t.Helper()
 	data, err := os.ReadFile(filepath.Join(s.folder, name))
 	mustSucceed(s.t, err)
@@ -84,12 +84,12 @@ func (s samples) read(name string) []byte {
 }
 
 // copyOf returns the path of a copy of a sample, which a test may change.
-func (s samples) copyOf(name string) string {
+func (s releaseSamples) copyOf(name string) string {
 	s.t.Helper()
 	return writeFile(s.t, name, string(s.read(name)))
 }
 
-func (s samples) unzip(name, dir string) {
+func (s releaseSamples) unzip(name, dir string) {
 	s.t.Helper()
 	archive, err := zip.OpenReader(filepath.Join(s.folder, name))
 	mustSucceed(s.t, err)
@@ -98,20 +98,20 @@ func (s samples) unzip(name, dir string) {
 }
 
 // rows returns what a sample of events adds up to.
-func (s samples) rows(name string) []sinktest.Row {
+func (s releaseSamples) rows(name string) []sinktest.Row {
 	s.t.Helper()
 	return eventtest.Fold(eventtest.ParseEvents(s.t, s.read(name)))
 }
 
 // status returns a master's status at the time when other samples were made.
-func (s samples) status(name string) (status daemon.Status) {
+func (s releaseSamples) status(name string) (status daemon.Status) {
 	s.t.Helper()
 	mustSucceed(s.t, json.Unmarshal(s.read(name), &status))
 	return status
 }
 
 // start starts today's build on a sample of a data folder.
-func (s samples) start(name string, flags ...string) *node {
+func (s releaseSamples) start(name string, flags ...string) *node {
 	s.t.Helper()
 	n := newNode(s.t, slices.Concat(sampleFlags, flags)...)
 	s.unzip(name, n.dir)
@@ -135,13 +135,13 @@ func mustHaveResumed(t *testing.T, link daemon.Link) {
 	}
 }
 
-func TestReleasedMasterAndReplicasOpenWhole(t *testing.T) {
-	withEachReleasesSamples(t, func(t *testing.T, s samples) {
+func TestReleasedMasterAndReplicasOpenIntact(t *testing.T) {
+	forEachReleaseSamples(t, func(t *testing.T, s releaseSamples) {
 		rows := s.rows("master.jsonl")
 		master := s.start("master.zip")
 		mustServe(master, rows)
 		mustHoldEveryOp(master, "unpublished")
-		if status := master.awaitAllPublished(); status.Dataset != s.status("followed-status.json").Dataset || len(master.unpublished()) > 0 {
+		if status := master.awaitAllPublished(); status.Dataset != s.status("followed-status.json").Dataset || len(master.savedChanges()) > 0 {
 			t.Errorf("the master has changed its dataset or given up writes: %+v", status)
 		}
 		mustHaveSameRows(t, exportedRows(t, master.feed), rows)
@@ -159,16 +159,16 @@ func TestReleasedMasterAndReplicasOpenWhole(t *testing.T) {
 		}
 		copying.mustVerify("", 0)
 
-		spoilt := s.start("replica-with-finding.zip", "--replica-of", master.feed)
-		spoilt.awaitReply("yes", "get", "unpublished/done")
-		mustHaveResumed(t, spoilt.awaitLink(sink.OutOfSync, "verify"))
-		spoilt.mustVerify("--repair", 0, `different: kv "spoilt"`)
-		spoilt.mustEqual(master)
+		corrupt := s.start("replica-with-finding.zip", "--replica-of", master.feed)
+		corrupt.awaitReply("yes", "get", "unpublished/done")
+		mustHaveResumed(t, corrupt.awaitFollowing(sink.OutOfSync, "verify"))
+		corrupt.mustVerify("--repair", 0, `different: kv "spoilt"`)
+		corrupt.mustEqual(master)
 	})
 }
 
-func TestReleasedBackupRestoresWhole(t *testing.T) {
-	withEachReleasesSamples(t, func(t *testing.T, s samples) {
+func TestReleasedBackupRestoresIntact(t *testing.T) {
+	forEachReleaseSamples(t, func(t *testing.T, s releaseSamples) {
 		file := s.copyOf("backup.sjb")
 		alone := newNode(t, sampleFlags...)
 		mustRun(t, "restore", file, "--dir", alone.dir, "--rewind")
@@ -184,8 +184,8 @@ func TestReleasedBackupRestoresWhole(t *testing.T) {
 	})
 }
 
-func TestReleasedMirrorsOpenWholeAndMerge(t *testing.T) {
-	withEachReleasesSamples(t, func(t *testing.T, s samples) {
+func TestReleasedMirrorsOpenIntactAndMerge(t *testing.T) {
+	forEachReleaseSamples(t, func(t *testing.T, s releaseSamples) {
 		broker, east, west := newSampleMirrors(t)
 		s.unzip("mirror-broker.zip", broker.dir)
 		s.unzip("mirror-east.zip", east.dir)
@@ -193,7 +193,7 @@ func TestReleasedMirrorsOpenWholeAndMerge(t *testing.T) {
 		broker.start()
 		east.start()
 		west.start()
-		for _, status := range converge(east, west) {
+		for _, status := range mustConverge(east, west) {
 			mustHaveResumed(t, status.Following[0])
 		}
 		// Only a stored tombstone beats the older write, and only stored tallies add up.
@@ -206,14 +206,14 @@ func TestReleasedMirrorsOpenWholeAndMerge(t *testing.T) {
 
 		east.do("incr", "counter", "2")
 		west.do("incr", "counter", "20")
-		converge(east, west)
+		mustConverge(east, west)
 		east.want("1133", "get", "counter")
 		east.mustVerify("", 0)
 	})
 }
 
-func TestReleasedSidecarOpensWholeAndResumes(t *testing.T) {
-	withEachReleasesSamples(t, func(t *testing.T, s samples) {
+func TestReleasedSidecarOpensIntactAndResumes(t *testing.T) {
+	forEachReleaseSamples(t, func(t *testing.T, s releaseSamples) {
 		upstream, sidecar := newSampleSidecar(t)
 		s.unzip("sidecar-upstream.zip", upstream.dir)
 		s.unzip("sidecar.zip", sidecar.dir)

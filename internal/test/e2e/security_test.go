@@ -104,7 +104,7 @@ func TestAReadOnlyConsumerOverTLSAndNoSecretShows(t *testing.T) {
 	replica.mustEqual(master)
 	replica.mustVerify("", 0)
 	// With allow_direct, which the nats tool sets by default, readers use another API.
-	operator := jetStreamAt(t, "tls://operator:other@"+master.natsAddr, nats.RootCAs(cert))
+	operator := openJetStreamAsOperator(t, "tls://operator:other@"+master.natsAddr, nats.RootCAs(cert))
 	changeStream(t, operator, func(c *jetstream.StreamConfig) { c.AllowDirect = true })
 	shown := mustRun(t, "tail", feed("reader:"+hidden, ""), "--until-synced")
 	if log := master.log.String(); strings.Contains(log, "Violation") {
@@ -130,8 +130,8 @@ func TestAReadOnlyConsumerOverTLSAndNoSecretShows(t *testing.T) {
 		}
 	}
 
-	stranger := startNode(t, "--replica-of", feed("nobody:"+hidden, ""), "--log-level", "debug")
-	stranger.awaitLink(sink.Disconnected, "credentials")
+	foreign := startNode(t, "--replica-of", feed("nobody:"+hidden, ""), "--log-level", "debug")
+	foreign.awaitFollowing(sink.Disconnected, "credentials")
 	for url, want := range map[string]int{web + "/status": 401, web + "/healthz": 200, "any:wrong@" + web + "/": 401, "any:" + hidden + "@" + web + "/status": 200} {
 		response, err := http.Get("http://" + url)
 		if err != nil {
@@ -144,7 +144,7 @@ func TestAReadOnlyConsumerOverTLSAndNoSecretShows(t *testing.T) {
 		}
 		shown += string(body)
 	}
-	for _, n := range []*node{master, replica, stranger} {
+	for _, n := range []*node{master, replica, foreign} {
 		shown += n.do("jet", "status") + n.do("info") + n.log.String()
 	}
 	url := "nats://user:" + hidden + "@127.0.0.1:1"

@@ -54,7 +54,7 @@ func BenchmarkSidecarMemory(b *testing.B) {
 			testkit.Fill(b, master.Client(), keys)
 			for b.Loop() {
 				sidecar := startNode(b, "--upstream", "ssdb://"+master.Addr, "--cache-size", "4MiB", "--write-buffer-size", "4MiB")
-				sidecar.awaitLink(sink.Sync, "")
+				sidecar.awaitFollowing(sink.Sync, "")
 				reportSidecarPeak(b, sidecar)
 				sidecar.kill()
 			}

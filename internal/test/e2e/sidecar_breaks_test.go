@@ -15,7 +15,7 @@ func TestNothingBehindASidecarSaysSyncAfterUnloggedWrites(t *testing.T) {
 	testkit.Fill(t, ssdb.Client(), 5000)
 	sidecar := startNode(t, "--upstream", "ssdb://"+ssdb.Addr)
 	replica := startNode(t, "--replica-of", sidecar.feed)
-	sidecar.awaitLink(sink.Sync, "")
+	sidecar.awaitFollowing(sink.Sync, "")
 	replica.awaitSync(sidecar)
 	sidecar.stop()
 	replica.await("the sidecar's absence", func(s daemon.Status) bool { return s.Following[0].State != sink.Sync })

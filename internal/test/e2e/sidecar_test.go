@@ -55,11 +55,11 @@ func cutOver(t *testing.T, addr string, connect func() *protocol.Client, keys in
 	}).Following[0].Reason)
 	sidecar.kill()
 	sidecar.start()
-	sidecar.awaitLink(sink.Sync, "")
-	replica.awaitLink(sink.Sync, "")
+	sidecar.awaitFollowing(sink.Sync, "")
+	replica.awaitFollowing(sink.Sync, "")
 	sidecar.kill()
 	sidecar.start()
-	sidecar.awaitLink(sink.Sync, "")
+	sidecar.awaitFollowing(sink.Sync, "")
 	if _, err := sidecar.try("set", "k", "v"); err == nil || !strings.Contains(err.Error(), addr) {
 		t.Fatalf("a write to the sidecar: %v", err)
 	}
@@ -80,7 +80,7 @@ func cutOver(t *testing.T, addr string, connect func() *protocol.Client, keys in
 	sidecar.do("qpush_back", "zz", "ours")
 	sidecar.stop()
 	sidecar.start()
-	sidecar.logged("was promoted")
+	sidecar.awaitLog("was promoted")
 	sidecar.do("qpop_front", "zz")
 	sidecar.want("write", "get", "last")
 	if after := replica.mustEqual(sidecar); after.OutOfSyncCount != before.OutOfSyncCount || after.Copy.Rows != before.Copy.Rows {
@@ -137,13 +137,13 @@ func TestSidecarAfterRealSSDBIsRestored(t *testing.T) {
 	if stdout, stderr, status := run(t, "verify", "--addr", sidecar.addr); status == 0 || !strings.Contains(stdout, `"lost"`) || !strings.Contains(stdout, `"new1"`) {
 		t.Fatalf("verify ended with %d: %s%s", status, stdout, stderr)
 	}
-	sidecar.awaitLink(sink.OutOfSync, "resync")
+	sidecar.awaitFollowing(sink.OutOfSync, "resync")
 	mustRun(t, "resync", "--addr", sidecar.addr)
 	sidecar.mustMatchUpstream(ssdb.Client())
 	mustRun(t, "verify", "--addr", sidecar.addr)
 }
 
-func TestSlaveofTwiceMakesOneLinkThatLasts(t *testing.T) {
+func TestSlaveofIsIdempotentAndSurvivesARestart(t *testing.T) {
 	t.Parallel()
 	const password = "an upstream's password"
 	upstream := startNode(t, "--auth", password)
@@ -156,7 +156,7 @@ func TestSlaveofTwiceMakesOneLinkThatLasts(t *testing.T) {
 	}
 	n.do("del", "mine")
 	n.do("slaveof", "id", host, port, "wrong")
-	n.awaitLink(sink.Disconnected, "refuses the password")
+	n.awaitFollowing(sink.Disconnected, "refuses the password")
 	if _, err := n.try("qsize", "q"); err == nil {
 		t.Fatal("a read was served before the first COPY")
 	}
@@ -174,7 +174,7 @@ func TestSlaveofTwiceMakesOneLinkThatLasts(t *testing.T) {
 	}
 
 	upstream.kill()
-	n.awaitLink(sink.Disconnected, "")
+	n.awaitFollowing(sink.Disconnected, "")
 	mustFail(t, "--force", "promote", "--addr", n.addr)
 	mustRun(t, "promote", "--force", "--addr", n.addr)
 	n.do("setx", "brief", "v", "1")

@@ -8,7 +8,7 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
-func TestSinkLooksAtItsTargetAgainBeforeSync(t *testing.T) {
+func TestSinkChecksItsTargetAgainBeforeSync(t *testing.T) {
 	t.Parallel()
 	client := redis.NewClient(&redis.Options{Addr: testkit.StartRedis(t), ReadTimeout: testkit.WaitTimeout})
 	defer client.Close()
@@ -21,7 +21,7 @@ func TestSinkLooksAtItsTargetAgainBeforeSync(t *testing.T) {
 	// Redis is emptied after the sink has read its checkpoint, while the feed is away.
 	link.Cut()
 	sink := startConsumer(t, nil, "sink", args...)
-	sink.logged("DISCONNECTED")
+	sink.awaitLog("DISCONNECTED")
 	client.FlushAll(t.Context())
 	link.Restore()
 	testkit.Eventually(t, func() string { return testkit.Unless(!sink.running(), "the sink does not end") })

@@ -23,10 +23,10 @@ func TestSinkWaitsForATargetThatIsDown(t *testing.T) {
 		link.Cut()
 		stopped := startConsumer(t, nil, "stopped", "sink", master.feed, "--to", to)
 		waiting := startConsumer(t, nil, scheme, "sink", master.feed, "--to", to)
-		stopped.logged("waiting for the target")
+		stopped.awaitLog("waiting for the target")
 		stopped.stop()
 		mustFail(t, "has not been ready for", "sink", master.feed, "--to", to, "--until-synced", "--timeout", "100ms", "--log-level", "error")
-		waiting.logged("waiting for the target")
+		waiting.awaitLog("waiting for the target")
 		link.Restore()
 		master.awaitConsumerSync(scheme)
 	}

@@ -47,13 +47,13 @@ func TestSlaveofItselfIsRefusedWithoutItsPassword(t *testing.T) {
 
 func TestSlaveofAHostThatNeverAnswersIsUndone(t *testing.T) {
 	t.Parallel()
-	mute, err := net.Listen("tcp", "127.0.0.1:0")
+	silent, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer mute.Close()
+	defer silent.Close()
 	n := startNode(t)
-	n.do(slaveofRequest(mute.Addr().String())...)
+	n.do(slaveofRequest(silent.Addr().String())...)
 	n.kill()
 	n.start()
 	mustFail(t, "slaveof no one", "promote", "--force", "--addr", n.addr)
@@ -93,7 +93,7 @@ func TestPromotedSidecarGivesAdviceThatWorks(t *testing.T) {
 	plain := slices.Clone(n.args)
 	n.args = append(n.args, "--upstream", "ssdb://"+first.addr)
 	n.start()
-	n.awaitLink(sink.Sync, "")
+	n.awaitFollowing(sink.Sync, "")
 	mustRun(t, "promote", "--addr", n.addr)
 	n.mustRefuseSlaveof("restart it without", slaveofRequest(second.addr)...)
 	n.stop()

@@ -31,7 +31,7 @@ func TestValueAboveTheLimitFromSSDBStaysUsable(t *testing.T) {
 	}
 
 	sidecar := startNode(t, "--upstream", "ssdb://"+imported.addr)
-	sidecar.awaitLink(sink.Sync, "")
+	sidecar.awaitFollowing(sink.Sync, "")
 	if summary := mustRun(t, "promote", "--addr", sidecar.addr); !strings.Contains(summary, `"bitmap"`) {
 		t.Errorf("promote does not name the value: %s", summary)
 	}

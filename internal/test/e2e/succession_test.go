@@ -79,7 +79,7 @@ func TestMostAdvancedMemberLeadsAfterNATSHasLostItsStore(t *testing.T) {
 	standby := c.nodes[2]
 	startInTurn(c.nodes...)
 	stale.stop()
-	setNoise(t, leader.client(), rand.New(rand.NewPCG(1, 2)), 1000, 8, numbered("k"))
+	setRandomValues(t, leader.client(), rand.New(rand.NewPCG(1, 2)), 1000, 8, numberedKeys("k"))
 	standby.awaitSync(leader)
 
 	nats.kill()
@@ -98,7 +98,7 @@ func TestMostAdvancedMemberLeadsAfterNATSHasLostItsStore(t *testing.T) {
 	c.restore(leader)
 	c.restore(standby)
 
-	if got := len(c.mustAgree().contents().Keys); got != 1000 {
+	if got := len(c.mustConverge().contents().Keys); got != 1000 {
 		t.Errorf("%d keys are left of 1000", got)
 	}
 }
@@ -112,16 +112,16 @@ func TestMemberThatMayNotAnnounceItselfStillLeads(t *testing.T) {
 	}}]}`)
 	n := startNode(t, "--failover", "--nats", "nats://node:secret@"+nats.addr)
 	awaitLeader(n).do("set", "k", "v")
-	n.logged("ssdbjet._.main.members")
+	n.awaitLog("ssdbjet._.main.members")
 }
 
-func TestDamagedLeaderHandsOverOnceAStandbyIsSound(t *testing.T) {
+func TestDamagedLeaderHandsOverOnceAStandbyIsEligible(t *testing.T) {
 	t.Parallel()
 	nodes := newCluster(t, brokers{startNATS(t, "")}).nodes
 	leader := nodes[0]
 	standby := nodes[1]
 	startInTurn(leader, standby)
-	value := noise(rand.New(rand.NewPCG(13, 13)), 20_000)
+	value := randomValue(rand.New(rand.NewPCG(13, 13)), 20_000)
 	leader.do("multi_set", "a block of its own", value[:8000], "k", value)
 	standby.awaitSync(leader)
 	standby.stop()
@@ -132,12 +132,12 @@ func TestDamagedLeaderHandsOverOnceAStandbyIsSound(t *testing.T) {
 	standby.start()
 	awaitLeader(standby).want(value, "get", "k")
 	standby.want("1", "get", "late")
-	leader.refuses("replica", "set", "k", "v")
+	leader.mustRefuse("replica", "set", "k", "v")
 }
 
-func TestMasterWithAFindingMarksNoReplica(t *testing.T) {
+func TestMasterWithWrongDataDoesNotDisqualifyItsReplica(t *testing.T) {
 	t.Parallel()
-	_, master, replica := trio(t)
+	_, master, replica := startMasterAndReplica(t)
 	master.do("multi_hset", "h", "a", "1", "b", "2")
 	replica.awaitSync(master)
 	master.tamper(func(_ *leveldb.DB, b *leveldb.Batch) { b.Delete(binlog.HashKey([]byte("h"), []byte("a"))) })
@@ -168,8 +168,8 @@ func TestLeaseThatIsHeldWithoutLeadingIsGivenUp(t *testing.T) {
 	leader.kill()
 
 	// The stream gets that commit with a sound header, and without its change.
-	spoilt := binlog.Commit{Prev: before.Position, End: after.Position, Node: after.Node}
-	_, msgs, err := wire.Pack(wire.Header{Dataset: after.Dataset, Writer: after.Node}, [][]byte{spoilt.AppendHeader(nil)})
+	corrupt := binlog.Commit{Prev: before.Position, End: after.Position, Node: after.Node}
+	_, msgs, err := wire.Pack(wire.Header{Dataset: after.Dataset, Writer: after.Node}, [][]byte{corrupt.AppendHeader(nil)})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -197,13 +197,13 @@ func TestMasterBecomesAClusterOfEmbeddedBrokers(t *testing.T) {
 	removeAll(t, filepath.Join(first.dir, "nats"))
 	first.args = clustered
 	c.start()
-	c.mustAgree().want("v", "get", "k")
+	c.mustConverge().want("v", "get", "k")
 }
 
 func TestDamagedReplicaIsNotForcedOverALiveMaster(t *testing.T) {
 	t.Parallel()
-	_, master, replica := trio(t)
-	value := noise(rand.New(rand.NewPCG(14, 14)), 20_000)
+	_, master, replica := startMasterAndReplica(t)
+	value := randomValue(rand.New(rand.NewPCG(14, 14)), 20_000)
 	master.do("multi_set", "a block of its own", value[:8000], "k", value)
 	replica.awaitSync(master)
 	replica.damageWhileRunning(value[10_000:10_016])

@@ -24,7 +24,7 @@ func (s *surface) observeHelp(command ...string) {
 			section = strings.TrimSpace(line)
 		}
 		if strings.HasSuffix(section, "OPTIONS:") {
-			s.noteFlag(name, strings.TrimSpace(line))
+			s.recordFlag(name, strings.TrimSpace(line))
 		}
 		match := helpCommand.FindStringSubmatch(line)
 		if section != "COMMANDS:" || match == nil {
@@ -32,7 +32,7 @@ func (s *surface) observeHelp(command ...string) {
 		}
 		aliases := strings.Split(match[1], ", ")
 		for _, alias := range aliases {
-			s.note("cli %s %s", name, alias)
+			s.record("cli %s %s", name, alias)
 		}
 		if aliases[0] != "help" {
 			s.observeHelp(append(slices.Clone(command), aliases[0])...)
@@ -40,26 +40,26 @@ func (s *surface) observeHelp(command ...string) {
 	}
 }
 
-// noteFlag notes what one line of a command's help says about a flag.
-func (s *surface) noteFlag(command, line string) {
+// recordFlag notes what one line of a command's help says about a flag.
+func (s *surface) recordFlag(command, line string) {
 	syntax, about, _ := strings.Cut(line, "  ")
 	for _, match := range helpFlag.FindAllStringSubmatch(syntax, -1) {
 		flag := "cli " + command + " " + match[1]
 		if match[2] == "" {
-			s.note("%s is a switch", flag)
+			s.record("%s is a switch", flag)
 		} else {
-			s.note("%s takes a value", flag)
+			s.record("%s takes a value", flag)
 		}
 		if strings.Contains(syntax, "[") {
-			s.note("%s may be repeated", flag)
+			s.record("%s may be repeated", flag)
 		}
 		for _, variable := range helpVariable.FindAllStringSubmatch(about, -1) {
-			s.note("%s is also $%s", flag, variable[1])
+			s.record("%s is also $%s", flag, variable[1])
 		}
 		// Other defaults are tuning, which a later release may improve.
 		isPromised := slices.Contains([]string{"--dir", "--listen", "--addr", "--nats", "--nats-listen", "--ack", "--from"}, match[1])
 		if value := helpDefault.FindStringSubmatch(about); value != nil && isPromised {
-			s.note("%s defaults to %s", flag, strings.Trim(value[1], `"`))
+			s.record("%s defaults to %s", flag, strings.Trim(value[1], `"`))
 		}
 	}
 }

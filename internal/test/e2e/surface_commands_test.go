@@ -50,16 +50,16 @@ func requestsIn(t *testing.T, facts []string) []clientRequest {
 func (s *surface) observeRequests(requests []clientRequest) {
 	n := startNodeWith(s.t, s.program)
 	defer n.stop()
-	janitor := n.client()
+	cleaner := n.client()
 	for _, request := range requests {
-		testkit.MustDo(s.t, janitor, "flushdb")
+		testkit.MustDo(s.t, cleaner, "flushdb")
 		replyKind := nativeReplyKind
 		if request.protocol == "resp" {
 			replyKind = respReplyKind
 		}
 		if kind := replyKind(n, request.args); kind != notUnderstood {
 			args, _ := json.Marshal(request.args) // strings always encode
-			s.note("request %s %s gets %s", request.protocol, args, kind)
+			s.record("request %s %s gets %s", request.protocol, args, kind)
 		}
 	}
 }
@@ -133,9 +133,9 @@ var exampleArguments = map[string][]string{
 	"...":     {},
 }
 
-// ownExamples replace the syntax of the commands that have subcommands, or that
+// explicitExamples replace the syntax of the commands that have subcommands, or that
 // would change the node for good.
-var ownExamples = map[string][]string{
+var explicitExamples = map[string][]string{
 	"jet":          {"jet status"},
 	"info":         {"info", "info cmd", "info leveldb", "info range"},
 	"slaveof":      {"slaveof id 127.0.0.1 no-port"},
@@ -189,7 +189,7 @@ func documentedRequests(t *testing.T, release testkit.Release) []clientRequest {
 // exampleRequests returns requests that use every part of a syntax.
 func exampleRequests(syntax string) [][]string {
 	var requests [][]string
-	if examples, ok := ownExamples[strings.Fields(syntax)[0]]; ok {
+	if examples, ok := explicitExamples[strings.Fields(syntax)[0]]; ok {
 		for _, example := range examples {
 			requests = append(requests, strings.Split(example, " "))
 		}

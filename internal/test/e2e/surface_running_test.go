@@ -43,20 +43,20 @@ func (s *surface) observeRunningNodes() {
 	s.observeFinding(relay, relayWeb)
 
 	// A master with another dataset is refused by the feed.
-	stranger, _ := start()
+	foreign, _ := start()
 	s.await("json heartbeat .refused boolean", func() {})
-	stranger.stop()
+	foreign.stop()
 
 	peer, _ := start("--feed", "west", "--mirror", "east")
 	mirror, mirrorWeb := start("--feed", "east", "--mirror", "west")
-	converge(mirror, peer)
+	mustConverge(mirror, peer)
 	s.observeNode("mirror", mirror, mirrorWeb)
 	mirror.stop()
 	s.await("json heartbeat .gone boolean", func() {})
 	s.await("json report .gone boolean", func() {})
 
 	sidecar, sidecarWeb := start("--feed", "side", "--upstream", "ssdb://"+master.addr)
-	sidecar.awaitLink(sink.Sync, "")
+	sidecar.awaitFollowing(sink.Sync, "")
 	s.observeNode("sidecar", sidecar, sidecarWeb)
 	s.observeTool("promote", "--force", "--addr", sidecar.addr)
 
@@ -68,7 +68,7 @@ func (s *surface) observeRunningNodes() {
 	relay.args = append(relay.args, "--verify-every", "10ms")
 	master.stop()
 	relay.start()
-	s.await("json status .verify.error string", func() { s.noteJSON("status", relay.do("jet", "status")) })
+	s.await("json status .verify.error string", func() { s.recordJSON("status", relay.do("jet", "status")) })
 }
 
 // listenTo notes the JSON messages and the events that pass through a broker.
@@ -82,20 +82,20 @@ func (s *surface) listenTo(broker *natsServer) {
 	for subject, document := range map[string]string{"beat": "heartbeat", "ask": "ask", "report": "report"} {
 		subscribe("ssdbjet._.*."+subject, func(msg *nats.Msg) {
 			const envelopeSize = 8
-			s.note("message %s begins with %q", document, msg.Data[:4])
-			s.noteJSON(document, string(msg.Data[envelopeSize:]))
+			s.record("message %s begins with %q", document, msg.Data[:4])
+			s.recordJSON(document, string(msg.Data[envelopeSize:]))
 		})
 	}
 	subscribe("$KV.SSDBJET_group_lease.leader", func(msg *nats.Msg) {
-		s.noteJSON("lease", string(msg.Data))
+		s.recordJSON("lease", string(msg.Data))
 	})
 	subscribe("shop.*.*", func(msg *nats.Msg) {
-		s.note("event subject %s", msg.Subject)
-		s.noteJSON("nats-event", string(msg.Data))
+		s.record("event subject %s", msg.Subject)
+		s.recordJSON("nats-event", string(msg.Data))
 		// The other headers are conditions for the server, and not for consumers.
 		for _, header := range []string{"Nats-Msg-Id", "Ssdbjet-Checkpoint"} {
 			if msg.Header.Get(header) != "" {
-				s.note("event header %s", header)
+				s.record("event header %s", header)
 			}
 		}
 	})
@@ -106,11 +106,11 @@ func (s *surface) listenTo(broker *natsServer) {
 
 // observeEvents notes the events of tail and of a NATS target.
 func (s *surface) observeEvents(master *node, natsURL string) {
-	var events output
+	var events outputBuffer
 	feed := natsURL + "/main"
 	consumers := map[string]*process{
 		"tail": launchConsumerWith(s.t, s.program, &events, "tail", "tail", feed),
-		"nats": launchConsumerWith(s.t, s.program, new(output), "nats", "sink", feed, "--to", natsURL+"/shop"),
+		"nats": launchConsumerWith(s.t, s.program, new(outputBuffer), "nats", "sink", feed, "--to", natsURL+"/shop"),
 	}
 	for name := range consumers {
 		master.awaitConsumerSync(name)
@@ -122,20 +122,20 @@ func (s *surface) observeEvents(master *node, natsURL string) {
 	for name := range consumers {
 		master.awaitConsumerSync(name)
 	}
-	s.noteJSON("status", master.do("jet", "status"))
+	s.recordJSON("status", master.do("jet", "status"))
 	s.await("json nats-event .value_ref string", func() {})
 	for _, p := range consumers {
 		p.stop()
 	}
 	for line := range strings.Lines(events.String()) {
-		s.noteJSON("event", line)
+		s.recordJSON("event", line)
 	}
 }
 
 // observeTool notes what a command prints with --json.
 func (s *surface) observeTool(command string, args ...string) {
 	s.t.Helper()
-	s.noteJSON(command, mustRunWith(s.t, s.program, append([]string{command, "--json"}, args...)...))
+	s.recordJSON(command, mustRunWith(s.t, s.program, append([]string{command, "--json"}, args...)...))
 }
 
 func (s *surface) observeTools(master, replica *node) {
@@ -165,11 +165,11 @@ func (s *surface) observeTools(master, replica *node) {
 func (s *surface) observeFinding(relay *node, web string) {
 	relay.do("catchup", "0")
 	relay.tamper(func(_ *leveldb.DB, b *leveldb.Batch) { b.Put(plainRow("k", "rot")) })
-	relay.awaitLink(sink.Sync, "")
+	relay.awaitFollowing(sink.Sync, "")
 	verdict, _, status := runWith(s.t, s.program, "verify", "--json", "--addr", relay.addr)
-	s.noteJSON("verify", verdict)
-	s.note("cli ssdbjet verify ends with status %d after a finding", status)
-	relay.awaitLink(sink.OutOfSync, "verify")
+	s.recordJSON("verify", verdict)
+	s.record("cli ssdbjet verify ends with status %d after a finding", status)
+	relay.awaitFollowing(sink.OutOfSync, "verify")
 	s.observeRoutes("unhealthy replica", web)
 	s.await("json heartbeat .trouble string", func() {})
 	s.await("json report .reason string", func() {})
@@ -191,13 +191,13 @@ func (s *surface) observeNode(role string, n *node, web string) {
 		s.t.Fatal(err)
 	}
 	for _, match := range redisInfoField.FindAllStringSubmatch(info, -1) {
-		s.note("info resp %s", match[1])
+		s.record("info resp %s", match[1])
 	}
 	lines := strings.Join(testkit.MustDo(s.t, n.client(), "info"), "\n")
 	for _, match := range ssdbInfoField.FindAllStringSubmatch(lines, -1) {
 		// A build without a version says "devel", which looks like a field.
 		if field := match[1] + match[2]; field != "devel" {
-			s.note("info native %s", field)
+			s.record("info native %s", field)
 		}
 	}
 }
@@ -210,12 +210,12 @@ var surfaceRoutes = []string{
 func (s *surface) observeRoutes(role, web string) {
 	for _, route := range surfaceRoutes {
 		status, body := httpGet(s.t, web+route)
-		s.note("http GET %s gets %d from the %s", route, status, role)
+		s.record("http GET %s gets %d from the %s", route, status, role)
 		if status == http.StatusOK && route == "/status" {
-			s.noteJSON("http-status", body)
+			s.recordJSON("http-status", body)
 		}
 		if status == http.StatusOK && route == "/metrics" {
-			s.noteMetrics(body)
+			s.recordMetrics(body)
 		}
 	}
 }
@@ -226,15 +226,15 @@ var (
 	metricLabel  = regexp.MustCompile(`(\w+)="((?:[^"\\]|\\.)*)"`)
 )
 
-func (s *surface) noteMetrics(exposition string) {
+func (s *surface) recordMetrics(exposition string) {
 	for _, match := range metricType.FindAllStringSubmatch(exposition, -1) {
-		s.note("metric %s is a %s", match[1], match[2])
+		s.record("metric %s is a %s", match[1], match[2])
 	}
 	for _, sample := range metricSample.FindAllStringSubmatch(exposition, -1) {
 		for _, label := range metricLabel.FindAllStringSubmatch(sample[2], -1) {
-			s.note("metric %s has the label %s", sample[1], label[1])
+			s.record("metric %s has the label %s", sample[1], label[1])
 			if label[1] == "state" || label[1] == "access" {
-				s.note("metric %s has the label %s", sample[1], label[0])
+				s.record("metric %s has the label %s", sample[1], label[0])
 			}
 		}
 	}

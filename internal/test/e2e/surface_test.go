@@ -36,7 +36,7 @@ func observeSurface(t *testing.T, program string, requests []clientRequest) *sur
 	return s
 }
 
-func (s *surface) note(format string, args ...any) {
+func (s *surface) record(format string, args ...any) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.facts[fmt.Sprintf(format, args...)] = true
@@ -76,35 +76,35 @@ func (s *surface) await(fact string, provoke func()) {
 // enumFields are the JSON fields whose values programs compare with fixed words.
 var enumFields = []string{"role", "kind", "op", "type", "phase", "how"}
 
-// noteJSON notes the path and type of each field in a JSON document.
-func (s *surface) noteJSON(document, text string) {
+// recordJSON notes the path and type of each field in a JSON document.
+func (s *surface) recordJSON(document, text string) {
 	var value any
 	if err := json.Unmarshal([]byte(text), &value); err != nil {
 		s.t.Errorf("the %s is no JSON: %.200q: %v", document, text, err)
 	}
-	s.noteValue("json "+document+" ", value)
+	s.recordValue("json "+document+" ", value)
 }
 
-func (s *surface) noteValue(path string, value any) {
+func (s *surface) recordValue(path string, value any) {
 	switch value := value.(type) {
 	case map[string]any:
 		for name, field := range value {
-			s.noteValue(path+"."+name, field)
+			s.recordValue(path+"."+name, field)
 			if slices.Contains(enumFields, name) {
-				s.note("%s.%s = %v", path, name, field)
+				s.record("%s.%s = %v", path, name, field)
 			}
 		}
 	case []any:
-		s.note("%s array", path)
+		s.record("%s array", path)
 		for _, item := range value {
-			s.noteValue(path+"[]", item)
+			s.recordValue(path+"[]", item)
 		}
 	case string:
-		s.note("%s string", path)
+		s.record("%s string", path)
 	case float64:
-		s.note("%s number", path)
+		s.record("%s number", path)
 	case bool:
-		s.note("%s boolean", path)
+		s.record("%s boolean", path)
 	}
 }
 

@@ -44,16 +44,16 @@ type redisWrite struct {
 }
 
 var (
-	// mixedStarts are the states of a key before two mirrors part.
-	mixedStarts = []redisWrite{
+	// conflictStarts are the states of a key before two mirrors part.
+	conflictStarts = []redisWrite{
 		{"absent", "exists", nil},
 		{"plain", "set", []string{"10"}},
 		{"counted", "incrby", []string{"10"}},
 		{"mortal", "set", []string{"10", "ex", "50000"}},
 	}
-	// mixedWrites are what each mirror may do to it. The brief deadlines pass
+	// conflictWrites are what each mirror may do to it. The brief deadlines pass
 	// while the mirrors are apart.
-	mixedWrites = []redisWrite{
+	conflictWrites = []redisWrite{
 		{"set", "set", []string{"100"}},
 		{"keepttl", "set", []string{"200", "keepttl"}},
 		{"setex", "set", []string{"300", "ex", "60000"}},
@@ -91,9 +91,9 @@ func writeConflicts(m *mesh, prefix string, first, second *node) {
 	byStart := map[string][]string{}
 	byFirst := map[string][]string{}
 	bySecond := map[string][]string{}
-	for _, start := range mixedStarts {
-		for _, x := range mixedWrites {
-			for _, y := range mixedWrites {
+	for _, start := range conflictStarts {
+		for _, x := range conflictWrites {
+			for _, y := range conflictWrites {
 				key := fmt.Sprintf("%s/%s/%s/%s", prefix, start.name, x.name, y.name)
 				byStart[start.name] = append(byStart[start.name], key)
 				byFirst[x.name] = append(byFirst[x.name], key)
@@ -101,32 +101,32 @@ func writeConflicts(m *mesh, prefix string, first, second *node) {
 			}
 		}
 	}
-	for _, start := range mixedStarts {
+	for _, start := range conflictStarts {
 		start.send(first, byStart[start.name])
 	}
-	converge(first, second)
+	mustConverge(first, second)
 	m.cut(first, second)
-	for _, w := range mixedWrites {
+	for _, w := range conflictWrites {
 		w.send(first, byFirst[w.name])
 	}
-	for _, w := range mixedWrites {
+	for _, w := range conflictWrites {
 		w.send(second, bySecond[w.name])
 	}
-	m.heal()
+	m.restore()
 }
 
 func TestMixedMirrorsConvergeAfterEveryConflict(t *testing.T) {
-	withEachRelease(t, func(t *testing.T, released string) {
+	forEachRelease(t, func(t *testing.T, released string) {
 		m := newMesh(t, 2)
 		old := m.nodes[0]
 		present := m.nodes[1]
 		old.path = released
 		old.start()
 		present.start()
-		converge(old, present)
+		mustConverge(old, present)
 		writeConflicts(m, "old first", old, present)
 		writeConflicts(m, "new first", present, old)
-		converge(old, present)
+		mustConverge(old, present)
 		mustHaveSameRows(t, exportedRows(t, old.feed), exportedRows(t, present.feed))
 		for _, n := range m.nodes {
 			n.want("12", "get", "old first/counted/incr/incr")
@@ -137,7 +137,7 @@ func TestMixedMirrorsConvergeAfterEveryConflict(t *testing.T) {
 }
 
 func TestMirrorsUpgradeAndRollBack(t *testing.T) {
-	withEachRelease(t, func(t *testing.T, released string) {
+	forEachRelease(t, func(t *testing.T, released string) {
 		u := newRollingUpgrade(t)
 		m := newMesh(t, 2)
 		for _, n := range m.nodes {
@@ -169,7 +169,7 @@ func TestMirrorsUpgradeAndRollBack(t *testing.T) {
 		u.exercise("upgraded again", a)
 
 		u.mustHaveLostNothing()
-		converge(a, b)
+		mustConverge(a, b)
 		mustHaveSameRows(t, exportedRows(t, a.feed), exportedRows(t, b.feed))
 		a.mustVerify("", 0)
 		b.mustVerify("", 0)

@@ -16,8 +16,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
-// withEachRelease runs a test once for each release, with the path of its binary.
-func withEachRelease(t *testing.T, test func(t *testing.T, released string)) {
+// forEachRelease runs a test once for each release, with the path of its binary.
+func forEachRelease(t *testing.T, test func(t *testing.T, released string)) {
 	t.Parallel()
 	for _, release := range testkit.Releases {
 		t.Run(release.Name, func(t *testing.T) {
@@ -27,10 +27,10 @@ func withEachRelease(t *testing.T, test func(t *testing.T, released string)) {
 }
 
 // launchConsumerWith starts a tail or a sink, with its standard output in events.
-func launchConsumerWith(t *testing.T, program string, events *output, name string, args ...string) *process {
+func launchConsumerWith(t *testing.T, program string, events *outputBuffer, name string, args ...string) *process {
 	t.Helper()
 	p := &process{path: program, args: append(slices.Clone(args), "--name", name), stdout: events}
-	p.own(t)
+	p.registerCleanup(t)
 	p.launch()
 	return p
 }
@@ -44,7 +44,7 @@ type rollingUpgrade struct {
 	// stages names the calls of writeEveryOp so far.
 	stages []string
 
-	scripts    []*script
+	scripts    []*writeScript
 	writing    context.Context
 	endWriting context.CancelFunc
 	writers    sync.WaitGroup
@@ -64,14 +64,14 @@ func (u *rollingUpgrade) add(nodes ...*node) {
 	for _, n := range nodes {
 		u.nodes = append(u.nodes, n)
 		if len(n.status().Following) > 0 {
-			u.copied[n] = n.awaitLink(sink.Sync, "").Copy.Bytes
+			u.copied[n] = n.awaitFollowing(sink.Sync, "").Copy.Bytes
 		}
 	}
 }
 
 // keepWriting starts a client that writes to whichever of the nodes takes writes.
 func (u *rollingUpgrade) keepWriting(prefix string, nodes ...*node) {
-	s := &script{prefix: prefix, seed: uint64(len(u.scripts))}
+	s := &writeScript{prefix: prefix, seed: uint64(len(u.scripts))}
 	u.scripts = append(u.scripts, s)
 	clients := map[*node]*redis.Client{}
 	for _, n := range nodes {
@@ -83,8 +83,8 @@ func (u *rollingUpgrade) keepWriting(prefix string, nodes ...*node) {
 		defer pace.Stop()
 		for ; u.writing.Err() == nil; <-pace.C {
 			u.attempts.RLock()
-			if i := slices.IndexFunc(nodes, (*node).leads); i >= 0 {
-				s.play(u.t, clients[nodes[i]])
+			if i := slices.IndexFunc(nodes, (*node).isLeader); i >= 0 {
+				s.sendNext(u.t, clients[nodes[i]])
 			}
 			u.attempts.RUnlock()
 		}
@@ -147,7 +147,7 @@ func (u *rollingUpgrade) mustNotHaveCopied(n *node) {
 	if len(n.status().Following) == 0 {
 		return
 	}
-	link := n.awaitLink(sink.Sync, "")
+	link := n.awaitFollowing(sink.Sync, "")
 	// A failover member that changes its role begins to count again.
 	copiedMore := link.Copy.Bytes != 0 && link.Copy.Bytes != u.copied[n]
 	if copiedMore || link.OutOfSyncCount != 0 {
@@ -170,7 +170,7 @@ func (u *rollingUpgrade) mustHaveLostNothing() {
 			if err != nil {
 				u.t.Fatal(err)
 			}
-			if diff := (&model{script: s}).judge(rows); diff != "" {
+			if diff := (&scriptModel{writeScript: s}).diff(rows); diff != "" {
 				u.t.Fatalf("on %s, %s", n.addr, diff)
 			}
 		}
@@ -182,8 +182,8 @@ func (u *rollingUpgrade) mustHaveLostNothing() {
 	}
 }
 
-// severalMessages is a value that does not fit in one message of a feed.
-var severalMessages = noise(rand.New(rand.NewPCG(1, 1)), 520<<10)
+// multiMessageValue is a value that does not fit in one message of a feed.
+var multiMessageValue = randomValue(rand.New(rand.NewPCG(1, 1)), 520<<10)
 
 // writeEveryOp makes each of the binlog's operations, on names that begin with
 // prefix. Its last write is to the key PREFIX/done.

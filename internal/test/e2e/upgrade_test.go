@@ -13,8 +13,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/source"
 )
 
-// mustFoldWithOneCopy fails unless events hold one COPY, and add up to want.
-func mustFoldWithOneCopy(t *testing.T, lines string, want testkit.Contents) {
+// mustAddUpWithOneCopy fails unless events hold one COPY, and add up to want.
+func mustAddUpWithOneCopy(t *testing.T, lines string, want testkit.Contents) {
 	t.Helper()
 	events := eventtest.ParseEvents(t, []byte(lines))
 	if resets := strings.Count(lines, `"op":"reset"`); resets != 1 {
@@ -55,19 +55,19 @@ func typedRedisContents(t *testing.T, addr string) testkit.Contents {
 }
 
 func TestMasterAndReplicaUpgradeAndRollBack(t *testing.T) {
-	withEachRelease(t, func(t *testing.T, released string) {
+	forEachRelease(t, func(t *testing.T, released string) {
 		u := newRollingUpgrade(t)
 		master := startNodeWith(t, released)
 		u.keepWriting("w", master)
 		replica := startNodeWith(t, released, "--replica-of", master.feed)
-		var events output
+		var events outputBuffer
 		tail := launchConsumerWith(t, released, &events, "tail", "tail", master.feed, "--checkpoint", filepath.Join(t.TempDir(), "place"))
 		u.add(master, replica)
 		u.exercise("all old", master)
 		master.awaitConsumerSync("tail")
 
 		u.restart(replica, binary)
-		master.do("set", "large", severalMessages)
+		master.do("set", "large", multiMessageValue)
 		u.add(startNode(t, "--replica-of", master.feed))
 		u.exercise("old master with new replicas", master)
 		mustAdminister(t, binary, replica)
@@ -75,7 +75,7 @@ func TestMasterAndReplicaUpgradeAndRollBack(t *testing.T) {
 
 		u.restart(master, binary)
 		u.restart(replica, released)
-		master.do("set", "large", severalMessages[1:])
+		master.do("set", "large", multiMessageValue[1:])
 		u.add(startNodeWith(t, released, "--replica-of", master.feed))
 		u.exercise("new master with old replicas", master)
 		mustAdminister(t, binary, replica)
@@ -95,7 +95,7 @@ func TestMasterAndReplicaUpgradeAndRollBack(t *testing.T) {
 		}
 		master.awaitConsumerSync("tail")
 		tail.stop()
-		mustFoldWithOneCopy(t, events.String(), master.contents())
+		mustAddUpWithOneCopy(t, events.String(), master.contents())
 	})
 }
 
@@ -110,7 +110,7 @@ func mustAdminister(t *testing.T, program string, replica *node) {
 }
 
 func TestKilledNodesUpgradeAndRollBack(t *testing.T) {
-	withEachRelease(t, func(t *testing.T, released string) {
+	forEachRelease(t, func(t *testing.T, released string) {
 		u := newRollingUpgrade(t)
 		broker := startNATS(t, "")
 		master := startNodeWith(t, released, "--nats", broker.url)
@@ -131,7 +131,7 @@ func TestKilledNodesUpgradeAndRollBack(t *testing.T) {
 }
 
 func TestTargetsUpgradeAndRollBack(t *testing.T) {
-	withEachRelease(t, func(t *testing.T, released string) {
+	forEachRelease(t, func(t *testing.T, released string) {
 		redisAddr := testkit.StartRedis(t)
 		u := newRollingUpgrade(t)
 		broker := startNATS(t, "")
@@ -140,8 +140,8 @@ func TestTargetsUpgradeAndRollBack(t *testing.T) {
 		u.keepWriting("w", master)
 		feed := broker.url + "/main"
 		sinks := map[string]*process{
-			"nats":  launchConsumerWith(t, released, new(output), "nats", "sink", feed, "--to", broker.url+"/shop"),
-			"redis": launchConsumerWith(t, released, new(output), "redis", "sink", feed, "--to", "redis://"+redisAddr+"?typed=true"),
+			"nats":  launchConsumerWith(t, released, new(outputBuffer), "nats", "sink", feed, "--to", broker.url+"/shop"),
+			"redis": launchConsumerWith(t, released, new(outputBuffer), "redis", "sink", feed, "--to", "redis://"+redisAddr+"?typed=true"),
 		}
 		exercise := func(stage string) {
 			u.exercise(stage, master)
@@ -165,7 +165,7 @@ func TestTargetsUpgradeAndRollBack(t *testing.T) {
 			master.awaitConsumerSync(name)
 			master.awaitConsumer(name, func(s source.SinkStatus) bool { return s.OutOfSyncCount == 0 })
 		}
-		mustFoldWithOneCopy(t, storedEvents(t, broker.url, "shop"), master.contents())
+		mustAddUpWithOneCopy(t, storedEvents(t, broker.url, "shop"), master.contents())
 		if diff := typedRedisContents(t, redisAddr).Diff(master.contents()); diff != "" {
 			t.Errorf("in Redis, %s", diff)
 		}
@@ -187,7 +187,7 @@ func redisCopies(t *testing.T, addr string) string {
 }
 
 func TestSidecarAndRelayUpgradeAndRollBack(t *testing.T) {
-	withEachRelease(t, func(t *testing.T, released string) {
+	forEachRelease(t, func(t *testing.T, released string) {
 		u := newRollingUpgrade(t)
 		// A master speaks SSDB's replication protocol, so it can stand in for SSDB.
 		upstream := startNodeWith(t, released)
@@ -219,7 +219,7 @@ func TestSidecarAndRelayUpgradeAndRollBack(t *testing.T) {
 }
 
 func TestMixedFailoverGroupHandsOverBothWays(t *testing.T) {
-	withEachRelease(t, func(t *testing.T, released string) {
+	forEachRelease(t, func(t *testing.T, released string) {
 		u := newRollingUpgrade(t)
 		broker := startNATS(t, "")
 		flags := []string{"--failover", "--ack", "stream", "--nats", broker.url}
@@ -235,9 +235,9 @@ func TestMixedFailoverGroupHandsOverBothWays(t *testing.T) {
 		handOver := func(stage string, end func(*node), program string) {
 			t.Helper()
 			leader := awaitLeader(a, b)
-			heir := slices.DeleteFunc([]*node{a, b}, func(n *node) bool { return n == leader })[0]
+			successor := slices.DeleteFunc([]*node{a, b}, func(n *node) bool { return n == leader })[0]
 			end(leader)
-			awaitLeader(heir)
+			awaitLeader(successor)
 			u.startAgain(leader, program)
 			u.exercise(stage, awaitLeader(a, b))
 		}
@@ -259,7 +259,7 @@ func TestMixedFailoverGroupHandsOverBothWays(t *testing.T) {
 }
 
 func TestNewBackupRestoresInEveryRelease(t *testing.T) {
-	withEachRelease(t, func(t *testing.T, released string) {
+	forEachRelease(t, func(t *testing.T, released string) {
 		master := startNode(t)
 		writeEveryOp(master, "saved")
 		master.await("all published", func(s daemon.Status) bool { return s.Publishing[0].Unpublished == 0 })

@@ -61,19 +61,19 @@ func TestVerifyFindsOneRowInAMillion(t *testing.T) {
 	rows := scaled(1_000_000)
 	master := startNode(t)
 	replica := startNode(t, "--replica-of", master.feed)
-	setNoise(t, master.client(), rand.New(rand.NewPCG(1, 1)), rows, 8, numbered("k"))
+	setRandomValues(t, master.client(), rand.New(rand.NewPCG(1, 1)), rows, 8, numberedKeys("k"))
 	replica.awaitSync(master)
 	replica.tamper(func(_ *leveldb.DB, b *leveldb.Batch) { b.Put(plainRow("k0077777", "rot")) })
 	if v := replica.mustVerify("", 1, `different: kv "k0077777"`); v.Rows != int64(rows) {
 		t.Errorf("verify counted %d rows of %d", v.Rows, rows)
 	}
-	replica.awaitLink(sink.OutOfSync, "verify")
+	replica.awaitFollowing(sink.OutOfSync, "verify")
 	if replica.status().Healthy {
 		t.Error("a replica with a wrong row is healthy")
 	}
 }
 
-func TestFindingStandsUntilRepaired(t *testing.T) {
+func TestFindingPersistsUntilRepaired(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)
 	relay := startNode(t, "--replica-of", master.feed, "--feed", "main")
@@ -85,8 +85,8 @@ func TestFindingStandsUntilRepaired(t *testing.T) {
 	relay.mustVerify("", 1, `different: kv "k"`)
 	relay.kill()
 	relay.start()
-	relay.awaitLink(sink.OutOfSync, "verify")
-	leaf.awaitLink(sink.Disconnected, "verify has found")
+	relay.awaitFollowing(sink.OutOfSync, "verify")
+	leaf.awaitFollowing(sink.Disconnected, "verify has found")
 	master.await("the finding among its sinks", func(s daemon.Status) bool { return len(s.Sinks) == 1 && s.Sinks[0].State == string(sink.OutOfSync) })
 	mustFail(t, "verify has found", "promote", "--addr", relay.addr)
 
@@ -95,18 +95,18 @@ func TestFindingStandsUntilRepaired(t *testing.T) {
 	mustRun(t, "backup", file, "--addr", relay.addr)
 	mustRun(t, "restore", file, "--dir", restored.dir)
 	restored.start()
-	restored.awaitLink(sink.OutOfSync, "verify")
+	restored.awaitFollowing(sink.OutOfSync, "verify")
 
-	spoilt := startNode(t, "--replica-of", relay.feed)
-	spoilt.awaitReply("rot", "get", "k")
+	corrupt := startNode(t, "--replica-of", relay.feed)
+	corrupt.awaitReply("rot", "get", "k")
 	relay.mustVerify("--repair", 0, `different: kv "k"`)
-	spoilt.mustEqual(master)
+	corrupt.mustEqual(master)
 	relay.stop()
 	relay.start()
-	relay.awaitLink(sink.Sync, "")
-	leaf.awaitLink(sink.Sync, "")
-	if said := mustRun(t, "promote", "--force", "--addr", restored.addr); !strings.Contains(said, "verify --local --repair") {
-		t.Errorf("a forced promotion hides the finding: %s", said)
+	relay.awaitFollowing(sink.Sync, "")
+	leaf.awaitFollowing(sink.Sync, "")
+	if output := mustRun(t, "promote", "--force", "--addr", restored.addr); !strings.Contains(output, "verify --local --repair") {
+		t.Errorf("a forced promotion hides the finding: %s", output)
 	}
 	// Its rows are the truth now, also for those that were at its position.
 	for _, n := range []*node{master, relay, leaf} {
@@ -143,8 +143,8 @@ func TestNodeWithAFindingTakesNoLease(t *testing.T) {
 	standby.tamper(func(_ *leveldb.DB, b *leveldb.Batch) { b.Put(plainRow("k", "rot")) })
 	standby.mustVerify("", 1, `different: kv "k"`)
 	leader.stop()
-	standby.logged(`cannot stand for the lease" reason="verify has found`)
-	standby.refuses("replica", "set", "k", "w")
+	standby.awaitLog(`cannot stand for the lease" reason="verify has found`)
+	standby.mustRefuse("replica", "set", "k", "w")
 }
 
 func TestVerifyRaisesNoFalseAlarmUnderWrites(t *testing.T) {
@@ -152,7 +152,7 @@ func TestVerifyRaisesNoFalseAlarmUnderWrites(t *testing.T) {
 	mirrors := startMesh(t, 2).nodes
 	master := startNode(t)
 	replica := startNode(t, "--replica-of", master.feed)
-	converge(mirrors...)
+	mustConverge(mirrors...)
 	replica.awaitSync(master)
 	var stops []func() int
 	for i, n := range []*node{master, mirrors[0], mirrors[1]} {
@@ -200,7 +200,7 @@ func TestVerifyRepairsEveryKindOfDamage(t *testing.T) {
 		t.Errorf("status hides the finding:\n%s", text)
 	}
 	rng := rand.New(rand.NewPCG(4, 4))
-	stop := testkit.Churn(t, master.client(), func() []string { return []string{"set", "busy", noise(rng, 4)} })
+	stop := testkit.Churn(t, master.client(), func() []string { return []string{"set", "busy", randomValue(rng, 4)} })
 	replica.mustVerify("--repair", 0, `different: kv "wrong"`, `missing here: kv "lost"`, `only here: kv "stray"`, `undecodable: kv "garbled"`,
 		`wrong expiry index: kv "mortal"`, `wrong score index: zset "z" "a"`, `wrong size or ends: hash "h"`, `wrong size or ends: queue "q"`)
 	stop()
@@ -215,10 +215,10 @@ func TestVerifyRepairsAMirror(t *testing.T) {
 	a := nodes[0]
 	b := nodes[1]
 	a.do("multi_set", "lost", "1", "kept", "2")
-	converge(a, b)
+	mustConverge(a, b)
 	b.tamper(func(_ *leveldb.DB, batch *leveldb.Batch) { batch.Delete([]byte("klost")) })
-	a.awaitLink(sink.Sync, "")
-	b.awaitLink(sink.Sync, "")
+	a.awaitFollowing(sink.Sync, "")
+	b.awaitFollowing(sink.Sync, "")
 	a.mustVerify("", 1, `only here: kv "lost"`)
 	b.mustVerify("--repair", 0, `missing here: kv "lost"`)
 	b.want("1", "get", "lost")
@@ -228,9 +228,9 @@ func TestVerifyRepairsAMirror(t *testing.T) {
 func TestVerifyRepairsASidecar(t *testing.T) {
 	t.Parallel()
 	upstream := startNode(t)
-	setNoise(t, upstream.client(), rand.New(rand.NewPCG(5, 5)), 100, 8, numbered("k"))
+	setRandomValues(t, upstream.client(), rand.New(rand.NewPCG(5, 5)), 100, 8, numberedKeys("k"))
 	sidecar := startNode(t, "--upstream", "ssdb://"+upstream.addr)
-	sidecar.awaitLink(sink.Sync, "")
+	sidecar.awaitFollowing(sink.Sync, "")
 	sidecar.mustVerify("", 0)
 	// Behind the back of the upstream's log.
 	upstream.tamper(func(_ *leveldb.DB, b *leveldb.Batch) { b.Put(plainRow("k0000050", "new")) })
@@ -244,5 +244,5 @@ func TestVerifyRepairsASidecar(t *testing.T) {
 	sidecar.mustVerify("--local", 1, `wrong expiry index: kv "none"`)
 	sidecar.kill()
 	sidecar.start()
-	sidecar.awaitLink(sink.OutOfSync, "verify has found")
+	sidecar.awaitFollowing(sink.OutOfSync, "verify has found")
 }

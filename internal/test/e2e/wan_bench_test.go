@@ -11,13 +11,13 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
-const longLink = 100 * time.Millisecond
+const wanRoundTrip = 100 * time.Millisecond
 
 // BenchmarkWANLag writes keys of 100 random bytes on one site at a steady rate.
 // It reports how long they take to be readable on the other, and the bytes on
 // the leaf link in both directions, echoes, beats and TLS included.
 func BenchmarkWANLag(b *testing.B) {
-	east, west, wan := startSites(b, longLink, "")
+	east, west, wan := startSites(b, wanRoundTrip, "")
 	writer := east.client()
 	reader := west.client()
 	rng := rand.New(rand.NewPCG(1, 1))
@@ -51,7 +51,7 @@ func BenchmarkWANLag(b *testing.B) {
 					<-pace
 					args := []string{"multi_set"}
 					for range perTick {
-						args = append(args, fmt.Sprintf("key%013d", rng.Int64N(1e13)), noise(rng, 100))
+						args = append(args, fmt.Sprintf("key%013d", rng.Int64N(1e13)), randomValue(rng, 100))
 					}
 					sent := time.Now()
 					testkit.MustDo(b, writer, args...)
@@ -62,7 +62,7 @@ func BenchmarkWANLag(b *testing.B) {
 					b.Fatal(err)
 				}
 			}
-			converge(east, west)
+			mustConverge(east, west)
 			slices.Sort(lags)
 			for unit, i := range map[string]int{"p50-ms": len(lags) / 2, "p99-ms": len(lags) * 99 / 100, "max-ms": len(lags) - 1} {
 				b.ReportMetric(lags[i].Seconds()*1000, unit)
@@ -80,7 +80,7 @@ func BenchmarkWANCopy(b *testing.B) {
 		eastConfig, westConfig, _ := leafConfigs(b, roundTrip)
 		master := startNode(b, "--nats-config", writeFile(b, "east.conf", eastConfig))
 		west := startNATS(b, westConfig)
-		setNoise(b, master.client(), rand.New(rand.NewPCG(1, 1)), rows, size, numbered("key"))
+		setRandomValues(b, master.client(), rand.New(rand.NewPCG(1, 1)), rows, size, numberedKeys("key"))
 		master.do("compact")
 		began := time.Now()
 		replica := startNode(b, "--replica-of", west.url+"/main?domain=east")
@@ -96,7 +96,7 @@ func BenchmarkWANCopy(b *testing.B) {
 	}
 	var near, far time.Duration
 	for b.Loop() {
-		near, far = near+copyTime(0), far+copyTime(longLink)
+		near, far = near+copyTime(0), far+copyTime(wanRoundTrip)
 	}
 	b.ReportMetric(float64(b.N*rows)/near.Seconds(), "near-rows/s")
 	b.ReportMetric(float64(b.N*rows)/far.Seconds(), "far-rows/s")

@@ -63,11 +63,11 @@ func startSites(t testing.TB, roundTrip time.Duration, logins string) (east, wes
 	eastConfig, westConfig, wan := leafConfigs(t, roundTrip)
 	east = startNode(t, "--nats-config", writeFile(t, "east.conf", eastConfig+logins), "--mirror", "main?domain=west")
 	west = startNode(t, "--nats-config", writeFile(t, "west.conf", westConfig+logins), "--mirror", "main?domain=east")
-	converge(east, west)
+	mustConverge(east, west)
 	return east, west, wan
 }
 
-func TestSitesMirrorOverALeafLinkThatIsCut(t *testing.T) {
+func TestSitesMirrorOverALeafNodeConnectionThatIsCut(t *testing.T) {
 	t.Parallel()
 	east, west, wan := startSites(t, 20*time.Millisecond, "\nauthorization { user: site, password: sitesecret }")
 	replica := startNode(t, "--replica-of", "nats://site:sitesecret@"+west.natsAddr+"/main?domain=east")
@@ -79,15 +79,15 @@ func TestSitesMirrorOverALeafLinkThatIsCut(t *testing.T) {
 		}
 	}
 	write()
-	replica.awaitLink(sink.Sync, "")
+	replica.awaitFollowing(sink.Sync, "")
 	wan.Cut()
 	write()
 	for _, n := range []*node{east, west, replica} {
-		n.awaitLink(sink.Disconnected, "the leaf link to it is down")
+		n.awaitFollowing(sink.Disconnected, "the leaf link to it is down")
 	}
 	write()
 	wan.Restore()
-	for _, s := range converge(east, west) {
+	for _, s := range mustConverge(east, west) {
 		if !s.Healthy || s.Following[0].OutOfSyncCount != 0 {
 			t.Errorf("a cut link was more than a pause: %+v", s)
 		}
@@ -121,13 +121,13 @@ func TestAMirrorFollowsARemoteBrokerWithTLSAndAPassword(t *testing.T) {
 	a.do("incr", "n", "1")
 	b.do("incr", "n", "2")
 	a.awaitReply("3", "get", "n")
-	b.awaitLink(sink.Disconnected, "credentials")
+	b.awaitFollowing(sink.Disconnected, "credentials")
 	b.want("2", "get", "n")
 
 	b.stop()
 	b.args[len(b.args)-1] = url(a, "peersecret")
 	b.start()
-	converge(a, b)
+	mustConverge(a, b)
 	if strings.Contains(a.log.String()+b.log.String(), "secret") {
 		t.Error("a log shows a password")
 	}
@@ -164,7 +164,7 @@ func TestMirrorsLogInWithACredentialsFile(t *testing.T) {
 	b := startNode(t, "--nats", url, "--feed", "b", "--mirror", "a")
 	a.do("incr", "n", "1")
 	b.do("incr", "n", "2")
-	converge(a, b)
+	mustConverge(a, b)
 	a.want("3", "get", "n")
 }
 
@@ -176,18 +176,18 @@ func TestARelayBehindAMirrorCrossesTheWANOnce(t *testing.T) {
 	wan := testkit.StartNetworkLink(t, a.natsAddr, 0)
 	const rows, size = 1000, 1000
 	rng := rand.New(rand.NewPCG(7, 7))
-	setNoise(t, b.client(), rng, rows/2, size, numbered("copied"))
-	converge(a, b)
+	setRandomValues(t, b.client(), rng, rows/2, size, numberedKeys("copied"))
+	mustConverge(a, b)
 	relay := startNode(t, "--replica-of", "nats://"+wan.Addr+"/main", "--feed", "main")
 	replicas := []*node{startNode(t, "--replica-of", relay.feed), startNode(t, "--replica-of", relay.feed)}
 	for _, n := range replicas {
 		n.awaitSync(a)
 	}
-	setNoise(t, b.client(), rng, rows/2, size, numbered("followed"))
+	setRandomValues(t, b.client(), rng, rows/2, size, numberedKeys("followed"))
 	a.do("incr", "n", "1")
 	b.do("incr", "n", "2")
 	b.do("del", "copied0000001")
-	converge(a, b)
+	mustConverge(a, b)
 	for _, n := range append(replicas, relay) {
 		n.mustEqual(a)
 	}
