@@ -16,7 +16,7 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
-// mustRefuse fails unless the request gets an error that holds text.
+// mustRefuse fails the test unless the request gets an error that contains text.
 func (n *node) mustRefuse(text string, args ...string) {
 	n.t.Helper()
 	if reply, err := n.try(args...); err == nil || !strings.Contains(err.Error(), text) {
@@ -42,6 +42,8 @@ func TestAckModesSurviveAKill(t *testing.T) {
 	}
 }
 
+// With --ack stream and no broker, a running master reports an unknown outcome, and a restarted one
+// refuses writes outright. The write with the unknown outcome was stored, and is kept.
 func TestAckStreamWithoutABroker(t *testing.T) {
 	t.Parallel()
 	nats := startNATS(t, "")
@@ -49,7 +51,7 @@ func TestAckStreamWithoutABroker(t *testing.T) {
 	n.want("1", "incr", "n")
 	nats.kill()
 	n.mustRefuse("outcome of this write is unknown: JetStream did not acknowledge it within 1.5s", "incr", "n")
-	// Its reply would show the write before it.
+	// This request changes nothing, but its reply would reveal the unacknowledged write before it.
 	n.mustRefuse("outcome of this write is unknown", "setnx", "n", "0")
 
 	n.kill()
@@ -60,13 +62,13 @@ func TestAckStreamWithoutABroker(t *testing.T) {
 	n.want("3", "incr", "n")
 }
 
-// A power cut takes the writes that LevelDB had not synced. An older copy of the
-// folder is the same to the node.
+// A power cut loses the writes that LevelDB had not synced, and the master must get them back from the
+// stream. The test imitates one by putting an older copy of the data folder back.
 func TestAckStreamSurvivesAPowerCut(t *testing.T) {
 	t.Parallel()
 	nats := startNATS(t, "")
 	n := startNode(t, "--nats", nats.url, "--ack", "stream")
-	// The first loss is fetched message by message, the second by a consumer.
+	// The master fetches the small loss message by message, and the large one through a consumer.
 	total := 0
 	for _, lost := range []int{10, scaled(600)} {
 		n.signal(syscall.SIGSTOP)
@@ -92,6 +94,8 @@ func TestAckStreamSurvivesAPowerCut(t *testing.T) {
 	}
 }
 
+// A write is readable on a distant replica after `wait` on the master has counted it, or after `catchup`
+// on the replica. Neither command succeeds for a replica that is cut off.
 func TestWaitAndCatchupMakeAQuorum(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)
@@ -128,9 +132,8 @@ func TestWaitAndCatchupMakeAQuorum(t *testing.T) {
 	far.want("alone", "get", "waited")
 }
 
-// BenchmarkAck gives each mode's throughput and latency for writes of 100 bytes
-// with no pipeline. The broker is embedded, or for "stream-x3" a cluster of
-// three processes.
+// BenchmarkAck measures each mode's throughput and latency for writes of 100 bytes without pipelining. The
+// broker is embedded, except that "stream-x3" uses a cluster of three processes.
 func BenchmarkAck(b *testing.B) {
 	for _, mode := range []string{"local", "fsync", "stream", "stream-x3"} {
 		b.Run(mode, func(b *testing.B) {
@@ -147,6 +150,7 @@ func BenchmarkAck(b *testing.B) {
 	}
 }
 
+// timeWrites spreads b.N writes over concurrent clients, and reports their rate and latency.
 func timeWrites(b *testing.B, n *node, clients int) {
 	value := strings.Repeat("v", 100)
 	times := make([]time.Duration, b.N)

@@ -28,7 +28,7 @@ func TestWriteThatTheStreamCannotHoldIsNotAcknowledged(t *testing.T) {
 			}
 
 			master.mustRefuse("--retention", "set", "large", randomValue(rand.New(rand.NewPCG(7, 7)), c.size))
-			// Writes go on, whether they change anything or not.
+			// Later writes must succeed, whether or not they change anything.
 			master.do("del", "absent")
 			master.do("set", "k", "w")
 			replica.mustEqual(master)
@@ -36,6 +36,7 @@ func TestWriteThatTheStreamCannotHoldIsNotAcknowledged(t *testing.T) {
 	}
 }
 
+// limitStream sets the size limit of the stream of the feed "main".
 func limitStream(t *testing.T, js jetstream.JetStream, maxBytes int64) {
 	t.Helper()
 	stream, err := js.Stream(t.Context(), "SSDBJET_main")

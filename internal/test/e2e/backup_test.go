@@ -12,6 +12,7 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
+// backUp runs `ssdbjet backup` against the node, and returns the path of the file.
 func (n *node) backUp() string {
 	n.t.Helper()
 	file := filepath.Join(n.t.TempDir(), "b.sjb")
@@ -19,7 +20,7 @@ func (n *node) backUp() string {
 	return file
 }
 
-// restoreFrom kills a node, and starts it on a backup in place of its folder.
+// restoreFrom kills the node, replaces its data folder with a backup, and starts it.
 func (n *node) restoreFrom(file string, flags ...string) {
 	n.t.Helper()
 	n.kill()
@@ -30,6 +31,8 @@ func (n *node) restoreFrom(file string, flags ...string) {
 	n.start()
 }
 
+// A replica that is restored from a backup taken under writes resumes from the feed, with a node id of its
+// own. The test also checks what backup and restore refuse to do.
 func TestRestoredReplicaResumesWithoutCopy(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)
@@ -38,7 +41,8 @@ func TestRestoredReplicaResumesWithoutCopy(t *testing.T) {
 	testkit.Fill(t, master.client(), keys)
 	stop := testkit.Churn(t, master.client(), func() []string { return testkit.RandomWrite(rng, keys) })
 	from := master
-	for range 2 { // a master's backup, then a replica's
+	// The first round restores the master's backup, and the second a replica's.
+	for range 2 {
 		replica := newNode(t, "--replica-of", master.feed)
 		replica.restoreFrom(from.backUp())
 		replica.awaitFollowing(sink.Sync, "")
@@ -62,8 +66,7 @@ func TestRestoredReplicaResumesWithoutCopy(t *testing.T) {
 	}
 }
 
-// startWithOldBackup starts a master and a replica that hold later writes than the
-// backup in file.
+// startWithOldBackup starts a master and a replica, and returns a backup that lacks their last write.
 func startWithOldBackup(t *testing.T, natsURL string) (master, replica *node, file string) {
 	t.Helper()
 	master, replica = startNode(t, "--nats", natsURL), startNode(t, "--replica-of", natsURL+"/main")
@@ -74,12 +77,14 @@ func startWithOldBackup(t *testing.T, natsURL string) (master, replica *node, fi
 	return master, replica, file
 }
 
+// A restored master replays its feed up to the present. With --rewind it stays at the backup, and its
+// replica goes back to the backup too.
 func TestRestoredMaster(t *testing.T) {
 	t.Parallel()
 	broker := startNATS(t, "")
 	master, replica, file := startWithOldBackup(t, broker.url)
 
-	// By default no write that the feed has is lost.
+	// Without --rewind, no write that the feed holds is lost.
 	master.restoreFrom(file)
 	master.awaitReply("later", "get", "k")
 	mustRun(t, "promote", "--addr", master.addr)

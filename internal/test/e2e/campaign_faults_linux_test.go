@@ -17,10 +17,12 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
-// campaignFault is one thing that can go wrong. A victim has one fault at a time.
+// campaignFault is one fault that the campaign can inject. Its victim names a process, a connection or a
+// feed, and each victim has at most one fault at a time.
 type campaignFault struct {
 	kind, victim string
-	// inject returns how to end the fault, or nil if it cannot happen just now.
+	// inject starts the fault, and returns a function that ends it. It returns nil if the fault cannot be
+	// injected at present.
 	inject func() (heal func())
 }
 
@@ -31,6 +33,7 @@ func (c *faultCampaign) must(err error) {
 	}
 }
 
+// faults returns every fault that can be injected into the campaign's setup.
 func (c *faultCampaign) faults() (all []campaignFault) {
 	add := func(kind, victim string, strike func() func()) {
 		all = append(all, campaignFault{kind, victim, strike})
@@ -118,9 +121,10 @@ func (c *faultCampaign) faults() (all []campaignFault) {
 	return all
 }
 
-// hostedFeed is a feed, and the process whose broker has its stream.
+// hostedFeed is a feed, with the name and the address of the process whose broker stores its stream.
 type hostedFeed struct{ name, host, addr string }
 
+// alterStream connects to the broker of a feed, and runs alter on the feed's stream.
 func (c *faultCampaign) alterStream(f hostedFeed, harm func(context.Context, jetstream.JetStream, jetstream.Stream) error) error {
 	ctx, cancel := context.WithTimeout(c.t.Context(), 5*time.Second)
 	defer cancel()
@@ -140,7 +144,8 @@ func (c *faultCampaign) alterStream(f hostedFeed, harm func(context.Context, jet
 	return harm(ctx, js, stream)
 }
 
-// The commit's first part is in the stream, so the replica's position is too.
+// A commit spans two messages, and the second is deleted. The stream still has the first, and with it the
+// replica's position, so the replica cannot detect the gap by its position alone.
 func TestSinkRecoversFromACommitThatLacksItsLastPart(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)

@@ -24,13 +24,13 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
-// faultCampaign is a set of processes that take writes and faults:
+// faultCampaign is a set of processes that takes writes while faults are injected:
 //
 //	mirror <-> master -> relay -> leaf
 //	                  -> replica
 //	                  -> tail
 //
-// docs/faults.md says what it checks.
+// docs/reference/faults.md lists the properties that it checks.
 type faultCampaign struct {
 	t   *testing.T
 	rng *rand.Rand
@@ -42,19 +42,20 @@ type faultCampaign struct {
 	tail        process
 	tailChecker *tailChecker
 
-	writing    sync.RWMutex // held for writing to hold the scripts up
+	writing    sync.RWMutex // Each write holds a read lock, so the write lock pauses all writers.
 	active     map[string]*activeFault
 	watermarks []watermark
 	audits     int
 }
 
+// activeFault is a fault that has been injected and has not ended yet.
 type activeFault struct {
 	kind string
 	undo func()
 }
 
-// member is a node, with the script that it is given and the one that its link
-// brings. Either may be nil.
+// member is a node of the campaign. own models the writes that clients send to this node, and follows
+// models those that it receives by replication. Either may be nil.
 type member struct {
 	*node
 	name         string
@@ -62,13 +63,15 @@ type member struct {
 	own, follows *scriptModel
 }
 
-// watermark says that whoever has a master's seq has at least so many of its writes.
+// watermark records that a master had acknowledged count writes of a script by the time it reached seq.
+// Any node at or beyond that seq must therefore hold at least count writes.
 type watermark struct {
 	script *writeScript
 	seq    uint64
 	count  int64
 }
 
+// envNumber returns the integer in an environment variable, or a default if it is not set.
 func envNumber(t *testing.T, name string, fallback int) int {
 	n, err := strconv.Atoi(cmp.Or(os.Getenv(name), strconv.Itoa(fallback)))
 	if err != nil {
@@ -77,6 +80,8 @@ func envNumber(t *testing.T, name string, fallback int) int {
 	return n
 }
 
+// The campaign runs once with a mirror and once without. CAMPAIGN_FAULTS sets the number of faults, and
+// CAMPAIGN_SEED selects the writes and the faults.
 func TestFaultCampaign(t *testing.T) {
 	t.Parallel()
 	faults := envNumber(t, "CAMPAIGN_FAULTS", map[bool]int{false: 12, true: 4}[testing.Short()])
@@ -89,6 +94,7 @@ func TestFaultCampaign(t *testing.T) {
 	}
 }
 
+// newFaultCampaign starts all processes. Each reaches NATS through a network link that can be cut.
 func newFaultCampaign(t *testing.T, seed uint64, mirrored bool) *faultCampaign {
 	c := &faultCampaign{t: t, rng: rand.New(rand.NewPCG(seed, 0)), broker: startNATS(t, ""), networks: map[string]*testkit.NetworkLink{}, active: map[string]*activeFault{}}
 	via := func(name, addr string) string {
@@ -96,7 +102,7 @@ func newFaultCampaign(t *testing.T, seed uint64, mirrored bool) *faultCampaign {
 		return "nats://" + c.networks[name].Addr
 	}
 	join := func(name string, own, follows *writeScript, args ...string) *member {
-		// So little is kept, and COPY is so slow, that faults meet gaps and COPYs.
+		// The retention is small and COPY is slow, so that faults often cause gaps and interrupt COPYs.
 		m := &member{name: name, node: startNode(t, append(args, "--retention", "1MiB", "--sync-speed", "2MiB", "--write-buffer-size", "1MiB")...)}
 		m.redis = redisClient(t, m.addr)
 		if own != nil {
@@ -129,8 +135,9 @@ func newFaultCampaign(t *testing.T, seed uint64, mirrored bool) *faultCampaign {
 	return c
 }
 
+// startTail starts the tail command, with its events going to the tailChecker.
 func (c *faultCampaign) startTail() {
-	c.tailChecker.partial = nil // a kill may have cut a line short
+	c.tailChecker.partial = nil // A kill may have cut the last line short.
 	cmd := exec.Command(binary, c.tail.args...)
 	done := make(chan struct{})
 	cmd.Stdout = c.tailChecker
@@ -139,18 +146,20 @@ func (c *faultCampaign) startTail() {
 	c.tail.cmd = cmd
 	c.tail.done = done
 	go func() {
-		_ = cmd.Wait() // audit notices an end that no fault has caused
+		_ = cmd.Wait() // watch notices an exit that no fault has caused.
 		close(done)
 	}()
 }
 
+// run injects the given number of faults while the masters take writes. Faults overlap, because each has
+// only an even chance of ending before the next begins.
 func (c *faultCampaign) run(faults int) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var writers sync.WaitGroup
 	defer func() {
 		cancel()
 		for _, m := range c.members {
-			m.kill() // it may be paused, with a write waiting
+			m.kill() // The node may be paused, with a writer waiting for its reply.
 		}
 		writers.Wait()
 	}()
@@ -217,7 +226,7 @@ func (c *faultCampaign) endFault(victim string) {
 	delete(c.active, victim)
 }
 
-// watch audits every node for a time.
+// watch repeatedly audits each node that can answer, for the given time.
 func (c *faultCampaign) watch(d time.Duration) {
 	for end := time.Now().Add(d); time.Now().Before(end); time.Sleep(min(250*time.Millisecond, time.Until(end))) {
 		for _, m := range c.members {
@@ -236,8 +245,8 @@ func (c *faultCampaign) watch(d time.Duration) {
 
 func inSync(s daemon.Status) bool { return len(s.Following) > 0 && s.Following[0].State == sink.Sync }
 
-// audit fails if a node says SYNC, and holds anything but what its master held
-// after some write at or beyond the node's position.
+// audit fails the test if a node reports SYNC with wrong data. The data must be exactly what its master
+// held after some write, and that write must be at or beyond the node's position.
 func (c *faultCampaign) audit(m *member) {
 	if m.own != nil {
 		count := m.own.acknowledged.Load()
@@ -264,8 +273,8 @@ func (c *faultCampaign) audit(m *member) {
 	c.audits++
 }
 
-// converge ends all faults and holds the writes up. Without any help, each node
-// must then come to hold exactly the acknowledged writes.
+// converge ends all faults and pauses the writers. Every node must then come to hold exactly the
+// acknowledged writes, without an operator's help.
 func (c *faultCampaign) converge() {
 	for _, victim := range slices.Sorted(maps.Keys(c.active)) {
 		c.endFault(victim)
@@ -278,7 +287,7 @@ func (c *faultCampaign) converge() {
 		if m.own == nil {
 			continue
 		}
-		// One more write settles the fate of the last that had no reply.
+		// A write may have lost its reply. One more acknowledged write reveals whether it was stored.
 		known := m.own.acknowledged.Load()
 		testkit.Eventually(c.t, func() string {
 			m.own.sendNext(c.t, m.redis)
@@ -303,7 +312,7 @@ func (c *faultCampaign) converge() {
 			return testkit.Unless(diff == "", "%s says SYNC, but %s", m.name, diff)
 		})
 		client.Close()
-		m.contents() // for its check of the sizes
+		m.contents() // This checks the containers' sizes against their rows.
 	}
 	testkit.Eventually(c.t, c.tailChecker.diffAcknowledged)
 	c.t.Logf("all equal the model after %v", time.Since(began).Round(time.Millisecond))

@@ -23,13 +23,13 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
-// writeScript is the writes that one master is given. Write n is a transaction that
-// follows from the seed and n, and ends by setting the key "count" to n. So a
-// node's count says exactly what else it must hold.
+// writeScript is a deterministic sequence of writes for one master. Write n is a transaction that depends
+// only on the seed and n, and it ends by setting the key PREFIXcount to n. A node's count therefore says
+// exactly which other rows the node must hold.
 type writeScript struct {
 	prefix string
 	seed   uint64
-	// acknowledged is the last write known to be stored.
+	// acknowledged is the number of the last write that is known to be stored.
 	acknowledged atomic.Int64
 }
 
@@ -41,6 +41,7 @@ const (
 
 func (s *writeScript) key(i int) string { return fmt.Sprintf("%sk%03d", s.prefix, i) }
 
+// write returns the Redis commands of the nth transaction.
 func (s *writeScript) write(n int64) (commands [][]string) {
 	rng := rand.New(rand.NewPCG(s.seed, uint64(n)))
 	for range 1 + rng.IntN(4) {
@@ -49,7 +50,7 @@ func (s *writeScript) write(n int64) (commands [][]string) {
 		number := strconv.Itoa(rng.IntN(1e6))
 		size := rng.IntN(4000)
 		if rng.IntN(3000) == 0 {
-			size = 600 << 10 // more than one message
+			size = 600 << 10 // This value needs more than one feed message.
 		}
 		hash := s.prefix + "hash"
 		zset := s.prefix + "zset"
@@ -68,15 +69,17 @@ func (s *writeScript) write(n int64) (commands [][]string) {
 	return append(commands, []string{"incr", sharedCounter}, []string{"set", s.prefix + "count", strconv.FormatInt(n, 10)})
 }
 
-func init() { logging.Disable() } // go-redis would report each dial to a killed node
+func init() { logging.Disable() } // go-redis would log every failed dial to a killed node.
 
+// redisClient returns a Redis client that never retries, so that no write is sent twice.
 func redisClient(t testing.TB, addr string) *redis.Client {
 	c := redis.NewClient(&redis.Options{Addr: addr, Protocol: 2, MaxRetries: -1, DialerRetries: 1, ReadTimeout: testkit.WaitTimeout, WriteTimeout: testkit.WaitTimeout})
 	t.Cleanup(func() { c.Close() })
 	return c
 }
 
-// sendNext sends the next write. It first learns the fate of one that had no reply.
+// sendNext sends the next write. It first reads the count, to learn whether an earlier write that got no
+// reply was stored. It fails the test if the master has lost an acknowledged write.
 func (s *writeScript) sendNext(t testing.TB, c *redis.Client) {
 	ctx := context.Background()
 	known := s.acknowledged.Load()
@@ -95,7 +98,8 @@ func (s *writeScript) sendNext(t testing.TB, c *redis.Client) {
 		}
 		tx.Do(ctx, args...)
 	}
-	if replies, _ := tx.Exec(ctx); replies[len(replies)-1].Err() == nil { // a pop may give redis.Nil
+	// The error of Exec may be a pop's redis.Nil.
+	if replies, _ := tx.Exec(ctx); replies[len(replies)-1].Err() == nil {
 		s.acknowledged.Store(count + 1)
 	}
 }
@@ -111,7 +115,7 @@ func (s *writeScript) emptyContents() testkit.Contents {
 	return c
 }
 
-// snapshot reads the script's rows from a node, at one moment.
+// snapshot reads the script's rows from a node in one transaction.
 func (s *writeScript) snapshot(c *redis.Client) (testkit.Contents, error) {
 	ctx := context.Background()
 	got := s.emptyContents()
@@ -137,18 +141,20 @@ func (s *writeScript) snapshot(c *redis.Client) (testkit.Contents, error) {
 	return got, err
 }
 
+// count returns how many of the script's writes c claims to hold.
 func (s *writeScript) count(c testkit.Contents) int64 {
-	count, _ := strconv.ParseInt(c.Keys[s.prefix+"count"], 10, 64) // 0 if there is none
+	count, _ := strconv.ParseInt(c.Keys[s.prefix+"count"], 10, 64) // A missing key counts as 0.
 	return count
 }
 
-// scriptModel is a script's rows after its first n writes.
+// scriptModel computes the rows that a script's first n writes must leave.
 type scriptModel struct {
 	*writeScript
 	n    int64
 	rows testkit.Contents
 }
 
+// at returns the rows after n writes. The result is valid only until the next call.
 func (m *scriptModel) at(n int64) testkit.Contents {
 	if n < m.n || m.n == 0 {
 		m.n, m.rows = 0, m.emptyContents()
@@ -168,7 +174,7 @@ func (m *scriptModel) at(n int64) testkit.Contents {
 			case "hdel":
 				delete(hash, c[2])
 			case "hincrby":
-				old, _ := strconv.Atoi(hash[c[2]]) // 0 if there is none
+				old, _ := strconv.Atoi(hash[c[2]]) // A missing field counts as 0.
 				by, _ := strconv.Atoi(c[3])
 				hash[c[2]] = strconv.Itoa(old + by)
 			case "zadd":
@@ -189,24 +195,26 @@ func (m *scriptModel) at(n int64) testkit.Contents {
 	return m.rows
 }
 
-// diff says how rows differ from what their own count calls for, or returns "".
+// diff describes how rows differ from what their own count implies. It returns "" if they are right.
 func (m *scriptModel) diff(rows testkit.Contents) string { return rows.Diff(m.at(m.count(rows))) }
 
-// tailChecker is a program behind `tail`: it folds one script's events into rows.
+// tailChecker consumes the output of `tail`, as a user's program would. It applies the events of one
+// script to its own rows, and compares those with the model.
 type tailChecker struct {
 	scriptModel
 	t testing.TB
 
 	mu      sync.Mutex
 	partial []byte
-	values  map[[3]string]string // by type, name and key
+	values  map[[3]string]string // The map's key is the row's type, name and key.
 	synced  bool
-	// newest is the highest count seen. After a kill, events up to it come again.
+	// newest is the highest count seen so far. After a kill, tail may repeat the events up to it.
 	newest    int64
 	lastCheck time.Time
 	checks    int
 }
 
+// Write takes tail's output, and applies each complete line.
 func (f *tailChecker) Write(p []byte) (int, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -219,6 +227,7 @@ func (f *tailChecker) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
+// applyEvent applies one JSON line. Where the line ends a transaction, it may also check the rows.
 func (f *tailChecker) applyEvent(line []byte) {
 	var e struct {
 		Op, Type, Name, Key string
@@ -244,8 +253,10 @@ func (f *tailChecker) applyEvent(line []byte) {
 	if e.Op != "synced" && e.Key != f.prefix+"count" {
 		return
 	}
-	count, _ := strconv.ParseInt(f.values[[3]string{"kv", "", f.prefix + "count"}], 10, 64) // 0 if there is none
-	// The write after the newest may have been printed in part, too.
+	// A missing key counts as 0.
+	count, _ := strconv.ParseInt(f.values[[3]string{"kv", "", f.prefix + "count"}], 10, 64)
+	// While tail repeats events, the rows mix old and new writes. Before a kill it may also have printed
+	// part of the write after the newest. So only a count above the newest is checked.
 	if f.synced && count > f.newest && time.Since(f.lastCheck) > 200*time.Millisecond {
 		if diff := f.diff(f.contents()); diff != "" && !f.t.Failed() {
 			f.t.Errorf("after synced, tail's events up to write %d add up wrongly: %s", count, diff)
@@ -273,7 +284,7 @@ func (f *tailChecker) contents() testkit.Contents {
 	return c
 }
 
-// diffAcknowledged says how the folded rows differ from all acknowledged writes.
+// diffAcknowledged describes how the rows differ from all acknowledged writes, or returns "".
 func (f *tailChecker) diffAcknowledged() string {
 	f.mu.Lock()
 	defer f.mu.Unlock()

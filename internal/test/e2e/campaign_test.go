@@ -12,10 +12,11 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
-// clusterFault strikes a settled cluster, and returns how to mend it.
+// clusterFault is a fault that can be injected into a stable failover cluster. inject returns a function
+// that ends the fault.
 type clusterFault struct {
 	name string
-	// maxOutage is how soon writes must go on, on a machine that does nothing else.
+	// maxOutage is how soon writes must resume, on a machine that is otherwise idle.
 	maxOutage time.Duration
 	inject    func(c *cluster, leader *node) (repair func())
 }
@@ -54,7 +55,7 @@ var (
 	killLeaseNATS = clusterFault{"kill -9 of the lease's NATS leader", crashOutage, func(c *cluster, _ *node) func() {
 		return injectKill(&c.brokers[c.natsLeader(lease.Stream("main"))].process)
 	}}
-	// A NATS leader that wakes up answers for a while as if it still led.
+	// A NATS leader that resumes after a pause answers for a while as if it were still the leader.
 	pauseNATS = clusterFault{"SIGSTOP of the feed's NATS leader", crashOutage, func(c *cluster, _ *node) func() {
 		return injectPause(&c.brokers[c.natsLeader(transport.StreamName("main"))].process)
 	}}
@@ -78,8 +79,9 @@ func TestFailoverCampaignEmbedded(t *testing.T) {
 	runFailoverCampaign(t, c, 3, stopLeader, stopFeedHost, killLeader, pauseLeader, killFeedHost)
 }
 
-// runFailoverCampaign goes round the faults while clients write. With FAILOVER_ROUNDS it
-// runs so many rounds, with busier clients, and also holds each to its time.
+// runFailoverCampaign injects one fault in each round while clients write, and then checks that the
+// clients' history is linearizable. FAILOVER_ROUNDS overrides the number of rounds, makes the clients
+// busier, and also enforces each fault's maxOutage.
 func runFailoverCampaign(t *testing.T, c *cluster, rounds int, faults ...clusterFault) {
 	pause := 25 * time.Millisecond
 	long := os.Getenv("FAILOVER_ROUNDS")
@@ -103,7 +105,8 @@ func runFailoverCampaign(t *testing.T, c *cluster, rounds int, faults ...cluster
 		repair := f.inject(c, leader)
 		load.awaitProgress()
 		if f.maxOutage == crashOutage {
-			// A lease that cannot be renewed runs out only later.
+			// The outage may not have begun yet, because a lease that cannot be renewed takes time to
+			// expire.
 			time.Sleep(5*time.Second - time.Since(began))
 			load.awaitProgress()
 		}
@@ -113,7 +116,7 @@ func runFailoverCampaign(t *testing.T, c *cluster, rounds int, faults ...cluster
 		outages[f.name] = append(outages[f.name], outage)
 		if long != "" && outage > f.maxOutage {
 			t.Errorf("writes must resume within %v", f.maxOutage)
-			break // while the logs still end with this round
+			break // Stop now, so that the end of each log shows this round.
 		}
 	}
 	c.awaitStable()

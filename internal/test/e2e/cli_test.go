@@ -79,6 +79,8 @@ func httpGet(t testing.TB, url string) (status int, body string) {
 	return response.StatusCode, string(text)
 }
 
+// This test checks what an operator sees of a master and a replica: the status as JSON and as text, the
+// output of `ssdbjet binlog`, and /healthz.
 func TestStatusHealthAndBinlog(t *testing.T) {
 	t.Parallel()
 	web := testkit.FreeAddr(t)
@@ -90,7 +92,8 @@ func TestStatusHealthAndBinlog(t *testing.T) {
 	replica.start()
 	replica.awaitSync(master)
 
-	// These names are promised to programs, so they are spelled out here.
+	// Users' programs rely on these JSON names, so the test spells them out and does not use
+	// daemon.Status.
 	_, overHTTP := httpGet(t, "http://"+web+"/status")
 	for _, text := range []string{overHTTP, mustRun(t, "status", "--json", "--addr", replica.addr)} {
 		var s struct {
@@ -144,7 +147,7 @@ func TestABadRequestCostsOnlyItsConnection(t *testing.T) {
 		if _, err := io.WriteString(conn, request); err != nil {
 			t.Fatal(err)
 		}
-		_, _ = io.ReadAll(conn) // it returns once the node hangs up
+		_, _ = io.ReadAll(conn) // This returns when the node closes the connection.
 		conn.Close()
 		if got := testkit.MustDo(t, otherClient, "exists", "k"); got[0] != "0" {
 			t.Errorf("%q was run", request)

@@ -17,8 +17,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
-// clusterConfigs returns the configurations of three NATS servers, named 0 to 2.
-// They do not advertise each other, so that a client cannot get round a cut link.
+// clusterConfigs returns the configurations of three clustered NATS servers, named 0 to 2. The servers do
+// not advertise each other, so a client cannot bypass a connection that a test has cut.
 func clusterConfigs(t testing.TB) (configs []string) {
 	routes := []string{testkit.FreeAddr(t), testkit.FreeAddr(t), testkit.FreeAddr(t)}
 	for i, route := range routes {
@@ -28,9 +28,10 @@ func clusterConfigs(t testing.TB) (configs []string) {
 	return configs
 }
 
-// brokers is one NATS server, or a cluster.
+// brokers is one NATS server, or the servers of a NATS cluster.
 type brokers []*natsServer
 
+// startBrokers starts a NATS cluster of three servers.
 func startBrokers(t testing.TB) (b brokers) {
 	for _, config := range clusterConfigs(t) {
 		b = append(b, startNATS(t, config))
@@ -51,14 +52,14 @@ func (b brokers) url() string { return "nats://" + strings.Join(b.addrs(), ",") 
 type cluster struct {
 	t        testing.TB
 	nodes    []*node
-	brokers  brokers // nil if they are embedded
+	brokers  brokers // This is nil if the brokers are embedded in the nodes.
 	networks map[*node][]*testkit.NetworkLink
-	// natsAddrs reach the NATS servers directly.
+	// natsAddrs are the NATS servers' own addresses, which cut does not affect.
 	natsAddrs []string
 }
 
-// newCluster returns nodes that have not started, each with links of its own to
-// the brokers.
+// newCluster returns three nodes that have not started. Each reaches the brokers through network links of
+// its own, so that a test can cut one node off.
 func newCluster(t testing.TB, b brokers, args ...string) *cluster {
 	c := &cluster{t: t, brokers: b, networks: map[*node][]*testkit.NetworkLink{}, natsAddrs: b.addrs()}
 	for range 3 {
@@ -75,8 +76,8 @@ func newCluster(t testing.TB, b brokers, args ...string) *cluster {
 	return c
 }
 
-// newEmbeddedCluster returns nodes that have not started, whose own brokers form
-// a cluster.
+// newEmbeddedCluster returns three nodes that have not started, whose embedded brokers form a NATS
+// cluster.
 func newEmbeddedCluster(t testing.TB, args ...string) *cluster {
 	c := &cluster{t: t}
 	for _, config := range clusterConfigs(t) {
@@ -94,10 +95,12 @@ func (c *cluster) start() *cluster {
 	return c
 }
 
+// except returns all nodes other than n.
 func (c *cluster) except(n *node) []*node {
 	return slices.DeleteFunc(slices.Clone(c.nodes), func(other *node) bool { return other == n })
 }
 
+// cut disconnects a node from all brokers, until restore is called.
 func (c *cluster) cut(n *node) {
 	for _, link := range c.networks[n] {
 		link.Cut()
@@ -110,7 +113,8 @@ func (c *cluster) restore(n *node) {
 	}
 }
 
-// isLeader reports whether the node says that it takes writes. It may be dead or paused.
+// isLeader reports whether the node says that it is a healthy master. A node that is dead or paused gives
+// false after a short timeout.
 func (n *node) isLeader() bool {
 	ctx, cancel := context.WithTimeout(n.t.Context(), 300*time.Millisecond)
 	defer cancel()
@@ -124,7 +128,7 @@ func (n *node) isLeader() bool {
 	return err == nil && len(reply.Values) == 1 && json.Unmarshal([]byte(reply.Values[0]), &s) == nil && s.Role == daemon.RoleMaster && s.Healthy
 }
 
-// awaitLeader returns the one of nodes that takes writes.
+// awaitLeader waits until one of the nodes accepts writes, and returns it.
 func awaitLeader(nodes ...*node) (leader *node) {
 	nodes[0].t.Helper()
 	testkit.Eventually(nodes[0].t, func() string {
@@ -135,8 +139,8 @@ func awaitLeader(nodes ...*node) (leader *node) {
 	return leader
 }
 
-// awaitStable waits until one node leads, the others are in SYNC with it, and every
-// NATS server has caught up. It returns the leader.
+// awaitStable waits until one node leads, the others are in SYNC with it, and every NATS server has caught
+// up. It returns the leader.
 func (c *cluster) awaitStable() (leader *node) {
 	c.t.Helper()
 	if len(c.natsAddrs) > 1 {
@@ -155,8 +159,8 @@ func (c *cluster) awaitStable() (leader *node) {
 	return leader
 }
 
-// natsLeader waits until a stream has three current copies, and returns the
-// number of the NATS server that leads it.
+// natsLeader waits until a stream has three current copies, and returns the index of the NATS server that
+// leads it.
 func (c *cluster) natsLeader(stream string) (server int) {
 	c.t.Helper()
 	address, err := transport.ParseAddress("nats://" + strings.Join(c.natsAddrs, ",") + "/main")
@@ -183,7 +187,8 @@ func (c *cluster) natsLeader(stream string) (server int) {
 	return server
 }
 
-// mustConverge fails unless all nodes, which take no more writes, end equal.
+// mustConverge fails the test unless all nodes come to hold the same data, and returns the leader. Nothing
+// may write to the cluster meanwhile.
 func (c *cluster) mustConverge() (leader *node) {
 	c.t.Helper()
 	leader = c.awaitStable()

@@ -15,9 +15,10 @@ func TestUnknownVariablesGetAWarning(t *testing.T) {
 	n := newNode(t)
 	n.env = []string{
 		"SSDBJET_REPLICAOF=nats://user:s3cret@127.0.0.1:1/main", "ssdbjet_http=127.0.0.1:1", "SSDBJET_PORT=8888",
-		// These belong to other commands.
+		// Other subcommands read these variables, so they cause no warning.
 		"SSDBJET_ADDR=127.0.0.1:1", "SSDBJET_UNTIL_SYNCED=true",
-		// Kubernetes sets these for the services ssdbjet and ssdbjet-master.
+		// Kubernetes sets these for services named ssdbjet and ssdbjet-master. They cause no warning
+		// either.
 		"SSDBJET_SERVICE_HOST=127.0.0.1", "SSDBJET_SERVICE_PORT=8888", "SSDBJET_SERVICE_PORT_HTTP=80",
 		"SSDBJET_PORT_8888_TCP=tcp://127.0.0.1:8888", "SSDBJET_PORT_8888_TCP_PROTO=tcp", "SSDBJET_PORT_8888_TCP_PORT=8888",
 		"SSDBJET_PORT_8888_TCP_ADDR=127.0.0.1", "SSDBJET_MASTER_PORT=tcp://127.0.0.1:8888", "SSDBJET_MASTER_SERVICE_HOST=127.0.0.1",
@@ -34,7 +35,7 @@ func TestUnknownVariablesGetAWarning(t *testing.T) {
 	}
 }
 
-// wantPasswords checks which passwords a node takes.
+// wantPasswords fails the test unless the node accepts the first list of passwords and refuses the second.
 func wantPasswords(t *testing.T, n *node, taken, refused []string) {
 	t.Helper()
 	for _, password := range taken {
@@ -45,6 +46,8 @@ func wantPasswords(t *testing.T, n *node, taken, refused []string) {
 	}
 }
 
+// Passwords may come from repeated flags, from files or from the environment. Spaces and commas are part
+// of a password, and a flag overrides the environment.
 func TestEveryGivenPasswordIsAccepted(t *testing.T) {
 	t.Parallel()
 	const withSpaces = " two words, and a comma "
@@ -84,7 +87,8 @@ func TestValuesThatAreIgnoredGetAWarning(t *testing.T) {
 func TestSIGHUPFailsTailButStopsNoService(t *testing.T) {
 	t.Parallel()
 	if signal.Ignored(syscall.SIGHUP) {
-		// Processes would inherit that from nohup, and a handler is not inherited.
+		// Under nohup the signal is ignored, and child processes would inherit that. A handler is not
+		// inherited, so installing one gives them the default behaviour.
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
 	}
 	master := startNode(t)

@@ -24,7 +24,7 @@ func randomValue(rng *rand.Rand, n int) string {
 	return string(b)
 }
 
-// setRandomValues writes count keys, which key names, with values of size random bytes.
+// setRandomValues writes count values of size random bytes each. key gives the name of the ith key.
 func setRandomValues(t testing.TB, c *protocol.Client, rng *rand.Rand, count, size int, key func(i int) string) {
 	t.Helper()
 	for i := 0; i < count; {
@@ -36,18 +36,21 @@ func setRandomValues(t testing.TB, c *protocol.Client, rng *rand.Rand, count, si
 	}
 }
 
+// numberedKeys returns a function that names keys in sorted order, such as "key0000001".
 func numberedKeys(prefix string) func(int) string {
 	return func(i int) string { return fmt.Sprintf("%s%07d", prefix, i) }
 }
 
-// overflowRetention writes far past a retention of 1 MiB, to keys that sort after all others.
+// overflowRetention writes far more than a retention of 1 MiB holds, so that a stopped sink finds a gap.
+// The key that it uses sorts after all others, and is deleted at the end.
 func overflowRetention(master *node) {
 	setRandomValues(master.t, master.client(), rand.New(rand.NewPCG(1, 1)), 200, 16<<10, func(int) string { return "~filler" })
 	master.do("del", "~filler")
 	master.await("an empty outbox", func(s daemon.Status) bool { return s.Publishing[0].Unpublished == 0 })
 }
 
-// awaitCopy waits until a replica's COPY has brought so many rows.
+// awaitCopy waits until a replica has received the given number of rows by COPY. It fails the test if the
+// COPY has finished by then.
 func (n *node) awaitCopy(rows int) daemon.Link {
 	n.t.Helper()
 	link := n.await("COPY under way", func(s daemon.Status) bool { return s.Following[0].Copy.Rows >= uint64(rows) }).Following[0]
@@ -90,6 +93,8 @@ func TestCopyUnderWritesResumesAfterKills(t *testing.T) {
 
 var repairValueSize = flag.Int("heal-values", 100, "the size of the values in TestSleeperHealsByDigests")
 
+// A replica is stopped while a few rows change and the stream drops its position. The second COPY compares
+// digests, so it must transfer only a small share of what the first one did.
 func TestStaleReplicaIsRepairedByDigests(t *testing.T) {
 	t.Parallel()
 	rows := 200_000
@@ -128,8 +133,9 @@ func TestStaleReplicaIsRepairedByDigests(t *testing.T) {
 	replica.mustEqual(master)
 }
 
-// The changes that the stream loses are of two kinds: to copied rows, and to
-// rows beyond the cursor, which the sink would drop anyway.
+// A replica is killed during COPY, and the stream then drops changes that it has not read. Some are to
+// rows that it has copied, so it must notice the gap. The others are to rows beyond its cursor, which it
+// would ignore anyway.
 func TestGapUnderAStalledCopyIsSeen(t *testing.T) {
 	t.Parallel()
 	master := startNode(t, "--retention", "1MiB", "--sync-speed", "1MiB")
@@ -178,7 +184,8 @@ func TestPopFromACopiedQueueDuringCopy(t *testing.T) {
 	master.do("qpush", "zz", "a", "b", "c")
 	rng := rand.New(rand.NewPCG(5, 5))
 	members := []string{"multi_zset", "late"}
-	for range 4000 { // sorted sets come after queues
+	// Sorted sets are copied after queues, so these prolong the COPY.
+	for range 4000 {
 		members = append(members, randomValue(rng, 200), "1")
 	}
 	master.do(members...)
@@ -189,6 +196,8 @@ func TestPopFromACopiedQueueDuringCopy(t *testing.T) {
 	replica.want("b,c", "qslice", "zz", "0", "-1")
 }
 
+// After a pop, a queue's first item no longer has its original index. A qset on the master must still
+// change the same item on a replica that got the queue by COPY.
 func TestQsetAfterPopAndCopy(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)
@@ -218,7 +227,8 @@ func TestSyncSpeedLimitsCopy(t *testing.T) {
 	}
 }
 
-// This chunk takes longer than a sink waits for any one message.
+// The only chunk takes longer than a sink waits for any single message. The sink must keep waiting while
+// its parts arrive, and not request it again.
 func TestSlowChunkIsWaitedFor(t *testing.T) {
 	t.Parallel()
 	master := startNode(t, "--sync-speed", "32KiB")
@@ -227,7 +237,7 @@ func TestSlowChunkIsWaitedFor(t *testing.T) {
 	wire := testkit.StartNetworkLink(t, master.natsAddr, 0)
 	replica := startNode(t, "--replica-of", "nats://"+wire.Addr+"/main")
 	replica.awaitSync(master)
-	// The value passes once as the stream's tail, in base64, and once in the chunk.
+	// The value crosses twice: in base64 as the stream's last message, and then in the chunk.
 	if moved := wire.Bytes(); moved > int64(size)*5/2+30_000 || strings.Contains(replica.log.String(), "DISCONNECTED") {
 		t.Errorf("COPY of %d bytes moved %d, or was broken off", size, moved)
 	}
@@ -251,7 +261,7 @@ func TestRelayServesFurtherReplicas(t *testing.T) {
 		t.Errorf("the leaf met %d gaps", link.OutOfSyncCount)
 	}
 
-	// The relay heals by COPY, so its own log has a gap, which the leaf must see.
+	// The relay recovers by COPY. That leaves a gap in its own feed, which the leaf must detect.
 	relay.stop()
 	master.do("del", "k")
 	overflowRetention(master)

@@ -18,8 +18,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
-// mustNotClaimCurrent fails if the node, whose --http is web, says in any way that its
-// data is current.
+// mustNotClaimCurrent fails the test if the node claims that its data is current, by /healthz, by
+// `catchup` or by naming a leader to a Sentinel client. web is its --http address.
 func (n *node) mustNotClaimCurrent(web string) {
 	n.t.Helper()
 	response, err := http.Get("http://" + web + "/healthz")
@@ -40,6 +40,7 @@ func (n *node) mustNotClaimCurrent(web string) {
 	}
 }
 
+// The leader's connection to NATS silently drops all traffic, and a standby takes the lease.
 func TestDeposedLeaderDoesNotClaimToBeCurrent(t *testing.T) {
 	t.Parallel()
 	nats := startNATS(t, "")
@@ -59,6 +60,7 @@ func TestDeposedLeaderDoesNotClaimToBeCurrent(t *testing.T) {
 	})
 }
 
+// The master's connection to NATS silently drops all traffic, and an operator promotes a replica.
 func TestDeposedMasterDoesNotClaimToBeCurrent(t *testing.T) {
 	t.Parallel()
 	for _, ack := range []string{"stream", "local"} {
@@ -77,7 +79,7 @@ func TestDeposedMasterDoesNotClaimToBeCurrent(t *testing.T) {
 			successor.promote("this node is the master")
 			successor.do("set", "k", "y")
 			old.mustRefuse("not caught up", "catchup", "100")
-			// With --ack local a master takes writes without NATS, and says so.
+			// With --ack local a master accepts writes without NATS, so it rightly stays healthy.
 			if ack == "stream" {
 				old.mustNotClaimCurrent(web)
 			}
@@ -101,7 +103,7 @@ func TestCatchupFailsOverDataThatIsKnownToBeWrong(t *testing.T) {
 	replica.do("catchup", "60000")
 }
 
-// Damage shows as OUT_OF_SYNC, which must not hide that the link is down.
+// A damaged replica shows OUT_OF_SYNC. That state must not hide that its master has gone.
 func TestDamagedReplicaNamesNoUnreachableLeader(t *testing.T) {
 	t.Parallel()
 	_, master, replica := startMasterAndReplica(t)
@@ -116,7 +118,8 @@ func TestDamagedReplicaNamesNoUnreachableLeader(t *testing.T) {
 	replica.await("that it knows no leader", func(s daemon.Status) bool { return s.Leader == "" })
 }
 
-// A silent link keeps the relay's first connection waiting, so it has no link yet.
+// A relay restarts while its connection to the master drops all traffic, so it hangs in its first dial and
+// has no replication state yet. Its own replica must not become healthy meanwhile.
 func TestSinkOfAStartingRelayIsNotInSync(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)

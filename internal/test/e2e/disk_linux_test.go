@@ -19,11 +19,12 @@ import (
 	"github.com/ssdbjet/ssdbjet/source"
 )
 
-// diskFault starts a node, and returns how to make the disk under one of its
-// folders fail, and work again.
+// diskFault starts a node. It returns one function that makes the disk under the given folder fail, and
+// one that makes the disk work again.
 type diskFault func(t *testing.T, n *node, folder string) (fail, repair func())
 
-// fullDisk gives the folder a small file system, which only the node can see.
+// fullDisk is a diskFault that fills the disk. It mounts a small file system on the folder, in a mount
+// namespace that only the node uses.
 func fullDisk(t *testing.T, n *node, folder string) (fail, repair func()) {
 	script := []string{"-rm", "sh", "-c", `mkdir -p "$0" && mount -t tmpfs -o size=32m tmpfs "$0" && exec "$@"`, folder}
 	if out, err := exec.Command("unshare", append(script, "true")...).CombinedOutput(); err != nil {
@@ -43,8 +44,8 @@ func fullDisk(t *testing.T, n *node, folder string) (fail, repair func()) {
 		}
 }
 
-// failingDisk makes every write to a file fail, with another error than a full
-// disk's.
+// failingDisk is a diskFault that makes every write to a file fail, by limiting the file size to zero. The
+// error differs from that of a full disk.
 func failingDisk(t *testing.T, n *node, _ string) (fail, repair func()) {
 	n.start()
 	limit := func(bytes uint64) {
@@ -81,11 +82,14 @@ func writeUntilRefused(n *node) (map[string]string, error) {
 	return nil, nil
 }
 
+// awaitWrites waits until the node accepts a write.
 func (n *node) awaitWrites() {
 	n.t.Helper()
 	n.awaitReply("1", "set", "after", "the fault")
 }
 
+// While its disk fails, a master refuses writes, says why, and serves exactly what it has acknowledged. It
+// accepts writes again without a restart.
 func TestMasterSurvivesADiskFault(t *testing.T) {
 	forEachDiskFault(t, func(t *testing.T, fault diskFault) {
 		master := newNode(t, "--write-buffer-size", "1MiB")
@@ -122,6 +126,7 @@ func TestMasterSurvivesADiskFault(t *testing.T) {
 	})
 }
 
+// While its disk fails, a replica keeps its position and serves reads. It then resumes without a COPY.
 func TestReplicaSurvivesADiskFault(t *testing.T) {
 	forEachDiskFault(t, func(t *testing.T, fault diskFault) {
 		master := startNode(t)
@@ -152,7 +157,7 @@ func TestLeaderWhoseDiskFailsFollowsItsSuccessor(t *testing.T) {
 	standby.start()
 	standby.awaitSync(leader)
 	fail()
-	_, _ = writeUntilRefused(leader) // the refusal is tested above
+	_, _ = writeUntilRefused(leader) // TestMasterSurvivesADiskFault checks the refusal.
 	awaitLeader(standby).awaitWrites()
 	repair()
 	leader.mustEqual(standby)
@@ -188,7 +193,7 @@ func TestEmbeddedBrokerSurvivesAFullDisk(t *testing.T) {
 	}
 }
 
-// memory returns a line of /proc/PID/status, in bytes.
+// memory returns a field of /proc/PID/status, such as VmHWM, in bytes.
 func (p *process) memory(field string) int {
 	p.t.Helper()
 	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
@@ -196,7 +201,7 @@ func (p *process) memory(field string) int {
 	if found == nil {
 		p.t.Fatalf("no %s: %v", field, err)
 	}
-	kB, _ := strconv.Atoi(string(found[1])) // it is digits
+	kB, _ := strconv.Atoi(string(found[1])) // The pattern matches only digits.
 	return kB << 10
 }
 
@@ -219,7 +224,7 @@ func TestReadingFarMoreThanTheCacheKeepsMemoryBounded(t *testing.T) {
 			t.Fatalf("%d and %d values at key %d", len(got), len(scanned), i)
 		}
 	}
-	// This is the bound in docs/monitoring.md.
+	// This is the bound that docs/reference/monitoring.md promises.
 	peak := n.memory("VmHWM")
 	bound := 2*(cache+3*buffer) + 96<<20
 	t.Logf("%d MiB of data, a peak of %d MiB", keys*size>>20, peak>>20)
@@ -228,6 +233,7 @@ func TestReadingFarMoreThanTheCacheKeepsMemoryBounded(t *testing.T) {
 	}
 }
 
+// The lock on a data folder keeps a second node out, but does not outlive a killed process.
 func TestKilledNodeStartsAgain(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)

@@ -13,6 +13,7 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
+// lineCount is a writer that only counts lines.
 type lineCount int
 
 func (c *lineCount) Write(p []byte) (int, error) {
@@ -20,8 +21,8 @@ func (c *lineCount) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// BenchmarkTail runs tail into a pipe: on a backlog of a million changes of all
-// types, on the same data as a COPY, with a reader that stalls, and twenty at once.
+// BenchmarkTail measures tail as it writes to a pipe. The cases are a backlog of a million changes of all
+// types, a COPY of the same data, a reader that stalls, and twenty tails at once.
 func BenchmarkTail(b *testing.B) {
 	const events = 1_000_000
 	master := startNode(b)

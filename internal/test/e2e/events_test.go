@@ -25,7 +25,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/source"
 )
 
-// startConsumer starts a tail or a sink under a name. out may be nil.
+// startConsumer starts the tail or sink command, with the given --name. Its standard output goes to out,
+// or is discarded if out is nil.
 func startConsumer(t testing.TB, out *os.File, name string, args ...string) *process {
 	t.Helper()
 	p := &process{path: binary, args: append(slices.Clone(args), "--name", name), done: make(chan struct{})}
@@ -40,12 +41,13 @@ func startConsumer(t testing.TB, out *os.File, name string, args ...string) *pro
 		t.Fatal(err)
 	}
 	go func() {
-		_ = p.cmd.Wait() // stop reads the exit status
+		_ = p.cmd.Wait() // Callers read the exit status from cmd.ProcessState.
 		close(p.done)
 	}()
 	return p
 }
 
+// awaitConsumer waits until the node lists a sink with the given name whose status satisfies ok.
 func (n *node) awaitConsumer(name string, ok func(source.SinkStatus) bool) {
 	n.t.Helper()
 	n.await("the consumer "+name+" as wanted", func(s daemon.Status) bool {
@@ -53,12 +55,14 @@ func (n *node) awaitConsumer(name string, ok func(source.SinkStatus) bool) {
 	})
 }
 
+// awaitConsumerSync waits until the named sink reports SYNC at or beyond the node's current position.
 func (n *node) awaitConsumerSync(name string) {
 	n.t.Helper()
 	at := n.status().Position
 	n.awaitConsumer(name, func(k source.SinkStatus) bool { return k.State == "SYNC" && k.Position.Seq >= at.Seq })
 }
 
+// eventsPipe returns a pipe that is closed when the test ends.
 func eventsPipe(t testing.TB) (r, w *os.File) {
 	r, w, err := os.Pipe()
 	if err != nil {
@@ -71,8 +75,9 @@ func eventsPipe(t testing.TB) (r, w *os.File) {
 	return r, w
 }
 
-// checkConsumerSurvivesKills runs a consumer under writes, with kills in COPY and in SYNC and
-// then a gap, and compares what rows returns with the master.
+// checkConsumerSurvivesKills runs the tail or sink command under writes. It kills the command during COPY
+// and in SYNC, and later makes it miss changes. After each phase the consumer's rows, which the function
+// rows returns, must equal the master's. It returns the master.
 func checkConsumerSurvivesKills(t *testing.T, out *os.File, rows func() []sinktest.Row, command string, flags ...string) *node {
 	keys := max(scaled(4000), 1000)
 	master := startNode(t, "--sync-speed", strconv.Itoa(keys*10), "--retention", "1MiB")
@@ -84,7 +89,7 @@ func checkConsumerSurvivesKills(t *testing.T, out *os.File, rows func() []sinkte
 	stopWrites := testkit.Churn(t, master.client(), func() []string {
 		sent++
 		if sent > 2*keys {
-			return []string{"qfront", "aa"} // more would make the test slow on a fast machine
+			return []string{"qfront", "aa"} // More writes would slow the test on a fast machine.
 		}
 		return testkit.RandomWrite(rng, keys)
 	})
@@ -121,6 +126,7 @@ func checkConsumerSurvivesKills(t *testing.T, out *os.File, rows func() []sinkte
 	return master
 }
 
+// wantResets fails the test unless the events contain a second COPY, which the gap must have caused.
 func wantResets(t *testing.T, events []eventtest.Event) {
 	if n := strings.Count(fmt.Sprint(events), "reset "); n < 2 {
 		t.Errorf("%d resets: the gap did not open a COPY", n)
@@ -180,6 +186,8 @@ func TestEventsOnNATSComeOnceAndInOrder(t *testing.T) {
 	}
 }
 
+// Besides surviving kills, the sink command must leave other users' keys alone, fill an emptied Redis
+// again, and leave SYNC over a score that Redis cannot hold exactly.
 func TestEventsKeepRedisEqual(t *testing.T) {
 	t.Parallel()
 	client := redis.NewClient(&redis.Options{Addr: testkit.StartRedis(t), ReadTimeout: testkit.WaitTimeout})
@@ -209,6 +217,8 @@ func TestEventsKeepRedisEqual(t *testing.T) {
 	})
 }
 
+// This test runs `tail --until-synced` with filters and checkpoints, and then checks the errors of tail
+// and sink for bad flags.
 func TestEventsExportsAndFilters(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)
@@ -265,6 +275,8 @@ func TestEventsExportsAndFilters(t *testing.T) {
 	}
 }
 
+// Three tails follow one master: one is never read, one loses its reader, and one is healthy. Neither of
+// the first two may delay the master or the third.
 func TestEventsStalledReaderSlowsNobody(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)

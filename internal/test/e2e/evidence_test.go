@@ -13,7 +13,7 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
-// hangingTarget keeps nothing, and takes no batch while it hangs.
+// hangingTarget is a sink.Target that stores nothing. Its Apply blocks while hangs is set.
 type hangingTarget struct{ hangs atomic.Bool }
 
 func (*hangingTarget) Checkpoint(context.Context) (binlog.Checkpoint, error) {
@@ -57,6 +57,8 @@ func TestASinkWhoseTargetHangsLeavesSync(t *testing.T) {
 	await(sink.Sync, "")
 }
 
+// The master writes about 1 MiB/s, and the network carries 300 KiB/s. Once the replica has named the
+// cause, it must stay out of SYNC and keep showing its lag.
 func TestReplicaBehindASlowNetworkReportsLagAndItsCause(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)
@@ -69,7 +71,7 @@ func TestReplicaBehindASlowNetworkReportsLagAndItsCause(t *testing.T) {
 	causeReported := false
 	for time.Since(began) < 14*time.Second || !causeReported && time.Since(began) < testkit.WaitTimeout {
 		master.do("set", "k", unseededRandomValue(100<<10))
-		time.Sleep(100 * time.Millisecond) // this sets the rate of writes
+		time.Sleep(100 * time.Millisecond) // This pause sets the rate of writes.
 		status := replica.status().Following[0]
 		if causeReported && status.State == sink.Sync {
 			t.Fatalf("after %v the state went back to SYNC: %+v", time.Since(began), status)

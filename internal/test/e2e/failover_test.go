@@ -14,6 +14,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
+// The leader is stopped, killed and cut off in turn. Each time, clients must find the new one by /healthz,
+// by a standby's refusal, and by the Sentinel protocol.
 func TestClientsFindTheLeader(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, brokers{startNATS(t, "")}, "--ack", "stream", "--auth", "secret")
@@ -78,12 +80,12 @@ func TestRefusalNamesTheAdvertisedAddress(t *testing.T) {
 	leader.do("set", "k", "v")
 }
 
-// The lease is far longer than the test's patience, so only a handover explains
-// a new leader.
+// The lease lasts far longer than the test waits, so only a handover can explain a new leader.
 func TestPlannedStopHandsOver(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, brokers{startNATS(t, "")}, "--lease", "1h")
-	// A node with no data would give the others a quarter of that to go first.
+	// An empty node waits a quarter of the lease before it competes, to let nodes with data go first. So
+	// the first node gets some data before the cluster starts.
 	first := c.nodes[0]
 	args := first.args
 	first.args = slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return arg == "--failover" })
@@ -106,6 +108,8 @@ func TestPlannedStopHandsOver(t *testing.T) {
 	}
 }
 
+// A leader that is cut off from NATS stops accepting writes before another node starts to. When it
+// returns, it saves its unpublished write to a file and follows the new leader.
 func TestCutLeaderStopsBeforeAnotherStarts(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, brokers{startNATS(t, "")}).start()
@@ -144,6 +148,7 @@ func TestLeaderKeepsItsWritesThroughABrokerOutage(t *testing.T) {
 	c.mustConverge().want("1", "get", "unpublished")
 }
 
+// The only node with all the data is stopped. The cluster must stay without a leader until it returns.
 func TestWipedOrHalfCopiedNodeNeverLeads(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, brokers{startNATS(t, "")}, "--ack", "stream")
@@ -167,7 +172,7 @@ func TestWipedOrHalfCopiedNodeNeverLeads(t *testing.T) {
 
 	half.awaitLog("unfinished COPY")
 	wiped.awaitLog("needs a COPY from a leader first")
-	// An empty node would have stood by now.
+	// By this time an empty node that was eligible would have competed for the lease.
 	wiped.await("its uptime", func(s daemon.Status) bool { return s.UptimeSeconds > 2 })
 	if strings.Contains(half.log.String(), "msg=leading") || strings.Count(wiped.log.String(), "msg=leading") != 1 {
 		t.Fatal("a node without the data has led")
@@ -183,6 +188,8 @@ func TestWipedOrHalfCopiedNodeNeverLeads(t *testing.T) {
 	}
 }
 
+// The old leader holds an unpublished write, and the node that succeeded it is gone. The old leader is not
+// eligible for the lease until an operator promotes it with --force.
 func TestDivergedNodeLeadsOnlyByForce(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, brokers{startNATS(t, "")})
@@ -223,5 +230,5 @@ func TestStreamReplicasCanBeRaised(t *testing.T) {
 	n.args = append(n.args, "--stream-replicas", "3")
 	n.start()
 	c := cluster{t: t, nodes: []*node{n}, natsAddrs: b.addrs()}
-	c.awaitStable().do("set", "k", "v") // settle waits for three copies of the stream and the lease
+	c.awaitStable().do("set", "k", "v") // awaitStable waits for three copies of the stream and the lease.
 }

@@ -16,12 +16,12 @@ import (
 
 // storeFiles returns the paths of the files in a node's store that match a pattern.
 func (n *node) storeFiles(pattern string) []string {
-	paths, _ := filepath.Glob(filepath.Join(n.dir, "store", pattern)) // the patterns are sound
+	paths, _ := filepath.Glob(filepath.Join(n.dir, "store", pattern)) // Glob fails only on a malformed pattern.
 	return paths
 }
 
-// writeUntilFlushed writes to a master until each node has one more table, and
-// no journal that waits to become one. Then it writes a little more.
+// writeUntilFlushed writes to a master until each of the nodes has one more table, and no journal that
+// still waits to be flushed. It then writes one more row, which is only in the journal.
 func writeUntilFlushed(master *node, nodes ...*node) {
 	master.t.Helper()
 	rng := rand.New(rand.NewPCG(6, 6))
@@ -34,11 +34,12 @@ func writeUntilFlushed(master *node, nodes ...*node) {
 	for _, n := range nodes {
 		tables[n] = len(n.storeFiles("*.ldb"))
 	}
-	for range 50 { // almost a write buffer of 1 MiB
+	// This is a large part of a write buffer of 1 MiB.
+	for range 50 {
 		write()
 	}
 	for _, n := range nodes {
-		// goleveldb may put a flush off until the next buffer is full.
+		// goleveldb may delay a flush until the next buffer is full, so keep writing.
 		testkit.Eventually(n.t, func() string {
 			write()
 			flushed := len(n.storeFiles("*.ldb")) > tables[n] && len(n.storeFiles("*.log")) == 1
@@ -48,6 +49,7 @@ func writeUntilFlushed(master *node, nodes ...*node) {
 	write()
 }
 
+// truncateManifest removes the last byte of a stopped node's LevelDB manifest.
 func truncateManifest(t *testing.T, n *node) {
 	t.Helper()
 	path := n.storeFiles("MANIFEST-*")[0]
@@ -117,14 +119,15 @@ func TestFolderOpensAfterARollbackToRelease1(t *testing.T) {
 	}
 }
 
-// Release 1 opened a cut manifest, and left a store whose files are all sound.
+// Release 1 opened a truncated manifest without a warning, and left a store that lacks rows although all
+// its files are valid. verify must find that, and must not spread the loss to a replica.
 func TestVerifyFindsWritesThatRelease1Lost(t *testing.T) {
 	t.Parallel()
 	master := newNode(t, "--write-buffer-size", "1MiB")
 	master.path = testkit.Release1(t)
 	master.start()
 	replica := startNode(t, "--replica-of", master.feed)
-	writeUntilFlushed(master, master) // this table, with the store's history, is kept
+	writeUntilFlushed(master, master) // This first table holds the store's history, and survives.
 	writeUntilFlushed(master, master)
 	replica.awaitSync(master)
 	want := replica.contents()
@@ -181,8 +184,8 @@ func TestReplicaConvergesAfterTheBrokersFilesAreCorrupted(t *testing.T) {
 	}
 }
 
-// corruptFiles rewrites the files below dir whose names match, or removes them if
-// spoil returns nil.
+// corruptFiles rewrites each file below dir whose name matches the pattern. It removes the file if corrupt
+// returns nil.
 func corruptFiles(t *testing.T, dir, pattern string, corrupt func([]byte) []byte) {
 	t.Helper()
 	found := false

@@ -24,7 +24,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
-// A sample, once released, is never written again: a new format gets a new one.
+// freeze names the folder that TestFreeze writes. A released sample is never rewritten: a new format gets
+// a new sample.
 var freeze = flag.String("freeze", "", "write a sample of the present formats to this new folder")
 
 // frozenContents is what the writes of TestFreeze leave, on a mirrored dataset.
@@ -35,6 +36,8 @@ var frozenContents = testkit.Contents{
 	Queues: map[string][]string{"q": {"front", "B", "c"}},
 }
 
+// frozenFeed is the content of feed.json: a master's position, and one sample of each kind of message. The
+// field names are stored in that file, so they must not change.
 type frozenFeed struct {
 	Position binlog.Position
 	Log      [][]byte
@@ -43,6 +46,7 @@ type frozenFeed struct {
 	Beat     []byte
 }
 
+// TestFreeze is a tool rather than a test: with -freeze it writes a sample of the current formats.
 func TestFreeze(t *testing.T) {
 	if *freeze == "" {
 		t.Skip("give -freeze FOLDER to write a sample")
@@ -53,7 +57,7 @@ func TestFreeze(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	must(os.Mkdir(*freeze, 0o755)) // it fails on a sample that exists
+	must(os.Mkdir(*freeze, 0o755)) // This fails if the sample exists already.
 	master := startNode(t)
 	master.do("multi_set", "plain", "value", "counter", "10", "gone", "1", "\x00\xff", "\xfe\n")
 	master.do("multi_hset", "h", "a", "1", "b", "2", "c", "3")
@@ -131,7 +135,7 @@ func TestFrozenFolderOpensWithAllItsData(t *testing.T) {
 	replica.mustEqual(master)
 }
 
-// The log alone, and the chunk alone, must each give the folder's rows.
+// The log messages alone, and the COPY chunk alone, must each produce the rows of the frozen folder.
 func TestFrozenMessagesAreRead(t *testing.T) {
 	t.Parallel()
 	sample := readFrozenFeed(t)

@@ -15,8 +15,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
-// startOnFullDisk starts a node that has been stopped, with a copy of its folder
-// on a small file system that is full. It returns how to free space there.
+// startOnFullDisk starts a stopped node again, on a copy of its data folder in a small file system that is
+// full. It returns a function that frees space there.
 func startOnFullDisk(t *testing.T, n *node) (free func()) {
 	t.Helper()
 	const script = `mount -t tmpfs -o size=48m tmpfs "$0" && cp -a "$0.saved/." "$0" && { cat /dev/zero >"$0/ballast" 2>&-; exec "$@"; }`
@@ -36,7 +36,8 @@ func startOnFullDisk(t *testing.T, n *node) (free func()) {
 	}
 }
 
-// mustBeReadOnly wants a node that serves the key k, and says why it takes no writes.
+// mustBeReadOnly fails the test unless the node serves the key k, but refuses writes and `catchup` with
+// the advice to free space.
 func (n *node) mustBeReadOnly() {
 	n.t.Helper()
 	n.want("v", "get", "k")

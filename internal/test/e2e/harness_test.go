@@ -22,10 +22,12 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
-// binary is the ssdbjet command, built once for all tests.
+// binary is the path of the ssdbjet command, which TestMain builds once for all tests.
 var binary string
 
-// brokerEnv makes the test binary a NATS server, so that a test can kill one.
+// brokerEnv names the environment variable that makes the test binary run as a NATS server. That gives
+// each broker a process of its own, which a test can kill. The value is three lines: the data folder, the
+// listen address and the configuration file.
 const brokerEnv = "E2E_BROKER"
 
 func TestMain(m *testing.M) {
@@ -36,8 +38,9 @@ func TestMain(m *testing.M) {
 }
 
 func buildAndRun(m *testing.M) int {
-	// These tests mostly wait, so more run at once than there are cores.
-	_ = flag.Set("test.parallel", "6") // the flag exists
+	// These tests mostly wait, so more of them run at once than there are cores. This is only a default: a
+	// -parallel flag on the command line overrides it.
+	_ = flag.Set("test.parallel", "6") // The testing package defines this flag.
 	flag.Parse()
 	dir, err := os.MkdirTemp("", "ssdbjet-e2e")
 	if err != nil {
@@ -53,6 +56,7 @@ func buildAndRun(m *testing.M) int {
 	return m.Run()
 }
 
+// runBroker serves NATS until SIGTERM, and returns an exit status. encoded is the value of brokerEnv.
 func runBroker(encoded string) int {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
@@ -68,7 +72,7 @@ func runBroker(encoded string) int {
 	return 0
 }
 
-// scaled returns full, or a tenth of it with -short.
+// scaled returns the size of a workload: full, or a tenth of it with -short.
 func scaled(full int) int {
 	if testing.Short() {
 		return full / 10
@@ -76,7 +80,7 @@ func scaled(full int) int {
 	return full
 }
 
-// outputBuffer is what a process has printed.
+// outputBuffer collects what a process prints. A test may read it while the process writes.
 type outputBuffer struct {
 	mu   sync.Mutex
 	text bytes.Buffer
@@ -94,20 +98,21 @@ func (o *outputBuffer) String() string {
 	return o.text.String()
 }
 
-// process is a server that a test can stop, kill and start again.
+// process is a child process that a test can stop, kill and start again.
 type process struct {
 	t    testing.TB
 	path string
 	args []string
 	env  []string
-	// stdout takes the standard output in place of log, if it is not nil.
+	// stdout receives the standard output if it is not nil. Otherwise log receives both streams.
 	stdout io.Writer
 	log    outputBuffer
 	cmd    *exec.Cmd
 	done   chan struct{}
 }
 
-// registerCleanup ends the process with the test, and shows its log if that has failed.
+// registerCleanup kills the process when the test ends. It fails the test if the log shows a panic or a
+// data race, and prints the end of the log if the test has failed.
 func (p *process) registerCleanup(t testing.TB) {
 	p.t = t
 	t.Cleanup(func() {
@@ -122,7 +127,7 @@ func (p *process) registerCleanup(t testing.TB) {
 	})
 }
 
-// launch starts the process with its path and arguments as they now are.
+// launch starts the process with its current path and arguments, and does not wait for it.
 func (p *process) launch() {
 	p.t.Helper()
 	cmd := exec.Command(p.path, p.args...)
@@ -137,12 +142,13 @@ func (p *process) launch() {
 	p.cmd = cmd
 	p.done = done
 	go func() {
-		_ = cmd.Wait() // stop reads the exit status
+		_ = cmd.Wait() // Callers read the exit status from cmd.ProcessState.
 		close(done)
 	}()
 }
 
-// start launches the process, and waits until it is ready.
+// start launches the process, and waits until it logs that it is ready. The log is kept across restarts,
+// so start waits for one more such line than there was before.
 func (p *process) start() {
 	p.t.Helper()
 	before := strings.Count(p.log.String(), "msg=ready")
@@ -166,11 +172,11 @@ func (p *process) running() bool {
 
 func (p *process) signal(s syscall.Signal) {
 	if p.running() {
-		_ = p.cmd.Process.Signal(s) // it may have ended since
+		_ = p.cmd.Process.Signal(s) // The process may have ended since the check.
 	}
 }
 
-// kill is kill -9.
+// kill sends SIGKILL, and waits until the process has ended.
 func (p *process) kill() {
 	p.signal(syscall.SIGKILL)
 	if p.cmd != nil {
@@ -178,7 +184,7 @@ func (p *process) kill() {
 	}
 }
 
-// stop sends SIGTERM, and wants a clean exit.
+// stop sends SIGTERM, and fails the test unless the process exits with status 0.
 func (p *process) stop() {
 	p.t.Helper()
 	p.signal(syscall.SIGTERM)
@@ -188,7 +194,7 @@ func (p *process) stop() {
 	}
 }
 
-// awaitLog waits until the process has printed text.
+// awaitLog waits until the process has printed text, in this run or an earlier one.
 func (p *process) awaitLog(text string) {
 	p.t.Helper()
 	testkit.Eventually(p.t, func() string { return testkit.Unless(strings.Contains(p.log.String(), text), "no %q in the log", text) })
@@ -200,8 +206,8 @@ type natsServer struct {
 	dir, addr, url string
 }
 
-// newNATS returns one that has not started, with config as its configuration file
-// if that is not empty.
+// newNATS returns a NATS server that has not started. config is the text of its configuration file, and
+// may be empty.
 func newNATS(t testing.TB, addr, config string) *natsServer {
 	t.Helper()
 	s := &natsServer{dir: t.TempDir(), addr: addr, url: "nats://" + addr}
@@ -215,7 +221,7 @@ func newNATS(t testing.TB, addr, config string) *natsServer {
 	return s
 }
 
-// startNATS starts one on a free port.
+// startNATS starts a NATS server on a free port. config is as for newNATS.
 func startNATS(t testing.TB, config string) *natsServer {
 	t.Helper()
 	s := newNATS(t, testkit.FreeAddr(t), config)
@@ -223,6 +229,7 @@ func startNATS(t testing.TB, config string) *natsServer {
 	return s
 }
 
+// writeFile writes text to a file in a new temporary folder, and returns the file's path.
 func writeFile(t testing.TB, name, text string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), name)
@@ -232,7 +239,7 @@ func writeFile(t testing.TB, name, text string) string {
 	return path
 }
 
-// run runs an ssdbjet command to its end.
+// run runs an ssdbjet command in an empty folder, and waits until it exits.
 func run(t testing.TB, args ...string) (stdout, stderr string, status int) {
 	t.Helper()
 	return runWith(t, binary, args...)
@@ -268,11 +275,13 @@ func mustRunWith(t testing.TB, program string, args ...string) string {
 	return stdout
 }
 
-// mustFail is run for a command that must fail with one line that holds text.
+// mustFail runs a command that must fail and print exactly one line, which must contain text. It returns
+// the standard error.
 func mustFail(t testing.TB, text string, args ...string) string {
 	t.Helper()
 	_, stderr, status := run(t, args...)
-	// A test may override a flag that it always gives, which earns a warning.
+	// A test may repeat a flag to override one that it always passes. The command warns about that, and
+	// the warning does not count as a line.
 	lines := strings.Count(stderr, "\n") - strings.Count(stderr, "this flag takes one value")
 	if status == 0 || lines != 1 || !strings.Contains(stderr, text) {
 		t.Errorf("ssdbjet %q ended with status %d and %q; want a failure and one line with %q", args, status, stderr, text)

@@ -20,7 +20,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
-// keyOp is a command on one key, and opResult its reply.
+// keyOp is a command on one key, and opResult is its reply. The outcome is unknown if the client got a
+// timeout, a broken connection or an error that does not rule the write out.
 type (
 	keyOp    struct{ command, key, value string }
 	opResult struct {
@@ -29,11 +30,11 @@ type (
 	}
 )
 
-// apply returns a key's next value, and the reply. An absent key is "".
+// apply returns the key's next value and the command's reply. An absent key has the value "".
 func (op keyOp) apply(old string) (next, reply string) {
 	switch op.command {
 	case "incr":
-		n, _ := strconv.Atoi(old) // absent is 0
+		n, _ := strconv.Atoi(old) // An absent key counts as 0.
 		return strconv.Itoa(n + 1), strconv.Itoa(n + 1)
 	case "getset":
 		return op.value, old
@@ -48,8 +49,9 @@ func (op keyOp) apply(old string) (next, reply string) {
 	return old, old
 }
 
-// keysModel is keys that do not affect each other. A write whose outcome is
-// unknown never returns, so it may take effect at any time or after all others.
+// keysModel is the specification for the linearizability checker: keys that do not affect each other. A
+// write with an unknown outcome is recorded as never returning, so it may take effect at any later time,
+// or after all other operations.
 var keysModel = porcupine.Model{
 	Partition: func(history []porcupine.Operation) [][]porcupine.Operation {
 		byKey := map[string][]porcupine.Operation{}
@@ -67,7 +69,7 @@ var keysModel = porcupine.Model{
 	},
 }
 
-// writers is clients that write to whichever node leads, and their history.
+// writers is a group of clients that write to whichever node leads, and record their operations.
 type writers struct {
 	t     *testing.T
 	nodes []*node
@@ -78,8 +80,10 @@ type writers struct {
 	history []porcupine.Operation
 }
 
+// historyKeys is the number of counters, and also of plain values, that the writers use.
 const historyKeys = 12
 
+// startWriters starts five clients. pause is the average time between one client's writes.
 func startWriters(t *testing.T, nodes []*node, pause time.Duration) *writers {
 	ctx, cancel := context.WithCancel(t.Context())
 	var all sync.WaitGroup
@@ -88,7 +92,7 @@ func startWriters(t *testing.T, nodes []*node, pause time.Duration) *writers {
 		all.Wait()
 	}}
 	t.Cleanup(w.stop)
-	// The patient ones are still there when a paused leader wakes up.
+	// The clients with a long timeout are still waiting when a paused leader resumes.
 	for id, timeout := range []time.Duration{2 * time.Second, 2 * time.Second, 2 * time.Second, time.Minute, time.Minute} {
 		all.Go(func() {
 			random := rand.New(rand.NewPCG(7, uint64(id)))
@@ -102,7 +106,7 @@ func startWriters(t *testing.T, nodes []*node, pause time.Duration) *writers {
 	return w
 }
 
-// write writes to one node until that fails.
+// write sends random writes to one node, until one of them fails.
 func (w *writers) write(ctx context.Context, n *node, random *rand.Rand, pause, timeout time.Duration) {
 	client, err := n.dial(ctx)
 	if err != nil {
@@ -125,7 +129,7 @@ func (w *writers) write(ctx context.Context, n *node, random *rand.Rand, pause, 
 		reply, err := client.Do(wait, args...)
 		cancel()
 		if err == nil && reply.Status == protocol.StatusClientError {
-			return // a refusal promises that nothing was written
+			return // A refusal guarantees that nothing was written.
 		}
 		result := opResult{strings.Join(reply.Values, ""), err != nil || reply.Err() != nil}
 		w.record(op, result, called)
@@ -145,7 +149,7 @@ func (w *writers) record(op keyOp, result opResult, called time.Time) {
 	w.history = append(w.history, porcupine.Operation{Input: op, Output: result, Call: int64(called.Sub(w.began)), Return: returned})
 }
 
-// ackedSince returns when the writes that began after since were acknowledged.
+// ackedSince returns the acknowledgement time of each write that began after since.
 func (w *writers) ackedSince(since time.Time) (times []time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -157,12 +161,14 @@ func (w *writers) ackedSince(since time.Time) (times []time.Time) {
 	return times
 }
 
+// awaitProgress waits until twenty new writes have been acknowledged.
 func (w *writers) awaitProgress() {
 	w.t.Helper()
 	since := time.Now()
 	testkit.Eventually(w.t, func() string { return testkit.Unless(len(w.ackedSince(since)) >= 20, "writes do not resume") })
 }
 
+// longestGap returns the longest time without an acknowledgement after since.
 func (w *writers) longestGap(since time.Time) (gap time.Duration) {
 	for _, at := range w.ackedSince(since) {
 		gap = max(gap, at.Sub(since))
@@ -171,8 +177,8 @@ func (w *writers) longestGap(since time.Time) (gap time.Duration) {
 	return gap
 }
 
-// check ends the history with a read of every key, so that it is linearizable
-// only if no acknowledged write is lost and none was applied twice.
+// check fails the test unless the history is linearizable. It first appends a read of every key, so the
+// history passes only if no acknowledged write was lost and none was applied twice.
 func (w *writers) check(leader *node) {
 	w.t.Helper()
 	acked := map[string]int{}
@@ -201,6 +207,8 @@ func (w *writers) check(leader *node) {
 	}
 }
 
+// This tests the checker itself. After one acknowledged increment and one with an unknown outcome, a
+// counter may only be 1 or 2.
 func TestKeysModelFindsLostAndDoubledWrites(t *testing.T) {
 	incr := keyOp{"incr", "n", ""}
 	get := keyOp{"get", "n", ""}

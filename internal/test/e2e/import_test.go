@@ -12,6 +12,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
+// This test follows a user who imports SSDB's data folder, and then serves it with SSDB's own
+// configuration file.
 func TestMigrateFromSSDBsDataAndConfig(t *testing.T) {
 	t.Parallel()
 	n := newNode(t)
@@ -46,7 +48,7 @@ func TestMigrateFromSSDBsDataAndConfig(t *testing.T) {
 	replica.mustEqual(n)
 	mustFail(t, "in use", "import", "ssdb", work, "--dir", n.dir)
 
-	// A slave's config makes a sidecar, here of the imported store.
+	// An SSDB slave's configuration makes the node a sidecar. Here its upstream is the imported node.
 	slave := startNode(t, "--config", writeFile(t, "slave.conf",
 		fmt.Sprintf("server:\n\tport: 1\nreplication:\n\tslaveof:\n\t\thost: 127.0.0.1\n\t\tport: %s\n\t\tauth: %s\n", port, n.password)))
 	slave.mustMatchUpstream(n.client())

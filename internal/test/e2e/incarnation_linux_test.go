@@ -6,8 +6,8 @@ import (
 	"testing"
 )
 
-// rememberJournalLength returns a function that cuts a running node's journal back to its
-// present length, as a disk does that drops what it had buffered.
+// rememberJournalLength returns a function that truncates a running node's journal to its current length.
+// That imitates a failing disk that drops the writes it had buffered.
 func rememberJournalLength(n *node) (truncateJournal func()) {
 	n.t.Helper()
 	journals, err := filepath.Glob(filepath.Join(n.dir, "store", "*.log"))
@@ -50,8 +50,8 @@ func TestMirrorMergesAgainWhatItsStoreLost(t *testing.T) {
 
 func TestIdleReplicaAppliesAgainWhatItsStoreLost(t *testing.T) {
 	t.Parallel()
-	// The replica of a mirror writes a note every fortieth of the grace, so its
-	// disk can fail while the feed is idle.
+	// The replica of a mirror writes local metadata forty times in each --tombstone-grace period. It
+	// therefore meets the disk fault even though the feed is idle.
 	master := startMesh(t, 2).nodes[0]
 	replica := newNode(t, "--replica-of", master.feed, "--tombstone-grace", "20s")
 	fail, repair := failingDisk(t, replica, "")

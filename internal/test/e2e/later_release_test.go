@@ -10,8 +10,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
-// publishUnknownOperation appends a commit to a stopped master's feed, as a later
-// release with one more operation would.
+// publishUnknownOperation appends a commit to a stopped master's feed. The commit has an operation that
+// this build does not know, as one from a later release might.
 func publishUnknownOperation(t *testing.T, broker *natsServer, master daemon.Status) {
 	t.Helper()
 	end := binlog.Position{Epoch: master.Position.Epoch, Seq: master.Position.Seq + 1}

@@ -21,7 +21,7 @@ import (
 	"github.com/ssdbjet/ssdbjet/source"
 )
 
-// startMasterAndReplica is a master and a replica on a broker of its own.
+// startMasterAndReplica starts a separate broker, and a master and a replica that use it.
 func startMasterAndReplica(t *testing.T, masterArgs ...string) (broker *natsServer, master, replica *node) {
 	t.Helper()
 	broker = startNATS(t, "")
@@ -29,6 +29,7 @@ func startMasterAndReplica(t *testing.T, masterArgs ...string) (broker *natsServ
 	return broker, master, startNode(t, "--nats", broker.url, "--replica-of", "main")
 }
 
+// openJetStream connects to a broker. The connection is closed when the test ends.
 func openJetStream(t *testing.T, url string) jetstream.JetStream {
 	t.Helper()
 	nc, err := nats.Connect(url)
@@ -43,8 +44,8 @@ func openJetStream(t *testing.T, url string) jetstream.JetStream {
 	return js
 }
 
-// snapshotDir copies a stopped server's folder, and returns a function that puts
-// the copy back.
+// snapshotDir copies a stopped server's folder. It returns a function that replaces the folder with that
+// copy.
 func snapshotDir(t *testing.T, dir string) (restoreSnapshot func()) {
 	t.Helper()
 	kept := filepath.Join(t.TempDir(), "kept")
@@ -67,8 +68,8 @@ func removeAll(t *testing.T, dir string) {
 	}
 }
 
-// Each write pushes the next number. Whatever is killed, the master must keep
-// all that it acknowledged, and a replica must always hold a prefix of them.
+// A client pushes rising numbers to a queue, while the master and the broker are killed in turn. The
+// master must keep every acknowledged number, and a replica in SYNC must hold a prefix of its queue.
 func TestKillsLoseNoAcknowledgedWrite(t *testing.T) {
 	t.Parallel()
 	broker, master, replica := startMasterAndReplica(t)
@@ -201,6 +202,8 @@ func TestWipedMasterIsRefusedByItsOldFeed(t *testing.T) {
 	replica.want("1", "get", "old")
 }
 
+// The master's folder, with its embedded broker, is replaced by an older copy. It then writes something
+// else at the seq that the replica has reached, and the replica must notice the gap.
 func TestReplicaFollowsARolledBackMaster(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)
@@ -237,7 +240,7 @@ func TestMasterReplaysWhatOnlyItsFeedStillHas(t *testing.T) {
 		t.Errorf("the replay cost %d gaps", link.OutOfSyncCount)
 	}
 
-	// With the broker away it takes new writes instead, and those are the truth.
+	// Without its broker the master cannot replay. It accepts new writes, and those replace the old ones.
 	master.stop()
 	broker.stop()
 	restoreSnapshot()
@@ -267,6 +270,8 @@ func TestBrokerThatLostMessagesGetsThemAgain(t *testing.T) {
 	}
 }
 
+// The stream is deleted twice: once while the replica runs, and once while it is paused for long enough to
+// miss changes.
 func TestStreamDeletedUnderASink(t *testing.T) {
 	t.Parallel()
 	broker, master, replica := startMasterAndReplica(t, "--retention", "1MiB")
@@ -329,7 +334,7 @@ func TestDamagedMessagesAreNeverApplied(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	// The message that would come next is taken out, and put back with one bit wrong.
+	// Replace the replica's next message with a copy that has one wrong bit, and add two invalid messages.
 	replica.stop()
 	master.do("set", "k", "wrong")
 	master.stop()
@@ -372,6 +377,8 @@ func TestReplicaHidesAnExpiredKeyWithoutItsMaster(t *testing.T) {
 	}
 }
 
+// A key's deadline is extended while the replica is down. The key "witness" keeps the old deadline, so its
+// expiry shows when that has passed.
 func TestRenewedKeyLivesOnARestartedReplica(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)

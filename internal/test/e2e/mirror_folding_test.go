@@ -13,7 +13,8 @@ import (
 
 var compactedCounter = binlog.KVKey([]byte("n"))
 
-// incrementAMonthAgo adds 1 to the counter of a stopped master, in a tally of its own.
+// incrementAMonthAgo adds 1 to the counter in a stopped master's folder, with the clock set a month back.
+// Each call creates a separate tally.
 func incrementAMonthAgo(n *node) {
 	n.t.Helper()
 	store, err := engine.Open(n.dir, engine.Options{Now: func() time.Time { return time.Now().AddDate(0, -1, 0) }})
@@ -50,6 +51,8 @@ func storedCounter(n *node) (row binlog.Row) {
 	return row
 }
 
+// The current build compacts three old tallies into the counter's base value. Its peer runs release 1,
+// which cannot compact, but must end with the same row.
 func TestMirrorCompactsOldTalliesBesideRelease1(t *testing.T) {
 	t.Parallel()
 	m := newMesh(t, 2)
@@ -63,7 +66,7 @@ func TestMirrorCompactsOldTalliesBesideRelease1(t *testing.T) {
 	old.start()
 	mustConverge(current, old)
 
-	// The replica lets the test look at the row while both masters run.
+	// Reading a stored row needs a stopped node, so the test reads a replica while both masters run.
 	replica := newNode(t, "--replica-of", current.feed)
 	count := 3
 	testkit.Eventually(t, func() string {

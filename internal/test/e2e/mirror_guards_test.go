@@ -43,8 +43,8 @@ func TestAMirrorWithAFastClockIsPaused(t *testing.T) {
 	fast.want("honest", "get", "k")
 }
 
-// backdateLinks restarts a master, whose links were then last caught up so long
-// ago. A grace short enough to wait out would also run out on a busy machine.
+// backdateLinks restarts a mirror, with its link recorded as last caught up the given time ago. Waiting
+// out a short --tombstone-grace would not do: on a busy machine it would also expire unasked.
 func backdateLinks(n *node, ago time.Duration) {
 	n.t.Helper()
 	peer := n.status().Following[0]
@@ -63,6 +63,7 @@ func backdateLinks(n *node, ago time.Duration) {
 	n.start()
 }
 
+// The tombstone grace expires on the link that is cut, but not on the opposite link, which is only idle.
 func TestALinkGrowsStaleOnlyWhenCut(t *testing.T) {
 	t.Parallel()
 	m := newMesh(t, 2, "--tombstone-grace", "20s")

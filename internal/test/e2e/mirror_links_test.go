@@ -17,6 +17,8 @@ func withoutFlag(args []string, flag string) []string {
 	return slices.Concat(args[:at], args[at+2:])
 }
 
+// Two mirrors are rewound to a backup from before a delete. When they mirror each other again, the delete
+// in the peer's old feed must not come back.
 func TestARewindOfMirrorsIsNotUndoneByThePeersLog(t *testing.T) {
 	t.Parallel()
 	m := startMesh(t, 2)
@@ -69,7 +71,7 @@ func TestAWipedMirrorRefusesClientsUntilItIsFilled(t *testing.T) {
 	replica := startNode(t, "--replica-of", a.feed)
 	replica.awaitFollowing(sink.Disconnected, "first COPY")
 
-	// The store is not empty any more, and its peer cannot be reached.
+	// The node must still refuse after a restart, when its store is not empty and its peer is down.
 	b.stop()
 	a.kill()
 	a.start()
@@ -94,8 +96,8 @@ func TestANewMirrorTakesClientsWithoutItsPeers(t *testing.T) {
 	mustConverge(m.nodes...)
 }
 
-// promoteAMirrorsReplica returns a node that has replaced the mirror "a", and that
-// mirror's peer "b". The link from b was last caught up so long ago.
+// promoteAMirrorsReplica returns a replica that was promoted in place of the mirror "a", and that mirror's
+// peer "b". The link from a to b was last caught up the given time ago.
 func promoteAMirrorsReplica(t *testing.T, ago time.Duration) (promoted, b *node) {
 	t.Helper()
 	broker := startNATS(t, "")
@@ -114,6 +116,7 @@ func promoteAMirrorsReplica(t *testing.T, ago time.Duration) (promoted, b *node)
 	return promoted, b
 }
 
+// awaitMissingLink waits until a promoted node reports that it lacks the --mirror flag for "b".
 func awaitMissingLink(n *node) {
 	n.t.Helper()
 	n.await("the missing link", func(s daemon.Status) bool {
@@ -121,6 +124,7 @@ func awaitMissingLink(n *node) {
 	})
 }
 
+// restartAsMirror restarts a promoted replica with the flags of the mirror "a" that it replaced.
 func restartAsMirror(n *node) {
 	n.t.Helper()
 	n.stop()
@@ -153,6 +157,7 @@ func TestSuccessorOfAPromotedReplicaLacksTheLinksToo(t *testing.T) {
 	second.await("missing links", func(s daemon.Status) bool { return strings.Contains(s.Reason, "restart it with --mirror") })
 }
 
+// A second promotion, with --force, tells the node that it is to lead without the missing links.
 func TestAPromotedReplicaOfAMirrorCanLeadAlone(t *testing.T) {
 	t.Parallel()
 	promoted, _ := promoteAMirrorsReplica(t, time.Minute)

@@ -5,7 +5,8 @@ import (
 	"testing"
 )
 
-// These are the rows of the table in docs/mirrors.md, each on names of its own.
+// Each rule is a row of the conflict table in docs/concepts/mirrors.md, and uses keys of its own. Both
+// mirrors get the write `before`. They are then cut apart, and a's write precedes b's.
 func TestTheConflictRules(t *testing.T) {
 	t.Parallel()
 	rules := []struct{ before, onA, onB, ask, want string }{

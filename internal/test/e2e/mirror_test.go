@@ -12,11 +12,11 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
-// mesh is masters that each run a broker, and mirror all the others through
-// links that can be cut.
+// mesh is a group of masters that each run an embedded broker, and mirror all the others through network
+// links that a test can cut.
 type mesh struct {
 	nodes    []*node
-	networks map[[2]*node]*testkit.NetworkLink // the first follows the second
+	networks map[[2]*node]*testkit.NetworkLink // The first node follows the second.
 }
 
 // newMesh returns masters that have not started.
@@ -36,6 +36,7 @@ func newMesh(t testing.TB, size int, args ...string) *mesh {
 	return m
 }
 
+// startMesh starts the masters, and waits until they are in SYNC with each other.
 func startMesh(t testing.TB, size int, args ...string) *mesh {
 	m := newMesh(t, size, args...)
 	for _, n := range m.nodes {
@@ -45,7 +46,7 @@ func startMesh(t testing.TB, size int, args ...string) *mesh {
 	return m
 }
 
-// cut parts the given masters from one another.
+// cut disconnects the given masters from one another.
 func (m *mesh) cut(nodes ...*node) {
 	for ends, link := range m.networks {
 		if slices.Contains(nodes, ends[0]) && slices.Contains(nodes, ends[1]) {
@@ -54,14 +55,15 @@ func (m *mesh) cut(nodes ...*node) {
 	}
 }
 
+// restore reconnects all masters.
 func (m *mesh) restore() {
 	for _, link := range m.networks {
 		link.Restore()
 	}
 }
 
-// mustConverge waits until every link of the masters is in SYNC at the position of
-// one of them, and fails if they then differ. It returns their statuses.
+// mustConverge waits until each link of the masters is in SYNC at the current position of one of them, and
+// fails the test if their data then differs. It returns their statuses.
 func mustConverge(masters ...*node) (all []daemon.Status) {
 	t := masters[0].t
 	t.Helper()
@@ -144,7 +146,8 @@ func TestThreeMirrorsConvergeThroughAPartition(t *testing.T) {
 	if items := strings.Split(replica.do("qrange", "queue", "0", "9999"), ","); len(slices.Compact(slices.Sorted(slices.Values(items)))) != 1800 {
 		t.Error("the queue's 1800 items are not all different")
 	}
-	// A write is logged once on each master, and an echo of it never.
+	// Each master logs a write exactly once. When the write comes back from a peer, it is not logged
+	// again.
 	m.nodes[0].do("set", "last", "v")
 	for i, s := range mustConverge(m.nodes...) {
 		if s.Position.Seq != quiet[i].Position.Seq+1 {
@@ -281,6 +284,8 @@ func TestAReplicaExpiresKeysWithoutItsMaster(t *testing.T) {
 	replica.awaitReply("0", "exists", "k")
 }
 
+// A key's deadline is extended while its mirror and its replica are cut off, so the key expires on both.
+// It must come back on them when they reconnect.
 func TestARenewedKeyLivesOnMirrorAndReplica(t *testing.T) {
 	t.Parallel()
 	m := startMesh(t, 2)

@@ -15,8 +15,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/source"
 )
 
-// After a rollback the stream's seqs fall and rise again, which must not hide a
-// position on the present branch.
+// After a rollback, the seqs in the stream fall and rise again, because it holds an abandoned history
+// before the current one. A master that has lost its last write must still find its position there.
 func TestReplayAfterARollback(t *testing.T) {
 	t.Parallel()
 	broker := startNATS(t, "")
@@ -64,7 +64,7 @@ func TestLargeValuesCrossASlowNetwork(t *testing.T) {
 	}
 }
 
-// damageBlock overwrites a few bytes of a table, in the midst of text.
+// damageBlock finds text in a table of a stopped node, and overwrites its first bytes.
 func damageBlock(t *testing.T, dir, text string) {
 	t.Helper()
 	tables, _ := filepath.Glob(filepath.Join(dir, "store", "*.ldb"))
@@ -81,6 +81,8 @@ func damageBlock(t *testing.T, dir, text string) {
 	t.Fatal("no table holds the text")
 }
 
+// The damaged value has been overwritten, so only the outbox holds it. The master cannot publish that
+// commit: it must leave a gap, and report the damage.
 func TestDamagedOutboxIsSkippedAndTheReplicaCopies(t *testing.T) {
 	t.Parallel()
 	broker, master, replica := startMasterAndReplica(t)
@@ -139,6 +141,7 @@ func TestReplicaStaysAReplicaWithoutItsFlag(t *testing.T) {
 	replica.mustEqual(master)
 }
 
+// By mistake, a relay publishes to the very feed that it follows, under another address of the broker.
 func TestRelayNeverTakesItsMastersFeed(t *testing.T) {
 	t.Parallel()
 	broker := startNATS(t, "")
@@ -154,6 +157,7 @@ func TestRelayNeverTakesItsMastersFeed(t *testing.T) {
 	master.do("set", "k", "v")
 }
 
+// The master dies during the COPY that repairs a gap, so the replica has old rows beyond its cursor.
 func TestHalfRepairedReplicaLeadsOnlyByForce(t *testing.T) {
 	t.Parallel()
 	_, master, replica := startMasterAndReplica(t, "--retention", "1MiB", "--sync-speed", "512KiB")

@@ -14,6 +14,7 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
+// scrape returns the Prometheus metrics of the node whose --http address is addr.
 func scrape(t *testing.T, addr string) string {
 	t.Helper()
 	answer, err := http.Get("http://" + addr + "/metrics")
@@ -28,6 +29,8 @@ func scrape(t *testing.T, addr string) string {
 	return string(text)
 }
 
+// This test checks the values of some metrics, and that every metric in the alert rules and in the manual
+// exists.
 func TestMetricsAndAlerts(t *testing.T) {
 	t.Parallel()
 	web := testkit.FreeAddr(t)
@@ -67,6 +70,7 @@ func TestMetricsAndAlerts(t *testing.T) {
 	})
 }
 
+// Chromium renders the status page of a relay. One sink has HTML in its name, which must be escaped.
 func TestStatusPageInABrowser(t *testing.T) {
 	browser, err := exec.LookPath("chromium")
 	if err != nil || testing.Short() {

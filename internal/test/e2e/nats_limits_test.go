@@ -57,6 +57,8 @@ func TestReplicationKeepsToTheBrokersLimits(t *testing.T) {
 	}
 }
 
+// A --retention above the broker's quota prevents a new stream, and the status says so. If the stream
+// exists already, the master keeps publishing and only logs a warning.
 func TestARetentionBeyondTheQuotaIsNamedButStopsNoStream(t *testing.T) {
 	t.Parallel()
 	broker := startNATS(t, "jetstream { max_file: 100MB }")

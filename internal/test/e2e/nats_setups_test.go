@@ -13,7 +13,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
-// openJetStreamAsOperator connects as an operator would.
+// openJetStreamAsOperator is openJetStream with connection options, and with timeouts that are long enough
+// for an operator's requests on a busy machine.
 func openJetStreamAsOperator(t *testing.T, url string, options ...nats.Option) jetstream.JetStream {
 	t.Helper()
 	nc, err := nats.Connect(url, append(options, nats.Timeout(testkit.WaitTimeout))...)
@@ -28,8 +29,7 @@ func openJetStreamAsOperator(t *testing.T, url string, options ...nats.Option) j
 	return js
 }
 
-// changeStream changes the settings of the stream of the feed "main", which it
-// makes if there is none.
+// changeStream changes the settings of the stream of the feed "main", and creates it if necessary.
 func changeStream(t *testing.T, js jetstream.JetStream, change func(*jetstream.StreamConfig)) {
 	t.Helper()
 	config := jetstream.StreamConfig{Name: "SSDBJET_main", Subjects: []string{"ssdbjet._.main.log"}}
@@ -42,13 +42,14 @@ func changeStream(t *testing.T, js jetstream.JetStream, change func(*jetstream.S
 	}
 }
 
-// unseededRandomValue returns a value of random bytes.
+// unseededRandomValue is like randomValue, but returns different bytes in every run.
 func unseededRandomValue(size int) string {
 	data := make([]byte, size)
-	_, _ = rand.Read(data) // it never fails
+	_, _ = rand.Read(data) // Read never fails.
 	return string(data)
 }
 
+// awaitPublishingReason waits until the node's publisher reports a reason that contains text.
 func (n *node) awaitPublishingReason(text string) {
 	n.t.Helper()
 	n.await("trouble with "+text, func(s daemon.Status) bool {
@@ -56,6 +57,7 @@ func (n *node) awaitPublishingReason(text string) {
 	})
 }
 
+// A stream with interest retention and no consumer acknowledges each message and then drops it.
 func TestNoWriteIsAcknowledgedByAStreamThatKeepsNothing(t *testing.T) {
 	t.Parallel()
 	broker := startNATS(t, "")
@@ -70,7 +72,8 @@ func TestNoWriteIsAcknowledgedByAStreamThatKeepsNothing(t *testing.T) {
 	changeStream(t, js, func(c *jetstream.StreamConfig) { c.Retention = jetstream.LimitsPolicy })
 	master.awaitReply("1", "set", "k", "v")
 
-	// The master is never idle, so it has no other cause to look at the stream.
+	// The master must also notice the change while it is busy. It is never idle here, so nothing else
+	// prompts it to inspect the stream.
 	changeStream(t, js, func(c *jetstream.StreamConfig) { c.Retention = jetstream.InterestPolicy })
 	testkit.Eventually(t, func() string {
 		_, err := master.try("set", "k", "v")

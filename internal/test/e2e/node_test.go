@@ -18,18 +18,18 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
-// node is an `ssdbjet serve`.
+// node is one `ssdbjet serve` process. dir is its data folder, and addr is its client port.
 type node struct {
 	process
 	dir, addr string
-	// natsAddr is where its embedded broker listens, and feed the URL of the
-	// feed "main" there.
+	// natsAddr is where the embedded broker listens, and feed is the URL of the feed "main" on that
+	// broker. Both are empty if the node was given --nats.
 	natsAddr, feed string
 	password       string
 }
 
-// newNode returns a node that has not started. Unless args has --nats it is
-// given an address for a broker of its own.
+// newNode returns a node that has not started. Unless args contains --nats, the node gets a free address
+// for an embedded broker.
 func newNode(t testing.TB, args ...string) *node {
 	t.Helper()
 	n := &node{dir: filepath.Join(t.TempDir(), "data"), addr: testkit.FreeAddr(t)}
@@ -45,6 +45,7 @@ func newNode(t testing.TB, args ...string) *node {
 	return n
 }
 
+// startNode starts a node with the given flags, and waits until it is ready.
 func startNode(t testing.TB, args ...string) *node {
 	t.Helper()
 	n := newNode(t, args...)
@@ -76,7 +77,7 @@ func (n *node) client() *protocol.Client {
 	return c
 }
 
-// try sends one request on a connection of its own.
+// try sends one request on a new connection. An error reply is returned as an error too.
 func (n *node) try(args ...string) (protocol.Reply, error) {
 	ctx, cancel := context.WithTimeout(n.t.Context(), testkit.WaitTimeout)
 	defer cancel()
@@ -103,7 +104,7 @@ func (n *node) do(args ...string) string {
 	return strings.Join(reply.Values, ",")
 }
 
-// want fails unless the request's reply is as given, in the form of do.
+// want fails the test unless the request gets the given reply, with its values joined by commas.
 func (n *node) want(reply string, args ...string) {
 	n.t.Helper()
 	if got := n.do(args...); got != reply {
@@ -111,7 +112,7 @@ func (n *node) want(reply string, args ...string) {
 	}
 }
 
-// awaitReply waits until the request's reply is as given, in the form of do.
+// awaitReply repeats a request until it gets the given reply, with its values joined by commas.
 func (n *node) awaitReply(want string, args ...string) {
 	n.t.Helper()
 	testkit.Eventually(n.t, func() string {
@@ -121,10 +122,11 @@ func (n *node) awaitReply(want string, args ...string) {
 	})
 }
 
+// status returns what the node reports for `jet status`.
 func (n *node) status() (s daemon.Status) {
 	n.t.Helper()
 	reply, err := n.try("jet", "status")
-	// A node that steps down closes its clients' connections, and goes on serving.
+	// A node that steps down closes its client connections but keeps serving, so try once more.
 	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) {
 		reply, err = n.try("jet", "status")
 	}
@@ -137,7 +139,8 @@ func (n *node) status() (s daemon.Status) {
 	return s
 }
 
-// await waits until the node's status satisfies ok, and returns that status.
+// await waits until the node's status satisfies ok, and returns that status. what describes the condition
+// in the failure message.
 func (n *node) await(what string, ok func(daemon.Status) bool) (s daemon.Status) {
 	n.t.Helper()
 	testkit.Eventually(n.t, func() string {
@@ -147,8 +150,8 @@ func (n *node) await(what string, ok func(daemon.Status) bool) (s daemon.Status)
 	return s
 }
 
-// awaitFollowing waits until the first thing that the node follows is in a state, for
-// a reason that holds the given text.
+// awaitFollowing waits until the node's first upstream (its master, mirror peer or SSDB server) shows the
+// given state, with a reason that contains the given text.
 func (n *node) awaitFollowing(state sink.State, reason string) daemon.Link {
 	n.t.Helper()
 	return n.await(string(state)+" "+reason, func(s daemon.Status) bool {
@@ -187,8 +190,8 @@ func (n *node) contents() testkit.Contents {
 	return c
 }
 
-// mustEqual waits for SYNC with a master that takes no writes, and fails if the
-// replica then differs from it.
+// mustEqual waits for SYNC with a master, and fails the test if the replica's data then differs from the
+// master's. Nothing may write to the master meanwhile.
 func (n *node) mustEqual(master *node) daemon.Link {
 	n.t.Helper()
 	link := n.awaitSync(master)

@@ -35,7 +35,7 @@ func TestIdleConnectionsLeaveFilesForTheStore(t *testing.T) {
 			t.Cleanup(func() { idle.Close() })
 		}
 	}
-	// These fill the write buffer several times, and each time the store needs new files.
+	// These writes fill the write buffer several times, and each flush needs new files.
 	for i := range 40 {
 		write("k"+strconv.Itoa(i), strings.Repeat("v", 100_000))
 	}

@@ -71,6 +71,8 @@ func TestOneOfTwoPromotionsSucceeds(t *testing.T) {
 	}
 }
 
+// A replica is promoted with --force while it is cut off, and another is later promoted through the
+// broker. The forced node must yield to that one, whether or not it restarts in between.
 func TestForceWithoutABrokerGivesWayToALaterMaster(t *testing.T) {
 	t.Parallel()
 	for _, restart := range []bool{true, false} {
@@ -105,7 +107,8 @@ func TestForceWithoutABrokerGivesWayToALaterMaster(t *testing.T) {
 	}
 }
 
-// The master's restart opens an epoch that the forced node has never seen.
+// The master's restart opens an epoch that the forced node has never seen. That epoch is older than the
+// promotion, so the forced node wins.
 func TestForceWithoutABrokerOverrulesAnEarlierMaster(t *testing.T) {
 	t.Parallel()
 	nats, master, forced := startMasterAndReplica(t)
@@ -128,8 +131,8 @@ func TestForceWithoutABrokerOverrulesAnEarlierMaster(t *testing.T) {
 	master.awaitReply("forced", "get", "k")
 }
 
-// The old master's broker comes back with it, so it publishes a new epoch before
-// the forced node can reach the feed.
+// The old master's embedded broker comes back with it, so it publishes a new epoch before the forced node
+// can reach the feed. The forced node must still win.
 func TestForceWithoutABrokerOverrulesItsMasterAfterARestart(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)

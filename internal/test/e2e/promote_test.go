@@ -17,6 +17,7 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
+// promote runs `ssdbjet promote` on the node. It must succeed, and its output must contain says.
 func (n *node) promote(says string, flags ...string) {
 	n.t.Helper()
 	if out := mustRun(n.t, append([]string{"promote", "--addr", n.addr}, flags...)...); !strings.Contains(out, says) {
@@ -24,10 +25,12 @@ func (n *node) promote(says string, flags ...string) {
 	}
 }
 
-// savedChanges returns the changes that the node has saved, as "op key value".
+// savedChanges returns the unpublished changes that the node saved to files when it was deposed. Each has
+// the form "op key value".
 func (n *node) savedChanges() (changes []string) {
 	n.t.Helper()
-	files, _ := filepath.Glob(filepath.Join(n.dir, "unpublished-*.jsonl")) // the pattern is sound
+	// Glob fails only on a malformed pattern.
+	files, _ := filepath.Glob(filepath.Join(n.dir, "unpublished-*.jsonl"))
 	for _, file := range files {
 		text, err := os.ReadFile(file)
 		if err != nil {
@@ -44,6 +47,7 @@ func (n *node) savedChanges() (changes []string) {
 	return changes
 }
 
+// mustHaveSaved fails the test unless savedChanges returns exactly want.
 func (n *node) mustHaveSaved(want ...string) {
 	n.t.Helper()
 	if got := n.savedChanges(); !slices.Equal(got, want) {
@@ -51,17 +55,18 @@ func (n *node) mustHaveSaved(want ...string) {
 	}
 }
 
-// fillForSlowCopy writes 256 KiB that do not compress, for a COPY under --sync-speed.
+// fillForSlowCopy writes 256 KiB that do not compress, so that a COPY under --sync-speed takes long.
 func (n *node) fillForSlowCopy() {
 	n.t.Helper()
 	client := n.client()
 	value := make([]byte, 2048)
 	for i := range 128 {
-		_, _ = rand.Read(value) // it never fails
+		_, _ = rand.Read(value) // Read never fails.
 		testkit.MustDo(n.t, client, "set", fmt.Sprint("bulk", i), string(value))
 	}
 }
 
+// awaitHalfCopied waits until the node's first COPY has begun.
 func (n *node) awaitHalfCopied() {
 	n.t.Helper()
 	n.await("a COPY under way", func(s daemon.Status) bool {
@@ -69,6 +74,9 @@ func (n *node) awaitHalfCopied() {
 	})
 }
 
+// The master dies with unpublished writes. The promoted replica first applies the rest of the feed, and
+// the other replica follows it without a COPY. The old master returns as a replica, and saves the writes
+// that were lost.
 func TestPromoteAfterACrash(t *testing.T) {
 	t.Parallel()
 	nats := startNATS(t, "")
@@ -109,7 +117,7 @@ func TestPromoteAfterACrash(t *testing.T) {
 	old.mustHaveSaved("set lost 3", "del kept")
 	old.mustRefuse(successor.addr, "set", "k", "v")
 
-	// With the new master away, the old one still knows its place.
+	// The old master remembers that it is a replica, even if it restarts while the new master is down.
 	successor.stop()
 	old.stop()
 	old.start()
@@ -150,7 +158,7 @@ func TestPromoteTakesOverFromALiveMaster(t *testing.T) {
 	}()
 	successor.await("writes", func(s daemon.Status) bool { return s.Position.Seq > 0 })
 	successor.promote("no write is lost", "--force")
-	// The last write may have lost its reply.
+	// The last write may have been stored without its reply reaching the client.
 	if n, got := <-acked, successor.do("incr", "n", "0"); got != fmt.Sprint(n) && got != fmt.Sprint(n+1) {
 		t.Errorf("the new master counts %s of %d acknowledged increments", got, n)
 	}
@@ -189,6 +197,8 @@ func TestPromoteWithoutTheBroker(t *testing.T) {
 	old.mustHaveSaved("set published 2")
 }
 
+// A replica is promoted with --force while it is cut off, but the master keeps writing. The forced node
+// must yield when it comes back.
 func TestStaleForceGivesWayToALiveMaster(t *testing.T) {
 	t.Parallel()
 	nats := startNATS(t, "")
@@ -209,6 +219,7 @@ func TestStaleForceGivesWayToALiveMaster(t *testing.T) {
 	forced.mustHaveSaved("set k forced")
 }
 
+// A standby that restarts without --failover must not become a master.
 func TestFailoverNodeLeadsOnlyByItsLease(t *testing.T) {
 	t.Parallel()
 	nats := startNATS(t, "")
@@ -223,6 +234,8 @@ func TestFailoverNodeLeadsOnlyByItsLease(t *testing.T) {
 	other.mustRefuse("replica", "set", "k", "2")
 }
 
+// A replica holds another dataset, so it cannot follow the feed. promote must still ask the feed's live
+// writer, and respect its refusal to hand over.
 func TestForceWithAGapStillAsksTheWriter(t *testing.T) {
 	t.Parallel()
 	nats := startNATS(t, "")
@@ -240,7 +253,7 @@ func TestForceWithAGapStillAsksTheWriter(t *testing.T) {
 
 func TestPausedMasterIsFenced(t *testing.T) {
 	t.Parallel()
-	// One write changes the old master's store, and one does not.
+	// Of these two late writes, the first changes the old master's store and the second does not.
 	for _, late := range [][]string{{"set", "k", "late"}, {"del", "k"}} {
 		t.Run(late[0], func(t *testing.T) {
 			t.Parallel()

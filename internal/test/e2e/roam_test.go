@@ -11,7 +11,7 @@ func TestLeaderLeavesAnIsolatedBroker(t *testing.T) {
 		t.Skip("it waits out two connections' patience")
 	}
 	t.Parallel()
-	// One server of a cluster whose peers never answer, and one that works.
+	// The first server belongs to a cluster whose peers never answer. The second server works.
 	isolated := startNATS(t, clusterConfigs(t)[0])
 	working := startNATS(t, "")
 	link := testkit.StartNetworkLink(t, working.addr, 0)
@@ -19,6 +19,6 @@ func TestLeaderLeavesAnIsolatedBroker(t *testing.T) {
 	n := startNode(t, "--failover", "--nats", "nats://"+isolated.addr+","+link.Addr)
 	n.awaitLog("cannot stand for the lease")
 	link.Restore()
-	// The source's connection is made after the lease's, to either server.
+	// The source connects after the lease does, and may get either server.
 	awaitLeader(n).do("set", "k", "v")
 }

@@ -21,14 +21,15 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
-// sampleTails gives the filter of each sample of tail. A checkpoint stores it.
+// sampleTails maps the name of each sample of tail to its filter flags. A checkpoint stores its filter, so
+// tail must resume with the same flags.
 var sampleTails = map[string][]string{
 	"tail":          nil,
 	"tail-filtered": {"--type", "kv,queue", "--match", "*/q*"},
 }
 
-// startSampleMaster starts the master that the samples of checkpoints belong to,
-// and waits until its feed has the changes that they lack.
+// startSampleMaster starts the master that the sample checkpoints belong to. It waits until the feed holds
+// the changes that were written after those checkpoints.
 func startSampleMaster(s releaseSamples) *node {
 	s.t.Helper()
 	master := s.start("master.zip")
@@ -71,7 +72,7 @@ func TestReleasedRedisTargetResumes(t *testing.T) {
 		addr := testkit.StartRedis(t)
 		loadRedis(t, addr, s.read("redis.resp"))
 		master := startSampleMaster(s)
-		// These need the target's stored lists of keys and of queue items.
+		// The target can apply these only with its stored lists of keys and of queue items.
 		master.do("del", "early/plain")
 		master.do("qset", "early/queue", "1", "changed")
 		master.do("qpop_front", "early/queue")
@@ -85,7 +86,8 @@ func TestReleasedRedisTargetResumes(t *testing.T) {
 	})
 }
 
-// countingTarget is a user's target that has stored a checkpoint's bytes.
+// countingTarget imitates a user's sink.Target that stores its checkpoint as bytes. It counts the changes
+// that it gets, and records whether it got a COPY.
 type countingTarget struct {
 	stored  []byte
 	changes uint64
@@ -108,7 +110,7 @@ func (c *countingTarget) Apply(_ context.Context, b binlog.Batch) (err error) {
 
 func TestReleasedCheckpointBytesResume(t *testing.T) {
 	forEachReleaseSamples(t, func(t *testing.T, s releaseSamples) {
-		// The file of tail holds what Checkpoint.MarshalBinary gave in the release.
+		// tail's checkpoint file contains the bytes that Checkpoint.MarshalBinary returned in the release.
 		var file struct{ Checkpoint []byte }
 		mustSucceed(t, json.Unmarshal(s.read("tail.checkpoint"), &file))
 		target := &countingTarget{stored: file.Checkpoint}
@@ -134,8 +136,8 @@ func TestReleasedCheckpointBytesResume(t *testing.T) {
 	})
 }
 
-// dumpRedis returns the commands that fill an empty Redis like the one at addr.
-// Unlike a snapshot, they suit every version of Redis.
+// dumpRedis returns the commands that recreate the data of the Redis at addr. Unlike a snapshot file,
+// commands work with every version of Redis.
 func dumpRedis(t *testing.T, addr string) []byte {
 	ctx := t.Context()
 	client := redisClient(t, addr)
@@ -175,7 +177,7 @@ func dumpRedis(t *testing.T, addr string) []byte {
 	return dump
 }
 
-// loadRedis sends what dumpRedis returned.
+// loadRedis sends the commands that dumpRedis returned to the Redis at addr.
 func loadRedis(t *testing.T, addr string, dump []byte) {
 	_, err := redisClient(t, addr).Pipelined(t.Context(), func(pipeline redis.Pipeliner) error {
 		reader := redcon.NewReader(bytes.NewReader(dump))

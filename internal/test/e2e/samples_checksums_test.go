@@ -11,8 +11,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
-// checksumsFile lists the frozen samples as sha256sum does, with paths that begin
-// at this package's folder. Lines are only ever added to it.
+// checksumsFile lists the frozen samples in the format of sha256sum, with paths relative to this package's
+// folder. Lines are only ever added to it.
 const checksumsFile = "testdata/SHA256SUMS"
 
 func checksumLine(t *testing.T, path string) string {
@@ -22,7 +22,7 @@ func checksumLine(t *testing.T, path string) string {
 	return fmt.Sprintf("%x  %s\n", sha256.Sum256(data), filepath.ToSlash(path))
 }
 
-// checksumLines returns the line of each file in a folder.
+// checksumLines returns the checksum line of each file in a folder.
 func checksumLines(t *testing.T, folder string) []string {
 	t.Helper()
 	files, err := os.ReadDir(folder)

@@ -19,8 +19,8 @@ import (
 
 var freezeRelease = flag.String("freeze-release", "", "write the samples of the release with this name to its new folder in testdata")
 
-// TestFreezeRelease has a release's own binary write its samples. They are
-// written once, and never changed.
+// TestFreezeRelease is a tool rather than a test: with -freeze-release it runs a release's own binary to
+// write that release's samples. They are written once, and never changed.
 func TestFreezeRelease(t *testing.T) {
 	if *freezeRelease == "" {
 		t.Skip("give -freeze-release NAME to write the samples of a release")
@@ -60,7 +60,7 @@ func writeSample(t *testing.T, folder, name string, data []byte) {
 // sampleWriter writes the samples of one release.
 type sampleWriter struct {
 	t *testing.T
-	// program is the release's binary, and folder takes its samples.
+	// program is the release's binary, and folder receives the samples.
 	program, folder string
 }
 
@@ -69,14 +69,14 @@ func (f sampleWriter) run(args ...string) string {
 	return mustRunWith(f.t, f.program, args...)
 }
 
-// saveStatus saves a master's status, once it has published all.
+// saveStatus waits until a master has published all its writes, and saves its status.
 func (f sampleWriter) saveStatus(name string, master *node) {
 	f.t.Helper()
 	master.awaitAllPublished()
 	writeSample(f.t, f.folder, name, []byte(f.run("status", "--json", "--addr", master.addr)))
 }
 
-// saveFolder saves the folder of a server that has ended.
+// saveFolder saves the folder of a stopped or killed server as a zip file.
 func (f sampleWriter) saveFolder(name, dir string) {
 	f.t.Helper()
 	mustSucceed(f.t, os.RemoveAll(filepath.Join(dir, "store", "LOG")))
@@ -93,19 +93,20 @@ func (f sampleWriter) saveRows(name, feed string) {
 	writeSample(f.t, f.folder, name, []byte(f.run("tail", feed, "--until-synced", "--name", "sample")))
 }
 
+// awaitAllPublished waits until the node's feed has reached the node's position.
 func (n *node) awaitAllPublished() daemon.Status {
 	n.t.Helper()
 	return n.await("all published", func(s daemon.Status) bool { return s.Publishing[0].Published == s.Position })
 }
 
-// saveMasterAndFollowers saves a master that was killed with unpublished changes, and
-// all that followed it until before those.
+// saveMasterAndFollowers saves a master that was killed with unpublished changes. It also saves replicas,
+// checkpoints and a backup, all from before those changes.
 func (f sampleWriter) saveMasterAndFollowers() {
 	master := startNodeWith(f.t, f.program, sampleFlags...)
 	writeEveryOp(master, "early")
-	// A COPY takes several chunks for these.
+	// These rows make a COPY take several chunks.
 	setRandomValues(f.t, master.client(), rand.New(rand.NewPCG(1, 1)), 30, 300, numberedKeys("filler"))
-	// The sample is to have both tables and a journal.
+	// Compact before the last write, so that the sample has both tables and a journal.
 	master.do("compact")
 	master.do("set", "spoilt", "value")
 	f.saveStatus("followed-status.json", master)
@@ -138,7 +139,7 @@ func (f sampleWriter) saveMasterAndFollowers() {
 	f.saveFolder("replica-in-copy.zip", copying.dir)
 	master.stop()
 
-	// With a broker that is down, the master's writes stay in its outbox.
+	// The master now uses a broker that is down, so its writes stay in its outbox.
 	down := startNATS(f.t, "")
 	down.stop()
 	master.args = slices.Concat([]string{"serve", "--dir", master.dir, "--listen", master.addr, "--nats", down.url}, sampleFlags)
@@ -153,8 +154,8 @@ func (f sampleWriter) saveMasterAndFollowers() {
 	f.saveRows("master.jsonl", master.feed)
 }
 
-// saveCheckpoints saves each kind of checkpoint. That of the NATS target stays in the
-// master's embedded broker.
+// saveCheckpoints saves each kind of consumer's checkpoint. The NATS target's checkpoint stays in the
+// master's embedded broker, and is saved with the master's folder.
 func (f sampleWriter) saveCheckpoints(master *node) {
 	for name, filter := range sampleTails {
 		file := filepath.Join(f.t.TempDir(), "checkpoint")
@@ -171,8 +172,7 @@ func (f sampleWriter) saveCheckpoints(master *node) {
 	writeSample(f.t, f.folder, "redis.resp", dumpRedis(f.t, addr))
 }
 
-// saveMirrors saves two mirrors that each took writes while the other was down, and
-// their broker.
+// saveMirrors saves two mirrors that each took writes while the other was down, and their broker.
 func (f sampleWriter) saveMirrors() {
 	broker, east, west := newSampleMirrors(f.t)
 	broker.start()
@@ -194,7 +194,7 @@ func (f sampleWriter) saveMirrors() {
 	west.do("incr", "counter", "100")
 	west.awaitAllPublished()
 	west.stop()
-	// East must not hear of those writes yet, so it starts without the broker.
+	// East must not receive west's writes yet, so it starts without the broker.
 	broker.stop()
 	east.start()
 	east.do("del", "deleted")
@@ -212,7 +212,7 @@ func (f sampleWriter) saveMirrors() {
 	f.saveRows("mirrors.jsonl", broker.url+"/east")
 }
 
-// saveSidecar saves a sidecar, and an upstream that has taken more writes since.
+// saveSidecar saves a sidecar, and its upstream with writes that the sidecar has not seen.
 func (f sampleWriter) saveSidecar() {
 	upstream, sidecar := newSampleSidecar(f.t)
 	upstream.path = f.program

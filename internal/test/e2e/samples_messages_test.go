@@ -20,23 +20,26 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
-// largeSampleValue returns a value that takes five messages, which is one more than a
-// source sends without a credit. ChaCha8's output is the same in every Go.
+// largeSampleValue returns a value that needs five messages. That is one more than a source sends without
+// a credit from the sink. ChaCha8's output is the same in every version of Go.
 func largeSampleValue() []byte {
 	value := make([]byte, 2100<<10)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(value) // it never fails
+	_, _ = rand.NewChaCha8([32]byte{}).Read(value) // Read never fails.
 	return value
 }
 
-// sampleMessage is a message's bytes. To keep samples small, a stretch of
-// sampleNoise between Head and Tail is given by its bounds. The release's own
-// checksum in the message shows that it is put together rightly.
+// sampleMessage stores the bytes of one message. To keep the samples small, a part of largeSampleValue
+// between Head and Tail is stored only as its bounds, in Noise. The release's own checksum inside the
+// message proves that it was reassembled correctly. The field names are stored in messages.json, so they
+// must not change.
 type sampleMessage struct {
 	Head  []byte
 	Noise [2]int `json:",omitzero"`
 	Tail  []byte `json:",omitempty"`
 }
 
+// newSampleMessage looks for the middle of a message in large, and extends the match in both directions. A
+// message that is small or does not match is stored in full.
 func newSampleMessage(data, noise []byte) sampleMessage {
 	const probeSize = 32
 	middle := len(data) / 2
@@ -59,7 +62,7 @@ func newSampleMessage(data, noise []byte) sampleMessage {
 	return sampleMessage{Head: data[:from], Noise: [2]int{from + shift, to + shift}, Tail: data[to:]}
 }
 
-// saveMessages saves what passes between a failover leader and a new replica, by kind.
+// saveMessages saves the messages between a failover leader and a new replica, grouped by kind.
 func (f sampleWriter) saveMessages() {
 	broker := startNATS(f.t, "")
 	conn := openJetStream(f.t, broker.url).Conn()
@@ -97,7 +100,7 @@ func (f sampleWriter) saveMessages() {
 	writeSample(f.t, f.folder, "messages.json", append(text, '\n'))
 }
 
-// messageKind names a message of the feed "main", and returns "" for any other.
+// messageKind returns the kind of a feed or lease message, and "" for any other NATS message.
 func messageKind(msg *nats.Msg) string {
 	last := msg.Subject[strings.LastIndex(msg.Subject, ".")+1:]
 	if strings.HasPrefix(msg.Subject, "$KV.") {
@@ -128,7 +131,8 @@ func (s releaseSamples) messages(kind string) [][]byte {
 	return messages
 }
 
-// mustContainSampleRows fails unless a batch holds what the sampled leader was given.
+// mustContainSampleRows applies a batch to an empty store, and fails the test unless the store then holds
+// exactly what saveMessages wrote to the leader.
 func mustContainSampleRows(t *testing.T, batch binlog.Batch, at binlog.Position) {
 	t.Helper()
 	store, err := engine.Open(t.TempDir(), engine.Options{})
@@ -192,8 +196,8 @@ func TestReleasedLogAndCopyMessagesAreRead(t *testing.T) {
 	})
 }
 
-// mustKeepEveryField fails unless decoded, written as JSON again, has each field
-// of the JSON that it was read from.
+// mustKeepEveryField encodes decoded as JSON again, and fails the test unless every field of the original
+// JSON is still there with the same value.
 func mustKeepEveryField[T any](t *testing.T, original []byte, decoded T) {
 	t.Helper()
 	again, err := json.Marshal(decoded)
@@ -208,6 +212,7 @@ func mustKeepEveryField[T any](t *testing.T, original []byte, decoded T) {
 	}
 }
 
+// mustReadControls fails the test unless each sample of one kind of control message decodes without loss.
 func mustReadControls[T wire.Control](s releaseSamples, kind string) {
 	s.t.Helper()
 	const envelopeSize = 8

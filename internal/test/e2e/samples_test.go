@@ -16,18 +16,18 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink/sinktest"
 )
 
-// sampleFlags are for each node that writes or opens a sample. With the two
-// times of a century, it does not matter how old a sample is.
+// sampleFlags are given to each node that writes or opens a sample. The two durations are a century, so
+// that the age of a sample does not matter.
 var sampleFlags = []string{"--retention", "16MiB", "--tombstone-grace", "876000h", "--max-clock-skew", "876000h"}
 
-// A mirror and a sidecar store their place under the address of what they
-// follow, so their samples need the same addresses in every run.
+// A mirror and a sidecar store their position under the address of what they follow, so their samples need
+// the same addresses in every run.
 const (
 	sampleBrokerAddr   = "127.0.0.1:9761"
 	sampleUpstreamAddr = "127.0.0.1:9762"
 )
 
-// awaitFreeAddr waits in case another run of these tests uses a fixed address.
+// awaitFreeAddr waits until a fixed address is free. Another run of these tests may be using it.
 func awaitFreeAddr(t *testing.T, addr string) {
 	t.Helper()
 	testkit.Eventually(t, func() string {
@@ -60,13 +60,14 @@ func newSampleSidecar(t *testing.T) (upstream, sidecar *node) {
 	return upstream, sidecar
 }
 
-// releaseSamples reads what one release has written.
+// releaseSamples reads the samples that one release has written.
 type releaseSamples struct {
 	t      *testing.T
 	folder string
 }
 
-// forEachReleaseSamples runs a test once for each release. It needs no history.
+// forEachReleaseSamples runs a test once for each release's samples. Unlike forEachRelease, it does not
+// need git's history.
 func forEachReleaseSamples(t *testing.T, test func(t *testing.T, s releaseSamples)) {
 	t.Parallel()
 	for _, release := range testkit.Releases {
@@ -97,20 +98,20 @@ func (s releaseSamples) unzip(name, dir string) {
 	mustSucceed(s.t, os.CopyFS(dir, archive))
 }
 
-// rows returns what a sample of events adds up to.
+// rows returns the rows that result from applying a sample of events.
 func (s releaseSamples) rows(name string) []sinktest.Row {
 	s.t.Helper()
 	return eventtest.Fold(eventtest.ParseEvents(s.t, s.read(name)))
 }
 
-// status returns a master's status at the time when other samples were made.
+// status returns a master's status as it was when the other samples were written.
 func (s releaseSamples) status(name string) (status daemon.Status) {
 	s.t.Helper()
 	mustSucceed(s.t, json.Unmarshal(s.read(name), &status))
 	return status
 }
 
-// start starts today's build on a sample of a data folder.
+// start starts the current build on a sample of a data folder.
 func (s releaseSamples) start(name string, flags ...string) *node {
 	s.t.Helper()
 	n := newNode(s.t, slices.Concat(sampleFlags, flags)...)
@@ -127,7 +128,7 @@ func mustServe(n *node, rows []sinktest.Row) {
 	}
 }
 
-// mustHaveResumed fails if a link has met a gap, or made a COPY.
+// mustHaveResumed fails the test if a follower has met a gap or made a COPY.
 func mustHaveResumed(t *testing.T, link daemon.Link) {
 	t.Helper()
 	if link.OutOfSyncCount != 0 || link.Copy.Bytes != 0 {
@@ -153,7 +154,7 @@ func TestReleasedMasterAndReplicasOpenIntact(t *testing.T) {
 
 		copying := s.start("replica-in-copy.zip", "--replica-of", master.feed)
 		link := copying.mustEqual(master)
-		// The rows that it had are neither sent again nor compared by a new COPY.
+		// The rows that it had copied must be neither sent again nor compared by a new COPY.
 		if link.OutOfSyncCount != 0 || link.Copy.Rows == 0 || link.Copy.Rows > uint64(len(rows)-10) {
 			t.Errorf("it did not go on from its cursor, with %d rows in all: %+v", len(rows), link)
 		}
@@ -196,7 +197,8 @@ func TestReleasedMirrorsOpenIntactAndMerge(t *testing.T) {
 		for _, status := range mustConverge(east, west) {
 			mustHaveResumed(t, status.Following[0])
 		}
-		// Only a stored tombstone beats the older write, and only stored tallies add up.
+		// The older write loses only if the tombstone was read, and the sum is right only if the tallies
+		// were.
 		east.want("0", "exists", "deleted")
 		east.want("newer than the delete", "get", "revived")
 		east.want("1111", "get", "counter")

@@ -23,7 +23,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
-// selfSigned returns the files of a certificate for 127.0.0.1 that is its own authority.
+// selfSigned writes a certificate for 127.0.0.1 that is its own authority, and returns the paths of the
+// certificate and its key.
 func selfSigned(t *testing.T) (cert, key string) {
 	public, private, _ := ed25519.GenerateKey(nil)
 	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, IsCA: true, BasicConstraintsValid: true}
@@ -39,6 +40,8 @@ func selfSigned(t *testing.T) (cert, key string) {
 	return file("CERTIFICATE", signed), file("PRIVATE KEY", encoded)
 }
 
+// A node refuses to start with a port that other hosts could use without a password, unless it is given
+// --insecure.
 func TestOpenPortsAreRefused(t *testing.T) {
 	t.Parallel()
 	for _, args := range [][]string{
@@ -55,6 +58,7 @@ func TestOpenPortsAreRefused(t *testing.T) {
 	}
 }
 
+// The node demands a client certificate, and picks up a renewed certificate of its own without a restart.
 func TestTLSOnTheClientPort(t *testing.T) {
 	t.Parallel()
 	cert, key := selfSigned(t)
@@ -77,7 +81,8 @@ func TestTLSOnTheClientPort(t *testing.T) {
 	})
 }
 
-// The broker's configuration is the manual's own.
+// The broker's configuration is taken from the manual. Its read-only user must be able to follow the feed
+// but not to publish, and the password must not appear in any output.
 func TestAReadOnlyConsumerOverTLSAndNoSecretShows(t *testing.T) {
 	t.Parallel()
 	const hidden = "hunter2"
@@ -103,7 +108,8 @@ func TestAReadOnlyConsumerOverTLSAndNoSecretShows(t *testing.T) {
 	master.do("set", "synced", "1")
 	replica.mustEqual(master)
 	replica.mustVerify("", 0)
-	// With allow_direct, which the nats tool sets by default, readers use another API.
+	// The nats command sets allow_direct by default. Readers then use another API, which the permissions
+	// must cover too.
 	operator := openJetStreamAsOperator(t, "tls://operator:other@"+master.natsAddr, nats.RootCAs(cert))
 	changeStream(t, operator, func(c *jetstream.StreamConfig) { c.AllowDirect = true })
 	shown := mustRun(t, "tail", feed("reader:"+hidden, ""), "--until-synced")
@@ -119,7 +125,7 @@ func TestAReadOnlyConsumerOverTLSAndNoSecretShows(t *testing.T) {
 	}
 	defer nc.Close()
 	for _, subject := range []string{"ssdbjet._.main.log", "ssdbjet._.main.yield", "ssdbjet._.main.beat", "$JS.API.STREAM.PURGE.SSDBJET_main"} {
-		_ = nc.Publish(subject, nil) // the refusal comes to the handler
+		_ = nc.Publish(subject, nil) // The refusal arrives at the error handler.
 		select {
 		case err := <-denied:
 			if !errors.Is(err, nats.ErrPermissionViolation) || !strings.Contains(err.Error(), subject) {

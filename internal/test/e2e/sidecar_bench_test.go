@@ -12,8 +12,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
-// BenchmarkSidecarCopy times a real slave and a sidecar from their start to
-// SYNC, which for the sidecar includes its check of every row.
+// BenchmarkSidecarCopy times a real SSDB slave and a sidecar from their start to SYNC. The sidecar's time
+// includes its check of every row.
 func BenchmarkSidecarCopy(b *testing.B) {
 	for _, keys := range []int{100_000, 500_000, 1_000_000} {
 		b.Run(fmt.Sprint("keys=", keys), func(b *testing.B) {
@@ -45,8 +45,8 @@ func BenchmarkSidecarCopy(b *testing.B) {
 	}
 }
 
-// BenchmarkSidecarMemory gives the sidecar buffers that the smallest store
-// already fills, so that whatever grows with the store would show.
+// BenchmarkSidecarMemory measures a sidecar's peak memory. Even the smallest dataset fills its buffers, so
+// any memory that grows with the dataset would show.
 func BenchmarkSidecarMemory(b *testing.B) {
 	for _, keys := range []int{100_000, 300_000, 1_000_000} {
 		b.Run(fmt.Sprint("keys=", keys), func(b *testing.B) {

@@ -9,6 +9,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
+// SSDB takes a write with its binlog turned off, while the sidecar is down. Neither the sidecar nor its
+// replica may report SYNC until a resync has fetched that write.
 func TestNothingBehindASidecarSaysSyncAfterUnloggedWrites(t *testing.T) {
 	t.Parallel()
 	ssdb := testkit.StartSSDB(t, testkit.SSDBOptions{})

@@ -17,7 +17,7 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
-// ssdbInfo returns a figure or word of a server's info.
+// ssdbInfo returns one field of a server's `info binlogs`, or "" if it is missing.
 func ssdbInfo(t testing.TB, c *protocol.Client, name string) string {
 	t.Helper()
 	match := regexp.MustCompile(name + `\s*: (\S+)`).FindStringSubmatch(strings.Join(testkit.MustDo(t, c, "info", "binlogs"), "\n"))
@@ -27,8 +27,8 @@ func ssdbInfo(t testing.TB, c *protocol.Client, name string) string {
 	return match[1]
 }
 
-// mustMatchUpstream waits for SYNC with an upstream that takes no writes, and
-// fails if the sidecar then differs from it.
+// mustMatchUpstream waits for SYNC with an upstream, and fails the test if the sidecar's data then differs
+// from it. Nothing may write to the upstream meanwhile.
 func (n *node) mustMatchUpstream(upstream *protocol.Client) daemon.Link {
 	n.t.Helper()
 	seq := ssdbInfo(n.t, upstream, "max_seq")
@@ -41,8 +41,9 @@ func (n *node) mustMatchUpstream(upstream *protocol.Client) daemon.Link {
 	return link
 }
 
-// cutOver takes a sidecar from its first COPY to a master, under constant writes
-// to its upstream, with a kill in COPY and one in SYNC, and a replica behind it.
+// cutOver takes a sidecar from its first COPY to its promotion, and returns it. The upstream at addr takes
+// constant writes, and a replica follows the sidecar. The sidecar is killed once during COPY and once in
+// SYNC.
 func cutOver(t *testing.T, addr string, connect func() *protocol.Client, keys int) *node {
 	upstream := connect()
 	rng := rand.New(rand.NewPCG(4, 4))
@@ -89,6 +90,7 @@ func cutOver(t *testing.T, addr string, connect func() *protocol.Client, keys in
 	return sidecar
 }
 
+// After the cutover from a real SSDB, a real SSDB slave follows the new master, as in a rollback.
 func TestSidecarOfRealSSDBThereAndBack(t *testing.T) {
 	t.Parallel()
 	ssdb := testkit.StartSSDB(t, testkit.SSDBOptions{})
@@ -108,12 +110,15 @@ func TestSidecarOfRealSSDBThereAndBack(t *testing.T) {
 	}
 }
 
+// This is the cutover without a real SSDB: an ssdbjet master serves SSDB's replication protocol.
 func TestSidecarOfOurOwnSync140(t *testing.T) {
 	t.Parallel()
 	upstream := startNode(t, "--sync-speed", "2MiB")
 	cutOver(t, upstream.addr, upstream.client, 4000)
 }
 
+// SSDB is restored from a backup and reuses seqs for other writes. verify must find the differences, and
+// resync must remove them.
 func TestSidecarAfterRealSSDBIsRestored(t *testing.T) {
 	t.Parallel()
 	ssdb := testkit.StartSSDB(t, testkit.SSDBOptions{})
@@ -193,12 +198,13 @@ func TestSidecarFolderIsNoMasterUntilPromoted(t *testing.T) {
 	mustFail(t, "ssdbjet promote", "serve", "--dir", n.dir, "--listen", n.addr, "--nats-listen", n.natsAddr)
 }
 
-// After a power cut the feed gives the store its last writes back, but not its
-// place in SSDB's log. The pops among them must not be applied again.
+// After a power cut, the feed gives the store its last writes back, but not its position in SSDB's binlog.
+// The pops among those writes must not be applied twice, so the sidecar has to copy again.
 func TestSidecarThatLostItsLastWrites(t *testing.T) {
 	t.Parallel()
 	upstream := startNode(t)
-	// These queues fill the sample that a sidecar compares when it reconnects.
+	// A sidecar compares a sample of its rows when it reconnects. These queues fill that sample, so that
+	// it does not include "zz".
 	c := upstream.client()
 	for i := range 1100 {
 		testkit.MustDo(t, c, "qpush_back", fmt.Sprint("q", i), "x")

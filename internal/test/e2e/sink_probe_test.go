@@ -18,7 +18,7 @@ func TestSinkChecksItsTargetAgainBeforeSync(t *testing.T) {
 	args := []string{"sink", "nats://" + link.Addr + "/main", "--to", "redis://" + client.Options().Addr, "--until-synced", "--timeout", "2m"}
 	mustRun(t, args...)
 
-	// Redis is emptied after the sink has read its checkpoint, while the feed is away.
+	// Redis is emptied after the sink has read its checkpoint, while the feed is unreachable.
 	link.Cut()
 	sink := startConsumer(t, nil, "sink", args...)
 	sink.awaitLog("DISCONNECTED")

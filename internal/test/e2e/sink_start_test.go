@@ -32,6 +32,7 @@ func TestSinkWaitsForATargetThatIsDown(t *testing.T) {
 	}
 }
 
+// Waiting cannot fix a wrong password or a wrong kind of server, so the sink command exits at once.
 func TestSinkFailsAtOnceOnAMistake(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)

@@ -11,7 +11,7 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
-// slaveofRequest returns the request that names the server at addr.
+// slaveofRequest returns the request that makes a node follow the server at addr.
 func slaveofRequest(addr string) []string {
 	host, port, _ := net.SplitHostPort(addr)
 	return []string{"slaveof", "id", host, port}
@@ -83,6 +83,8 @@ func TestSlaveofIsUndoneInTheMiddleOfItsCopy(t *testing.T) {
 	replica.mustEqual(n)
 }
 
+// A promoted sidecar refuses to follow another upstream. The test follows the advice in its errors, which
+// must then succeed.
 func TestPromotedSidecarGivesAdviceThatWorks(t *testing.T) {
 	t.Parallel()
 	first := startNode(t)

@@ -10,7 +10,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
-// SSDB's setbit makes values of up to 128 MiB, four times what a client may send.
+// SSDB's setbit makes values of up to 128 MiB, four times what a client may send to ssdbjet. Such a value
+// must stay usable after an import, and after it has passed through a sidecar.
 func TestValueAboveTheLimitFromSSDBStaysUsable(t *testing.T) {
 	t.Parallel()
 	const size = command.MaxValue + 2

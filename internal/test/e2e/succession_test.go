@@ -29,8 +29,8 @@ func startInTurn(nodes ...*node) {
 	}
 }
 
-// hasRole reports whether the node has taken a role up. A node that steps down
-// closes its clients' connections, so a failed request is only a no.
+// hasRole reports whether the node has finished switching to a role. A node that steps down closes its
+// client connections, so a failed request gives false and does not fail the test.
 func (n *node) hasRole(role daemon.Role) bool {
 	var s daemon.Status
 	reply, err := n.try("jet", "status")
@@ -45,12 +45,12 @@ func (n *node) awaitRole(role daemon.Role) {
 	testkit.Eventually(n.t, func() string { return testkit.Unless(n.hasRole(role), "%s is no %s", n.addr, role) })
 }
 
-// damageWhileRunning spoils the block that holds text, and makes the node read it.
+// damageWhileRunning corrupts the table block that contains text, and makes the node read that block.
 func (n *node) damageWhileRunning(text string) {
 	n.t.Helper()
 	n.do("compact")
-	// A table that the compaction has replaced may still be there, and come first.
-	tables, _ := filepath.Glob(filepath.Join(n.dir, "store", "*.ldb")) // the pattern is sound
+	// A table that the compaction has replaced may still exist, so corrupt every table that has the text.
+	tables, _ := filepath.Glob(filepath.Join(n.dir, "store", "*.ldb")) // Glob fails only on a malformed pattern.
 	for _, table := range tables {
 		file, err := os.OpenFile(table, os.O_RDWR, 0)
 		if err != nil {
@@ -64,7 +64,7 @@ func (n *node) damageWhileRunning(text string) {
 			n.t.Fatal(err)
 		}
 	}
-	run(n.t, "verify", "--local", "--addr", n.addr) // it reads every block
+	run(n.t, "verify", "--local", "--addr", n.addr) // verify reads every block.
 	if s := n.status(); !strings.Contains(s.Reason, "damaged") {
 		n.t.Fatalf("the node has not met the damage: %+v", s)
 	}
@@ -85,7 +85,7 @@ func TestMostAdvancedMemberLeadsAfterNATSHasLostItsStore(t *testing.T) {
 	nats.kill()
 	removeAll(t, nats.dir)
 	leader.awaitRole(daemon.RoleReplica)
-	// The stale member reaches the new NATS first, and finds no lease there.
+	// Let the stale member reach the emptied broker first, where it finds no lease.
 	c.cut(leader)
 	c.cut(standby)
 	stale.start()
@@ -103,7 +103,8 @@ func TestMostAdvancedMemberLeadsAfterNATSHasLostItsStore(t *testing.T) {
 	}
 }
 
-// A deployment may have granted only the subjects that it has seen in use.
+// A deployment may permit only the NATS subjects that it has seen in use, which need not include the one
+// where members announce themselves.
 func TestMemberThatMayNotAnnounceItselfStillLeads(t *testing.T) {
 	t.Parallel()
 	nats := startNATS(t, `authorization { users = [{user: node, password: secret, permissions {
@@ -127,7 +128,7 @@ func TestDamagedLeaderHandsOverOnceAStandbyIsEligible(t *testing.T) {
 	standby.stop()
 	leader.damageWhileRunning(value[10_000:10_016])
 
-	// With no one to take over, it serves what it can.
+	// While no standby can take over, the damaged leader keeps serving what it can.
 	leader.do("set", "late", "1")
 	standby.start()
 	awaitLeader(standby).want(value, "get", "k")
@@ -135,6 +136,8 @@ func TestDamagedLeaderHandsOverOnceAStandbyIsEligible(t *testing.T) {
 	leader.mustRefuse("replica", "set", "k", "v")
 }
 
+// verify has found wrong data on the master. A comparison with that master must neither repair the replica
+// nor prevent its promotion.
 func TestMasterWithWrongDataDoesNotDisqualifyItsReplica(t *testing.T) {
 	t.Parallel()
 	_, master, replica := startMasterAndReplica(t)
@@ -154,6 +157,8 @@ func TestMasterWithWrongDataDoesNotDisqualifyItsReplica(t *testing.T) {
 	replica.want("1", "hget", "h", "a")
 }
 
+// The standby takes the lease, but cannot start to lead because the stream's last commit is corrupt. It
+// must release the lease, so that the old leader can take it again.
 func TestLeaseThatIsHeldWithoutLeadingIsGivenUp(t *testing.T) {
 	t.Parallel()
 	nats := startNATS(t, "")
@@ -167,7 +172,7 @@ func TestLeaseThatIsHeldWithoutLeadingIsGivenUp(t *testing.T) {
 	after := leader.status()
 	leader.kill()
 
-	// The stream gets that commit with a sound header, and without its change.
+	// Publish the leader's last commit with a valid header, but without its change.
 	corrupt := binlog.Commit{Prev: before.Position, End: after.Position, Node: after.Node}
 	_, msgs, err := wire.Pack(wire.Header{Dataset: after.Dataset, Writer: after.Node}, [][]byte{corrupt.AppendHeader(nil)})
 	if err != nil {
@@ -183,7 +188,7 @@ func TestLeaseThatIsHeldWithoutLeadingIsGivenUp(t *testing.T) {
 	awaitLeader(leader).want("v", "get", "k")
 }
 
-// This is the runbook's way from one master to a cluster of embedded brokers.
+// This test follows the runbook's steps from a single master to a cluster of embedded brokers.
 func TestMasterBecomesAClusterOfEmbeddedBrokers(t *testing.T) {
 	t.Parallel()
 	c := newEmbeddedCluster(t)

@@ -13,8 +13,8 @@ var (
 	helpDefault  = regexp.MustCompile(`\(default: ([^)]+)\)`)
 )
 
-// observeHelp notes the subcommands and flags of a command, and of all below it.
-// Its help is made from the definitions that parse the command line.
+// observeHelp records the subcommands and flags of a command, and of all commands below it. The help text
+// is a reliable source, because it is generated from the definitions that parse the command line.
 func (s *surface) observeHelp(command ...string) {
 	name := strings.Join(append([]string{"ssdbjet"}, command...), " ")
 	help := mustRunWith(s.t, s.program, append(slices.Clone(command), "--help")...)
@@ -40,7 +40,7 @@ func (s *surface) observeHelp(command ...string) {
 	}
 }
 
-// recordFlag notes what one line of a command's help says about a flag.
+// recordFlag records what one line of a command's help says about a flag.
 func (s *surface) recordFlag(command, line string) {
 	syntax, about, _ := strings.Cut(line, "  ")
 	for _, match := range helpFlag.FindAllStringSubmatch(syntax, -1) {
@@ -56,7 +56,7 @@ func (s *surface) recordFlag(command, line string) {
 		for _, variable := range helpVariable.FindAllStringSubmatch(about, -1) {
 			s.record("%s is also $%s", flag, variable[1])
 		}
-		// Other defaults are tuning, which a later release may improve.
+		// Only these defaults are promised. The others are tuning, which a later release may change.
 		isPromised := slices.Contains([]string{"--dir", "--listen", "--addr", "--nats", "--nats-listen", "--ack", "--from"}, match[1])
 		if value := helpDefault.FindStringSubmatch(about); value != nil && isPromised {
 			s.record("%s defaults to %s", flag, strings.Trim(value[1], `"`))

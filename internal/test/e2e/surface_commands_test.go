@@ -25,10 +25,10 @@ type clientRequest struct {
 	args     []string
 }
 
-// requestFact matches a fact that observeRequests notes.
+// requestFact matches a fact that observeRequests records.
 var requestFact = regexp.MustCompile(`^request (\w+) (\[.*\]) gets `)
 
-// requestsIn returns the requests that facts are about.
+// requestsIn extracts the requests from those facts that observeRequests recorded.
 func requestsIn(t *testing.T, facts []string) []clientRequest {
 	var requests []clientRequest
 	for _, fact := range facts {
@@ -45,8 +45,8 @@ func requestsIn(t *testing.T, facts []string) []clientRequest {
 	return requests
 }
 
-// observeRequests notes the kind of reply that each request gets from an empty
-// master. The values in replies are the matter of the server's own tests.
+// observeRequests records the kind of reply that each request gets from an empty master. The server's own
+// tests check the values in the replies.
 func (s *surface) observeRequests(requests []clientRequest) {
 	n := startNodeWith(s.t, s.program)
 	defer n.stop()
@@ -58,18 +58,19 @@ func (s *surface) observeRequests(requests []clientRequest) {
 			replyKind = respReplyKind
 		}
 		if kind := replyKind(n, request.args); kind != notUnderstood {
-			args, _ := json.Marshal(request.args) // strings always encode
+			args, _ := json.Marshal(request.args) // Strings always encode.
 			s.record("request %s %s gets %s", request.protocol, args, kind)
 		}
 	}
 }
 
-// The kinds of reply that are errors. A later build may do better than either.
+// These are the two kinds of error reply. A later build may succeed where a release gave either.
 const (
 	notUnderstood = "not understood"
 	otherError    = "an error"
 )
 
+// errorKind tells a request that the server does not know from one that it knows but refuses.
 func errorKind(text string) string {
 	for _, phrase := range []string{"unknown command", "wrong number of arguments", "syntax error"} {
 		if strings.Contains(strings.ToLower(text), phrase) {
@@ -79,6 +80,7 @@ func errorKind(text string) string {
 	return otherError
 }
 
+// nativeReplyKind sends a request in SSDB's protocol, and classifies the reply.
 func nativeReplyKind(n *node, args []string) string {
 	client := n.client()
 	defer client.Close()
@@ -95,6 +97,7 @@ func nativeReplyKind(n *node, args []string) string {
 	return reply.Status
 }
 
+// respReplyKind sends a request in RESP, and classifies the reply by its first line.
 func respReplyKind(n *node, args []string) string {
 	conn, err := net.Dial("tcp", n.addr)
 	if err != nil {
@@ -124,8 +127,8 @@ func respReplyKind(n *node, args []string) string {
 	return map[byte]string{'+': "a status", ':': "an integer", '$': "a string", '*': "an array"}[line[0]]
 }
 
-// exampleArguments stand in for the words of a command's syntax. Any other word
-// in lower case becomes "1". None of them changes what a later request gets.
+// exampleArguments replace the placeholders in a command's syntax. Any other word in lower case becomes
+// "1". None of these values changes the reply to a later request.
 var exampleArguments = map[string][]string{
 	"rule":    {"127.0.0.2"},
 	"channel": {"+switch-master"},
@@ -133,8 +136,8 @@ var exampleArguments = map[string][]string{
 	"...":     {},
 }
 
-// explicitExamples replace the syntax of the commands that have subcommands, or that
-// would change the node for good.
+// explicitExamples are used in place of the syntax for commands that have subcommands, or that would
+// change the node permanently.
 var explicitExamples = map[string][]string{
 	"jet":          {"jet status"},
 	"info":         {"info", "info cmd", "info leveldb", "info range"},
@@ -161,12 +164,13 @@ var explicitExamples = map[string][]string{
 
 var (
 	documentedSyntax = regexp.MustCompile("(?m)^\\| `([^`]+)` \\|")
-	// innermostOption matches brackets that hold no others.
+	// innermostOption matches a pair of brackets that contains no other brackets.
 	innermostOption = regexp.MustCompile(`\[([^\[\]]*)\]`)
 )
 
-// documentedRequests returns requests for each command and option in a release's
-// manual, which is made from its command table.
+// documentedRequests returns requests for each command and option in a release's manual, which is
+// generated from its command table. The manual is read from the release's own source tree, so the path is
+// the one that release 1 used.
 func documentedRequests(t *testing.T, release testkit.Release) []clientRequest {
 	manual, err := os.ReadFile(filepath.Join(release.Source(t), "docs", "commands.md"))
 	if err != nil {
@@ -212,7 +216,7 @@ func exampleRequests(syntax string) [][]string {
 	return requests
 }
 
-// expandOptions returns each way to take or leave the bracketed parts of a syntax.
+// expandOptions returns every way to include or omit the bracketed parts of a syntax.
 func expandOptions(syntax string) []string {
 	at := innermostOption.FindStringSubmatchIndex(syntax)
 	if at == nil {

@@ -42,7 +42,7 @@ func (s *surface) observeRunningNodes() {
 	s.await("json ask .fresh boolean", func() { relay.do("catchup", "0") })
 	s.observeFinding(relay, relayWeb)
 
-	// A master with another dataset is refused by the feed.
+	// The feed refuses a master that holds another dataset.
 	foreign, _ := start()
 	s.await("json heartbeat .refused boolean", func() {})
 	foreign.stop()
@@ -63,7 +63,7 @@ func (s *surface) observeRunningNodes() {
 	start("--feed", "group", "--failover")
 	s.await("json lease .token string", func() {})
 
-	// A verification that cannot reach its source stays in the status.
+	// A background verification that cannot reach its source leaves its error in the status.
 	relay.stop()
 	relay.args = append(relay.args, "--verify-every", "10ms")
 	master.stop()
@@ -71,7 +71,7 @@ func (s *surface) observeRunningNodes() {
 	s.await("json status .verify.error string", func() { s.recordJSON("status", relay.do("jet", "status")) })
 }
 
-// listenTo notes the JSON messages and the events that pass through a broker.
+// listenTo records the JSON messages and the events that pass through a broker.
 func (s *surface) listenTo(broker *natsServer) {
 	conn := openJetStream(s.t, broker.url).Conn()
 	subscribe := func(subject string, handle nats.MsgHandler) {
@@ -92,7 +92,7 @@ func (s *surface) listenTo(broker *natsServer) {
 	subscribe("shop.*.*", func(msg *nats.Msg) {
 		s.record("event subject %s", msg.Subject)
 		s.recordJSON("nats-event", string(msg.Data))
-		// The other headers are conditions for the server, and not for consumers.
+		// The other headers are publish conditions for the NATS server, and are not promised to consumers.
 		for _, header := range []string{"Nats-Msg-Id", "Ssdbjet-Checkpoint"} {
 			if msg.Header.Get(header) != "" {
 				s.record("event header %s", header)
@@ -104,7 +104,7 @@ func (s *surface) listenTo(broker *natsServer) {
 	}
 }
 
-// observeEvents notes the events of tail and of a NATS target.
+// observeEvents records the events of tail and of a NATS target.
 func (s *surface) observeEvents(master *node, natsURL string) {
 	var events outputBuffer
 	feed := natsURL + "/main"
@@ -132,12 +132,13 @@ func (s *surface) observeEvents(master *node, natsURL string) {
 	}
 }
 
-// observeTool notes what a command prints with --json.
+// observeTool records what a command prints with --json.
 func (s *surface) observeTool(command string, args ...string) {
 	s.t.Helper()
 	s.recordJSON(command, mustRunWith(s.t, s.program, append([]string{command, "--json"}, args...)...))
 }
 
+// observeTools runs the administrative commands that have a --json flag.
 func (s *surface) observeTools(master, replica *node) {
 	folder := s.t.TempDir()
 	file := filepath.Join(folder, "backup")
@@ -161,7 +162,7 @@ func (s *surface) observeTools(master, replica *node) {
 	s.observeTool("import", "leveldb", filepath.Join(folder, "leveldb"), "--dir", filepath.Join(folder, "imported"))
 }
 
-// observeFinding spoils a row of a relay, and notes how that shows.
+// observeFinding corrupts a row of a relay, and records how verify and the relay report it.
 func (s *surface) observeFinding(relay *node, web string) {
 	relay.do("catchup", "0")
 	relay.tamper(func(_ *leveldb.DB, b *leveldb.Batch) { b.Put(plainRow("k", "rot")) })
@@ -180,7 +181,7 @@ var (
 	ssdbInfoField  = regexp.MustCompile(`(?m)^(?:([a-z_.]+)$|    ([a-z_]+) *:)`)
 )
 
-// observeNode notes what a node in good health says about itself.
+// observeNode records the HTTP routes and the info fields of a healthy node.
 func (s *surface) observeNode(role string, n *node, web string) {
 	n.await("good health", func(status daemon.Status) bool {
 		return status.Healthy && (role != "master" && role != "mirror" || len(status.Sinks) > 0)
@@ -195,7 +196,7 @@ func (s *surface) observeNode(role string, n *node, web string) {
 	}
 	lines := strings.Join(testkit.MustDo(s.t, n.client(), "info"), "\n")
 	for _, match := range ssdbInfoField.FindAllStringSubmatch(lines, -1) {
-		// A build without a version says "devel", which looks like a field.
+		// A build without a version prints "devel", which looks like the name of a field.
 		if field := match[1] + match[2]; field != "devel" {
 			s.record("info native %s", field)
 		}
@@ -207,6 +208,7 @@ var surfaceRoutes = []string{
 	"/healthz?role=master", "/healthz?role=replica", "/healthz?role=sidecar", "/healthz?role=unknown",
 }
 
+// observeRoutes records each route's status code, and the content of /status and /metrics.
 func (s *surface) observeRoutes(role, web string) {
 	for _, route := range surfaceRoutes {
 		status, body := httpGet(s.t, web+route)
@@ -226,6 +228,7 @@ var (
 	metricLabel  = regexp.MustCompile(`(\w+)="((?:[^"\\]|\\.)*)"`)
 )
 
+// recordMetrics records the name, type and labels of each metric in Prometheus's text format.
 func (s *surface) recordMetrics(exposition string) {
 	for _, match := range metricType.FindAllStringSubmatch(exposition, -1) {
 		s.record("metric %s is a %s", match[1], match[2])

@@ -14,9 +14,9 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
-// surface is what users' programs and scripts can rely on in one build: its
-// commands, flags, routes, metrics and JSON fields. Each fact is a line of text.
-// A release's facts are frozen in its testdata, and later builds only add more.
+// surface is what users' programs and scripts can rely on in one build: its commands, flags, routes,
+// metrics and JSON fields. Each fact about it is a line of text. A release's facts are frozen in testdata,
+// and later builds may only add facts.
 type surface struct {
 	t *testing.T
 	// program is the build that is observed.
@@ -26,8 +26,7 @@ type surface struct {
 	facts map[string]bool
 }
 
-// observeSurface runs a build, and notes what it does. requests are the client
-// commands to try.
+// observeSurface runs a build, and records its facts. requests are the client commands to try.
 func observeSurface(t *testing.T, program string, requests []clientRequest) *surface {
 	s := &surface{t: t, program: program, facts: map[string]bool{}}
 	s.observeHelp()
@@ -54,8 +53,8 @@ func (s *surface) sorted() []string {
 	return slices.Sorted(maps.Keys(s.facts))
 }
 
-// keeps reports whether a released fact still holds. A request that used to fail
-// may now get any reply.
+// keeps reports whether a released fact still holds. A request that got an error in the release may now
+// get any reply, as long as it is still understood.
 func (s *surface) keeps(fact string) bool {
 	request, failed := strings.CutSuffix(fact, otherError)
 	if !failed {
@@ -64,7 +63,7 @@ func (s *surface) keeps(fact string) bool {
 	return slices.ContainsFunc(s.sorted(), func(other string) bool { return strings.HasPrefix(other, request) })
 }
 
-// await repeats provoke until a fact has been noted.
+// await repeats provoke until a fact has been recorded.
 func (s *surface) await(fact string, provoke func()) {
 	s.t.Helper()
 	testkit.Eventually(s.t, func() string {
@@ -76,7 +75,7 @@ func (s *surface) await(fact string, provoke func()) {
 // enumFields are the JSON fields whose values programs compare with fixed words.
 var enumFields = []string{"role", "kind", "op", "type", "phase", "how"}
 
-// recordJSON notes the path and type of each field in a JSON document.
+// recordJSON records the path and type of each field in a JSON document.
 func (s *surface) recordJSON(document, text string) {
 	var value any
 	if err := json.Unmarshal([]byte(text), &value); err != nil {
@@ -108,6 +107,7 @@ func (s *surface) recordValue(path string, value any) {
 	}
 }
 
+// frozenSurface reads a release's facts from testdata.
 func frozenSurface(t *testing.T, release testkit.Release) []string {
 	t.Helper()
 	text, err := os.ReadFile(filepath.Join("testdata", release.Name, "surface.txt"))
@@ -125,8 +125,8 @@ func freezeSurface(t *testing.T, release testkit.Release, folder string) {
 
 func TestSurfaceOfEveryReleaseIsKept(t *testing.T) {
 	t.Parallel()
-	// The go command reuses a test's result until a file or folder that the test
-	// itself has opened changes, and this package does not import the command.
+	// The go command caches a test's result until a file or folder that the test has opened changes. This
+	// package does not import cmd/ssdbjet, so it opens that folder to make changes there count.
 	if _, err := os.ReadDir("../../../cmd/ssdbjet"); err != nil {
 		t.Fatal(err)
 	}

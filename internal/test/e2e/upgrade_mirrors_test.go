@@ -44,14 +44,14 @@ type redisWrite struct {
 }
 
 var (
-	// conflictStarts are the states of a key before two mirrors part.
+	// conflictStarts are the states that a key may have before two mirrors are cut apart.
 	conflictStarts = []redisWrite{
 		{"absent", "exists", nil},
 		{"plain", "set", []string{"10"}},
 		{"counted", "incrby", []string{"10"}},
 		{"mortal", "set", []string{"10", "ex", "50000"}},
 	}
-	// conflictWrites are what each mirror may do to it. The brief deadlines pass
+	// conflictWrites are what each mirror may then do to the key. The deadlines of one millisecond pass
 	// while the mirrors are apart.
 	conflictWrites = []redisWrite{
 		{"set", "set", []string{"100"}},
@@ -84,8 +84,8 @@ func (w redisWrite) send(n *node, keys []string) {
 	}
 }
 
-// writeConflicts parts two mirrors, and has them make every pair of writes to a
-// key in every state. The first mirror's write is the earlier one.
+// writeConflicts cuts two mirrors apart, has them make every pair of writes to a key in every starting
+// state, and reconnects them. The first mirror's write is always the earlier one.
 func writeConflicts(m *mesh, prefix string, first, second *node) {
 	first.t.Helper()
 	byStart := map[string][]string{}
@@ -115,6 +115,7 @@ func writeConflicts(m *mesh, prefix string, first, second *node) {
 	m.restore()
 }
 
+// One mirror runs a release and the other the current build. Both must resolve every conflict alike.
 func TestMixedMirrorsConvergeAfterEveryConflict(t *testing.T) {
 	forEachRelease(t, func(t *testing.T, released string) {
 		m := newMesh(t, 2)
@@ -147,7 +148,7 @@ func TestMirrorsUpgradeAndRollBack(t *testing.T) {
 		a := m.nodes[0]
 		b := m.nodes[1]
 		u.add(a, b)
-		// Both clients increment one counter in each of their writes.
+		// Each write of either client increments the same counter.
 		u.keepWriting("a", a)
 		u.keepWriting("b", b)
 		u.exercise("all old", a)
@@ -157,7 +158,7 @@ func TestMirrorsUpgradeAndRollBack(t *testing.T) {
 		u.exercise("from old to new", b)
 		u.restart(b, binary)
 		u.exercise("all new", b)
-		// An unclean start gives a mirror new tallies, which the release must take.
+		// After an unclean stop a mirror starts new tallies, which the release must be able to merge.
 		a.kill()
 		u.startAgain(a, binary)
 		u.exercise("after a crash", a)

@@ -16,7 +16,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
-// forEachRelease runs a test once for each release, with the path of its binary.
+// forEachRelease runs a test once for each release, with the path of that release's binary. The binary is
+// built from git's history.
 func forEachRelease(t *testing.T, test func(t *testing.T, released string)) {
 	t.Parallel()
 	for _, release := range testkit.Releases {
@@ -26,7 +27,8 @@ func forEachRelease(t *testing.T, test func(t *testing.T, released string)) {
 	}
 }
 
-// launchConsumerWith starts a tail or a sink, with its standard output in events.
+// launchConsumerWith starts the tail or sink command of the given build, with its standard output going to
+// events. Unlike with startConsumer, the output survives a restart by launch.
 func launchConsumerWith(t *testing.T, program string, events *outputBuffer, name string, args ...string) *process {
 	t.Helper()
 	p := &process{path: program, args: append(slices.Clone(args), "--name", name), stdout: events}
@@ -39,16 +41,17 @@ func launchConsumerWith(t *testing.T, program string, events *outputBuffer, name
 type rollingUpgrade struct {
 	t     *testing.T
 	nodes []*node
-	// copied is how many bytes each node's first COPY took, until it restarts.
+	// copied holds the number of bytes in each node's first COPY. A restart removes the node's entry,
+	// because its counter starts again at zero.
 	copied map[*node]uint64
-	// stages names the calls of writeEveryOp so far.
+	// stages lists the prefixes that exercise has passed to writeEveryOp.
 	stages []string
 
 	scripts    []*writeScript
 	writing    context.Context
 	endWriting context.CancelFunc
 	writers    sync.WaitGroup
-	// attempts is held for reading from a writer's choice of a node to the reply.
+	// A writer holds a read lock on attempts from when it chooses a node until it has the reply.
 	attempts sync.RWMutex
 }
 
@@ -58,7 +61,7 @@ func newRollingUpgrade(t *testing.T) *rollingUpgrade {
 	return u
 }
 
-// add waits for the end of the nodes' first COPY. They must not make another.
+// add waits until each node has finished its first COPY. From then on, another COPY fails the test.
 func (u *rollingUpgrade) add(nodes ...*node) {
 	u.t.Helper()
 	for _, n := range nodes {
@@ -106,7 +109,8 @@ func (u *rollingUpgrade) restart(n *node, program string) {
 // startAgain starts the given build on the folder of a node that has stopped.
 func (u *rollingUpgrade) startAgain(n *node, program string) {
 	u.t.Helper()
-	// No writer may take the new process for the leader that the old one was.
+	// Wait for the attempts in progress. A writer that saw the old process lead must not send its write to
+	// the new one.
 	u.attempts.Lock()
 	n.path = program
 	u.attempts.Unlock()
@@ -122,8 +126,8 @@ func (u *rollingUpgrade) restartConsumer(p *process, program string) {
 	p.launch()
 }
 
-// exercise runs the present mixture of builds. It fails unless each kind of
-// write to master reaches every node, and none of them has copied again.
+// exercise tests the current mixture of builds. It fails the test unless each kind of write to master
+// reaches every node, and no node has made another COPY.
 func (u *rollingUpgrade) exercise(stage string, master *node) {
 	u.t.Helper()
 	u.t.Log("stage:", stage)
@@ -148,15 +152,15 @@ func (u *rollingUpgrade) mustNotHaveCopied(n *node) {
 		return
 	}
 	link := n.awaitFollowing(sink.Sync, "")
-	// A failover member that changes its role begins to count again.
+	// A failover member's counter starts again at zero when it changes its role.
 	copiedMore := link.Copy.Bytes != 0 && link.Copy.Bytes != u.copied[n]
 	if copiedMore || link.OutOfSyncCount != 0 {
 		u.t.Fatalf("%s has copied again: %+v", n.addr, link)
 	}
 }
 
-// mustHaveLostNothing ends the writes, and fails unless every node holds exactly
-// those that were acknowledged.
+// mustHaveLostNothing stops the writers, and fails the test unless every node holds exactly the
+// acknowledged writes.
 func (u *rollingUpgrade) mustHaveLostNothing() {
 	u.t.Helper()
 	u.stopWriting()
@@ -185,8 +189,9 @@ func (u *rollingUpgrade) mustHaveLostNothing() {
 // multiMessageValue is a value that does not fit in one message of a feed.
 var multiMessageValue = randomValue(rand.New(rand.NewPCG(1, 1)), 520<<10)
 
-// writeEveryOp makes each of the binlog's operations, on names that begin with
-// prefix. Its last write is to the key PREFIX/done.
+// writeEveryOp makes a write for each of the binlog's operations, on names that begin with prefix. Its
+// last write is to the key PREFIX/done. The frozen samples contain these names and values, so they must
+// not change.
 func writeEveryOp(n *node, prefix string) {
 	n.t.Helper()
 	p := prefix + "/"

@@ -13,7 +13,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/source"
 )
 
-// mustAddUpWithOneCopy fails unless events hold one COPY, and add up to want.
+// mustAddUpWithOneCopy fails the test unless the JSON lines contain exactly one COPY, and applying them
+// gives want.
 func mustAddUpWithOneCopy(t *testing.T, lines string, want testkit.Contents) {
 	t.Helper()
 	events := eventtest.ParseEvents(t, []byte(lines))
@@ -44,7 +45,7 @@ func storedEvents(t *testing.T, natsURL, prefix string) string {
 	return lines.String()
 }
 
-// typedRedisContents reads the Redis of a target that has the option typed=true.
+// typedRedisContents reads the rows that a Redis target with the option typed=true has written.
 func typedRedisContents(t *testing.T, addr string) testkit.Contents {
 	t.Helper()
 	rows := eventtest.RedisRows(t, redisClient(t, addr), func(key string) (string, bool) {
@@ -99,7 +100,7 @@ func TestMasterAndReplicaUpgradeAndRollBack(t *testing.T) {
 	})
 }
 
-// mustAdminister runs one build's commands against a replica of any build.
+// mustAdminister runs one build's status, verify and backup commands against a replica of any build.
 func mustAdminister(t *testing.T, program string, replica *node) {
 	t.Helper()
 	if status := mustRunWith(t, program, "status", "--addr", replica.addr); !strings.Contains(status, "replica at "+replica.addr) {
@@ -206,7 +207,7 @@ func TestSidecarAndRelayUpgradeAndRollBack(t *testing.T) {
 		}
 		u.mustHaveLostNothing()
 
-		// A promotion is stored, and outweighs the flags in either build.
+		// A promotion is stored in the data folder, and overrides --upstream in either build.
 		mustRunWith(t, released, "promote", "--addr", sidecar.addr)
 		for i, program := range []string{binary, released} {
 			u.restart(sidecar, program)
@@ -223,7 +224,7 @@ func TestMixedFailoverGroupHandsOverBothWays(t *testing.T) {
 		u := newRollingUpgrade(t)
 		broker := startNATS(t, "")
 		flags := []string{"--failover", "--ack", "stream", "--nats", broker.url}
-		// With two members, each handover has a known heir.
+		// With only two members, the test knows which node takes over in each handover.
 		a := awaitLeader(startNodeWith(t, released, flags...))
 		b := startNodeWith(t, released, flags...)
 		u.add(a, b)
@@ -244,8 +245,8 @@ func TestMixedFailoverGroupHandsOverBothWays(t *testing.T) {
 		handOver("handover from old to new", (*node).stop, released)
 		handOver("handover from new to old", (*node).stop, binary)
 
-		// A write that a crash leaves unpublished makes its node copy again, in any
-		// release. So the crashes come between writes.
+		// In any release, a node that crashes with an unpublished write has to copy again. The test
+		// forbids a second COPY, so it crashes the leader between writes.
 		crash := func(leader *node) {
 			u.attempts.Lock()
 			defer u.attempts.Unlock()

@@ -18,7 +18,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
-// tamper stops a node, changes its LevelDB, and starts it again.
+// tamper stops a node, writes a batch directly to its LevelDB, and starts it again. The change bypasses
+// the binlog, so it imitates silent corruption.
 func (n *node) tamper(change func(*leveldb.DB, *leveldb.Batch)) {
 	n.t.Helper()
 	n.stop()
@@ -34,11 +35,13 @@ func (n *node) tamper(change func(*leveldb.DB, *leveldb.Batch)) {
 	n.start()
 }
 
+// plainRow returns the stored key and value of a string without a deadline, for use with tamper.
 func plainRow(key, value string) (binlog.Key, []byte) {
 	return binlog.KVKey([]byte(key)), binlog.Row{Value: []byte(value)}.AppendState(nil)
 }
 
-// mustVerify runs verify, and wants this exit status and exactly these findings.
+// mustVerify runs verify, and fails the test unless it exits with the given status and reports exactly the
+// given differences. want must be sorted.
 func (n *node) mustVerify(flags string, status int, want ...string) (v daemon.Verdict) {
 	n.t.Helper()
 	stdout, stderr, got := run(n.t, append([]string{"verify", "--json", "--addr", n.addr}, strings.Fields(flags)...)...)
@@ -73,6 +76,8 @@ func TestVerifyFindsOneRowInAMillion(t *testing.T) {
 	}
 }
 
+// Once verify has found a wrong row on a relay, the finding survives a restart and a backup, shows on the
+// relay's master and sinks, and prevents a promotion. Only a repair or --force overrides it.
 func TestFindingPersistsUntilRepaired(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)
@@ -108,12 +113,14 @@ func TestFindingPersistsUntilRepaired(t *testing.T) {
 	if output := mustRun(t, "promote", "--force", "--addr", restored.addr); !strings.Contains(output, "verify --local --repair") {
 		t.Errorf("a forced promotion hides the finding: %s", output)
 	}
-	// Its rows are the truth now, also for those that were at its position.
+	// The forced node's rows now win, even on the nodes that were at the same position.
 	for _, n := range []*node{master, relay, leaf} {
 		n.awaitReply("rot", "get", "k")
 	}
 }
 
+// A leaf has copied a wrong row from a relay. The relay is then wiped together with its embedded broker,
+// and the leaf must get the right row although its position has not changed.
 func TestSinksOfARelayThatIsRebuiltWithItsStream(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)
@@ -232,7 +239,7 @@ func TestVerifyRepairsASidecar(t *testing.T) {
 	sidecar := startNode(t, "--upstream", "ssdb://"+upstream.addr)
 	sidecar.awaitFollowing(sink.Sync, "")
 	sidecar.mustVerify("", 0)
-	// Behind the back of the upstream's log.
+	// Change a row without an entry in the upstream's binlog.
 	upstream.tamper(func(_ *leveldb.DB, b *leveldb.Batch) { b.Put(plainRow("k0000050", "new")) })
 	testkit.Eventually(t, func() string {
 		stdout, stderr, status := run(t, "verify", "--repair", "--addr", sidecar.addr)

@@ -13,9 +13,9 @@ import (
 
 const wanRoundTrip = 100 * time.Millisecond
 
-// BenchmarkWANLag writes keys of 100 random bytes on one site at a steady rate.
-// It reports how long they take to be readable on the other, and the bytes on
-// the leaf link in both directions, echoes, beats and TLS included.
+// BenchmarkWANLag writes values of 100 random bytes on one site at a steady rate. It reports how long they
+// take to become readable on the other site. It also reports the bytes that cross the leaf node connection
+// in both directions, including echoed writes, heartbeats and TLS.
 func BenchmarkWANLag(b *testing.B) {
 	east, west, wan := startSites(b, wanRoundTrip, "")
 	writer := east.client()
@@ -72,8 +72,8 @@ func BenchmarkWANLag(b *testing.B) {
 	}
 }
 
-// BenchmarkWANCopy times a new replica from its start to SYNC, through a leaf
-// link without delay and through a long one.
+// BenchmarkWANCopy times a new replica from its start to SYNC, over a leaf node connection without delay
+// and over one with wanRoundTrip.
 func BenchmarkWANCopy(b *testing.B) {
 	const rows, size = 600_000, 200
 	copyTime := func(roundTrip time.Duration) time.Duration {

@@ -33,13 +33,13 @@ func siteCertificate(t testing.TB) (cert, key string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	encoded, _ := x509.MarshalECPrivateKey(private) // its curve is a known one
+	encoded, _ := x509.MarshalECPrivateKey(private) // This cannot fail for a standard curve.
 	return writeFile(t, "cert.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed}))),
 		writeFile(t, "key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: encoded})))
 }
 
-// leafConfigs returns the configurations of two brokers, in the domains east and
-// west, and the link over which west dials east with TLS and a password.
+// leafConfigs returns the configurations of two brokers, in the JetStream domains east and west. West
+// dials east as a leaf node, with TLS and a password, through the returned network link.
 func leafConfigs(t testing.TB, roundTrip time.Duration) (east, west string, wan *testkit.NetworkLink) {
 	cert, key := siteCertificate(t)
 	tls := fmt.Sprintf("cert_file: %q, key_file: %q, ca_file: %[1]q", cert, key)
@@ -58,7 +58,8 @@ leafnodes { remotes: [{ url: "tls://west:leafsecret@%s", tls { %s, timeout: 30 }
 	return east, west, wan
 }
 
-// startSites starts two masters that mirror each other's feed "main" over a leaf link.
+// startSites starts two masters that mirror each other's feed "main" over a leaf node connection. logins
+// is appended to both brokers' configurations.
 func startSites(t testing.TB, roundTrip time.Duration, logins string) (east, west *node, wan *testkit.NetworkLink) {
 	eastConfig, westConfig, wan := leafConfigs(t, roundTrip)
 	east = startNode(t, "--nats-config", writeFile(t, "east.conf", eastConfig+logins), "--mirror", "main?domain=west")
@@ -156,7 +157,7 @@ func TestMirrorsLogInWithACredentialsFile(t *testing.T) {
 	broker := startNATS(t, fmt.Sprintf("operator: %q\nsystem_account: %s\nresolver: MEMORY\nresolver_preload { %[2]s: %q, %s: %q }",
 		check(jwt.NewOperatorClaims(operatorID).Encode(operator)),
 		systemID, check(jwt.NewAccountClaims(systemID).Encode(operator)), accountID, check(claims.Encode(operator))))
-	seed, _ := user.Seed() // a pair that was just made has one
+	seed, _ := user.Seed() // A newly created pair always has a seed.
 	creds, err := jwt.FormatUserConfig(check(jwt.NewUserClaims(userID).Encode(account)), seed)
 	url := broker.url + "?creds=" + writeFile(t, "user.creds", check(string(creds), err))
 
@@ -168,6 +169,7 @@ func TestMirrorsLogInWithACredentialsFile(t *testing.T) {
 	a.want("3", "get", "n")
 }
 
+// Two replicas follow a relay on the far side of a WAN. The data must cross it once, not once for each.
 func TestARelayBehindAMirrorCrossesTheWANOnce(t *testing.T) {
 	t.Parallel()
 	m := startMesh(t, 2)
