@@ -2,27 +2,20 @@ package e2e
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"os"
-	"slices"
-	"strconv"
-	"strings"
-	"sync"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
-// mustRefuse fails the test unless the request gets an error that contains text.
-func (n *node) mustRefuse(text string, args ...string) {
-	n.t.Helper()
-	if reply, err := n.try(args...); err == nil || !strings.Contains(err.Error(), text) {
-		n.t.Fatalf("%q on %s = %v, %v; want an error with %q", args, n.addr, reply, err, text)
-	}
-}
+// These tests check what an acknowledged write guarantees in each --ack mode, and with `wait` and
+// `catchup`.
 
 func TestAckModesSurviveAKill(t *testing.T) {
 	t.Parallel()
@@ -132,49 +125,45 @@ func TestWaitAndCatchupMakeAQuorum(t *testing.T) {
 	far.want("alone", "get", "waited")
 }
 
-// BenchmarkAck measures each mode's throughput and latency for writes of 100 bytes without pipelining. The
-// broker is embedded, except that "stream-x3" uses a cluster of three processes.
-func BenchmarkAck(b *testing.B) {
-	for _, mode := range []string{"local", "fsync", "stream", "stream-x3"} {
-		b.Run(mode, func(b *testing.B) {
-			args := []string{"--ack", mode}
-			if mode == "stream-x3" {
-				args = []string{"--ack", "stream", "--nats", startBrokers(b).url(), "--stream-replicas", "3"}
+func TestWriteThatTheStreamCannotHoldIsNotAcknowledged(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		retention string
+		maxBytes  int64
+		size      int
+	}{
+		"larger than --retention":          {retention: "1MiB", size: 3 << 20},
+		"larger than the stream, in parts": {retention: "64MiB", maxBytes: 1 << 20, size: 3 << 20},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			nats := startNATS(t, "")
+			master := startNode(t, "--nats", nats.url, "--ack", "stream", "--ack-timeout", "1m", "--retention", c.retention)
+			replica := startNode(t, "--nats", nats.url, "--replica-of", "main")
+			master.awaitReply("1", "set", "k", "v")
+			if c.maxBytes > 0 {
+				limitStream(t, openJetStream(t, nats.url), c.maxBytes)
 			}
-			n := startNode(b, args...)
-			n.awaitReply("1", "set", "k", "v")
-			for _, clients := range []int{1, 50} {
-				b.Run(fmt.Sprint("clients=", clients), func(b *testing.B) { timeWrites(b, n, clients) })
-			}
+
+			master.mustRefuse("--retention", "set", "large", randomValue(rand.New(rand.NewPCG(7, 7)), c.size))
+			// Later writes must succeed, whether or not they change anything.
+			master.do("del", "absent")
+			master.do("set", "k", "w")
+			replica.mustEqual(master)
 		})
 	}
 }
 
-// timeWrites spreads b.N writes over concurrent clients, and reports their rate and latency.
-func timeWrites(b *testing.B, n *node, clients int) {
-	value := strings.Repeat("v", 100)
-	times := make([]time.Duration, b.N)
-	var next atomic.Int64
-	var all sync.WaitGroup
-	for range clients {
-		client := n.client()
-		all.Go(func() {
-			defer client.Close()
-			for i := next.Add(1) - 1; i < int64(len(times)); i = next.Add(1) - 1 {
-				began := time.Now()
-				reply, err := client.Do(b.Context(), "set", strconv.FormatInt(i*7919%1_000_003, 10), value)
-				times[i] = time.Since(began)
-				if err != nil || reply.Err() != nil {
-					b.Error(err, reply.Err())
-					return
-				}
-			}
-		})
+// limitStream sets the size limit of the stream of the feed "main".
+func limitStream(t *testing.T, js jetstream.JetStream, maxBytes int64) {
+	t.Helper()
+	stream, err := js.Stream(t.Context(), "SSDBJET_main")
+	if err != nil {
+		t.Fatal(err)
 	}
-	all.Wait()
-	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "writes/s")
-	slices.Sort(times)
-	b.ReportMetric(float64(times[b.N/2].Microseconds()), "p50-µs")
-	b.ReportMetric(float64(times[b.N*99/100].Microseconds()), "p99-µs")
-	b.ReportMetric(0, "ns/op")
+	config := stream.CachedInfo().Config
+	config.MaxBytes = maxBytes
+	if _, err := js.UpdateStream(t.Context(), config); err != nil {
+		t.Fatal(err)
+	}
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
+// These tests back up running nodes, and restore them in each role.
+
 // backUp runs `ssdbjet backup` against the node, and returns the path of the file.
 func (n *node) backUp() string {
 	n.t.Helper()

@@ -10,6 +10,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
+// These tests check how the command treats environment variables, repeated flags and SIGHUP.
+
 func TestUnknownVariablesGetAWarning(t *testing.T) {
 	t.Parallel()
 	n := newNode(t)

@@ -15,6 +15,9 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
+// These tests check the errors for a bad command line or a bad request, and the commands that inspect a
+// node.
+
 func TestBadStartsGetOneLineThatSaysWhatToDo(t *testing.T) {
 	t.Parallel()
 	running := startNode(t)
@@ -63,20 +66,6 @@ func TestBadStartsGetOneLineThatSaysWhatToDo(t *testing.T) {
 	mustFail(t, "no feed at", "binlog", "nats://"+running.natsAddr+"/typo")
 	mustFail(t, "cannot reach NATS", "binlog", "nats://"+testkit.FreeAddr(t)+"/main")
 	startNode(t, "--replica-of", "nats://"+running.natsAddr+"/typo").awaitFollowing(sink.Disconnected, "check the feed's name")
-}
-
-func httpGet(t testing.TB, url string) (status int, body string) {
-	t.Helper()
-	response, err := http.Get(url)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer response.Body.Close()
-	text, err := io.ReadAll(response.Body)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return response.StatusCode, string(text)
 }
 
 // This test checks what an operator sees of a master and a replica: the status as JSON and as text, the

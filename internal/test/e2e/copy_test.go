@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"flag"
-	"fmt"
 	"math/rand/v2"
 	"strconv"
 	"strings"
@@ -10,55 +9,11 @@ import (
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/daemon"
-	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
-// randomValue returns n bytes that do not compress.
-func randomValue(rng *rand.Rand, n int) string {
-	b := make([]byte, n)
-	for i := range b {
-		b[i] = byte(rng.Uint32())
-	}
-	return string(b)
-}
-
-// setRandomValues writes count values of size random bytes each. key gives the name of the ith key.
-func setRandomValues(t testing.TB, c *protocol.Client, rng *rand.Rand, count, size int, key func(i int) string) {
-	t.Helper()
-	for i := 0; i < count; {
-		args := []string{"multi_set"}
-		for end := min(count, i+max(1, 50_000/size)); i < end; i++ {
-			args = append(args, key(i), randomValue(rng, size))
-		}
-		testkit.MustDo(t, c, args...)
-	}
-}
-
-// numberedKeys returns a function that names keys in sorted order, such as "key0000001".
-func numberedKeys(prefix string) func(int) string {
-	return func(i int) string { return fmt.Sprintf("%s%07d", prefix, i) }
-}
-
-// overflowRetention writes far more than a retention of 1 MiB holds, so that a stopped sink finds a gap.
-// The key that it uses sorts after all others, and is deleted at the end.
-func overflowRetention(master *node) {
-	setRandomValues(master.t, master.client(), rand.New(rand.NewPCG(1, 1)), 200, 16<<10, func(int) string { return "~filler" })
-	master.do("del", "~filler")
-	master.await("an empty outbox", func(s daemon.Status) bool { return s.Publishing[0].Unpublished == 0 })
-}
-
-// awaitCopy waits until a replica has received the given number of rows by COPY. It fails the test if the
-// COPY has finished by then.
-func (n *node) awaitCopy(rows int) daemon.Link {
-	n.t.Helper()
-	link := n.await("COPY under way", func(s daemon.Status) bool { return s.Following[0].Copy.Rows >= uint64(rows) }).Following[0]
-	if link.Copy.Cursor == "end" {
-		n.t.Fatalf("COPY is over already: %+v", link)
-	}
-	return link
-}
+// These tests check COPY, by which a replica gets its first data and repairs a gap in the feed.
 
 func TestCopyUnderWritesResumesAfterKills(t *testing.T) {
 	t.Parallel()

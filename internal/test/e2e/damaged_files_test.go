@@ -14,11 +14,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
-// storeFiles returns the paths of the files in a node's store that match a pattern.
-func (n *node) storeFiles(pattern string) []string {
-	paths, _ := filepath.Glob(filepath.Join(n.dir, "store", pattern)) // Glob fails only on a malformed pattern.
-	return paths
-}
+// These tests truncate, remove or corrupt the files of a store or a broker. A node must recover its data
+// or report the damage.
 
 // writeUntilFlushed writes to a master until each of the nodes has one more table, and no journal that
 // still waits to be flushed. It then writes one more row, which is only in the journal.
@@ -206,4 +203,46 @@ func corruptFiles(t *testing.T, dir, pattern string, corrupt func([]byte) []byte
 	if err != nil || !found {
 		t.Fatalf("no %s in %s: %v", pattern, dir, err)
 	}
+}
+
+// The damaged value has been overwritten, so only the outbox holds it. The master cannot publish that
+// commit: it must leave a gap, and report the damage.
+func TestDamagedOutboxIsSkippedAndTheReplicaCopies(t *testing.T) {
+	t.Parallel()
+	broker, master, replica := startMasterAndReplica(t)
+	replica.awaitSync(master)
+	broker.stop()
+	rng := rand.New(rand.NewPCG(12, 12))
+	overwritten := randomValue(rng, 20_000)
+	for _, value := range []string{randomValue(rng, 20_000), overwritten, randomValue(rng, 20_000)} {
+		master.do("set", "k", value)
+	}
+	master.do("compact")
+	master.stop()
+	damageBlock(t, master.dir, overwritten[10_000:10_016])
+	master.start()
+	broker.start()
+	if link := replica.mustEqual(master); link.OutOfSyncCount == 0 {
+		t.Error("no gap was counted")
+	}
+	if s := master.status(); s.Healthy || !strings.Contains(s.Reason, "empty --dir") {
+		t.Errorf("the damaged master shows %+v", s)
+	}
+}
+
+func TestDamagedReplicaLeavesSync(t *testing.T) {
+	t.Parallel()
+	master := startNode(t)
+	value := randomValue(rand.New(rand.NewPCG(13, 13)), 20_000)
+	master.do("multi_set", "a block of its own", value[:8000], "k", value)
+	replica := startNode(t, "--replica-of", master.feed)
+	replica.awaitSync(master)
+	replica.do("compact")
+	replica.stop()
+	damageBlock(t, replica.dir, value[10_000:10_016])
+	replica.start()
+	if _, err := replica.try("get", "k"); err == nil {
+		t.Fatal("a damaged value was served")
+	}
+	replica.awaitFollowing(sink.OutOfSync, "empty --dir")
 }

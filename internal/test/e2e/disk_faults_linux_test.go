@@ -19,6 +19,9 @@ import (
 	"github.com/ssdbjet/ssdbjet/source"
 )
 
+// These tests make the disk fail under a running node. Two more check a node's memory bound and the lock
+// on its folder.
+
 // diskFault starts a node. It returns one function that makes the disk under the given folder fail, and
 // one that makes the disk work again.
 type diskFault func(t *testing.T, n *node, folder string) (fail, repair func())
@@ -80,12 +83,6 @@ func writeUntilRefused(n *node) (map[string]string, error) {
 	}
 	n.t.Fatal("no write was refused")
 	return nil, nil
-}
-
-// awaitWrites waits until the node accepts a write.
-func (n *node) awaitWrites() {
-	n.t.Helper()
-	n.awaitReply("1", "set", "after", "the fault")
 }
 
 // While its disk fails, a master refuses writes, says why, and serves exactly what it has acknowledged. It

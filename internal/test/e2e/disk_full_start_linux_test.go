@@ -15,6 +15,9 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
+// These tests start a node in each role on a disk that is already full. It must serve reads, and recover
+// by itself once there is space.
+
 // startOnFullDisk starts a stopped node again, on a copy of its data folder in a small file system that is
 // full. It returns a function that frees space there.
 func startOnFullDisk(t *testing.T, n *node) (free func()) {

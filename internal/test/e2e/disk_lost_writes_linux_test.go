@@ -6,6 +6,9 @@ import (
 	"testing"
 )
 
+// In these tests a failing disk drops writes that a running node has already applied. The node must notice
+// that its store has gone back in time, and fetch those writes again.
+
 // rememberJournalLength returns a function that truncates a running node's journal to its current length.
 // That imitates a failing disk that drops the writes it had buffered.
 func rememberJournalLength(n *node) (truncateJournal func()) {

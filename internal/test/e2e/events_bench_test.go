@@ -13,6 +13,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
+// This benchmark measures the throughput and the memory of `tail`.
+
 // lineCount is a writer that only counts lines.
 type lineCount int
 

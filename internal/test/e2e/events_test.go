@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -18,62 +17,13 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/daemon"
 	"github.com/ssdbjet/ssdbjet/internal/test/eventtest"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 	"github.com/ssdbjet/ssdbjet/sink/sinktest"
 	"github.com/ssdbjet/ssdbjet/source"
 )
 
-// startConsumer starts the tail or sink command, with the given --name. Its standard output goes to out,
-// or is discarded if out is nil.
-func startConsumer(t testing.TB, out *os.File, name string, args ...string) *process {
-	t.Helper()
-	p := &process{path: binary, args: append(slices.Clone(args), "--name", name), done: make(chan struct{})}
-	p.registerCleanup(t)
-	p.cmd = exec.Command(p.path, p.args...)
-	p.cmd.Stderr = &p.log
-	if out != nil {
-		p.cmd.Stdout = out
-	}
-	if err := p.cmd.Start(); err != nil {
-		close(p.done)
-		t.Fatal(err)
-	}
-	go func() {
-		_ = p.cmd.Wait() // Callers read the exit status from cmd.ProcessState.
-		close(p.done)
-	}()
-	return p
-}
-
-// awaitConsumer waits until the node lists a sink with the given name whose status satisfies ok.
-func (n *node) awaitConsumer(name string, ok func(source.SinkStatus) bool) {
-	n.t.Helper()
-	n.await("the consumer "+name+" as wanted", func(s daemon.Status) bool {
-		return slices.ContainsFunc(s.Sinks, func(k source.SinkStatus) bool { return k.Name == name && ok(k) })
-	})
-}
-
-// awaitConsumerSync waits until the named sink reports SYNC at or beyond the node's current position.
-func (n *node) awaitConsumerSync(name string) {
-	n.t.Helper()
-	at := n.status().Position
-	n.awaitConsumer(name, func(k source.SinkStatus) bool { return k.State == "SYNC" && k.Position.Seq >= at.Seq })
-}
-
-// eventsPipe returns a pipe that is closed when the test ends.
-func eventsPipe(t testing.TB) (r, w *os.File) {
-	r, w, err := os.Pipe()
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		r.Close()
-		w.Close()
-	})
-	return r, w
-}
+// These tests check the events that the tail and sink commands deliver to a file, to NATS and to Redis.
 
 // checkConsumerSurvivesKills runs the tail or sink command under writes. It kills the command during COPY
 // and in SYNC, and later makes it miss changes. After each phase the consumer's rows, which the function

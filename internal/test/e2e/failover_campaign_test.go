@@ -12,6 +12,9 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
+// The failover campaign injects one fault after another into a cluster under writes. It measures each
+// outage, and checks that no acknowledged write is lost or applied twice.
+
 // clusterFault is a fault that can be injected into a stable failover cluster. inject returns a function
 // that ends the fault.
 type clusterFault struct {

@@ -20,6 +20,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
+// This file has the clients of the failover campaign, and checks that their history is linearizable.
+
 // keyOp is a command on one key, and opResult is its reply. The outcome is unknown if the client got a
 // timeout, a broken connection or an error that does not rule the write out.
 type (

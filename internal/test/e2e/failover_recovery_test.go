@@ -1,12 +1,7 @@
 package e2e
 
 import (
-	"bytes"
-	"encoding/json"
-	"errors"
-	"io"
 	"math/rand/v2"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -19,56 +14,7 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
-// startInTurn starts the nodes so that the first leads, and the others follow it.
-func startInTurn(nodes ...*node) {
-	nodes[0].start()
-	awaitLeader(nodes[0])
-	for _, n := range nodes[1:] {
-		n.start()
-		n.awaitSync(nodes[0])
-	}
-}
-
-// hasRole reports whether the node has finished switching to a role. A node that steps down closes its
-// client connections, so a failed request gives false and does not fail the test.
-func (n *node) hasRole(role daemon.Role) bool {
-	var s daemon.Status
-	reply, err := n.try("jet", "status")
-	if err != nil || json.Unmarshal([]byte(reply.Values[0]), &s) != nil {
-		return false
-	}
-	return s.Role == role && (role == daemon.RoleMaster || len(s.Following) > 0)
-}
-
-func (n *node) awaitRole(role daemon.Role) {
-	n.t.Helper()
-	testkit.Eventually(n.t, func() string { return testkit.Unless(n.hasRole(role), "%s is no %s", n.addr, role) })
-}
-
-// damageWhileRunning corrupts the table block that contains text, and makes the node read that block.
-func (n *node) damageWhileRunning(text string) {
-	n.t.Helper()
-	n.do("compact")
-	// A table that the compaction has replaced may still exist, so corrupt every table that has the text.
-	tables, _ := filepath.Glob(filepath.Join(n.dir, "store", "*.ldb")) // Glob fails only on a malformed pattern.
-	for _, table := range tables {
-		file, err := os.OpenFile(table, os.O_RDWR, 0)
-		if err != nil {
-			continue
-		}
-		data, err := io.ReadAll(file)
-		if at := bytes.Index(data, []byte(text)); err == nil && at >= 0 {
-			_, err = file.WriteAt([]byte("????"), int64(at))
-		}
-		if err := errors.Join(err, file.Close()); err != nil {
-			n.t.Fatal(err)
-		}
-	}
-	run(n.t, "verify", "--local", "--addr", n.addr) // verify reads every block.
-	if s := n.status(); !strings.Contains(s.Reason, "damaged") {
-		n.t.Fatalf("the node has not met the damage: %+v", s)
-	}
-}
+// These tests check which node may lead after a broker has lost its data, or a node's data is damaged.
 
 func TestMostAdvancedMemberLeadsAfterNATSHasLostItsStore(t *testing.T) {
 	t.Parallel()

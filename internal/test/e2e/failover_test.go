@@ -14,6 +14,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
+// These tests check automatic failover: which node gets the lease, and how clients find it.
+
 // The leader is stopped, killed and cut off in turn. Each time, clients must find the new one by /healthz,
 // by a standby's refusal, and by the Sentinel protocol.
 func TestClientsFindTheLeader(t *testing.T) {
@@ -231,4 +233,21 @@ func TestStreamReplicasCanBeRaised(t *testing.T) {
 	n.start()
 	c := cluster{t: t, nodes: []*node{n}, natsAddrs: b.addrs()}
 	c.awaitStable().do("set", "k", "v") // awaitStable waits for three copies of the stream and the lease.
+}
+
+func TestLeaderLeavesAnIsolatedBroker(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits out two connections' patience")
+	}
+	t.Parallel()
+	// The first server belongs to a cluster whose peers never answer. The second server works.
+	isolated := startNATS(t, clusterConfigs(t)[0])
+	working := startNATS(t, "")
+	link := testkit.StartNetworkLink(t, working.addr, 0)
+	link.Cut()
+	n := startNode(t, "--failover", "--nats", "nats://"+isolated.addr+","+link.Addr)
+	n.awaitLog("cannot stand for the lease")
+	link.Restore()
+	// The source connects after the lease does, and may get either server.
+	awaitLeader(n).do("set", "k", "v")
 }

@@ -17,6 +17,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
+// This file defines the faults that the fault campaign injects. It also tests one of them on its own.
+
 // campaignFault is one fault that the campaign can inject. Its victim names a process, a connection or a
 // feed, and each victim has at most one fault at a time.
 type campaignFault struct {

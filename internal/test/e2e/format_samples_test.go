@@ -24,6 +24,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
+// These tests read the sample of format 1 in testdata/format1: a data folder and the messages of its feed.
+
 // freeze names the folder that TestFreeze writes. A released sample is never rewritten: a new format gets
 // a new sample.
 var freeze = flag.String("freeze", "", "write a sample of the present formats to this new folder")

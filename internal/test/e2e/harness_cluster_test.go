@@ -17,36 +17,7 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
-// clusterConfigs returns the configurations of three clustered NATS servers, named 0 to 2. The servers do
-// not advertise each other, so a client cannot bypass a connection that a test has cut.
-func clusterConfigs(t testing.TB) (configs []string) {
-	routes := []string{testkit.FreeAddr(t), testkit.FreeAddr(t), testkit.FreeAddr(t)}
-	for i, route := range routes {
-		configs = append(configs, fmt.Sprintf("server_name: \"%d\"\ncluster {name: test, listen: %q, no_advertise: true, routes: [\"nats://%s\"]}\n",
-			i, route, strings.Join(routes, `", "nats://`)))
-	}
-	return configs
-}
-
-// brokers is one NATS server, or the servers of a NATS cluster.
-type brokers []*natsServer
-
-// startBrokers starts a NATS cluster of three servers.
-func startBrokers(t testing.TB) (b brokers) {
-	for _, config := range clusterConfigs(t) {
-		b = append(b, startNATS(t, config))
-	}
-	return b
-}
-
-func (b brokers) addrs() (addrs []string) {
-	for _, s := range b {
-		addrs = append(addrs, s.addr)
-	}
-	return addrs
-}
-
-func (b brokers) url() string { return "nats://" + strings.Join(b.addrs(), ",") }
+// This file sets up failover clusters, and finds their leaders.
 
 // cluster is three nodes with --failover.
 type cluster struct {
@@ -196,4 +167,14 @@ func (c *cluster) mustConverge() (leader *node) {
 		n.mustEqual(leader)
 	}
 	return leader
+}
+
+// startInTurn starts the nodes so that the first leads, and the others follow it.
+func startInTurn(nodes ...*node) {
+	nodes[0].start()
+	awaitLeader(nodes[0])
+	for _, n := range nodes[1:] {
+		n.start()
+		n.awaitSync(nodes[0])
+	}
 }

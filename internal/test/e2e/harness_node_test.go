@@ -2,21 +2,18 @@ package e2e
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/ssdbjet/ssdbjet/daemon"
 	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
-	"github.com/ssdbjet/ssdbjet/sink"
 )
+
+// This file starts nodes, sends them requests, and compares their data.
 
 // node is one `ssdbjet serve` process. dir is its data folder, and addr is its client port.
 type node struct {
@@ -122,51 +119,6 @@ func (n *node) awaitReply(want string, args ...string) {
 	})
 }
 
-// status returns what the node reports for `jet status`.
-func (n *node) status() (s daemon.Status) {
-	n.t.Helper()
-	reply, err := n.try("jet", "status")
-	// A node that steps down closes its client connections but keeps serving, so try once more.
-	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) {
-		reply, err = n.try("jet", "status")
-	}
-	if err != nil {
-		n.t.Fatalf("the status of %s: %v", n.addr, err)
-	}
-	if err := json.Unmarshal([]byte(reply.Values[0]), &s); err != nil {
-		n.t.Fatal(err)
-	}
-	return s
-}
-
-// await waits until the node's status satisfies ok, and returns that status. what describes the condition
-// in the failure message.
-func (n *node) await(what string, ok func(daemon.Status) bool) (s daemon.Status) {
-	n.t.Helper()
-	testkit.Eventually(n.t, func() string {
-		s = n.status()
-		return testkit.Unless(ok(s), "%s never showed %s: %+v", n.addr, what, s)
-	})
-	return s
-}
-
-// awaitFollowing waits until the node's first upstream (its master, mirror peer or SSDB server) shows the
-// given state, with a reason that contains the given text.
-func (n *node) awaitFollowing(state sink.State, reason string) daemon.Link {
-	n.t.Helper()
-	return n.await(string(state)+" "+reason, func(s daemon.Status) bool {
-		return len(s.Following) > 0 && s.Following[0].State == state && strings.Contains(s.Following[0].Reason, reason)
-	}).Following[0]
-}
-
-// awaitSync waits until a replica is in SYNC at its master's position.
-func (n *node) awaitSync(master *node) daemon.Link {
-	n.t.Helper()
-	return n.await("SYNC with "+master.addr, func(s daemon.Status) bool {
-		return len(s.Following) > 0 && s.Following[0].State == sink.Sync && s.Position == master.status().Position
-	}).Following[0]
-}
-
 // contents reads all that a node serves, and checks its sizes against its rows.
 func (n *node) contents() testkit.Contents {
 	n.t.Helper()
@@ -199,4 +151,26 @@ func (n *node) mustEqual(master *node) daemon.Link {
 		n.t.Fatalf("%s says SYNC, but %s", n.addr, diff)
 	}
 	return link
+}
+
+// mustRefuse fails the test unless the request gets an error that contains text.
+func (n *node) mustRefuse(text string, args ...string) {
+	n.t.Helper()
+	if reply, err := n.try(args...); err == nil || !strings.Contains(err.Error(), text) {
+		n.t.Fatalf("%q on %s = %v, %v; want an error with %q", args, n.addr, reply, err, text)
+	}
+}
+
+// startMasterAndReplica starts a separate broker, and a master and a replica that use it.
+func startMasterAndReplica(t *testing.T, masterArgs ...string) (broker *natsServer, master, replica *node) {
+	t.Helper()
+	broker = startNATS(t, "")
+	master = startNode(t, append([]string{"--nats", broker.url}, masterArgs...)...)
+	return broker, master, startNode(t, "--nats", broker.url, "--replica-of", "main")
+}
+
+// withoutFlag returns args without a flag and its value.
+func withoutFlag(args []string, flag string) []string {
+	at := slices.Index(args, flag)
+	return slices.Concat(args[:at], args[at+2:])
 }

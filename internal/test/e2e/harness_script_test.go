@@ -1,27 +1,24 @@
 package e2e
 
 import (
-	"bytes"
 	"context"
 	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"slices"
 	"strconv"
-	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
+
+// This file defines a deterministic workload and a model of its result. The fault campaign and the upgrade
+// tests use them to check a node's data at any point of the workload.
 
 // writeScript is a deterministic sequence of writes for one master. Write n is a transaction that depends
 // only on the seed and n, and it ends by setting the key PREFIXcount to n. A node's count therefore says
@@ -197,103 +194,3 @@ func (m *scriptModel) at(n int64) testkit.Contents {
 
 // diff describes how rows differ from what their own count implies. It returns "" if they are right.
 func (m *scriptModel) diff(rows testkit.Contents) string { return rows.Diff(m.at(m.count(rows))) }
-
-// tailChecker consumes the output of `tail`, as a user's program would. It applies the events of one
-// script to its own rows, and compares those with the model.
-type tailChecker struct {
-	scriptModel
-	t testing.TB
-
-	mu      sync.Mutex
-	partial []byte
-	values  map[[3]string]string // The map's key is the row's type, name and key.
-	synced  bool
-	// newest is the highest count seen so far. After a kill, tail may repeat the events up to it.
-	newest    int64
-	lastCheck time.Time
-	checks    int
-}
-
-// Write takes tail's output, and applies each complete line.
-func (f *tailChecker) Write(p []byte) (int, error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.partial = append(f.partial, p...)
-	end := bytes.LastIndexByte(f.partial, '\n') + 1
-	for line := range bytes.Lines(f.partial[:end]) {
-		f.applyEvent(line)
-	}
-	f.partial = slices.Delete(f.partial, 0, end)
-	return len(p), nil
-}
-
-// applyEvent applies one JSON line. Where the line ends a transaction, it may also check the rows.
-func (f *tailChecker) applyEvent(line []byte) {
-	var e struct {
-		Op, Type, Name, Key string
-		Value               *string
-	}
-	if err := json.Unmarshal(line, &e); err != nil {
-		f.t.Errorf("tail printed %.200q: %v", line, err)
-	}
-	switch id := [3]string{e.Type, e.Name, e.Key}; {
-	case e.Op == "reset":
-		f.values = map[[3]string]string{}
-		f.synced = false
-		f.newest = 0
-	case e.Op == "synced":
-		f.synced = true
-		f.lastCheck = time.Time{}
-	case !strings.HasPrefix(e.Name+e.Key, f.prefix):
-	case e.Value == nil:
-		delete(f.values, id)
-	default:
-		f.values[id] = *e.Value
-	}
-	if e.Op != "synced" && e.Key != f.prefix+"count" {
-		return
-	}
-	// A missing key counts as 0.
-	count, _ := strconv.ParseInt(f.values[[3]string{"kv", "", f.prefix + "count"}], 10, 64)
-	// While tail repeats events, the rows mix old and new writes. Before a kill it may also have printed
-	// part of the write after the newest. So only a count above the newest is checked.
-	if f.synced && count > f.newest && time.Since(f.lastCheck) > 200*time.Millisecond {
-		if diff := f.diff(f.contents()); diff != "" && !f.t.Failed() {
-			f.t.Errorf("after synced, tail's events up to write %d add up wrongly: %s", count, diff)
-		}
-		f.lastCheck = time.Now()
-		f.checks++
-	}
-	f.newest = max(f.newest, count)
-}
-
-func (f *tailChecker) contents() testkit.Contents {
-	c := f.emptyContents()
-	for _, id := range slices.SortedFunc(maps.Keys(f.values), func(a, b [3]string) int { return strings.Compare(a[2], b[2]) }) {
-		switch kind, name, key, value := id[0], id[1], id[2], f.values[id]; kind {
-		case "kv":
-			c.Keys[key] = value
-		case "hash":
-			c.Hashes[name][key] = value
-		case "zset":
-			c.ZSets[name][key] = value
-		case "queue":
-			c.Queues[name] = append(c.Queues[name], value)
-		}
-	}
-	return c
-}
-
-// diffAcknowledged describes how the rows differ from all acknowledged writes, or returns "".
-func (f *tailChecker) diffAcknowledged() string {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if !f.synced {
-		return "tail has not printed synced"
-	}
-	rows := f.contents()
-	if have, want := f.count(rows), f.acknowledged.Load(); have != want {
-		return fmt.Sprintf("tail has printed %d of %d writes", have, want)
-	}
-	return f.diff(rows)
-}

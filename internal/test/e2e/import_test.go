@@ -12,6 +12,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
+// These tests check the migration from SSDB's data folder and configuration file.
+
 // This test follows a user who imports SSDB's data folder, and then serves it with SSDB's own
 // configuration file.
 func TestMigrateFromSSDBsDataAndConfig(t *testing.T) {

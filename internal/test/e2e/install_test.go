@@ -9,6 +9,9 @@ import (
 	"testing"
 )
 
+// These tests check what a user does after installing: importing the Go packages, and completing commands
+// in a shell.
+
 func TestAnOutsideModuleImportsSinkAndDaemon(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it builds a program")

@@ -10,6 +10,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
+// These tests check that a node stops, and does not assume damage, at a message from a later release.
+
 // publishUnknownOperation appends a commit to a stopped master's feed. The commit has an operation that
 // this build does not know, as one from a later release might.
 func publishUnknownOperation(t *testing.T, broker *natsServer, master daemon.Status) {

@@ -5,6 +5,8 @@ import (
 	"testing"
 )
 
+// This test checks the documented outcome of each conflict between two mirrors.
+
 // Each rule is a row of the conflict table in docs/concepts/mirrors.md, and uses keys of its own. Both
 // mirrors get the write `before`. They are then cut apart, and a's write precedes b's.
 func TestTheConflictRules(t *testing.T) {

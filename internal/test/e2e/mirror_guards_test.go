@@ -12,6 +12,10 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
+// These tests check the cases in which a mirror must stop merging: a peer's clock is ahead, or a link has
+// been down for longer than tombstones are kept. One more checks that a wiped mirror may take its feed
+// back.
+
 func TestAMirrorWithAFastClockIsPaused(t *testing.T) {
 	t.Parallel()
 	m := newMesh(t, 2)

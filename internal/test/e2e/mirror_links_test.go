@@ -11,11 +11,7 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
-// withoutFlag returns args without a flag and its value.
-func withoutFlag(args []string, flag string) []string {
-	at := slices.Index(args, flag)
-	return slices.Concat(args[:at], args[at+2:])
-}
+// These tests check a mirror's links when it is rewound, wiped, or replaced by its own replica.
 
 // Two mirrors are rewound to a backup from before a delete. When they mirror each other again, the delete
 // in the peer's old feed must not come back.

@@ -11,6 +11,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
+// This test checks tally compaction, which merges old per-node contributions to a mirrored counter.
+
 var compactedCounter = binlog.KVKey([]byte("n"))
 
 // incrementAMonthAgo adds 1 to the counter in a stopped master's folder, with the clock set a month back.

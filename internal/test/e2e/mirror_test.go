@@ -7,91 +7,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ssdbjet/ssdbjet/daemon"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
-// mesh is a group of masters that each run an embedded broker, and mirror all the others through network
-// links that a test can cut.
-type mesh struct {
-	nodes    []*node
-	networks map[[2]*node]*testkit.NetworkLink // The first node follows the second.
-}
-
-// newMesh returns masters that have not started.
-func newMesh(t testing.TB, size int, args ...string) *mesh {
-	m := &mesh{networks: map[[2]*node]*testkit.NetworkLink{}}
-	for range size {
-		m.nodes = append(m.nodes, newNode(t, args...))
-	}
-	for _, n := range m.nodes {
-		for _, peer := range m.nodes {
-			if peer != n {
-				link := testkit.StartNetworkLink(t, peer.natsAddr, 0)
-				m.networks[[2]*node{n, peer}], n.args = link, append(n.args, "--mirror", "nats://"+link.Addr+"/main")
-			}
-		}
-	}
-	return m
-}
-
-// startMesh starts the masters, and waits until they are in SYNC with each other.
-func startMesh(t testing.TB, size int, args ...string) *mesh {
-	m := newMesh(t, size, args...)
-	for _, n := range m.nodes {
-		n.start()
-	}
-	mustConverge(m.nodes...)
-	return m
-}
-
-// cut disconnects the given masters from one another.
-func (m *mesh) cut(nodes ...*node) {
-	for ends, link := range m.networks {
-		if slices.Contains(nodes, ends[0]) && slices.Contains(nodes, ends[1]) {
-			link.Cut()
-		}
-	}
-}
-
-// restore reconnects all masters.
-func (m *mesh) restore() {
-	for _, link := range m.networks {
-		link.Restore()
-	}
-}
-
-// mustConverge waits until each link of the masters is in SYNC at the current position of one of them, and
-// fails the test if their data then differs. It returns their statuses.
-func mustConverge(masters ...*node) (all []daemon.Status) {
-	t := masters[0].t
-	t.Helper()
-	testkit.Eventually(t, func() string {
-		all = all[:0]
-		for _, n := range masters {
-			all = append(all, n.status())
-		}
-		for i, s := range all {
-			for _, l := range s.Following {
-				if l.State != sink.Sync || !slices.ContainsFunc(all, func(peer daemon.Status) bool { return peer.Position == l.Position }) {
-					return fmt.Sprintf("%s is not in SYNC: %+v", s.Address, l)
-				}
-			}
-			if masters[i].status().Position != s.Position {
-				return s.Address + " still writes to its feed"
-			}
-		}
-		return ""
-	})
-	first := masters[0].contents()
-	for _, n := range masters[1:] {
-		if diff := n.contents().Diff(first); diff != "" {
-			t.Fatalf("%s says SYNC, but %s", n.addr, diff)
-		}
-	}
-	return all
-}
+// These tests check that masters which mirror each other converge after partitions, gaps and wiped
+// folders.
 
 func TestThreeMirrorsConvergeThroughAPartition(t *testing.T) {
 	t.Parallel()
@@ -271,43 +192,4 @@ func TestAMirrorRefusesItsOwnFeed(t *testing.T) {
 	n.args = append(n.args, "--mirror", "nats://"+testkit.StartNetworkLink(t, n.natsAddr, 0).Addr+"/main")
 	n.start()
 	n.awaitFollowing(sink.OutOfSync, "mend the --mirror URL")
-}
-
-func TestAReplicaExpiresKeysWithoutItsMaster(t *testing.T) {
-	t.Parallel()
-	master := startNode(t)
-	replica := startNode(t, "--replica-of", master.feed)
-	replica.awaitSync(master)
-	master.do("setx", "k", "v", "3")
-	replica.awaitSync(master)
-	master.kill()
-	replica.awaitReply("0", "exists", "k")
-}
-
-// A key's deadline is extended while its mirror and its replica are cut off, so the key expires on both.
-// It must come back on them when they reconnect.
-func TestARenewedKeyLivesOnMirrorAndReplica(t *testing.T) {
-	t.Parallel()
-	m := startMesh(t, 2)
-	a := m.nodes[0]
-	b := m.nodes[1]
-	link := testkit.StartNetworkLink(t, a.natsAddr, 0)
-	replica := startNode(t, "--replica-of", "nats://"+link.Addr+"/main")
-	replica.awaitSync(a)
-	a.do("setx", "k", "v", "4")
-	b.awaitReply("v", "get", "k")
-	replica.awaitReply("v", "get", "k")
-	m.cut(a, b)
-	link.Cut()
-	a.want("1", "expire", "k", "1000")
-	for _, n := range []*node{b, replica} {
-		n.stop()
-		n.start()
-		n.awaitReply("0", "exists", "k")
-	}
-	m.restore()
-	link.Restore()
-	mustConverge(a, b)
-	replica.mustEqual(a)
-	a.want("v", "get", "k")
 }

@@ -14,6 +14,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
+// These tests check the Prometheus metrics and the status page.
+
 // scrape returns the Prometheus metrics of the node whose --http address is addr.
 func scrape(t *testing.T, addr string) string {
 	t.Helper()

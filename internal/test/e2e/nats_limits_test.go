@@ -12,6 +12,9 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
+// These tests run replication on brokers that have quotas, request limits or a stream that an operator
+// made.
+
 func TestReplicationKeepsToTheBrokersLimits(t *testing.T) {
 	t.Parallel()
 	account := func(limits string) string {

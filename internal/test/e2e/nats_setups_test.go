@@ -1,61 +1,16 @@
 package e2e
 
 import (
-	"crypto/rand"
 	"fmt"
 	"strings"
 	"testing"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/ssdbjet/ssdbjet/daemon"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
-// openJetStreamAsOperator is openJetStream with connection options, and with timeouts that are long enough
-// for an operator's requests on a busy machine.
-func openJetStreamAsOperator(t *testing.T, url string, options ...nats.Option) jetstream.JetStream {
-	t.Helper()
-	nc, err := nats.Connect(url, append(options, nats.Timeout(testkit.WaitTimeout))...)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(nc.Close)
-	js, err := jetstream.New(nc, jetstream.WithDefaultTimeout(testkit.WaitTimeout))
-	if err != nil {
-		t.Fatal(err)
-	}
-	return js
-}
-
-// changeStream changes the settings of the stream of the feed "main", and creates it if necessary.
-func changeStream(t *testing.T, js jetstream.JetStream, change func(*jetstream.StreamConfig)) {
-	t.Helper()
-	config := jetstream.StreamConfig{Name: "SSDBJET_main", Subjects: []string{"ssdbjet._.main.log"}}
-	if stream, err := js.Stream(t.Context(), config.Name); err == nil {
-		config = stream.CachedInfo().Config
-	}
-	change(&config)
-	if _, err := js.CreateOrUpdateStream(t.Context(), config); err != nil {
-		t.Fatal(err)
-	}
-}
-
-// unseededRandomValue is like randomValue, but returns different bytes in every run.
-func unseededRandomValue(size int) string {
-	data := make([]byte, size)
-	_, _ = rand.Read(data) // Read never fails.
-	return string(data)
-}
-
-// awaitPublishingReason waits until the node's publisher reports a reason that contains text.
-func (n *node) awaitPublishingReason(text string) {
-	n.t.Helper()
-	n.await("trouble with "+text, func(s daemon.Status) bool {
-		return len(s.Publishing) > 0 && strings.Contains(s.Publishing[0].Reason, text)
-	})
-}
+// These tests run nodes against brokers with unsuitable streams, with accounts, or with TLS.
 
 // A stream with interest retention and no consumer acknowledges each message and then drops it.
 func TestNoWriteIsAcknowledgedByAStreamThatKeepsNothing(t *testing.T) {

@@ -10,6 +10,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
+// This test checks that idle connections cannot use up the file descriptors that the store needs.
+
 func TestIdleConnectionsLeaveFilesForTheStore(t *testing.T) {
 	t.Parallel()
 	web := testkit.FreeAddr(t)

@@ -9,6 +9,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
+// These tests check which node wins when a promotion competes with another one, or with the old master.
+
 // promoteAtOnce promotes both nodes together, and fails unless exactly one succeeds.
 func promoteAtOnce(t *testing.T, nodes [2]*node, flags ...string) (winner, loser *node) {
 	t.Helper()

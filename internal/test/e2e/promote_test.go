@@ -17,6 +17,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
+// These tests check manual failover with `ssdbjet promote`, and the fencing of the old master.
+
 // promote runs `ssdbjet promote` on the node. It must succeed, and its output must contain says.
 func (n *node) promote(says string, flags ...string) {
 	n.t.Helper()

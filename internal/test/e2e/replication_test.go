@@ -2,71 +2,20 @@ package e2e
 
 import (
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
-
-	"github.com/ssdbjet/ssdbjet/daemon"
 	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 	"github.com/ssdbjet/ssdbjet/sink"
 	"github.com/ssdbjet/ssdbjet/source"
 )
 
-// startMasterAndReplica starts a separate broker, and a master and a replica that use it.
-func startMasterAndReplica(t *testing.T, masterArgs ...string) (broker *natsServer, master, replica *node) {
-	t.Helper()
-	broker = startNATS(t, "")
-	master = startNode(t, append([]string{"--nats", broker.url}, masterArgs...)...)
-	return broker, master, startNode(t, "--nats", broker.url, "--replica-of", "main")
-}
-
-// openJetStream connects to a broker. The connection is closed when the test ends.
-func openJetStream(t *testing.T, url string) jetstream.JetStream {
-	t.Helper()
-	nc, err := nats.Connect(url)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(nc.Close)
-	js, err := jetstream.New(nc)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return js
-}
-
-// snapshotDir copies a stopped server's folder. It returns a function that replaces the folder with that
-// copy.
-func snapshotDir(t *testing.T, dir string) (restoreSnapshot func()) {
-	t.Helper()
-	kept := filepath.Join(t.TempDir(), "kept")
-	if err := os.CopyFS(kept, os.DirFS(dir)); err != nil {
-		t.Fatal(err)
-	}
-	return func() {
-		t.Helper()
-		removeAll(t, dir)
-		if err := os.CopyFS(dir, os.DirFS(kept)); err != nil {
-			t.Fatal(err)
-		}
-	}
-}
-
-func removeAll(t *testing.T, dir string) {
-	t.Helper()
-	if err := os.RemoveAll(dir); err != nil {
-		t.Fatal(err)
-	}
-}
+// These tests check that a replica follows its master's feed through kills, broker outages, and large or
+// damaged messages.
 
 // A client pushes rising numbers to a queue, while the master and the broker are killed in turn. The
 // master must keep every acknowledged number, and a replica in SYNC must hold a prefix of its queue.
@@ -162,139 +111,6 @@ func TestStopPublishesTheOutbox(t *testing.T) {
 	replica.awaitFollowing(sink.Disconnected, "stopped")
 }
 
-func TestReplicaKeepsItsDataWhenTheMasterIsWiped(t *testing.T) {
-	t.Parallel()
-	master := startNode(t)
-	master.do("multi_set", "a", "1", "b", "2", "c", "3")
-	replica := startNode(t, "--replica-of", master.feed)
-	replica.awaitSync(master)
-	master.kill()
-	removeAll(t, master.dir)
-	master.start()
-	master.do("multi_set", "v", "1", "w", "2", "x", "3", "y", "4", "z", "5")
-	for range 2 {
-		replica.awaitFollowing(sink.OutOfSync, "resync --replace")
-		replica.want("a,b,c", "keys", "", "", "10")
-		mustRun(t, "resync", "--addr", replica.addr)
-		replica.awaitFollowing(sink.OutOfSync, "resync --replace")
-		replica.stop()
-		replica.start()
-	}
-	mustRun(t, "resync", "--replace", "--addr", replica.addr)
-	replica.mustEqual(master)
-}
-
-func TestWipedMasterIsRefusedByItsOldFeed(t *testing.T) {
-	t.Parallel()
-	_, master, replica := startMasterAndReplica(t)
-	master.do("set", "old", "1")
-	replica.awaitSync(master)
-	master.kill()
-	removeAll(t, master.dir)
-	master.start()
-	if _, err := master.try("set", "new", "1"); err == nil || !strings.Contains(err.Error(), "not this node's") {
-		t.Fatalf("a write to the wiped master gave %v", err)
-	}
-	replica.awaitFollowing(sink.OutOfSync, "keeps its data")
-	mustRun(t, "resync", "--replace", "--addr", master.addr)
-	master.awaitReply("1", "set", "new", "1")
-	replica.awaitFollowing(sink.OutOfSync, "give this data up")
-	replica.want("1", "get", "old")
-}
-
-// The master's folder, with its embedded broker, is replaced by an older copy. It then writes something
-// else at the seq that the replica has reached, and the replica must notice the gap.
-func TestReplicaFollowsARolledBackMaster(t *testing.T) {
-	t.Parallel()
-	master := startNode(t)
-	master.do("set", "k", "backed up")
-	master.stop()
-	restoreSnapshot := snapshotDir(t, master.dir)
-	master.start()
-	master.do("set", "k", "lost")
-	replica := startNode(t, "--replica-of", master.feed)
-	replica.awaitSync(master)
-	master.stop()
-	restoreSnapshot()
-	master.start()
-	master.do("set", "other", "at the same seq")
-	if link := replica.mustEqual(master); link.OutOfSyncCount == 0 {
-		t.Error("no gap was counted")
-	}
-	replica.want("backed up", "get", "k")
-}
-
-func TestMasterReplaysWhatOnlyItsFeedStillHas(t *testing.T) {
-	t.Parallel()
-	broker, master, replica := startMasterAndReplica(t)
-	replica.awaitSync(master)
-	master.stop()
-	restoreSnapshot := snapshotDir(t, master.dir)
-	master.start()
-	master.do("qpush", "q", "a", "b")
-	master.stop()
-	restoreSnapshot()
-	master.start()
-	master.want("a,b", "qslice", "q", "0", "-1")
-	if link := replica.mustEqual(master); link.OutOfSyncCount != 0 {
-		t.Errorf("the replay cost %d gaps", link.OutOfSyncCount)
-	}
-
-	// Without its broker the master cannot replay. It accepts new writes, and those replace the old ones.
-	master.stop()
-	broker.stop()
-	restoreSnapshot()
-	master.start()
-	master.do("qpush", "q", "c")
-	broker.start()
-	replica.mustEqual(master)
-	replica.want("c", "qslice", "q", "0", "-1")
-}
-
-func TestBrokerThatLostMessagesGetsThemAgain(t *testing.T) {
-	t.Parallel()
-	broker, master, replica := startMasterAndReplica(t)
-	replica.awaitSync(master)
-	broker.stop()
-	restoreSnapshot := snapshotDir(t, broker.dir)
-	replica.stop()
-	broker.start()
-	master.do("set", "k", "acknowledged, then lost")
-	master.await("all published", func(s daemon.Status) bool { return s.Publishing[0].Published == s.Position })
-	broker.stop()
-	restoreSnapshot()
-	broker.start()
-	replica.start()
-	if link := replica.mustEqual(master); link.OutOfSyncCount != 0 {
-		t.Errorf("it cost %d gaps", link.OutOfSyncCount)
-	}
-}
-
-// The stream is deleted twice: once while the replica runs, and once while it is paused for long enough to
-// miss changes.
-func TestStreamDeletedUnderASink(t *testing.T) {
-	t.Parallel()
-	broker, master, replica := startMasterAndReplica(t, "--retention", "1MiB")
-	js := openJetStream(t, broker.url)
-	for _, inactive := range []bool{false, true} {
-		replica.awaitSync(master)
-		if inactive {
-			replica.signal(syscall.SIGSTOP)
-		}
-		if err := js.DeleteStream(t.Context(), transport.StreamName("main")); err != nil {
-			t.Fatal(err)
-		}
-		master.do("qpush", "q", "item")
-		if inactive {
-			overflowRetention(master)
-			replica.signal(syscall.SIGCONT)
-		}
-		if link := replica.mustEqual(master); inactive && link.OutOfSyncCount == 0 {
-			t.Error("no gap was counted")
-		}
-	}
-}
-
 func TestValuesLargerThanAMessage(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)
@@ -360,42 +176,6 @@ func TestDamagedMessagesAreNeverApplied(t *testing.T) {
 	master.start()
 	replica.mustEqual(master)
 	replica.want("wrong", "get", "k")
-}
-
-func TestReplicaHidesAnExpiredKeyWithoutItsMaster(t *testing.T) {
-	t.Parallel()
-	master := startNode(t)
-	replica := startNode(t, "--replica-of", master.feed)
-	replica.awaitSync(master)
-	master.do("setx", "k", "v", "3")
-	at := replica.awaitSync(master).Position
-	master.kill()
-	replica.awaitReply("0", "exists", "k")
-	replica.want("", "scan", "", "", "10")
-	if now := replica.status().Position; now != at {
-		t.Errorf("the replica has moved from %v to %v by itself", at, now)
-	}
-}
-
-// A key's deadline is extended while the replica is down. The key "witness" keeps the old deadline, so its
-// expiry shows when that has passed.
-func TestRenewedKeyLivesOnARestartedReplica(t *testing.T) {
-	t.Parallel()
-	master := startNode(t)
-	replica := startNode(t, "--replica-of", master.feed)
-	replica.awaitSync(master)
-	master.do("setx", "k", "v", "5")
-	master.do("setx", "witness", "v", "5")
-	replica.awaitSync(master)
-	replica.kill()
-	master.want("1", "expire", "k", "1000")
-	replica.start()
-	replica.awaitReply("0", "exists", "witness")
-	replica.mustEqual(master)
-	replica.want("v", "get", "k")
-	if ttl, _ := strconv.Atoi(replica.do("ttl", "k")); ttl < 800 {
-		t.Errorf("the key has %d s left on the replica", ttl)
-	}
 }
 
 func TestFlushdbReachesRunningAndStoppedReplicas(t *testing.T) {

@@ -21,6 +21,9 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
+// These tests check that consumers resume, without a COPY, from the checkpoints that each release has
+// written.
+
 // sampleTails maps the name of each sample of tail to its filter flags. A checkpoint stores its filter, so
 // tail must resume with the same flags.
 var sampleTails = map[string][]string{

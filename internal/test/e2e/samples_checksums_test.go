@@ -11,6 +11,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
+// This test guards the frozen samples in testdata against any change.
+
 // checksumsFile lists the frozen samples in the format of sha256sum, with paths relative to this package's
 // folder. Lines are only ever added to it.
 const checksumsFile = "testdata/SHA256SUMS"

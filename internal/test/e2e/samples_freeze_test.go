@@ -12,10 +12,11 @@ import (
 
 	"github.com/syndtr/goleveldb/leveldb"
 
-	"github.com/ssdbjet/ssdbjet/daemon"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 	"github.com/ssdbjet/ssdbjet/sink"
 )
+
+// This file writes a new release's samples to testdata. docs/reference/releases.md says when to run it.
 
 var freezeRelease = flag.String("freeze-release", "", "write the samples of the release with this name to its new folder in testdata")
 
@@ -42,13 +43,6 @@ func TestFreezeRelease(t *testing.T) {
 	freezeSurface(t, release, folder)
 	if !t.Failed() {
 		appendChecksums(t, folder)
-	}
-}
-
-func mustSucceed(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }
 
@@ -91,12 +85,6 @@ func (f sampleWriter) saveFolder(name, dir string) {
 func (f sampleWriter) saveRows(name, feed string) {
 	f.t.Helper()
 	writeSample(f.t, f.folder, name, []byte(f.run("tail", feed, "--until-synced", "--name", "sample")))
-}
-
-// awaitAllPublished waits until the node's feed has reached the node's position.
-func (n *node) awaitAllPublished() daemon.Status {
-	n.t.Helper()
-	return n.await("all published", func(s daemon.Status) bool { return s.Publishing[0].Published == s.Position })
 }
 
 // saveMasterAndFollowers saves a master that was killed with unpublished changes. It also saves replicas,

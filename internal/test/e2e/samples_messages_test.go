@@ -20,6 +20,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
+// This file records the NATS messages of a release, and tests that the current build can read them.
+
 // largeSampleValue returns a value that needs five messages. That is one more than a source sends without
 // a credit from the sink. ChaCha8's output is the same in every version of Go.
 func largeSampleValue() []byte {

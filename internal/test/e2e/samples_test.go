@@ -16,6 +16,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink/sinktest"
 )
 
+// These tests start the current build on data folders and backups that each release has written.
+
 // sampleFlags are given to each node that writes or opens a sample. The two durations are a century, so
 // that the age of a sample does not matter.
 var sampleFlags = []string{"--retention", "16MiB", "--tombstone-grace", "876000h", "--max-clock-skew", "876000h"}

@@ -23,6 +23,9 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
+// These tests check the refusal of unprotected ports, TLS, NATS permissions, and that no password is
+// printed.
+
 // selfSigned writes a certificate for 127.0.0.1 that is its own authority, and returns the paths of the
 // certificate and its key.
 func selfSigned(t *testing.T) (cert, key string) {

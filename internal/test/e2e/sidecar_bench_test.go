@@ -12,6 +12,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
+// These benchmarks measure a sidecar's first COPY from a real SSDB, whose binary SSDB_SERVER must name.
+
 // BenchmarkSidecarCopy times a real SSDB slave and a sidecar from their start to SYNC. The sidecar's time
 // includes its check of every row.
 func BenchmarkSidecarCopy(b *testing.B) {

@@ -17,6 +17,9 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
+// These tests check the sidecar, which follows an SSDB server and can be promoted to replace it. Tests
+// that need a real SSDB are skipped unless SSDB_SERVER names its binary.
+
 // ssdbInfo returns one field of a server's `info binlogs`, or "" if it is missing.
 func ssdbInfo(t testing.TB, c *protocol.Client, name string) string {
 	t.Helper()
@@ -228,4 +231,39 @@ func TestSidecarThatLostItsLastWrites(t *testing.T) {
 	if link := n.mustMatchUpstream(c); link.OutOfSyncCount != 1 {
 		t.Fatalf("it did not copy again: %+v", link)
 	}
+}
+
+// SSDB takes a write with its binlog turned off, while the sidecar is down. Neither the sidecar nor its
+// replica may report SYNC until a resync has fetched that write.
+func TestNothingBehindASidecarSaysSyncAfterUnloggedWrites(t *testing.T) {
+	t.Parallel()
+	ssdb := testkit.StartSSDB(t, testkit.SSDBOptions{})
+	testkit.Fill(t, ssdb.Client(), 5000)
+	sidecar := startNode(t, "--upstream", "ssdb://"+ssdb.Addr)
+	replica := startNode(t, "--replica-of", sidecar.feed)
+	sidecar.awaitFollowing(sink.Sync, "")
+	replica.awaitSync(sidecar)
+	sidecar.stop()
+	replica.await("the sidecar's absence", func(s daemon.Status) bool { return s.Following[0].State != sink.Sync })
+
+	ssdb.Kill()
+	ssdb.NoBinlog = true
+	ssdb.Start()
+	testkit.MustDo(t, ssdb.Client(), "set", "unlogged", "1")
+	ssdb.Kill()
+	ssdb.NoBinlog = false
+	ssdb.Start()
+
+	sidecar.start()
+	replica.await("the sidecar's verdict", func(s daemon.Status) bool {
+		for _, link := range []daemon.Link{s.Following[0], sidecar.status().Following[0]} {
+			if link.State == sink.Sync {
+				t.Fatalf("the %s says SYNC without the unlogged write", link.Kind)
+			}
+		}
+		return strings.Contains(s.Following[0].Reason, `"unlogged"`)
+	})
+	mustRun(t, "resync", "--addr", sidecar.addr)
+	replica.awaitReply("1", "get", "unlogged")
+	replica.awaitSync(sidecar)
 }

@@ -11,6 +11,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
+// These tests check the `slaveof` request, which turns an empty master into a sidecar, and how to undo it.
+
 // slaveofRequest returns the request that makes a node follow the server at addr.
 func slaveofRequest(addr string) []string {
 	host, port, _ := net.SplitHostPort(addr)

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"math/rand/v2"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -12,6 +13,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 	"github.com/ssdbjet/ssdbjet/sink"
 )
+
+// These tests check what a sink does and reports when its target or its network is slow.
 
 // hangingTarget is a sink.Target that stores nothing. Its Apply blocks while hangs is set.
 type hangingTarget struct{ hangs atomic.Bool }
@@ -87,4 +90,21 @@ func TestReplicaBehindASlowNetworkReportsLagAndItsCause(t *testing.T) {
 	replica.awaitLog("link to the feed's source is too slow")
 	link.Limit(0)
 	replica.mustEqual(master)
+}
+
+func TestLargeValuesCrossASlowNetwork(t *testing.T) {
+	t.Parallel()
+	size := scaled(8_000_000)
+	rng := rand.New(rand.NewPCG(11, 11))
+	master := startNode(t)
+	master.do("set", "copied", randomValue(rng, size))
+	wire := testkit.StartNetworkLink(t, master.natsAddr, 0)
+	wire.Limit(1_000_000)
+	replica := startNode(t, "--replica-of", "nats://"+wire.Addr+"/main")
+	replica.awaitSync(master)
+	master.do("set", "followed", randomValue(rng, size))
+	replica.mustEqual(master)
+	if moved := wire.Bytes(); moved > int64(2*size+2_000_000) {
+		t.Errorf("two values of %d bytes moved %d: some parts came twice", size, moved)
+	}
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
+// This test checks a value from SSDB that is larger than ssdbjet's own limit.
+
 // SSDB's setbit makes values of up to 128 MiB, four times what a client may send to ssdbjet. Such a value
 // must stay usable after an import, and after it has passed through a sidecar.
 func TestValueAboveTheLimitFromSSDBStaysUsable(t *testing.T) {

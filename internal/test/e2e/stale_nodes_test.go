@@ -18,6 +18,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
+// These tests check that a node whose data may be stale or wrong never claims that it is current.
+
 // mustNotClaimCurrent fails the test if the node claims that its data is current, by /healthz, by
 // `catchup` or by naming a leader to a Sentinel client. web is its --http address.
 func (n *node) mustNotClaimCurrent(web string) {

@@ -6,6 +6,8 @@ import (
 	"strings"
 )
 
+// This file collects the surface facts about subcommands, flags and environment variables.
+
 var (
 	helpCommand  = regexp.MustCompile(`^   ([a-z][a-z, -]*?)  `)
 	helpFlag     = regexp.MustCompile(`(?:^|, )(--?[a-z][a-z-]*)( [^-\[, ]+)?`)

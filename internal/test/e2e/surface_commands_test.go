@@ -18,6 +18,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
+// This file collects the surface facts about client commands, in both protocols.
+
 // clientRequest is a client command with its arguments.
 type clientRequest struct {
 	// protocol is "native" or "resp".

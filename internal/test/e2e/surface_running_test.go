@@ -14,6 +14,9 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
+// This file collects the surface facts that need running nodes: JSON fields, routes, metrics and info
+// fields.
+
 // observeRunningNodes runs nodes in each role, and puts them in the states in
 // which their optional fields and metrics appear.
 func (s *surface) observeRunningNodes() {

@@ -14,6 +14,9 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
+// This test checks that the current build keeps every name that a release has promised. The other
+// surface_*_test.go files collect the facts that it compares.
+
 // surface is what users' programs and scripts can rely on in one build: its commands, flags, routes,
 // metrics and JSON fields. Each fact about it is a line of text. A release's facts are frozen in testdata,
 // and later builds may only add facts.

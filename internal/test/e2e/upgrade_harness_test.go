@@ -3,18 +3,20 @@ package e2e
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"slices"
-	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/ssdbjet/ssdbjet/internal/test/eventtest"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 	"github.com/ssdbjet/ssdbjet/sink"
 )
+
+// This file has the helpers of the upgrade tests, which mix a release's binary with the current build.
 
 // forEachRelease runs a test once for each release, with the path of that release's binary. The binary is
 // built from git's history.
@@ -25,16 +27,6 @@ func forEachRelease(t *testing.T, test func(t *testing.T, released string)) {
 			test(t, release.Binary(t))
 		})
 	}
-}
-
-// launchConsumerWith starts the tail or sink command of the given build, with its standard output going to
-// events. Unlike with startConsumer, the output survives a restart by launch.
-func launchConsumerWith(t *testing.T, program string, events *outputBuffer, name string, args ...string) *process {
-	t.Helper()
-	p := &process{path: program, args: append(slices.Clone(args), "--name", name), stdout: events}
-	p.registerCleanup(t)
-	p.launch()
-	return p
 }
 
 // rollingUpgrade changes the builds of running nodes, while clients write to them.
@@ -186,56 +178,55 @@ func (u *rollingUpgrade) mustHaveLostNothing() {
 	}
 }
 
-// multiMessageValue is a value that does not fit in one message of a feed.
-var multiMessageValue = randomValue(rand.New(rand.NewPCG(1, 1)), 520<<10)
-
-// writeEveryOp makes a write for each of the binlog's operations, on names that begin with prefix. Its
-// last write is to the key PREFIX/done. The frozen samples contain these names and values, so they must
-// not change.
-func writeEveryOp(n *node, prefix string) {
-	n.t.Helper()
-	p := prefix + "/"
-	n.do("multi_set", p+"plain", "value", p+"gone", "1", p+"counter", "10", p+"\x00\xff", "\xfe\n")
-	n.do("del", p+"gone")
-	n.do("incr", p+"counter", "2")
-	n.do("setx", p+"mortal", "1", "2000000000")
-	n.do("setx", p+"spared", "1", "2000000000")
-	if err := redisClient(n.t, n.addr).Persist(n.t.Context(), p+"spared").Err(); err != nil {
-		n.t.Fatal(err)
+// mustAddUpWithOneCopy fails the test unless the JSON lines contain exactly one COPY, and applying them
+// gives want.
+func mustAddUpWithOneCopy(t *testing.T, lines string, want testkit.Contents) {
+	t.Helper()
+	events := eventtest.ParseEvents(t, []byte(lines))
+	if resets := strings.Count(lines, `"op":"reset"`); resets != 1 {
+		t.Errorf("the events hold %d COPYs, want only the first", resets)
 	}
-	n.do("set", p+"doomed", "1")
-	n.do("expire", p+"doomed", "2000000000")
-	n.do("multi_hset", p+"hash", "a", "1", "b", "2", "c", "3")
-	n.do("hdel", p+"hash", "b")
-	n.do("hincr", p+"hash", "c", "4")
-	n.do("multi_zset", p+"zset", "low", "-5", "high", "7", "gone", "0")
-	n.do("zdel", p+"zset", "gone")
-	n.do("zincr", p+"zset", "high", "3")
-	n.do("qpush_back", p+"queue", "a", "b", "c", "d")
-	n.do("qpop_front", p+"queue")
-	n.do("qpop_back", p+"queue")
-	n.do("qpush_front", p+"queue", "front")
-	n.do("qset", p+"queue", "1", "B")
-	n.do("set", p+"done", "yes")
+	if diff := eventtest.RowContents(eventtest.Fold(events)).Diff(want); diff != "" {
+		t.Errorf("the events add up wrongly: %s", diff)
+	}
 }
 
-// mustHoldEveryOp fails unless a node holds what writeEveryOp leaves.
-func mustHoldEveryOp(n *node, prefix string) {
-	n.t.Helper()
-	p := prefix + "/"
-	n.want("value", "get", p+"plain")
-	n.want("0", "exists", p+"gone")
-	n.want("12", "get", p+"counter")
-	n.want("\xfe\n", "get", p+"\x00\xff")
-	n.want("1", "get", p+"spared")
-	n.want("-1", "ttl", p+"spared")
-	n.want("a,1,c,7", "hgetall", p+"hash")
-	n.want("low,-5,high,10", "zrange", p+"zset", "0", "10")
-	n.want("front,B,c", "qslice", p+"queue", "0", "-1")
-	for _, key := range []string{p + "mortal", p + "doomed"} {
-		left, err := strconv.Atoi(n.do("ttl", key))
-		if err != nil || left < 1e9 {
-			n.t.Fatalf("%s on %s has %d s left: %v", key, n.addr, left, err)
-		}
+// storedEvents returns the events in the stream of a NATS target, as JSON lines.
+func storedEvents(t *testing.T, natsURL, prefix string) string {
+	t.Helper()
+	stream, err := openJetStream(t, natsURL).Stream(t.Context(), "EVENTS_"+prefix)
+	if err != nil {
+		t.Fatal(err)
 	}
+	var lines strings.Builder
+	state := stream.CachedInfo().State
+	for seq := state.FirstSeq; seq <= state.LastSeq; seq++ {
+		msg, err := stream.GetMsg(t.Context(), seq)
+		if err != nil {
+			t.Fatal(err)
+		}
+		fmt.Fprintf(&lines, "%s\n", msg.Data)
+	}
+	return lines.String()
+}
+
+// typedRedisContents reads the rows that a Redis target with the option typed=true has written.
+func typedRedisContents(t *testing.T, addr string) testkit.Contents {
+	t.Helper()
+	rows := eventtest.RedisRows(t, redisClient(t, addr), func(key string) (string, bool) {
+		kind, name, typed := strings.Cut(key, ":")
+		return name, typed && kind != "ssdbjet"
+	})
+	return eventtest.RowContents(rows)
+}
+
+// redisCopies returns how many COPYs a Redis target has counted.
+func redisCopies(t *testing.T, addr string) string {
+	t.Helper()
+	client := redisClient(t, addr)
+	keys, err := client.Keys(t.Context(), "ssdbjet:*state").Result()
+	if err != nil || len(keys) != 1 {
+		t.Fatalf("the target's state is in %q: %v", keys, err)
+	}
+	return client.HGet(t.Context(), keys[0], "copy").Val()
 }

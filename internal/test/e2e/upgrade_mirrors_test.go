@@ -10,6 +10,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink/sinktest"
 )
 
+// These tests run one mirror on a release and its peer on the current build.
+
 // exportedRows returns the rows of a feed, with their deadlines.
 func exportedRows(t *testing.T, feed string) []sinktest.Row {
 	t.Helper()

@@ -8,52 +8,11 @@ import (
 	"testing"
 
 	"github.com/ssdbjet/ssdbjet/daemon"
-	"github.com/ssdbjet/ssdbjet/internal/test/eventtest"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 	"github.com/ssdbjet/ssdbjet/source"
 )
 
-// mustAddUpWithOneCopy fails the test unless the JSON lines contain exactly one COPY, and applying them
-// gives want.
-func mustAddUpWithOneCopy(t *testing.T, lines string, want testkit.Contents) {
-	t.Helper()
-	events := eventtest.ParseEvents(t, []byte(lines))
-	if resets := strings.Count(lines, `"op":"reset"`); resets != 1 {
-		t.Errorf("the events hold %d COPYs, want only the first", resets)
-	}
-	if diff := eventtest.RowContents(eventtest.Fold(events)).Diff(want); diff != "" {
-		t.Errorf("the events add up wrongly: %s", diff)
-	}
-}
-
-// storedEvents returns the events in the stream of a NATS target, as JSON lines.
-func storedEvents(t *testing.T, natsURL, prefix string) string {
-	t.Helper()
-	stream, err := openJetStream(t, natsURL).Stream(t.Context(), "EVENTS_"+prefix)
-	if err != nil {
-		t.Fatal(err)
-	}
-	var lines strings.Builder
-	state := stream.CachedInfo().State
-	for seq := state.FirstSeq; seq <= state.LastSeq; seq++ {
-		msg, err := stream.GetMsg(t.Context(), seq)
-		if err != nil {
-			t.Fatal(err)
-		}
-		fmt.Fprintf(&lines, "%s\n", msg.Data)
-	}
-	return lines.String()
-}
-
-// typedRedisContents reads the rows that a Redis target with the option typed=true has written.
-func typedRedisContents(t *testing.T, addr string) testkit.Contents {
-	t.Helper()
-	rows := eventtest.RedisRows(t, redisClient(t, addr), func(key string) (string, bool) {
-		kind, name, typed := strings.Cut(key, ":")
-		return name, typed && kind != "ssdbjet"
-	})
-	return eventtest.RowContents(rows)
-}
+// These tests upgrade and roll back nodes and consumers during writes, with each release's own binary.
 
 func TestMasterAndReplicaUpgradeAndRollBack(t *testing.T) {
 	forEachRelease(t, func(t *testing.T, released string) {
@@ -174,17 +133,6 @@ func TestTargetsUpgradeAndRollBack(t *testing.T) {
 			t.Errorf("Redis has had %q COPYs, want only the first", copies)
 		}
 	})
-}
-
-// redisCopies returns how many COPYs a Redis target has counted.
-func redisCopies(t *testing.T, addr string) string {
-	t.Helper()
-	client := redisClient(t, addr)
-	keys, err := client.Keys(t.Context(), "ssdbjet:*state").Result()
-	if err != nil || len(keys) != 1 {
-		t.Fatalf("the target's state is in %q: %v", keys, err)
-	}
-	return client.HGet(t.Context(), keys[0], "copy").Val()
 }
 
 func TestSidecarAndRelayUpgradeAndRollBack(t *testing.T) {

@@ -12,33 +12,12 @@ import (
 	"github.com/syndtr/goleveldb/leveldb"
 	"github.com/syndtr/goleveldb/leveldb/util"
 
-	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/daemon"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
-// tamper stops a node, writes a batch directly to its LevelDB, and starts it again. The change bypasses
-// the binlog, so it imitates silent corruption.
-func (n *node) tamper(change func(*leveldb.DB, *leveldb.Batch)) {
-	n.t.Helper()
-	n.stop()
-	db, err := leveldb.OpenFile(filepath.Join(n.dir, "store"), nil)
-	if err != nil {
-		n.t.Fatal(err)
-	}
-	var batch leveldb.Batch
-	change(db, &batch)
-	if err := db.Write(&batch, nil); err != nil || db.Close() != nil {
-		n.t.Fatal("cannot change the store: ", err)
-	}
-	n.start()
-}
-
-// plainRow returns the stored key and value of a string without a deadline, for use with tamper.
-func plainRow(key, value string) (binlog.Key, []byte) {
-	return binlog.KVKey([]byte(key)), binlog.Row{Value: []byte(value)}.AppendState(nil)
-}
+// These tests corrupt rows behind a node's back, and check that `ssdbjet verify` finds and repairs them.
 
 // mustVerify runs verify, and fails the test unless it exits with the given status and reports exactly the
 // given differences. want must be sorted.

@@ -11,6 +11,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
+// These benchmarks measure lag and COPY speed between two sites with a simulated round trip.
+
 const wanRoundTrip = 100 * time.Millisecond
 
 // BenchmarkWANLag writes values of 100 random bytes on one site at a steady rate. It reports how long they

@@ -20,6 +20,9 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
+// These tests replicate between sites: over NATS leaf nodes, with TLS and credentials, and through a
+// relay.
+
 // siteCertificate writes a self-signed certificate for both ends of a loopback
 // connection, and its key.
 func siteCertificate(t testing.TB) (cert, key string) {
