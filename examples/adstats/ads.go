@@ -11,38 +11,90 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// A user has a sorted set of each kind, KIND:USER, whose members are CAMPAIGN/ID
-// and whose scores are Unix milliseconds. The hash ad:ID has the details.
+// This file plays the application: an ad server that writes to ssdbjet through
+// an ordinary Redis client, and knows nothing of the feed.
+//
+// Each user has two sorted sets, impressions:USER and clicks:USER. A member is
+// CAMPAIGN/ID, and its score is the time in Unix milliseconds. The hash ad:ID
+// has the details of one impression.
+
+// The kinds of event. Each is the first part of a sorted set's name.
 const (
 	impressions = "impressions"
 	clicks      = "clicks"
-	users       = 20
 )
 
-var campaigns = []string{"bikes", "coffee", "shoes"}
+const (
+	userCount  = 20
+	slotCount  = 4 // A page has this many places for an ad.
+	adInterval = 3 * time.Second
+)
 
-// ads is the ad system.
-type ads struct {
+var (
+	eventKinds = []string{impressions, clicks}
+	campaigns  = []string{"bikes", "coffee", "shoes"}
+)
+
+// adServer shows ads to simulated users, and records what they see and click.
+type adServer struct {
 	client *redis.Client
 	random *rand.Rand
-	shown  int
+	lastID int
 }
 
-func set(kind string, user int) string { return kind + ":" + strconv.Itoa(user) }
+// setName returns the name of the sorted set that has a user's events of one kind.
+func setName(kind string, user int) string { return kind + ":" + strconv.Itoa(user) }
 
-// serve shows an ad every three seconds of an hour. Some are clicked.
-func (a *ads) serve(ctx context.Context, hour time.Time) error {
-	_, err := a.client.Pipelined(ctx, func(p redis.Pipeliner) error {
-		for at := hour; at.Sub(hour) < time.Hour; at = at.Add(3 * time.Second) {
-			a.shown++
-			user := a.random.IntN(users)
-			campaign := a.random.IntN(len(campaigns))
-			ad := redis.Z{Member: fmt.Sprintf("%s/%d", campaigns[campaign], a.shown), Score: float64(at.UnixMilli())}
-			p.HSet(ctx, fmt.Sprint("ad:", a.shown), "user", user, "campaign", campaigns[campaign], "slot", a.random.IntN(4))
-			p.ZAddNX(ctx, set(impressions, user), ad)
-			if a.random.IntN(100) < 3*(campaign+1) {
-				p.ZAddNX(ctx, set(clicks, user), ad)
-				p.ZAddNX(ctx, set(clicks, user), ad) // a double click counts once
+// simulateHour records the ads of the hour that begins at start.
+func (a *adServer) simulateHour(ctx context.Context, start time.Time) error {
+	end := start.Add(time.Hour)
+	_, err := a.client.Pipelined(ctx, func(pipe redis.Pipeliner) error {
+		for at := start; at.Before(end); at = at.Add(adInterval) {
+			a.showAd(ctx, pipe, at)
+		}
+		return nil
+	})
+	return err
+}
+
+// showAd shows a random campaign's ad to a random user, who may click it.
+func (a *adServer) showAd(ctx context.Context, pipe redis.Pipeliner, at time.Time) {
+	a.lastID++
+	user := a.random.IntN(userCount)
+	campaignIndex := a.random.IntN(len(campaigns))
+	campaign := campaigns[campaignIndex]
+	slot := a.random.IntN(slotCount)
+
+	event := redis.Z{
+		Member: fmt.Sprintf("%s/%d", campaign, a.lastID),
+		Score:  float64(at.UnixMilli()),
+	}
+	pipe.HSet(ctx, fmt.Sprint("ad:", a.lastID), "user", user, "campaign", campaign, "slot", slot)
+	pipe.ZAddNX(ctx, setName(impressions, user), event)
+
+	// The three campaigns are clicked 3, 6 and 9 times in a hundred.
+	clickPercent := 3 * (campaignIndex + 1)
+	if a.random.IntN(100) < clickPercent {
+		// The user clicks twice. With NX the second click changes nothing, so it
+		// does not reach the feed and is not counted.
+		pipe.ZAddNX(ctx, setName(clicks, user), event)
+		pipe.ZAddNX(ctx, setName(clicks, user), event)
+	}
+}
+
+// countEvents counts a user's impressions or clicks from one time up to, but not
+// including, another.
+func (a *adServer) countEvents(ctx context.Context, kind string, user int, from, to time.Time) (int64, error) {
+	return a.client.ZCount(ctx, setName(kind, user), inclusiveBound(from), exclusiveBound(to)).Result()
+}
+
+// removeEventsBefore removes every user's impressions and clicks that are older
+// than cutoff.
+func (a *adServer) removeEventsBefore(ctx context.Context, cutoff time.Time) error {
+	_, err := a.client.Pipelined(ctx, func(pipe redis.Pipeliner) error {
+		for user := range userCount {
+			for _, kind := range eventKinds {
+				pipe.ZRemRangeByScore(ctx, setName(kind, user), "-inf", exclusiveBound(cutoff))
 			}
 		}
 		return nil
@@ -50,38 +102,25 @@ func (a *ads) serve(ctx context.Context, hour time.Time) error {
 	return err
 }
 
-// seen counts a user's impressions or clicks in a window of time.
-func (a *ads) seen(ctx context.Context, kind string, user int, from, to time.Time) (int64, error) {
-	return a.client.ZCount(ctx, set(kind, user), fmt.Sprint(from.UnixMilli()), fmt.Sprint("(", to.UnixMilli())).Result()
-}
+// inclusiveBound and exclusiveBound write a time as one end of a range of scores.
+func inclusiveBound(t time.Time) string { return fmt.Sprint(t.UnixMilli()) }
+func exclusiveBound(t time.Time) string { return "(" + inclusiveBound(t) }
 
-// forget removes the impressions and clicks before a time.
-func (a *ads) forget(ctx context.Context, before time.Time) error {
-	_, err := a.client.Pipelined(ctx, func(p redis.Pipeliner) error {
-		for user := range users {
-			for _, kind := range []string{impressions, clicks} {
-				p.ZRemRangeByScore(ctx, set(kind, user), "-inf", fmt.Sprint("(", before.UnixMilli()))
-			}
-		}
-		return nil
-	})
-	return err
-}
-
-// recount works the campaigns' counts out the slow way, from every user's sets.
-func (a *ads) recount(ctx context.Context) (map[string]counts, error) {
-	all := map[string]counts{}
-	for user := range users {
-		for kind, one := range map[string]counts{impressions: {Impressions: 1}, clicks: {Clicks: 1}} {
-			members, err := a.client.ZRange(ctx, set(kind, user), 0, -1).Result()
+// countByScanning counts each campaign's events the slow way, by reading every
+// user's sorted sets. The example checks the consumer's counts against the result.
+func (a *adServer) countByScanning(ctx context.Context) (campaignCounts, error) {
+	totals := campaignCounts{}
+	for user := range userCount {
+		for _, kind := range eventKinds {
+			members, err := a.client.ZRange(ctx, setName(kind, user), 0, -1).Result()
 			if err != nil {
 				return nil, err
 			}
 			for _, member := range members {
 				campaign, _, _ := strings.Cut(member, "/")
-				all[campaign] = counts{all[campaign].Impressions + one.Impressions, all[campaign].Clicks + one.Clicks}
+				totals.add(campaign, kind, 1)
 			}
 		}
 	}
-	return all, nil
+	return totals, nil
 }

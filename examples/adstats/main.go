@@ -1,6 +1,9 @@
-// Adstats keeps an ad system's impressions and clicks in a master, and has a
-// consumer work click-through rates out from the feed. The consumer is started
-// three times, and its counts are checked against the master.
+// Adstats shows how to write a consumer of the feed. An ad server (ads.go) keeps
+// its impressions and clicks in a master, and the consumer (rates.go) computes
+// each campaign's click-through rate from the master's feed.
+//
+// The consumer is started three times, to show that it resumes where it stopped.
+// After each run, its counts are checked against the master.
 package main
 
 import (
@@ -21,6 +24,13 @@ import (
 	"github.com/ssdbjet/ssdbjet/sink"
 )
 
+const (
+	rounds = 3
+	// roundLength is the simulated time of a round: one hour while the consumer is
+	// down, and one while it runs.
+	roundLength = 2 * time.Hour
+)
+
 func main() {
 	if err := run(context.Background(), os.Stdout); err != nil {
 		fmt.Fprintln(os.Stderr, "adstats:", err)
@@ -34,66 +44,113 @@ func run(ctx context.Context, out io.Writer) (err error) {
 		return err
 	}
 	defer os.RemoveAll(dir)
+
 	master, err := daemon.Start(ctx, daemon.Config{
-		Dir: filepath.Join(dir, "master"), Listen: "127.0.0.1:0", NATSListen: "127.0.0.1:0", Logger: slog.New(slog.DiscardHandler),
+		Dir:        filepath.Join(dir, "master"),
+		Listen:     "127.0.0.1:0",
+		NATSListen: "127.0.0.1:0",
+		Logger:     slog.New(slog.DiscardHandler),
 	})
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, master.Close()) }()
-	system := &ads{client: redis.NewClient(&redis.Options{Addr: master.Addr(), ReadTimeout: time.Minute}), random: rand.New(rand.NewPCG(1, 2))}
-	defer system.client.Close()
 
-	hour := time.Now().Truncate(time.Hour).Add(-6 * time.Hour)
-	for round := 1; round <= 3; round++ {
-		// One hour passes while the consumer is down, and one while it runs.
-		if err := system.serve(ctx, hour); err != nil {
+	client := redis.NewClient(&redis.Options{Addr: master.Addr(), ReadTimeout: time.Minute})
+	defer client.Close()
+	// The seed is fixed, so that the example always prints the same figures.
+	ads := &adServer{client: client, random: rand.New(rand.NewPCG(1, 2))}
+
+	now := time.Now().Truncate(time.Hour).Add(-rounds * roundLength)
+	for round := 1; round <= rounds; round++ {
+		// Each round has a new target, which knows only what the file holds.
+		target := &rateTarget{path: filepath.Join(dir, "rates.json")}
+		if err := runRound(ctx, ads, master.FeedURL(), target, now); err != nil {
 			return err
 		}
-		counted := &rates{path: filepath.Join(dir, "rates.json")}
-		if err := consume(ctx, master.FeedURL(), counted, func() error {
-			return errors.Join(system.serve(ctx, hour.Add(time.Hour)), system.forget(ctx, hour.Add(-time.Hour)))
-		}); err != nil {
+		if err := checkCounts(ctx, ads, target.Campaigns); err != nil {
 			return err
-		}
-		if want, err := system.recount(ctx); err != nil {
-			return err
-		} else if !maps.Equal(counted.Campaigns, want) {
-			return fmt.Errorf("the consumer has %v, but the master %v", counted.Campaigns, want)
 		}
 		fmt.Fprintf(out, "run %d of the consumer agrees with the master:\n", round)
-		for _, name := range campaigns {
-			c := counted.Campaigns[name]
-			fmt.Fprintf(out, "  %-7s %5d impressions %4d clicks %5.1f%%\n", name, c.Impressions, c.Clicks, 100*float64(c.Clicks)/float64(c.Impressions))
-		}
-		hour = hour.Add(2 * time.Hour)
+		printRates(out, target.Campaigns)
+		now = now.Add(roundLength)
 	}
-	for _, window := range []time.Duration{10 * time.Minute, time.Hour, 3 * time.Hour} {
-		shown, err := system.seen(ctx, impressions, 7, hour.Add(-window), hour)
-		clicked, err2 := system.seen(ctx, clicks, 7, hour.Add(-window), hour)
-		if err := errors.Join(err, err2); err != nil {
+	return printRecentEvents(ctx, out, ads, now)
+}
+
+// runRound simulates two hours from start. The consumer is down for the first, so
+// it has to catch up. During the second, the ad server also removes old events.
+func runRound(ctx context.Context, ads *adServer, feedURL string, target sink.Target, start time.Time) error {
+	if err := ads.simulateHour(ctx, start); err != nil {
+		return err
+	}
+	return consumeDuring(ctx, feedURL, target, func() error {
+		if err := ads.simulateHour(ctx, start.Add(time.Hour)); err != nil {
 			return err
 		}
-		fmt.Fprintf(out, "user 7, last %v: %d impressions, %d clicks\n", window, shown, clicked)
+		return ads.removeEventsBefore(ctx, start.Add(-time.Hour))
+	})
+}
+
+// consumeDuring applies the feed to target while work runs. It returns once the
+// target has everything that work wrote.
+func consumeDuring(ctx context.Context, feedURL string, target sink.Target, work func() error) error {
+	consumer, err := sink.New(sink.Config{Feed: feedURL, Target: target, Name: "adstats"})
+	if err != nil {
+		return err
+	}
+
+	ctx, cancel := context.WithCancel(ctx)
+	runResult := make(chan error, 1)
+	go func() {
+		// If the consumer fails, Catchup must not go on waiting for it.
+		defer cancel()
+		runResult <- consumer.Run(ctx)
+	}()
+
+	err = work()
+	if err == nil {
+		err = consumer.Catchup(ctx)
+	}
+	cancel()
+	return errors.Join(err, <-runResult)
+}
+
+// checkCounts returns an error unless the consumer's counts match the master's data.
+func checkCounts(ctx context.Context, ads *adServer, got campaignCounts) error {
+	want, err := ads.countByScanning(ctx)
+	if err != nil {
+		return err
+	}
+	if !maps.Equal(got, want) {
+		return fmt.Errorf("the consumer has %v, but the master has %v", got, want)
 	}
 	return nil
 }
 
-// consume follows the feed while work runs, and until it has all that work wrote.
-func consume(ctx context.Context, feed string, target sink.Target, work func() error) error {
-	s, err := sink.New(sink.Config{Feed: feed, Target: target, Name: "adstats"})
-	if err != nil {
-		return err
+func printRates(out io.Writer, totals campaignCounts) {
+	for _, campaign := range campaigns {
+		total := totals[campaign]
+		fmt.Fprintf(out, "  %-7s %5d impressions %4d clicks %5.1f%%\n",
+			campaign, total.Impressions, total.Clicks, total.clickPercent())
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	ended := make(chan error, 1)
-	go func() {
-		defer cancel()
-		ended <- s.Run(ctx)
-	}()
-	if err = work(); err == nil {
-		err = s.Catchup(ctx)
+}
+
+// printRecentEvents shows a query that needs no consumer: the sorted sets on the
+// master say directly what one user has seen and clicked lately.
+func printRecentEvents(ctx context.Context, out io.Writer, ads *adServer, now time.Time) error {
+	const user = 7
+	for _, window := range []time.Duration{10 * time.Minute, time.Hour, 3 * time.Hour} {
+		from := now.Add(-window)
+		shown, err := ads.countEvents(ctx, impressions, user, from, now)
+		if err != nil {
+			return err
+		}
+		clicked, err := ads.countEvents(ctx, clicks, user, from, now)
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(out, "user %d, last %v: %d impressions, %d clicks\n", user, window, shown, clicked)
 	}
-	cancel()
-	return errors.Join(err, <-ended)
+	return nil
 }

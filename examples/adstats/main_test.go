@@ -1,3 +1,5 @@
+// This test runs the example and checks what it prints.
+
 package main
 
 import (
@@ -5,13 +7,15 @@ import (
 	"testing"
 )
 
-func TestRatesStayRightAcrossRestarts(t *testing.T) {
+func TestRatesStayCorrectAcrossRestarts(t *testing.T) {
 	var out strings.Builder
 	if err := run(t.Context(), &out); err != nil {
 		t.Fatal(err)
 	}
-	if text := out.String(); strings.Count(text, "agrees with the master") != 3 || strings.Contains(text, " 0 impressions") {
+
+	text := out.String()
+	if strings.Count(text, "agrees with the master") != 3 || strings.Contains(text, " 0 impressions") {
 		t.Errorf("the example printed:\n%s", text)
 	}
-	t.Log(out.String())
+	t.Log(text)
 }

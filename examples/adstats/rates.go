@@ -11,40 +11,82 @@ import (
 	"github.com/ssdbjet/ssdbjet/binlog"
 )
 
-type counts struct{ Impressions, Clicks int64 }
+// This file is the consumer. Start from it to write a sink.Target of your own.
 
-// rates is a sink.Target that counts each campaign's impressions and clicks.
-// The counts and the checkpoint share a file that is replaced whole, so no
-// restart counts a change twice or misses one.
-type rates struct {
-	path      string
-	Campaigns map[string]counts
-	Place     []byte
+// counts holds the events of one campaign.
+type counts struct {
+	Impressions int64
+	Clicks      int64
 }
 
-// Checkpoint reads the file, which also undoes an Apply that failed.
-func (r *rates) Checkpoint(context.Context) (at binlog.Checkpoint, err error) {
-	r.Campaigns = map[string]counts{}
+// clickPercent returns the click-through rate.
+func (c counts) clickPercent() float64 {
+	return 100 * float64(c.Clicks) / float64(c.Impressions)
+}
+
+// campaignCounts holds the counts of each campaign, by its name.
+type campaignCounts map[string]counts
+
+// add adds delta to a campaign's impressions or clicks. It ignores any other kind.
+func (totals campaignCounts) add(campaign, kind string, delta int64) {
+	updated := totals[campaign]
+	switch kind {
+	case impressions:
+		updated.Impressions += delta
+	case clicks:
+		updated.Clicks += delta
+	default:
+		return
+	}
+	totals[campaign] = updated
+}
+
+// rateTarget is a sink.Target that counts each campaign's impressions and clicks.
+//
+// It saves the counts and the checkpoint in one JSON file, which it replaces
+// atomically. The two therefore always agree, and a restart neither counts a
+// change twice nor misses one.
+type rateTarget struct {
+	path string
+
+	// The exported fields are the contents of the file.
+	Campaigns         campaignCounts
+	EncodedCheckpoint []byte
+}
+
+// Checkpoint tells the sink where to resume. It loads the counts from the file
+// too, which discards whatever a failed Apply had counted in memory.
+func (r *rateTarget) Checkpoint(context.Context) (binlog.Checkpoint, error) {
+	var checkpoint binlog.Checkpoint
+	r.Campaigns = campaignCounts{}
+
 	data, err := os.ReadFile(r.path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return at, nil
-	} else if err != nil {
-		return at, err
+		// This is the first run. The zero checkpoint makes the sink start with a COPY.
+		return checkpoint, nil
 	}
+	if err != nil {
+		return checkpoint, err
+	}
+
 	if err := json.Unmarshal(data, r); err != nil {
-		return at, err
+		return checkpoint, err
 	}
-	err = at.UnmarshalBinary(r.Place)
-	return at, err
+	err = checkpoint.UnmarshalBinary(r.EncodedCheckpoint)
+	return checkpoint, err
 }
 
-func (r *rates) Apply(_ context.Context, b binlog.Batch) error {
-	if b.Reset {
+// Apply counts one batch from the feed, and saves the result with its checkpoint.
+func (r *rateTarget) Apply(_ context.Context, batch binlog.Batch) error {
+	// A reset means that a COPY starts from nothing, and will bring every row again.
+	if batch.Reset {
 		clear(r.Campaigns)
 	}
-	// Members are written with NX on one master, so each change adds or removes
-	// exactly one. Mirrors may send a member twice, or delete one that never came.
-	for _, commit := range b.Commits {
+
+	// Commits are the live changes. The ad server writes members with NX on a single
+	// master, so each change adds or removes exactly one member. That would not be
+	// true of mirrors, which may send a member twice, or delete one that never arrived.
+	for _, commit := range batch.Commits {
 		for _, change := range commit.Changes {
 			if change.Row.Exists() {
 				r.count(change.Row.Key, 1)
@@ -53,41 +95,45 @@ func (r *rates) Apply(_ context.Context, b binlog.Batch) error {
 			}
 		}
 	}
-	for _, span := range b.Spans {
+
+	// Spans are the ranges of existing rows that a COPY brings.
+	for _, span := range batch.Spans {
 		for _, row := range span.Rows {
 			if row.Exists() {
 				r.count(row.Key, 1)
 			}
 		}
 	}
-	r.Place, _ = b.Checkpoint.MarshalBinary()
+
+	encoded, err := batch.Checkpoint.MarshalBinary()
+	if err != nil {
+		return err
+	}
+	r.EncodedCheckpoint = encoded
 	return r.save()
 }
 
-func (r *rates) count(key binlog.Key, by int64) {
+// count adds delta to a campaign, if the row with this key is an impression or a click.
+func (r *rateTarget) count(key binlog.Key, delta int64) {
 	if key.Type() != binlog.ZSet {
 		return
 	}
 	kind, _, _ := strings.Cut(string(key.Name()), ":")
 	campaign, _, _ := strings.Cut(string(key.Field()), "/")
-	c := r.Campaigns[campaign]
-	switch kind {
-	case impressions:
-		c.Impressions += by
-	case clicks:
-		c.Clicks += by
-	default:
-		return
-	}
-	r.Campaigns[campaign] = c
+	r.Campaigns.add(campaign, kind, delta)
 }
 
-func (r *rates) save() error {
+// save writes a new file and renames it over the old one, so that a crash leaves
+// one or the other complete.
+func (r *rateTarget) save() error {
 	file, err := os.Create(r.path + ".new")
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(json.NewEncoder(file).Encode(r), file.Sync(), file.Close()); err != nil {
+	writeErr := json.NewEncoder(file).Encode(r)
+	syncErr := file.Sync()
+	closeErr := file.Close()
+	if err := errors.Join(writeErr, syncErr, closeErr); err != nil {
 		return err
 	}
 	return os.Rename(file.Name(), r.path)

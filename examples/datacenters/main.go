@@ -1,13 +1,15 @@
-// Datacenters runs two sites whose brokers are joined by a NATS leaf link. Each
-// has a master that mirrors the other. In the west a relay also keeps a copy of
-// the east's feed, and a replica follows that without crossing the link.
+// Datacenters runs two sites, east and west, in one process. Each site has its own
+// NATS broker, and a leaf node connection joins the two (see east.conf and west.conf).
+//
+// Each site has a master that mirrors the other site's. In the west, a relay also
+// keeps a copy of the east's feed. A replica follows that copy, and so adds no
+// traffic between the sites.
 package main
 
 import (
 	"context"
 	"crypto/rand"
 	"embed"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -21,60 +23,80 @@ import (
 var brokerConfigs embed.FS
 
 func main() {
-	addrs, err := demo.FreeAddrs(2)
-	if err == nil {
-		err = demo.Main(sites{leaf: addrs[0], westBroker: addrs[1]}.play)
-	}
-	if err != nil {
+	if err := run(); err != nil {
 		fmt.Fprintln(os.Stderr, "datacenters:", err)
 		os.Exit(1)
 	}
 }
 
-// sites is where the east takes the leaf link, and where the west's broker listens.
-type sites struct{ leaf, westBroker string }
-
-func (s sites) play(ctx context.Context, c *demo.Cluster, out io.Writer) error {
-	// NATS reads a variable as it would the file's own text, hence the quotes.
-	password := rand.Text()
-	err := errors.Join(os.CopyFS(c.Dir, brokerConfigs),
-		os.Setenv("LEAF_LISTEN", `"`+s.leaf+`"`), os.Setenv("LEAF_PASSWORD", `"`+password+`"`),
-		os.Setenv("LEAF_URL", `"nats://west:`+password+"@"+s.leaf+`"`))
+func run() error {
+	addrs, err := demo.FreeAddrs(2)
 	if err != nil {
 		return err
 	}
-	local := "nats://" + s.westBroker
-	var nodes []*demo.Node
-	for _, plan := range []struct {
-		name   string
-		config daemon.Config
-	}{
-		{"east", daemon.Config{NATSConfig: filepath.Join(c.Dir, "east.conf"), NATSListen: "127.0.0.1:0", Mirrors: []string{"main?domain=west"}}},
-		{"west", daemon.Config{NATSConfig: filepath.Join(c.Dir, "west.conf"), NATSListen: s.westBroker, Mirrors: []string{"main?domain=east"}}},
-		{"relay", daemon.Config{NATS: local, ReplicaOf: "main?domain=east", Feed: "east-copy"}},
-		{"replica", daemon.Config{NATS: local, ReplicaOf: "east-copy"}},
-	} {
-		n, err := c.Start(ctx, plan.name, plan.config)
-		if err != nil {
-			return err
-		}
-		nodes = append(nodes, n)
+	example := sites{eastLeafAddr: addrs[0], westBrokerAddr: addrs[1]}
+	return demo.RunUntilInterrupted(example.run)
+}
+
+// sites holds the addresses that must be known before any node starts.
+type sites struct {
+	// eastLeafAddr is where the east's broker accepts the leaf node connection.
+	eastLeafAddr string
+	// westBrokerAddr is where the relay and the replica reach the west's broker.
+	westBrokerAddr string
+}
+
+func (s sites) run(ctx context.Context, cluster *demo.Cluster, out io.Writer) error {
+	if err := s.configureBrokers(cluster.Dir); err != nil {
+		return err
 	}
-	east := nodes[0]
-	west := nodes[1]
-	replica := nodes[3]
+
+	// Both masters publish a feed named main. The JetStream domain says which is meant.
+	east, err := cluster.Start(ctx, "east", daemon.Config{
+		NATSConfig: filepath.Join(cluster.Dir, "east.conf"),
+		NATSListen: "127.0.0.1:0",
+		Mirrors:    []string{"main?domain=west"},
+	})
+	if err != nil {
+		return err
+	}
+	west, err := cluster.Start(ctx, "west", daemon.Config{
+		NATSConfig: filepath.Join(cluster.Dir, "west.conf"),
+		NATSListen: s.westBrokerAddr,
+		Mirrors:    []string{"main?domain=east"},
+	})
+	if err != nil {
+		return err
+	}
+
+	// The relay is a replica of the east that publishes a feed of its own in the west.
+	westBroker := "nats://" + s.westBrokerAddr
+	relay, err := cluster.Start(ctx, "relay", daemon.Config{
+		NATS:      westBroker,
+		ReplicaOf: "main?domain=east",
+		Feed:      "east-copy",
+	})
+	if err != nil {
+		return err
+	}
+	replica, err := cluster.Start(ctx, "replica", daemon.Config{NATS: westBroker, ReplicaOf: "east-copy"})
+	if err != nil {
+		return err
+	}
 
 	fmt.Fprintln(out, "Both masters take a write, and every node gets both:")
 	for _, master := range []*demo.Node{east, west} {
-		if err := errors.Join(master.Catchup(ctx), master.Write(ctx)); err != nil {
+		if err := master.Catchup(ctx); err != nil {
+			return err
+		}
+		if err := master.WriteSample(ctx); err != nil {
 			return err
 		}
 	}
-	for _, n := range nodes {
-		if err := errors.Join(n.Catchup(ctx), n.Show(ctx, out)); err != nil {
-			return err
-		}
+	if err := demo.CatchUpAndPrint(ctx, out, east, west, relay, replica); err != nil {
+		return err
 	}
+
 	fmt.Fprintf(out, `
 Try these in another terminal:
 
@@ -84,4 +106,23 @@ Try these in another terminal:
   go run ./cmd/ssdbjet status --addr %s
 `, west.Port(), east.Port(), replica.Port(), east.Addr())
 	return nil
+}
+
+// configureBrokers copies the brokers' configuration files to dir, and sets the
+// environment variables that those files refer to.
+func (s sites) configureBrokers(dir string) error {
+	password := rand.Text()
+	variables := map[string]string{
+		"LEAF_LISTEN":   s.eastLeafAddr,
+		"LEAF_PASSWORD": password,
+		"LEAF_URL":      "nats://west:" + password + "@" + s.eastLeafAddr,
+	}
+	for name, value := range variables {
+		// NATS parses a variable's value as if it were text in the file, so a
+		// string needs quotes.
+		if err := os.Setenv(name, `"`+value+`"`); err != nil {
+			return err
+		}
+	}
+	return os.CopyFS(dir, brokerConfigs)
 }

@@ -1,3 +1,5 @@
+// This test runs the example and checks what it prints.
+
 package main
 
 import (
@@ -12,8 +14,10 @@ import (
 func TestEveryNodeGetsBothSitesWrites(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), testkit.WaitTimeout)
 	defer cancel()
+
 	var out strings.Builder
-	err := demo.Play(ctx, &out, sites{testkit.FreeAddr(t), testkit.FreeAddr(t)}.play)
+	example := sites{eastLeafAddr: testkit.FreeAddr(t), westBrokerAddr: testkit.FreeAddr(t)}
+	err := demo.Run(ctx, &out, example.run)
 	if err != nil || strings.Count(out.String(), "owner=west visits=2 jobs=[east west]\n") != 4 {
 		t.Fatalf("%v\n%s", err, &out)
 	}

@@ -1,6 +1,7 @@
-// Failover runs three nodes on one machine, each with a NATS server of its own
-// inside. It counts through go-redis's failover client while it stops and
-// restarts the leader, and then stays up until Ctrl-C.
+// Failover runs a group of three nodes that elect a leader, each with an embedded
+// NATS server. It restarts the leader three times, and shows that go-redis's
+// failover client finds the leader and goes on counting. The nodes then keep
+// running until Ctrl-C.
 package main
 
 import (
@@ -21,7 +22,8 @@ import (
 	"github.com/ssdbjet/ssdbjet/daemon"
 )
 
-// natsConfig is what --nats-config holds on node 1, 2 or 3.
+// natsConfig is the file that --nats-config names. It joins the three embedded
+// NATS servers into one cluster. The format's argument is the node's number, 1 to 3.
 const natsConfig = `server_name: node%[1]d
 listen: 127.0.0.1:423%[1]d
 cluster {
@@ -31,7 +33,14 @@ cluster {
 }
 `
 
-var addrs = []string{"127.0.0.1:8891", "127.0.0.1:8892", "127.0.0.1:8893"}
+const (
+	leaderRestarts = 3
+	joinTimeout    = time.Minute
+	pollInterval   = 50 * time.Millisecond
+)
+
+// clientAddrs holds the address on which each node serves clients.
+var clientAddrs = []string{"127.0.0.1:8891", "127.0.0.1:8892", "127.0.0.1:8893"}
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -50,27 +59,25 @@ func run(ctx context.Context) (err error) {
 		return err
 	}
 	defer os.RemoveAll(dir)
+
 	var nodes []*daemon.Node
 	defer func() {
 		for _, node := range nodes {
 			err = errors.Join(err, node.Close())
 		}
 	}()
-	for i := range addrs {
-		node, err := start(ctx, dir, i)
+	for i := range clientAddrs {
+		node, err := startNode(ctx, dir, i)
 		if err != nil {
 			return err
 		}
 		nodes = append(nodes, node)
 	}
 
-	// Every node is a Sentinel too. A retried INCR could count twice, so the
-	// client must not retry by itself.
-	logging.Disable()
-	client := redis.NewFailoverClient(&redis.FailoverOptions{MasterName: "main", SentinelAddrs: addrs, MaxRetries: -1})
+	client := newFailoverClient()
 	defer client.Close()
-	for round := 0; ; round++ {
-		leader, err := awaitLeader(ctx, nodes)
+	for restarts := 0; ; restarts++ {
+		leader, err := waitForLeader(ctx, nodes)
 		if err != nil {
 			return err
 		}
@@ -78,20 +85,22 @@ func run(ctx context.Context) (err error) {
 		if err != nil {
 			return err
 		}
-		fmt.Printf("%s leads, and the count is %d\n", addrs[leader], count)
-		if round == 3 {
+		fmt.Printf("%s leads, and the count is %d\n", clientAddrs[leader], count)
+		if restarts == leaderRestarts {
 			break
 		}
-		fmt.Printf("%s stops and starts again\n", addrs[leader])
+
+		fmt.Printf("%s stops and starts again\n", clientAddrs[leader])
 		if err := nodes[leader].Close(); err != nil {
 			return err
 		}
-		node, err := start(ctx, dir, leader)
+		restarted, err := startNode(ctx, dir, leader)
 		if err != nil {
 			return err
 		}
-		nodes[leader] = node
+		nodes[leader] = restarted
 	}
+
 	fmt.Print(`
 Try these in another terminal:
 
@@ -105,33 +114,61 @@ Ctrl-C stops the nodes and removes their data.
 	return nil
 }
 
-// start is `ssdbjet serve --failover --ack stream --stream-replicas 3 --nats-config FILE`.
-func start(ctx context.Context, dir string, i int) (*daemon.Node, error) {
-	dir = filepath.Join(dir, fmt.Sprint("node", i+1))
-	if err := os.WriteFile(dir+".conf", fmt.Appendf(nil, natsConfig, i+1), 0o600); err != nil {
-		return nil, err
-	}
-	return daemon.Start(ctx, daemon.Config{
-		Dir: dir, Listen: addrs[i], Failover: true, Ack: daemon.AckStream, StreamReplicas: 3, NATSConfig: dir + ".conf",
-		Logger: slog.New(slog.DiscardHandler),
+// newFailoverClient returns a client that sends each command to the current leader.
+func newFailoverClient() *redis.Client {
+	// Otherwise go-redis would log each change of leader among the example's output.
+	logging.Disable()
+
+	return redis.NewFailoverClient(&redis.FailoverOptions{
+		// Every node also answers as a Redis Sentinel. The master's name is the feed's.
+		MasterName:    "main",
+		SentinelAddrs: clientAddrs,
+		// A retried INCR could count twice, so the client must not retry by itself.
+		MaxRetries: -1,
 	})
 }
 
-// awaitLeader returns the leader's index once the other nodes are in SYNC.
-func awaitLeader(ctx context.Context, nodes []*daemon.Node) (int, error) {
-	for timeout := time.After(time.Minute); ; {
-		leader := nodes[0].Status().Leader
-		i := slices.IndexFunc(nodes, func(n *daemon.Node) bool {
-			s := n.Status()
-			return !s.Healthy || s.Leader != leader
+// startNode starts the node with the given index. It does the same as:
+//
+//	ssdbjet serve --failover --ack stream --stream-replicas 3 --nats-config FILE
+func startNode(ctx context.Context, parentDir string, index int) (*daemon.Node, error) {
+	number := index + 1
+	dataDir := filepath.Join(parentDir, fmt.Sprint("node", number))
+	configPath := dataDir + ".conf"
+	if err := os.WriteFile(configPath, fmt.Appendf(nil, natsConfig, number), 0o600); err != nil {
+		return nil, err
+	}
+
+	return daemon.Start(ctx, daemon.Config{
+		Dir:            dataDir,
+		Listen:         clientAddrs[index],
+		Failover:       true,
+		Ack:            daemon.AckStream,
+		StreamReplicas: 3,
+		NATSConfig:     configPath,
+		Logger:         slog.New(slog.DiscardHandler),
+	})
+}
+
+// waitForLeader waits until all nodes are healthy and name the same leader, which
+// means that the standbys are in SYNC. It returns the leader's index.
+func waitForLeader(ctx context.Context, nodes []*daemon.Node) (int, error) {
+	timeout := time.After(joinTimeout)
+	for {
+		leaderAddr := nodes[0].Status().Leader
+		notJoined := slices.IndexFunc(nodes, func(node *daemon.Node) bool {
+			status := node.Status()
+			return !status.Healthy || status.Leader != leaderAddr
 		})
-		if i < 0 {
-			return slices.Index(addrs, leader), nil
+		if notJoined < 0 {
+			return slices.Index(clientAddrs, leaderAddr), nil
 		}
+
 		select {
-		case <-time.After(50 * time.Millisecond):
+		case <-time.After(pollInterval):
 		case <-timeout:
-			return 0, fmt.Errorf("%s has not joined: %s", addrs[i], nodes[i].Status().Reason)
+			reason := nodes[notJoined].Status().Reason
+			return 0, fmt.Errorf("%s has not joined: %s", clientAddrs[notJoined], reason)
 		case <-ctx.Done():
 			return 0, ctx.Err()
 		}

@@ -1,10 +1,9 @@
 // Multimaster runs three masters that mirror one another. Each first takes
-// writes while the others are down; then all three start, and merge.
+// writes while the others are down. Then all three start, and merge their data.
 package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -13,57 +12,82 @@ import (
 	"github.com/ssdbjet/ssdbjet/examples/internal/demo"
 )
 
+// masterNames holds the name of each master, which is also the name of its feed.
+var masterNames = []string{"a", "b", "c"}
+
 func main() {
-	brokers, err := demo.FreeAddrs(3)
-	if err == nil {
-		err = demo.Main(mesh(brokers).play)
-	}
-	if err != nil {
+	if err := run(); err != nil {
 		fmt.Fprintln(os.Stderr, "multimaster:", err)
 		os.Exit(1)
 	}
 }
 
-// mesh is the address of each master's own broker.
-type mesh []string
-
-// start is `ssdbjet serve --feed a --nats-listen A --mirror nats://B/b --mirror nats://C/c`.
-func (m mesh) start(ctx context.Context, c *demo.Cluster, i int) (*demo.Node, error) {
-	name := func(i int) string { return string(rune('a' + i)) }
-	config := daemon.Config{Feed: name(i), NATSListen: m[i]}
-	for peer, broker := range m {
-		if peer != i {
-			config.Mirrors = append(config.Mirrors, "nats://"+broker+"/"+name(peer))
-		}
+func run() error {
+	brokerAddrs, err := demo.FreeAddrs(len(masterNames))
+	if err != nil {
+		return err
 	}
-	return c.Start(ctx, name(i), config)
+	example := mesh{brokerAddrs: brokerAddrs}
+	return demo.RunUntilInterrupted(example.run)
 }
 
-func (m mesh) play(ctx context.Context, c *demo.Cluster, out io.Writer) error {
-	fmt.Fprintln(out, "Each master takes writes alone:")
-	for i := range m {
-		n, err := m.start(ctx, c, i)
-		if err != nil {
-			return err
+// mesh is a set of masters in which each mirrors all the others.
+type mesh struct {
+	// brokerAddrs holds the address of each master's embedded broker, in the order
+	// of masterNames.
+	brokerAddrs []string
+}
+
+// startMaster starts the master with the given index. For master a, it does the same as:
+//
+//	ssdbjet serve --feed a --nats-listen A --mirror nats://B/b --mirror nats://C/c
+func (m mesh) startMaster(ctx context.Context, cluster *demo.Cluster, index int) (*demo.Node, error) {
+	name := masterNames[index]
+	config := daemon.Config{Feed: name, NATSListen: m.brokerAddrs[index]}
+	for peer, brokerAddr := range m.brokerAddrs {
+		if peer != index {
+			config.Mirrors = append(config.Mirrors, "nats://"+brokerAddr+"/"+masterNames[peer])
 		}
-		if err := errors.Join(n.Write(ctx), n.Show(ctx, out), n.Stop()); err != nil {
+	}
+	return cluster.Start(ctx, name, config)
+}
+
+// writeAlone starts one master while its peers are down, writes to it, and stops it.
+func (m mesh) writeAlone(ctx context.Context, cluster *demo.Cluster, out io.Writer, index int) error {
+	master, err := m.startMaster(ctx, cluster, index)
+	if err != nil {
+		return err
+	}
+	if err := master.WriteSample(ctx); err != nil {
+		return err
+	}
+	if err := master.PrintSample(ctx, out); err != nil {
+		return err
+	}
+	return master.Stop()
+}
+
+func (m mesh) run(ctx context.Context, cluster *demo.Cluster, out io.Writer) error {
+	fmt.Fprintln(out, "Each master takes writes alone:")
+	for i := range masterNames {
+		if err := m.writeAlone(ctx, cluster, out, i); err != nil {
 			return err
 		}
 	}
 
 	fmt.Fprintln(out, "Together, the last set wins, increments add up, and no push is lost:")
-	masters := make([]*demo.Node, len(m))
-	for i := range m {
-		var err error
-		if masters[i], err = m.start(ctx, c, i); err != nil {
+	var masters []*demo.Node
+	for i := range masterNames {
+		master, err := m.startMaster(ctx, cluster, i)
+		if err != nil {
 			return err
 		}
+		masters = append(masters, master)
 	}
-	for _, n := range masters {
-		if err := errors.Join(n.Catchup(ctx), n.Show(ctx, out)); err != nil {
-			return err
-		}
+	if err := demo.CatchUpAndPrint(ctx, out, masters...); err != nil {
+		return err
 	}
+
 	fmt.Fprintf(out, `
 Try these in another terminal:
 

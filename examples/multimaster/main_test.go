@@ -1,3 +1,5 @@
+// This test runs the example and checks what it prints.
+
 package main
 
 import (
@@ -9,11 +11,13 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
-func TestTheMastersEndEqual(t *testing.T) {
+func TestMastersConverge(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), testkit.WaitTimeout)
 	defer cancel()
+
 	var out strings.Builder
-	err := demo.Play(ctx, &out, mesh{testkit.FreeAddr(t), testkit.FreeAddr(t), testkit.FreeAddr(t)}.play)
+	example := mesh{brokerAddrs: []string{testkit.FreeAddr(t), testkit.FreeAddr(t), testkit.FreeAddr(t)}}
+	err := demo.Run(ctx, &out, example.run)
 	if err != nil || strings.Count(out.String(), "owner=c visits=3 jobs=[a b c]\n") != 3 {
 		t.Fatalf("%v\n%s", err, &out)
 	}
