@@ -1,3 +1,6 @@
+// These tests check that no change to the public Go packages breaks a program that
+// was written for an earlier release, and that the check itself finds such changes.
+
 package compat
 
 import (
@@ -23,11 +26,12 @@ func loadAPI(t *testing.T, folder string) *apidiff.Module {
 		Env:     append(os.Environ(), "GOWORK=off"),
 		Mode:    packages.NeedName | packages.NeedModule | packages.NeedFiles,
 	}
-	// Only the public packages are compiled, so they are listed first.
+
+	// A first pass lists the packages, so that only the public ones need compiling.
 	var public []string
-	for _, pkg := range load(t, config, "./...") {
-		// The go command reuses a test's result until a file or folder that the
-		// test itself has opened changes.
+	for _, pkg := range loadPackages(t, config, "./...") {
+		// The go command caches a test's result until a file or folder that the test
+		// itself has opened changes. Reading the folder makes an edit rerun this test.
 		if _, err := os.ReadDir(pkg.Dir); err != nil {
 			t.Fatal(err)
 		}
@@ -42,14 +46,14 @@ func loadAPI(t *testing.T, folder string) *apidiff.Module {
 
 	config.Mode |= packages.NeedTypes
 	module := new(apidiff.Module)
-	for _, pkg := range load(t, config, public...) {
+	for _, pkg := range loadPackages(t, config, public...) {
 		module.Path = pkg.Module.Path
 		module.Packages = append(module.Packages, pkg.Types)
 	}
 	return module
 }
 
-func load(t *testing.T, config *packages.Config, patterns ...string) []*packages.Package {
+func loadPackages(t *testing.T, config *packages.Config, patterns ...string) []*packages.Package {
 	t.Helper()
 	loaded, err := packages.Load(config, patterns...)
 	if err != nil {
@@ -64,9 +68,9 @@ func load(t *testing.T, config *packages.Config, patterns ...string) []*packages
 }
 
 // breakingChanges describes each change that can break a user's program.
-func breakingChanges(released, present *apidiff.Module) []string {
+func breakingChanges(released, current *apidiff.Module) []string {
 	var messages []string
-	for _, change := range apidiff.ModuleChanges(released, present).Changes {
+	for _, change := range apidiff.ModuleChanges(released, current).Changes {
 		if !change.Compatible {
 			messages = append(messages, change.Message)
 		}
@@ -75,18 +79,19 @@ func breakingChanges(released, present *apidiff.Module) []string {
 }
 
 func TestGoAPIOfEveryReleaseIsKept(t *testing.T) {
-	present := loadAPI(t, "../../..")
+	current := loadAPI(t, "../../..")
 	for _, release := range testkit.Releases {
 		t.Run(release.Name, func(t *testing.T) {
 			released := loadAPI(t, release.Source(t))
-			for _, message := range breakingChanges(released, present) {
+			for _, message := range breakingChanges(released, current) {
 				t.Errorf("this breaks programs, so keep the old form and add the new one beside it: %s", message)
 			}
 		})
 	}
 }
 
-// writeModule writes a module whose packages have the given declarations.
+// writeModule writes a module in a temporary folder. declarations maps the path of
+// each package to its code.
 func writeModule(t *testing.T, declarations map[string]string) string {
 	t.Helper()
 	folder := t.TempDir()
@@ -106,20 +111,35 @@ func writeModule(t *testing.T, declarations map[string]string) string {
 	return folder
 }
 
-func TestGuardFindsBreakingChangesAndAllowsAdditions(t *testing.T) {
+func TestAPICheckFindsBreakingChangesAndAllowsAdditions(t *testing.T) {
 	cases := []struct {
 		pkg, before, after string
 		breaks             bool
 	}{
-		{"removedfunc", "func F() {}", "func G() {}", true},
-		{"newparameter", "func F() {}", "func F(...int) {}", true},
-		{"renamedfield", "type T struct{ A int }", "type T struct{ B int }", true},
-		{"widerinterface", "type I interface{ A() }", "type I interface{ A(); B() }", true},
-		{"incomparable", "type T struct{ A int }", "type T struct{ A int; b []int }", true},
-		{"changedconstant", `const C = "a"`, `const C = "b"`, true},
-		{"removedpackage", "func F() {}", "", true},
-		{"additions", "type T struct{ A int }", "type T struct{ A, B int }; func (T) M() {}; func F() {}", false},
-		{"internal/hidden", "func F() {}", "func G() {}", false},
+		{pkg: "removedfunc", before: "func F() {}", after: "func G() {}", breaks: true},
+		{pkg: "newparameter", before: "func F() {}", after: "func F(...int) {}", breaks: true},
+		{pkg: "renamedfield", before: "type T struct{ A int }", after: "type T struct{ B int }", breaks: true},
+		{
+			pkg:    "widerinterface",
+			before: "type I interface{ A() }",
+			after:  "type I interface{ A(); B() }",
+			breaks: true,
+		},
+		{
+			pkg:    "incomparable",
+			before: "type T struct{ A int }",
+			after:  "type T struct{ A int; b []int }",
+			breaks: true,
+		},
+		{pkg: "changedconstant", before: `const C = "a"`, after: `const C = "b"`, breaks: true},
+		{pkg: "removedpackage", before: "func F() {}", after: "", breaks: true},
+		{
+			pkg:    "additions",
+			before: "type T struct{ A int }",
+			after:  "type T struct{ A, B int }; func (T) M() {}; func F() {}",
+			breaks: false,
+		},
+		{pkg: "internal/hidden", before: "func F() {}", after: "func G() {}", breaks: false},
 	}
 	before := map[string]string{}
 	after := map[string]string{}
@@ -129,8 +149,10 @@ func TestGuardFindsBreakingChangesAndAllowsAdditions(t *testing.T) {
 			after[c.pkg] = c.after
 		}
 	}
-	messages := breakingChanges(loadAPI(t, writeModule(t, before)), loadAPI(t, writeModule(t, after)))
-	report := strings.Join(messages, "\n")
+
+	oldAPI := loadAPI(t, writeModule(t, before))
+	newAPI := loadAPI(t, writeModule(t, after))
+	report := strings.Join(breakingChanges(oldAPI, newAPI), "\n")
 	for _, c := range cases {
 		if reported := strings.Contains(report, c.pkg); reported != c.breaks {
 			t.Errorf("%s is reported: %v, want %v. The report is:\n%s", c.pkg, reported, c.breaks, report)

@@ -7,59 +7,62 @@ import (
 	"testing"
 )
 
-// BlackholeLink is a loopback relay that can go silent without closing anything, as a
-// network that drops every packet does.
+// BlackholeLink is a TCP proxy on loopback that can start to discard all traffic
+// without closing any connection. It simulates a network that drops every packet.
 type BlackholeLink struct {
 	// Addr is where to connect in place of the target.
 	Addr string
 
-	muted atomic.Bool
+	dropping atomic.Bool
 }
 
-// StartBlackholeLink relays to target until the test ends.
+// StartBlackholeLink forwards connections to target until the test ends.
 func StartBlackholeLink(t testing.TB, target string) *BlackholeLink {
 	t.Helper()
-	ln, err := net.Listen("tcp", FreeAddr(t))
+	listener, err := net.Listen("tcp", FreeAddr(t))
 	if err != nil {
 		t.Fatal(err)
 	}
-	l := &BlackholeLink{Addr: ln.Addr().String()}
-	var all sync.WaitGroup
-	all.Go(func() {
+	p := &BlackholeLink{Addr: listener.Addr().String()}
+
+	var goroutines sync.WaitGroup
+	goroutines.Go(func() {
 		for {
-			near, err := ln.Accept()
+			client, err := listener.Accept()
 			if err != nil {
 				return
 			}
-			far, err := net.Dial("tcp", target)
+			server, err := net.Dial("tcp", target)
 			if err != nil {
-				near.Close()
+				client.Close()
 				continue
 			}
-			all.Go(func() { l.carry(near, far) })
-			all.Go(func() { l.carry(far, near) })
-			all.Go(func() {
+			goroutines.Go(func() { p.forward(client, server) })
+			goroutines.Go(func() { p.forward(server, client) })
+			goroutines.Go(func() {
 				<-t.Context().Done()
-				near.Close()
-				far.Close()
+				client.Close()
+				server.Close()
 			})
 		}
 	})
 	t.Cleanup(func() {
-		ln.Close()
-		all.Wait()
+		listener.Close()
+		goroutines.Wait()
 	})
-	return l
+	return p
 }
 
-// Blackhole drops all that is sent from now on, on new connections too.
-func (l *BlackholeLink) Blackhole() { l.muted.Store(true) }
+// Blackhole discards everything that is sent from now on, on new connections too.
+func (p *BlackholeLink) Blackhole() { p.dropping.Store(true) }
 
-func (l *BlackholeLink) carry(from, to net.Conn) {
-	buffer := make([]byte, 64<<10)
+// forward copies one direction of a connection. After Blackhole it passes nothing
+// on, not even that the sender has closed its end.
+func (p *BlackholeLink) forward(from, to net.Conn) {
+	buffer := make([]byte, proxyBufferSize)
 	for {
 		n, err := from.Read(buffer)
-		if l.muted.Load() {
+		if p.dropping.Load() {
 			if err != nil {
 				return
 			}

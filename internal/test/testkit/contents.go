@@ -14,59 +14,50 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
-// Contents is all that a store holds, in terms that SSDB and ssdbjet share.
+// Contents is everything that a store holds, in a form that fits both SSDB and
+// ssdbjet. A test reads it from an engine, a server or a recording, and compares
+// two of them with Diff.
 type Contents struct {
-	Keys      map[string]string            `json:"kv"`
-	Deadlines map[string]int64             `json:"expires_at_ms"`
-	Hashes    map[string]map[string]string `json:"hash"`
-	ZSets     map[string]map[string]string `json:"zset"`
-	Queues    map[string][]string          `json:"queue"`
+	Keys map[string]string `json:"kv"`
+	// Deadlines has the keys that expire, with the time in Unix milliseconds.
+	Deadlines map[string]int64 `json:"expires_at_ms"`
+	// Hashes, ZSets and Queues are indexed by the container's name.
+	Hashes map[string]map[string]string `json:"hash"`
+	ZSets  map[string]map[string]string `json:"zset"`
+	Queues map[string][]string          `json:"queue"`
 }
 
 func newContents() Contents {
-	return Contents{map[string]string{}, map[string]int64{}, map[string]map[string]string{}, map[string]map[string]string{}, map[string][]string{}}
+	return Contents{
+		Keys:      map[string]string{},
+		Deadlines: map[string]int64{},
+		Hashes:    map[string]map[string]string{},
+		ZSets:     map[string]map[string]string{},
+		Queues:    map[string][]string{},
+	}
 }
 
-// RecordedContents reads a JSON file of what a real SSDB held.
-func RecordedContents(t testing.TB, path string) (c Contents) {
+// RecordedContents reads a JSON file that records what a real SSDB held.
+func RecordedContents(t testing.TB, path string) Contents {
 	t.Helper()
+	var contents Contents
 	data, err := os.ReadFile(path)
 	if err == nil {
-		err = json.Unmarshal(data, &c)
+		err = json.Unmarshal(data, &contents)
 	}
-	if err != nil || len(c.Keys) == 0 {
+	if err != nil || len(contents.Keys) == 0 {
 		t.Fatalf("read %s: %v", path, err)
 	}
-	return c
+	return contents
 }
 
-// EngineContents reads an engine, expired keys too.
+// EngineContents reads an engine's rows, including keys whose deadline has passed.
 func EngineContents(t testing.TB, eng *engine.Engine) Contents {
 	t.Helper()
-	c := newContents()
-	err := eng.Read(func(v *engine.View) error {
-		v.ScanRows(nil, binlog.EndKey(), false, func(row binlog.Row) bool {
-			name := string(row.Key.Name())
-			field := string(row.Key.Field())
-			value := string(row.Visible())
-			into := c.ZSets
-			switch row.Key.Type() {
-			case binlog.KV:
-				c.Keys[field] = value
-				if row.Deadline != 0 {
-					c.Deadlines[field] = row.Deadline
-				}
-			case binlog.Queue:
-				c.Queues[name] = append(c.Queues[name], value)
-			case binlog.Hash:
-				into = c.Hashes
-				fallthrough
-			default:
-				if into[name] == nil {
-					into[name] = map[string]string{}
-				}
-				into[name][field] = value
-			}
+	contents := newContents()
+	err := eng.Read(func(view *engine.View) error {
+		view.ScanRows(nil, binlog.EndKey(), false, func(row binlog.Row) bool {
+			contents.addRow(row)
 			return true
 		})
 		return nil
@@ -74,37 +65,69 @@ func EngineContents(t testing.TB, eng *engine.Engine) Contents {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return c
+	return contents
 }
 
-// ServedContents reads a server with ordinary commands. Only SSDB shows its
-// deadlines that way.
+// addRow adds one row. A queue's rows must be added in key order.
+func (c Contents) addRow(row binlog.Row) {
+	name := string(row.Key.Name())
+	field := string(row.Key.Field())
+	value := string(row.Visible())
+	switch row.Key.Type() {
+	case binlog.KV:
+		c.Keys[field] = value
+		if row.Deadline != 0 {
+			c.Deadlines[field] = row.Deadline
+		}
+	case binlog.Hash:
+		setField(c.Hashes, name, field, value)
+	case binlog.ZSet:
+		setField(c.ZSets, name, field, value)
+	case binlog.Queue:
+		c.Queues[name] = append(c.Queues[name], value)
+	default:
+		panic(fmt.Sprintf("testkit.Contents has no place for rows of type %v", row.Key.Type()))
+	}
+}
+
+func setField(containers map[string]map[string]string, name, field, value string) {
+	if containers[name] == nil {
+		containers[name] = map[string]string{}
+	}
+	containers[name][field] = value
+}
+
+// ServedContents reads a server through ordinary commands. The result has deadlines
+// only if the server is a real SSDB, which keeps them in a sorted set that clients
+// can read.
 func ServedContents(t testing.TB, client *protocol.Client) Contents {
 	t.Helper()
-	const all = "100000000"
-	pairs := func(args ...string) map[string]string {
-		m := map[string]string{}
+	const noLimit = "100000000"
+	readPairs := func(args ...string) map[string]string {
+		pairs := map[string]string{}
 		for pair := range slices.Chunk(MustDo(t, client, args...), 2) {
-			m[pair[0]] = pair[1]
+			pairs[pair[0]] = pair[1]
 		}
-		return m
+		return pairs
 	}
-	c := newContents()
-	c.Keys = pairs("scan", "", "", all)
-	for _, name := range MustDo(t, client, "hlist", "", "", all) {
-		c.Hashes[name] = pairs("hgetall", name)
+
+	contents := newContents()
+	contents.Keys = readPairs("scan", "", "", noLimit)
+	for _, name := range MustDo(t, client, "hlist", "", "", noLimit) {
+		contents.Hashes[name] = readPairs("hgetall", name)
 	}
-	for _, name := range MustDo(t, client, "zlist", "", "", all) {
-		c.ZSets[name] = pairs("zscan", name, "", "", "", all)
+	for _, name := range MustDo(t, client, "zlist", "", "", noLimit) {
+		contents.ZSets[name] = readPairs("zscan", name, "", "", "", noLimit)
 	}
-	for _, name := range MustDo(t, client, "qlist", "", "", all) {
-		c.Queues[name] = MustDo(t, client, "qslice", name, "0", "-1")
+	for _, name := range MustDo(t, client, "qlist", "", "", noLimit) {
+		contents.Queues[name] = MustDo(t, client, "qslice", name, "0", "-1")
 	}
-	for key, score := range c.ZSets[format.ExpirySet] {
-		c.Deadlines[key], _ = strconv.ParseInt(score, 10, 64)
+
+	for key, score := range contents.ZSets[format.ExpirySet] {
+		contents.Deadlines[key], _ = strconv.ParseInt(score, 10, 64)
 	}
-	delete(c.ZSets, format.ExpirySet)
-	return c
+	delete(contents.ZSets, format.ExpirySet)
+	return contents
 }
 
 // MustDo sends a request that must succeed, and returns the reply's values.
@@ -120,16 +143,19 @@ func MustDo(t testing.TB, client *protocol.Client, args ...string) []string {
 	return reply.Values
 }
 
-func (c Contents) flat() map[string]string {
-	m := map[string]string{}
-	add := func(where string, rows map[string]string) {
+// flatten returns every value under a label that says where it is, such as
+// `hash users "ann"`.
+func (c Contents) flatten() map[string]string {
+	values := map[string]string{}
+	add := func(prefix string, rows map[string]string) {
 		for key, value := range rows {
-			m[where+" "+strconv.Quote(key)] = value
+			values[prefix+" "+strconv.Quote(key)] = value
 		}
 	}
+
 	add("key", c.Keys)
 	for key, deadline := range c.Deadlines {
-		m["deadline "+strconv.Quote(key)] = strconv.FormatInt(deadline, 10)
+		values["deadline "+strconv.Quote(key)] = strconv.FormatInt(deadline, 10)
 	}
 	for name, rows := range c.Hashes {
 		add("hash "+name, rows)
@@ -139,31 +165,35 @@ func (c Contents) flat() map[string]string {
 	}
 	for name, items := range c.Queues {
 		for i, item := range items {
-			m[fmt.Sprintf("queue %s %07d", name, i)] = item
+			values[fmt.Sprintf("queue %s %07d", name, i)] = item
 		}
 	}
-	return m
+	return values
 }
 
-// Diff describes how c differs from want, or returns "".
+// Diff describes how c differs from want. It returns "" if they are equal.
 func (c Contents) Diff(want Contents) string {
-	got := c.flat()
-	wanted := want.flat()
-	var lines []string
-	for where, value := range wanted {
-		if have, ok := got[where]; !ok {
-			lines = append(lines, where+" is missing")
-		} else if have != value {
-			lines = append(lines, fmt.Sprintf("%s is %.40q, want %.40q", where, have, value))
+	const maxShown = 5
+
+	var differences []string
+	unmatched := c.flatten()
+	for label, wantValue := range want.flatten() {
+		gotValue, found := unmatched[label]
+		if !found {
+			differences = append(differences, label+" is missing")
+		} else if gotValue != wantValue {
+			differences = append(differences, fmt.Sprintf("%s is %.40q, want %.40q", label, gotValue, wantValue))
 		}
-		delete(got, where)
+		delete(unmatched, label)
 	}
-	for where := range got {
-		lines = append(lines, where+" is left over")
+	for label := range unmatched {
+		differences = append(differences, label+" is left over")
 	}
-	slices.Sort(lines)
-	if len(lines) == 0 {
+	if len(differences) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("%d rows differ: %q", len(lines), lines[:min(len(lines), 5)])
+
+	slices.Sort(differences)
+	shown := differences[:min(len(differences), maxShown)]
+	return fmt.Sprintf("%d rows differ: %q", len(differences), shown)
 }

@@ -10,38 +10,46 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
-// A LossyJournal is a disk that can accept a store's newest writes and lose
-// them. Its Wrap goes in store.Options.
+// A LossyJournal simulates a disk that reports writes to LevelDB's journal as
+// successful, and then loses them. A test puts Wrap in the store's options, calls
+// Lose, makes the writes that are to be lost, and calls Fail. The engine then
+// reopens its store, which no longer has those writes.
 type LossyJournal struct {
-	losing, failing atomic.Bool
+	discardWrites atomic.Bool
+	failNextWrite atomic.Bool
 }
 
-// Wrap puts the disk under a store.
-func (j *LossyJournal) Wrap(files storage.Storage) storage.Storage { return lossyStorage{files, j} }
+// Wrap returns a storage that is like files, except that j controls its journals.
+func (j *LossyJournal) Wrap(files storage.Storage) storage.Storage {
+	return lossyStorage{Storage: files, journal: j}
+}
 
 // Lose makes the writes from now until Fail succeed without reaching the disk.
-func (j *LossyJournal) Lose() { j.losing.Store(true) }
+func (j *LossyJournal) Lose() { j.discardWrites.Store(true) }
 
 // Fail makes a write fail, and returns once the engine has reopened its store.
 func (j *LossyJournal) Fail(t testing.TB, eng *engine.Engine) {
 	t.Helper()
-	before := eng.State().Incarnation
-	j.failing.Store(true)
+	oldIncarnation := eng.State().Incarnation
+	j.failNextWrite.Store(true)
 	_, err := eng.Write(func(tx *engine.Tx) error {
 		tx.SetLocalMeta(engine.NodeMetaPrefix+"test", []byte("a write that fails"))
 		return nil
 	})
-	if err == nil && j.failing.Load() {
+	if err == nil && j.failNextWrite.Load() {
 		t.Fatal("the write did not reach the journal")
 	}
+
 	Eventually(t, func() string {
-		return Unless(eng.State().Incarnation != before && eng.WriteError() == nil, "the store was not reopened")
+		reopened := eng.State().Incarnation != oldIncarnation
+		return Unless(reopened && eng.WriteError() == nil, "the store was not reopened")
 	})
 }
 
+// lossyStorage gives each new journal file a lossyWriter. Other files are unaffected.
 type lossyStorage struct {
 	storage.Storage
-	disk *LossyJournal
+	journal *LossyJournal
 }
 
 func (s lossyStorage) Create(fd storage.FileDesc) (storage.Writer, error) {
@@ -49,20 +57,21 @@ func (s lossyStorage) Create(fd storage.FileDesc) (storage.Writer, error) {
 	if err != nil || fd.Type != storage.TypeJournal {
 		return w, err
 	}
-	return lossyWriter{w, s.disk}, nil
+	return lossyWriter{Writer: w, journal: s.journal}, nil
 }
 
+// lossyWriter writes a journal file, unless its LossyJournal says to discard or fail.
 type lossyWriter struct {
 	storage.Writer
-	disk *LossyJournal
+	journal *LossyJournal
 }
 
 func (w lossyWriter) Write(p []byte) (int, error) {
-	if w.disk.failing.Swap(false) {
-		w.disk.losing.Store(false)
+	if w.journal.failNextWrite.Swap(false) {
+		w.journal.discardWrites.Store(false)
 		return 0, errors.New("input/output error")
 	}
-	if w.disk.losing.Load() {
+	if w.journal.discardWrites.Load() {
 		return len(p), nil
 	}
 	return w.Writer.Write(p)

@@ -1,6 +1,7 @@
 package testkit
 
 import (
+	"bytes"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -8,116 +9,152 @@ import (
 	"time"
 )
 
-// NetworkLink is a loopback relay that stands for a network between two processes. It
-// can be cut, delays what it carries, and counts it.
+const (
+	// proxyBufferSize is the most that a proxy reads from a connection at once.
+	proxyBufferSize = 64 << 10
+	// maxChunksInFlight bounds the reads that are being delayed, in each direction
+	// of a connection.
+	maxChunksInFlight = 1024
+)
+
+// NetworkLink is a TCP proxy on loopback that simulates the network between two
+// processes. It delays and counts the bytes that it forwards. A test can limit its
+// bandwidth, or cut it.
 type NetworkLink struct {
 	// Addr is where to connect in place of the target.
 	Addr string
 
-	target   string
-	delay    time.Duration
-	up, down atomic.Int64
-	speed    atomic.Int64
+	target         string
+	oneWayDelay    time.Duration
+	bytesRead      atomic.Int64
+	bytesPerSecond atomic.Int64 // Zero means no limit.
+	goroutines     sync.WaitGroup
 
 	mu    sync.Mutex
-	cut   bool
+	isCut bool
 	conns map[net.Conn]struct{}
-	all   sync.WaitGroup
 }
 
-// StartNetworkLink relays to target, with the given round-trip time, until the test ends.
+// StartNetworkLink forwards connections to target, with the given round-trip time,
+// until the test ends.
 func StartNetworkLink(t testing.TB, target string, roundTrip time.Duration) *NetworkLink {
 	t.Helper()
-	ln, err := net.Listen("tcp", FreeAddr(t))
+	listener, err := net.Listen("tcp", FreeAddr(t))
 	if err != nil {
 		t.Fatal(err)
 	}
-	l := &NetworkLink{Addr: ln.Addr().String(), target: target, delay: roundTrip / 2, conns: map[net.Conn]struct{}{}}
-	l.all.Go(func() {
+	p := &NetworkLink{
+		Addr:        listener.Addr().String(),
+		target:      target,
+		oneWayDelay: roundTrip / 2,
+		conns:       map[net.Conn]struct{}{},
+	}
+
+	p.goroutines.Go(func() {
 		for {
-			near, err := ln.Accept()
+			client, err := listener.Accept()
 			if err != nil {
 				return
 			}
-			l.all.Go(func() { l.join(near) })
+			p.goroutines.Go(func() { p.serve(client) })
 		}
 	})
 	t.Cleanup(func() {
-		ln.Close()
-		l.Cut()
-		l.all.Wait()
+		listener.Close()
+		p.Cut()
+		p.goroutines.Wait()
 	})
-	return l
+	return p
 }
 
-// Cut breaks every connection, and refuses new ones until Restore.
-func (l *NetworkLink) Cut() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.cut = true
-	for conn := range l.conns {
+// Cut closes every connection, and refuses new ones until Restore.
+func (p *NetworkLink) Cut() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.isCut = true
+	for conn := range p.conns {
 		conn.Close()
 	}
-	clear(l.conns)
+	clear(p.conns)
 }
 
-// Restore ends a Cut.
-func (l *NetworkLink) Restore() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.cut = false
+// Restore accepts connections again after a Cut.
+func (p *NetworkLink) Restore() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.isCut = false
 }
 
-// Limit lets only so many bytes a second pass in each direction.
-func (l *NetworkLink) Limit(bytesPerSecond int64) { l.speed.Store(bytesPerSecond) }
+// Limit sets the bandwidth of each direction of each connection.
+func (p *NetworkLink) Limit(bytesPerSecond int64) { p.bytesPerSecond.Store(bytesPerSecond) }
 
-// Bytes returns what has passed so far, in both directions together.
-func (l *NetworkLink) Bytes() int64 { return l.up.Load() + l.down.Load() }
+// Bytes returns how many bytes have entered the proxy, in both directions together.
+func (p *NetworkLink) Bytes() int64 { return p.bytesRead.Load() }
 
-func (l *NetworkLink) join(near net.Conn) {
-	defer near.Close()
-	far, err := net.Dial("tcp", l.target)
+// serve connects a client to the target, until either side closes.
+func (p *NetworkLink) serve(client net.Conn) {
+	defer client.Close()
+	server, err := net.Dial("tcp", p.target)
 	if err != nil {
 		return
 	}
-	defer far.Close()
-	l.mu.Lock()
-	cut := l.cut
-	if !cut {
-		l.conns[near], l.conns[far] = struct{}{}, struct{}{}
+	defer server.Close()
+
+	if !p.register(client, server) {
+		return
 	}
-	l.mu.Unlock()
-	if !cut {
-		l.all.Go(func() { l.carry(far, near, &l.down) })
-		l.carry(near, far, &l.up)
-	}
+	p.goroutines.Go(func() { p.forward(server, client) })
+	p.forward(client, server)
 }
 
-func (l *NetworkLink) carry(from, to net.Conn, count *atomic.Int64) {
-	type packet struct {
-		data []byte
-		due  time.Time
+// register records both ends of a connection, so that Cut can close them. It
+// returns false if the proxy is cut.
+func (p *NetworkLink) register(client, server net.Conn) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.isCut {
+		return false
 	}
-	inFlight := make(chan packet, 1024)
-	l.all.Go(func() {
-		defer close(inFlight)
-		for buffer := make([]byte, 64<<10); ; {
-			n, err := from.Read(buffer)
-			count.Add(int64(n))
-			if speed := l.speed.Load(); speed > 0 {
-				time.Sleep(time.Duration(n) * time.Second / time.Duration(speed))
-			}
-			inFlight <- (packet{append([]byte(nil), buffer[:n]...), time.Now().Add(l.delay)})
-			if err != nil {
-				return
-			}
-		}
-	})
-	for p := range inFlight {
-		time.Sleep(time.Until(p.due))
-		if _, err := to.Write(p.data); err != nil {
+	p.conns[client] = struct{}{}
+	p.conns[server] = struct{}{}
+	return true
+}
+
+// delayedChunk is the result of one read, and the time at which to write it.
+type delayedChunk struct {
+	data      []byte
+	deliverAt time.Time
+}
+
+// forward copies one direction of a connection. Reading has its own goroutine, so
+// that the delay adds latency without lowering the bandwidth.
+func (p *NetworkLink) forward(from, to net.Conn) {
+	inFlight := make(chan delayedChunk, maxChunksInFlight)
+	p.goroutines.Go(func() { p.readChunks(from, inFlight) })
+
+	for chunk := range inFlight {
+		time.Sleep(time.Until(chunk.deliverAt))
+		if _, err := to.Write(chunk.data); err != nil {
+			// This ends the reader, which then closes the channel.
 			from.Close()
 		}
 	}
 	to.Close()
+}
+
+// readChunks reads from a connection at the permitted speed until a read fails.
+func (p *NetworkLink) readChunks(from net.Conn, inFlight chan<- delayedChunk) {
+	defer close(inFlight)
+	buffer := make([]byte, proxyBufferSize)
+	for {
+		n, err := from.Read(buffer)
+		p.bytesRead.Add(int64(n))
+		if speed := p.bytesPerSecond.Load(); speed > 0 {
+			time.Sleep(time.Duration(n) * time.Second / time.Duration(speed))
+		}
+		inFlight <- delayedChunk{data: bytes.Clone(buffer[:n]), deliverAt: time.Now().Add(p.oneWayDelay)}
+		if err != nil {
+			return
+		}
+	}
 }

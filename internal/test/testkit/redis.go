@@ -1,68 +1,47 @@
 package testkit
 
 import (
+	"context"
 	"net"
 	"os"
 	"os/exec"
-	"strings"
 	"testing"
-	"time"
 )
 
-// RedisTool returns the path of redis-server, redis-cli or redis-benchmark.
-// Without it the test is skipped, or with CI=true fails.
+// This file runs a real Redis and its tools.
+
+// RedisTool returns the path of redis-server, redis-cli or redis-benchmark. If the
+// tool is not installed, the test is skipped. With CI=true it fails instead.
 func RedisTool(t testing.TB, name string) string {
 	t.Helper()
 	path, err := exec.LookPath(name)
 	if err != nil && os.Getenv("CI") == "true" {
 		t.Fatalf("CI needs %s: %v", name, err)
-	} else if err != nil {
+	}
+	if err != nil {
 		t.Skipf("install %s to run this test", name)
 	}
 	return path
 }
 
 // StartRedis starts an empty Redis on a free loopback port, and returns its
-// address. It is killed when the test ends.
-func StartRedis(t testing.TB, args ...string) string {
+// address. Redis is killed when the test ends.
+func StartRedis(t testing.TB, extraArgs ...string) string {
 	t.Helper()
-	server := RedisTool(t, "redis-server")
-	ln, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	addr := ln.Addr().String()
+	binary := RedisTool(t, "redis-server")
+	addr := ephemeralAddr(t)
 	host, port, _ := net.SplitHostPort(addr)
-	ln.Close()
+	args := []string{"--bind", host, "--port", port, "--save", "", "--dir", t.TempDir()}
+	args = append(args, extraArgs...)
 
-	var output strings.Builder
-	cmd := exec.Command(server, append([]string{"--bind", host, "--port", port, "--save", "", "--dir", t.TempDir()}, args...)...)
-	cmd.Stdout = &output
-	cmd.Stderr = &output
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
-	done := make(chan struct{})
-	go func() {
-		_ = cmd.Wait()
-		close(done)
-	}()
-	t.Cleanup(func() {
-		_ = cmd.Process.Kill()
-		<-done
-	})
-	for timeout := time.After(time.Minute); ; {
+	process := startServerProcess(t, "Redis", exec.Command(binary, args...))
+	t.Cleanup(process.kill)
+	process.waitUntilReady(t, func(context.Context) error {
 		conn, err := net.Dial("tcp", addr)
 		if err == nil {
 			conn.Close()
-			return addr
 		}
-		select {
-		case <-done:
-			t.Fatalf("Redis ended at its start:\n%s", output.String())
-		case <-timeout:
-			t.Fatalf("Redis does not answer: %v", err)
-		case <-time.After(10 * time.Millisecond):
-		}
-	}
+		return err
+	})
+	return addr
 }

@@ -16,6 +16,9 @@ import (
 	"github.com/gofrs/flock"
 )
 
+// This file builds earlier releases of ssdbjet from git's history, so that tests
+// can run them beside the current code.
+
 // Release is a released version of ssdbjet.
 type Release struct {
 	// Name names the release's subtests and its folders of test data.
@@ -46,8 +49,8 @@ func (r Release) Binary(t testing.TB) string {
 		name += ".exe"
 	}
 	path := filepath.Join(filepath.Dir(source), name)
-	err := createOnce(path, func(draft string) error {
-		_, err := runIn(source, "go", "build", "-buildvcs=false", "-race=false", "-o", draft, "./cmd/ssdbjet")
+	err := createOnce(path, func(tempPath string) error {
+		_, err := runIn(source, "go", "build", "-buildvcs=false", "-race=false", "-o", tempPath, "./cmd/ssdbjet")
 		return err
 	})
 	if err != nil {
@@ -58,7 +61,7 @@ func (r Release) Binary(t testing.TB) string {
 
 // Source returns a folder with the release's files, which the caller must not
 // change. They are taken from git's history once, and kept in the user's cache
-// folder. Without that history the test is skipped, or with CI=true fails.
+// folder. Without that history the test is skipped. With CI=true it fails instead.
 func (r Release) Source(t testing.TB) string {
 	t.Helper()
 	repository, err := r.findRepository()
@@ -68,13 +71,14 @@ func (r Release) Source(t testing.TB) string {
 	if err != nil {
 		t.Skipf("run this test in a clone with its whole history, to build %s: %v", r.Name, err)
 	}
+
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		t.Fatal(err)
 	}
 	path := filepath.Join(cache, "ssdbjet-releases", r.Commit, "source")
-	err = createOnce(path, func(draft string) error {
-		return r.extract(repository, draft)
+	err = createOnce(path, func(tempPath string) error {
+		return r.extract(repository, tempPath)
 	})
 	if err != nil {
 		t.Fatalf("cannot take %s from git's history: %v", r.Name, err)
@@ -107,10 +111,10 @@ func (r Release) extract(repository, folder string) error {
 	return os.CopyFS(folder, archive)
 }
 
-// createOnce has create write a file or folder, unless path exists. Of several
-// processes, one creates it while the others wait. It appears whole or not at
-// all, because create writes a draft that is then renamed.
-func createOnce(path string, create func(draft string) error) error {
+// createOnce calls create to write a file or folder, unless path exists. If several
+// processes call it, one does the work while the others wait. The result appears
+// atomically, because create writes to a temporary path that is then renamed.
+func createOnce(path string, create func(tempPath string) error) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
@@ -124,15 +128,15 @@ func createOnce(path string, create func(draft string) error) error {
 	if !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	// A process that was killed may have left its draft behind.
-	draft := path + ".draft"
-	if err := os.RemoveAll(draft); err != nil {
+	// A process that was killed may have left the temporary path behind.
+	tempPath := path + ".draft"
+	if err := os.RemoveAll(tempPath); err != nil {
 		return err
 	}
-	if err := create(draft); err != nil {
+	if err := create(tempPath); err != nil {
 		return err
 	}
-	return os.Rename(draft, path)
+	return os.Rename(tempPath, path)
 }
 
 // runIn runs a program in a folder, and returns its standard output.

@@ -1,3 +1,6 @@
+// These tests check that earlier releases can be built, and that the cache of
+// builds is safe to share.
+
 package testkit
 
 import (
@@ -21,11 +24,11 @@ func TestEveryReleaseBuildsAndRuns(t *testing.T) {
 	}
 }
 
-func TestCachedFileIsCreatedOnceAndWhole(t *testing.T) {
+func TestCachedFileIsCreatedOnceAndAtomically(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "cache", "file")
 	interrupted := errors.New("interrupted")
-	err := createOnce(path, func(draft string) error {
-		return errors.Join(os.Mkdir(draft, 0o755), interrupted)
+	err := createOnce(path, func(tempPath string) error {
+		return errors.Join(os.Mkdir(tempPath, 0o755), interrupted)
 	})
 	if !errors.Is(err, interrupted) {
 		t.Fatalf("a creation that failed returned %v", err)
@@ -35,9 +38,9 @@ func TestCachedFileIsCreatedOnceAndWhole(t *testing.T) {
 	var callers errgroup.Group
 	for range 8 {
 		callers.Go(func() error {
-			return createOnce(path, func(draft string) error {
+			return createOnce(path, func(tempPath string) error {
 				creations.Add(1)
-				return os.WriteFile(draft, []byte("whole"), 0o600)
+				return os.WriteFile(tempPath, []byte("complete"), 0o600)
 			})
 		})
 	}
@@ -45,7 +48,7 @@ func TestCachedFileIsCreatedOnceAndWhole(t *testing.T) {
 		t.Fatal(err)
 	}
 	text, err := os.ReadFile(path)
-	if err != nil || string(text) != "whole" || creations.Load() != 1 {
+	if err != nil || string(text) != "complete" || creations.Load() != 1 {
 		t.Errorf("after %d creations the file holds %q: %v", creations.Load(), text, err)
 	}
 }

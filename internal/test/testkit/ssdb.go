@@ -7,23 +7,25 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
-	"time"
 
 	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 )
 
+// This file runs a real SSDB, for the tests of compatibility and migration.
+
 // SSDBOptions are the settings of a real SSDB. The zero value is a master.
 type SSDBOptions struct {
-	// Dir is its work folder. The default is a new one.
+	// Dir is SSDB's work folder. The default is a new temporary folder.
 	Dir string
 	// Password must have at least 32 characters.
 	Password string
+	// NoBinlog turns SSDB's binlog off.
 	NoBinlog bool
-	// Capacity is the records that its log keeps. SSDB trims 10,000 late.
+	// Capacity is how many records the binlog keeps. SSDB trims it only once it has
+	// 10,000 more than that.
 	Capacity int
-	// SlaveOf is its master's address.
+	// SlaveOf is the address of a master to replicate from.
 	SlaveOf string
 }
 
@@ -32,12 +34,13 @@ type SSDB struct {
 	SSDBOptions
 	Addr string
 
-	t    testing.TB
-	cmd  *exec.Cmd
-	done chan struct{}
+	t testing.TB
+	// process is nil after Kill.
+	process *serverProcess
 }
 
-// SSDBServer returns the binary that SSDB_SERVER names, or skips the test.
+// SSDBServer returns the path of the ssdb-server binary, from the environment
+// variable SSDB_SERVER. If that is not set, it skips the test.
 func SSDBServer(t testing.TB) string {
 	path := os.Getenv("SSDB_SERVER")
 	if path == "" {
@@ -54,93 +57,74 @@ func StartSSDB(t testing.TB, opts SSDBOptions) *SSDB {
 	if opts.Dir == "" {
 		opts.Dir = t.TempDir()
 	}
-	ln, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	s := &SSDB{SSDBOptions: opts, Addr: ln.Addr().String(), t: t}
-	ln.Close()
+
+	s := &SSDB{SSDBOptions: opts, Addr: ephemeralAddr(t), t: t}
 	t.Cleanup(s.Kill)
 	s.Start()
 	return s
 }
 
-// Start starts a killed server again, on the same port, with its options as
-// they now are.
+// Start starts a killed server again, on the same port. The test may have
+// changed its options in the meantime.
 func (s *SSDB) Start() {
 	s.t.Helper()
-	conf := filepath.Join(s.t.TempDir(), "ssdb.conf")
-	if err := os.WriteFile(conf, []byte(s.config()), 0o600); err != nil {
+	configPath := filepath.Join(s.t.TempDir(), "ssdb.conf")
+	if err := os.WriteFile(configPath, []byte(s.config()), 0o600); err != nil {
 		s.t.Fatal(err)
 	}
-	var output strings.Builder
-	cmd := exec.Command(SSDBServer(s.t), conf)
-	done := make(chan struct{})
-	cmd.Stdout = &output
-	cmd.Stderr = &output
-	if err := cmd.Start(); err != nil {
-		s.t.Fatal(err)
-	}
-	s.cmd = cmd
-	s.done = done
-	go func() {
-		_ = cmd.Wait()
-		close(done)
-	}()
-	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
-	defer cancel()
-	for {
-		c, err := protocol.Dial(ctx, s.Addr, protocol.DialOptions{Password: s.Password})
-		if err == nil {
-			_, err = c.Do(ctx, "ping")
-			c.Close()
-		}
-		if err == nil {
-			return
-		}
-		select {
-		case <-done:
-			s.t.Fatalf("SSDB ended at its start:\n%s", output.String())
-		case <-ctx.Done():
-			s.t.Fatalf("SSDB does not answer: %v", err)
-		case <-time.After(10 * time.Millisecond):
-		}
-	}
+	s.process = startServerProcess(s.t, "SSDB", exec.Command(SSDBServer(s.t), configPath))
+	s.process.waitUntilReady(s.t, s.ping)
 }
 
+func (s *SSDB) ping(ctx context.Context) error {
+	client, err := protocol.Dial(ctx, s.Addr, protocol.DialOptions{Password: s.Password})
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	_, err = client.Do(ctx, "ping")
+	return err
+}
+
+// config returns the text of ssdb.conf, in which tabs show the nesting.
 func (s *SSDB) config() string {
 	_, port, _ := net.SplitHostPort(s.Addr)
-	text := fmt.Sprintf("work_dir = %s\npidfile = ./ssdb.pid\nserver:\n\tip: 127.0.0.1\n\tport: %s\n", s.Dir, port)
+	text := fmt.Sprintf("work_dir = %s\npidfile = ./ssdb.pid\n", s.Dir)
+	text += fmt.Sprintf("server:\n\tip: 127.0.0.1\n\tport: %s\n", port)
 	if s.Password != "" {
 		text += "\tauth: " + s.Password + "\n"
 	}
+
 	binlog := "yes"
 	if s.NoBinlog {
 		binlog = "no"
 	}
 	text += fmt.Sprintf("replication:\n\tbinlog: %s\n\t\tcapacity: %d\n", binlog, s.Capacity)
-	if host, port, err := net.SplitHostPort(s.SlaveOf); err == nil {
-		text += fmt.Sprintf("\tslaveof:\n\t\tid: master\n\t\thost: %s\n\t\tport: %s\n", host, port)
+	if masterHost, masterPort, err := net.SplitHostPort(s.SlaveOf); err == nil {
+		text += fmt.Sprintf("\tslaveof:\n\t\tid: master\n\t\thost: %s\n\t\tport: %s\n", masterHost, masterPort)
 	}
-	return text + "logger:\n\tlevel: error\n\toutput: stdout\nleveldb:\n\tcache_size: 64\n\twrite_buffer_size: 16\n"
+
+	text += "logger:\n\tlevel: error\n\toutput: stdout\n"
+	text += "leveldb:\n\tcache_size: 64\n\twrite_buffer_size: 16\n"
+	return text
 }
 
-// Kill ends the process at once, which loses no write, and waits for it.
+// Kill ends the process at once, and waits for it. No write is lost, because
+// SSDB hands each one to the operating system before it replies.
 func (s *SSDB) Kill() {
-	if s.cmd != nil {
-		_ = s.cmd.Process.Kill()
-		<-s.done
-		s.cmd = nil
+	if s.process != nil {
+		s.process.kill()
+		s.process = nil
 	}
 }
 
 // Client returns a new connection, which is closed when the test ends.
 func (s *SSDB) Client() *protocol.Client {
 	s.t.Helper()
-	c, err := protocol.Dial(s.t.Context(), s.Addr, protocol.DialOptions{Password: s.Password})
+	client, err := protocol.Dial(s.t.Context(), s.Addr, protocol.DialOptions{Password: s.Password})
 	if err != nil {
 		s.t.Fatal(err)
 	}
-	s.t.Cleanup(func() { c.Close() })
-	return c
+	s.t.Cleanup(func() { client.Close() })
+	return client
 }
