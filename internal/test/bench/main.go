@@ -1,6 +1,9 @@
-// Bench runs the same work in turn on ssdbjet, on SSDB if SSDB_SERVER names its
-// binary, and on Redis with AOF, each as a master with one replica process. It
-// prints medians and ratios as Markdown. docs/benchmarks.md has the method.
+// Bench compares ssdbjet with Redis (with AOF), and with SSDB if SSDB_SERVER names
+// its binary. It runs each system in turn as a master with one replica, gives all
+// the same workloads, and prints the medians and their ratios as a Markdown table.
+//
+// docs/reference/benchmarks.md describes the method. Start reading the code at
+// measure, in measure.go.
 package main
 
 import (
@@ -19,38 +22,20 @@ import (
 	"syscall"
 )
 
+// options holds the command's flags. parseFlags describes each.
 type options struct {
-	rounds, rows, requests int
-	work, systems          *regexp.Regexp
-	scale                  []int
+	rounds         int
+	rows           int
+	requests       int
+	workloadFilter *regexp.Regexp
+	systemFilter   *regexp.Regexp
+	scaleRows      []int
 }
 
 func main() {
-	o := options{work: regexp.MustCompile(""), systems: regexp.MustCompile("")}
-	pattern := func(into **regexp.Regexp) func(string) error {
-		return func(text string) (err error) {
-			*into, err = regexp.Compile(text)
-			return err
-		}
-	}
-	flag.IntVar(&o.rounds, "rounds", 3, "how often to run each system")
-	flag.IntVar(&o.rows, "rows", 700_000, "the rows that the master holds when the replica starts")
-	flag.IntVar(&o.requests, "requests", 400_000, "the requests in a pipelined run; others make half as many")
-	flag.Func("work", "run only the work whose name matches this `pattern`", pattern(&o.work))
-	flag.Func("systems", "run only the systems whose name matches this `pattern`", pattern(&o.systems))
-	flag.Func("scale", "instead, time ssdbjet's COPY at these numbers of `rows`, such as 1000000,10000000", func(text string) error {
-		for field := range strings.SplitSeq(text, ",") {
-			rows, err := strconv.Atoi(field)
-			o.scale = append(o.scale, rows)
-			if err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	flag.Parse()
+	opts := parseFlags()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, o)
+	err := run(ctx, opts)
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -58,7 +43,37 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, o options) error {
+func parseFlags() options {
+	matchAll := regexp.MustCompile("")
+	opts := options{workloadFilter: matchAll, systemFilter: matchAll}
+	parsePattern := func(into **regexp.Regexp) func(string) error {
+		return func(text string) (err error) {
+			*into, err = regexp.Compile(text)
+			return err
+		}
+	}
+	parseScale := func(text string) error {
+		for field := range strings.SplitSeq(text, ",") {
+			rows, err := strconv.Atoi(field)
+			if err != nil {
+				return err
+			}
+			opts.scaleRows = append(opts.scaleRows, rows)
+		}
+		return nil
+	}
+
+	flag.IntVar(&opts.rounds, "rounds", 3, "how often to run each system")
+	flag.IntVar(&opts.rows, "rows", 700_000, "the rows that the master holds when the replica starts")
+	flag.IntVar(&opts.requests, "requests", 400_000, "the requests in a pipelined run; others make half as many")
+	flag.Func("work", "run only the work whose name matches this `pattern`", parsePattern(&opts.workloadFilter))
+	flag.Func("systems", "run only the systems whose name matches this `pattern`", parsePattern(&opts.systemFilter))
+	flag.Func("scale", "instead, time ssdbjet's COPY at these numbers of `rows`, such as 1000000,10000000", parseScale)
+	flag.Parse()
+	return opts
+}
+
+func run(ctx context.Context, opts options) error {
 	if _, err := exec.LookPath("redis-benchmark"); err != nil {
 		return errors.New("install Redis 7: redis-benchmark makes the load")
 	}
@@ -67,27 +82,42 @@ func run(ctx context.Context, o options) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
+
 	binary := filepath.Join(dir, "ssdbjet")
-	if out, err := exec.CommandContext(ctx, "go", "build", "-o", binary, "github.com/ssdbjet/ssdbjet/cmd/ssdbjet").CombinedOutput(); err != nil {
+	build := exec.CommandContext(ctx, "go", "build", "-o", binary, "github.com/ssdbjet/ssdbjet/cmd/ssdbjet")
+	if out, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("cannot build ssdbjet; run this in its checkout: %s", out)
 	}
-	if o.scale != nil {
-		return runScale(ctx, o, ssdbjet(binary), dir)
+
+	if opts.scaleRows != nil {
+		return compareSizes(ctx, opts, ssdbjetSystem(binary), dir)
 	}
-	systems := []system{ssdbjet(binary), redis()}
-	if server := os.Getenv("SSDB_SERVER"); server != "" {
-		systems = slices.Insert(systems, 1, ssdb(server))
+	return compareSystems(ctx, opts, selectSystems(binary, opts.systemFilter), dir)
+}
+
+// selectSystems returns the available systems whose name matches filter, in the
+// order of the table's columns.
+func selectSystems(ssdbjetBinary string, filter *regexp.Regexp) []system {
+	systems := []system{ssdbjetSystem(ssdbjetBinary)}
+	if ssdbBinary := os.Getenv("SSDB_SERVER"); ssdbBinary != "" {
+		systems = append(systems, ssdbSystem(ssdbBinary))
 	}
-	systems = slices.DeleteFunc(systems, func(s system) bool { return !o.systems.MatchString(s.name) })
+	systems = append(systems, redisSystem())
+	return slices.DeleteFunc(systems, func(sys system) bool { return !filter.MatchString(sys.name) })
+}
+
+// compareSystems prints a table with a column for each system. The systems take
+// turns in every round, so that a change in the machine's speed affects them alike.
+func compareSystems(ctx context.Context, opts options, systems []system, dir string) error {
 	var results table
-	for round := range o.rounds {
-		for _, s := range systems {
-			err := measure(ctx, o, s, dir, func(name, unit string, value float64) {
-				fmt.Fprintf(os.Stderr, "round %d, %s, %s: %s %s\n", round+1, s.name, name, figure(value), unit)
-				results.add(name, unit, s.name, value)
-			})
-			if err != nil {
-				return fmt.Errorf("%s: %w", s.name, err)
+	for round := 1; round <= opts.rounds; round++ {
+		for _, sys := range systems {
+			report := func(name, unit string, value float64) {
+				fmt.Fprintf(os.Stderr, "round %d, %s, %s: %s %s\n", round, sys.name, name, formatNumber(value), unit)
+				results.add(name, unit, sys.name, value)
+			}
+			if err := measure(ctx, opts, sys, dir, report); err != nil {
+				return fmt.Errorf("%s: %w", sys.name, err)
 			}
 		}
 	}
@@ -95,14 +125,20 @@ func run(ctx context.Context, o options) error {
 	return nil
 }
 
-// runScale shows how COPY's speed and memory change with the size of the store.
-func runScale(ctx context.Context, o options, s system, dir string) error {
+// compareSizes prints a table with a column for each size of store. It shows how
+// the speed and the memory of a COPY change with the number of rows.
+func compareSizes(ctx context.Context, opts options, sys system, dir string) error {
+	// This matches no workload, so only the COPY is measured.
+	opts.workloadFilter = regexp.MustCompile("^$")
+
 	var results table
-	o.work = regexp.MustCompile("^$")
-	for range o.rounds {
-		for _, o.rows = range o.scale {
-			err := measure(ctx, o, s, dir, func(name, unit string, value float64) { results.add(name, unit, fmt.Sprint(o.rows, " rows"), value) })
-			if err != nil {
+	for range opts.rounds {
+		for _, rows := range opts.scaleRows {
+			opts.rows = rows
+			report := func(name, unit string, value float64) {
+				results.add(name, unit, fmt.Sprint(rows, " rows"), value)
+			}
+			if err := measure(ctx, opts, sys, dir, report); err != nil {
 				return err
 			}
 		}

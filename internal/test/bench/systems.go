@@ -11,27 +11,38 @@ import (
 	"strconv"
 )
 
-// place is where one server runs. broker is a spare port.
-type place struct{ dir, port, broker string }
+// This file says how each system is configured, and starts and stops its processes.
 
-// system makes the command line of a master, or with a master that of a replica.
-type system struct {
-	name    string
-	command func(self place, master *place) ([]string, error)
+// location is the folder and the ports of one server.
+type location struct {
+	dir  string
+	port string
+	// brokerPort is for the embedded broker of an ssdbjet master. Others leave it unused.
+	brokerPort string
 }
 
-func ssdbjet(binary string) system {
-	return system{"ssdbjet", func(self place, master *place) ([]string, error) {
+// system is one of the databases that are compared.
+type system struct {
+	name string
+	// commandLine returns the command that runs a server at self. The server is a
+	// replica of master, or is itself a master if master is nil.
+	commandLine func(self location, master *location) ([]string, error)
+}
+
+func ssdbjetSystem(binary string) system {
+	commandLine := func(self location, master *location) ([]string, error) {
 		args := []string{binary, "serve", "--dir", self.dir, "--listen", "127.0.0.1:" + self.port, "--log-level", "warn"}
 		if master == nil {
-			return append(args, "--nats-listen", "127.0.0.1:"+self.broker), nil
+			return append(args, "--nats-listen", "127.0.0.1:"+self.brokerPort), nil
 		}
-		return append(args, "--replica-of", "nats://127.0.0.1:"+master.broker+"/main"), nil
-	}}
+		return append(args, "--replica-of", "nats://127.0.0.1:"+master.brokerPort+"/main"), nil
+	}
+	return system{name: "ssdbjet", commandLine: commandLine}
 }
 
-// ssdbSettings are those of SSDB's sample file, but it logs only errors.
-const ssdbSettings = `work_dir = .
+// ssdbConfig has the settings of SSDB's sample file, except that it logs only errors.
+// Its arguments are the port and, for a replica, the slaveof section.
+const ssdbConfig = `work_dir = .
 pidfile = ssdb.pid
 server:
 	ip: 127.0.0.1
@@ -49,79 +60,101 @@ leveldb:
 	compression: yes
 `
 
-func ssdb(server string) system {
-	return system{"SSDB", func(self place, master *place) ([]string, error) {
-		follow := ""
+func ssdbSystem(binary string) system {
+	commandLine := func(self location, master *location) ([]string, error) {
+		slaveOf := ""
 		if master != nil {
-			follow = "\tslaveof:\n\t\tid: master\n\t\ttype: sync\n\t\thost: 127.0.0.1\n\t\tport: " + master.port + "\n"
+			slaveOf = "\tslaveof:\n\t\tid: master\n\t\ttype: sync\n\t\thost: 127.0.0.1\n\t\tport: " + master.port + "\n"
 		}
-		path := filepath.Join(self.dir, "ssdb.conf")
-		return []string{server, path}, os.WriteFile(path, fmt.Appendf(nil, ssdbSettings, self.port, follow), 0o600)
-	}}
+		configPath := filepath.Join(self.dir, "ssdb.conf")
+		err := os.WriteFile(configPath, fmt.Appendf(nil, ssdbConfig, self.port, slaveOf), 0o600)
+		return []string{binary, configPath}, err
+	}
+	return system{name: "SSDB", commandLine: commandLine}
 }
 
-func redis() system {
-	return system{"Redis", func(self place, master *place) ([]string, error) {
+func redisSystem() system {
+	commandLine := func(self location, master *location) ([]string, error) {
 		args := []string{
-			"redis-server", "--bind", "127.0.0.1", "--port", self.port, "--dir", self.dir, "--loglevel", "warning", "--logfile", "log.txt",
-			"--save", "", "--appendonly", "yes", "--repl-diskless-sync-delay", "0",
+			"redis-server",
+			"--bind", "127.0.0.1",
+			"--port", self.port,
+			"--dir", self.dir,
+			"--loglevel", "warning",
+			"--logfile", "log.txt",
+			"--save", "",
+			"--appendonly", "yes",
+			// By default Redis waits five seconds for more replicas before it copies.
+			"--repl-diskless-sync-delay", "0",
 		}
 		if master != nil {
 			args = append(args, "--replicaof", "127.0.0.1", master.port)
 		}
 		return args, nil
-	}}
+	}
+	return system{name: "Redis", commandLine: commandLine}
 }
 
 // server is a running master or replica.
 type server struct {
-	place
+	location
 	cmd *exec.Cmd
 }
 
-func (s system) start(ctx context.Context, under string, master *place) (*server, error) {
-	dir, err := os.MkdirTemp(under, s.name)
+// start starts a server in a new folder below parentDir. It is a replica of master,
+// or a master if that is nil.
+func (s system) start(ctx context.Context, parentDir string, master *location) (*server, error) {
+	dir, err := os.MkdirTemp(parentDir, s.name)
 	if err != nil {
 		return nil, err
 	}
-	running := &server{place: place{dir: dir}}
-	if err := freePorts(&running.port, &running.broker); err != nil {
-		return nil, err
-	}
-	args, err := s.command(running.place, master)
+	ports, err := freePorts(2)
 	if err != nil {
 		return nil, err
 	}
-	running.cmd = exec.CommandContext(ctx, args[0], args[1:]...)
-	running.cmd.Stderr = os.Stderr
-	return running, running.cmd.Start()
+	self := location{dir: dir, port: ports[0], brokerPort: ports[1]}
+
+	args, err := s.commandLine(self, master)
+	if err != nil {
+		return nil, err
+	}
+	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
+	cmd.Stderr = os.Stderr
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	return &server{location: self, cmd: cmd}, nil
 }
 
-func freePorts(ports ...*string) error {
-	for _, port := range ports {
-		ln, err := net.Listen("tcp", "127.0.0.1:0")
+// freePorts returns loopback ports on which nothing listens.
+func freePorts(count int) ([]string, error) {
+	ports := make([]string, count)
+	for i := range ports {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		if err != nil {
-			return err
+			return nil, err
 		}
-		defer ln.Close()
-		_, *port, _ = net.SplitHostPort(ln.Addr().String())
+		// Each listener stays open until the end, so that no port is chosen twice.
+		defer listener.Close()
+		_, ports[i], _ = net.SplitHostPort(listener.Addr().String())
 	}
-	return nil
+	return ports, nil
 }
 
+// stop kills the server and removes its data.
 func (s *server) stop() {
-	_ = s.cmd.Process.Kill() // it may have ended
-	_ = s.cmd.Wait()         // it says that it was killed
+	_ = s.cmd.Process.Kill() // This fails if the process has exited already.
+	_ = s.cmd.Wait()         // This reports that the process was killed.
 	os.RemoveAll(s.dir)
 }
 
-var highWater = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
+var peakResidentLine = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
 
-// peakMemory returns the most memory that the process has had resident, in MB.
-// Only Linux tells.
-func (s *server) peakMemory() (float64, bool) {
+// peakMemory returns the process's peak resident memory in MB. It reads /proc, so
+// ok is false on any system other than Linux.
+func (s *server) peakMemory() (megabytes float64, ok bool) {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.cmd.Process.Pid))
-	match := highWater.FindSubmatch(status)
+	match := peakResidentLine.FindSubmatch(status)
 	if match == nil {
 		return 0, false
 	}
