@@ -1,7 +1,9 @@
 //go:build !race
 
-// goleveldb ends an interrupted CompactRange by sending on a closed channel and
-// recovering, which the race detector reports.
+// This file tests that a running compact command does not delay a shutdown.
+//
+// It is left out under the race detector. goleveldb ends an interrupted CompactRange
+// by sending on a closed channel and recovering, and the detector reports that.
 
 package server
 
@@ -15,21 +17,23 @@ import (
 )
 
 func TestStopDoesNotWaitForCompact(t *testing.T) {
-	r := new(rig)
-	r.Grace = time.Millisecond
-	r.engine.Store.CompactionSpeed = 100 // hours, for this value
-	p := r.start(t).native()
-	noise := make([]byte, 1<<20)
-	_, _ = rand.Read(noise) // it never fails
-	p.do("set", "k", string(noise))
-	p.send(words("compact"))
-	eventually(t, "the write buffer is a table", func() bool {
-		size, _ := r.store.DiskSize(nil, binlog.EndKey())
+	ts := new(testServer)
+	ts.Grace = time.Millisecond
+	ts.engineOptions.Store.CompactionSpeed = 100 // At this speed, compacting the value takes hours.
+	ts.start(t)
+	client := ts.dialNative()
+	incompressible := make([]byte, 1<<20)
+	_, _ = rand.Read(incompressible) // This never fails.
+	client.do("set", "k", string(incompressible))
+	client.send(words("compact"))
+	eventually(t, "the write buffer has been flushed to a table", func() bool {
+		size, _ := ts.store.DiskSize(nil, binlog.EndKey())
 		return size > 0
 	})
+
 	var stopped atomic.Bool
 	go func() {
-		r.stop()
+		ts.stop()
 		stopped.Store(true)
 	}()
 	eventually(t, "the server and the store are closed", stopped.Load)

@@ -1,3 +1,6 @@
+// These tests send the same random requests to this server and to a real SSDB or Redis,
+// and compare the replies. The requests are defined in differential_grammar_test.go.
+
 package server
 
 import (
@@ -14,190 +17,116 @@ import (
 )
 
 var (
-	seed      = flag.Uint64("seed", 1, "of the differential tests")
-	pipelines = flag.Int("pipelines", 1500, "that each differential test sends")
+	seed      = flag.Uint64("seed", 1, "the random seed of the differential tests")
+	pipelines = flag.Int("pipelines", 1500, "how many pipelines each differential test sends")
 )
 
-// A grammar makes requests. In a template, a word that is a key of pools stands
-// for one of that pool, and "?word" for the word or nothing.
-type grammar struct {
-	templates []string
-	pools     map[string][]string
-}
-
-func (g grammar) request(rng *rand.Rand) []string {
-	return g.expand(rng, g.templates[rng.IntN(len(g.templates))])
-}
-
-func (g grammar) expand(rng *rand.Rand, template string) (args []string) {
-	for _, word := range words(template) {
-		word, optional := strings.CutPrefix(word, "?")
-		switch pool := g.pools[word]; {
-		case optional && rng.IntN(2) == 0:
-		case pool == nil:
-			args = append(args, word)
-		case strings.HasSuffix(word, "S"): // a pool of templates
-			args = append(args, g.expand(rng, pool[rng.IntN(len(pool))])...)
-		default:
-			args = append(args, pool[rng.IntN(len(pool))])
-		}
-	}
-	return args
-}
-
-func commaList(text string) []string {
-	list := strings.Split(text, ",")
-	for i := range list {
-		list[i] = strings.TrimSpace(list[i])
-	}
-	return list
-}
-
-// compare sends the same pipelines to both peers, and compares what answer makes of the replies.
-func compare(t *testing.T, ours, theirs *peer, pipeline func(*rand.Rand) [][]string, answer func(*peer, []string) string) {
+// compareReplies sends the same random pipelines to both servers, and fails at the first
+// reply that differs. readReply reads one reply, and removes from it whatever is
+// allowed to differ.
+func compareReplies(
+	t *testing.T,
+	ours, theirs *testClient,
+	nextPipeline func(*rand.Rand) [][]string,
+	readReply func(client *testClient, request []string) string,
+) {
 	rng := rand.New(rand.NewPCG(*seed, 0))
 	rounds := *pipelines
 	if testing.Short() {
 		rounds /= 10
 	}
 	for round := range rounds {
-		requests := pipeline(rng)
+		requests := nextPipeline(rng)
 		ours.send(requests...)
 		theirs.send(requests...)
 		for _, request := range requests {
-			if got, want := answer(ours, request), answer(theirs, request); got != want {
+			got := readReply(ours, request)
+			want := readReply(theirs, request)
+			if got != want {
 				t.Fatalf("seed %d, round %d, %q:\n got %q\nwant %q\nin %q", *seed, round, request, got, want, requests)
 			}
 		}
 	}
 }
 
-// roughly hides the time that passes between two servers' answers to a TTL.
-func roughly(number string, unit float64) string {
+// roundTTL rounds a positive TTL to a multiple of 10,000 seconds, because time passes
+// between the two servers' replies.
+func roundTTL(number string, unitsPerSecond float64) string {
 	if n, err := strconv.ParseFloat(number, 64); err == nil && n > 0 {
-		return strconv.Itoa(int(math.Round(n / unit / 10_000)))
+		return strconv.Itoa(int(math.Round(n / unitsPerSecond / 10_000)))
 	}
 	return number
 }
 
-var indexes = words("0 0 1 2 3 5 9 100 -1 -1 -2 -3 -6 -100")
-
 func TestAgainstSSDB(t *testing.T) {
 	theirs := dial(t, testkit.StartSSDB(t, testkit.SSDBOptions{}).Addr, false)
-	fields := []string{"a", "ab", "b", "B", "c d", "x\r\ny", "\x00z", "键", "user:1", "user:10", "user:2"}
-	g := grammar{
-		templates: commaList(`get K, set K V, setx K V T, setnx K V, getset K V, del K, exists K, incr K ?N, decr K ?N,
-			expire K T, ttl K, strlen K, substr K ?I ?I, getrange K ?I ?I, getbit K O, setbit K O ON, countbit K ?I ?I,
-			bitcount K ?I ?I, scan E E L, rscan E E L, keys E E L, rkeys E E L, multi_get K ?K ?K, multi_exists K ?K,
-			multi_set K V ?K ?V, multi_del K ?K,
-			hget C K, hset C K V, hset C K V, hdel C K, hexists C K, hincr C K ?N, hdecr C K ?N, hsize C, hgetall C, hfix C,
-			hscan C E E L, hrscan C E E L, hkeys C E E L, hvals C E E L, hlist D D L, hrlist D D L, multi_hget C K ?K,
-			multi_hexists C K ?K, multi_hsize C ?C, multi_hset C K V K V K V, multi_hdel C K ?K,
-			zget C K, zset C K N, zset C K N, zdel C K, zexists C K, zincr C K ?N, zdecr C K ?N, zsize C, zrank C K, zrrank C K,
-			zrange C I L, zrrange C I L, zscan C E Z Z L, zrscan C E Z Z L, zscan C E Z Z P P, zrscan C E Z Z P P, zkeys C E Z Z L,
-			zcount C Z Z, zsum C Z Z, zavg C Z Z, zlist D C L, zrlist C D L, multi_zget C K ?K, multi_zexists C K ?K,
-			multi_zsize C ?C, multi_zset C K N K N K N, multi_zset C K N K N K N, multi_zdel C K ?K,
-			qpush C V V V, qpush_back C V ?V ?V, qpush_front C V V ?V, qfront C, qback C, qget C I, qset C I V, qslice C I I,
-			qrange C I I, qrange C I L, qsize C, qlist D D L, qrlist D D L, qfix C, qpop C, ping, get, hset C K, REMOVES, REMOVES, REMOVES`),
-		pools: map[string][]string{
-			"K": fields, "E": append([]string{"", "", "", "", "user:", "aa"}, fields...),
-			"C": words("m n nn n= 名"), "D": words("'' '' m n nn o"),
-			"V": {"", "v", "0", "7", "-12", "+5", "007", "hello world", "\x00\xfe\n\n", "9007199254740993"},
-			"N": words("0 1 1 5 -3 -40 100 1700000000000"), "Z": words("'' '' 0 1 5 -3 -40 100 1700000000000"),
-			"I": indexes, "L": words("0 1 2 3 100 -1 18446744073709551615"), "P": words("0 1 2 5"), "O": words("0 1 7 8 30 100"),
-			"ON": words("0 1 1 2"), "T": words("100000 200000"),
-			"REMOVES": commaList(`hclear C, zclear C, qclear C, zremrangebyrank C I I, zremrangebyscore C Z Z, zpop_front C L,
-				zpop_back C L, qpop_front C ?L, qpop_back C ?L, qtrim_front C ?L, qtrim_back C ?L`),
-		},
-	}
-	compare(t, start(t).native(), theirs, func(rng *rand.Rand) (requests [][]string) {
-		for range 1 + rng.IntN(12) {
-			requests = append(requests, g.request(rng))
-		}
-		return requests
-	}, func(p *peer, request []string) string {
-		blocks := p.blocks()
-		if request[0] == "ttl" {
-			blocks[1] = roughly(blocks[1], 1)
-		}
-		return strings.Join(blocks, "|")
-	})
+	ours := startServer(t).dialNative()
+	compareReplies(t, ours, theirs, ssdbGrammar.pipeline, readNormalizedNativeReply)
 }
 
-var bulks = regexp.MustCompile(`"(\\.|[^"\\])*"`)
-
-// unordered sorts the groups of bulks in a reply whose order Redis leaves open.
-func unordered(reply string, size int) string {
-	var groups []string
-	for group := range slices.Chunk(bulks.FindAllString(reply, -1), size) {
-		groups = append(groups, strings.Join(group, " "))
+func readNormalizedNativeReply(client *testClient, request []string) string {
+	blocks := client.receiveBlocks()
+	if request[0] == "ttl" {
+		blocks[1] = roundTTL(blocks[1], 1)
 	}
-	slices.Sort(groups)
-	return bulks.ReplaceAllString(reply, "_") + strings.Join(groups, ",")
+	return strings.Join(blocks, "|")
 }
 
 func TestAgainstRedis(t *testing.T) {
 	theirs := dial(t, testkit.StartRedis(t), true)
-	// Each type has names of its own: Redis would say WRONGTYPE where we have namespaces.
-	pools := map[string][]string{
-		"K": {"", "a", "ab", "c d", "x\r\ny", "\xff", "user:1", "user:2"}, "H": words("h1 h2"), "Z": words("z1 z2"), "Q": words("q1 q2"),
-		"F": {"", "a", "ab", "b", "B", "\xff\xff", "键", "f*"},
-		"V": {"", "v", "0", "7", "-12", "+5", "007", "hello world", "\x00\xfe\n\n", "9223372036854775807"},
-		"N": words("0 1 5 -3 100 1700000000000 -9223372036854775808 x +1 1.0"), "C": words("0 1 1 2 5 -3 -40 100 3.0 1e2 +4 x"),
-		"B": words("-inf -inf +inf inf (-inf (+inf 0 1 (1 5 (5 -3 (-3 2.5 (2.5 -3.5 100 1e30 -1e30 x"),
-		"I": indexes, "L": words("0 1 2 5 -1"), "O": words("0 1 7 8 30 100 -1 x"), "ON": words("0 1 1 2"),
-		"T": words("100000 100000 0 -1 x 9223372036854775807"), "AT": words("4000000000 4100000000 1 0"),
-		"WHEN": words("NX xx GT LT"), "FLAG": words("NX XX gt LT CH INCR"), "UNIT": words("BYTE bit BIT"), "IF": words("NX XX"),
-		"GLOB":    words(`* * user:* ?? [a-h]* *[^1] \a* z? f\* '' a*b`),
-		"ANYS":    words("K K H Z Q"),
-		"OPTS":    commaList("NX, XX, get, GET, KEEPTTL, EX T, PX 100000000, EXAT 4000000000, PXAT 4100000000000, EX, nonsense"),
-		"LIMITS":  commaList("LIMIT L L, limit 0 L, LIMIT 1"),
-		"REMOVES": commaList("DEL ANYS ?ANYS, UNLINK ANYS, ZREMRANGEBYRANK Z I I, ZREMRANGEBYSCORE Z B B, LTRIM Q I I, ZPOPMIN Z ?L, ZPOPMAX Z ?L"),
-	}
-	g := grammar{pools: pools, templates: commaList(`GET K, SET K V, SET K V OPTS ?OPTS ?OPTS, SETEX K T V, PSETEX K 100000000 V,
-		SETNX K V, GETSET K V, GETDEL K, APPEND K V, MGET K ?K ?K, MSET K V K V, INCR K, DECR K, INCRBY K N, DECRBY K N, STRLEN K,
-		GETRANGE K I I, SUBSTR K I I, GETBIT K O, SETBIT K O ON, BITCOUNT K, BITCOUNT K I I ?UNIT, EXPIRE K T ?IF,
-		EXPIREAT K AT ?WHEN ?WHEN, PEXPIRE K 100000000, PEXPIREAT K 4000000000000, PERSIST ANYS,
-		HGET H F, HSET H F V, HSET H F V F V, HMSET H F V, HSETNX H F V, HMGET H F ?F, HDEL H F ?F, HEXISTS H F, HINCRBY H F N, HLEN H,
-		HSTRLEN H F, ZADD Z C F, ZADD Z C F C F C F, ZADD Z FLAG ?FLAG C F, ZADD Z ?FLAG C F C F, ZINCRBY Z C F, ZREM Z F ?F, ZSCORE Z F,
-		ZMSCORE Z F F, ZCARD Z, ZRANK Z F, ZREVRANK Z F, ZCOUNT Z B B, ZRANGE Z I I ?REV ?WITHSCORES, ZRANGE Z I I LIMITS,
-		ZRANGE Z B B BYSCORE ?REV ?LIMITS ?withscores, ZREVRANGE Z I I ?WITHSCORES, ZRANGEBYSCORE Z B B ?WITHSCORES ?LIMITS,
-		ZREVRANGEBYSCORE Z B B ?LIMITS ?WITHSCORES, LPUSH Q V V ?V, RPUSH Q V V ?V, LPOP Q ?L, RPOP Q ?L, LLEN Q, LINDEX Q I,
-		LSET Q I V, LRANGE Q I I, EXISTS ANYS ?ANYS ?ANYS, TYPE ANYS, DBSIZE, PING ?V, ECHO V, SELECT 0, REMOVES, REMOVES`)}
-	// These stay out of transactions, where their replies could not be evened out.
-	loose := grammar{pools: pools, templates: commaList(`TTL ANYS, PTTL ANYS, KEYS GLOB, HGETALL H, HKEYS H, HVALS H, GET, GET K K,
-		SCAN 0 COUNT 100 MATCH GLOB, SCAN 0 COUNT 100 TYPE list, SCAN 0 COUNT 0, SCAN x, HSCAN H 0 MATCH GLOB, ZSCAN Z 0 MATCH GLOB,
-		MSET K V K, HSET H F V F, EXEC, DISCARD`)}
+	ours := startServer(t).dialRESP()
+	compareReplies(t, ours, theirs, randomRedisPipeline, readNormalizedRESPReply)
+}
 
-	compare(t, start(t).resp(), theirs, func(rng *rand.Rand) (requests [][]string) {
-		for range 1 + rng.IntN(12) {
-			requests = append(requests, g.request(rng))
+// transactionEndings lists the ways to end a transaction. Semicolons separate requests.
+// The last two make a mistake before EXEC: a GET without its key, and a nested MULTI.
+var transactionEndings = commaList("EXEC, EXEC, EXEC, DISCARD, GET;EXEC, MULTI;EXEC")
+
+// randomRedisPipeline returns random requests. About one pipeline in five is a
+// transaction, and one in 200 empties the database.
+func randomRedisPipeline(rng *rand.Rand) [][]string {
+	requests := redisGrammar.pipeline(rng)
+	switch choice := rng.IntN(200); {
+	case choice == 0:
+		requests = append(requests, words("FLUSHDB"))
+	case choice < 40:
+		ending := transactionEndings[rng.IntN(len(transactionEndings))]
+		requests = slices.Insert(requests, 0, words("MULTI"))
+		for request := range strings.SplitSeq(ending, ";") {
+			requests = append(requests, words(request))
 		}
-		switch n := rng.IntN(200); {
-		case n == 0:
-			requests = append(requests, words("FLUSHDB"))
-		case n < 40:
-			end := commaList("EXEC, EXEC, EXEC, DISCARD, GET;EXEC, MULTI;EXEC")[rng.IntN(6)]
-			requests = slices.Insert(requests, 0, words("MULTI"))
-			for request := range strings.SplitSeq(end, ";") {
-				requests = append(requests, words(request))
-			}
-		}
-		return append(requests, loose.request(rng), loose.request(rng))
-	}, func(p *peer, request []string) string {
-		switch reply := p.receive(); request[0] {
-		case "TTL":
-			return roughly(reply[1:], 1)
-		case "PTTL":
-			return roughly(reply[1:], 1000)
-		case "KEYS", "HKEYS", "HVALS", "SCAN":
-			return unordered(reply, 1)
-		case "HGETALL":
-			return unordered(reply, 2)
-		case "HSCAN":
-			return unordered(strings.Replace(reply, `["0" `, "[0 ", 1), 2)
-		default:
-			return reply
-		}
-	})
+	}
+	return append(requests, redisNoTransactionGrammar.request(rng), redisNoTransactionGrammar.request(rng))
+}
+
+func readNormalizedRESPReply(client *testClient, request []string) string {
+	reply := client.receive()
+	switch request[0] {
+	case "TTL":
+		return roundTTL(reply[1:], 1)
+	case "PTTL":
+		return roundTTL(reply[1:], 1000)
+	case "KEYS", "HKEYS", "HVALS", "SCAN":
+		return sortBulkStrings(reply, 1)
+	case "HGETALL":
+		return sortBulkStrings(reply, 2)
+	case "HSCAN":
+		// The cursor loses its quotes, so that it is not paired with the first field.
+		return sortBulkStrings(strings.Replace(reply, `["0" `, "[0 ", 1), 2)
+	default:
+		return reply
+	}
+}
+
+var bulkStrings = regexp.MustCompile(`"(\\.|[^"\\])*"`)
+
+// sortBulkStrings normalizes a reply whose order Redis does not define. It sorts the
+// bulk strings in groups of groupSize, so that a field stays with its value.
+func sortBulkStrings(reply string, groupSize int) string {
+	var groups []string
+	for group := range slices.Chunk(bulkStrings.FindAllString(reply, -1), groupSize) {
+		groups = append(groups, strings.Join(group, " "))
+	}
+	slices.Sort(groups)
+	return bulkStrings.ReplaceAllString(reply, "_") + strings.Join(groups, ",")
 }

@@ -1,3 +1,6 @@
+// These tests check that clients that use a lot of memory, or write a lot, do not
+// harm the others.
+
 package server
 
 import (
@@ -10,23 +13,31 @@ import (
 	"time"
 )
 
-func TestSteadyReadersOutliveStalledOnes(t *testing.T) {
-	const size, piece, speed = 12 << 20, 64 << 10, 3 << 20
-	r := startWithSmallBudget(t, brisk)
-	r.resp().script("SET k " + strings.Repeat("v", size) + " => +OK")
+func TestSteadyReadersAreNotEvictedWithStalledOnes(t *testing.T) {
+	const (
+		valueSize      = 12 << 20
+		readSize       = 64 << 10
+		bytesPerSecond = 3 << 20
+	)
+	ts := startWithSmallBudget(t, shortStallTimeout)
+	ts.dialRESP().script("SET k " + strings.Repeat("v", valueSize) + " => +OK")
+
+	// These clients ask for the value and never read it.
 	for range 8 {
-		r.resp().send(words("GET k"))
+		ts.dialRESP().send(words("GET k"))
 	}
-	eventually(t, "some wait for memory", func() bool { return r.server.Stats().Memory.Waiting > 0 })
+	eventually(t, "some wait for memory", func() bool { return ts.server.Stats().Memory.Waiting > 0 })
+
+	// These clients read it slowly but steadily, and must get all of it.
 	var readers sync.WaitGroup
 	for range 6 {
-		p := r.resp()
-		p.send(words("GET k"))
+		client := ts.dialRESP()
+		client.send(words("GET k"))
 		readers.Go(func() {
-			pace := time.NewTicker(time.Second * piece / speed)
+			pace := time.NewTicker(time.Second * readSize / bytesPerSecond)
 			defer pace.Stop()
-			for read := 0; read < size; read += piece {
-				if _, err := io.CopyN(io.Discard, p, piece); err != nil {
+			for read := 0; read < valueSize; read += readSize {
+				if _, err := io.CopyN(io.Discard, client, readSize); err != nil {
 					t.Errorf("a steady reader was cut off after %d bytes: %v", read, err)
 					return
 				}
@@ -37,15 +48,17 @@ func TestSteadyReadersOutliveStalledOnes(t *testing.T) {
 	readers.Wait()
 }
 
-func TestSmallRequestsThatWriteMuchWaitForTheTurn(t *testing.T) {
-	r := start(t)
-	p := r.resp()
+func TestSmallRequestsThatWriteMuchWaitForTheLargeWriteSlot(t *testing.T) {
+	ts := startServer(t)
+	client := ts.dialRESP()
 	large := strings.Repeat("v", 300<<10)
 	for _, key := range words("a b c") {
-		p.script("SET " + key + " " + large + " => +OK")
+		client.script("SET " + key + " " + large + " => +OK")
 	}
-	r.native().fill("qpush q", 20_000, single)
-	r.native().fill("multi_hset "+strings.Repeat("h", 250), 3000, numbered)
+	ts.dialNative().fill("qpush q", 20_000, numberedItem)
+	ts.dialNative().fill("multi_hset "+strings.Repeat("h", 250), 3000, numberedPair)
+
+	// Each of these requests is short, but makes the engine write many bytes.
 	scripts := []string{
 		"INCR n => :1\nSETBIT bits 8000000 1 => :0\nINCR n => :2",
 		"APPEND a x => :" + strconv.Itoa(len(large)+1),
@@ -56,36 +69,39 @@ func TestSmallRequestsThatWriteMuchWaitForTheTurn(t *testing.T) {
 		"MULTI => +OK\nINCR m => +QUEUED\nSETBIT more 8000000 1 => +QUEUED\nEXEC => [:1 :0]",
 	}
 	for _, script := range scripts {
-		must(t, r.server.memory.BeginWrite(context.Background(), 0))
-		before := r.store.State().Position.Seq
-		client := r.resp()
+		// The test holds the slot itself, so the script must not be able to write.
+		must(t, ts.server.memory.BeginWrite(context.Background(), 0))
+		before := ts.store.State().Position.Seq
+		largeWriter := ts.dialRESP()
 		done := make(chan struct{})
 		go func() {
 			defer close(done)
-			client.script(script)
+			largeWriter.script(script)
 		}()
-		// Each round passes through the writer, behind whatever has reached it.
+
+		// Each small write queues behind whatever has reached the engine's writer. So if
+		// the script got that far, the position moves by more than the small writes.
 		const rounds = 20
 		for range rounds {
 			time.Sleep(2 * time.Millisecond)
-			p.script("SET small 1 => +OK")
+			client.script("SET small 1 => +OK")
 		}
-		if r.store.State().Position.Seq != before+rounds {
-			t.Errorf("%.30q wrote while another had the turn", script)
+		if ts.store.State().Position.Seq != before+rounds {
+			t.Errorf("%.30q wrote while another write held the slot", script)
 		}
-		r.server.memory.EndWrite()
+		ts.server.memory.EndWrite()
 		<-done
 	}
 }
 
-// BenchmarkLongTrim gives the time for which LTRIM of a million items holds the
+// BenchmarkLongTrim measures how long an LTRIM of a million items holds the engine's
 // writer. Run it with -benchtime 1x.
 func BenchmarkLongTrim(b *testing.B) {
-	r := start(b)
+	ts := startServer(b)
 	for b.Loop() {
 		b.StopTimer()
-		r.native().fill("qpush q", 1_000_000, single)
+		ts.dialNative().fill("qpush q", 1_000_000, numberedItem)
 		b.StartTimer()
-		r.resp().script("LTRIM q 0 10 => +OK")
+		ts.dialRESP().script("LTRIM q 0 10 => +OK")
 	}
 }

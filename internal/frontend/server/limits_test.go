@@ -1,3 +1,6 @@
+// These tests cover malformed input, the limits on sizes and connections, clients that
+// do not read their replies, and stopping the server.
+
 package server
 
 import (
@@ -12,73 +15,81 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/frontend/command"
 )
 
-func TestBadInputCostsOnlyItsConnection(t *testing.T) {
-	r := start(t)
-	bystander := r.native()
+func TestBadInputClosesOnlyItsConnection(t *testing.T) {
+	ts := startServer(t)
+	otherClient := ts.dialNative()
 	for input, want := range map[string]string{
-		"3\nset\n1\nk\n33554433\n":            "client_error protocol error: an argument of 33554433 bytes is over the limit of 33554432",
+		"3\nset\n1\nk\n33554433\n": "client_error protocol error: " +
+			"an argument of 33554433 bytes is over the limit of 33554432",
 		"3\ngetk\n":                           "client_error protocol error: expected the end of a line...",
 		"*1048577\r\n":                        "-ERR protocol error: the request is over the limit of 1048576 arguments...",
 		"*1\r\n$9223372036854775807\r\n":      "-ERR protocol error: invalid length",
 		"POST / HTTP/1.1\r\n\r\nFLUSHALL\r\n": "-ERR protocol error: this port does not speak HTTP",
 	} {
-		p := dial(t, r.addr, want[0] == '-')
-		good := "4\nincr\n1\nn\n\n"
-		reply := "ok ..."
-		if want[0] == '-' {
-			good = "INCR n\r\n"
-			reply = ":..."
+		// A valid request goes before the bad one, and must still be answered.
+		useRESP := want[0] == '-'
+		client := dial(t, ts.addr, useRESP)
+		validRequest := "4\nincr\n1\nn\n\n"
+		validReply := "ok ..."
+		if useRESP {
+			validRequest = "INCR n\r\n"
+			validReply = ":..."
 		}
-		_, err := p.Write([]byte(good + input))
+		_, err := client.Write([]byte(validRequest + input))
 		must(t, err)
-		p.expect("the request before it", reply)
-		p.expect(input, want)
-		p.expectClosed()
+		client.expect("the request before it", validReply)
+		client.expect(input, want)
+		client.expectClosed()
 	}
-	bystander.script("get n => ok 5")
+	otherClient.script("get n => ok 5")
 }
 
 func TestLargestValue(t *testing.T) {
 	if testing.Short() {
 		t.Skip("moves 100 MB")
 	}
-	r := start(t)
-	p := r.native()
+	ts := startServer(t)
+	client := ts.dialNative()
 	value := strings.Repeat("0123456789abcdef", command.MaxValue/16)
-	if p.do("set", "k", value) != "ok 1" || p.do("get", "k") != "ok "+value {
+	if client.do("set", "k", value) != "ok 1" || client.do("get", "k") != "ok "+value {
 		t.Fatal("the value did not come back")
 	}
-	r.resp().script(`
+	ts.dialRESP().script(`
 		APPEND k x     => -ERR a value may have at most 32 MiB
 		MULTI          => +OK
 		SET a 1        => +QUEUED
 		MGET k k k k k => +QUEUED
 		EXEC           => -ERR the reply is too large...
 		EXISTS a       => :0`)
-	// The client gets to the end of its request, and then reads why it failed.
-	p.send([]string{"set", "k", value + "x"})
-	p.expect("one byte more", "client_error protocol error...")
+
+	// The server lets the client finish sending a request that is too large, so that
+	// the client can read the error.
+	client.send([]string{"set", "k", value + "x"})
+	client.expect("one byte more", "client_error protocol error...")
 }
 
 func TestConnectionLimit(t *testing.T) {
-	r := (&rig{Options: Options{MaxConnections: 1}}).start(t)
-	first := r.native()
+	ts := startServerWith(t, Options{MaxConnections: 1})
+	first := ts.dialNative()
 	first.script("ping => ok")
-	r.resp().script("PING => -ERR max number of clients reached")
-	r.native().script("ping => error max number of clients reached")
+	ts.dialRESP().script("PING => -ERR max number of clients reached")
+	ts.dialNative().script("ping => error max number of clients reached")
 	first.Close()
-	eventually(t, "there is room again", func() bool { return r.native().do("ping") == "ok" })
+	eventually(t, "there is room again", func() bool { return ts.dialNative().do("ping") == "ok" })
 }
 
+// liveHeap returns the bytes in use after a garbage collection.
 func liveHeap() int64 {
-	var m runtime.MemStats
+	var stats runtime.MemStats
 	runtime.GC()
-	runtime.ReadMemStats(&m)
-	return int64(m.HeapAlloc)
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
 }
 
-func (r *rig) stalled() (n int) {
-	r.server.forEachConn(func(c *conn) {
+// stalledConnCount counts the connections that are blocked, either on sending a reply
+// or in a command that waits. The server reads ahead on exactly those.
+func (ts *testServer) stalledConnCount() (n int) {
+	ts.server.forEachConn(func(c *conn) {
 		c.io.mu.Lock()
 		defer c.io.mu.Unlock()
 		if c.io.readAheadDone != nil {
@@ -89,96 +100,106 @@ func (r *rig) stalled() (n int) {
 }
 
 func TestUnreadRepliesHoldNoMemory(t *testing.T) {
-	r := start(t)
-	writer := r.native()
+	ts := startServer(t)
+	writer := ts.dialNative()
 	writer.script("set k " + strings.Repeat("v", 100_000) + " => ok 1")
 	before := liveHeap()
-	// Each of these asks for 200 MB or more, and reads none of it.
-	many := slices.Repeat([]string{"k"}, 2000)
-	r.resp().send(slices.Repeat([][]string{words("GET k")}, 2000)...)
-	r.native().send(append(words("multi_get"), many...))
-	r.resp().send(append(words("multi_get"), many...))
-	r.resp().send(slices.Concat([][]string{words("MULTI")}, slices.Repeat([][]string{words("scan '' '' 1")}, 2000), [][]string{words("EXEC")})...)
-	r.resp().send(slices.Repeat([][]string{words("SET k x NX GET")}, 2000)...)
-	// A client that looks stuck goes on when the kernel enlarges its socket's buffer,
-	// and the heap then counts its garbage too. Queued replies would never go away.
+
+	// Each of these five clients asks for 200 MB or more, and reads none of it.
+	manyKeys := slices.Repeat([]string{"k"}, 2000)
+	ts.dialRESP().send(repeatRequest("GET k", 2000)...)
+	ts.dialNative().send(append(words("multi_get"), manyKeys...))
+	ts.dialRESP().send(append(words("multi_get"), manyKeys...))
+	scans := repeatRequest("scan '' '' 1", 2000)
+	ts.dialRESP().send(slices.Concat([][]string{{"MULTI"}}, scans, [][]string{{"EXEC"}})...)
+	ts.dialRESP().send(repeatRequest("SET k x NX GET", 2000)...)
+
+	// The heap is polled, not read once. A stalled connection resumes for a moment when
+	// the kernel enlarges its socket's buffer, and its garbage then counts too. That
+	// passes, whereas replies that the server had queued would stay in the heap.
 	eventually(t, "all five are stuck, and hold under 10 MiB", func() bool {
-		return r.stalled() == 5 && liveHeap()-before <= 10<<20
+		return ts.stalledConnCount() == 5 && liveHeap()-before <= 10<<20
 	})
 	writer.script("set other 1 => ok 1")
-	r.server.forEachConn((*conn).abort)
+	ts.server.forEachConn((*conn).abort)
 }
 
 func TestClientThatNeverReadsIsDropped(t *testing.T) {
-	r := (&rig{Options: Options{StallTimeout: time.Second}}).start(t)
-	p := r.native()
-	p.script("set k " + strings.Repeat("v", 100_000) + " => ok 1")
-	p.send(slices.Repeat([][]string{words("get k")}, 2000)...)
-	eventually(t, "it is dropped", func() bool { return r.server.Stats().Connections == 0 })
+	ts := startServerWith(t, Options{StallTimeout: time.Second})
+	client := ts.dialNative()
+	client.script("set k " + strings.Repeat("v", 100_000) + " => ok 1")
+	client.send(repeatRequest("get k", 2000)...)
+	eventually(t, "it is dropped", func() bool { return ts.server.Stats().Connections == 0 })
 }
 
-// Most clients write all of a pipeline before they read. This one is larger than
-// the sockets' buffers in both directions.
+// Most clients write all of a pipeline before they read any reply. This pipeline is
+// larger than the socket buffers in both directions, so the server must keep reading
+// while it cannot send.
 func TestHugePipelineDoesNotDeadlock(t *testing.T) {
-	p := start(t).resp()
+	client := startServer(t).dialRESP()
 	value := strings.Repeat("v", 10_000)
 	requests := slices.Repeat([][]string{{"ECHO", value}}, 3000)
-	p.send(append(requests, words("PING"))...)
-	_, err := p.resp.Discard(len(requests) * len("$10000\r\n"+value+"\r\n"))
+	client.send(append(requests, words("PING"))...)
+	_, err := client.resp.Discard(len(requests) * len("$10000\r\n"+value+"\r\n"))
 	must(t, err)
-	p.expect("the last reply", "+PONG")
+	client.expect("the last reply", "+PONG")
 }
 
-func TestLongListIsWhole(t *testing.T) {
-	r := start(t)
+func TestLongListReplyIsComplete(t *testing.T) {
+	ts := startServer(t)
 	value := strings.Repeat("v", 1000)
-	r.native().fill("qpush q", 3000, func(int) []string { return []string{value} })
-	r.resp().script("LRANGE q 0 -1 => [" + strings.TrimSpace(strings.Repeat(`"`+value+`" `, 3000)) + "]\nPING => +PONG")
+	ts.dialNative().fill("qpush q", 3000, func(int) []string { return []string{value} })
+	elements := strings.TrimSpace(strings.Repeat(`"`+value+`" `, 3000))
+	ts.dialRESP().script("LRANGE q 0 -1 => [" + elements + "]\nPING => +PONG")
 }
 
-func TestStopFinishesWritesUnderWay(t *testing.T) {
-	r := new(rig)
-	entered := make(chan struct{})
-	release := make(chan struct{})
-	r.node.acknowledge = func(ctx context.Context, _ binlog.Position) error {
-		close(entered)
-		<-release
+func TestStopFinishesWritesInProgress(t *testing.T) {
+	ts := new(testServer)
+	writeStarted := make(chan struct{})
+	finishWrite := make(chan struct{})
+	ts.node.acknowledge = func(ctx context.Context, _ binlog.Position) error {
+		close(writeStarted)
+		<-finishWrite
 		return ctx.Err()
 	}
-	r.Grace = patience
-	writer := r.start(t).native()
-	idle := r.native()
-	waiter := r.native()
+	ts.Grace = waitTimeout
+	ts.start(t)
+	writer := ts.dialNative()
+	idle := ts.dialNative()
+	waiter := ts.dialNative()
 	idle.script("ping => ok")
 	waiter.send(words("ping"), words("catchup 0"))
 	waiter.expect("ping", "ok")
 	writer.send(words("set k v"))
-	<-entered
+	<-writeStarted
+
+	// The stop begins while the write waits to be acknowledged.
 	stopped := make(chan struct{})
 	go func() {
-		r.stop()
+		ts.stop()
 		close(stopped)
 	}()
 	idle.expectClosed()
 	waiter.expect("catchup", "error not caught up")
-	close(release)
+	close(finishWrite)
 	writer.expect("set", "ok 1")
 	writer.expectClosed()
 	<-stopped
 }
 
-func TestStopCutsOffWhatIsStuck(t *testing.T) {
-	r := &rig{Options: Options{Grace: 50 * time.Millisecond}}
-	r.node.acknowledge = func(ctx context.Context, _ binlog.Position) error {
+func TestStopAbortsStuckConnections(t *testing.T) {
+	ts := &testServer{Options: Options{Grace: 50 * time.Millisecond}}
+	ts.node.acknowledge = func(ctx context.Context, _ binlog.Position) error {
 		<-ctx.Done()
 		return ctx.Err()
 	}
-	r.start(t).native().send(words("set k " + strings.Repeat("v", 100_000)))
-	eventually(t, "the write waits", func() bool { return r.node.acks.Load() == 1 })
-	r.native().send(slices.Repeat([][]string{words("get k")}, 2000)...)
-	eventually(t, "the reader is stuck", func() bool { return r.stalled() == 1 })
-	r.stop()
-	if open := r.server.Stats().Connections; open != 0 {
+	ts.start(t)
+	ts.dialNative().send(words("set k " + strings.Repeat("v", 100_000)))
+	eventually(t, "the write waits", func() bool { return ts.node.acks.Load() == 1 })
+	ts.dialNative().send(repeatRequest("get k", 2000)...)
+	eventually(t, "the reader is stuck", func() bool { return ts.stalledConnCount() == 1 })
+	ts.stop()
+	if open := ts.server.Stats().Connections; open != 0 {
 		t.Fatalf("%d connections are left", open)
 	}
 }

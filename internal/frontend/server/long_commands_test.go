@@ -1,3 +1,7 @@
+// These tests check that a command with much work to do uses little memory, does not
+// block other clients, and ends when its client leaves. They also check that an operator
+// can still reach a server that has no connection to spare.
+
 package server
 
 import (
@@ -12,6 +16,7 @@ import (
 	"github.com/ssdbjet/ssdbjet/binlog"
 )
 
+// allocatedBy returns the bytes that the process allocates while work runs.
 func allocatedBy(work func()) uint64 {
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
@@ -22,69 +27,76 @@ func allocatedBy(work func()) uint64 {
 
 func TestLongTrimAllocatesLittleForEachItem(t *testing.T) {
 	const items = 150_000
-	r := start(t)
-	r.native().fill("qpush q", items, single)
-	p := r.resp()
-	if each := allocatedBy(func() { p.script("LTRIM q 5 6 => +OK") }) / items; each > 1500 {
+	ts := startServer(t)
+	ts.dialNative().fill("qpush q", items, numberedItem)
+	client := ts.dialRESP()
+	allocated := allocatedBy(func() { client.script("LTRIM q 5 6 => +OK") })
+	if each := allocated / items; each > 1500 {
 		t.Errorf("it allocated %d bytes for each item", each)
 	}
-	p.script(`LRANGE q 0 -1 => ["5" "6"]`)
+	client.script(`LRANGE q 0 -1 => ["5" "6"]`)
 }
 
 func TestLongTrimLogsItsPopsFromTheBack(t *testing.T) {
 	const items = 70_000
-	r := start(t)
-	r.native().fill("qpush q", items, single)
-	before := r.store.State().Position
-	r.resp().script("LTRIM q 0 1 => +OK\n" + `LRANGE q 0 -1 => ["0" "1"]`)
-	records, err := r.store.ReadLog(before, 1)
+	ts := startServer(t)
+	ts.dialNative().fill("qpush q", items, numberedItem)
+	before := ts.store.State().Position
+	ts.dialRESP().script("LTRIM q 0 1 => +OK\n" + `LRANGE q 0 -1 => ["0" "1"]`)
+
+	records, err := ts.store.ReadLog(before, 1)
 	must(t, err)
 	commit, err := binlog.ParseCommit(records[0])
 	must(t, err)
-	fromTheBack := slices.IsSortedFunc(commit.Changes, func(a, b binlog.Change) int { return b.Row.Key.Compare(a.Row.Key) })
+	fromTheBack := slices.IsSortedFunc(commit.Changes, func(a, b binlog.Change) int {
+		return b.Row.Key.Compare(a.Row.Key)
+	})
 	if len(commit.Changes) != items-2 || !fromTheBack {
 		t.Errorf("%d changes, from the back: %v", len(commit.Changes), fromTheBack)
 	}
 }
 
-func TestDeletingManyNamesGoesInSteps(t *testing.T) {
-	r := new(rig)
-	sizes := commitSizes(r)
-	r.start(t).native().fill("multi_set", 3000, numbered)
+func TestDeletingManyNamesTakesSeveralCommits(t *testing.T) {
+	ts := new(testServer)
+	takeSizes := recordCommitSizes(ts)
+	ts.start(t)
+	ts.dialNative().fill("multi_set", 3000, numberedPair)
 	del := []string{"DEL"}
 	for i := range 3500 {
-		del = append(del, numbered(i)[0])
+		del = append(del, numberedPair(i)[0])
 	}
-	sizes()
-	if got := r.resp().do(del...); got != ":3000" {
+	takeSizes() // This discards the commits of the fill.
+	if got := ts.dialRESP().do(del...); got != ":3000" {
 		t.Errorf("DEL: %s", got)
 	}
-	if got := sizes(); slices.Max(got) > 1100 {
+	if got := takeSizes(); slices.Max(got) > maxChangesPerStep {
 		t.Errorf("changes in each write: %v", got)
 	}
 }
 
 func TestTransactionCannotHoldTheWriterWithReads(t *testing.T) {
-	p := start(t).resp()
-	reads := slices.Repeat([][]string{words("STRLEN k")}, 5000)
-	p.send(slices.Concat([][]string{words("MULTI"), {"SET", "k", strings.Repeat("v", 1<<20)}}, reads)...)
+	client := startServer(t).dialRESP()
+	reads := repeatRequest("STRLEN k", 5000)
+	client.send(slices.Concat([][]string{words("MULTI"), {"SET", "k", strings.Repeat("v", 1<<20)}}, reads)...)
 	for range 2 + len(reads) {
-		p.expect("queueing", "+...")
+		client.expect("queueing", "+...")
 	}
-	p.script("EXEC => -ERR a transaction that writes may read at most...\nEXISTS k => :0")
+	client.script("EXEC => -ERR a transaction that writes may read at most...\nEXISTS k => :0")
 }
 
-// fillWithSlowNames returns a pattern that takes long to match against each name.
-func fillWithSlowNames(r *rig, names int) (pattern string) {
-	p := r.resp()
+// fillWithSlowNames writes keys with very long names, and returns a pattern that
+// takes a long time to match against each of them.
+func fillWithSlowNames(ts *testServer, names int) (pattern string) {
+	client := ts.dialRESP()
 	for i := range names {
-		p.script("SET " + strings.Repeat("a", 8000) + strconv.Itoa(i) + " v => +OK")
+		client.script("SET " + strings.Repeat("a", 8000) + strconv.Itoa(i) + " v => +OK")
 	}
 	return "*" + strings.Repeat("a", 500) + "b"
 }
 
-func (r *rig) outcomes(name string) (calls, errors uint64) {
-	for _, c := range r.server.Stats().Commands {
+// commandCounts returns how often a command has been called, and how often it failed.
+func (ts *testServer) commandCounts(name string) (calls, errors uint64) {
+	for _, c := range ts.server.Stats().Commands {
 		if c.Name == name {
 			return c.Calls, c.Errors
 		}
@@ -93,34 +105,41 @@ func (r *rig) outcomes(name string) (calls, errors uint64) {
 }
 
 func TestLongReadEndsWhenItsClientLeaves(t *testing.T) {
-	r := start(t)
-	p := r.resp()
-	p.send([]string{"KEYS", fillWithSlowNames(r, 500)}, words("SET after 1"))
-	p.Close()
-	eventually(t, "the write behind it has run", func() bool { return r.native().do("exists", "after") == "ok 1" })
-	if calls, failed := r.outcomes("keys"); calls != 1 || failed != 1 {
+	ts := startServer(t)
+	client := ts.dialRESP()
+	pattern := fillWithSlowNames(ts, 500)
+	client.send([]string{"KEYS", pattern}, words("SET after 1"))
+	client.Close()
+	eventually(t, "the write behind it has run", func() bool { return ts.dialNative().do("exists", "after") == "ok 1" })
+	if calls, failed := ts.commandCounts("keys"); calls != 1 || failed != 1 {
 		t.Errorf("of %d calls, %d were ended early", calls, failed)
 	}
 }
 
 func TestHalfClosedClientGetsItsLongRead(t *testing.T) {
-	r := start(t)
-	p := r.resp()
-	p.send([]string{"KEYS", fillWithSlowNames(r, 30)}, words("DBSIZE"))
-	must(t, p.Conn.(*net.TCPConn).CloseWrite())
-	p.expect("KEYS", "[]")
-	p.expect("DBSIZE", ":30")
-	p.expectClosed()
+	ts := startServer(t)
+	client := ts.dialRESP()
+	pattern := fillWithSlowNames(ts, 30)
+	client.send([]string{"KEYS", pattern}, words("DBSIZE"))
+	must(t, client.Conn.(*net.TCPConn).CloseWrite())
+	client.expect("KEYS", "[]")
+	client.expect("DBSIZE", ":30")
+	client.expectClosed()
 }
 
-func TestCommandLineGetsIntoAFullPort(t *testing.T) {
-	r := &rig{Options: Options{MaxConnections: 1, Passwords: []string{"secret"}}}
-	r.node.admin = func(context.Context, []string, func([]byte) error) ([]byte, error) { return []byte("fine"), nil }
-	r.start(t).native().script("auth secret => ok 1")
-	for range 100 {
-		r.native()
+func TestAdminCommandsWorkAtTheConnectionLimit(t *testing.T) {
+	ts := &testServer{Options: Options{MaxConnections: 1, Passwords: []string{"secret"}}}
+	ts.node.admin = func(context.Context, []string, func([]byte) error) ([]byte, error) {
+		return []byte("fine"), nil
 	}
-	r.native().script("auth secret => ok 1\njet status => ok fine")
-	r.native().script("jet status => noauth ...")
-	r.native().script("auth secret => ok 1\nget k => error max number of clients reached")
+	ts.start(t)
+	ts.dialNative().script("auth secret => ok 1")
+
+	// Idle connections beyond the limit must not keep the command line out.
+	for range 100 {
+		ts.dialNative()
+	}
+	ts.dialNative().script("auth secret => ok 1\njet status => ok fine")
+	ts.dialNative().script("jet status => noauth ...")
+	ts.dialNative().script("auth secret => ok 1\nget k => error max number of clients reached")
 }

@@ -1,3 +1,6 @@
+// These tests check that all clients together stay within the memory budget, whatever
+// they send and however slowly they read.
+
 package server
 
 import (
@@ -14,146 +17,156 @@ import (
 
 const smallBudget = 128 << 20
 
-// brisk is a StallTimeout at which idle clients are dropped within a second.
-const brisk = 20 * time.Second
+// shortStallTimeout is a StallTimeout at which a client that idly holds memory is
+// dropped within a second. The budget allows it a twentieth of the timeout.
+const shortStallTimeout = 20 * time.Second
 
-func startWithSmallBudget(t *testing.T, stallTimeout time.Duration) *rig {
+func startWithSmallBudget(t *testing.T, stallTimeout time.Duration) *testServer {
 	if testing.Short() {
 		t.Skip("moves hundreds of MB")
 	}
-	return (&rig{Options: Options{ClientMemory: smallBudget, StallTimeout: stallTimeout}}).start(t)
+	return startServerWith(t, Options{ClientMemory: smallBudget, StallTimeout: stallTimeout})
 }
 
 // expectWithinBudget opens n connections that send request and never read. It
 // checks the heap until all have been dropped or have nothing more to do, and
 // that other clients are served meanwhile.
-func expectWithinBudget(t *testing.T, r *rig, n int, request []byte) {
-	bystander := r.resp()
+func expectWithinBudget(t *testing.T, ts *testServer, n int, request []byte) {
+	otherClient := ts.dialRESP()
 	large := strings.Repeat("v", 20<<20)
 	before := liveHeap()
 	var sent atomic.Int64
 	var senders sync.WaitGroup
 	defer senders.Wait()
-	defer r.server.forEachConn((*conn).abort)
+	defer ts.server.forEachConn((*conn).abort)
 	for range n {
-		p := r.resp()
+		client := ts.dialRESP()
 		senders.Go(func() {
-			_, _ = p.Write(request) // the server may drop it
+			_, _ = client.Write(request) // This fails if the server drops the client.
 			sent.Add(1)
 		})
 	}
-	eventually(t, "the clients have come to rest", func() bool {
-		bystander.script(`SET small 1 => +OK` + "\n" + `GET small => "1"`)
-		time.Sleep(4 * watchInterval) // a collection in every round would take all the time
+
+	eventually(t, "every client has sent its request or been dropped", func() bool {
+		otherClient.script(`SET small 1 => +OK` + "\n" + `GET small => "1"`)
+		// Without this pause, the garbage collections of liveHeap would use all the CPU.
+		time.Sleep(4 * watchInterval)
 		if grown := liveHeap() - before; grown > smallBudget {
 			t.Fatalf("the clients hold %d MiB", grown>>20)
 		}
-		memory := r.server.Stats().Memory
+		memory := ts.server.Stats().Memory
 		return sent.Load() == int64(n) && memory.Waiting == 0 && memory.Refusals > 0
 	})
-	bystander.send([]string{"EXISTS", "small"}, []string{"PING", large})
-	bystander.expect("EXISTS", ":1")
-	bystander.expectBulk(len(large))
+	otherClient.send([]string{"EXISTS", "small"}, []string{"PING", large})
+	otherClient.expect("EXISTS", ":1")
+	otherClient.expectBulk(len(large))
 }
 
 // expectBulk reads a long value without keeping it.
-func (p *peer) expectBulk(size int) {
-	p.t.Helper()
-	line, err := p.resp.ReadString('\n')
+func (c *testClient) expectBulk(size int) {
+	c.t.Helper()
+	line, err := c.resp.ReadString('\n')
 	if err == nil && line == "$"+strconv.Itoa(size)+"\r\n" {
-		_, err = p.resp.Discard(size + 2)
+		_, err = c.resp.Discard(size + 2)
 	} else if err == nil {
-		p.t.Errorf("got %.100q, want a value of %d bytes", line, size)
+		c.t.Errorf("got %.100q, want a value of %d bytes", line, size)
 	}
 	if err != nil {
-		p.t.Error(err)
+		c.t.Error(err)
 	}
 }
 
-func bulk(size int) string {
+// bulk returns a RESP bulk string with a value of the given size.
+func encodedBulk(size int) string {
 	return "$" + strconv.Itoa(size) + "\r\n" + strings.Repeat("v", size) + "\r\n"
 }
 
 func TestStalledRequestsShareOneBudget(t *testing.T) {
-	request := "*3\r\n$3\r\nSET\r\n$1\r\nk\r\n" + bulk(20<<20)
-	expectWithinBudget(t, startWithSmallBudget(t, brisk), 8, []byte(request[:len(request)-10]))
+	request := "*3\r\n$3\r\nSET\r\n$1\r\nk\r\n" + encodedBulk(20<<20)
+	expectWithinBudget(t, startWithSmallBudget(t, shortStallTimeout), 8, []byte(request[:len(request)-10]))
 }
 
 func TestOpenTransactionsShareOneBudget(t *testing.T) {
-	request := "MULTI\r\n" + strings.Repeat("*3\r\n$3\r\nSET\r\n$1\r\nk\r\n"+bulk(100_000), 200)
-	expectWithinBudget(t, startWithSmallBudget(t, brisk), 8, []byte(request))
+	request := "MULTI\r\n" + strings.Repeat("*3\r\n$3\r\nSET\r\n$1\r\nk\r\n"+encodedBulk(100_000), 200)
+	expectWithinBudget(t, startWithSmallBudget(t, shortStallTimeout), 8, []byte(request))
 }
 
 func TestUnreadPipelinesShareOneBudget(t *testing.T) {
-	request := strings.Repeat("*2\r\n$4\r\nECHO\r\n"+bulk(10_000), 5000)
-	expectWithinBudget(t, startWithSmallBudget(t, brisk), 5, []byte(request))
+	request := strings.Repeat("*2\r\n$4\r\nECHO\r\n"+encodedBulk(10_000), 5000)
+	expectWithinBudget(t, startWithSmallBudget(t, shortStallTimeout), 5, []byte(request))
 }
 
 func TestUnreadLargeValuesShareOneBudget(t *testing.T) {
-	r := startWithSmallBudget(t, brisk)
-	r.resp().script("HSET h f " + strings.Repeat("v", 12<<20) + " => :1")
-	expectWithinBudget(t, r, 14, []byte("HGETALL h\r\nHGET h f\r\n"))
+	ts := startWithSmallBudget(t, shortStallTimeout)
+	ts.dialRESP().script("HSET h f " + strings.Repeat("v", 12<<20) + " => :1")
+	expectWithinBudget(t, ts, 14, []byte("HGETALL h\r\nHGET h f\r\n"))
 }
 
 func TestLargeRequestsAndRepliesTakeTurns(t *testing.T) {
-	r := startWithSmallBudget(t, 10*patience)
+	ts := startWithSmallBudget(t, 10*waitTimeout)
 	const size = 10 << 20
 	value := strings.Repeat("v", size)
 	var clients sync.WaitGroup
 	for i := range 6 {
-		p := r.resp()
+		client := ts.dialRESP()
 		key := strconv.Itoa(i)
 		clients.Go(func() {
-			p.send([]string{"RPUSH", key, value, value})
-			p.expect("RPUSH", ":2")
-			p.send(words("LRANGE "+key+" 0 0"), words("LPOP "+key), words("MULTI"), words("INCR n"), words("LPOP "+key), words("EXEC"))
-			p.expectLines("*1")
-			p.expectBulk(size)
-			p.expectBulk(size)
-			p.expectLines("+OK", "+QUEUED", "+QUEUED", "*2")
-			p.expect("INCR", ":...")
-			p.expectBulk(size)
+			client.send([]string{"RPUSH", key, value, value})
+			client.expect("RPUSH", ":2")
+			client.send(words("LRANGE "+key+" 0 0"), words("LPOP "+key),
+				words("MULTI"), words("INCR n"), words("LPOP "+key), words("EXEC"))
+			client.expectLines("*1")
+			client.expectBulk(size)
+			client.expectBulk(size)
+			client.expectLines("+OK", "+QUEUED", "+QUEUED", "*2")
+			client.expect("INCR", ":...")
+			client.expectBulk(size)
 		})
 	}
 	clients.Wait()
-	r.resp().script(`GET n => "6"` + "\n" + `KEYS * => ["n"]`)
-	if stats := r.server.Stats().Memory; stats.Waits == 0 || stats.Refusals > 0 {
+	ts.dialRESP().script(`GET n => "6"` + "\n" + `KEYS * => ["n"]`)
+	if stats := ts.server.Stats().Memory; stats.Waits == 0 || stats.Refusals > 0 {
 		t.Errorf("got %+v, want waits and no refusals", stats)
 	}
-	r.server.forEachConn((*conn).abort)
-	eventually(t, "all memory is back", func() bool { return r.server.Stats().Memory.Used == 0 })
+	ts.server.forEachConn((*conn).abort)
+	eventually(t, "all memory is back", func() bool { return ts.server.Stats().Memory.Used == 0 })
 }
 
-func (p *peer) expectLines(lines ...string) {
-	p.t.Helper()
+// expectLines checks the next lines of RESP as they are sent, without parsing them.
+func (c *testClient) expectLines(lines ...string) {
+	c.t.Helper()
 	want := strings.Join(lines, "\r\n") + "\r\n"
 	got := make([]byte, len(want))
-	if _, err := io.ReadFull(p.resp, got); err != nil || string(got) != want {
-		p.t.Errorf("got %q and %v, want %q", got, err, want)
+	if _, err := io.ReadFull(c.resp, got); err != nil || string(got) != want {
+		c.t.Errorf("got %q and %v, want %q", got, err, want)
 	}
 }
 
-func TestWhatCanNeverFitIsRefused(t *testing.T) {
-	r := startWithSmallBudget(t, patience)
+func TestRequestLargerThanTheBudgetIsRefused(t *testing.T) {
+	ts := startWithSmallBudget(t, waitTimeout)
 	value := strings.Repeat("v", command.MaxValue)
 	const refusal = "-OOM out of memory for clients: this needs 1..."
 
-	p := r.resp() // the request fits, but not with its copy in the transaction
-	p.send(words("MULTI"), []string{"MSET", "a", value, "b", value, "c", value[:1<<20]}, words("EXEC"))
-	p.expect("MULTI", "+OK")
-	p.expect("a call that cannot be queued", refusal)
-	p.expect("EXEC", "-EXECABORT ...")
+	// This request fits in the budget, but not together with the copy that the
+	// transaction keeps of it.
+	client := ts.dialRESP()
+	client.send(words("MULTI"), []string{"MSET", "a", value, "b", value, "c", value[:1<<20]}, words("EXEC"))
+	client.expect("MULTI", "+OK")
+	client.expect("a call that cannot be queued", refusal)
+	client.expect("EXEC", "-EXECABORT ...")
 
-	p.send(words("MULTI"), []string{"SET", "a", value}, []string{"SET", "b", value})
-	p.expectLines("+OK", "+QUEUED", "+QUEUED")
-	_, _ = io.WriteString(p, "*4\r\n$4\r\nMGET\r\n"+strings.Repeat(bulk(len(value)), 2)+bulk(1<<20)) // it may be cut short
-	p.expect("a request that cannot be read", refusal)
-	p.expectClosed()
+	client.send(words("MULTI"), []string{"SET", "a", value}, []string{"SET", "b", value})
+	client.expectLines("+OK", "+QUEUED", "+QUEUED")
+	tooLarge := "*4\r\n$4\r\nMGET\r\n" + strings.Repeat(encodedBulk(len(value)), 2) + encodedBulk(1<<20)
+	_, _ = io.WriteString(client, tooLarge) // The server may close the connection before the end.
+	client.expect("a request that cannot be read", refusal)
+	client.expectClosed()
 }
 
 func TestTooSmallABudgetIsRefused(t *testing.T) {
-	r := start(t)
-	if _, err := New(r.store, &r.node, Options{ClientMemory: 1 << 20}); err == nil || !strings.Contains(err.Error(), "--client-memory") {
+	ts := startServer(t)
+	_, err := New(ts.store, &ts.node, Options{ClientMemory: 1 << 20})
+	if err == nil || !strings.Contains(err.Error(), "--client-memory") {
 		t.Fatalf("got %v", err)
 	}
 }

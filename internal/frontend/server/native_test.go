@@ -1,3 +1,6 @@
+// These tests check the replies in SSDB's native protocol, both where they must match
+// a real SSDB and where they differ on purpose. They also cover the expiry of keys.
+
 package server
 
 import (
@@ -10,9 +13,10 @@ import (
 	"time"
 )
 
-// recording returns the requests and replies in testdata/replies.txt, which a
-// real SSDB 1.9.8 gave. Of an error only the status is recorded.
-func recording(t *testing.T) (requests, replies [][]string) {
+// readRecording returns the requests in testdata/replies.txt, and the replies that a
+// real SSDB 1.9.8 gave to them. Each line is a direction (> for a request) and then
+// quoted blocks. For an error, only the status is recorded.
+func readRecording(t *testing.T) (requests, replies [][]string) {
 	text, err := os.ReadFile("testdata/replies.txt")
 	must(t, err)
 	for line := range strings.Lines(string(text)) {
@@ -21,7 +25,8 @@ func recording(t *testing.T) (requests, replies [][]string) {
 			quoted, err := strconv.QuotedPrefix(rest)
 			must(t, err)
 			block, _ := strconv.Unquote(quoted)
-			blocks, rest = append(blocks, block), strings.TrimSpace(rest[len(quoted):])
+			blocks = append(blocks, block)
+			rest = strings.TrimSpace(rest[len(quoted):])
 		}
 		if line[0] == '>' {
 			requests = append(requests, blocks)
@@ -32,10 +37,10 @@ func recording(t *testing.T) (requests, replies [][]string) {
 	return requests, replies
 }
 
-// blocks returns the next native reply, without the text of an error.
-func (p *peer) blocks() []string {
-	reply, err := p.native.ReceiveReply()
-	must(p.t, err)
+// receiveBlocks returns the blocks of the next native reply, without the text of an error.
+func (c *testClient) receiveBlocks() []string {
+	reply, err := c.native.ReceiveReply()
+	must(c.t, err)
 	if reply.Err() != nil {
 		return []string{reply.Status}
 	}
@@ -43,15 +48,15 @@ func (p *peer) blocks() []string {
 }
 
 func TestRecordedSSDBReplies(t *testing.T) {
-	requests, replies := recording(t)
+	requests, replies := readRecording(t)
 	for name, depth := range map[string]int{"one by one": 1, "pipelined": len(requests)} {
 		t.Run(name, func(t *testing.T) {
-			p := start(t).native()
+			client := startServer(t).dialNative()
 			for i, want := range replies {
 				if i%depth == 0 {
-					p.send(requests[i : i+depth]...)
+					client.send(requests[i : i+depth]...)
 				}
-				if got := p.blocks(); !slices.Equal(got, want) {
+				if got := client.receiveBlocks(); !slices.Equal(got, want) {
 					t.Fatalf("request %d, %q: got %q, want %q", i, requests[i], got, want)
 				}
 			}
@@ -59,8 +64,8 @@ func TestRecordedSSDBReplies(t *testing.T) {
 	}
 }
 
-func TestWhatSSDBGetsWrong(t *testing.T) {
-	start(t).native().script(`
+func TestNativeRepliesThatDifferFromSSDB(t *testing.T) {
+	startServer(t).dialNative().script(`
 		set '' v                               => error a key, name, field or member must have 1 to 255 bytes
 		multi_set a 1 '' 2                     => error ...
 		hset h ` + strings.Repeat("f", 256) + ` v => error ...
@@ -92,12 +97,13 @@ func TestWhatSSDBGetsWrong(t *testing.T) {
 }
 
 func TestDeadlines(t *testing.T) {
-	var now atomic.Int64
-	now.Store(1_800_000_000_000)
-	r := new(rig)
-	r.engine.Now = func() time.Time { return time.UnixMilli(now.Load()) }
-	native := r.start(t).native()
-	resp := r.resp()
+	var nowMillis atomic.Int64
+	nowMillis.Store(1_800_000_000_000)
+	ts := new(testServer)
+	ts.engineOptions.Now = func() time.Time { return time.UnixMilli(nowMillis.Load()) }
+	ts.start(t)
+	native := ts.dialNative()
+	resp := ts.dialRESP()
 	native.script(`
 		setx a 1 10 => ok 1
 		set a 2     => ok 1
@@ -116,10 +122,16 @@ func TestDeadlines(t *testing.T) {
 		HSET h f v                   => :1
 		EXPIRE h 10                  => -ERR only strings can expire here, and this key is a hash
 		TTL h                        => :-1`)
-	now.Add(1400)
+
+	nowMillis.Add(1400)
 	native.script(`ttl a => ok 8`)
 	resp.script("TTL a => :9\nPTTL e => :8600")
-	now.Add(8600)
-	native.script("keys '' '' -1 => ok d f\nttl a => ok -1\nincr a => ok 1\nttl a => ok -1")
+
+	nowMillis.Add(8600)
+	native.script(`
+		keys '' '' -1 => ok d f
+		ttl a         => ok -1
+		incr a        => ok 1
+		ttl a         => ok -1`)
 	resp.script("TTL c => :-2\nDBSIZE => :4")
 }

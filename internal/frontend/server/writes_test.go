@@ -1,3 +1,6 @@
+// These tests check how writes are grouped into commits, and what a client sees when
+// the node refuses a write or does not acknowledge it.
+
 package server
 
 import (
@@ -14,31 +17,37 @@ import (
 	"github.com/ssdbjet/ssdbjet/binlog"
 )
 
-// commitSizes makes r record how many changes each acknowledged write added.
-func commitSizes(r *rig) (taken func() []uint64) {
+// maxChangesPerStep is the most changes that one commit of a bulk delete may have.
+const maxChangesPerStep = 1100
+
+// recordCommitSizes makes ts record the number of changes in each acknowledged write.
+// Call it before the server starts. takeSizes returns what has been recorded since
+// it was last called.
+func recordCommitSizes(ts *testServer) (takeSizes func() []uint64) {
 	var mu sync.Mutex
 	var sizes []uint64
-	var last uint64
-	r.node.acknowledge = func(_ context.Context, pos binlog.Position) error {
+	var lastSeq uint64
+	ts.node.acknowledge = func(_ context.Context, pos binlog.Position) error {
 		mu.Lock()
 		defer mu.Unlock()
-		sizes = append(sizes, pos.Seq-last)
-		last = pos.Seq
+		sizes = append(sizes, pos.Seq-lastSeq)
+		lastSeq = pos.Seq
 		return nil
 	}
-	return func() (out []uint64) {
+	return func() []uint64 {
 		mu.Lock()
 		defer mu.Unlock()
-		out = sizes
+		taken := sizes
 		sizes = nil
-		return out
+		return taken
 	}
 }
 
 func TestPipelinedWritesShareOneCommit(t *testing.T) {
-	r := new(rig)
-	sizes := commitSizes(r)
-	r.start(t).native().script(`
+	ts := new(testServer)
+	takeSizes := recordCommitSizes(ts)
+	ts.start(t)
+	ts.dialNative().script(`
 		set a 1                => ok 1
 		multi_zset z a 1 b bad => client_error ...
 		incr a                 => ok 2
@@ -46,15 +55,16 @@ func TestPipelinedWritesShareOneCommit(t *testing.T) {
 		get a                  => ok 2
 		zsize z                => ok 0
 		setnx a 3              => ok 0`)
-	if got := sizes(); !slices.Equal(got, []uint64{4, 0}) {
+	if got := takeSizes(); !slices.Equal(got, []uint64{4, 0}) {
 		t.Fatalf("changes in each write: %v", got)
 	}
 }
 
-func TestAnUnacknowledgedWriteIsNotReportedDone(t *testing.T) {
-	r := new(rig)
-	r.node.acknowledge = func(context.Context, binlog.Position) error { return errors.New("outcome unknown") }
-	r.start(t).resp().script(`
+func TestUnacknowledgedWriteGetsAnErrorReply(t *testing.T) {
+	ts := new(testServer)
+	ts.node.acknowledge = func(context.Context, binlog.Position) error { return errors.New("outcome unknown") }
+	ts.start(t)
+	ts.dialRESP().script(`
 		PING    => +PONG
 		SET a 1 => -ERR outcome unknown
 		DEL b   => -ERR outcome unknown
@@ -65,112 +75,191 @@ func TestAnUnacknowledgedWriteIsNotReportedDone(t *testing.T) {
 }
 
 func TestNodeRefusals(t *testing.T) {
-	r := start(t)
-	native := r.native()
-	resp := r.resp()
-	r.node.noWrites.Store(true)
-	native.script("set a 1 => client_error write to the master\nflushdb => client_error ...\nget a => not_found")
+	ts := startServer(t)
+	native := ts.dialNative()
+	resp := ts.dialRESP()
+	ts.node.refuseWrites.Store(true)
+	native.script(`
+		set a 1 => client_error write to the master
+		flushdb => client_error ...
+		get a   => not_found`)
 	resp.script(`
 		SET a 1 => -READONLY write to the master
 		MULTI   => +OK
 		SET a 1 => -READONLY write to the master
 		EXEC    => -EXECABORT ...`)
-	r.node.noReads.Store(true)
-	native.script("get a => error still copying\ndump => error still copying\nping => ok\ninfo => ok ssdb-server ...")
-	resp.script("KEYS * => -LOADING still copying\nMULTI => +OK\nGET a => +QUEUED\nEXEC => -LOADING still copying")
 
-	// The engine has the last word if the role changes after the node has agreed.
-	r.node.noWrites.Store(false)
-	r.store.StepDown()
+	ts.node.refuseReads.Store(true)
+	native.script(`
+		get a => error still copying
+		dump  => error still copying
+		ping  => ok
+		info  => ok ssdb-server ...`)
+	resp.script(`
+		KEYS * => -LOADING still copying
+		MULTI  => +OK
+		GET a  => +QUEUED
+		EXEC   => -LOADING still copying`)
+
+	// If the role changes after the node has admitted a write, the engine still refuses it.
+	ts.node.refuseWrites.Store(false)
+	ts.store.StepDown()
 	resp.script("SET a 1 => -READONLY ...")
 }
 
-func TestBulkDeletesGoInSteps(t *testing.T) {
-	r := new(rig)
-	sizes := commitSizes(r)
-	native := r.start(t).native()
-	resp := r.resp()
+func TestBulkDeletesTakeSeveralCommits(t *testing.T) {
+	ts := new(testServer)
+	takeSizes := recordCommitSizes(ts)
+	ts.start(t)
+	native := ts.dialNative()
+	resp := ts.dialRESP()
 	const n = 2500
 	for _, c := range []struct {
-		on           *peer
-		fill, script string
+		client *testClient
+		// fill has a letter for each container to fill first: h for a hash, z for a
+		// sorted set and q for a queue.
+		fill   string
+		script string
 	}{
-		{native, "h", "hclear x => ok 2500\nhsize x => ok 0"},
-		{native, "z", "zclear x => ok 2500\nzsize x => ok 0"},
-		{native, "q", "qclear x => ok 2500\nqsize x => ok 0"},
-		{native, "q", "qtrim_back x 2400 => ok 2400\nqback x => ok 99\nqtrim_front x -1 => ok 100"},
-		{native, "z", "zremrangebyscore x 1 2498 => ok 2498\nzpop_front x 5 => ok m0000000 0 m0002499 2499"},
-		{native, "z", "zremrangebyrank x 1 -2 => ok 2498\nzpop_back x 5 => ok m0002499 2499 m0000000 0"},
-		{resp, "hzq", "SET x 1 => +OK\nSET y 1 => +OK\nDEL y x no => :2\nSET after 1 => +OK\nKEYS * => [\"after\"]"},
-		{native, "hzq", "flushdb => ok\nqpush x a => ok 1\nhlist '' '' 1 => ok\nzlist '' '' 1 => ok\nkeys '' '' 1 => ok"},
+		{
+			client: native,
+			fill:   "h",
+			script: "hclear x => ok 2500\nhsize x => ok 0",
+		},
+		{
+			client: native,
+			fill:   "z",
+			script: "zclear x => ok 2500\nzsize x => ok 0",
+		},
+		{
+			client: native,
+			fill:   "q",
+			script: "qclear x => ok 2500\nqsize x => ok 0",
+		},
+		{
+			client: native,
+			fill:   "q",
+			script: "qtrim_back x 2400 => ok 2400\nqback x => ok 99\nqtrim_front x -1 => ok 100",
+		},
+		{
+			client: native,
+			fill:   "z",
+			script: "zremrangebyscore x 1 2498 => ok 2498\nzpop_front x 5 => ok m0000000 0 m0002499 2499",
+		},
+		{
+			client: native,
+			fill:   "z",
+			script: "zremrangebyrank x 1 -2 => ok 2498\nzpop_back x 5 => ok m0002499 2499 m0000000 0",
+		},
+		{
+			client: resp,
+			fill:   "hzq",
+			script: "SET x 1 => +OK\nSET y 1 => +OK\nDEL y x no => :2\nSET after 1 => +OK\nKEYS * => [\"after\"]",
+		},
+		{
+			client: native,
+			fill:   "hzq",
+			script: "flushdb => ok\nqpush x a => ok 1\nhlist '' '' 1 => ok\nzlist '' '' 1 => ok\nkeys '' '' 1 => ok",
+		},
 	} {
 		for _, kind := range c.fill {
 			if kind == 'q' {
-				native.fill("qpush x", n, single)
+				native.fill("qpush x", n, numberedItem)
 			} else {
-				native.fill(fmt.Sprintf("multi_%cset x", kind), n, numbered)
+				native.fill(fmt.Sprintf("multi_%cset x", kind), n, numberedPair)
 			}
 		}
-		sizes()
-		c.on.script(c.script)
-		if got := sizes(); slices.Max(got) > 1100 {
+		takeSizes()
+		c.client.script(c.script)
+		if got := takeSizes(); slices.Max(got) > maxChangesPerStep {
 			t.Errorf("%s: changes in each write: %v", c.script, got)
 		}
 	}
 }
 
-func TestClearEndsWhileOthersFill(t *testing.T) {
-	r := new(rig)
-	var pusher atomic.Pointer[peer]
+func TestClearFinishesWhileOthersPush(t *testing.T) {
+	ts := new(testServer)
+	// After each step of the delete, another client pushes more items. The flag keeps
+	// the commits of those pushes from causing further pushes.
+	var pusher atomic.Pointer[testClient]
 	var pushing atomic.Bool
-	r.node.acknowledge = func(context.Context, binlog.Position) error {
-		if p := pusher.Load(); p != nil && pushing.CompareAndSwap(false, true) {
-			p.fill("qpush q", 2000, single) // more than a step takes
+	ts.node.acknowledge = func(context.Context, binlog.Position) error {
+		if client := pusher.Load(); client != nil && pushing.CompareAndSwap(false, true) {
+			client.fill("qpush q", 2000, numberedItem) // This is more than one step of qclear removes.
 			pushing.Store(false)
 		}
 		return nil
 	}
-	p := r.start(t).native()
-	p.fill("qpush q", 3000, single)
-	pusher.Store(r.native())
-	p.script("qclear q => ok 7000")
+	ts.start(t)
+	client := ts.dialNative()
+	client.fill("qpush q", 3000, numberedItem)
+	pusher.Store(ts.dialNative())
+	client.script("qclear q => ok 7000")
 }
 
-// Another client's script runs right after the delete's first commit.
-func TestBulkDeletesSpareWhatTheyKeep(t *testing.T) {
-	for _, c := range []struct{ fill, first, other, after string }{
-		{"qpush x", "LTRIM x 0 1 => +OK", "LTRIM x 0 1 => +OK", `LRANGE x 0 -1 => ["0" "1"]`},
-		{"qpush x", "LTRIM x 1200 1201 => +OK", `LPOP x => "1200"`, `LRANGE x 0 -1 => ["1201"]`},
-		{"qpush x", "LTRIM x 0 0 => +OK", "RPUSH x new => :2", `LRANGE x 0 -1 => ["0" "new"]`},
-		{"qpush x", "FLUSHDB => +OK", "LPUSH x gone a => :...", `RPUSH x b => :2` + "\n" + `LINDEX x 1 => "b"` + "\n" + `LINDEX x -2 => "a"`},
-		{"multi_zset x", "ZREMRANGEBYRANK x 0 -3 => :1024", "ZREMRANGEBYRANK x 0 -3 => :1974", `ZRANGE x 0 -1 => ["m0002998" "m0002999"]`},
+// In each case, another client runs the concurrent script right after the first commit
+// of the bulk delete. The check then shows which rows are left.
+func TestBulkDeletesKeepTheRightRowsUnderConcurrentWrites(t *testing.T) {
+	for _, c := range []struct{ fill, bulkDelete, concurrent, check string }{
+		{
+			fill:       "qpush x",
+			bulkDelete: "LTRIM x 0 1 => +OK",
+			concurrent: "LTRIM x 0 1 => +OK",
+			check:      `LRANGE x 0 -1 => ["0" "1"]`,
+		},
+		{
+			fill:       "qpush x",
+			bulkDelete: "LTRIM x 1200 1201 => +OK",
+			concurrent: `LPOP x => "1200"`,
+			check:      `LRANGE x 0 -1 => ["1201"]`,
+		},
+		{
+			fill:       "qpush x",
+			bulkDelete: "LTRIM x 0 0 => +OK",
+			concurrent: "RPUSH x new => :2",
+			check:      `LRANGE x 0 -1 => ["0" "new"]`,
+		},
+		{
+			fill:       "qpush x",
+			bulkDelete: "FLUSHDB => +OK",
+			concurrent: "LPUSH x gone a => :...",
+			check:      "RPUSH x b => :2\nLINDEX x 1 => \"b\"\nLINDEX x -2 => \"a\"",
+		},
+		{
+			fill:       "multi_zset x",
+			bulkDelete: "ZREMRANGEBYRANK x 0 -3 => :1024",
+			concurrent: "ZREMRANGEBYRANK x 0 -3 => :1974",
+			check:      `ZRANGE x 0 -1 => ["m0002998" "m0002999"]`,
+		},
 	} {
-		r := new(rig)
-		var other atomic.Pointer[peer]
-		r.node.acknowledge = func(context.Context, binlog.Position) error {
-			if p := other.Swap(nil); p != nil {
-				p.script(c.other)
+		ts := new(testServer)
+		var other atomic.Pointer[testClient]
+		ts.node.acknowledge = func(context.Context, binlog.Position) error {
+			if client := other.Swap(nil); client != nil {
+				client.script(c.concurrent)
 			}
 			return nil
 		}
-		item := numbered
+		item := numberedPair
 		if c.fill == "qpush x" {
-			item = single
+			item = numberedItem
 		}
-		r.start(t).native().fill(c.fill, 3000, item)
-		other.Store(r.resp())
-		p := r.resp()
-		p.script(c.first)
-		p.script(c.after)
+		ts.start(t)
+		ts.dialNative().fill(c.fill, 3000, item)
+		other.Store(ts.dialRESP())
+		client := ts.dialRESP()
+		client.script(c.bulkDelete)
+		client.script(c.check)
 	}
 }
 
 func TestTransactionIsOneCommit(t *testing.T) {
-	r := new(rig)
-	sizes := commitSizes(r)
-	resp := r.start(t).resp()
-	r.native().fill("multi_hset h", 3000, numbered)
-	sizes()
+	ts := new(testServer)
+	takeSizes := recordCommitSizes(ts)
+	ts.start(t)
+	resp := ts.dialRESP()
+	ts.dialNative().fill("multi_hset h", 3000, numberedPair)
+	takeSizes()
 	resp.script(`
 		MULTI          => +OK
 		DEL h          => +QUEUED
@@ -182,25 +271,29 @@ func TestTransactionIsOneCommit(t *testing.T) {
 		WAIT 1 0       => -ERR Command not allowed inside a transaction
 		EXEC           => -EXECABORT ...
 		WATCH k        => -ERR WATCH is not supported...`)
-	if got := sizes(); !slices.Equal(got, []uint64{3001}) {
+	if got := takeSizes(); !slices.Equal(got, []uint64{3001}) {
 		t.Fatalf("changes in each write: %v", got)
 	}
 }
 
-func TestReadersSeeWholeTransactions(t *testing.T) {
-	r := start(t)
+func TestReadersNeverSeePartOfATransaction(t *testing.T) {
+	ts := startServer(t)
 	const writers, rounds = 4, 100
 	var wg sync.WaitGroup
 	for range writers {
-		p := r.resp()
+		client := ts.dialRESP()
 		wg.Go(func() {
 			for range rounds {
-				p.script("MULTI => +OK\nINCR a => +QUEUED\nINCR b => +QUEUED\nEXEC => [:...")
+				client.script(`
+					MULTI  => +OK
+					INCR a => +QUEUED
+					INCR b => +QUEUED
+					EXEC   => [:...`)
 			}
 		})
 	}
 	defer wg.Wait()
-	reader := r.resp()
+	reader := ts.dialRESP()
 	last := strconv.Quote(strconv.Itoa(writers * rounds))
 	eventually(t, "every increment shows", func() bool {
 		a, b, _ := strings.Cut(strings.Trim(reader.do("MGET", "a", "b"), "[]"), " ")
