@@ -1,3 +1,6 @@
+// These tests check that clients share the Budget without deadlock or needless locking,
+// and that the ReadLimiter adapts its limit.
+
 package budget
 
 import (
@@ -13,110 +16,121 @@ import (
 
 const mib = 1 << 20
 
-func take(t *testing.T, a *Account, n int) {
+func mustAcquire(t *testing.T, account *Account, n int) {
 	t.Helper()
-	if err := a.Acquire(context.Background(), n); err != nil {
+	if err := account.Acquire(context.Background(), n); err != nil {
 		t.Error(err)
 	}
 }
 
-func TestClientsThatHoldPartsAllFinish(t *testing.T) {
+func TestClientsThatAcquireInStepsDoNotDeadlock(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		b := New(64*mib, time.Minute)
+		budget := New(64*mib, time.Minute)
 		var wg sync.WaitGroup
 		for seed := range uint64(200) {
 			wg.Go(func() {
 				random := rand.New(rand.NewPCG(seed, 0))
-				a := b.NewAccount()
-				defer a.Close()
+				account := budget.NewAccount()
+				defer account.Close()
 				for range 3 {
 					held := 0
 					for range 8 {
-						n := 1 + random.IntN(1<<(12+random.IntN(11)))
-						take(t, a, n)
+						// The upper bound varies from 4 KiB to 4 MiB, to mix small and large sizes.
+						maxSize := 1 << (12 + random.IntN(11))
+						n := 1 + random.IntN(maxSize)
+						mustAcquire(t, account, n)
 						held += n
-						if used := b.Stats().Used; used > 64*mib {
+						if used := budget.Stats().Used; used > 64*mib {
 							t.Errorf("%d bytes are in use", used)
 						}
 						time.Sleep(time.Duration(random.IntN(1000)))
 					}
-					a.Release(held)
-					a.Trim()
+					account.Release(held)
+					account.Trim()
 				}
 			})
 		}
 		wg.Wait()
-		if s := b.Stats(); s.Used != 0 || s.Waits == 0 || s.Refusals != 0 || b.UnderPressure() {
-			t.Fatalf("at the end: %+v", s)
+		if stats := budget.Stats(); stats.Used != 0 || stats.Waits == 0 || stats.Refusals != 0 || budget.UnderPressure() {
+			t.Fatalf("at the end: %+v", stats)
 		}
 	})
 }
 
-func TestSmallAccountsGoAheadAndRefusalComesLast(t *testing.T) {
+func TestSmallAccountsSkipTheQueueAndLargeOnesAreRefused(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		b := New(64*mib, time.Minute)
-		hog := b.NewAccount()
-		take(t, b.NewAccount(), 16*mib)
-		take(t, hog, 40*mib)
+		budget := New(64*mib, time.Minute)
+		largeAccount := budget.NewAccount()
+		mustAcquire(t, budget.NewAccount(), 16*mib)
+		mustAcquire(t, largeAccount, 40*mib)
+
+		// This request cannot be granted, so it waits and is refused after the timeout.
 		refused := make(chan error)
-		began := time.Now()
-		go func() { refused <- b.NewAccount().Acquire(context.Background(), 4*mib) }()
+		start := time.Now()
+		go func() { refused <- budget.NewAccount().Acquire(context.Background(), 4*mib) }()
 		synctest.Wait()
-		if !b.NewAccount().TryAcquire(100<<10) || !hog.Contended() {
-			t.Error("a small account has to wait, or the large one is not asked to give way")
+		if !budget.NewAccount().TryAcquire(100<<10) || !largeAccount.Contended() {
+			t.Error("a small account has to wait, or the large one is not reported as contended")
 		}
-		if err := <-refused; !errors.Is(err, ErrRefused) || time.Since(began) < time.Minute {
-			t.Errorf("after %v: %v", time.Since(began), err)
+		if err := <-refused; !errors.Is(err, ErrRefused) || time.Since(start) < time.Minute {
+			t.Errorf("after %v: %v", time.Since(start), err)
 		}
-		began = time.Now()
-		if err := hog.Acquire(context.Background(), 30*mib); !errors.Is(err, ErrRefused) || time.Since(began) > 0 {
-			t.Errorf("what can never fit, after %v: %v", time.Since(began), err)
+
+		// A request that exceeds the limit is refused without waiting.
+		start = time.Now()
+		err := largeAccount.Acquire(context.Background(), 30*mib)
+		if !errors.Is(err, ErrRefused) || time.Since(start) > 0 {
+			t.Errorf("a request over the limit, after %v: %v", time.Since(start), err)
 		}
 	})
 }
 
 func TestSteadyLoadTakesNoSharedLock(t *testing.T) {
-	b := New(64*mib, time.Minute)
-	a := b.NewAccount()
-	take(t, a, 100<<10)
-	a.Release(100 << 10)
-	b.mu.Lock() // A request that needed this lock would now hang.
-	defer b.mu.Unlock()
-	take(t, a, 100<<10)
-	a.Release(100 << 10)
-	take(t, b.NewAccount(), Allowance)
+	budget := New(64*mib, time.Minute)
+	account := budget.NewAccount()
+	mustAcquire(t, account, 100<<10)
+	account.Release(100 << 10)
+
+	// From here on, a request that needed the budget's lock would hang.
+	budget.mu.Lock()
+	defer budget.mu.Unlock()
+	mustAcquire(t, account, 100<<10)
+	account.Release(100 << 10)
+	mustAcquire(t, budget.NewAccount(), Allowance)
 }
 
 func TestReadLimitRisesOnlyWithoutLargeValues(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l := NewReadLimiter()
-		var inside atomic.Int64
+		limiter := NewReadLimiter()
+		var activeReads atomic.Int64
 		var stop atomic.Bool
 		var wg sync.WaitGroup
+		// Each read takes 10 ms, as on a slow disk, so that readers always wait.
 		for range 100 {
 			wg.Go(func() {
 				for !stop.Load() {
-					l.Acquire(func() {})
-					inside.Add(1)
+					limiter.Acquire(func() {})
+					activeReads.Add(1)
 					time.Sleep(10 * time.Millisecond)
-					inside.Add(-1)
-					l.Release()
+					activeReads.Add(-1)
+					limiter.Release()
 				}
 			})
 		}
-		run := func(ticks int) int64 {
+
+		activeReadsAfter := func(ticks int) int64 {
 			for range ticks {
-				l.Tick()
+				limiter.Tick()
 				time.Sleep(50 * time.Millisecond)
 			}
 			synctest.Wait()
-			return inside.Load()
+			return activeReads.Load()
 		}
-		if n := run(2 * maxReaders); n != maxReaders {
+		if n := activeReadsAfter(2 * maxReaders); n != maxReaders {
 			t.Errorf("on a slow disk, %d reads run at once", n)
 		}
-		l.ObserveLargeValue()
-		if n := run(cooldownTicks / 2); n != minReaders {
+		limiter.ObserveLargeValue()
+		if n := activeReadsAfter(cooldownTicks / 2); n != minReaders {
 			t.Errorf("after a large value, %d reads run at once", n)
 		}
 		stop.Store(true)

@@ -1,3 +1,6 @@
+// These tests check which names a pattern matches, and that every match begins with
+// the pattern's Prefix.
+
 package glob
 
 import (
@@ -6,29 +9,30 @@ import (
 	"testing"
 )
 
-var cases = []struct {
+var matchCases = []struct {
 	pattern, name string
 	want          bool
 }{
-	{"*", "", true},
-	{"", "a", false},
-	{"user:*", "user:a/b", true},
-	{"*a*b", "xaab", true},
-	{"*a*b", "xaabc", false},
-	{"h?llo", "h\xffllo", true},
-	{"?", "é", false},
-	{"[c-a]x", "bx", true},
-	{"[^a-c]x", "bx", false},
-	{`[\]]`, "]", true},
-	{`a\*`, "ab", false},
-	{`a\*`, "a*", true},
-	{`a\`, `a\`, true},
-	{"[ab", "b", true},
-	{strings.Repeat("a*", 100) + "b", strings.Repeat("a", 1000), false},
+	{pattern: "*", name: "", want: true},
+	{pattern: "", name: "a", want: false},
+	{pattern: "user:*", name: "user:a/b", want: true},
+	{pattern: "*a*b", name: "xaab", want: true},
+	{pattern: "*a*b", name: "xaabc", want: false},
+	{pattern: "h?llo", name: "h\xffllo", want: true},
+	{pattern: "?", name: "é", want: false},
+	{pattern: "[c-a]x", name: "bx", want: true},
+	{pattern: "[^a-c]x", name: "bx", want: false},
+	{pattern: `[\]]`, name: "]", want: true},
+	{pattern: `a\*`, name: "ab", want: false},
+	{pattern: `a\*`, name: "a*", want: true},
+	{pattern: `a\`, name: `a\`, want: true},
+	{pattern: "[ab", name: "b", want: true},
+	// A matcher that backtracks at every star would never finish this one.
+	{pattern: strings.Repeat("a*", 100) + "b", name: strings.Repeat("a", 1000), want: false},
 }
 
 func TestMatch(t *testing.T) {
-	for _, c := range cases {
+	for _, c := range matchCases {
 		if got := Match([]byte(c.pattern), []byte(c.name)); got != c.want {
 			t.Errorf("%q on %q: got %v", c.pattern, c.name, got)
 		}
@@ -36,7 +40,7 @@ func TestMatch(t *testing.T) {
 }
 
 func FuzzMatchesBeginWithThePrefix(f *testing.F) {
-	for _, c := range cases {
+	for _, c := range matchCases {
 		f.Add([]byte(c.pattern), []byte(c.name))
 	}
 	f.Fuzz(func(t *testing.T, pattern, name []byte) {

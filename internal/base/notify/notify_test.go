@@ -1,3 +1,5 @@
+// These tests check which waiters a Broadcast or a Wakeup wakes, and how often.
+
 package notify
 
 import "testing"

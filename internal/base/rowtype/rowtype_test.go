@@ -1,3 +1,5 @@
+// These tests check that the table of row types is complete, and that its lookups agree with it.
+
 package rowtype
 
 import (

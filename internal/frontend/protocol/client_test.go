@@ -1,3 +1,6 @@
+// These tests check how the Client handles progress messages, a server that speaks
+// another protocol, and a canceled context.
+
 package protocol
 
 import (
@@ -9,38 +12,42 @@ import (
 	"testing"
 )
 
-// answering returns a client whose peer answers the first request with reply.
-func answering(t *testing.T, reply []byte) *Client {
-	near, far := net.Pipe()
+// clientWithCannedReply returns a client whose server answers the first request with
+// the given bytes, and ignores any further requests.
+func clientWithCannedReply(t *testing.T, reply []byte) *Client {
+	clientEnd, serverEnd := net.Pipe()
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		if _, err := NewReader(far, testLimits).Read(); err == nil {
-			_, _ = far.Write(reply)
-			_, _ = io.Copy(io.Discard, far)
+		if _, err := NewReader(serverEnd, testLimits).Read(); err == nil {
+			_, _ = serverEnd.Write(reply)
+			_, _ = io.Copy(io.Discard, serverEnd)
 		}
 	}()
 	t.Cleanup(func() {
-		near.Close()
+		clientEnd.Close()
 		<-done
 	})
-	return NewClient(near)
+	return NewClient(clientEnd)
 }
 
 func TestClientPassesOnProgress(t *testing.T) {
-	c := answering(t, AppendPacket(AppendPacket(nil, "more", "half"), "error", "it broke"))
-	var seen []string
-	reply, err := c.DoProgress(t.Context(), func(s string) error {
-		seen = append(seen, s)
+	packets := AppendPacket(nil, "more", "half")
+	packets = AppendPacket(packets, "error", "it broke")
+	client := clientWithCannedReply(t, packets)
+
+	var progress []string
+	reply, err := client.DoProgress(t.Context(), func(message string) error {
+		progress = append(progress, message)
 		return nil
 	}, "jet", "verify")
-	if err != nil || !slices.Equal(seen, []string{"half"}) || reply.Err().Error() != "it broke" {
-		t.Fatalf("got %v, %v after %v", reply, err, seen)
+	if err != nil || !slices.Equal(progress, []string{"half"}) || reply.Err().Error() != "it broke" {
+		t.Fatalf("got %v, %v after %v", reply, err, progress)
 	}
 }
 
-func TestClientNamesAnotherProtocol(t *testing.T) {
-	_, err := answering(t, []byte("-ERR unknown command\r\n")).Do(t.Context(), "ping")
+func TestClientReportsAReplyInAnotherProtocol(t *testing.T) {
+	_, err := clientWithCannedReply(t, []byte("-ERR unknown command\r\n")).Do(t.Context(), "ping")
 	if !errors.Is(err, ErrProtocol) {
 		t.Fatalf("got %v", err)
 	}
@@ -48,8 +55,8 @@ func TestClientNamesAnotherProtocol(t *testing.T) {
 
 func TestClientStopsWithItsContext(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
-	c := answering(t, AppendPacket(nil, "more", "half"))
-	_, err := c.DoProgress(ctx, func(string) error {
+	client := clientWithCannedReply(t, AppendPacket(nil, "more", "half"))
+	_, err := client.DoProgress(ctx, func(string) error {
 		cancel()
 		return nil
 	}, "jet", "verify")

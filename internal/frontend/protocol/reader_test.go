@@ -1,3 +1,6 @@
+// These tests check that the Reader splits a stream into requests in either protocol,
+// refuses bad input early, and keeps its buffer no larger than it needs.
+
 package protocol
 
 import (
@@ -14,14 +17,17 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/base/budget"
 )
 
-var testLimits = Limits{Arg: 100, Args: 5, Request: 200}
+var (
+	testLimits  = Limits{Arg: 100, Args: 5, Request: 200}
+	largeLimits = Limits{Arg: 8 << 20, Args: 5, Request: 9 << 20}
+)
 
 // readAll returns each request as text, and the error that ended the stream.
 func readAll(src io.Reader, limits Limits) ([]string, error) {
-	r := NewReader(src, limits)
+	reader := NewReader(src, limits)
 	var out []string
 	for {
-		req, err := r.Read()
+		req, err := reader.Read()
 		if err != nil {
 			return out, err
 		}
@@ -29,7 +35,9 @@ func readAll(src io.Reader, limits Limits) ([]string, error) {
 	}
 }
 
-var goodStreams = map[string][]string{
+// validStreams maps an input to the requests in it, as readAll writes them. True or
+// false says whether the request is in RESP.
+var validStreams = map[string][]string{
 	`a "\x41\n\"" 'b\'\n' ""` + "\n":      {`true ["a" "A\n\"" "b'\\n" ""]`},
 	"3\nget\n1\nk\n\n":                    {`false ["get" "k"]`},
 	"3\r\nset\r\n0\r\n\r\n2\n\r\n\n\r\n":  {`false ["set" "" "\r\n"]`},
@@ -38,8 +46,9 @@ var goodStreams = map[string][]string{
 	"set k \"a b\"\n":                     {`true ["set" "k" "a b"]`},
 }
 
-// None of these needs more bytes than it has to be refused.
-var badStreams = map[string]string{
+// invalidStreams maps an input to a part of the error that it must cause. The Reader
+// must refuse each from these bytes alone, without waiting for the rest of the request.
+var invalidStreams = map[string]string{
 	"101\n":                    "limit of 100",
 	"*1\r\n$101\r\n":           "limit of 100",
 	"*6\r\n":                   "limit of 5 arguments",
@@ -57,7 +66,7 @@ var badStreams = map[string]string{
 }
 
 func TestReaderSplitsRequests(t *testing.T) {
-	for stream, want := range goodStreams {
+	for stream, want := range validStreams {
 		got, err := readAll(iotest.OneByteReader(strings.NewReader(stream)), testLimits)
 		if !errors.Is(err, io.EOF) || !slices.Equal(got, want) {
 			t.Errorf("%q: got %v, %v; want %v", stream, got, err, want)
@@ -65,8 +74,8 @@ func TestReaderSplitsRequests(t *testing.T) {
 	}
 }
 
-func TestReaderRefusesFromTheHeader(t *testing.T) {
-	for stream, want := range badStreams {
+func TestReaderRefusesBadInputWithoutReadingMore(t *testing.T) {
+	for stream, want := range invalidStreams {
 		_, err := readAll(strings.NewReader(stream), testLimits)
 		if !errors.Is(err, ErrProtocol) || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", stream, err, want)
@@ -74,49 +83,51 @@ func TestReaderRefusesFromTheHeader(t *testing.T) {
 	}
 }
 
-func TestBufferFollowsTheBytesThatArrive(t *testing.T) {
-	limits := Limits{Arg: 8 << 20, Args: 5, Request: 9 << 20}
-	r := NewReader(strings.NewReader("8000000\nabc"), limits)
-	if _, err := r.Read(); !errors.Is(err, io.ErrUnexpectedEOF) || len(r.buf) != minBuffer {
-		t.Fatalf("a promise of 8 MB: %v, with a buffer of %d", err, len(r.buf))
+func TestBufferGrowsOnlyAsBytesArrive(t *testing.T) {
+	reader := NewReader(strings.NewReader("8000000\nabc"), largeLimits)
+	if _, err := reader.Read(); !errors.Is(err, io.ErrUnexpectedEOF) || len(reader.buf) != minBuffer {
+		t.Fatalf("a header that announces 8 MB: %v, with a buffer of %d", err, len(reader.buf))
 	}
+
 	big := bytes.Repeat([]byte("v"), 1<<20)
-	r = NewReader(bytes.NewReader(AppendPacket(nil, big)), limits)
-	if req, err := r.Read(); err != nil || !bytes.Equal(req.Args[0], big) {
+	reader = NewReader(bytes.NewReader(AppendPacket(nil, big)), largeLimits)
+	if req, err := reader.Read(); err != nil || !bytes.Equal(req.Args[0], big) {
 		t.Fatalf("a large value did not come through: %v", err)
 	}
-	if _, err := r.Read(); !errors.Is(err, io.EOF) || len(r.buf) > busyBuffer {
-		t.Fatalf("after a large value: %v, with a buffer of %d", err, len(r.buf))
+	if _, err := reader.Read(); !errors.Is(err, io.EOF) || len(reader.buf) > busyBuffer {
+		t.Fatalf("after a large value: %v, with a buffer of %d", err, len(reader.buf))
 	}
 }
 
-// FuzzReader checks that the result does not depend on how the bytes are cut.
+// FuzzReader checks that the result does not depend on how the input is split into reads.
 func FuzzReader(f *testing.F) {
-	for stream := range goodStreams {
+	for stream := range validStreams {
 		f.Add([]byte(stream))
 	}
-	for stream := range badStreams {
+	for stream := range invalidStreams {
 		f.Add([]byte(stream))
 	}
 	f.Fuzz(func(t *testing.T, stream []byte) {
-		whole, wholeErr := readAll(bytes.NewReader(stream), testLimits)
-		cut, cutErr := readAll(iotest.OneByteReader(bytes.NewReader(stream)), testLimits)
-		if !slices.Equal(whole, cut) || wholeErr.Error() != cutErr.Error() {
-			t.Fatalf("whole: %v, %v\nbyte by byte: %v, %v", whole, wholeErr, cut, cutErr)
+		atOnce, atOnceErr := readAll(bytes.NewReader(stream), testLimits)
+		byByte, byByteErr := readAll(iotest.OneByteReader(bytes.NewReader(stream)), testLimits)
+		if !slices.Equal(atOnce, byByte) || atOnceErr.Error() != byByteErr.Error() {
+			t.Fatalf("at once: %v, %v\nbyte by byte: %v, %v", atOnce, atOnceErr, byByte, byByteErr)
 		}
 	})
 }
 
 func TestTrimFreesTheBufferBetweenLargeRequests(t *testing.T) {
 	big := bytes.Repeat([]byte("v"), 3<<20)
-	r := NewReader(bytes.NewReader(bytes.Repeat(AppendPacket(nil, big), 3)), Limits{Arg: 8 << 20, Args: 5, Request: 9 << 20})
+	threeRequests := bytes.Repeat(AppendPacket(nil, big), 3)
+	reader := NewReader(bytes.NewReader(threeRequests), largeLimits)
 	account := budget.New(64<<20, time.Minute).NewAccount()
-	r.SetAccount(t.Context(), account)
+	reader.SetAccount(t.Context(), account)
 	for range 3 {
-		if req, err := r.Read(); err != nil || !bytes.Equal(req.Args[0], big) || account.Held() < 2<<20 {
-			t.Fatalf("%v, with %d bytes paid for", err, account.Held())
+		req, err := reader.Read()
+		if err != nil || !bytes.Equal(req.Args[0], big) || account.Held() < 2<<20 {
+			t.Fatalf("%v, with %d bytes charged to the account", err, account.Held())
 		}
-		r.Trim()
+		reader.Trim()
 		account.Trim()
 		if account.Held() > 0 {
 			t.Fatalf("%d bytes are held between requests", account.Held())

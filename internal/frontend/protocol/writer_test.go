@@ -1,3 +1,6 @@
+// These tests check how the Writer encodes replies in each dialect, and that it bounds
+// the bytes that it buffers.
+
 package protocol
 
 import (
@@ -34,23 +37,25 @@ func TestLongListIsStreamed(t *testing.T) {
 	w.Dialect = Redis
 	w.OK()
 	savepoint := w.Savepoint()
-	most := 0
+	peakBuffered := 0
 	err := w.List(func() error {
 		for range 5000 {
 			w.Item([]byte(item))
-			most = max(most, len(w.buf))
+			peakBuffered = max(peakBuffered, len(w.buf))
 		}
 		return nil
 	})
-	if err = errors.Join(err, w.Flush()); err != nil || most > 17*flushThreshold {
-		t.Fatalf("%v, with %d bytes gathered", err, most)
+	err = errors.Join(err, w.Flush())
+	if err != nil || peakBuffered > 17*flushThreshold {
+		t.Fatalf("%v, with %d bytes buffered", err, peakBuffered)
 	}
 	if out.String() != "+OK\r\n*5000\r\n"+strings.Repeat("$1000\r\n"+item+"\r\n", 5000) {
 		t.Fatalf("wrong bytes: %.40q", &out)
 	}
+
 	w.Rollback(savepoint)
 	if w.Err() == nil {
-		t.Fatal("took back what had been sent")
+		t.Fatal("a rollback of bytes that were already sent did not fail")
 	}
 }
 
@@ -66,6 +71,7 @@ func TestHeldReplyIsBounded(t *testing.T) {
 	if !errors.Is(w.Err(), ErrReplyTooLarge) || out.Len() > 0 {
 		t.Fatalf("got %v, with %d bytes sent", w.Err(), out.Len())
 	}
+
 	w.Rollback(savepoint)
 	w.Release()
 	if err := w.Flush(); err != nil || out.String() != "2\nok\n\n" {
