@@ -39,10 +39,10 @@ func TestAckModesSurviveAKill(t *testing.T) {
 // refuses writes outright. The write with the unknown outcome was stored, and is kept.
 func TestAckStreamWithoutABroker(t *testing.T) {
 	t.Parallel()
-	nats := startNATS(t, "")
-	n := startNode(t, "--nats", nats.url, "--ack", "stream", "--ack-timeout", "1500ms")
+	broker := startNATS(t, "")
+	n := startNode(t, "--nats", broker.url, "--ack", "stream", "--ack-timeout", "1500ms")
 	n.want("1", "incr", "n")
-	nats.kill()
+	broker.kill()
 	n.mustRefuse("outcome of this write is unknown: JetStream did not acknowledge it within 1.5s", "incr", "n")
 	// This request changes nothing, but its reply would reveal the unacknowledged write before it.
 	n.mustRefuse("outcome of this write is unknown", "setnx", "n", "0")
@@ -50,7 +50,7 @@ func TestAckStreamWithoutABroker(t *testing.T) {
 	n.kill()
 	n.start()
 	n.mustRefuse("takes no writes yet: cannot reach NATS", "incr", "n")
-	nats.start()
+	broker.start()
 	n.awaitReply("1", "set", "k", "v")
 	n.want("3", "incr", "n")
 }
@@ -59,8 +59,8 @@ func TestAckStreamWithoutABroker(t *testing.T) {
 // stream. The test imitates one by putting an older copy of the data folder back.
 func TestAckStreamSurvivesAPowerCut(t *testing.T) {
 	t.Parallel()
-	nats := startNATS(t, "")
-	n := startNode(t, "--nats", nats.url, "--ack", "stream")
+	broker := startNATS(t, "")
+	n := startNode(t, "--nats", broker.url, "--ack", "stream")
 	// The master fetches the small loss message by message, and the large one through a consumer.
 	total := 0
 	for _, lost := range []int{10, scaled(600)} {
@@ -92,8 +92,9 @@ func TestAckStreamSurvivesAPowerCut(t *testing.T) {
 func TestWaitAndCatchupMakeAQuorum(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)
-	link := testkit.StartNetworkLink(t, master.natsAddr, 40*time.Millisecond)
-	near, far := startNode(t, "--replica-of", master.feed), startNode(t, "--replica-of", "nats://"+link.Addr+"/main")
+	network := testkit.StartNetworkLink(t, master.natsAddr, 40*time.Millisecond)
+	near := startNode(t, "--replica-of", master.feed)
+	far := startNode(t, "--replica-of", "nats://"+network.Addr+"/main")
 	near.awaitSync(master)
 	far.awaitSync(master)
 	client := master.client()
@@ -114,13 +115,13 @@ func TestWaitAndCatchupMakeAQuorum(t *testing.T) {
 	}
 	wait("2", "3", "100")
 
-	link.Cut()
+	network.Cut()
 	far.awaitFollowing(sink.Disconnected, "")
 	testkit.MustDo(t, client, "set", "waited", "alone")
 	wait("1", "1", "60000")
 	wait("1", "2", "200")
 	far.mustRefuse("not caught up", "catchup", "200")
-	link.Restore()
+	network.Restore()
 	wait("2", "2", "60000")
 	far.want("alone", "get", "waited")
 }
@@ -137,12 +138,12 @@ func TestWriteThatTheStreamCannotHoldIsNotAcknowledged(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			nats := startNATS(t, "")
-			master := startNode(t, "--nats", nats.url, "--ack", "stream", "--ack-timeout", "1m", "--retention", c.retention)
-			replica := startNode(t, "--nats", nats.url, "--replica-of", "main")
+			broker := startNATS(t, "")
+			master := startNode(t, "--nats", broker.url, "--ack", "stream", "--ack-timeout", "1m", "--retention", c.retention)
+			replica := startNode(t, "--nats", broker.url, "--replica-of", "main")
 			master.awaitReply("1", "set", "k", "v")
 			if c.maxBytes > 0 {
-				limitStream(t, openJetStream(t, nats.url), c.maxBytes)
+				limitStream(t, openJetStream(t, broker.url), c.maxBytes)
 			}
 
 			master.mustRefuse("--retention", "set", "large", randomValue(rand.New(rand.NewPCG(7, 7)), c.size))

@@ -52,16 +52,20 @@ func TestRestoredReplicaResumesWithoutCopy(t *testing.T) {
 	}
 	stop()
 	master.do("set", "after", "backup")
-	if link := from.mustEqual(master); link.Copy.Bytes != 0 || link.OutOfSyncCount != 0 || from.status().Node == master.status().Node {
+	link := from.mustEqual(master)
+	copied := link.Copy.Bytes != 0 || link.OutOfSyncCount != 0
+	if copied || from.status().Node == master.status().Node {
 		t.Errorf("the restored replica copied, or kept the node's id: %+v", link)
 	}
 	notABackup := writeFile(t, "notes.txt", "no backup")
 	mustFail(t, "is no backup", "backup", notABackup, "--addr", master.addr)
 	mustFail(t, "is no backup", "restore", notABackup, "--dir", filepath.Join(t.TempDir(), "d"))
 	mustFail(t, "not empty", "restore", master.backUp(), "--dir", master.dir)
-	mustRun(t, "restore", "--check", writeFile(t, "piped", mustRun(t, "backup", "-", "--addr", master.addr)))
+	piped := mustRun(t, "backup", "-", "--addr", master.addr)
+	mustRun(t, "restore", "--check", writeFile(t, "piped", piped))
 
-	empty, dir := startNode(t, "--replica-of", "nats://"+master.natsAddr+"/other"), t.TempDir()
+	empty := startNode(t, "--replica-of", "nats://"+master.natsAddr+"/other")
+	dir := t.TempDir()
 	mustFail(t, "no whole copy", "backup", filepath.Join(dir, "b"), "--addr", empty.addr)
 	if left, _ := os.ReadDir(dir); len(left) > 0 {
 		t.Errorf("a failed backup left %v", left)
@@ -71,7 +75,8 @@ func TestRestoredReplicaResumesWithoutCopy(t *testing.T) {
 // startWithOldBackup starts a master and a replica, and returns a backup that lacks their last write.
 func startWithOldBackup(t *testing.T, natsURL string) (master, replica *node, file string) {
 	t.Helper()
-	master, replica = startNode(t, "--nats", natsURL), startNode(t, "--replica-of", natsURL+"/main")
+	master = startNode(t, "--nats", natsURL)
+	replica = startNode(t, "--replica-of", natsURL+"/main")
 	master.do("set", "k", "saved")
 	file = master.backUp()
 	master.do("multi_set", "k", "later", "other", "later")

@@ -91,7 +91,10 @@ func TestStatusHealthAndBinlog(t *testing.T) {
 			Following []map[string]json.RawMessage
 			Sinks     []json.RawMessage
 		}
-		if err := json.Unmarshal([]byte(text), &s); err != nil || s.Role != "replica" || string(s.Position["seq"]) != "2" || len(s.Position["epoch"]) != 18 || s.Sinks == nil {
+		const quotedEpochLen = 18
+		err := json.Unmarshal([]byte(text), &s)
+		rightPosition := string(s.Position["seq"]) == "2" && len(s.Position["epoch"]) == quotedEpochLen
+		if err != nil || s.Role != "replica" || !rightPosition || s.Sinks == nil {
 			t.Fatalf("the status is %s: %v", text, err)
 		}
 		for name, want := range map[string]string{"feed": `"` + master.feed + `"`, "state": `"SYNC"`, "reason": `""`, "lag_changes": "0", "lag_seconds": "0", "out_of_sync_count": "0"} {

@@ -46,7 +46,7 @@ func TestCopyUnderWritesResumesAfterKills(t *testing.T) {
 	}
 }
 
-var repairValueSize = flag.Int("heal-values", 100, "the size of the values in TestSleeperHealsByDigests")
+var repairValueSize = flag.Int("heal-values", 100, "the size of the values in TestStaleReplicaIsRepairedByDigests")
 
 // A replica is stopped while a few rows change and the stream drops its position. The second COPY compares
 // digests, so it must transfer only a small share of what the first one did.
@@ -56,17 +56,17 @@ func TestStaleReplicaIsRepairedByDigests(t *testing.T) {
 	size := *repairValueSize
 	rng := rand.New(rand.NewPCG(3, 3))
 	if testing.Short() {
-		t.Skip("the share that a heal moves depends on the store's size")
+		t.Skip("the share that a repair moves depends on the store's size")
 	}
 	master := startNode(t, "--retention", "4MiB")
 	c := master.client()
 	key := numberedKeys("key")
 	setRandomValues(t, c, rng, rows, size, key)
-	wire := testkit.StartNetworkLink(t, master.natsAddr, 0)
-	replica := startNode(t, "--replica-of", "nats://"+wire.Addr+"/main")
+	network := testkit.StartNetworkLink(t, master.natsAddr, 0)
+	replica := startNode(t, "--replica-of", "nats://"+network.Addr+"/main")
 	replica.awaitSync(master)
 	replica.stop()
-	first := wire.Bytes()
+	first := network.Bytes()
 
 	picks := rng.Perm(rows)
 	deleted := picks[:rows/2000]
@@ -75,14 +75,14 @@ func TestStaleReplicaIsRepairedByDigests(t *testing.T) {
 		testkit.MustDo(t, c, "del", key(i))
 	}
 	setRandomValues(t, c, rng, 6<<20/size, size, func(i int) string { return key(hot[i%len(hot)]) })
-	master.await("an empty outbox", func(s daemon.Status) bool { return s.Publishing[0].Unpublished == 0 })
+	master.awaitEmptyOutbox()
 
 	replica.start()
 	link := replica.awaitSync(master)
-	repairBytes := wire.Bytes() - first
-	t.Logf("the first COPY moved %d bytes and the heal %d: %.1f%%", first, repairBytes, 100*float64(repairBytes)/float64(first))
+	repairBytes := network.Bytes() - first
+	t.Logf("the first COPY moved %d bytes and the repair %d: %.1f%%", first, repairBytes, 100*float64(repairBytes)/float64(first))
 	if link.OutOfSyncCount != 1 || repairBytes > first*15/100 {
-		t.Errorf("%d gaps, and the heal moved %d bytes after a first COPY of %d", link.OutOfSyncCount, repairBytes, first)
+		t.Errorf("%d gaps, and the repair moved %d bytes after a first COPY of %d", link.OutOfSyncCount, repairBytes, first)
 	}
 	replica.awaitLog("OUT_OF_SYNC")
 	replica.mustEqual(master)
@@ -189,12 +189,12 @@ func TestSlowChunkIsWaitedFor(t *testing.T) {
 	master := startNode(t, "--sync-speed", "32KiB")
 	size := scaled(400 << 10)
 	master.do("set", "big", randomValue(rand.New(rand.NewPCG(7, 7)), size))
-	wire := testkit.StartNetworkLink(t, master.natsAddr, 0)
-	replica := startNode(t, "--replica-of", "nats://"+wire.Addr+"/main")
+	network := testkit.StartNetworkLink(t, master.natsAddr, 0)
+	replica := startNode(t, "--replica-of", "nats://"+network.Addr+"/main")
 	replica.awaitSync(master)
 	// The value crosses twice: in base64 as the stream's last message, and then in the chunk.
-	if moved := wire.Bytes(); moved > int64(size)*5/2+30_000 || strings.Contains(replica.log.String(), "DISCONNECTED") {
-		t.Errorf("COPY of %d bytes moved %d, or was broken off", size, moved)
+	if moved := network.Bytes(); moved > int64(size)*5/2+30_000 || strings.Contains(replica.log.String(), "DISCONNECTED") {
+		t.Errorf("COPY of %d bytes moved %d, or was interrupted", size, moved)
 	}
 	replica.mustEqual(master)
 }

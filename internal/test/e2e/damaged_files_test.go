@@ -9,7 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ssdbjet/ssdbjet/daemon"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 	"github.com/ssdbjet/ssdbjet/sink"
 )
@@ -78,7 +77,7 @@ func TestTruncatedManifestLosesNoRows(t *testing.T) {
 		n.kill()
 		truncateManifest(t, n)
 		n.start()
-		n.await("health", func(s daemon.Status) bool { return s.Healthy })
+		n.awaitHealthy()
 		if diff := n.contents().Diff(want); diff != "" {
 			t.Errorf("the %s is healthy, but %s", name, diff)
 		}

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -33,18 +34,19 @@ func fullDisk(t *testing.T, n *node, folder string) (fail, repair func()) {
 	if out, err := exec.Command("unshare", append(script, "true")...).CombinedOutput(); err != nil {
 		t.Skipf("cannot mount a small file system: %v: %s", err, out)
 	}
-	n.path, n.args = "unshare", append(append(script, n.path), n.args...)
+	n.args = slices.Concat(script, []string{n.path}, n.args)
+	n.path = "unshare"
 	n.start()
 	fillerFile := fmt.Sprintf("/proc/%d/root%s/ballast", n.cmd.Process.Pid, folder)
-	return func() {
-			if err := os.WriteFile(fillerFile, make([]byte, 32<<20), 0o600); err == nil || !strings.Contains(err.Error(), "no space") {
-				t.Fatalf("the disk is not full: %v", err)
-			}
-		}, func() {
-			if err := os.Remove(fillerFile); err != nil {
-				t.Fatal(err)
-			}
+
+	fail = func() {
+		err := os.WriteFile(fillerFile, make([]byte, 32<<20), 0o600)
+		if err == nil || !strings.Contains(err.Error(), "no space") {
+			t.Fatalf("the disk is not full: %v", err)
 		}
+	}
+	repair = func() { mustSucceed(t, os.Remove(fillerFile)) }
+	return fail, repair
 }
 
 // failingDisk is a diskFault that makes every write to a file fail, by limiting the file size to zero. The
@@ -52,7 +54,8 @@ func fullDisk(t *testing.T, n *node, folder string) (fail, repair func()) {
 func failingDisk(t *testing.T, n *node, _ string) (fail, repair func()) {
 	n.start()
 	limit := func(bytes uint64) {
-		if err := unix.Prlimit(n.cmd.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: bytes, Max: unix.RLIM_INFINITY}, nil); err != nil {
+		fileSize := unix.Rlimit{Cur: bytes, Max: unix.RLIM_INFINITY}
+		if err := unix.Prlimit(n.cmd.Process.Pid, unix.RLIMIT_FSIZE, &fileSize, nil); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -100,7 +100,7 @@ func TestReplicaAndMirrorStartOnAFullDisk(t *testing.T) {
 			n.mustBeReadOnly()
 			free()
 			n.awaitReply("w", "get", "later")
-			n.await("health", func(s daemon.Status) bool { return s.Healthy })
+			n.awaitHealthy()
 			n.stop()
 		})
 	}

@@ -28,12 +28,12 @@ func (c *lineCount) Write(p []byte) (int, error) {
 func BenchmarkTail(b *testing.B) {
 	const events = 1_000_000
 	master := startNode(b)
-	start := filepath.Join(b.TempDir(), "place")
+	start := filepath.Join(b.TempDir(), "checkpoint")
 	mustRun(b, "tail", master.feed, "--until-synced", "--checkpoint", start)
 	testkit.Fill(b, master.client(), events*4/9+1)
-	behind := func() string {
+	oldCheckpoint := func() string {
 		text, _ := os.ReadFile(start)
-		return writeFile(b, "place", string(text))
+		return writeFile(b, "checkpoint", string(text))
 	}
 	drain := func(b *testing.B, flags func() []string) {
 		for b.Loop() {
@@ -47,11 +47,11 @@ func BenchmarkTail(b *testing.B) {
 		}
 		b.ReportMetric(float64(events*b.N)/b.Elapsed().Seconds(), "events/s")
 	}
-	b.Run("backlog", func(b *testing.B) { drain(b, func() []string { return []string{"--checkpoint", behind()} }) })
+	b.Run("backlog", func(b *testing.B) { drain(b, func() []string { return []string{"--checkpoint", oldCheckpoint()} }) })
 	b.Run("copy", func(b *testing.B) { drain(b, func() []string { return nil }) })
 	b.Run("stalled", func(b *testing.B) {
 		_, w := eventsPipe(b)
-		p := startConsumer(b, w, "stalled", "tail", master.feed, "--checkpoint", behind())
+		p := startConsumer(b, w, "stalled", "tail", master.feed, "--checkpoint", oldCheckpoint())
 		for _, when := range []string{"MiB-at-2s", "MiB-at-4s"} {
 			time.Sleep(2 * time.Second)
 			status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))

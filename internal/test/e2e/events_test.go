@@ -47,7 +47,7 @@ func checkConsumerSurvivesKills(t *testing.T, out *os.File, rows func() []sinkte
 	for i, state := range []string{"COPY", "COPY", "SYNC"} {
 		name := fmt.Sprint("run", i)
 		p := startConsumer(t, out, name, args...)
-		master.awaitConsumer(name, func(k source.SinkStatus) bool { return k.State == state || k.State == "SYNC" })
+		master.awaitConsumer(name, func(status source.SinkStatus) bool { return status.State == state || status.State == "SYNC" })
 		p.kill()
 	}
 	equal := func(name string) {
@@ -96,7 +96,7 @@ func TestEventsOfTailAddUpToTheMaster(t *testing.T) {
 		lines, _ := os.ReadFile(out.Name())
 		events = eventtest.ParseEvents(t, lines)
 		return eventtest.Fold(events)
-	}, "tail", "--checkpoint", filepath.Join(dir, "place"))
+	}, "tail", "--checkpoint", filepath.Join(dir, "checkpoint"))
 	wantResets(t, events)
 }
 
@@ -162,8 +162,8 @@ func TestEventsKeepRedisEqual(t *testing.T) {
 	})
 	master.awaitConsumerSync("idle")
 	master.do("zset", "z", "m", "9007199254740993")
-	master.awaitConsumer("idle", func(k source.SinkStatus) bool {
-		return k.State == "OUT_OF_SYNC" && strings.Contains(k.Reason, `zset "z" "m"`)
+	master.awaitConsumer("idle", func(status source.SinkStatus) bool {
+		return status.State == "OUT_OF_SYNC" && strings.Contains(status.Reason, `zset "z" "m"`)
 	})
 }
 
@@ -172,10 +172,11 @@ func TestEventsKeepRedisEqual(t *testing.T) {
 func TestEventsExportsAndFilters(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)
-	checkpoint := filepath.Join(t.TempDir(), "place")
+	checkpoint := filepath.Join(t.TempDir(), "checkpoint")
 	export := func(want string, flags ...string) []eventtest.Event {
 		t.Helper()
-		events := eventtest.ParseEvents(t, []byte(mustRun(t, append([]string{"tail", master.feed, "--until-synced"}, flags...)...)))
+		lines := mustRun(t, append([]string{"tail", master.feed, "--until-synced"}, flags...)...)
+		events := eventtest.ParseEvents(t, []byte(lines))
 		if got := fmt.Sprint(events); got != want {
 			t.Errorf("tail %q printed %s, want %s", flags, got, want)
 		}
@@ -194,13 +195,17 @@ func TestEventsExportsAndFilters(t *testing.T) {
 	master.do("qpop", "q")
 	events := export("[set k=1 set k=2 set k=3 qpush_back q=item qpop_front q]", "--checkpoint", checkpoint)
 	s := master.status()
-	if e := events[4]; e.Key != events[3].Key || e.Seq != s.Position.Seq || e.Epoch != s.Position.Epoch.String() || e.Origin != s.Node.String() || e.Feed != "main" {
-		t.Errorf("the last event is %#v at %v", e, s.Position)
+	push := events[3]
+	pop := events[4]
+	atPosition := pop.Seq == s.Position.Seq && pop.Epoch == s.Position.Epoch.String()
+	if pop.Key != push.Key || !atPosition || pop.Origin != s.Node.String() || pop.Feed != "main" {
+		t.Errorf("the last event is %#v at %v", pop, s.Position)
 	}
 	if e := export("[reset set k=3 synced]", "--match", "k")[1]; e.Origin != s.Node.String() || e.Origin == binlog.NodeID(0).String() {
 		t.Errorf("a copied row is from %s", e.Origin)
 	}
 
+	// The checkpoint does not belong to this new master's dataset.
 	master = startNode(t)
 	if _, log, status := run(t, "tail", master.feed, "--checkpoint", checkpoint, "--until-synced", "--timeout", "1s"); status == 0 || !strings.Contains(log, "--replace") {
 		t.Errorf("another dataset gave status %d and %s", status, log)
@@ -213,7 +218,7 @@ func TestEventsExportsAndFilters(t *testing.T) {
 		"--type is":         {"tail", "--type", "list"},
 		"--from is":         {"tail", "--from", "start"},
 		"was made with":     {"tail", "--checkpoint", checkpoint, "--type", "kv"},
-		"folder must exist": {"tail", "--checkpoint", filepath.Join(t.TempDir(), "no", "place")},
+		"folder must exist": {"tail", "--checkpoint", filepath.Join(t.TempDir(), "no", "checkpoint")},
 		"give --to":         {"sink"},
 		"subject prefix":    {"sink", "--to", "nats://u:hunter2@" + closedAddr + "/a.*"},
 		"percent-encode":    {"sink", "--to", "redis://:hunter2/x@" + closedAddr},
@@ -234,7 +239,7 @@ func TestEventsStalledReaderSlowsNobody(t *testing.T) {
 	r, w := eventsPipe(t)
 	stalled := startConsumer(t, full, "stalled", "tail", master.feed)
 	brief := startConsumer(t, w, "brief", "tail", master.feed, "--log-level", "warn")
-	checkpoint := filepath.Join(t.TempDir(), "place")
+	checkpoint := filepath.Join(t.TempDir(), "checkpoint")
 	startConsumer(t, nil, "quick", "tail", master.feed, "--checkpoint", checkpoint)
 	master.awaitConsumerSync("quick")
 	mustFail(t, "another tail is using", "tail", master.feed, "--checkpoint", checkpoint, "--until-synced")
@@ -252,6 +257,8 @@ func TestEventsStalledReaderSlowsNobody(t *testing.T) {
 
 	testkit.Fill(t, master.client(), 10_000)
 	master.awaitConsumerSync("quick")
-	master.awaitConsumer("stalled", func(k source.SinkStatus) bool { return k.Kind == "tail" && k.LagChanges > 10_000 && k.LagSeconds > 0 })
+	master.awaitConsumer("stalled", func(status source.SinkStatus) bool {
+		return status.Kind == "tail" && status.LagChanges > 10_000 && status.LagSeconds > 0
+	})
 	stalled.stop()
 }

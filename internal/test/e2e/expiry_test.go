@@ -63,14 +63,14 @@ func TestARenewedKeyLivesOnMirrorAndReplica(t *testing.T) {
 	m := startMesh(t, 2)
 	a := m.nodes[0]
 	b := m.nodes[1]
-	link := testkit.StartNetworkLink(t, a.natsAddr, 0)
-	replica := startNode(t, "--replica-of", "nats://"+link.Addr+"/main")
+	network := testkit.StartNetworkLink(t, a.natsAddr, 0)
+	replica := startNode(t, "--replica-of", "nats://"+network.Addr+"/main")
 	replica.awaitSync(a)
 	a.do("setx", "k", "v", "4")
 	b.awaitReply("v", "get", "k")
 	replica.awaitReply("v", "get", "k")
 	m.cut(a, b)
-	link.Cut()
+	network.Cut()
 	a.want("1", "expire", "k", "1000")
 	for _, n := range []*node{b, replica} {
 		n.stop()
@@ -78,7 +78,7 @@ func TestARenewedKeyLivesOnMirrorAndReplica(t *testing.T) {
 		n.awaitReply("0", "exists", "k")
 	}
 	m.restore()
-	link.Restore()
+	network.Restore()
 	mustConverge(a, b)
 	replica.mustEqual(a)
 	a.want("v", "get", "k")

@@ -21,7 +21,7 @@ type clusterFault struct {
 	name string
 	// maxOutage is how soon writes must resume, on a machine that is otherwise idle.
 	maxOutage time.Duration
-	inject    func(c *cluster, leader *node) (repair func())
+	inject    func(c *cluster, leader *node) (undo func())
 }
 
 func injectKill(p *process) func() {
@@ -39,35 +39,80 @@ func injectStop(p *process) func() {
 	return p.start
 }
 
+// These are the longest outages that the campaign accepts, after a failure and after a planned stop.
 const (
 	crashOutage    = 15 * time.Second
 	handoverOutage = time.Second
 )
 
 var (
-	killLeader  = clusterFault{"kill -9", crashOutage, func(_ *cluster, n *node) func() { return injectKill(&n.process) }}
-	pauseLeader = clusterFault{"SIGSTOP", crashOutage, func(_ *cluster, n *node) func() { return injectPause(&n.process) }}
-	stopLeader  = clusterFault{"planned stop", handoverOutage, func(_ *cluster, n *node) func() { return injectStop(&n.process) }}
-	cutLeader   = clusterFault{"cut link", crashOutage, func(c *cluster, n *node) func() {
-		c.cut(n)
-		return func() { c.restore(n) }
-	}}
-	killNATS = clusterFault{"kill -9 of the feed's NATS leader", crashOutage, func(c *cluster, _ *node) func() {
-		return injectKill(&c.brokers[c.natsLeader(transport.StreamName("main"))].process)
-	}}
-	killLeaseNATS = clusterFault{"kill -9 of the lease's NATS leader", crashOutage, func(c *cluster, _ *node) func() {
-		return injectKill(&c.brokers[c.natsLeader(lease.Stream("main"))].process)
-	}}
+	killLeader = clusterFault{
+		name:      "kill -9",
+		maxOutage: crashOutage,
+		inject: func(_ *cluster, n *node) func() {
+			return injectKill(&n.process)
+		},
+	}
+	pauseLeader = clusterFault{
+		name:      "SIGSTOP",
+		maxOutage: crashOutage,
+		inject: func(_ *cluster, n *node) func() {
+			return injectPause(&n.process)
+		},
+	}
+	stopLeader = clusterFault{
+		name:      "planned stop",
+		maxOutage: handoverOutage,
+		inject: func(_ *cluster, n *node) func() {
+			return injectStop(&n.process)
+		},
+	}
+	cutLeader = clusterFault{
+		name:      "cut connection",
+		maxOutage: crashOutage,
+		inject: func(c *cluster, n *node) func() {
+			c.cut(n)
+			return func() { c.restore(n) }
+		},
+	}
+	killNATS = clusterFault{
+		name:      "kill -9 of the feed's NATS leader",
+		maxOutage: crashOutage,
+		inject: func(c *cluster, _ *node) func() {
+			return injectKill(&c.brokers[c.natsLeader(transport.StreamName("main"))].process)
+		},
+	}
+	killLeaseNATS = clusterFault{
+		name:      "kill -9 of the lease's NATS leader",
+		maxOutage: crashOutage,
+		inject: func(c *cluster, _ *node) func() {
+			return injectKill(&c.brokers[c.natsLeader(lease.Stream("main"))].process)
+		},
+	}
 	// A NATS leader that resumes after a pause answers for a while as if it were still the leader.
-	pauseNATS = clusterFault{"SIGSTOP of the feed's NATS leader", crashOutage, func(c *cluster, _ *node) func() {
-		return injectPause(&c.brokers[c.natsLeader(transport.StreamName("main"))].process)
-	}}
-	stopFeedHost = clusterFault{"planned stop of the feed's NATS leader", handoverOutage, func(c *cluster, _ *node) func() {
-		return injectStop(&c.nodes[c.natsLeader(transport.StreamName("main"))].process)
-	}}
-	killFeedHost = clusterFault{"kill -9 of the feed's NATS leader", crashOutage, func(c *cluster, _ *node) func() {
-		return injectKill(&c.nodes[c.natsLeader(transport.StreamName("main"))].process)
-	}}
+	pauseNATS = clusterFault{
+		name:      "SIGSTOP of the feed's NATS leader",
+		maxOutage: crashOutage,
+		inject: func(c *cluster, _ *node) func() {
+			return injectPause(&c.brokers[c.natsLeader(transport.StreamName("main"))].process)
+		},
+	}
+
+	// These two are for a cluster of embedded brokers, where a NATS server is part of a node.
+	stopFeedHost = clusterFault{
+		name:      "planned stop of the feed's NATS leader",
+		maxOutage: handoverOutage,
+		inject: func(c *cluster, _ *node) func() {
+			return injectStop(&c.nodes[c.natsLeader(transport.StreamName("main"))].process)
+		},
+	}
+	killFeedHost = clusterFault{
+		name:      "kill -9 of the feed's NATS leader",
+		maxOutage: crashOutage,
+		inject: func(c *cluster, _ *node) func() {
+			return injectKill(&c.nodes[c.natsLeader(transport.StreamName("main"))].process)
+		},
+	}
 )
 
 func TestFailoverCampaign(t *testing.T) {
@@ -105,7 +150,7 @@ func runFailoverCampaign(t *testing.T, c *cluster, rounds int, faults ...cluster
 		leader := c.awaitStable()
 		load.awaitProgress()
 		began := time.Now()
-		repair := f.inject(c, leader)
+		undo := f.inject(c, leader)
 		load.awaitProgress()
 		if f.maxOutage == crashOutage {
 			// The outage may not have begun yet, because a lease that cannot be renewed takes time to
@@ -115,7 +160,7 @@ func runFailoverCampaign(t *testing.T, c *cluster, rounds int, faults ...cluster
 		}
 		outage := load.longestGap(began).Round(10 * time.Millisecond)
 		t.Logf("round %d, %s: no write for %v", round+1, f.name, outage)
-		repair()
+		undo()
 		outages[f.name] = append(outages[f.name], outage)
 		if long != "" && outage > f.maxOutage {
 			t.Errorf("writes must resume within %v", f.maxOutage)

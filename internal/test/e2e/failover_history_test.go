@@ -95,7 +95,8 @@ func startWriters(t *testing.T, nodes []*node, pause time.Duration) *writers {
 	}}
 	t.Cleanup(w.stop)
 	// The clients with a long timeout are still waiting when a paused leader resumes.
-	for id, timeout := range []time.Duration{2 * time.Second, 2 * time.Second, 2 * time.Second, time.Minute, time.Minute} {
+	const short, long = 2 * time.Second, time.Minute
+	for id, timeout := range []time.Duration{short, short, short, long, long} {
 		all.Go(func() {
 			random := rand.New(rand.NewPCG(7, uint64(id)))
 			for transport.Sleep(ctx, 20*time.Millisecond) {
@@ -117,7 +118,7 @@ func (w *writers) write(ctx context.Context, n *node, random *rand.Rand, pause, 
 	defer client.Close()
 	for transport.Sleep(ctx, time.Duration(random.Int64N(int64(2*pause)))) {
 		command := []string{"incr", "incr", "incr", "getset", "getset", "setnx", "setnx", "del"}[random.IntN(8)]
-		op := keyOp{command, fmt.Sprint("value", random.IntN(historyKeys)), fmt.Sprint(random.Uint64())}
+		op := keyOp{command: command, key: fmt.Sprint("value", random.IntN(historyKeys)), value: fmt.Sprint(random.Uint64())}
 		args := []string{command, op.key, op.value}
 		switch command {
 		case "incr":
@@ -133,7 +134,7 @@ func (w *writers) write(ctx context.Context, n *node, random *rand.Rand, pause, 
 		if err == nil && reply.Status == protocol.StatusClientError {
 			return // A refusal guarantees that nothing was written.
 		}
-		result := opResult{strings.Join(reply.Values, ""), err != nil || reply.Err() != nil}
+		result := opResult{value: strings.Join(reply.Values, ""), unknown: err != nil || reply.Err() != nil}
 		w.record(op, result, called)
 		if result.unknown {
 			return
@@ -186,7 +187,8 @@ func (w *writers) check(leader *node) {
 	acked := map[string]int{}
 	unknown := map[string]int{}
 	for _, op := range w.history {
-		if key := op.Input.(keyOp).key; op.Output.(opResult).unknown {
+		key := op.Input.(keyOp).key
+		if op.Output.(opResult).unknown {
 			unknown[key]++
 		} else {
 			acked[key]++
@@ -198,8 +200,10 @@ func (w *writers) check(leader *node) {
 		for _, key := range []string{fmt.Sprint("counter", i), fmt.Sprint("value", i)} {
 			called := time.Now()
 			value := leader.do("get", key)
-			w.record(keyOp{"get", key, ""}, opResult{value: value}, called)
-			if n, _ := strconv.Atoi(value); strings.HasPrefix(key, "counter") && (n < acked[key] || n > acked[key]+unknown[key]) {
+			w.record(keyOp{command: "get", key: key}, opResult{value: value}, called)
+			n, _ := strconv.Atoi(value)
+			possible := acked[key] <= n && n <= acked[key]+unknown[key]
+			if strings.HasPrefix(key, "counter") && !possible {
 				w.t.Errorf("%s is %d after %d acknowledged increments and %d unknown", key, n, acked[key], unknown[key])
 			}
 		}
@@ -212,8 +216,8 @@ func (w *writers) check(leader *node) {
 // This tests the checker itself. After one acknowledged increment and one with an unknown outcome, a
 // counter may only be 1 or 2.
 func TestKeysModelFindsLostAndDoubledWrites(t *testing.T) {
-	incr := keyOp{"incr", "n", ""}
-	get := keyOp{"get", "n", ""}
+	incr := keyOp{command: "incr", key: "n"}
+	get := keyOp{command: "get", key: "n"}
 	for final, want := range map[string]bool{"": false, "1": true, "2": true, "3": false} {
 		got := porcupine.CheckOperations(keysModel, []porcupine.Operation{
 			{Input: incr, Output: opResult{value: "1"}, Call: 1, Return: 2},

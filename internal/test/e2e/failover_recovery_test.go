@@ -18,8 +18,8 @@ import (
 
 func TestMostAdvancedMemberLeadsAfterNATSHasLostItsStore(t *testing.T) {
 	t.Parallel()
-	nats := startNATS(t, "")
-	c := newCluster(t, brokers{nats}, "--ack", "stream")
+	broker := startNATS(t, "")
+	c := newCluster(t, brokers{broker}, "--ack", "stream")
 	leader := c.nodes[0]
 	stale := c.nodes[1]
 	standby := c.nodes[2]
@@ -28,15 +28,15 @@ func TestMostAdvancedMemberLeadsAfterNATSHasLostItsStore(t *testing.T) {
 	setRandomValues(t, leader.client(), rand.New(rand.NewPCG(1, 2)), 1000, 8, numberedKeys("k"))
 	standby.awaitSync(leader)
 
-	nats.kill()
-	removeAll(t, nats.dir)
+	broker.kill()
+	removeAll(t, broker.dir)
 	leader.awaitRole(daemon.RoleReplica)
 	// Let the stale member reach the emptied broker first, where it finds no lease.
 	c.cut(leader)
 	c.cut(standby)
 	stale.start()
-	nats.start()
-	js := openJetStream(t, nats.url)
+	broker.start()
+	js := openJetStream(t, broker.url)
 	testkit.Eventually(t, func() string {
 		_, err := js.KeyValue(t.Context(), "SSDBJET_main_lease")
 		return testkit.Unless(err == nil, "the stale member has not looked for the lease: %v", err)
@@ -53,11 +53,11 @@ func TestMostAdvancedMemberLeadsAfterNATSHasLostItsStore(t *testing.T) {
 // where members announce themselves.
 func TestMemberThatMayNotAnnounceItselfStillLeads(t *testing.T) {
 	t.Parallel()
-	nats := startNATS(t, `authorization { users = [{user: node, password: secret, permissions {
+	broker := startNATS(t, `authorization { users = [{user: node, password: secret, permissions {
 		publish { deny: "ssdbjet._.main.members" }
 		subscribe { deny: "ssdbjet._.main.members" }
 	}}]}`)
-	n := startNode(t, "--failover", "--nats", "nats://node:secret@"+nats.addr)
+	n := startNode(t, "--failover", "--nats", "nats://node:secret@"+broker.addr)
 	awaitLeader(n).do("set", "k", "v")
 	n.awaitLog("ssdbjet._.main.members")
 }
@@ -107,8 +107,8 @@ func TestMasterWithWrongDataDoesNotDisqualifyItsReplica(t *testing.T) {
 // must release the lease, so that the old leader can take it again.
 func TestLeaseThatIsHeldWithoutLeadingIsGivenUp(t *testing.T) {
 	t.Parallel()
-	nats := startNATS(t, "")
-	c := newCluster(t, brokers{nats})
+	broker := startNATS(t, "")
+	c := newCluster(t, brokers{broker})
 	leader := c.nodes[0]
 	standby := c.nodes[1]
 	startInTurn(leader, standby)
@@ -124,7 +124,7 @@ func TestLeaseThatIsHeldWithoutLeadingIsGivenUp(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, err := openJetStream(t, nats.url).Publish(t.Context(), "ssdbjet._.main.log", msgs[0]); err != nil {
+	if _, err := openJetStream(t, broker.url).Publish(t.Context(), "ssdbjet._.main.log", msgs[0]); err != nil {
 		t.Fatal(err)
 	}
 	standby.awaitRole(daemon.RoleMaster)

@@ -24,7 +24,8 @@ func TestClientsFindTheLeader(t *testing.T) {
 	web := map[*node]string{}
 	var sentinels []string
 	for _, n := range c.nodes {
-		web[n], sentinels = testkit.FreeAddr(t), append(sentinels, n.addr)
+		web[n] = testkit.FreeAddr(t)
+		sentinels = append(sentinels, n.addr)
 		n.args = append(n.args, "--http", web[n])
 	}
 	c.start()
@@ -69,10 +70,10 @@ func TestClientsFindTheLeader(t *testing.T) {
 
 func TestRefusalNamesTheAdvertisedAddress(t *testing.T) {
 	t.Parallel()
-	nats := startNATS(t, "")
-	leader := awaitLeader(startNode(t, "--failover", "--nats", nats.url, "--advertise", "db1.example:8888"))
-	standby := startNode(t, "--failover", "--nats", nats.url)
-	outsider := startNode(t, "--replica-of", "main", "--nats", nats.url)
+	broker := startNATS(t, "")
+	leader := awaitLeader(startNode(t, "--failover", "--nats", broker.url, "--advertise", "db1.example:8888"))
+	standby := startNode(t, "--failover", "--nats", broker.url)
+	outsider := startNode(t, "--replica-of", "main", "--nats", broker.url)
 	standby.awaitSync(leader)
 	outsider.awaitSync(leader)
 	standby.mustRefuse("send writes to db1.example:8888", "set", "k", "v")
@@ -140,13 +141,13 @@ func TestCutLeaderStopsBeforeAnotherStarts(t *testing.T) {
 
 func TestLeaderKeepsItsWritesThroughABrokerOutage(t *testing.T) {
 	t.Parallel()
-	nats := startNATS(t, "")
-	c := newCluster(t, brokers{nats}).start()
+	broker := startNATS(t, "")
+	c := newCluster(t, brokers{broker}).start()
 	leader := c.awaitStable()
-	nats.kill()
+	broker.kill()
 	leader.do("set", "unpublished", "1")
 	leader.awaitRole(daemon.RoleReplica)
-	nats.start()
+	broker.start()
 	c.mustConverge().want("1", "get", "unpublished")
 }
 
@@ -213,7 +214,8 @@ func TestDivergedNodeLeadsOnlyByForce(t *testing.T) {
 
 	old.stop()
 	args := old.args
-	old.args = append(slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return arg == "--failover" }), "--replica-of", "main")
+	old.args = slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return arg == "--failover" })
+	old.args = append(old.args, "--replica-of", "main")
 	old.start()
 	old.promote("is lost here", "--force")
 	awaitLeader(fresh).want("1", "get", "unpublished")
@@ -237,17 +239,17 @@ func TestStreamReplicasCanBeRaised(t *testing.T) {
 
 func TestLeaderLeavesAnIsolatedBroker(t *testing.T) {
 	if testing.Short() {
-		t.Skip("it waits out two connections' patience")
+		t.Skip("it waits for two connections to time out")
 	}
 	t.Parallel()
 	// The first server belongs to a cluster whose peers never answer. The second server works.
 	isolated := startNATS(t, clusterConfigs(t)[0])
 	working := startNATS(t, "")
-	link := testkit.StartNetworkLink(t, working.addr, 0)
-	link.Cut()
-	n := startNode(t, "--failover", "--nats", "nats://"+isolated.addr+","+link.Addr)
+	network := testkit.StartNetworkLink(t, working.addr, 0)
+	network.Cut()
+	n := startNode(t, "--failover", "--nats", "nats://"+isolated.addr+","+network.Addr)
 	n.awaitLog("cannot stand for the lease")
-	link.Restore()
+	network.Restore()
 	// The source connects after the lease does, and may get either server.
 	awaitLeader(n).do("set", "k", "v")
 }

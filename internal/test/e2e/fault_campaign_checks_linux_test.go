@@ -46,14 +46,19 @@ func inSync(s daemon.Status) bool { return len(s.Following) > 0 && s.Following[0
 func (c *faultCampaign) audit(m *member) {
 	if m.own != nil {
 		count := m.own.acknowledged.Load()
-		c.watermarks = append(c.watermarks, watermark{m.own.writeScript, m.status().Position.Seq, count})
+		seq := m.status().Position.Seq
+		c.watermarks = append(c.watermarks, watermark{script: m.own.writeScript, seq: seq, count: count})
 	}
 	before := m.status()
 	if !inSync(before) {
 		return
 	}
+
+	// The rows count only if the node was in SYNC for the whole time in which they were read.
 	rows, err := m.follows.snapshot(m.redis)
-	if after := m.status(); err != nil || !inSync(after) || after.Following[0].OutOfSyncCount != before.Following[0].OutOfSyncCount {
+	after := m.status()
+	stayedInSync := inSync(after) && after.Following[0].OutOfSyncCount == before.Following[0].OutOfSyncCount
+	if err != nil || !stayedInSync {
 		return
 	}
 	count := m.follows.count(rows)
@@ -61,9 +66,9 @@ func (c *faultCampaign) audit(m *member) {
 	if diff := m.follows.diff(rows); diff != "" {
 		c.t.Fatalf("%s says SYNC after write %d, but %s\n%+v", m.name, count, diff, link)
 	}
-	for _, k := range c.watermarks {
-		if k.script == m.follows.writeScript && k.seq <= link.Position.Seq && count < k.count {
-			c.t.Fatalf("%s says SYNC at %v with %d writes, but its master had %d by seq %d", m.name, link.Position, count, k.count, k.seq)
+	for _, w := range c.watermarks {
+		if w.script == m.follows.writeScript && w.seq <= link.Position.Seq && count < w.count {
+			c.t.Fatalf("%s says SYNC at %v with %d writes, but its master had %d by seq %d", m.name, link.Position, count, w.count, w.seq)
 		}
 	}
 	c.audits++
@@ -102,7 +107,7 @@ func (c *faultCampaign) converge() {
 		client := m.client()
 		testkit.Eventually(c.t, func() string {
 			if s := m.status(); !s.Healthy || m.follows != nil && !inSync(s) {
-				return fmt.Sprintf("%s does not heal: %+v", m.name, s)
+				return fmt.Sprintf("%s does not recover: %+v", m.name, s)
 			}
 			diff := testkit.ServedContents(c.t, client).Diff(want)
 			return testkit.Unless(diff == "", "%s says SYNC, but %s", m.name, diff)

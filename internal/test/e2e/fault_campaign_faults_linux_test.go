@@ -13,7 +13,6 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sys/unix"
 
-	"github.com/ssdbjet/ssdbjet/daemon"
 	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 )
 
@@ -25,7 +24,7 @@ type campaignFault struct {
 	kind, victim string
 	// inject starts the fault, and returns a function that ends it. It returns nil if the fault cannot be
 	// injected at present.
-	inject func() (heal func())
+	inject func() (undo func())
 }
 
 func (c *faultCampaign) must(err error) {
@@ -37,8 +36,8 @@ func (c *faultCampaign) must(err error) {
 
 // faults returns every fault that can be injected into the campaign's setup.
 func (c *faultCampaign) faults() (all []campaignFault) {
-	add := func(kind, victim string, strike func() func()) {
-		all = append(all, campaignFault{kind, victim, strike})
+	add := func(kind, victim string, inject func() func()) {
+		all = append(all, campaignFault{kind: kind, victim: victim, inject: inject})
 	}
 	ofProcess := func(name string, p *process, start func()) {
 		add("kill -9", name, func() func() {
@@ -58,7 +57,8 @@ func (c *faultCampaign) faults() (all []campaignFault) {
 		})
 		add("failing disk", m.name, func() func() {
 			limit := func(bytes uint64) {
-				c.must(unix.Prlimit(m.cmd.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: bytes, Max: unix.RLIM_INFINITY}, nil))
+				fileSize := unix.Rlimit{Cur: bytes, Max: unix.RLIM_INFINITY}
+				c.must(unix.Prlimit(m.cmd.Process.Pid, unix.RLIMIT_FSIZE, &fileSize, nil))
 			}
 			limit(0)
 			return func() { limit(unix.RLIM_INFINITY) }
@@ -78,10 +78,10 @@ func (c *faultCampaign) faults() (all []campaignFault) {
 		}
 	}
 	ofProcess("tail", &c.tail, c.startTail)
-	for name, link := range c.networks {
-		add("cut link", name+"'s link", func() func() {
-			link.Cut()
-			return link.Restore
+	for name, network := range c.networks {
+		add("cut connection", name+"'s link", func() func() {
+			network.Cut()
+			return network.Restore
 		})
 	}
 
@@ -104,30 +104,42 @@ func (c *faultCampaign) faults() (all []campaignFault) {
 		}
 	})
 	for _, f := range c.feeds {
-		ofStream := func(kind string, harm func(context.Context, jetstream.JetStream, jetstream.Stream) error) {
-			add(kind, "feed "+f.name, func() func() {
-				if c.active[f.host] != nil || c.alterStream(f, harm) != nil {
-					return nil
-				}
-				return func() {}
-			})
-		}
-		ofStream("trimmed stream", func(ctx context.Context, _ jetstream.JetStream, s jetstream.Stream) error {
-			return s.Purge(ctx, jetstream.WithPurgeKeep(uint64(c.rng.IntN(3))))
-		})
-		ofStream("deleted message", deleteLastMessage)
-		ofStream("deleted stream", func(ctx context.Context, js jetstream.JetStream, _ jetstream.Stream) error {
-			return js.DeleteStream(ctx, transport.StreamName(f.name))
-		})
+		all = append(all, c.streamFaults(f)...)
 	}
 	return all
 }
+
+// streamFaults returns the faults that destroy messages of one feed. They need its broker to be running,
+// and there is nothing to undo.
+func (c *faultCampaign) streamFaults(f hostedFeed) (all []campaignFault) {
+	add := func(kind string, alter streamChange) {
+		inject := func() func() {
+			if c.active[f.host] != nil || c.alterStream(f, alter) != nil {
+				return nil
+			}
+			return func() {}
+		}
+		all = append(all, campaignFault{kind: kind, victim: "feed " + f.name, inject: inject})
+	}
+
+	add("trimmed stream", func(ctx context.Context, _ jetstream.JetStream, s jetstream.Stream) error {
+		return s.Purge(ctx, jetstream.WithPurgeKeep(uint64(c.rng.IntN(3))))
+	})
+	add("deleted message", deleteLastMessage)
+	add("deleted stream", func(ctx context.Context, js jetstream.JetStream, _ jetstream.Stream) error {
+		return js.DeleteStream(ctx, transport.StreamName(f.name))
+	})
+	return all
+}
+
+// streamChange changes a feed's stream behind the back of its writer.
+type streamChange func(context.Context, jetstream.JetStream, jetstream.Stream) error
 
 // hostedFeed is a feed, with the name and the address of the process whose broker stores its stream.
 type hostedFeed struct{ name, host, addr string }
 
 // alterStream connects to the broker of a feed, and runs alter on the feed's stream.
-func (c *faultCampaign) alterStream(f hostedFeed, harm func(context.Context, jetstream.JetStream, jetstream.Stream) error) error {
+func (c *faultCampaign) alterStream(f hostedFeed, alter streamChange) error {
 	ctx, cancel := context.WithTimeout(c.t.Context(), 5*time.Second)
 	defer cancel()
 	conn, err := nats.Connect("nats://" + f.addr)
@@ -143,7 +155,7 @@ func (c *faultCampaign) alterStream(f hostedFeed, harm func(context.Context, jet
 	if err != nil {
 		return err
 	}
-	return harm(ctx, js, stream)
+	return alter(ctx, js, stream)
 }
 
 // A commit spans two messages, and the second is deleted. The stream still has the first, and with it the
@@ -154,7 +166,7 @@ func TestSinkRecoversFromACommitThatLacksItsLastPart(t *testing.T) {
 	replica := startNode(t, "--replica-of", master.feed)
 	publish := func(key string, size int) {
 		master.do("set", key, randomValue(rand.New(rand.NewPCG(1, 1)), size))
-		master.await("an empty outbox", func(s daemon.Status) bool { return s.Publishing[0].Unpublished == 0 })
+		master.awaitEmptyOutbox()
 	}
 	replica.mustEqual(master)
 	replica.kill()

@@ -76,7 +76,11 @@ func envNumber(t *testing.T, name string, fallback int) int {
 // CAMPAIGN_SEED selects the writes and the faults.
 func TestFaultCampaign(t *testing.T) {
 	t.Parallel()
-	faults := envNumber(t, "CAMPAIGN_FAULTS", map[bool]int{false: 12, true: 4}[testing.Short()])
+	defaultFaults := 12
+	if testing.Short() {
+		defaultFaults = 4
+	}
+	faults := envNumber(t, "CAMPAIGN_FAULTS", defaultFaults)
 	seed := envNumber(t, "CAMPAIGN_SEED", 1)
 	for i, name := range []string{"mirrored", "plain"} {
 		t.Run(name, func(t *testing.T) {
@@ -95,7 +99,8 @@ func newFaultCampaign(t *testing.T, seed uint64, mirrored bool) *faultCampaign {
 	}
 	join := func(name string, own, follows *writeScript, args ...string) *member {
 		// The retention is small and COPY is slow, so that faults often cause gaps and interrupt COPYs.
-		m := &member{name: name, node: startNode(t, append(args, "--retention", "1MiB", "--sync-speed", "2MiB", "--write-buffer-size", "1MiB")...)}
+		args = append(args, "--retention", "1MiB", "--sync-speed", "2MiB", "--write-buffer-size", "1MiB")
+		m := &member{name: name, node: startNode(t, args...)}
 		m.redis = redisClient(t, m.addr)
 		if own != nil {
 			m.own = &scriptModel{writeScript: own}
@@ -108,12 +113,12 @@ func newFaultCampaign(t *testing.T, seed uint64, mirrored bool) *faultCampaign {
 	}
 	a := &writeScript{prefix: "a:", seed: seed << 8}
 	hub := c.broker.addr
-	c.feeds = []hostedFeed{{"a", "broker", hub}, {"relay", "broker", hub}}
+	c.feeds = []hostedFeed{{name: "a", host: "broker", addr: hub}, {name: "relay", host: "broker", addr: hub}}
 	if mirrored {
 		b := &writeScript{prefix: "b:", seed: seed<<8 + 1}
 		mirror := join("mirror", b, a, "--mirror", via("mirror", hub)+"/a")
 		join("master", a, b, "--nats", via("master", hub), "--feed", "a", "--mirror", via("master's mirror", mirror.natsAddr)+"/main")
-		c.feeds = append(c.feeds, hostedFeed{"main", "mirror", mirror.natsAddr})
+		c.feeds = append(c.feeds, hostedFeed{name: "main", host: "mirror", addr: mirror.natsAddr})
 	} else {
 		join("master", a, nil, "--nats", via("master", hub), "--feed", "a")
 	}
@@ -121,7 +126,7 @@ func newFaultCampaign(t *testing.T, seed uint64, mirrored bool) *faultCampaign {
 	join("relay", nil, a, "--nats", via("relay", hub), "--replica-of", "a", "--feed", "relay")
 	join("leaf", nil, a, "--nats", via("leaf", hub), "--replica-of", "relay")
 	c.tailChecker = &tailChecker{scriptModel: scriptModel{writeScript: a}, t: t}
-	c.tail.args = []string{"tail", via("tail", hub) + "/a", "--checkpoint", filepath.Join(t.TempDir(), "place")}
+	c.tail.args = []string{"tail", via("tail", hub) + "/a", "--checkpoint", filepath.Join(t.TempDir(), "checkpoint")}
 	c.tail.registerCleanup(t)
 	c.startTail()
 	return c
@@ -166,9 +171,18 @@ func (c *faultCampaign) run(faults int) {
 			})
 		}
 	}
+
+	began := time.Now()
+	injected := c.injectFaults(faults)
+	c.report(faults, injected, began)
+}
+
+// injectFaults injects randomly chosen faults, and returns how many there were of each kind.
+func (c *faultCampaign) injectFaults(faults int) map[string]int {
 	all := c.faults()
 	injected := map[string]int{}
-	began := time.Now()
+
+	// Some faults come from iterating over a map. Sorting them makes the choice depend only on the seed.
 	slices.SortFunc(all, func(a, b campaignFault) int {
 		return cmp.Or(cmp.Compare(a.victim, b.victim), cmp.Compare(a.kind, b.kind))
 	})
@@ -178,12 +192,12 @@ func (c *faultCampaign) run(faults int) {
 		if c.active[f.victim] != nil {
 			continue
 		}
-		heal := f.inject()
-		if heal == nil {
+		undo := f.inject()
+		if undo == nil {
 			continue
 		}
 		c.t.Logf("%s fault %d: %s, %s", time.Now().Format("15:04:05.000"), n, f.victim, f.kind)
-		c.active[f.victim] = &activeFault{f.kind, heal}
+		c.active[f.victim] = &activeFault{f.kind, undo}
 		injected[f.kind]++
 		c.watch(time.Duration(100+c.rng.IntN(1400)) * time.Millisecond)
 		for _, victim := range slices.Sorted(maps.Keys(c.active)) {
@@ -191,11 +205,19 @@ func (c *faultCampaign) run(faults int) {
 				c.endFault(victim)
 			}
 		}
-		if n%10 == 0 && n+5 < faults || n == faults {
+
+		// Converge after the last fault, and after every tenth unless the last is near.
+		periodic := n%10 == 0 && n+5 < faults
+		if periodic || n == faults {
 			c.converge()
 		}
 		n++
 	}
+	return injected
+}
+
+// report logs the campaign's totals. It fails the test if no check ran while there were writes.
+func (c *faultCampaign) report(faults int, injected map[string]int, began time.Time) {
 	var writes int64
 	copies := strings.Count(c.tail.log.String(), "msg=OUT_OF_SYNC")
 	for _, m := range c.members {

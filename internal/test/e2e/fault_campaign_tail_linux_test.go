@@ -25,13 +25,16 @@ type tailChecker struct {
 
 	mu      sync.Mutex
 	partial []byte
-	values  map[[3]string]string // The map's key is the row's type, name and key.
+	values  map[eventRowID]string
 	synced  bool
 	// newest is the highest count seen so far. After a kill, tail may repeat the events up to it.
 	newest    int64
 	lastCheck time.Time
 	checks    int
 }
+
+// eventRowID identifies a row by the fields of its events.
+type eventRowID struct{ rowType, name, key string }
 
 // Write takes tail's output, and applies each complete line.
 func (f *tailChecker) Write(p []byte) (int, error) {
@@ -55,15 +58,18 @@ func (f *tailChecker) applyEvent(line []byte) {
 	if err := json.Unmarshal(line, &e); err != nil {
 		f.t.Errorf("tail printed %.200q: %v", line, err)
 	}
-	switch id := [3]string{e.Type, e.Name, e.Key}; {
+
+	id := eventRowID{rowType: e.Type, name: e.Name, key: e.Key}
+	switch {
 	case e.Op == "reset":
-		f.values = map[[3]string]string{}
+		f.values = map[eventRowID]string{}
 		f.synced = false
 		f.newest = 0
 	case e.Op == "synced":
 		f.synced = true
 		f.lastCheck = time.Time{}
 	case !strings.HasPrefix(e.Name+e.Key, f.prefix):
+		// The row does not belong to this script.
 	case e.Value == nil:
 		delete(f.values, id)
 	default:
@@ -73,7 +79,7 @@ func (f *tailChecker) applyEvent(line []byte) {
 		return
 	}
 	// A missing key counts as 0.
-	count, _ := strconv.ParseInt(f.values[[3]string{"kv", "", f.prefix + "count"}], 10, 64)
+	count, _ := strconv.ParseInt(f.values[eventRowID{rowType: "kv", key: f.prefix + "count"}], 10, 64)
 	// While tail repeats events, the rows mix old and new writes. Before a kill it may also have printed
 	// part of the write after the newest. So only a count above the newest is checked.
 	if f.synced && count > f.newest && time.Since(f.lastCheck) > 200*time.Millisecond {
@@ -88,16 +94,19 @@ func (f *tailChecker) applyEvent(line []byte) {
 
 func (f *tailChecker) contents() testkit.Contents {
 	c := f.emptyContents()
-	for _, id := range slices.SortedFunc(maps.Keys(f.values), func(a, b [3]string) int { return strings.Compare(a[2], b[2]) }) {
-		switch kind, name, key, value := id[0], id[1], id[2], f.values[id]; kind {
+	// A queue's items sort by their keys.
+	byKey := func(a, b eventRowID) int { return strings.Compare(a.key, b.key) }
+	for _, id := range slices.SortedFunc(maps.Keys(f.values), byKey) {
+		value := f.values[id]
+		switch id.rowType {
 		case "kv":
-			c.Keys[key] = value
+			c.Keys[id.key] = value
 		case "hash":
-			c.Hashes[name][key] = value
+			c.Hashes[id.name][id.key] = value
 		case "zset":
-			c.ZSets[name][key] = value
+			c.ZSets[id.name][id.key] = value
 		case "queue":
-			c.Queues[name] = append(c.Queues[name], value)
+			c.Queues[id.name] = append(c.Queues[id.name], value)
 		}
 	}
 	return c
@@ -111,7 +120,9 @@ func (f *tailChecker) diffAcknowledged() string {
 		return "tail has not printed synced"
 	}
 	rows := f.contents()
-	if have, want := f.count(rows), f.acknowledged.Load(); have != want {
+	have := f.count(rows)
+	want := f.acknowledged.Load()
+	if have != want {
 		return fmt.Sprintf("tail has printed %d of %d writes", have, want)
 	}
 	return f.diff(rows)

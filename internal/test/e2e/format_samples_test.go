@@ -15,7 +15,6 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/daemon"
 	"github.com/ssdbjet/ssdbjet/internal/feed/chunk"
 	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 	"github.com/ssdbjet/ssdbjet/internal/feed/wire"
@@ -53,13 +52,7 @@ func TestFreeze(t *testing.T) {
 	if *freeze == "" {
 		t.Skip("give -freeze FOLDER to write a sample")
 	}
-	must := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
-	must(os.Mkdir(*freeze, 0o755)) // This fails if the sample exists already.
+	mustSucceed(t, os.Mkdir(*freeze, 0o755)) // This fails if the sample exists already.
 	master := startNode(t)
 	master.do("multi_set", "plain", "value", "counter", "10", "gone", "1", "\x00\xff", "\xfe\n")
 	master.do("multi_hset", "h", "a", "1", "b", "2", "c", "3")
@@ -75,33 +68,35 @@ func TestFreeze(t *testing.T) {
 	} {
 		master.do(write...)
 	}
-	sample := frozenFeed{Position: master.await("all published", func(s daemon.Status) bool { return s.Publishing[0].Published == s.Position }).Position}
+
+	// Record the feed's log, one COPY request with its answer, and a heartbeat.
+	sample := frozenFeed{Position: master.awaitAllPublished().Position}
 	stream, err := openJetStream(t, "nats://"+master.natsAddr).Stream(t.Context(), transport.StreamName("main"))
-	must(err)
+	mustSucceed(t, err)
 	for seq := range stream.CachedInfo().State.LastSeq {
 		msg, err := stream.GetMsg(t.Context(), seq+1)
-		must(err)
+		mustSucceed(t, err)
 		sample.Log = append(sample.Log, msg.Data)
 	}
 	nc, err := nats.Connect(master.natsAddr)
-	must(err)
+	mustSucceed(t, err)
 	defer nc.Close()
 	sample.Request = chunk.Request{Sink: "sample", Budget: 1 << 20, Digests: new(chunk.DigestBuilder).Digests()}.Marshal()
 	answer, err := nc.Request("ssdbjet._.main.copy", sample.Request, time.Minute)
-	must(err)
-	beat, err := nc.Request("ssdbjet._.main.ask", wire.Marshal(wire.HeartbeatRequest{}), time.Minute)
-	must(err)
+	mustSucceed(t, err)
+	heartbeat, err := nc.Request("ssdbjet._.main.ask", wire.Marshal(wire.HeartbeatRequest{}), time.Minute)
+	mustSucceed(t, err)
 	sample.Chunk = answer.Data
-	sample.Beat = beat.Data
+	sample.Beat = heartbeat.Data
 	master.stop()
 
-	must(os.Remove(filepath.Join(master.dir, "store", "LOG")))
+	mustSucceed(t, os.Remove(filepath.Join(master.dir, "store", "LOG")))
 	file, err := os.Create(filepath.Join(*freeze, "data.zip"))
-	must(err)
+	mustSucceed(t, err)
 	archive := zip.NewWriter(file)
-	must(errors.Join(archive.AddFS(os.DirFS(master.dir)), archive.Close(), file.Close()))
+	mustSucceed(t, errors.Join(archive.AddFS(os.DirFS(master.dir)), archive.Close(), file.Close()))
 	text, err := json.MarshalIndent(sample, "", " ")
-	must(errors.Join(err, os.WriteFile(filepath.Join(*freeze, "feed.json"), text, 0o644)))
+	mustSucceed(t, errors.Join(err, os.WriteFile(filepath.Join(*freeze, "feed.json"), text, 0o644)))
 }
 
 func readFrozenFeed(t *testing.T) (sample frozenFeed) {
@@ -152,10 +147,12 @@ func TestFrozenMessagesAreRead(t *testing.T) {
 	}
 	c, _, chunkErr := new(chunk.Receiver).Add(sample.Chunk)
 	request, requestErr := chunk.ParseRequest(sample.Request)
-	beat, beatErr := wire.Unmarshal[wire.Heartbeat](sample.Beat)
-	if err := errors.Join(chunkErr, requestErr, beatErr); err != nil || c.Position != sample.Position || beat.Acked != sample.Position ||
-		len(c.History) != 2 || !reflect.DeepEqual(request.Digests, new(chunk.DigestBuilder).Digests()) {
-		t.Fatalf("read %+v, %+v, %+v: %v", c.SnapshotInfo, request, beat, err)
+	heartbeat, heartbeatErr := wire.Unmarshal[wire.Heartbeat](sample.Beat)
+	err := errors.Join(chunkErr, requestErr, heartbeatErr)
+	atPosition := c.Position == sample.Position && heartbeat.Acked == sample.Position
+	emptyDigests := reflect.DeepEqual(request.Digests, new(chunk.DigestBuilder).Digests())
+	if err != nil || !atPosition || len(c.History) != 2 || !emptyDigests {
+		t.Fatalf("read %+v, %+v, %+v: %v", c.SnapshotInfo, request, heartbeat, err)
 	}
 	for name, b := range map[string]binlog.Batch{"log": fromLog, "chunk": {Reset: true, Spans: c.Spans}} {
 		store, err := engine.Open(t.TempDir(), engine.Options{})

@@ -34,15 +34,19 @@ type cluster struct {
 func newCluster(t testing.TB, b brokers, args ...string) *cluster {
 	c := &cluster{t: t, brokers: b, networks: map[*node][]*testkit.NetworkLink{}, natsAddrs: b.addrs()}
 	for range 3 {
-		var links []*testkit.NetworkLink
+		var networks []*testkit.NetworkLink
 		var addrs []string
 		for _, s := range b {
-			link := testkit.StartNetworkLink(t, s.addr, 0)
-			links, addrs = append(links, link), append(addrs, link.Addr)
+			network := testkit.StartNetworkLink(t, s.addr, 0)
+			networks = append(networks, network)
+			addrs = append(addrs, network.Addr)
 		}
-		n := newNode(t, append([]string{"--failover", "--nats", "nats://" + strings.Join(addrs, ","), "--stream-replicas", fmt.Sprint(len(b))}, args...)...)
+
+		url := "nats://" + strings.Join(addrs, ",")
+		flags := []string{"--failover", "--nats", url, "--stream-replicas", fmt.Sprint(len(b))}
+		n := newNode(t, append(flags, args...)...)
 		c.nodes = append(c.nodes, n)
-		c.networks[n] = links
+		c.networks[n] = networks
 	}
 	return c
 }
@@ -52,8 +56,10 @@ func newCluster(t testing.TB, b brokers, args ...string) *cluster {
 func newEmbeddedCluster(t testing.TB, args ...string) *cluster {
 	c := &cluster{t: t}
 	for _, config := range clusterConfigs(t) {
-		n := newNode(t, append([]string{"--failover", "--nats-config", writeFile(t, "nats.conf", config), "--stream-replicas", "3"}, args...)...)
-		c.nodes, c.natsAddrs = append(c.nodes, n), append(c.natsAddrs, n.natsAddr)
+		flags := []string{"--failover", "--nats-config", writeFile(t, "nats.conf", config), "--stream-replicas", "3"}
+		n := newNode(t, append(flags, args...)...)
+		c.nodes = append(c.nodes, n)
+		c.natsAddrs = append(c.natsAddrs, n.natsAddr)
 	}
 	return c
 }
@@ -73,14 +79,14 @@ func (c *cluster) except(n *node) []*node {
 
 // cut disconnects a node from all brokers, until restore is called.
 func (c *cluster) cut(n *node) {
-	for _, link := range c.networks[n] {
-		link.Cut()
+	for _, network := range c.networks[n] {
+		network.Cut()
 	}
 }
 
 func (c *cluster) restore(n *node) {
-	for _, link := range c.networks[n] {
-		link.Restore()
+	for _, network := range c.networks[n] {
+		network.Restore()
 	}
 }
 
@@ -96,7 +102,10 @@ func (n *node) isLeader() bool {
 	defer client.Close()
 	var s daemon.Status
 	reply, err := client.Do(ctx, "jet", "status")
-	return err == nil && len(reply.Values) == 1 && json.Unmarshal([]byte(reply.Values[0]), &s) == nil && s.Role == daemon.RoleMaster && s.Healthy
+	if err != nil || len(reply.Values) != 1 || json.Unmarshal([]byte(reply.Values[0]), &s) != nil {
+		return false
+	}
+	return s.Role == daemon.RoleMaster && s.Healthy
 }
 
 // awaitLeader waits until one of the nodes accepts writes, and returns it.
@@ -153,7 +162,7 @@ func (c *cluster) natsLeader(stream string) (server int) {
 		group := s.CachedInfo().Cluster
 		_, err = fmt.Sscan(group.Leader, &server)
 		behind := slices.ContainsFunc(group.Replicas, func(p *jetstream.PeerInfo) bool { return !p.Current || p.Offline || p.Active > 2*time.Second })
-		return testkit.Unless(err == nil && len(group.Replicas) == 2 && !behind, "%s has no three current copies: %+v", stream, group)
+		return testkit.Unless(err == nil && len(group.Replicas) == 2 && !behind, "%s does not have three current copies: %+v", stream, group)
 	})
 	return server
 }

@@ -27,8 +27,14 @@ func runWith(t testing.TB, program string, args ...string) (stdout, stderr strin
 	defer cancel()
 	var out, errOut strings.Builder
 	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Stdout, cmd.Stderr, cmd.Dir, cmd.WaitDelay = &out, &errOut, t.TempDir(), time.Second
-	if err := cmd.Run(); cmd.ProcessState == nil || ctx.Err() != nil {
+	cmd.Stdout = &out
+	cmd.Stderr = &errOut
+	cmd.Dir = t.TempDir()
+	cmd.WaitDelay = time.Second
+
+	// A failure is for the caller to judge, unless the command did not start or ran out of time.
+	err := cmd.Run()
+	if cmd.ProcessState == nil || ctx.Err() != nil {
 		t.Fatalf("ssdbjet %q: %v\n%s", args, err, errOut.String())
 	}
 	return out.String(), errOut.String(), cmd.ProcessState.ExitCode()

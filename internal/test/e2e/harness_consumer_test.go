@@ -48,7 +48,7 @@ func launchConsumerWith(t *testing.T, program string, events *outputBuffer, name
 func (n *node) awaitConsumer(name string, ok func(source.SinkStatus) bool) {
 	n.t.Helper()
 	n.await("the consumer "+name+" as wanted", func(s daemon.Status) bool {
-		return slices.ContainsFunc(s.Sinks, func(k source.SinkStatus) bool { return k.Name == name && ok(k) })
+		return slices.ContainsFunc(s.Sinks, func(status source.SinkStatus) bool { return status.Name == name && ok(status) })
 	})
 }
 
@@ -56,7 +56,7 @@ func (n *node) awaitConsumer(name string, ok func(source.SinkStatus) bool) {
 func (n *node) awaitConsumerSync(name string) {
 	n.t.Helper()
 	at := n.status().Position
-	n.awaitConsumer(name, func(k source.SinkStatus) bool { return k.State == "SYNC" && k.Position.Seq >= at.Seq })
+	n.awaitConsumer(name, func(status source.SinkStatus) bool { return status.State == "SYNC" && status.Position.Seq >= at.Seq })
 }
 
 // eventsPipe returns a pipe that is closed when the test ends.

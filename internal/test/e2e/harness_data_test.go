@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/ssdbjet/ssdbjet/daemon"
 	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
@@ -52,7 +51,7 @@ func setRandomValues(t testing.TB, c *protocol.Client, rng *rand.Rand, count, si
 func overflowRetention(master *node) {
 	setRandomValues(master.t, master.client(), rand.New(rand.NewPCG(1, 1)), 200, 16<<10, func(int) string { return "~filler" })
 	master.do("del", "~filler")
-	master.await("an empty outbox", func(s daemon.Status) bool { return s.Publishing[0].Unpublished == 0 })
+	master.awaitEmptyOutbox()
 }
 
 // multiMessageValue is a value that does not fit in one message of a feed.
@@ -88,7 +87,7 @@ func writeEveryOp(n *node, prefix string) {
 	n.do("set", p+"done", "yes")
 }
 
-// mustHoldEveryOp fails unless a node holds what writeEveryOp leaves.
+// mustHoldEveryOp fails the test unless a node holds what writeEveryOp leaves.
 func mustHoldEveryOp(n *node, prefix string) {
 	n.t.Helper()
 	p := prefix + "/"

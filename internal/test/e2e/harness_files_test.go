@@ -119,3 +119,9 @@ func (n *node) damageWhileRunning(text string) {
 		n.t.Fatalf("the node has not met the damage: %+v", s)
 	}
 }
+
+// tamperString uses tamper to give a string key a wrong value.
+func (n *node) tamperString(key, value string) {
+	n.t.Helper()
+	n.tamper(func(_ *leveldb.DB, b *leveldb.Batch) { b.Put(plainRow(key, value)) })
+}

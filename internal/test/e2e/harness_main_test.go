@@ -47,7 +47,8 @@ func buildAndRun(m *testing.M) int {
 	}
 	defer os.RemoveAll(dir)
 	binary = filepath.Join(dir, "ssdbjet")
-	if out, err := exec.Command("go", slices.Concat([]string{"build"}, buildFlags, []string{"-o", binary, "../../../cmd/ssdbjet"})...).CombinedOutput(); err != nil {
+	args := slices.Concat([]string{"build"}, buildFlags, []string{"-o", binary, "../../../cmd/ssdbjet"})
+	if out, err := exec.Command("go", args...).CombinedOutput(); err != nil {
 		fmt.Printf("cannot build ssdbjet: %v\n%s", err, out)
 		return 1
 	}

@@ -28,8 +28,9 @@ func newMesh(t testing.TB, size int, args ...string) *mesh {
 	for _, n := range m.nodes {
 		for _, peer := range m.nodes {
 			if peer != n {
-				link := testkit.StartNetworkLink(t, peer.natsAddr, 0)
-				m.networks[[2]*node{n, peer}], n.args = link, append(n.args, "--mirror", "nats://"+link.Addr+"/main")
+				network := testkit.StartNetworkLink(t, peer.natsAddr, 0)
+				m.networks[[2]*node{n, peer}] = network
+				n.args = append(n.args, "--mirror", "nats://"+network.Addr+"/main")
 			}
 		}
 	}
@@ -48,17 +49,17 @@ func startMesh(t testing.TB, size int, args ...string) *mesh {
 
 // cut disconnects the given masters from one another.
 func (m *mesh) cut(nodes ...*node) {
-	for ends, link := range m.networks {
+	for ends, network := range m.networks {
 		if slices.Contains(nodes, ends[0]) && slices.Contains(nodes, ends[1]) {
-			link.Cut()
+			network.Cut()
 		}
 	}
 }
 
 // restore reconnects all masters.
 func (m *mesh) restore() {
-	for _, link := range m.networks {
-		link.Restore()
+	for _, network := range m.networks {
+		network.Restore()
 	}
 }
 
@@ -74,7 +75,8 @@ func mustConverge(masters ...*node) (all []daemon.Status) {
 		}
 		for i, s := range all {
 			for _, l := range s.Following {
-				if l.State != sink.Sync || !slices.ContainsFunc(all, func(peer daemon.Status) bool { return peer.Position == l.Position }) {
+				caughtUp := slices.ContainsFunc(all, func(peer daemon.Status) bool { return peer.Position == l.Position })
+				if l.State != sink.Sync || !caughtUp {
 					return fmt.Sprintf("%s is not in SYNC: %+v", s.Address, l)
 				}
 			}

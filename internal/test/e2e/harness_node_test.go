@@ -30,10 +30,12 @@ type node struct {
 func newNode(t testing.TB, args ...string) *node {
 	t.Helper()
 	n := &node{dir: filepath.Join(t.TempDir(), "data"), addr: testkit.FreeAddr(t)}
-	n.path, n.args = binary, append([]string{"serve", "--dir", n.dir, "--listen", n.addr}, args...)
+	n.path = binary
+	n.args = append([]string{"serve", "--dir", n.dir, "--listen", n.addr}, args...)
 	if !slices.Contains(args, "--nats") {
 		n.natsAddr = testkit.FreeAddr(t)
-		n.feed, n.args = "nats://"+n.natsAddr+"/main", append(n.args, "--nats-listen", n.natsAddr)
+		n.feed = "nats://" + n.natsAddr + "/main"
+		n.args = append(n.args, "--nats-listen", n.natsAddr)
 	}
 	if i := slices.Index(args, "--auth"); i >= 0 {
 		n.password = args[i+1]

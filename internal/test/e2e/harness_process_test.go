@@ -57,7 +57,8 @@ func (p *process) registerCleanup(t testing.TB) {
 			t.Error("a process has crashed or raced")
 		}
 		if t.Failed() {
-			t.Logf("%q printed:\n%s", p.args, log[max(0, len(log)-12000):])
+			const maxShown = 12000
+			t.Logf("%q printed:\n%s", p.args, log[max(0, len(log)-maxShown):])
 		}
 	})
 }
@@ -67,7 +68,9 @@ func (p *process) launch() {
 	p.t.Helper()
 	cmd := exec.Command(p.path, p.args...)
 	done := make(chan struct{})
-	cmd.Stdout, cmd.Stderr, cmd.Env = &p.log, &p.log, append(os.Environ(), p.env...)
+	cmd.Stdout = &p.log
+	cmd.Stderr = &p.log
+	cmd.Env = append(os.Environ(), p.env...)
 	if p.stdout != nil {
 		cmd.Stdout = p.stdout
 	}

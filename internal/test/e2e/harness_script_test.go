@@ -60,7 +60,8 @@ func (s *writeScript) write(n int64) (commands [][]string) {
 		if pick := rng.IntN(len(options) + 4); pick < len(options) {
 			commands = append(commands, options[pick])
 		} else {
-			commands = append(commands, []string{"set", key, base64.StdEncoding.EncodeToString([]byte(randomValue(rng, size)))})
+			value := base64.StdEncoding.EncodeToString([]byte(randomValue(rng, size)))
+			commands = append(commands, []string{"set", key, value})
 		}
 	}
 	return append(commands, []string{"incr", sharedCounter}, []string{"set", s.prefix + "count", strconv.FormatInt(n, 10)})
@@ -83,7 +84,8 @@ func (s *writeScript) sendNext(t testing.TB, c *redis.Client) {
 	count, err := c.Get(ctx, s.prefix+"count").Int64()
 	if err != nil && !errors.Is(err, redis.Nil) {
 		return
-	} else if count != known && count != known+1 {
+	}
+	if count != known && count != known+1 {
 		t.Errorf("the master of %s has %d writes, but had acknowledged %d", s.prefix, count, known)
 	}
 	s.acknowledged.Store(count)
@@ -134,7 +136,8 @@ func (s *writeScript) snapshot(c *redis.Client) (testkit.Contents, error) {
 	for _, z := range zset.Val() {
 		got.ZSets[s.prefix+"zset"][fmt.Sprint(z.Member)] = strconv.Itoa(int(z.Score))
 	}
-	got.Hashes[s.prefix+"hash"], got.Queues[s.prefix+"queue"] = hash.Val(), queue.Val()
+	got.Hashes[s.prefix+"hash"] = hash.Val()
+	got.Queues[s.prefix+"queue"] = queue.Val()
 	return got, err
 }
 
@@ -154,42 +157,49 @@ type scriptModel struct {
 // at returns the rows after n writes. The result is valid only until the next call.
 func (m *scriptModel) at(n int64) testkit.Contents {
 	if n < m.n || m.n == 0 {
-		m.n, m.rows = 0, m.emptyContents()
+		m.n = 0
+		m.rows = m.emptyContents()
 	}
 	for ; m.n < n; m.n++ {
-		for _, c := range m.write(m.n + 1) {
-			hash := m.rows.Hashes[c[1]]
-			zset := m.rows.ZSets[c[1]]
-			queue := m.rows.Queues[c[1]]
-			switch c[0] {
-			case "set":
-				m.rows.Keys[c[1]] = c[2]
-			case "del":
-				delete(m.rows.Keys, c[1])
-			case "hset":
-				hash[c[2]] = c[3]
-			case "hdel":
-				delete(hash, c[2])
-			case "hincrby":
-				old, _ := strconv.Atoi(hash[c[2]]) // A missing field counts as 0.
-				by, _ := strconv.Atoi(c[3])
-				hash[c[2]] = strconv.Itoa(old + by)
-			case "zadd":
-				zset[c[3]] = c[2]
-			case "zrem":
-				delete(zset, c[2])
-			case "rpush":
-				m.rows.Queues[c[1]] = append(queue, c[2])
-			case "lpush":
-				m.rows.Queues[c[1]] = slices.Insert(queue, 0, c[2])
-			case "lpop":
-				m.rows.Queues[c[1]] = queue[min(1, len(queue)):]
-			case "rpop":
-				m.rows.Queues[c[1]] = queue[:max(0, len(queue)-1)]
-			}
+		for _, command := range m.write(m.n + 1) {
+			m.apply(command[0], command[1], command[2:])
 		}
 	}
 	return m.rows
+}
+
+// apply applies one command to the rows. It ignores the increment of sharedCounter, whose value depends
+// on all scripts.
+func (m *scriptModel) apply(command, name string, args []string) {
+	hash := m.rows.Hashes[name]
+	zset := m.rows.ZSets[name]
+	queue := m.rows.Queues[name]
+	switch command {
+	case "set":
+		m.rows.Keys[name] = args[0]
+	case "del":
+		delete(m.rows.Keys, name)
+	case "hset":
+		hash[args[0]] = args[1]
+	case "hdel":
+		delete(hash, args[0])
+	case "hincrby":
+		old, _ := strconv.Atoi(hash[args[0]]) // A missing field counts as 0.
+		by, _ := strconv.Atoi(args[1])
+		hash[args[0]] = strconv.Itoa(old + by)
+	case "zadd":
+		zset[args[1]] = args[0]
+	case "zrem":
+		delete(zset, args[0])
+	case "rpush":
+		m.rows.Queues[name] = append(queue, args[0])
+	case "lpush":
+		m.rows.Queues[name] = slices.Insert(queue, 0, args[0])
+	case "lpop":
+		m.rows.Queues[name] = queue[min(1, len(queue)):]
+	case "rpop":
+		m.rows.Queues[name] = queue[:max(0, len(queue)-1)]
+	}
 }
 
 // diff describes how rows differ from what their own count implies. It returns "" if they are right.

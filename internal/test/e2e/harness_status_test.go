@@ -79,7 +79,7 @@ func (n *node) awaitAllPublished() daemon.Status {
 // awaitPublishingReason waits until the node's publisher reports a reason that contains text.
 func (n *node) awaitPublishingReason(text string) {
 	n.t.Helper()
-	n.await("trouble with "+text, func(s daemon.Status) bool {
+	n.await("a publishing reason with "+text, func(s daemon.Status) bool {
 		return len(s.Publishing) > 0 && strings.Contains(s.Publishing[0].Reason, text)
 	})
 }
@@ -103,5 +103,16 @@ func (n *node) hasRole(role daemon.Role) bool {
 
 func (n *node) awaitRole(role daemon.Role) {
 	n.t.Helper()
-	testkit.Eventually(n.t, func() string { return testkit.Unless(n.hasRole(role), "%s is no %s", n.addr, role) })
+	testkit.Eventually(n.t, func() string { return testkit.Unless(n.hasRole(role), "%s is not a %s", n.addr, role) })
+}
+
+// awaitEmptyOutbox waits until the node has no unpublished changes.
+func (n *node) awaitEmptyOutbox() {
+	n.t.Helper()
+	n.await("an empty outbox", func(s daemon.Status) bool { return s.Publishing[0].Unpublished == 0 })
+}
+
+func (n *node) awaitHealthy() {
+	n.t.Helper()
+	n.await("health", func(s daemon.Status) bool { return s.Healthy })
 }

@@ -11,19 +11,19 @@ import (
 // mirrors get the write `before`. They are then cut apart, and a's write precedes b's.
 func TestTheConflictRules(t *testing.T) {
 	t.Parallel()
-	rules := []struct{ before, onA, onB, ask, want string }{
-		{"", "set k1 a", "set k1 b", "get k1", "b"},
-		{"", "hset h1 x 1", "hset h1 y 2", "hgetall h1", "x,1,y,2"},
-		{"set k2 1", "set k2 2", "del k2", "exists k2", "0"},
-		{"hset h2 x 1", "hset h2 y 2", "hclear h2", "hgetall h2", "y,2"},
-		{"", "zincr z m 5", "zincr z m 3", "zrange z 0 9", "m,8"},
-		{"incr n1 5", "incr n1 1", "set n1 100", "get n1", "101"},
-		{"", "incr n2 1", "set n2 text", "get n2", "text"},
-		{"", "qpush q1 a", "qpush q1 b", "qrange q1 0 9", "a,b"},
-		{"qpush q2 a", "qpop q2", "qset q2 0 z", "qsize q2", "0"},
-		{"set k3 1", "expire k3 1000", "set k3 2", "get k3", "2"},
-		{"", "setx k4 0 1000", "incr k4", "get k4", "1"},
-		{"", "setx k5 v 1000", "set k5 w", "get k5", "w"},
+	rules := []struct{ before, onA, onB, read, want string }{
+		{onA: "set k1 a", onB: "set k1 b", read: "get k1", want: "b"},
+		{onA: "hset h1 x 1", onB: "hset h1 y 2", read: "hgetall h1", want: "x,1,y,2"},
+		{before: "set k2 1", onA: "set k2 2", onB: "del k2", read: "exists k2", want: "0"},
+		{before: "hset h2 x 1", onA: "hset h2 y 2", onB: "hclear h2", read: "hgetall h2", want: "y,2"},
+		{onA: "zincr z m 5", onB: "zincr z m 3", read: "zrange z 0 9", want: "m,8"},
+		{before: "incr n1 5", onA: "incr n1 1", onB: "set n1 100", read: "get n1", want: "101"},
+		{onA: "incr n2 1", onB: "set n2 text", read: "get n2", want: "text"},
+		{onA: "qpush q1 a", onB: "qpush q1 b", read: "qrange q1 0 9", want: "a,b"},
+		{before: "qpush q2 a", onA: "qpop q2", onB: "qset q2 0 z", read: "qsize q2", want: "0"},
+		{before: "set k3 1", onA: "expire k3 1000", onB: "set k3 2", read: "get k3", want: "2"},
+		{onA: "setx k4 0 1000", onB: "incr k4", read: "get k4", want: "1"},
+		{onA: "setx k5 v 1000", onB: "set k5 w", read: "get k5", want: "w"},
 	}
 	m := startMesh(t, 2)
 	a := m.nodes[0]
@@ -42,7 +42,7 @@ func TestTheConflictRules(t *testing.T) {
 	m.restore()
 	mustConverge(a, b)
 	for _, rule := range rules {
-		a.want(rule.want, strings.Fields(rule.ask)...)
+		a.want(rule.want, strings.Fields(rule.read)...)
 	}
 	for _, key := range []string{"k3", "k4", "k5"} {
 		if b.do("ttl", key) == "-1" {

@@ -164,7 +164,7 @@ func TestAPromotedReplicaOfAMirrorCanLeadAlone(t *testing.T) {
 	mustRun(t, "promote", "--force", "--addr", promoted.addr)
 	promoted.stop()
 	promoted.start()
-	promoted.await("health", func(s daemon.Status) bool { return s.Healthy })
+	promoted.awaitHealthy()
 }
 
 func TestAPromotedReplicaOfAMirrorKeepsTheGraceGuard(t *testing.T) {

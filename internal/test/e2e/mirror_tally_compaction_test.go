@@ -79,14 +79,16 @@ func TestMirrorCompactsOldTalliesBesideRelease1(t *testing.T) {
 		replica.awaitReply(strconv.Itoa(count), "get", "n")
 		replica.stop()
 		row := storedCounter(replica)
-		return testkit.Unless(string(row.Value) == "3", "the old tallies are not folded: %+v", row)
+		return testkit.Unless(string(row.Value) == "3", "the old tallies are not compacted: %+v", row)
 	})
 	mustConverge(current, old)
 	old.want(strconv.Itoa(count), "get", "n")
 
 	current.stop()
 	old.stop()
-	if here, there := storedCounter(current), storedCounter(old); !here.Equal(there) {
+	here := storedCounter(current)
+	there := storedCounter(old)
+	if !here.Equal(there) {
 		t.Errorf("the mirror holds %+v, and release 1 %+v", here, there)
 	}
 }

@@ -58,13 +58,16 @@ func TestThreeMirrorsConvergeThroughAPartition(t *testing.T) {
 	m.restore()
 	write("after")
 
+	// Three masters have each made 200 increments and pushes in each of three phases.
 	quiet := mustConverge(m.nodes...)
 	for _, n := range m.nodes {
 		n.want("1800", "get", "counter")
 		n.want("1800", "qsize", "queue")
 	}
 	replica.mustEqual(m.nodes[2])
-	if items := strings.Split(replica.do("qrange", "queue", "0", "9999"), ","); len(slices.Compact(slices.Sorted(slices.Values(items)))) != 1800 {
+	items := strings.Split(replica.do("qrange", "queue", "0", "9999"), ",")
+	slices.Sort(items)
+	if len(slices.Compact(items)) != 1800 {
 		t.Error("the queue's 1800 items are not all different")
 	}
 	// Each master logs a write exactly once. When the write comes back from a peer, it is not logged
@@ -158,7 +161,7 @@ func TestMirrorsRepairAGapInBothDirections(t *testing.T) {
 		m.nodes[i].want("2", "hsize", "written")
 		m.nodes[i].want("2", "get", "n")
 		if l := s.Following[0]; l.OutOfSyncCount == 0 || l.Copy.Rows > rows/20 {
-			t.Errorf("want a gap, healed by few rows: %+v", l)
+			t.Errorf("want a gap, repaired by few rows: %+v", l)
 		}
 	}
 }

@@ -59,6 +59,6 @@ func TestATLSFailureIsNamedInTheFirstWarning(t *testing.T) {
 	replica := startNode(t, "--replica-of", "tls://"+broker.addr+"/main")
 	replica.awaitLog("cannot reach NATS")
 	if log := replica.log.String(); !strings.Contains(log, "certificate") || !strings.Contains(log, "?ca=") {
-		t.Errorf("the log does not blame the certificate:\n%s", log)
+		t.Errorf("the log does not name the certificate:\n%s", log)
 	}
 }

@@ -11,7 +11,7 @@ import (
 
 // These tests check which node wins when a promotion competes with another one, or with the old master.
 
-// promoteAtOnce promotes both nodes together, and fails unless exactly one succeeds.
+// promoteAtOnce promotes both nodes together, and fails the test unless exactly one succeeds.
 func promoteAtOnce(t *testing.T, nodes [2]*node, flags ...string) (winner, loser *node) {
 	t.Helper()
 	var output [2]string
@@ -47,8 +47,8 @@ func TestOneOfTwoPromotionsSucceeds(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			nats, master, first := startMasterAndReplica(t, "--retention", "1MiB")
-			replicas := [2]*node{first, startNode(t, "--nats", nats.url, "--replica-of", "main")}
+			broker, master, first := startMasterAndReplica(t, "--retention", "1MiB")
+			replicas := [2]*node{first, startNode(t, "--nats", broker.url, "--replica-of", "main")}
 			master.do("set", "k", "v")
 			for _, n := range replicas {
 				n.awaitSync(master)
@@ -78,15 +78,19 @@ func TestOneOfTwoPromotionsSucceeds(t *testing.T) {
 func TestForceWithoutABrokerGivesWayToALaterMaster(t *testing.T) {
 	t.Parallel()
 	for _, restart := range []bool{true, false} {
-		t.Run(map[bool]string{true: "stored", false: "running"}[restart], func(t *testing.T) {
+		name := "running"
+		if restart {
+			name = "stored"
+		}
+		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			nats, master, later := startMasterAndReplica(t)
-			link := testkit.StartNetworkLink(t, nats.addr, 0)
-			forced := startNode(t, "--nats", "nats://"+link.Addr, "--replica-of", "main")
+			broker, master, later := startMasterAndReplica(t)
+			network := testkit.StartNetworkLink(t, broker.addr, 0)
+			forced := startNode(t, "--nats", "nats://"+network.Addr, "--replica-of", "main")
 			forced.awaitSync(master)
 			later.awaitSync(master)
 			master.stop()
-			link.Cut()
+			network.Cut()
 			forced.promote("is lost here", "--force")
 			forced.do("set", "k", "forced")
 			if restart {
@@ -96,7 +100,7 @@ func TestForceWithoutABrokerGivesWayToALaterMaster(t *testing.T) {
 			later.do("set", "k", "later")
 			later.stop()
 
-			link.Restore()
+			network.Restore()
 			if restart {
 				forced.start()
 			}
@@ -113,20 +117,20 @@ func TestForceWithoutABrokerGivesWayToALaterMaster(t *testing.T) {
 // promotion, so the forced node wins.
 func TestForceWithoutABrokerOverrulesAnEarlierMaster(t *testing.T) {
 	t.Parallel()
-	nats, master, forced := startMasterAndReplica(t)
+	broker, master, forced := startMasterAndReplica(t)
 	forced.awaitSync(master)
 	forced.stop()
 	master.stop()
 	master.start()
 	master.do("set", "k", "earlier")
 	master.stop()
-	nats.stop()
+	broker.stop()
 	forced.start()
 	forced.promote("is lost here", "--force")
 	forced.do("set", "k", "forced")
 	forced.kill()
 
-	nats.start()
+	broker.start()
 	forced.start()
 	forced.await("its feed", func(s daemon.Status) bool { return len(s.Publishing) == 1 && s.Publishing[0].Published == s.Position })
 	master.start()
@@ -138,11 +142,11 @@ func TestForceWithoutABrokerOverrulesAnEarlierMaster(t *testing.T) {
 func TestForceWithoutABrokerOverrulesItsMasterAfterARestart(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)
-	link := testkit.StartNetworkLink(t, master.natsAddr, 0)
-	forced := startNode(t, "--replica-of", "nats://"+link.Addr+"/main")
+	network := testkit.StartNetworkLink(t, master.natsAddr, 0)
+	forced := startNode(t, "--replica-of", "nats://"+network.Addr+"/main")
 	forced.awaitSync(master)
 	master.kill()
-	link.Cut()
+	network.Cut()
 	forced.stop()
 	forced.start()
 	forced.promote("is lost here", "--force")
@@ -150,7 +154,7 @@ func TestForceWithoutABrokerOverrulesItsMasterAfterARestart(t *testing.T) {
 
 	master.start()
 	master.await("its new epoch in the feed", func(s daemon.Status) bool { return s.Publishing[0].Published == s.Position })
-	link.Restore()
+	network.Restore()
 	master.awaitReply("forced", "get", "k")
 	forced.want("forced", "get", "k")
 }

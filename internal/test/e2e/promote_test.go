@@ -81,11 +81,11 @@ func (n *node) awaitHalfCopied() {
 // that were lost.
 func TestPromoteAfterACrash(t *testing.T) {
 	t.Parallel()
-	nats := startNATS(t, "")
-	link := testkit.StartNetworkLink(t, nats.addr, 0)
-	old := startNode(t, "--nats", "nats://"+link.Addr)
-	successor := startNode(t, "--nats", nats.url, "--replica-of", "main")
-	other := startNode(t, "--nats", nats.url, "--replica-of", "main")
+	broker := startNATS(t, "")
+	network := testkit.StartNetworkLink(t, broker.addr, 0)
+	old := startNode(t, "--nats", "nats://"+network.Addr)
+	successor := startNode(t, "--nats", broker.url, "--replica-of", "main")
+	other := startNode(t, "--nats", broker.url, "--replica-of", "main")
 	old.do("set", "kept", "1")
 	successor.awaitSync(old)
 	copied := other.awaitSync(old).Copy
@@ -96,7 +96,7 @@ func TestPromoteAfterACrash(t *testing.T) {
 	successor.stop()
 	old.do("set", "drained", "2")
 	other.awaitSync(old)
-	link.Cut()
+	network.Cut()
 	old.do("set", "lost", "3")
 	old.do("del", "kept")
 	old.kill()
@@ -112,7 +112,7 @@ func TestPromoteAfterACrash(t *testing.T) {
 	successor.start()
 	successor.want("4", "incr", "drained")
 
-	link.Restore()
+	network.Restore()
 	old.start()
 	old.mustEqual(successor)
 	old.want("1", "get", "kept")
@@ -133,10 +133,10 @@ func TestPromoteAfterACrash(t *testing.T) {
 
 func TestPromoteRefusesAnUnfinishedCopy(t *testing.T) {
 	t.Parallel()
-	nats := startNATS(t, "")
-	master := startNode(t, "--nats", nats.url, "--sync-speed", "8KiB")
+	broker := startNATS(t, "")
+	master := startNode(t, "--nats", broker.url, "--sync-speed", "8KiB")
 	master.fillForSlowCopy()
-	replica := startNode(t, "--nats", nats.url, "--replica-of", "main")
+	replica := startNode(t, "--nats", broker.url, "--replica-of", "main")
 	replica.awaitHalfCopied()
 	master.kill()
 	mustFail(t, "COPY is not finished", "promote", "--addr", replica.addr)
@@ -161,7 +161,9 @@ func TestPromoteTakesOverFromALiveMaster(t *testing.T) {
 	successor.await("writes", func(s daemon.Status) bool { return s.Position.Seq > 0 })
 	successor.promote("no write is lost", "--force")
 	// The last write may have been stored without its reply reaching the client.
-	if n, got := <-acked, successor.do("incr", "n", "0"); got != fmt.Sprint(n) && got != fmt.Sprint(n+1) {
+	n := <-acked
+	got := successor.do("incr", "n", "0")
+	if got != fmt.Sprint(n) && got != fmt.Sprint(n+1) {
 		t.Errorf("the new master counts %s of %d acknowledged increments", got, n)
 	}
 	if l := old.mustEqual(successor); l.OutOfSyncCount != 0 {
@@ -172,15 +174,15 @@ func TestPromoteTakesOverFromALiveMaster(t *testing.T) {
 
 func TestPromoteWithoutTheBroker(t *testing.T) {
 	t.Parallel()
-	nats := startNATS(t, "")
-	old := startNode(t, "--nats", nats.url)
-	successor := startNode(t, "--nats", nats.url, "--replica-of", "main")
+	broker := startNATS(t, "")
+	old := startNode(t, "--nats", broker.url)
+	successor := startNode(t, "--nats", broker.url, "--replica-of", "main")
 	old.do("set", "kept", "1")
 	successor.awaitSync(old)
 	successor.stop()
 	old.do("set", "published", "2")
 	old.stop()
-	nats.stop()
+	broker.stop()
 	successor.start()
 	mustFail(t, "with --force this node leads all the same", "promote", "--addr", successor.addr)
 	successor.promote("is lost here", "--force")
@@ -190,7 +192,7 @@ func TestPromoteWithoutTheBroker(t *testing.T) {
 	}
 
 	successor.kill()
-	nats.start()
+	broker.start()
 	successor.start()
 	successor.await("its feed", func(s daemon.Status) bool { return s.Healthy && s.Publishing[0].Published == s.Position })
 	old.start()
@@ -203,17 +205,18 @@ func TestPromoteWithoutTheBroker(t *testing.T) {
 // must yield when it comes back.
 func TestStaleForceGivesWayToALiveMaster(t *testing.T) {
 	t.Parallel()
-	nats := startNATS(t, "")
-	link := testkit.StartNetworkLink(t, nats.addr, 0)
-	master, forced := startNode(t, "--nats", nats.url), startNode(t, "--nats", "nats://"+link.Addr, "--replica-of", "main")
+	broker := startNATS(t, "")
+	network := testkit.StartNetworkLink(t, broker.addr, 0)
+	master := startNode(t, "--nats", broker.url)
+	forced := startNode(t, "--nats", "nats://"+network.Addr, "--replica-of", "main")
 	forced.awaitSync(master)
-	link.Cut()
+	network.Cut()
 	forced.promote("is lost here", "--force")
 	forced.do("set", "k", "forced")
 	forced.kill()
 	master.do("set", "k", "kept")
 
-	link.Restore()
+	network.Restore()
 	forced.start()
 	forced.awaitLog("took the feed while this node was away")
 	forced.mustEqual(master)
@@ -224,10 +227,10 @@ func TestStaleForceGivesWayToALiveMaster(t *testing.T) {
 // A standby that restarts without --failover must not become a master.
 func TestFailoverNodeLeadsOnlyByItsLease(t *testing.T) {
 	t.Parallel()
-	nats := startNATS(t, "")
-	leader := startNode(t, "--nats", nats.url, "--failover")
+	broker := startNATS(t, "")
+	leader := startNode(t, "--nats", broker.url, "--failover")
 	awaitLeader(leader).do("set", "k", "1")
-	other := startNode(t, "--nats", nats.url, "--failover")
+	other := startNode(t, "--nats", broker.url, "--failover")
 	other.awaitSync(leader)
 	other.stop()
 	other.args = slices.DeleteFunc(other.args, func(arg string) bool { return arg == "--failover" })
@@ -240,13 +243,13 @@ func TestFailoverNodeLeadsOnlyByItsLease(t *testing.T) {
 // writer, and respect its refusal to hand over.
 func TestForceWithAGapStillAsksTheWriter(t *testing.T) {
 	t.Parallel()
-	nats := startNATS(t, "")
-	leader := startNode(t, "--nats", nats.url, "--failover")
+	broker := startNATS(t, "")
+	leader := startNode(t, "--nats", broker.url, "--failover")
 	foreign := startNode(t)
 	awaitLeader(leader).do("set", "k", "1")
 	foreign.do("set", "k", "another dataset")
 	foreign.stop()
-	replica := newNode(t, "--nats", nats.url, "--replica-of", "main")
+	replica := newNode(t, "--nats", broker.url, "--replica-of", "main")
 	replica.args[slices.Index(replica.args, replica.dir)] = foreign.dir
 	replica.start()
 	mustFail(t, "is alive", "promote", "--addr", replica.addr)
@@ -259,9 +262,9 @@ func TestPausedMasterIsFenced(t *testing.T) {
 	for _, late := range [][]string{{"set", "k", "late"}, {"del", "k"}} {
 		t.Run(late[0], func(t *testing.T) {
 			t.Parallel()
-			nats := startNATS(t, "")
-			old := startNode(t, "--nats", nats.url, "--ack", "stream")
-			successor := startNode(t, "--nats", nats.url, "--ack", "stream", "--replica-of", "main")
+			broker := startNATS(t, "")
+			old := startNode(t, "--nats", broker.url, "--ack", "stream")
+			successor := startNode(t, "--nats", broker.url, "--ack", "stream", "--replica-of", "main")
 			client := old.client()
 			testkit.MustDo(t, client, "set", "kept", "1")
 			successor.awaitSync(old)

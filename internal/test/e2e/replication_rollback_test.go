@@ -5,7 +5,6 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/ssdbjet/ssdbjet/daemon"
 	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 	"github.com/ssdbjet/ssdbjet/sink"
 )
@@ -112,7 +111,7 @@ func TestReplayAfterARollback(t *testing.T) {
 	master.start()
 	for range 40 {
 		master.do("incr", "abandoned")
-		master.await("all published", func(s daemon.Status) bool { return s.Publishing[0].Published == s.Position })
+		master.awaitAllPublished()
 	}
 	master.stop()
 	broker.stop()
@@ -120,7 +119,7 @@ func TestReplayAfterARollback(t *testing.T) {
 	master.start()
 	master.do("qpush", "q", "a")
 	broker.start()
-	master.await("all published", func(s daemon.Status) bool { return s.Publishing[0].Published == s.Position })
+	master.awaitAllPublished()
 	master.stop()
 
 	powerCut := snapshotDir(t, master.dir)
@@ -142,7 +141,7 @@ func TestBrokerThatLostMessagesGetsThemAgain(t *testing.T) {
 	replica.stop()
 	broker.start()
 	master.do("set", "k", "acknowledged, then lost")
-	master.await("all published", func(s daemon.Status) bool { return s.Publishing[0].Published == s.Position })
+	master.awaitAllPublished()
 	broker.stop()
 	restoreSnapshot()
 	broker.start()

@@ -58,14 +58,14 @@ func TestHalfRepairedReplicaLeadsOnlyByForce(t *testing.T) {
 	master.do("set", "zzz", "after the gap")
 	setRandomValues(t, master.client(), rand.New(rand.NewPCG(14, 14)), 5000, 1000, numberedKeys("key"))
 	replica.start()
-	replica.await("a heal under way", func(s daemon.Status) bool { return strings.HasPrefix(s.Following[0].Copy.Cursor, "kv") })
+	replica.await("a repair under way", func(s daemon.Status) bool { return strings.HasPrefix(s.Following[0].Copy.Cursor, "kv") })
 	master.kill()
 	mustFail(t, "with --force", "promote", "--addr", replica.addr)
 	if output := mustRun(t, "promote", "--force", "--addr", replica.addr); !strings.Contains(output, "past its cursor") {
 		t.Errorf("promote said %q", output)
 	}
 	replica.want("before the gap", "get", "zzz")
-	replica.await("all published", func(s daemon.Status) bool { return s.Publishing[0].Published == s.Position })
+	replica.awaitAllPublished()
 	master.start()
 	master.mustEqual(replica)
 	if saved, _ := filepath.Glob(filepath.Join(master.dir, "unpublished-*")); len(saved) > 0 {

@@ -45,7 +45,8 @@ func TestReleasedTailCheckpointsResume(t *testing.T) {
 		master := startSampleMaster(s)
 		for name, filter := range sampleTails {
 			args := slices.Concat([]string{"tail", master.feed, "--until-synced"}, filter)
-			want := eventtest.Fold(eventtest.ParseEvents(t, []byte(mustRun(t, args...))))
+			fullExport := mustRun(t, args...)
+			want := eventtest.Fold(eventtest.ParseEvents(t, []byte(fullExport)))
 			rest := mustRun(t, append(args, "--checkpoint", s.copyOf(name+".checkpoint"))...)
 			if rest == "" {
 				t.Errorf("%s printed none of the later changes", name)

@@ -51,7 +51,7 @@ func TestFrozenSamplesAreUnchanged(t *testing.T) {
 	for line := range strings.Lines(string(listed)) {
 		_, path, _ := strings.Cut(strings.TrimSpace(line), "  ")
 		if checksumLine(t, path) != line {
-			t.Errorf("%s stands for what users have, and must not change: restore it from git", path)
+			t.Errorf("%s represents data that users have, and must not change: restore it from git", path)
 		}
 	}
 	for _, release := range testkit.Releases {

@@ -10,8 +10,6 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/syndtr/goleveldb/leveldb"
-
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 	"github.com/ssdbjet/ssdbjet/sink"
 )
@@ -107,7 +105,7 @@ func (f sampleWriter) saveMasterAndFollowers() {
 	replica.stop()
 	f.saveFolder("replica.zip", replica.dir)
 	replica.start()
-	replica.tamper(func(_ *leveldb.DB, b *leveldb.Batch) { b.Put(plainRow("spoilt", "rot")) })
+	replica.tamperString("spoilt", "rot")
 	replica.awaitFollowing(sink.Sync, "")
 	runWith(f.t, f.program, "verify", "--addr", replica.addr)
 	replica.awaitFollowing(sink.OutOfSync, "verify")

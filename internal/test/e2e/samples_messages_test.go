@@ -42,23 +42,23 @@ type sampleMessage struct {
 
 // newSampleMessage looks for the middle of a message in large, and extends the match in both directions. A
 // message that is small or does not match is stored in full.
-func newSampleMessage(data, noise []byte) sampleMessage {
+func newSampleMessage(data, large []byte) sampleMessage {
 	const probeSize = 32
 	middle := len(data) / 2
 	if len(data) < 16<<10 {
 		return sampleMessage{Head: data}
 	}
-	found := bytes.Index(noise, data[middle:middle+probeSize])
+	found := bytes.Index(large, data[middle:middle+probeSize])
 	if found < 0 {
 		return sampleMessage{Head: data}
 	}
 	shift := found - middle
 	from := middle
 	to := middle
-	for from > 0 && from+shift > 0 && data[from-1] == noise[from+shift-1] {
+	for from > 0 && from+shift > 0 && data[from-1] == large[from+shift-1] {
 		from--
 	}
-	for to < len(data) && to+shift < len(noise) && data[to] == noise[to+shift] {
+	for to < len(data) && to+shift < len(large) && data[to] == large[to+shift] {
 		to++
 	}
 	return sampleMessage{Head: data[:from], Noise: [2]int{from + shift, to + shift}, Tail: data[to:]}
@@ -73,11 +73,11 @@ func (f sampleWriter) saveMessages() {
 	mustSucceed(f.t, err)
 	mustSucceed(f.t, conn.Flush())
 
-	noise := largeSampleValue()
+	large := largeSampleValue()
 	leader := awaitLeader(startNodeWith(f.t, f.program, "--nats", broker.url, "--failover"))
 	writeEveryOp(leader, "sent")
 	leader.awaitAllPublished()
-	leader.do("set", "~large", string(noise))
+	leader.do("set", "~large", string(large))
 	f.saveStatus("messages-status.json", leader)
 	replica := startNodeWith(f.t, f.program, "--nats", broker.url, "--replica-of", "main")
 	replica.awaitSync(leader)
@@ -91,7 +91,7 @@ func (f sampleWriter) saveMessages() {
 	for len(received) > 0 {
 		msg := <-received
 		kind := messageKind(msg)
-		message := newSampleMessage(msg.Data, noise)
+		message := newSampleMessage(msg.Data, large)
 		seen := slices.ContainsFunc(byKind[kind], func(m sampleMessage) bool { return reflect.DeepEqual(m, message) })
 		if kind != "" && !seen {
 			byKind[kind] = append(byKind[kind], message)
@@ -125,10 +125,10 @@ func (s releaseSamples) messages(kind string) [][]byte {
 	if len(byKind[kind]) == 0 {
 		s.t.Fatalf("there is no sample of a %s message", kind)
 	}
-	noise := largeSampleValue()
+	large := largeSampleValue()
 	var messages [][]byte
 	for _, m := range byKind[kind] {
-		messages = append(messages, slices.Concat(m.Head, noise[m.Noise[0]:m.Noise[1]], m.Tail))
+		messages = append(messages, slices.Concat(m.Head, large[m.Noise[0]:m.Noise[1]], m.Tail))
 	}
 	return messages
 }
@@ -167,9 +167,9 @@ func TestReleasedLogAndCopyMessagesAreRead(t *testing.T) {
 		var log binlog.Batch
 		var unpacker wire.Unpacker
 		for _, msg := range s.messages("log") {
-			run, whole, err := unpacker.Add(msg)
+			run, complete, err := unpacker.Add(msg)
 			mustSucceed(t, err)
-			if whole && run.Dataset != source.Dataset {
+			if complete && run.Dataset != source.Dataset {
 				t.Errorf("a run has the header %+v", run.Header)
 			}
 			log.Commits = append(log.Commits, run.Commits...)
@@ -179,9 +179,9 @@ func TestReleasedLogAndCopyMessagesAreRead(t *testing.T) {
 		copied := binlog.Batch{Reset: true}
 		var receiver chunk.Receiver
 		for _, msg := range s.messages("answer") {
-			c, whole, err := receiver.Add(msg)
+			c, complete, err := receiver.Add(msg)
 			mustSucceed(t, err)
-			if whole && (c.Dataset != source.Dataset || c.Position != source.Position) {
+			if complete && (c.Dataset != source.Dataset || c.Position != source.Position) {
 				t.Errorf("a chunk has the origin %+v", c.SnapshotInfo)
 			}
 			copied.Spans = append(copied.Spans, c.Spans...)

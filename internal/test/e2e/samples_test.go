@@ -122,7 +122,7 @@ func (s releaseSamples) start(name string, flags ...string) *node {
 	return n
 }
 
-// mustServe fails unless a node serves exactly the given rows.
+// mustServe fails the test unless a node serves exactly the given rows.
 func mustServe(n *node, rows []sinktest.Row) {
 	n.t.Helper()
 	if diff := n.contents().Diff(eventtest.RowContents(rows)); diff != "" {
@@ -134,7 +134,7 @@ func mustServe(n *node, rows []sinktest.Row) {
 func mustHaveResumed(t *testing.T, link daemon.Link) {
 	t.Helper()
 	if link.OutOfSyncCount != 0 || link.Copy.Bytes != 0 {
-		t.Errorf("it did not go on from its stored place: %+v", link)
+		t.Errorf("it did not resume from its stored position: %+v", link)
 	}
 }
 
@@ -158,7 +158,7 @@ func TestReleasedMasterAndReplicasOpenIntact(t *testing.T) {
 		link := copying.mustEqual(master)
 		// The rows that it had copied must be neither sent again nor compared by a new COPY.
 		if link.OutOfSyncCount != 0 || link.Copy.Rows == 0 || link.Copy.Rows > uint64(len(rows)-10) {
-			t.Errorf("it did not go on from its cursor, with %d rows in all: %+v", len(rows), link)
+			t.Errorf("it did not resume from its cursor, with %d rows in all: %+v", len(rows), link)
 		}
 		copying.mustVerify("", 0)
 

@@ -120,25 +120,9 @@ func TestAReadOnlyConsumerOverTLSAndNoSecretShows(t *testing.T) {
 		t.Errorf("the documented permissions are not enough:\n%s", log)
 	}
 
-	denied := make(chan error, 16)
-	nc, err := nats.Connect("tls://"+master.natsAddr, nats.UserInfo("reader", hidden), nats.RootCAs(cert),
-		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { denied <- err }))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer nc.Close()
-	for _, subject := range []string{"ssdbjet._.main.log", "ssdbjet._.main.yield", "ssdbjet._.main.beat", "$JS.API.STREAM.PURGE.SSDBJET_main"} {
-		_ = nc.Publish(subject, nil) // The refusal arrives at the error handler.
-		select {
-		case err := <-denied:
-			if !errors.Is(err, nats.ErrPermissionViolation) || !strings.Contains(err.Error(), subject) {
-				t.Errorf("publishing to %s gave %v", subject, err)
-			}
-		case <-time.After(testkit.WaitTimeout):
-			t.Fatalf("the reader may publish to %s", subject)
-		}
-	}
+	mustNotPublishAsReader(t, master.natsAddr, hidden, cert)
 
+	// From here on, shown collects every output in which the password could appear.
 	foreign := startNode(t, "--replica-of", feed("nobody:"+hidden, ""), "--log-level", "debug")
 	foreign.awaitFollowing(sink.Disconnected, "credentials")
 	for url, want := range map[string]int{web + "/status": 401, web + "/healthz": 200, "any:wrong@" + web + "/": 401, "any:" + hidden + "@" + web + "/status": 200} {
@@ -174,4 +158,29 @@ func TestAReadOnlyConsumerOverTLSAndNoSecretShows(t *testing.T) {
 	if at := strings.Index(shown, hidden); at >= 0 {
 		t.Errorf("a secret shows: %s", shown[max(0, at-200):at+len(hidden)])
 	}
+}
+
+// mustNotPublishAsReader fails the test unless the broker forbids the user "reader" to write to the feed,
+// to send its control messages, and to purge its stream.
+func mustNotPublishAsReader(t *testing.T, natsAddr, password, cert string) {
+	t.Helper()
+	denied := make(chan error, 16)
+	nc, err := nats.Connect("tls://"+natsAddr, nats.UserInfo("reader", password), nats.RootCAs(cert),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { denied <- err }))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer nc.Close()
+	for _, subject := range []string{"ssdbjet._.main.log", "ssdbjet._.main.yield", "ssdbjet._.main.beat", "$JS.API.STREAM.PURGE.SSDBJET_main"} {
+		_ = nc.Publish(subject, nil) // The refusal arrives at the error handler.
+		select {
+		case err := <-denied:
+			if !errors.Is(err, nats.ErrPermissionViolation) || !strings.Contains(err.Error(), subject) {
+				t.Errorf("publishing to %s gave %v", subject, err)
+			}
+		case <-time.After(testkit.WaitTimeout):
+			t.Fatalf("the reader may publish to %s", subject)
+		}
+	}
+
 }

@@ -23,7 +23,8 @@ import (
 // ssdbInfo returns one field of a server's `info binlogs`, or "" if it is missing.
 func ssdbInfo(t testing.TB, c *protocol.Client, name string) string {
 	t.Helper()
-	match := regexp.MustCompile(name + `\s*: (\S+)`).FindStringSubmatch(strings.Join(testkit.MustDo(t, c, "info", "binlogs"), "\n"))
+	info := strings.Join(testkit.MustDo(t, c, "info", "binlogs"), "\n")
+	match := regexp.MustCompile(name + `\s*: (\S+)`).FindStringSubmatch(info)
 	if match == nil {
 		return ""
 	}
@@ -54,9 +55,10 @@ func cutOver(t *testing.T, addr string, connect func() *protocol.Client, keys in
 	stop := testkit.Churn(t, connect(), func() []string { return testkit.RandomWrite(rng, keys) })
 	sidecar := startNode(t, "--upstream", "ssdb://"+addr)
 	replica := startNode(t, "--replica-of", sidecar.feed)
-	t.Log("killed at: ", sidecar.await("rows of COPY", func(s daemon.Status) bool {
+	atKill := sidecar.await("rows of COPY", func(s daemon.Status) bool {
 		return s.Following[0].Copy.Rows > uint64(keys) || s.Following[0].State == sink.Sync
-	}).Following[0].Reason)
+	})
+	t.Log("killed at: ", atKill.Following[0].Reason)
 	sidecar.kill()
 	sidecar.start()
 	sidecar.awaitFollowing(sink.Sync, "")
@@ -68,7 +70,8 @@ func cutOver(t *testing.T, addr string, connect func() *protocol.Client, keys in
 		t.Fatalf("a write to the sidecar: %v", err)
 	}
 	mustFail(t, "still takes writes", "promote", "--addr", sidecar.addr)
-	t.Log(stop(), " writes")
+	writes := stop()
+	t.Log(writes, " writes")
 	if link := sidecar.mustMatchUpstream(upstream); link.OutOfSyncCount != 0 || link.LagChanges != 0 {
 		t.Fatalf("%+v", link)
 	}
@@ -213,7 +216,8 @@ func TestSidecarThatLostItsLastWrites(t *testing.T) {
 		testkit.MustDo(t, c, "qpush_back", fmt.Sprint("q", i), "x")
 	}
 	upstream.do("qpush_back", "zz", "a", "b", "c")
-	n, earlier := startNode(t, "--upstream", "ssdb://"+upstream.addr), t.TempDir()
+	n := startNode(t, "--upstream", "ssdb://"+upstream.addr)
+	earlier := t.TempDir()
 	n.mustMatchUpstream(c)
 	n.stop()
 	store := filepath.Join(n.dir, "store")
@@ -255,7 +259,7 @@ func TestNothingBehindASidecarSaysSyncAfterUnloggedWrites(t *testing.T) {
 	ssdb.Start()
 
 	sidecar.start()
-	replica.await("the sidecar's verdict", func(s daemon.Status) bool {
+	replica.await("the sidecar's finding", func(s daemon.Status) bool {
 		for _, link := range []daemon.Link{s.Following[0], sidecar.status().Following[0]} {
 			if link.State == sink.Sync {
 				t.Fatalf("the %s says SYNC without the unlogged write", link.Kind)

@@ -17,19 +17,19 @@ func TestSinkWaitsForATargetThatIsDown(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)
 	master.do("set", "k", "v")
-	for scheme, link := range map[string]*testkit.NetworkLink{
+	for scheme, network := range map[string]*testkit.NetworkLink{
 		"redis": testkit.StartNetworkLink(t, testkit.StartRedis(t), 0),
 		"nats":  testkit.StartNetworkLink(t, master.natsAddr, 0),
 	} {
-		to := scheme + "://" + link.Addr + "/0"
-		link.Cut()
+		to := scheme + "://" + network.Addr + "/0"
+		network.Cut()
 		stopped := startConsumer(t, nil, "stopped", "sink", master.feed, "--to", to)
 		waiting := startConsumer(t, nil, scheme, "sink", master.feed, "--to", to)
 		stopped.awaitLog("waiting for the target")
 		stopped.stop()
 		mustFail(t, "has not been ready for", "sink", master.feed, "--to", to, "--until-synced", "--timeout", "100ms", "--log-level", "error")
 		waiting.awaitLog("waiting for the target")
-		link.Restore()
+		network.Restore()
 		master.awaitConsumerSync(scheme)
 	}
 }
@@ -85,8 +85,8 @@ func TestSinkLeavesSyncWhenRedisEvicts(t *testing.T) {
 
 	configure("maxmemory-policy", "volatile-lru")
 	configure("maxmemory", "4mb")
-	master.awaitConsumer("cache", func(k source.SinkStatus) bool {
-		return k.State == "OUT_OF_SYNC" && strings.Contains(k.Reason, "maxmemory-policy")
+	master.awaitConsumer("cache", func(status source.SinkStatus) bool {
+		return status.State == "OUT_OF_SYNC" && strings.Contains(status.Reason, "maxmemory-policy")
 	})
 	if held := len(client.Keys(t.Context(), "k*").Val()); held == keys {
 		t.Fatal("Redis has evicted nothing")
@@ -104,16 +104,16 @@ func TestSinkChecksItsTargetAgainBeforeSync(t *testing.T) {
 	defer client.Close()
 	master := startNode(t)
 	master.do("set", "k", "v")
-	link := testkit.StartNetworkLink(t, master.natsAddr, 0)
-	args := []string{"sink", "nats://" + link.Addr + "/main", "--to", "redis://" + client.Options().Addr, "--until-synced", "--timeout", "2m"}
+	network := testkit.StartNetworkLink(t, master.natsAddr, 0)
+	args := []string{"sink", "nats://" + network.Addr + "/main", "--to", "redis://" + client.Options().Addr, "--until-synced", "--timeout", "2m"}
 	mustRun(t, args...)
 
 	// Redis is emptied after the sink has read its checkpoint, while the feed is unreachable.
-	link.Cut()
+	network.Cut()
 	sink := startConsumer(t, nil, "sink", args...)
 	sink.awaitLog("DISCONNECTED")
 	client.FlushAll(t.Context())
-	link.Restore()
+	network.Restore()
 	testkit.Eventually(t, func() string { return testkit.Unless(!sink.running(), "the sink does not end") })
 	if status := sink.cmd.ProcessState.ExitCode(); status != 0 || client.Get(t.Context(), "k").Val() != "v" {
 		t.Errorf("the sink ended with status %d, and Redis has %d keys", status, client.DBSize(t.Context()).Val())

@@ -3,7 +3,6 @@ package e2e
 import (
 	"net"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/ssdbjet/ssdbjet/daemon"
@@ -19,20 +18,13 @@ func slaveofRequest(addr string) []string {
 	return []string{"slaveof", "id", host, port}
 }
 
-func (n *node) mustRefuseSlaveof(text string, request ...string) {
-	n.t.Helper()
-	if _, err := n.try(request...); err == nil || !strings.Contains(err.Error(), text) {
-		n.t.Fatalf("%q: got %v, want an error with %q", request, err, text)
-	}
-}
-
 func TestSlaveofItselfIsRefused(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	_, port, _ := net.SplitHostPort(n.addr)
 	relay := testkit.StartNetworkLink(t, n.addr, 0)
 	for _, addr := range []string{n.addr, "localhost:" + port, "[::ffff:127.0.0.1]:" + port, "127.0.0.1:0" + port, relay.Addr} {
-		n.mustRefuseSlaveof("this node itself", slaveofRequest(addr)...)
+		n.mustRefuse("this node itself", slaveofRequest(addr)...)
 	}
 	n.do("set", "k", "v")
 
@@ -44,7 +36,7 @@ func TestSlaveofItselfIsRefusedWithoutItsPassword(t *testing.T) {
 	t.Parallel()
 	n := startNode(t, "--auth", "a password")
 	_, port, _ := net.SplitHostPort(n.addr)
-	n.mustRefuseSlaveof("this node itself", "slaveof", "id", "localhost", port)
+	n.mustRefuse("this node itself", "slaveof", "id", "localhost", port)
 }
 
 func TestSlaveofAHostThatNeverAnswersIsUndone(t *testing.T) {
@@ -99,7 +91,7 @@ func TestPromotedSidecarGivesAdviceThatWorks(t *testing.T) {
 	n.start()
 	n.awaitFollowing(sink.Sync, "")
 	mustRun(t, "promote", "--addr", n.addr)
-	n.mustRefuseSlaveof("restart it without", slaveofRequest(second.addr)...)
+	n.mustRefuse("restart it without", slaveofRequest(second.addr)...)
 	n.stop()
 	mustFail(t, "was promoted", append(slices.Clone(plain), "--upstream", "ssdb://"+second.addr)...)
 
@@ -108,5 +100,5 @@ func TestPromotedSidecarGivesAdviceThatWorks(t *testing.T) {
 	n.do("flushdb")
 	n.do(slaveofRequest(second.addr)...)
 	n.mustMatchUpstream(second.client())
-	n.mustRefuseSlaveof("ssdbjet promote", "slaveof", "no", "one")
+	n.mustRefuse("ssdbjet promote", "slaveof", "no", "one")
 }

@@ -65,13 +65,15 @@ func TestASinkWhoseTargetHangsLeavesSync(t *testing.T) {
 func TestReplicaBehindASlowNetworkReportsLagAndItsCause(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)
-	link := testkit.StartNetworkLink(t, master.natsAddr, 0)
-	replica := startNode(t, "--replica-of", "nats://"+link.Addr+"/main")
+	network := testkit.StartNetworkLink(t, master.natsAddr, 0)
+	replica := startNode(t, "--replica-of", "nats://"+network.Addr+"/main")
 	replica.awaitSync(master)
 
-	link.Limit(300 << 10)
+	network.Limit(300 << 10)
 	began := time.Now()
 	causeReported := false
+
+	// Write for at least 14 seconds, and longer if the cause has not been reported by then.
 	for time.Since(began) < 14*time.Second || !causeReported && time.Since(began) < testkit.WaitTimeout {
 		master.do("set", "k", unseededRandomValue(100<<10))
 		time.Sleep(100 * time.Millisecond) // This pause sets the rate of writes.
@@ -80,15 +82,15 @@ func TestReplicaBehindASlowNetworkReportsLagAndItsCause(t *testing.T) {
 			t.Fatalf("after %v the state went back to SYNC: %+v", time.Since(began), status)
 		}
 		if causeReported && status.LagSeconds < 2 {
-			t.Fatalf("after %v the lag has all but gone: %+v", time.Since(began), status)
+			t.Fatalf("after %v the lag is almost gone: %+v", time.Since(began), status)
 		}
 		causeReported = causeReported || strings.Contains(status.Reason, "link to the feed's source is too slow")
 	}
 	if !causeReported {
-		t.Fatalf("the link was never blamed: %+v", replica.status().Following[0])
+		t.Fatalf("the slow connection was never reported: %+v", replica.status().Following[0])
 	}
 	replica.awaitLog("link to the feed's source is too slow")
-	link.Limit(0)
+	network.Limit(0)
 	replica.mustEqual(master)
 }
 
@@ -98,13 +100,13 @@ func TestLargeValuesCrossASlowNetwork(t *testing.T) {
 	rng := rand.New(rand.NewPCG(11, 11))
 	master := startNode(t)
 	master.do("set", "copied", randomValue(rng, size))
-	wire := testkit.StartNetworkLink(t, master.natsAddr, 0)
-	wire.Limit(1_000_000)
-	replica := startNode(t, "--replica-of", "nats://"+wire.Addr+"/main")
+	network := testkit.StartNetworkLink(t, master.natsAddr, 0)
+	network.Limit(1_000_000)
+	replica := startNode(t, "--replica-of", "nats://"+network.Addr+"/main")
 	replica.awaitSync(master)
 	master.do("set", "followed", randomValue(rng, size))
 	replica.mustEqual(master)
-	if moved := wire.Bytes(); moved > int64(2*size+2_000_000) {
+	if moved := network.Bytes(); moved > int64(2*size+2_000_000) {
 		t.Errorf("two values of %d bytes moved %d: some parts came twice", size, moved)
 	}
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"github.com/syndtr/goleveldb/leveldb"
 
 	"github.com/ssdbjet/ssdbjet/daemon"
 	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
@@ -45,15 +44,15 @@ func (n *node) mustNotClaimCurrent(web string) {
 // The leader's connection to NATS silently drops all traffic, and a standby takes the lease.
 func TestDeposedLeaderDoesNotClaimToBeCurrent(t *testing.T) {
 	t.Parallel()
-	nats := startNATS(t, "")
-	link := testkit.StartBlackholeLink(t, nats.addr)
+	broker := startNATS(t, "")
+	network := testkit.StartBlackholeLink(t, broker.addr)
 	web := testkit.FreeAddr(t)
-	old := startNode(t, "--failover", "--ack", "stream", "--nats", "nats://"+link.Addr, "--http", web)
+	old := startNode(t, "--failover", "--ack", "stream", "--nats", "nats://"+network.Addr, "--http", web)
 	awaitLeader(old).do("set", "k", "1")
-	successor := startNode(t, "--failover", "--ack", "stream", "--nats", nats.url)
+	successor := startNode(t, "--failover", "--ack", "stream", "--nats", broker.url)
 	successor.awaitSync(old)
 
-	link.Blackhole()
+	network.Blackhole()
 	old.mustRefuse("", "set", "k", "x")
 	awaitLeader(successor).do("set", "k", "y")
 	testkit.Eventually(t, func() string {
@@ -68,16 +67,16 @@ func TestDeposedMasterDoesNotClaimToBeCurrent(t *testing.T) {
 	for _, ack := range []string{"stream", "local"} {
 		t.Run(ack, func(t *testing.T) {
 			t.Parallel()
-			nats := startNATS(t, "")
-			link := testkit.StartBlackholeLink(t, nats.addr)
+			broker := startNATS(t, "")
+			network := testkit.StartBlackholeLink(t, broker.addr)
 			web := testkit.FreeAddr(t)
-			old := startNode(t, "--ack", ack, "--nats", "nats://"+link.Addr, "--http", web)
-			successor := startNode(t, "--replica-of", "main", "--nats", nats.url)
+			old := startNode(t, "--ack", ack, "--nats", "nats://"+network.Addr, "--http", web)
+			successor := startNode(t, "--replica-of", "main", "--nats", broker.url)
 			old.awaitReply("1", "set", "k", "x")
 			old.do("catchup", "60000")
 			successor.awaitSync(old)
 
-			link.Blackhole()
+			network.Blackhole()
 			successor.promote("this node is the master")
 			successor.do("set", "k", "y")
 			old.mustRefuse("not caught up", "catchup", "100")
@@ -95,13 +94,13 @@ func TestCatchupFailsOverDataThatIsKnownToBeWrong(t *testing.T) {
 	replica := startNode(t, "--replica-of", master.feed)
 	master.do("set", "k", "v")
 	replica.awaitSync(master)
-	replica.tamper(func(_ *leveldb.DB, b *leveldb.Batch) { b.Put(plainRow("k", "rot")) })
+	replica.tamperString("k", "rot")
 	replica.mustVerify("", 1, `different: kv "k"`)
 	replica.awaitFollowing(sink.OutOfSync, "verify")
 	replica.mustRefuse("verify has found", "catchup", "60000")
 
 	replica.mustVerify("--repair", 0, `different: kv "k"`)
-	replica.await("its health", func(s daemon.Status) bool { return s.Healthy })
+	replica.awaitHealthy()
 	replica.do("catchup", "60000")
 }
 
@@ -125,13 +124,13 @@ func TestDamagedReplicaNamesNoUnreachableLeader(t *testing.T) {
 func TestSinkOfAStartingRelayIsNotInSync(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)
-	link := testkit.StartBlackholeLink(t, master.natsAddr)
-	relay := startNode(t, "--replica-of", "nats://"+link.Addr+"/main", "--feed", "main")
+	network := testkit.StartBlackholeLink(t, master.natsAddr)
+	relay := startNode(t, "--replica-of", "nats://"+network.Addr+"/main", "--feed", "main")
 	leaf := startNode(t, "--replica-of", relay.feed)
 	leaf.awaitSync(master)
 	relay.stop()
 	leaf.awaitFollowing(sink.Disconnected, "")
-	link.Blackhole()
+	network.Blackhole()
 	master.do("set", "k", "unseen")
 
 	before := len(leaf.log.String())
@@ -161,7 +160,7 @@ func TestWaitCountsNoReplicaWithWrongData(t *testing.T) {
 	replica := startNode(t, "--replica-of", master.feed)
 	master.do("set", "k", "v")
 	replica.awaitSync(master)
-	replica.tamper(func(_ *leveldb.DB, b *leveldb.Batch) { b.Put(plainRow("k", "rot")) })
+	replica.tamperString("k", "rot")
 	replica.mustVerify("", 1, `different: kv "k"`)
 
 	client := master.client()

@@ -168,7 +168,7 @@ func (s *surface) observeTools(master, replica *node) {
 // observeFinding corrupts a row of a relay, and records how verify and the relay report it.
 func (s *surface) observeFinding(relay *node, web string) {
 	relay.do("catchup", "0")
-	relay.tamper(func(_ *leveldb.DB, b *leveldb.Batch) { b.Put(plainRow("k", "rot")) })
+	relay.tamperString("k", "rot")
 	relay.awaitFollowing(sink.Sync, "")
 	verdict, _, status := runWith(s.t, s.program, "verify", "--json", "--addr", relay.addr)
 	s.recordJSON("verify", verdict)
@@ -187,7 +187,8 @@ var (
 // observeNode records the HTTP routes and the info fields of a healthy node.
 func (s *surface) observeNode(role string, n *node, web string) {
 	n.await("good health", func(status daemon.Status) bool {
-		return status.Healthy && (role != "master" && role != "mirror" || len(status.Sinks) > 0)
+		hasFollower := role == "master" || role == "mirror"
+		return status.Healthy && (!hasFollower || len(status.Sinks) > 0)
 	})
 	s.observeRoutes(role, web)
 	info, err := redisClient(s.t, n.addr).Info(s.t.Context()).Result()

@@ -82,7 +82,7 @@ var enumFields = []string{"role", "kind", "op", "type", "phase", "how"}
 func (s *surface) recordJSON(document, text string) {
 	var value any
 	if err := json.Unmarshal([]byte(text), &value); err != nil {
-		s.t.Errorf("the %s is no JSON: %.200q: %v", document, text, err)
+		s.t.Errorf("the %s is not JSON: %.200q: %v", document, text, err)
 	}
 	s.recordValue("json "+document+" ", value)
 }
@@ -142,7 +142,7 @@ func TestSurfaceOfEveryReleaseIsKept(t *testing.T) {
 	present := observeSurface(t, binary, requestsIn(t, frozen))
 	for _, fact := range frozen {
 		if !present.keeps(fact) {
-			t.Errorf("this was released, and no longer holds: %s", fact)
+			t.Errorf("this was released, but no longer holds: %s", fact)
 		}
 	}
 }

@@ -19,7 +19,7 @@ func exportedRows(t *testing.T, feed string) []sinktest.Row {
 	return eventtest.Fold(eventtest.ParseEvents(t, []byte(lines)))
 }
 
-// mustHaveSameRows fails unless got and want have the same values and deadlines.
+// mustHaveSameRows fails the test unless got and want have the same values and deadlines.
 func mustHaveSameRows(t *testing.T, got, want []sinktest.Row) {
 	t.Helper()
 	if reflect.DeepEqual(got, want) {
@@ -48,23 +48,23 @@ type redisWrite struct {
 var (
 	// conflictStarts are the states that a key may have before two mirrors are cut apart.
 	conflictStarts = []redisWrite{
-		{"absent", "exists", nil},
-		{"plain", "set", []string{"10"}},
-		{"counted", "incrby", []string{"10"}},
-		{"mortal", "set", []string{"10", "ex", "50000"}},
+		{name: "absent", command: "exists"},
+		{name: "plain", command: "set", args: []string{"10"}},
+		{name: "counted", command: "incrby", args: []string{"10"}},
+		{name: "expiring", command: "set", args: []string{"10", "ex", "50000"}},
 	}
 	// conflictWrites are what each mirror may then do to the key. The deadlines of one millisecond pass
 	// while the mirrors are apart.
 	conflictWrites = []redisWrite{
-		{"set", "set", []string{"100"}},
-		{"keepttl", "set", []string{"200", "keepttl"}},
-		{"setex", "set", []string{"300", "ex", "60000"}},
-		{"brief", "set", []string{"400", "px", "1"}},
-		{"del", "del", nil},
-		{"expire", "expire", []string{"70000"}},
-		{"lapse", "pexpire", []string{"1"}},
-		{"persist", "persist", nil},
-		{"incr", "incr", nil},
+		{name: "set", command: "set", args: []string{"100"}},
+		{name: "keepttl", command: "set", args: []string{"200", "keepttl"}},
+		{name: "setex", command: "set", args: []string{"300", "ex", "60000"}},
+		{name: "brief", command: "set", args: []string{"400", "px", "1"}},
+		{name: "del", command: "del"},
+		{name: "expire", command: "expire", args: []string{"70000"}},
+		{name: "pexpire", command: "pexpire", args: []string{"1"}},
+		{name: "persist", command: "persist"},
+		{name: "incr", command: "incr"},
 	}
 )
 

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ssdbjet/ssdbjet/daemon"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 	"github.com/ssdbjet/ssdbjet/source"
 )
@@ -21,7 +20,7 @@ func TestMasterAndReplicaUpgradeAndRollBack(t *testing.T) {
 		u.keepWriting("w", master)
 		replica := startNodeWith(t, released, "--replica-of", master.feed)
 		var events outputBuffer
-		tail := launchConsumerWith(t, released, &events, "tail", "tail", master.feed, "--checkpoint", filepath.Join(t.TempDir(), "place"))
+		tail := launchConsumerWith(t, released, &events, "tail", "tail", master.feed, "--checkpoint", filepath.Join(t.TempDir(), "checkpoint"))
 		u.add(master, replica)
 		u.exercise("all old", master)
 		master.awaitConsumerSync("tail")
@@ -211,7 +210,7 @@ func TestNewBackupRestoresInEveryRelease(t *testing.T) {
 	forEachRelease(t, func(t *testing.T, released string) {
 		master := startNode(t)
 		writeEveryOp(master, "saved")
-		master.await("all published", func(s daemon.Status) bool { return s.Publishing[0].Unpublished == 0 })
+		master.awaitEmptyOutbox()
 		restored := newNode(t, "--replica-of", master.feed)
 		restored.path = released
 		mustRunWith(t, released, "restore", master.backUp(), "--dir", restored.dir)

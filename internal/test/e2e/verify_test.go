@@ -45,7 +45,7 @@ func TestVerifyFindsOneRowInAMillion(t *testing.T) {
 	replica := startNode(t, "--replica-of", master.feed)
 	setRandomValues(t, master.client(), rand.New(rand.NewPCG(1, 1)), rows, 8, numberedKeys("k"))
 	replica.awaitSync(master)
-	replica.tamper(func(_ *leveldb.DB, b *leveldb.Batch) { b.Put(plainRow("k0077777", "rot")) })
+	replica.tamperString("k0077777", "rot")
 	if v := replica.mustVerify("", 1, `different: kv "k0077777"`); v.Rows != int64(rows) {
 		t.Errorf("verify counted %d rows of %d", v.Rows, rows)
 	}
@@ -65,7 +65,7 @@ func TestFindingPersistsUntilRepaired(t *testing.T) {
 	master.do("set", "k", "v")
 	relay.awaitSync(master)
 	leaf.awaitReply("v", "get", "k")
-	relay.tamper(func(_ *leveldb.DB, b *leveldb.Batch) { b.Put(plainRow("k", "rot")) })
+	relay.tamperString("k", "rot")
 	relay.mustVerify("", 1, `different: kv "k"`)
 	relay.kill()
 	relay.start()
@@ -106,7 +106,7 @@ func TestSinksOfARelayThatIsRebuiltWithItsStream(t *testing.T) {
 	relay := startNode(t, "--replica-of", master.feed, "--feed", "main")
 	master.do("set", "k", "v")
 	relay.awaitSync(master)
-	relay.tamper(func(_ *leveldb.DB, b *leveldb.Batch) { b.Put(plainRow("k", "rot")) })
+	relay.tamperString("k", "rot")
 	leaf := startNode(t, "--replica-of", relay.feed)
 	leaf.awaitReply("rot", "get", "k")
 	relay.stop()
@@ -126,7 +126,7 @@ func TestNodeWithAFindingTakesNoLease(t *testing.T) {
 	awaitLeader(leader).do("set", "k", "v")
 	standby.start()
 	standby.awaitSync(leader)
-	standby.tamper(func(_ *leveldb.DB, b *leveldb.Batch) { b.Put(plainRow("k", "rot")) })
+	standby.tamperString("k", "rot")
 	standby.mustVerify("", 1, `different: kv "k"`)
 	leader.stop()
 	standby.awaitLog(`cannot stand for the lease" reason="verify has found`)
@@ -163,7 +163,7 @@ func TestVerifyRepairsEveryKindOfDamage(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)
 	replica := startNode(t, "--replica-of", master.feed, "--verify-every", "50ms")
-	for _, request := range []string{"multi_set lost 1 wrong 2 garbled 3", "setx mortal v 9999", "multi_hset h a 1 b 2", "multi_zset z a 1 b 2", "qpush q a b"} {
+	for _, request := range []string{"multi_set lost 1 wrong 2 garbled 3", "setx expiring v 9999", "multi_hset h a 1 b 2", "multi_zset z a 1 b 2", "qpush q a b"} {
 		master.do(strings.Fields(request)...)
 	}
 	replica.awaitSync(master)
@@ -188,7 +188,7 @@ func TestVerifyRepairsEveryKindOfDamage(t *testing.T) {
 	rng := rand.New(rand.NewPCG(4, 4))
 	stop := testkit.Churn(t, master.client(), func() []string { return []string{"set", "busy", randomValue(rng, 4)} })
 	replica.mustVerify("--repair", 0, `different: kv "wrong"`, `missing here: kv "lost"`, `only here: kv "stray"`, `undecodable: kv "garbled"`,
-		`wrong expiry index: kv "mortal"`, `wrong score index: zset "z" "a"`, `wrong size or ends: hash "h"`, `wrong size or ends: queue "q"`)
+		`wrong expiry index: kv "expiring"`, `wrong score index: zset "z" "a"`, `wrong size or ends: hash "h"`, `wrong size or ends: queue "q"`)
 	stop()
 	replica.mustEqual(master)
 	master.stop()
@@ -219,7 +219,7 @@ func TestVerifyRepairsASidecar(t *testing.T) {
 	sidecar.awaitFollowing(sink.Sync, "")
 	sidecar.mustVerify("", 0)
 	// Change a row without an entry in the upstream's binlog.
-	upstream.tamper(func(_ *leveldb.DB, b *leveldb.Batch) { b.Put(plainRow("k0000050", "new")) })
+	upstream.tamperString("k0000050", "new")
 	testkit.Eventually(t, func() string {
 		stdout, stderr, status := run(t, "verify", "--repair", "--addr", sidecar.addr)
 		return testkit.Unless(status == 0, "%s%s", stdout, stderr)

@@ -1,12 +1,14 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
 
+	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 	"github.com/ssdbjet/ssdbjet/sink"
 )
@@ -38,18 +40,16 @@ func BenchmarkWANLag(b *testing.B) {
 				go func() {
 					defer close(read)
 					for p := range probes {
-						for ; ; time.Sleep(500 * time.Microsecond) {
-							if reply, err := reader.Do(b.Context(), "exists", p.key); err != nil {
-								read <- err
-								return
-							} else if reply.Values[0] == "1" {
-								break
-							}
+						if err := pollUntilExists(b.Context(), reader, p.key); err != nil {
+							read <- err
+							return
 						}
 						lags = append(lags, time.Since(p.sent))
 					}
 				}()
-				for i, pace := 0, time.Tick(tick); i < ticks; i++ {
+
+				pace := time.Tick(tick)
+				for range ticks {
 					<-pace
 					args := []string{"multi_set"}
 					for range perTick {
@@ -71,6 +71,17 @@ func BenchmarkWANLag(b *testing.B) {
 			}
 			b.ReportMetric(float64(wan.Bytes()-before)/float64(len(lags)*perTick), "link-B/change")
 		})
+	}
+}
+
+// pollUntilExists returns as soon as a key is readable. It polls often enough to measure lag.
+func pollUntilExists(ctx context.Context, client *protocol.Client, key string) error {
+	for {
+		reply, err := client.Do(ctx, "exists", key)
+		if err != nil || reply.Values[0] == "1" {
+			return err
+		}
+		time.Sleep(500 * time.Microsecond)
 	}
 }
 
@@ -98,7 +109,8 @@ func BenchmarkWANCopy(b *testing.B) {
 	}
 	var near, far time.Duration
 	for b.Loop() {
-		near, far = near+copyTime(0), far+copyTime(wanRoundTrip)
+		near += copyTime(0)
+		far += copyTime(wanRoundTrip)
 	}
 	b.ReportMetric(float64(b.N*rows)/near.Seconds(), "near-rows/s")
 	b.ReportMetric(float64(b.N*rows)/far.Seconds(), "far-rows/s")

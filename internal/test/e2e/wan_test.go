@@ -93,7 +93,7 @@ func TestSitesMirrorOverALeafNodeConnectionThatIsCut(t *testing.T) {
 	wan.Restore()
 	for _, s := range mustConverge(east, west) {
 		if !s.Healthy || s.Following[0].OutOfSyncCount != 0 {
-			t.Errorf("a cut link was more than a pause: %+v", s)
+			t.Errorf("the cut connection caused a gap or left the node unhealthy: %+v", s)
 		}
 	}
 	replica.mustEqual(east)
@@ -119,7 +119,8 @@ func TestAMirrorFollowsARemoteBrokerWithTLSAndAPassword(t *testing.T) {
 	url := func(n *node, password string) string {
 		return fmt.Sprintf("tls://peer:%s@%s/main?ca=%s&cert=%[3]s&key=%s", password, n.natsAddr, cert, key)
 	}
-	a.args, b.args = append(a.args, "--mirror", url(b, "peersecret")), append(b.args, "--mirror", url(a, "wrongsecret"))
+	a.args = append(a.args, "--mirror", url(b, "peersecret"))
+	b.args = append(b.args, "--mirror", url(a, "wrongsecret"))
 	a.start()
 	b.start()
 	a.do("incr", "n", "1")
@@ -157,9 +158,11 @@ func TestMirrorsLogInWithACredentialsFile(t *testing.T) {
 	claims := jwt.NewAccountClaims(accountID)
 	claims.Limits.DiskStorage = jwt.NoLimit
 	claims.Limits.MemoryStorage = jwt.NoLimit
-	broker := startNATS(t, fmt.Sprintf("operator: %q\nsystem_account: %s\nresolver: MEMORY\nresolver_preload { %[2]s: %q, %s: %q }",
-		check(jwt.NewOperatorClaims(operatorID).Encode(operator)),
-		systemID, check(jwt.NewAccountClaims(systemID).Encode(operator)), accountID, check(claims.Encode(operator))))
+	operatorJWT := check(jwt.NewOperatorClaims(operatorID).Encode(operator))
+	systemJWT := check(jwt.NewAccountClaims(systemID).Encode(operator))
+	accountJWT := check(claims.Encode(operator))
+	const config = "operator: %q\nsystem_account: %s\nresolver: MEMORY\nresolver_preload { %[2]s: %q, %s: %q }"
+	broker := startNATS(t, fmt.Sprintf(config, operatorJWT, systemID, systemJWT, accountID, accountJWT))
 	seed, _ := user.Seed() // A newly created pair always has a seed.
 	creds, err := jwt.FormatUserConfig(check(jwt.NewUserClaims(userID).Encode(account)), seed)
 	url := broker.url + "?creds=" + writeFile(t, "user.creds", check(string(creds), err))
