@@ -37,6 +37,7 @@ func timeWrites(b *testing.B, n *node, clients int) {
 	times := make([]time.Duration, b.N)
 	var next atomic.Int64
 	var all sync.WaitGroup
+
 	for range clients {
 		client := n.client()
 		all.Go(func() {
@@ -52,6 +53,7 @@ func timeWrites(b *testing.B, n *node, clients int) {
 			}
 		})
 	}
+
 	all.Wait()
 	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "writes/s")
 	slices.Sort(times)

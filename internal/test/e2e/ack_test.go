@@ -42,8 +42,10 @@ func TestAckStreamWithoutABroker(t *testing.T) {
 	broker := startNATS(t, "")
 	n := startNode(t, "--nats", broker.url, "--ack", "stream", "--ack-timeout", "1500ms")
 	n.want("1", "incr", "n")
+
 	broker.kill()
 	n.mustRefuse("outcome of this write is unknown: JetStream did not acknowledge it within 1.5s", "incr", "n")
+
 	// This request changes nothing, but its reply would reveal the unacknowledged write before it.
 	n.mustRefuse("outcome of this write is unknown", "setnx", "n", "0")
 
@@ -61,6 +63,7 @@ func TestAckStreamSurvivesAPowerCut(t *testing.T) {
 	t.Parallel()
 	broker := startNATS(t, "")
 	n := startNode(t, "--nats", broker.url, "--ack", "stream")
+
 	// The master fetches the small loss message by message, and the large one through a consumer.
 	total := 0
 	for _, lost := range []int{10, scaled(600)} {
@@ -69,15 +72,18 @@ func TestAckStreamSurvivesAPowerCut(t *testing.T) {
 		if err := os.CopyFS(disk, os.DirFS(n.dir)); err != nil {
 			t.Fatal(err)
 		}
+
 		n.signal(syscall.SIGCONT)
 		client := n.client()
 		for range lost {
 			testkit.MustDo(t, client, "incr", "n")
 		}
+
 		n.kill()
 		if err := os.RemoveAll(n.dir); err != nil {
 			t.Fatal(err)
 		}
+
 		if err := os.Rename(disk, n.dir); err != nil {
 			t.Fatal(err)
 		}
@@ -97,6 +103,7 @@ func TestWaitAndCatchupMakeAQuorum(t *testing.T) {
 	far := startNode(t, "--replica-of", "nats://"+network.Addr+"/main")
 	near.awaitSync(master)
 	far.awaitSync(master)
+
 	client := master.client()
 	wait := func(want, replicas, millis string) {
 		t.Helper()
@@ -104,6 +111,7 @@ func TestWaitAndCatchupMakeAQuorum(t *testing.T) {
 			t.Fatalf("wait %s %s = %s, want %s", replicas, millis, got, want)
 		}
 	}
+
 	for i := range 5 {
 		testkit.MustDo(t, client, "set", "waited", fmt.Sprint(i))
 		wait("2", "2", "60000")
@@ -113,6 +121,7 @@ func TestWaitAndCatchupMakeAQuorum(t *testing.T) {
 		far.do("catchup", "60000")
 		far.want(fmt.Sprint(i), "get", "caught")
 	}
+
 	wait("2", "3", "100")
 
 	network.Cut()
@@ -121,6 +130,7 @@ func TestWaitAndCatchupMakeAQuorum(t *testing.T) {
 	wait("1", "1", "60000")
 	wait("1", "2", "200")
 	far.mustRefuse("not caught up", "catchup", "200")
+
 	network.Restore()
 	wait("2", "2", "60000")
 	far.want("alone", "get", "waited")
@@ -139,9 +149,11 @@ func TestWriteThatTheStreamCannotHoldIsNotAcknowledged(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			broker := startNATS(t, "")
-			master := startNode(t, "--nats", broker.url, "--ack", "stream", "--ack-timeout", "1m", "--retention", c.retention)
+			master := startNode(t, "--nats", broker.url, "--ack", "stream", "--ack-timeout", "1m",
+				"--retention", c.retention)
 			replica := startNode(t, "--nats", broker.url, "--replica-of", "main")
 			master.awaitReply("1", "set", "k", "v")
+
 			if c.maxBytes > 0 {
 				limitStream(t, openJetStream(t, broker.url), c.maxBytes)
 			}

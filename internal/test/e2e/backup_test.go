@@ -43,6 +43,7 @@ func TestRestoredReplicaResumesWithoutCopy(t *testing.T) {
 	testkit.Fill(t, master.client(), keys)
 	stop := testkit.Churn(t, master.client(), func() []string { return testkit.RandomWrite(rng, keys) })
 	from := master
+
 	// The first round restores the master's backup, and the second a replica's.
 	for range 2 {
 		replica := newNode(t, "--replica-of", master.feed)
@@ -50,6 +51,7 @@ func TestRestoredReplicaResumesWithoutCopy(t *testing.T) {
 		replica.awaitFollowing(sink.Sync, "")
 		from = replica
 	}
+
 	stop()
 	master.do("set", "after", "backup")
 	link := from.mustEqual(master)
@@ -57,10 +59,12 @@ func TestRestoredReplicaResumesWithoutCopy(t *testing.T) {
 	if copied || from.status().Node == master.status().Node {
 		t.Errorf("the restored replica copied, or kept the node's id: %+v", link)
 	}
+
 	notABackup := writeFile(t, "notes.txt", "no backup")
 	mustFail(t, "is no backup", "backup", notABackup, "--addr", master.addr)
 	mustFail(t, "is no backup", "restore", notABackup, "--dir", filepath.Join(t.TempDir(), "d"))
 	mustFail(t, "not empty", "restore", master.backUp(), "--dir", master.dir)
+
 	piped := mustRun(t, "backup", "-", "--addr", master.addr)
 	mustRun(t, "restore", "--check", writeFile(t, "piped", piped))
 
@@ -105,6 +109,7 @@ func TestRestoredMaster(t *testing.T) {
 	master.do("set", "new", "1")
 	replica.mustEqual(master)
 	replica.want("k,saved,new,1", "scan", "", "", "9")
+
 	master.stop()
 	master.start()
 	master.awaitReply("2", "incr", "new", "1")
@@ -138,10 +143,12 @@ func TestRestoredMirrorGetsItsOwnLaterWritesBack(t *testing.T) {
 		a.do(strings.Fields(request)...)
 	}
 	mustConverge(a, b)
+
 	file := a.backUp()
 	a.do("incr", "n", "10")
 	b.do("del", "doomed")
 	mustConverge(a, b)
+
 	a.restoreFrom(file)
 	a.do("incr", "n", "100")
 	for _, n := range nodes {

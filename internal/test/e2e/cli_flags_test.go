@@ -22,16 +22,26 @@ func TestUnknownVariablesGetAWarning(t *testing.T) {
 		// Kubernetes sets these for services named ssdbjet and ssdbjet-master. They cause no warning
 		// either.
 		"SSDBJET_SERVICE_HOST=127.0.0.1", "SSDBJET_SERVICE_PORT=8888", "SSDBJET_SERVICE_PORT_HTTP=80",
-		"SSDBJET_PORT_8888_TCP=tcp://127.0.0.1:8888", "SSDBJET_PORT_8888_TCP_PROTO=tcp", "SSDBJET_PORT_8888_TCP_PORT=8888",
-		"SSDBJET_PORT_8888_TCP_ADDR=127.0.0.1", "SSDBJET_MASTER_PORT=tcp://127.0.0.1:8888", "SSDBJET_MASTER_SERVICE_HOST=127.0.0.1",
+		"SSDBJET_PORT_8888_TCP=tcp://127.0.0.1:8888",
+		"SSDBJET_PORT_8888_TCP_PROTO=tcp",
+		"SSDBJET_PORT_8888_TCP_PORT=8888",
+		"SSDBJET_PORT_8888_TCP_ADDR=127.0.0.1",
+		"SSDBJET_MASTER_PORT=tcp://127.0.0.1:8888",
+		"SSDBJET_MASTER_SERVICE_HOST=127.0.0.1",
 	}
+
 	n.start()
 	log := n.log.String()
-	for _, want := range []string{"name=SSDBJET_REPLICAOF nearest=SSDBJET_REPLICA_OF", "name=ssdbjet_http nearest=SSDBJET_HTTP\n", "name=SSDBJET_PORT "} {
+	for _, want := range []string{
+		"name=SSDBJET_REPLICAOF nearest=SSDBJET_REPLICA_OF",
+		"name=ssdbjet_http nearest=SSDBJET_HTTP\n",
+		"name=SSDBJET_PORT ",
+	} {
 		if !strings.Contains(log, want) {
 			t.Errorf("the log lacks %q", want)
 		}
 	}
+
 	if strings.Count(log, "nearest=") != 3 || strings.Contains(log, "s3cret") {
 		t.Error("the log has a false alarm, or a variable's value")
 	}
@@ -58,7 +68,8 @@ func TestEveryGivenPasswordIsAccepted(t *testing.T) {
 	flags.start()
 	wantPasswords(t, flags, []string{"first", withSpaces}, []string{"overridden", "two", strings.TrimSpace(withSpaces)})
 
-	files := startNode(t, "--auth-file", writeFile(t, "one, two", "\r\nfirst\r\n  \r\n"), "--auth-file", writeFile(t, "other", withSpaces+"\r\n"))
+	files := startNode(t, "--auth-file", writeFile(t, "one, two", "\r\nfirst\r\n  \r\n"),
+		"--auth-file", writeFile(t, "other", withSpaces+"\r\n"))
 	wantPasswords(t, files, []string{"first", withSpaces}, nil)
 	if strings.Count(files.log.String(), "ends with a space") != 1 {
 		t.Error("the log should warn of the spaces in one file")
@@ -72,10 +83,12 @@ func TestEveryGivenPasswordIsAccepted(t *testing.T) {
 
 func TestValuesThatAreIgnoredGetAWarning(t *testing.T) {
 	t.Parallel()
-	n := startNode(t, "--feed", "dropped", "--feed=main", "--ack", "local", "--ack", "local", "--allow", "127.0.0.1", "--allow", "::1",
+	n := startNode(t, "--feed", "dropped", "--feed=main", "--ack", "local", "--ack", "local",
+		"--allow", "127.0.0.1", "--allow", "::1",
 		"--auth", "s3cret", "--auth-file", writeFile(t, "password", "right"))
 	log := n.log.String()
-	if strings.Count(log, "flag=--") != 2 || !strings.Contains(log, "flag=--feed") || !strings.Contains(log, "flag=--auth") || strings.Contains(log, "s3cret") {
+	if strings.Count(log, "flag=--") != 2 || !strings.Contains(log, "flag=--feed") ||
+		!strings.Contains(log, "flag=--auth") || strings.Contains(log, "s3cret") {
 		t.Error("the log should warn of --feed and --auth, without their values")
 	}
 	wantPasswords(t, n, []string{"right"}, []string{"s3cret"})
@@ -93,6 +106,7 @@ func TestSIGHUPFailsTailButStopsNoService(t *testing.T) {
 		// inherited, so installing one gives them the default behaviour.
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
 	}
+
 	master := startNode(t)
 	sink := startConsumer(t, nil, "sink", "sink", master.feed, "--to", "nats://"+master.natsAddr+"/events")
 	tail := startConsumer(t, nil, "tail", "tail", master.feed)
@@ -104,10 +118,12 @@ func TestSIGHUPFailsTailButStopsNoService(t *testing.T) {
 	if status := tail.cmd.ProcessState.ExitCode(); status != 1 {
 		t.Fatalf("tail ended with status %d", status)
 	}
+
 	for _, service := range []*process{sink, &master.process} {
 		service.signal(syscall.SIGHUP)
 		service.awaitLog("SIGHUP")
 	}
+
 	master.do("set", "k", "v")
 	master.awaitConsumerSync("sink")
 	sink.stop()

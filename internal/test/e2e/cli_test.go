@@ -56,6 +56,7 @@ func TestBadStartsGetOneLineThatSaysWhatToDo(t *testing.T) {
 			t.Errorf("a password shows in %q", line)
 		}
 	}
+
 	if entries, _ := os.ReadDir(future); len(entries) != 1 {
 		t.Errorf("a folder in an unknown format was touched: %v", entries)
 	}
@@ -65,7 +66,8 @@ func TestBadStartsGetOneLineThatSaysWhatToDo(t *testing.T) {
 	mustFail(t, "follows nothing", "resync", "--addr", running.addr)
 	mustFail(t, "no feed at", "binlog", "nats://"+running.natsAddr+"/typo")
 	mustFail(t, "cannot reach NATS", "binlog", "nats://"+testkit.FreeAddr(t)+"/main")
-	startNode(t, "--replica-of", "nats://"+running.natsAddr+"/typo").awaitFollowing(sink.Disconnected, "check the feed's name")
+	mistyped := startNode(t, "--replica-of", "nats://"+running.natsAddr+"/typo")
+	mistyped.awaitFollowing(sink.Disconnected, "check the feed's name")
 }
 
 // This test checks what an operator sees of a master and a replica: the status as JSON and as text, the
@@ -91,38 +93,60 @@ func TestStatusHealthAndBinlog(t *testing.T) {
 			Following []map[string]json.RawMessage
 			Sinks     []json.RawMessage
 		}
+
 		const quotedEpochLen = 18
 		err := json.Unmarshal([]byte(text), &s)
 		rightPosition := string(s.Position["seq"]) == "2" && len(s.Position["epoch"]) == quotedEpochLen
 		if err != nil || s.Role != "replica" || !rightPosition || s.Sinks == nil {
 			t.Fatalf("the status is %s: %v", text, err)
 		}
-		for name, want := range map[string]string{"feed": `"` + master.feed + `"`, "state": `"SYNC"`, "reason": `""`, "lag_changes": "0", "lag_seconds": "0", "out_of_sync_count": "0"} {
+
+		for name, want := range map[string]string{
+			"feed":              `"` + master.feed + `"`,
+			"state":             `"SYNC"`,
+			"reason":            `""`,
+			"lag_changes":       "0",
+			"lag_seconds":       "0",
+			"out_of_sync_count": "0",
+		} {
 			if got := string(s.Following[0][name]); got != want {
 				t.Errorf("%s is %s, want %s", name, got, want)
 			}
 		}
 	}
+
 	testkit.Eventually(t, func() string {
 		text := mustRun(t, "status", "--addr", master.addr)
-		return testkit.Unless(strings.Contains(text, replica.addr+" (replica)  SYNC  lag 0"), "the master's status is\n%s", text)
+		return testkit.Unless(strings.Contains(text, replica.addr+" (replica)  SYNC  lag 0"),
+			"the master's status is\n%s", text)
 	})
 
 	dump := mustRun(t, "binlog", "main", "--nats", "nats://"+master.natsAddr, "--width", "3")
-	for _, want := range []string{`1 set kv "k\n\x1b[2J" = "v" expires 20`, `2 qpush_back queue "q" `, `= "xxx"... (100 bytes)`} {
+	for _, want := range []string{
+		`1 set kv "k\n\x1b[2J" = "v" expires 20`,
+		`2 qpush_back queue "q" `,
+		`= "xxx"... (100 bytes)`,
+	} {
 		if !strings.Contains(dump, want) {
 			t.Errorf("binlog printed no %q:\n%s", want, dump)
 		}
 	}
 
-	for path, want := range map[string]int{"/healthz": 200, "/healthz?role=replica": 200, "/healthz?role=master": 503, "/healthz?role=x": 400} {
+	for path, want := range map[string]int{
+		"/healthz":              200,
+		"/healthz?role=replica": 200,
+		"/healthz?role=master":  503,
+		"/healthz?role=x":       400,
+	} {
 		if status, _ := httpGet(t, "http://"+web+path); status != want {
 			t.Errorf("%s answered %d, want %d", path, status, want)
 		}
 	}
+
 	master.kill()
 	replica.awaitFollowing(sink.Disconnected, "")
-	if status, body := httpGet(t, "http://"+web+"/healthz"); status != http.StatusServiceUnavailable || !strings.Contains(body, "DISCONNECTED") {
+	status, body := httpGet(t, "http://"+web+"/healthz")
+	if status != http.StatusServiceUnavailable || !strings.Contains(body, "DISCONNECTED") {
 		t.Errorf("without a master /healthz answered %d %s", status, body)
 	}
 }
@@ -131,7 +155,13 @@ func TestABadRequestCostsOnlyItsConnection(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)
 	otherClient := master.client()
-	for _, request := range []string{"99999999999\n", "*1\r\n$99999999999\r\n", "*99999999999\r\n", "3\ngetX\n\n", "POST / HTTP/1.1\r\nHost: x\r\n\r\nset k v\r\n"} {
+	for _, request := range []string{
+		"99999999999\n",
+		"*1\r\n$99999999999\r\n",
+		"*99999999999\r\n",
+		"3\ngetX\n\n",
+		"POST / HTTP/1.1\r\nHost: x\r\n\r\nset k v\r\n",
+	} {
 		conn, err := net.Dial("tcp", master.addr)
 		if err != nil {
 			t.Fatal(err)

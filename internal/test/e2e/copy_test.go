@@ -33,14 +33,17 @@ func TestCopyUnderWritesResumesAfterKills(t *testing.T) {
 		replica.kill()
 		replica.start()
 	}
+
 	replica.awaitFollowing(sink.Sync, "")
 	if writes := stopWrites(); writes < 100 {
 		t.Fatalf("only %d writes met the COPY", writes)
 	}
 	link := replica.mustEqual(master)
 	if link.Copy.Rows > uint64(rows)*7/10 || link.OutOfSyncCount != 0 {
-		t.Errorf("the last run copied %d of %d rows and met %d gaps: it did not resume at its cursor", link.Copy.Rows, rows, link.OutOfSyncCount)
+		t.Errorf("the last run copied %d of %d rows and met %d gaps: it did not resume at its cursor",
+			link.Copy.Rows, rows, link.OutOfSyncCount)
 	}
+
 	if _, err := replica.try("set", "k", "v"); err == nil || !strings.Contains(err.Error(), master.addr) {
 		t.Errorf("a write to the replica gave %v, which does not name the master", err)
 	}
@@ -58,6 +61,7 @@ func TestStaleReplicaIsRepairedByDigests(t *testing.T) {
 	if testing.Short() {
 		t.Skip("the share that a repair moves depends on the store's size")
 	}
+
 	master := startNode(t, "--retention", "4MiB")
 	c := master.client()
 	key := numberedKeys("key")
@@ -65,6 +69,7 @@ func TestStaleReplicaIsRepairedByDigests(t *testing.T) {
 	network := testkit.StartNetworkLink(t, master.natsAddr, 0)
 	replica := startNode(t, "--replica-of", "nats://"+network.Addr+"/main")
 	replica.awaitSync(master)
+
 	replica.stop()
 	first := network.Bytes()
 
@@ -74,15 +79,18 @@ func TestStaleReplicaIsRepairedByDigests(t *testing.T) {
 	for _, i := range deleted {
 		testkit.MustDo(t, c, "del", key(i))
 	}
+
 	setRandomValues(t, c, rng, 6<<20/size, size, func(i int) string { return key(hot[i%len(hot)]) })
 	master.awaitEmptyOutbox()
 
 	replica.start()
 	link := replica.awaitSync(master)
 	repairBytes := network.Bytes() - first
-	t.Logf("the first COPY moved %d bytes and the repair %d: %.1f%%", first, repairBytes, 100*float64(repairBytes)/float64(first))
+	t.Logf("the first COPY moved %d bytes and the repair %d: %.1f%%",
+		first, repairBytes, 100*float64(repairBytes)/float64(first))
 	if link.OutOfSyncCount != 1 || repairBytes > first*15/100 {
-		t.Errorf("%d gaps, and the repair moved %d bytes after a first COPY of %d", link.OutOfSyncCount, repairBytes, first)
+		t.Errorf("%d gaps, and the repair moved %d bytes after a first COPY of %d",
+			link.OutOfSyncCount, repairBytes, first)
 	}
 	replica.awaitLog("OUT_OF_SYNC")
 	replica.mustEqual(master)
@@ -117,6 +125,7 @@ func TestSecondCopyRemovesKeysAndDuplicatesNoQueueItems(t *testing.T) {
 	master.do("zset", "z", "m", "1")
 	replica := startNode(t, "--replica-of", master.feed)
 	replica.awaitSync(master)
+
 	replica.stop()
 	master.do("del", "gone")
 	master.do("zset", "z", "m", "2")
@@ -139,13 +148,17 @@ func TestPopFromACopiedQueueDuringCopy(t *testing.T) {
 	master.do("qpush", "zz", "a", "b", "c")
 	rng := rand.New(rand.NewPCG(5, 5))
 	members := []string{"multi_zset", "late"}
+
 	// Sorted sets are copied after queues, so these prolong the COPY.
 	for range 4000 {
 		members = append(members, randomValue(rng, 200), "1")
 	}
+
 	master.do(members...)
 	replica := startNode(t, "--replica-of", master.feed)
-	replica.await("a cursor past the queue", func(s daemon.Status) bool { return strings.HasPrefix(s.Following[0].Copy.Cursor, "zset") })
+	replica.await("a cursor past the queue", func(s daemon.Status) bool {
+		return strings.HasPrefix(s.Following[0].Copy.Cursor, "zset")
+	})
 	master.want("a", "qpop", "zz")
 	replica.mustEqual(master)
 	replica.want("b,c", "qslice", "zz", "0", "-1")
@@ -174,6 +187,7 @@ func TestSyncSpeedLimitsCopy(t *testing.T) {
 	began := time.Now()
 	replica := startNode(t, "--replica-of", master.feed)
 	replica.awaitFollowing(sink.Sync, "")
+
 	took := time.Since(began)
 	least := time.Duration(size) * time.Second >> 20 * 9 / 10
 	t.Logf("%d bytes took %v", size, took)
@@ -192,8 +206,10 @@ func TestSlowChunkIsWaitedFor(t *testing.T) {
 	network := testkit.StartNetworkLink(t, master.natsAddr, 0)
 	replica := startNode(t, "--replica-of", "nats://"+network.Addr+"/main")
 	replica.awaitSync(master)
+
 	// The value crosses twice: in base64 as the stream's last message, and then in the chunk.
-	if moved := network.Bytes(); moved > int64(size)*5/2+30_000 || strings.Contains(replica.log.String(), "DISCONNECTED") {
+	moved := network.Bytes()
+	if moved > int64(size)*5/2+30_000 || strings.Contains(replica.log.String(), "DISCONNECTED") {
 		t.Errorf("COPY of %d bytes moved %d, or was interrupted", size, moved)
 	}
 	replica.mustEqual(master)
@@ -206,6 +222,7 @@ func TestRelayServesFurtherReplicas(t *testing.T) {
 	relay := newNode(t, "--replica-of", master.feed, "--feed", "main")
 	leaf := startNode(t, "--replica-of", relay.feed)
 	leaf.awaitFollowing(sink.Disconnected, "cannot reach NATS")
+
 	relay.start()
 	leaf.mustEqual(master)
 

@@ -26,14 +26,17 @@ func writeUntilFlushed(master *node, nodes ...*node) {
 		master.do("set", numberedKeys("row")(written), randomValue(rng, 10_000))
 		written++
 	}
+
 	tables := map[*node]int{}
 	for _, n := range nodes {
 		tables[n] = len(n.storeFiles("*.ldb"))
 	}
+
 	// This is a large part of a write buffer of 1 MiB.
 	for range 50 {
 		write()
 	}
+
 	for _, n := range nodes {
 		// goleveldb may delay a flush until the next buffer is full, so keep writing.
 		testkit.Eventually(n.t, func() string {
@@ -72,6 +75,7 @@ func TestTruncatedManifestLosesNoRows(t *testing.T) {
 	a.do("set", "last", "row")
 	b.awaitReply("row", "get", "last")
 	replica.awaitSync(a)
+
 	want := a.contents()
 	for name, n := range map[string]*node{"master": a, "mirror": b, "replica": replica} {
 		n.kill()
@@ -126,6 +130,7 @@ func TestVerifyFindsWritesThatRelease1Lost(t *testing.T) {
 	writeUntilFlushed(master, master) // This first table holds the store's history, and survives.
 	writeUntilFlushed(master, master)
 	replica.awaitSync(master)
+
 	want := replica.contents()
 	replica.stop()
 	master.kill()
@@ -135,11 +140,13 @@ func TestVerifyFindsWritesThatRelease1Lost(t *testing.T) {
 	master.path = binary
 	master.start()
 	mustFail(t, "writes from before its position are missing", "verify", "--local", "--addr", master.addr)
+
 	master.stop()
 	master.start()
 	if s := master.status(); s.Healthy || !strings.Contains(s.Reason, "promote a replica") {
 		t.Errorf("the master shows %+v", s)
 	}
+
 	replica.start()
 	replica.awaitFollowing(sink.Sync, "")
 	mustFail(t, "writes from before its position are missing", "verify", "--repair", "--addr", replica.addr)
@@ -165,11 +172,13 @@ func TestReplicaConvergesAfterTheBrokersFilesAreCorrupted(t *testing.T) {
 				for i := range 5 {
 					master.do("set", numberedKeys(pattern)(i), "v")
 				}
+
 				if round == 0 {
 					master.kill()
 				} else {
 					master.stop()
 				}
+
 				corruptFiles(t, filepath.Join(master.dir, "nats"), pattern, corrupt)
 				master.start()
 				replica.start()
@@ -199,6 +208,7 @@ func corruptFiles(t *testing.T, dir, pattern string, corrupt func([]byte) []byte
 		}
 		return os.WriteFile(path, data, 0o600)
 	})
+
 	if err != nil || !found {
 		t.Fatalf("no %s in %s: %v", pattern, dir, err)
 	}
@@ -216,6 +226,7 @@ func TestDamagedOutboxIsSkippedAndTheReplicaCopies(t *testing.T) {
 	for _, value := range []string{randomValue(rng, 20_000), overwritten, randomValue(rng, 20_000)} {
 		master.do("set", "k", value)
 	}
+
 	master.do("compact")
 	master.stop()
 	damageBlock(t, master.dir, overwritten[10_000:10_016])
@@ -236,6 +247,7 @@ func TestDamagedReplicaLeavesSync(t *testing.T) {
 	master.do("multi_set", "a block of its own", value[:8000], "k", value)
 	replica := startNode(t, "--replica-of", master.feed)
 	replica.awaitSync(master)
+
 	replica.do("compact")
 	replica.stop()
 	damageBlock(t, replica.dir, value[10_000:10_016])

@@ -34,6 +34,7 @@ func fullDisk(t *testing.T, n *node, folder string) (fail, repair func()) {
 	if out, err := exec.Command("unshare", append(script, "true")...).CombinedOutput(); err != nil {
 		t.Skipf("cannot mount a small file system: %v: %s", err, out)
 	}
+
 	n.args = slices.Concat(script, []string{n.path}, n.args)
 	n.path = "unshare"
 	n.start()
@@ -96,6 +97,7 @@ func TestMasterSurvivesADiskFault(t *testing.T) {
 		fail, repair := fault(t, master, master.dir)
 		replica := startNode(t, "--replica-of", master.feed)
 		testkit.Fill(t, master.client(), 2000)
+
 		for range 2 {
 			replica.mustEqual(master)
 			before := master.contents()
@@ -107,12 +109,14 @@ func TestMasterSurvivesADiskFault(t *testing.T) {
 			if s := master.status(); s.Healthy || !strings.Contains(s.Reason, "the store takes no writes") {
 				t.Errorf("the status is %+v", s)
 			}
+
 			for key, value := range written {
 				before.Keys[key] = value
 			}
 			if diff := master.contents().Diff(before); diff != "" {
 				t.Errorf("during the fault, %s", diff)
 			}
+
 			repair()
 			master.awaitWrites()
 			for key, value := range before.Keys {
@@ -134,12 +138,14 @@ func TestReplicaSurvivesADiskFault(t *testing.T) {
 		fail, repair := fault(t, replica, replica.dir)
 		master.do("set", "k", "v")
 		replica.mustEqual(master)
+
 		fail()
 		testkit.Fill(t, master.client(), 2000)
 		if link := replica.awaitFollowing(sink.OutOfSync, "free space"); link.Position == master.status().Position {
 			t.Errorf("the position has moved past the failed write: %+v", link)
 		}
 		replica.want("v", "get", "k")
+
 		repair()
 		if link := replica.mustEqual(master); link.OutOfSyncCount != 0 {
 			t.Errorf("it needed a COPY: %+v", link)
@@ -156,6 +162,7 @@ func TestLeaderWhoseDiskFailsFollowsItsSuccessor(t *testing.T) {
 	awaitLeader(leader).do("set", "k", "v")
 	standby.start()
 	standby.awaitSync(leader)
+
 	fail()
 	_, _ = writeUntilRefused(leader) // TestMasterSurvivesADiskFault checks the refusal.
 	awaitLeader(standby).awaitWrites()
@@ -173,14 +180,21 @@ func TestEmbeddedBrokerSurvivesAFullDisk(t *testing.T) {
 			replica := startNode(t, "--replica-of", master.feed)
 			master.do("set", "k", "v")
 			replica.mustEqual(master)
+
 			fail()
 			if ack == "local" {
 				testkit.Fill(t, master.client(), 2000)
-			} else if _, err := writeUntilRefused(master); !strings.Contains(err.Error(), "JetStream did not acknowledge") {
-				t.Errorf("the refusal is %q", err)
+			} else {
+				_, err := writeUntilRefused(master)
+				if !strings.Contains(err.Error(), "JetStream did not acknowledge") {
+					t.Errorf("the refusal is %q", err)
+				}
 			}
 			master.awaitLog("the embedded broker cannot store messages")
-			master.await("DISCONNECTED", func(s daemon.Status) bool { return s.Publishing[0].State == source.Disconnected })
+			master.await("DISCONNECTED", func(s daemon.Status) bool {
+				return s.Publishing[0].State == source.Disconnected
+			})
+
 			replica.awaitFollowing(sink.Disconnected, "")
 			master.want("v", "get", "k")
 			repair()
@@ -211,7 +225,8 @@ func TestReadingFarMoreThanTheCacheKeepsMemoryBounded(t *testing.T) {
 	}
 	t.Parallel()
 	const cache, buffer, keys, size = 4 << 20, 4 << 20, 40_000, 4 << 10
-	n := startNode(t, "--cache-size", strconv.Itoa(cache), "--write-buffer-size", strconv.Itoa(buffer), "--retention", "1MiB")
+	n := startNode(t, "--cache-size", strconv.Itoa(cache), "--write-buffer-size", strconv.Itoa(buffer),
+		"--retention", "1MiB")
 	setRandomValues(t, n.client(), rand.New(rand.NewPCG(5, 5)), keys, size, numberedKeys("k"))
 	c := n.client()
 	for i := 0; i < keys; i += 100 {
@@ -224,6 +239,7 @@ func TestReadingFarMoreThanTheCacheKeepsMemoryBounded(t *testing.T) {
 			t.Fatalf("%d and %d values at key %d", len(got), len(scanned), i)
 		}
 	}
+
 	// This is the bound that docs/reference/monitoring.md promises.
 	peak := n.memory("VmHWM")
 	bound := 2*(cache+3*buffer) + 96<<20
@@ -239,7 +255,8 @@ func TestKilledNodeStartsAgain(t *testing.T) {
 	n := startNode(t)
 	for i := range 3 {
 		n.want(strconv.Itoa(i+1), "incr", "starts")
-		mustFail(t, "in use by another ssdbjet", "serve", "--dir", n.dir, "--listen", "127.0.0.1:0", "--nats-listen", "127.0.0.1:0")
+		mustFail(t, "in use by another ssdbjet", "serve", "--dir", n.dir, "--listen", "127.0.0.1:0",
+			"--nats-listen", "127.0.0.1:0")
 		n.kill()
 		n.start()
 	}

@@ -22,10 +22,12 @@ import (
 // full. It returns a function that frees space there.
 func startOnFullDisk(t *testing.T, n *node) (free func()) {
 	t.Helper()
-	const script = `mount -t tmpfs -o size=48m tmpfs "$0" && cp -a "$0.saved/." "$0" && { cat /dev/zero >"$0/ballast" 2>&-; exec "$@"; }`
+	const script = `mount -t tmpfs -o size=48m tmpfs "$0" && cp -a "$0.saved/." "$0" && ` +
+		`{ cat /dev/zero >"$0/ballast" 2>&-; exec "$@"; }`
 	if err := errors.Join(os.Rename(n.dir, n.dir+".saved"), os.Mkdir(n.dir, 0o700)); err != nil {
 		t.Fatal(err)
 	}
+
 	if out, err := exec.Command("unshare", "-rm", "mount", "-t", "tmpfs", "tmpfs", n.dir).CombinedOutput(); err != nil {
 		t.Skipf("cannot mount a small file system: %v: %s", err, out)
 	}
@@ -33,7 +35,8 @@ func startOnFullDisk(t *testing.T, n *node) (free func()) {
 	n.path = "unshare"
 	n.start()
 	return func() {
-		if err := os.Remove(filepath.Join(fmt.Sprintf("/proc/%d/root", n.cmd.Process.Pid), n.dir, "ballast")); err != nil {
+		err := os.Remove(filepath.Join(fmt.Sprintf("/proc/%d/root", n.cmd.Process.Pid), n.dir, "ballast"))
+		if err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -65,10 +68,12 @@ func TestMasterStartsOnAFullDisk(t *testing.T) {
 				master = newNode(t, "--write-buffer-size", "1MiB", "--nats", url)
 				master.feed = url + "/main"
 			}
+
 			master.start()
 			replica := startNode(t, "--replica-of", master.feed)
 			master.do("set", "k", "v")
 			replica.awaitSync(master)
+
 			master.kill()
 			free := startOnFullDisk(t, master)
 			master.mustBeReadOnly()
@@ -90,14 +95,17 @@ func TestReplicaAndMirrorStartOnAFullDisk(t *testing.T) {
 			if flag == "--mirror" {
 				master.args = append(master.args, flag, n.feed)
 			}
+
 			master.start()
 			n.start()
 			master.awaitReply("1", "set", "k", "v")
 			n.awaitReply("v", "get", "k")
+
 			n.stop()
 			free := startOnFullDisk(t, n)
 			master.do("set", "later", "w")
 			n.mustBeReadOnly()
+
 			free()
 			n.awaitReply("w", "get", "later")
 			n.awaitHealthy()
@@ -140,6 +148,7 @@ func TestReadOnlyFolderIsRefused(t *testing.T) {
 	if out, err := exec.Command("unshare", append(mount, "true")...).CombinedOutput(); err != nil {
 		t.Skipf("cannot mount a folder read-only: %v: %s", err, out)
 	}
+
 	ctx, cancel := context.WithTimeout(t.Context(), testkit.WaitTimeout)
 	defer cancel()
 	out, err := exec.CommandContext(ctx, "unshare", slices.Concat(mount, []string{n.path}, n.args)...).CombinedOutput()

@@ -17,6 +17,7 @@ func rememberJournalLength(n *node) (truncateJournal func()) {
 	if err != nil || len(journals) != 1 {
 		n.t.Fatalf("the journals are %q: %v", journals, err)
 	}
+
 	info, err := os.Stat(journals[0])
 	if err != nil {
 		n.t.Fatal(err)
@@ -36,6 +37,7 @@ func TestMirrorMergesAgainWhatItsStoreLost(t *testing.T) {
 	fail, repair := failingDisk(t, a, "")
 	b.start()
 	mustConverge(a, b)
+
 	truncateJournal := rememberJournalLength(a)
 	b.do("set", "merged", "v")
 	mustConverge(a, b)
@@ -45,6 +47,7 @@ func TestMirrorMergesAgainWhatItsStoreLost(t *testing.T) {
 	if _, err := a.try("set", "refused", "v"); err == nil {
 		t.Fatal("a write passed on a failing disk")
 	}
+
 	repair()
 	a.awaitLog("the store takes writes again")
 	mustConverge(a, b)
@@ -59,6 +62,7 @@ func TestIdleReplicaAppliesAgainWhatItsStoreLost(t *testing.T) {
 	replica := newNode(t, "--replica-of", master.feed, "--tombstone-grace", "20s")
 	fail, repair := failingDisk(t, replica, "")
 	replica.awaitSync(master)
+
 	truncateJournal := rememberJournalLength(replica)
 	master.do("set", "applied", "v")
 	replica.awaitSync(master)

@@ -35,6 +35,7 @@ func BenchmarkTail(b *testing.B) {
 		text, _ := os.ReadFile(start)
 		return writeFile(b, "checkpoint", string(text))
 	}
+
 	drain := func(b *testing.B, flags func() []string) {
 		for b.Loop() {
 			r, w := eventsPipe(b)
@@ -47,8 +48,12 @@ func BenchmarkTail(b *testing.B) {
 		}
 		b.ReportMetric(float64(events*b.N)/b.Elapsed().Seconds(), "events/s")
 	}
-	b.Run("backlog", func(b *testing.B) { drain(b, func() []string { return []string{"--checkpoint", oldCheckpoint()} }) })
+
+	b.Run("backlog", func(b *testing.B) {
+		drain(b, func() []string { return []string{"--checkpoint", oldCheckpoint()} })
+	})
 	b.Run("copy", func(b *testing.B) { drain(b, func() []string { return nil }) })
+
 	b.Run("stalled", func(b *testing.B) {
 		_, w := eventsPipe(b)
 		p := startConsumer(b, w, "stalled", "tail", master.feed, "--checkpoint", oldCheckpoint())
@@ -64,6 +69,7 @@ func BenchmarkTail(b *testing.B) {
 			testkit.Fill(b, master.client(), events/10)
 		}
 	})
+
 	b.Run("twenty", func(b *testing.B) {
 		const consumers, changes = 20, 90_000
 		all := func(do func(name string)) {
@@ -71,6 +77,7 @@ func BenchmarkTail(b *testing.B) {
 				do(fmt.Sprint("tail", i))
 			}
 		}
+
 		all(func(name string) { startConsumer(b, nil, name, "tail", master.feed, "--from", "now") })
 		all(master.awaitConsumerSync)
 		before := master.status().Position.Seq

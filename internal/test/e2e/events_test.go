@@ -28,7 +28,9 @@ import (
 // checkConsumerSurvivesKills runs the tail or sink command under writes. It kills the command during COPY
 // and in SYNC, and later makes it miss changes. After each phase the consumer's rows, which the function
 // rows returns, must equal the master's. It returns the master.
-func checkConsumerSurvivesKills(t *testing.T, out *os.File, rows func() []sinktest.Row, command string, flags ...string) *node {
+func checkConsumerSurvivesKills(
+	t *testing.T, out *os.File, rows func() []sinktest.Row, command string, flags ...string,
+) *node {
 	keys := max(scaled(4000), 1000)
 	master := startNode(t, "--sync-speed", strconv.Itoa(keys*10), "--retention", "1MiB")
 	testkit.Fill(t, master.client(), keys)
@@ -43,13 +45,17 @@ func checkConsumerSurvivesKills(t *testing.T, out *os.File, rows func() []sinkte
 		}
 		return testkit.RandomWrite(rng, keys)
 	})
+
 	args := append([]string{command, master.feed}, flags...)
 	for i, state := range []string{"COPY", "COPY", "SYNC"} {
 		name := fmt.Sprint("run", i)
 		p := startConsumer(t, out, name, args...)
-		master.awaitConsumer(name, func(status source.SinkStatus) bool { return status.State == state || status.State == "SYNC" })
+		master.awaitConsumer(name, func(status source.SinkStatus) bool {
+			return status.State == state || status.State == "SYNC"
+		})
 		p.kill()
 	}
+
 	equal := func(name string) {
 		p := startConsumer(t, out, name, args...)
 		stopWrites()
@@ -63,6 +69,7 @@ func checkConsumerSurvivesKills(t *testing.T, out *os.File, rows func() []sinkte
 			t.Error("a deadline is lost")
 		}
 	}
+
 	equal("after kills")
 	master.do("hclear", "hash")
 	master.do("qclear", "aa")
@@ -91,6 +98,7 @@ func TestEventsOfTailAddUpToTheMaster(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer out.Close()
+
 	var events []eventtest.Event
 	checkConsumerSurvivesKills(t, out, func() []sinktest.Row {
 		lines, _ := os.ReadFile(out.Name())
@@ -108,10 +116,15 @@ func TestEventsOnNATSComeOnceAndInOrder(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer nc.Close()
+
 	js, _ := jetstream.New(nc)
 	var events []eventtest.Event
 	checkConsumerSurvivesKills(t, nil, func() []sinktest.Row {
-		reader, err := js.CreateOrUpdateConsumer(t.Context(), "EVENTS_shop", jetstream.ConsumerConfig{Durable: "test", AckPolicy: jetstream.AckNonePolicy})
+		reader, err := js.CreateOrUpdateConsumer(t.Context(), "EVENTS_shop", jetstream.ConsumerConfig{
+			Durable:   "test",
+			AckPolicy: jetstream.AckNonePolicy,
+		})
+
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -126,6 +139,7 @@ func TestEventsOnNATSComeOnceAndInOrder(t *testing.T) {
 		}
 		return eventtest.Fold(events)
 	}, "sink", "--to", broker.url+"/shop")
+
 	wantResets(t, events)
 	seq := uint64(0)
 	for _, e := range events {
@@ -150,6 +164,7 @@ func TestEventsKeepRedisEqual(t *testing.T) {
 			return name, typed && kind != "ssdbjet"
 		})
 	}, "sink", "--to", to)
+
 	if client.Get(t.Context(), "theirs").Val() != "v" {
 		t.Error("a foreign key is gone")
 	}
@@ -158,9 +173,11 @@ func TestEventsKeepRedisEqual(t *testing.T) {
 	master.awaitConsumerSync("idle")
 	client.FlushAll(t.Context())
 	testkit.Eventually(t, func() string {
-		return testkit.Unless(client.Exists(t.Context(), "kv:timed\xff").Val() == 1, "an emptied Redis is not filled again")
+		return testkit.Unless(client.Exists(t.Context(), "kv:timed\xff").Val() == 1,
+			"an emptied Redis is not filled again")
 	})
 	master.awaitConsumerSync("idle")
+
 	master.do("zset", "z", "m", "9007199254740993")
 	master.awaitConsumer("idle", func(status source.SinkStatus) bool {
 		return status.State == "OUT_OF_SYNC" && strings.Contains(status.Reason, `zset "z" "m"`)
@@ -182,6 +199,7 @@ func TestEventsExportsAndFilters(t *testing.T) {
 		}
 		return events
 	}
+
 	master.do("set", "user:1", "a")
 	master.do("hset", "user:2", "f", "b")
 	master.do("hset", "other", "user:3", "c")
@@ -191,6 +209,7 @@ func TestEventsExportsAndFilters(t *testing.T) {
 	for _, value := range []string{"1", "2", "3"} {
 		master.do("set", "k", value)
 	}
+
 	master.do("qpush", "q", "item")
 	master.do("qpop", "q")
 	events := export("[set k=1 set k=2 set k=3 qpush_back q=item qpop_front q]", "--checkpoint", checkpoint)
@@ -201,15 +220,19 @@ func TestEventsExportsAndFilters(t *testing.T) {
 	if pop.Key != push.Key || !atPosition || pop.Origin != s.Node.String() || pop.Feed != "main" {
 		t.Errorf("the last event is %#v at %v", pop, s.Position)
 	}
-	if e := export("[reset set k=3 synced]", "--match", "k")[1]; e.Origin != s.Node.String() || e.Origin == binlog.NodeID(0).String() {
+
+	e := export("[reset set k=3 synced]", "--match", "k")[1]
+	if e.Origin != s.Node.String() || e.Origin == binlog.NodeID(0).String() {
 		t.Errorf("a copied row is from %s", e.Origin)
 	}
 
 	// The checkpoint does not belong to this new master's dataset.
 	master = startNode(t)
-	if _, log, status := run(t, "tail", master.feed, "--checkpoint", checkpoint, "--until-synced", "--timeout", "1s"); status == 0 || !strings.Contains(log, "--replace") {
+	_, log, status := run(t, "tail", master.feed, "--checkpoint", checkpoint, "--until-synced", "--timeout", "1s")
+	if status == 0 || !strings.Contains(log, "--replace") {
 		t.Errorf("another dataset gave status %d and %s", status, log)
 	}
+
 	export("[reset synced]", "--checkpoint", checkpoint, "--replace")
 	export("[reset synced]", "--checkpoint", checkpoint, "--resync")
 
@@ -224,7 +247,8 @@ func TestEventsExportsAndFilters(t *testing.T) {
 		"percent-encode":    {"sink", "--to", "redis://:hunter2/x@" + closedAddr},
 		"that Redis runs":   {"sink", "--to", "redis://:hunter2@" + closedAddr, "--until-synced", "--timeout", "1ms"},
 	} {
-		if log := mustFail(t, text, append(args, master.feed, "--log-level", "error")...); strings.Contains(log, "hunter2") {
+		log := mustFail(t, text, append(args, master.feed, "--log-level", "error")...)
+		if strings.Contains(log, "hunter2") {
 			t.Errorf("a password is printed: %s", log)
 		}
 	}

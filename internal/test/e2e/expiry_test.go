@@ -42,11 +42,13 @@ func TestRenewedKeyLivesOnARestartedReplica(t *testing.T) {
 	master := startNode(t)
 	replica := startNode(t, "--replica-of", master.feed)
 	replica.awaitSync(master)
+
 	master.do("setx", "k", "v", "5")
 	master.do("setx", "witness", "v", "5")
 	replica.awaitSync(master)
 	replica.kill()
 	master.want("1", "expire", "k", "1000")
+
 	replica.start()
 	replica.awaitReply("0", "exists", "witness")
 	replica.mustEqual(master)
@@ -66,17 +68,20 @@ func TestARenewedKeyLivesOnMirrorAndReplica(t *testing.T) {
 	network := testkit.StartNetworkLink(t, a.natsAddr, 0)
 	replica := startNode(t, "--replica-of", "nats://"+network.Addr+"/main")
 	replica.awaitSync(a)
+
 	a.do("setx", "k", "v", "4")
 	b.awaitReply("v", "get", "k")
 	replica.awaitReply("v", "get", "k")
 	m.cut(a, b)
 	network.Cut()
 	a.want("1", "expire", "k", "1000")
+
 	for _, n := range []*node{b, replica} {
 		n.stop()
 		n.start()
 		n.awaitReply("0", "exists", "k")
 	}
+
 	m.restore()
 	network.Restore()
 	mustConverge(a, b)

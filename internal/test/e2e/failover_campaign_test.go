@@ -142,6 +142,7 @@ func runFailoverCampaign(t *testing.T, c *cluster, rounds int, faults ...cluster
 	} else if testing.Short() {
 		rounds = 2
 	}
+
 	c.awaitStable()
 	load := startWriters(t, c.nodes, pause)
 	outages := map[string][]time.Duration{}
@@ -158,6 +159,7 @@ func runFailoverCampaign(t *testing.T, c *cluster, rounds int, faults ...cluster
 			time.Sleep(5*time.Second - time.Since(began))
 			load.awaitProgress()
 		}
+
 		outage := load.longestGap(began).Round(10 * time.Millisecond)
 		t.Logf("round %d, %s: no write for %v", round+1, f.name, outage)
 		undo()
@@ -167,6 +169,7 @@ func runFailoverCampaign(t *testing.T, c *cluster, rounds int, faults ...cluster
 			break // Stop now, so that the end of each log shows this round.
 		}
 	}
+
 	c.awaitStable()
 	load.awaitProgress()
 	load.stop()

@@ -93,6 +93,7 @@ func startWriters(t *testing.T, nodes []*node, pause time.Duration) *writers {
 		cancel()
 		all.Wait()
 	}}
+
 	t.Cleanup(w.stop)
 	// The clients with a long timeout are still waiting when a paused leader resumes.
 	const short, long = 2 * time.Second, time.Minute
@@ -116,9 +117,15 @@ func (w *writers) write(ctx context.Context, n *node, random *rand.Rand, pause, 
 		return
 	}
 	defer client.Close()
+
 	for transport.Sleep(ctx, time.Duration(random.Int64N(int64(2*pause)))) {
 		command := []string{"incr", "incr", "incr", "getset", "getset", "setnx", "setnx", "del"}[random.IntN(8)]
-		op := keyOp{command: command, key: fmt.Sprint("value", random.IntN(historyKeys)), value: fmt.Sprint(random.Uint64())}
+		op := keyOp{
+			command: command,
+			key:     fmt.Sprint("value", random.IntN(historyKeys)),
+			value:   fmt.Sprint(random.Uint64()),
+		}
+
 		args := []string{command, op.key, op.value}
 		switch command {
 		case "incr":
@@ -127,6 +134,7 @@ func (w *writers) write(ctx context.Context, n *node, random *rand.Rand, pause, 
 		case "del":
 			args = args[:2]
 		}
+
 		wait, cancel := context.WithTimeout(w.t.Context(), timeout)
 		called := time.Now()
 		reply, err := client.Do(wait, args...)
@@ -134,6 +142,7 @@ func (w *writers) write(ctx context.Context, n *node, random *rand.Rand, pause, 
 		if err == nil && reply.Status == protocol.StatusClientError {
 			return // A refusal guarantees that nothing was written.
 		}
+
 		result := opResult{value: strings.Join(reply.Values, ""), unknown: err != nil || reply.Err() != nil}
 		w.record(op, result, called)
 		if result.unknown {
@@ -149,7 +158,12 @@ func (w *writers) record(op keyOp, result opResult, called time.Time) {
 	if result.unknown {
 		returned = math.MaxInt64
 	}
-	w.history = append(w.history, porcupine.Operation{Input: op, Output: result, Call: int64(called.Sub(w.began)), Return: returned})
+	w.history = append(w.history, porcupine.Operation{
+		Input:  op,
+		Output: result,
+		Call:   int64(called.Sub(w.began)),
+		Return: returned,
+	})
 }
 
 // ackedSince returns the acknowledgement time of each write that began after since.
@@ -168,7 +182,9 @@ func (w *writers) ackedSince(since time.Time) (times []time.Time) {
 func (w *writers) awaitProgress() {
 	w.t.Helper()
 	since := time.Now()
-	testkit.Eventually(w.t, func() string { return testkit.Unless(len(w.ackedSince(since)) >= 20, "writes do not resume") })
+	testkit.Eventually(w.t, func() string {
+		return testkit.Unless(len(w.ackedSince(since)) >= 20, "writes do not resume")
+	})
 }
 
 // longestGap returns the longest time without an acknowledgement after since.
@@ -194,6 +210,7 @@ func (w *writers) check(leader *node) {
 			acked[key]++
 		}
 	}
+
 	good := len(w.ackedSince(w.began))
 	w.t.Logf("%d writes were acknowledged, and %d have an unknown outcome", good, len(w.history)-good)
 	for i := range historyKeys {
@@ -208,6 +225,7 @@ func (w *writers) check(leader *node) {
 			}
 		}
 	}
+
 	if verdict := porcupine.CheckOperationsTimeout(keysModel, w.history, 5*time.Minute); verdict != porcupine.Ok {
 		w.t.Errorf("the history's check for linearizability says %s", verdict)
 	}

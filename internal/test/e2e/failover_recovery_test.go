@@ -31,6 +31,7 @@ func TestMostAdvancedMemberLeadsAfterNATSHasLostItsStore(t *testing.T) {
 	broker.kill()
 	removeAll(t, broker.dir)
 	leader.awaitRole(daemon.RoleReplica)
+
 	// Let the stale member reach the emptied broker first, where it finds no lease.
 	c.cut(leader)
 	c.cut(standby)
@@ -41,6 +42,7 @@ func TestMostAdvancedMemberLeadsAfterNATSHasLostItsStore(t *testing.T) {
 		_, err := js.KeyValue(t.Context(), "SSDBJET_main_lease")
 		return testkit.Unless(err == nil, "the stale member has not looked for the lease: %v", err)
 	})
+
 	c.restore(leader)
 	c.restore(standby)
 
@@ -71,6 +73,7 @@ func TestDamagedLeaderHandsOverOnceAStandbyIsEligible(t *testing.T) {
 	value := randomValue(rand.New(rand.NewPCG(13, 13)), 20_000)
 	leader.do("multi_set", "a block of its own", value[:8000], "k", value)
 	standby.awaitSync(leader)
+
 	standby.stop()
 	leader.damageWhileRunning(value[10_000:10_016])
 
@@ -89,15 +92,18 @@ func TestMasterWithWrongDataDoesNotDisqualifyItsReplica(t *testing.T) {
 	_, master, replica := startMasterAndReplica(t)
 	master.do("multi_hset", "h", "a", "1", "b", "2")
 	replica.awaitSync(master)
+
 	master.tamper(func(_ *leveldb.DB, b *leveldb.Batch) { b.Delete(binlog.HashKey([]byte("h"), []byte("a"))) })
 	if _, _, status := run(t, "verify", "--local", "--addr", master.addr); status == 0 {
 		t.Fatal("verify finds nothing on the master")
 	}
 	replica.awaitSync(master)
 
-	if _, stderr, _ := run(t, "verify", "--repair", "--addr", replica.addr); !strings.Contains(stderr, "the source's own data") {
+	_, stderr, _ := run(t, "verify", "--repair", "--addr", replica.addr)
+	if !strings.Contains(stderr, "the source's own data") {
 		t.Errorf("verify against a master with wrong data said %q", stderr)
 	}
+
 	master.stop()
 	replica.promote("this node is the master")
 	replica.want("1", "hget", "h", "a")
@@ -120,10 +126,12 @@ func TestLeaseThatIsHeldWithoutLeadingIsGivenUp(t *testing.T) {
 
 	// Publish the leader's last commit with a valid header, but without its change.
 	corrupt := binlog.Commit{Prev: before.Position, End: after.Position, Node: after.Node}
-	_, msgs, err := wire.Pack(wire.Header{Dataset: after.Dataset, Writer: after.Node}, [][]byte{corrupt.AppendHeader(nil)})
+	_, msgs, err := wire.Pack(wire.Header{Dataset: after.Dataset, Writer: after.Node},
+		[][]byte{corrupt.AppendHeader(nil)})
 	if err != nil {
 		t.Fatal(err)
 	}
+
 	if _, err := openJetStream(t, broker.url).Publish(t.Context(), "ssdbjet._.main.log", msgs[0]); err != nil {
 		t.Fatal(err)
 	}

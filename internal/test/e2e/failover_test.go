@@ -28,8 +28,14 @@ func TestClientsFindTheLeader(t *testing.T) {
 		sentinels = append(sentinels, n.addr)
 		n.args = append(n.args, "--http", web[n])
 	}
+
 	c.start()
-	client := redis.NewFailoverClient(&redis.FailoverOptions{MasterName: "main", SentinelAddrs: sentinels, Password: "secret", SentinelPassword: "secret"})
+	client := redis.NewFailoverClient(&redis.FailoverOptions{
+		MasterName:       "main",
+		SentinelAddrs:    sentinels,
+		Password:         "secret",
+		SentinelPassword: "secret",
+	})
 	defer client.Close()
 
 	var old *node
@@ -38,6 +44,7 @@ func TestClientsFindTheLeader(t *testing.T) {
 		if leader == old {
 			t.Fatalf("%s still leads", old.addr)
 		}
+
 		for _, n := range c.nodes {
 			response, err := http.Get("http://" + web[n] + "/healthz?role=master")
 			if err != nil {
@@ -51,10 +58,12 @@ func TestClientsFindTheLeader(t *testing.T) {
 				n.mustRefuse("send writes to "+leader.addr, "set", "k", "v")
 			}
 		}
+
 		testkit.Eventually(t, func() string {
 			err := client.HSet(t.Context(), "leaders", i, leader.addr).Err()
 			return testkit.Unless(err == nil, "go-redis does not find the leader: %v", err)
 		})
+
 		old = leader
 		if i < 3 {
 			end(old)
@@ -87,6 +96,7 @@ func TestRefusalNamesTheAdvertisedAddress(t *testing.T) {
 func TestPlannedStopHandsOver(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, brokers{startNATS(t, "")}, "--lease", "1h")
+
 	// An empty node waits a quarter of the lease before it competes, to let nodes with data go first. So
 	// the first node gets some data before the cluster starts.
 	first := c.nodes[0]
@@ -94,6 +104,7 @@ func TestPlannedStopHandsOver(t *testing.T) {
 	first.args = slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return arg == "--failover" })
 	first.start()
 	first.want("1", "incr", "n")
+
 	first.stop()
 	first.args = args
 	c.start()
@@ -104,6 +115,7 @@ func TestPlannedStopHandsOver(t *testing.T) {
 		awaitLeader(c.except(leader)...).want(want, "get", "n")
 		leader.start()
 	}
+
 	for _, n := range c.except(c.mustConverge()) {
 		if l := n.status().Following[0]; l.OutOfSyncCount != 0 {
 			t.Errorf("%s copied again: %+v", n.addr, l)
@@ -119,6 +131,7 @@ func TestCutLeaderStopsBeforeAnotherStarts(t *testing.T) {
 	old := c.awaitStable()
 	old.do("set", "kept", "1")
 	c.mustConverge()
+
 	c.cut(old)
 	old.do("set", "lost", "2")
 	var successor *node
@@ -130,6 +143,7 @@ func TestCutLeaderStopsBeforeAnotherStarts(t *testing.T) {
 		successor = c.except(old)[max(i, 0)]
 		return testkit.Unless(i >= 0, "no other node leads")
 	})
+
 	old.mustRefuse("not caught up", "catchup", "100")
 	successor.do("set", "new", "3")
 	c.restore(old)
@@ -163,6 +177,7 @@ func TestWipedOrHalfCopiedNodeNeverLeads(t *testing.T) {
 	full.args = append(full.args, "--sync-speed", "8KiB")
 	full.start()
 	full.awaitSync(wiped)
+
 	wiped.stop()
 	awaitLeader(full)
 	half.start()
@@ -171,10 +186,12 @@ func TestWipedOrHalfCopiedNodeNeverLeads(t *testing.T) {
 	if err := os.RemoveAll(wiped.dir); err != nil {
 		t.Fatal(err)
 	}
+
 	wiped.start()
 
 	half.awaitLog("unfinished COPY")
 	wiped.awaitLog("needs a COPY from a leader first")
+
 	// By this time an empty node that was eligible would have competed for the lease.
 	wiped.await("its uptime", func(s daemon.Status) bool { return s.UptimeSeconds > 2 })
 	if strings.Contains(half.log.String(), "msg=leading") || strings.Count(wiped.log.String(), "msg=leading") != 1 {
@@ -203,6 +220,7 @@ func TestDivergedNodeLeadsOnlyByForce(t *testing.T) {
 	awaitLeader(old)
 	gone.start()
 	gone.awaitSync(old)
+
 	c.cut(old)
 	old.do("set", "unpublished", "1")
 	awaitLeader(gone).kill()
@@ -219,6 +237,7 @@ func TestDivergedNodeLeadsOnlyByForce(t *testing.T) {
 	old.start()
 	old.promote("is lost here", "--force")
 	awaitLeader(fresh).want("1", "get", "unpublished")
+
 	old.stop()
 	old.args = args
 	old.start()
@@ -242,6 +261,7 @@ func TestLeaderLeavesAnIsolatedBroker(t *testing.T) {
 		t.Skip("it waits for two connections to time out")
 	}
 	t.Parallel()
+
 	// The first server belongs to a cluster whose peers never answer. The second server works.
 	isolated := startNATS(t, clusterConfigs(t)[0])
 	working := startNATS(t, "")
@@ -249,6 +269,7 @@ func TestLeaderLeavesAnIsolatedBroker(t *testing.T) {
 	network.Cut()
 	n := startNode(t, "--failover", "--nats", "nats://"+isolated.addr+","+network.Addr)
 	n.awaitLog("cannot stand for the lease")
+
 	network.Restore()
 	// The source connects after the lease does, and may get either server.
 	awaitLeader(n).do("set", "k", "v")

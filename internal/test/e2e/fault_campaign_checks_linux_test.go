@@ -49,6 +49,7 @@ func (c *faultCampaign) audit(m *member) {
 		seq := m.status().Position.Seq
 		c.watermarks = append(c.watermarks, watermark{script: m.own.writeScript, seq: seq, count: count})
 	}
+
 	before := m.status()
 	if !inSync(before) {
 		return
@@ -61,14 +62,17 @@ func (c *faultCampaign) audit(m *member) {
 	if err != nil || !stayedInSync {
 		return
 	}
+
 	count := m.follows.count(rows)
 	link := before.Following[0]
 	if diff := m.follows.diff(rows); diff != "" {
 		c.t.Fatalf("%s says SYNC after write %d, but %s\n%+v", m.name, count, diff, link)
 	}
+
 	for _, w := range c.watermarks {
 		if w.script == m.follows.writeScript && w.seq <= link.Position.Seq && count < w.count {
-			c.t.Fatalf("%s says SYNC at %v with %d writes, but its master had %d by seq %d", m.name, link.Position, count, w.count, w.seq)
+			c.t.Fatalf("%s says SYNC at %v with %d writes, but its master had %d by seq %d",
+				m.name, link.Position, count, w.count, w.seq)
 		}
 	}
 	c.audits++
@@ -82,18 +86,21 @@ func (c *faultCampaign) converge() {
 	}
 	c.writing.Lock()
 	defer c.writing.Unlock()
+
 	want := emptyContents()
 	total := int64(0)
 	for _, m := range c.members {
 		if m.own == nil {
 			continue
 		}
+
 		// A write may have lost its reply. One more acknowledged write reveals whether it was stored.
 		known := m.own.acknowledged.Load()
 		testkit.Eventually(c.t, func() string {
 			m.own.sendNext(c.t, m.redis)
 			return testkit.Unless(m.own.acknowledged.Load() > known+1, "%s takes no writes: %+v", m.name, m.status())
 		})
+
 		total += m.own.acknowledged.Load()
 		rows := m.own.at(m.own.acknowledged.Load())
 		maps.Copy(want.Keys, rows.Keys)
@@ -101,6 +108,7 @@ func (c *faultCampaign) converge() {
 		maps.Copy(want.ZSets, rows.ZSets)
 		maps.Copy(want.Queues, rows.Queues)
 	}
+
 	want.Keys[sharedCounter] = fmt.Sprint(total)
 	began := time.Now()
 	for _, m := range c.members {

@@ -49,12 +49,14 @@ func (c *faultCampaign) faults() (all []campaignFault) {
 			return func() { p.signal(syscall.SIGCONT) }
 		})
 	}
+
 	for _, m := range c.members {
 		ofProcess(m.name, &m.process, m.start)
 		add("stop", m.name, func() func() {
 			m.stop()
 			return m.start
 		})
+
 		add("failing disk", m.name, func() func() {
 			limit := func(bytes uint64) {
 				fileSize := unix.Rlimit{Cur: bytes, Max: unix.RLIM_INFINITY}
@@ -63,6 +65,7 @@ func (c *faultCampaign) faults() (all []campaignFault) {
 			limit(0)
 			return func() { limit(unix.RLIM_INFINITY) }
 		})
+
 		if m.own == nil {
 			add("wiped folder", m.name, func() func() {
 				m.kill()
@@ -70,6 +73,7 @@ func (c *faultCampaign) faults() (all []campaignFault) {
 				return m.start
 			})
 		}
+
 		if m.follows != nil {
 			add("resync", m.name, func() func() {
 				m.do("jet", "resync")
@@ -77,6 +81,7 @@ func (c *faultCampaign) faults() (all []campaignFault) {
 			})
 		}
 	}
+
 	ofProcess("tail", &c.tail, c.startTail)
 	for name, network := range c.networks {
 		add("cut connection", name+"'s link", func() func() {
@@ -92,6 +97,7 @@ func (c *faultCampaign) faults() (all []campaignFault) {
 		c.must(os.RemoveAll(b.dir))
 		return b.start
 	})
+
 	add("rewound broker", "broker", func() func() {
 		earlier := c.t.TempDir()
 		b.kill()
@@ -103,6 +109,7 @@ func (c *faultCampaign) faults() (all []campaignFault) {
 			b.start()
 		}
 	})
+
 	for _, f := range c.feeds {
 		all = append(all, c.streamFaults(f)...)
 	}
@@ -147,10 +154,12 @@ func (c *faultCampaign) alterStream(f hostedFeed, alter streamChange) error {
 		return err
 	}
 	defer conn.Close()
+
 	js, err := jetstream.New(conn)
 	if err != nil {
 		return err
 	}
+
 	stream, err := js.Stream(ctx, transport.StreamName(f.name))
 	if err != nil {
 		return err
@@ -169,6 +178,7 @@ func TestSinkRecoversFromACommitThatLacksItsLastPart(t *testing.T) {
 		master.awaitEmptyOutbox()
 	}
 	replica.mustEqual(master)
+
 	replica.kill()
 	publish("a", 1)
 	publish("b", 600<<10)

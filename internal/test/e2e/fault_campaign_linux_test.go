@@ -80,6 +80,7 @@ func TestFaultCampaign(t *testing.T) {
 	if testing.Short() {
 		defaultFaults = 4
 	}
+
 	faults := envNumber(t, "CAMPAIGN_FAULTS", defaultFaults)
 	seed := envNumber(t, "CAMPAIGN_SEED", 1)
 	for i, name := range []string{"mirrored", "plain"} {
@@ -92,11 +93,19 @@ func TestFaultCampaign(t *testing.T) {
 
 // newFaultCampaign starts all processes. Each reaches NATS through a network link that can be cut.
 func newFaultCampaign(t *testing.T, seed uint64, mirrored bool) *faultCampaign {
-	c := &faultCampaign{t: t, rng: rand.New(rand.NewPCG(seed, 0)), broker: startNATS(t, ""), networks: map[string]*testkit.NetworkLink{}, active: map[string]*activeFault{}}
+	c := &faultCampaign{
+		t:        t,
+		rng:      rand.New(rand.NewPCG(seed, 0)),
+		broker:   startNATS(t, ""),
+		networks: map[string]*testkit.NetworkLink{},
+		active:   map[string]*activeFault{},
+	}
+
 	via := func(name, addr string) string {
 		c.networks[name] = testkit.StartNetworkLink(t, addr, 0)
 		return "nats://" + c.networks[name].Addr
 	}
+
 	join := func(name string, own, follows *writeScript, args ...string) *member {
 		// The retention is small and COPY is slow, so that faults often cause gaps and interrupt COPYs.
 		args = append(args, "--retention", "1MiB", "--sync-speed", "2MiB", "--write-buffer-size", "1MiB")
@@ -111,17 +120,20 @@ func newFaultCampaign(t *testing.T, seed uint64, mirrored bool) *faultCampaign {
 		c.members = append(c.members, m)
 		return m
 	}
+
 	a := &writeScript{prefix: "a:", seed: seed << 8}
 	hub := c.broker.addr
 	c.feeds = []hostedFeed{{name: "a", host: "broker", addr: hub}, {name: "relay", host: "broker", addr: hub}}
 	if mirrored {
 		b := &writeScript{prefix: "b:", seed: seed<<8 + 1}
 		mirror := join("mirror", b, a, "--mirror", via("mirror", hub)+"/a")
-		join("master", a, b, "--nats", via("master", hub), "--feed", "a", "--mirror", via("master's mirror", mirror.natsAddr)+"/main")
+		join("master", a, b, "--nats", via("master", hub), "--feed", "a",
+			"--mirror", via("master's mirror", mirror.natsAddr)+"/main")
 		c.feeds = append(c.feeds, hostedFeed{name: "main", host: "mirror", addr: mirror.natsAddr})
 	} else {
 		join("master", a, nil, "--nats", via("master", hub), "--feed", "a")
 	}
+
 	join("replica", nil, a, "--nats", via("replica", hub), "--replica-of", "a")
 	join("relay", nil, a, "--nats", via("relay", hub), "--replica-of", "a", "--feed", "relay")
 	join("leaf", nil, a, "--nats", via("leaf", hub), "--replica-of", "relay")
@@ -160,6 +172,7 @@ func (c *faultCampaign) run(faults int) {
 		}
 		writers.Wait()
 	}()
+
 	for _, m := range c.members {
 		if m.own != nil {
 			writers.Go(func() {
@@ -186,16 +199,19 @@ func (c *faultCampaign) injectFaults(faults int) map[string]int {
 	slices.SortFunc(all, func(a, b campaignFault) int {
 		return cmp.Or(cmp.Compare(a.victim, b.victim), cmp.Compare(a.kind, b.kind))
 	})
+
 	c.watch(time.Second)
 	for n := 1; n <= faults; {
 		f := all[c.rng.IntN(len(all))]
 		if c.active[f.victim] != nil {
 			continue
 		}
+
 		undo := f.inject()
 		if undo == nil {
 			continue
 		}
+
 		c.t.Logf("%s fault %d: %s, %s", time.Now().Format("15:04:05.000"), n, f.victim, f.kind)
 		c.active[f.victim] = &activeFault{f.kind, undo}
 		injected[f.kind]++
@@ -226,9 +242,11 @@ func (c *faultCampaign) report(faults int, injected map[string]int, began time.T
 			writes += m.own.acknowledged.Load()
 		}
 	}
+
 	c.t.Logf("%d faults in %v: %v", faults, time.Since(began).Round(time.Second), injected)
 	c.tail.kill()
-	c.t.Logf("%d writes acknowledged, OUT_OF_SYNC logged %d times, %d snapshots in SYNC and %d states of tail checked", writes, copies, c.audits, c.tailChecker.checks)
+	c.t.Logf("%d writes acknowledged, OUT_OF_SYNC logged %d times, %d snapshots in SYNC and %d states of tail checked",
+		writes, copies, c.audits, c.tailChecker.checks)
 	if c.audits == 0 || c.tailChecker.checks == 0 {
 		c.t.Error("nothing was checked under writes")
 	}

@@ -75,11 +75,14 @@ func (f *tailChecker) applyEvent(line []byte) {
 	default:
 		f.values[id] = *e.Value
 	}
+
 	if e.Op != "synced" && e.Key != f.prefix+"count" {
 		return
 	}
+
 	// A missing key counts as 0.
 	count, _ := strconv.ParseInt(f.values[eventRowID{rowType: "kv", key: f.prefix + "count"}], 10, 64)
+
 	// While tail repeats events, the rows mix old and new writes. Before a kill it may also have printed
 	// part of the write after the newest. So only a count above the newest is checked.
 	if f.synced && count > f.newest && time.Since(f.lastCheck) > 200*time.Millisecond {

@@ -62,9 +62,13 @@ func TestFreeze(t *testing.T) {
 	master.stop()
 	master.args = append(master.args, "--mirror", "nats://"+testkit.FreeAddr(t)+"/peer")
 	master.start()
+
 	for _, write := range [][]string{
 		{"incr", "counter", "2"}, {"del", "gone"}, {"hdel", "h", "b"}, {"zincr", "z", "high", "3"}, {"qpop", "q"},
-		{"qpush_front", "q", "front"}, {"qset", "q", "1", "B"}, {"set", "mortal", "soon"}, {"expire", "mortal", "2000000000"},
+		{"qpush_front", "q", "front"},
+		{"qset", "q", "1", "B"},
+		{"set", "mortal", "soon"},
+		{"expire", "mortal", "2000000000"},
 	} {
 		master.do(write...)
 	}
@@ -78,6 +82,7 @@ func TestFreeze(t *testing.T) {
 		mustSucceed(t, err)
 		sample.Log = append(sample.Log, msg.Data)
 	}
+
 	nc, err := nats.Connect(master.natsAddr)
 	mustSucceed(t, err)
 	defer nc.Close()
@@ -114,19 +119,24 @@ func TestFrozenFolderOpensWithAllItsData(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer archive.Close()
+
 	master := newNode(t)
 	if err := os.CopyFS(master.dir, archive); err != nil {
 		t.Fatal(err)
 	}
+
 	master.start()
 	if diff := master.contents().Diff(frozenContents); diff != "" {
 		t.Error(diff)
 	}
+
 	ttl, _ := strconv.Atoi(master.do("ttl", "mortal"))
-	if s := master.status(); s.Position.Seq != readFrozenFeed(t).Position.Seq || !s.Mirrored || s.Outbox.Oldest.Seq != 0 || ttl < 1e9 {
+	s := master.status()
+	if s.Position.Seq != readFrozenFeed(t).Position.Seq || !s.Mirrored || s.Outbox.Oldest.Seq != 0 || ttl < 1e9 {
 		t.Errorf("a key has %d s left, and the status is %+v", ttl, s)
 	}
 	master.want("13", "incr", "counter")
+
 	replica := startNode(t, "--replica-of", master.feed)
 	replica.awaitFollowing(sink.Sync, "")
 	replica.mustEqual(master)
@@ -138,6 +148,7 @@ func TestFrozenMessagesAreRead(t *testing.T) {
 	sample := readFrozenFeed(t)
 	var fromLog binlog.Batch
 	var unpacker wire.Unpacker
+
 	for _, msg := range sample.Log {
 		run, _, err := unpacker.Add(msg)
 		if err != nil {
@@ -145,6 +156,7 @@ func TestFrozenMessagesAreRead(t *testing.T) {
 		}
 		fromLog.Commits = append(fromLog.Commits, run.Commits...)
 	}
+
 	c, _, chunkErr := new(chunk.Receiver).Add(sample.Chunk)
 	request, requestErr := chunk.ParseRequest(sample.Request)
 	heartbeat, heartbeatErr := wire.Unmarshal[wire.Heartbeat](sample.Beat)
@@ -154,16 +166,19 @@ func TestFrozenMessagesAreRead(t *testing.T) {
 	if err != nil || !atPosition || len(c.History) != 2 || !emptyDigests {
 		t.Fatalf("read %+v, %+v, %+v: %v", c.SnapshotInfo, request, heartbeat, err)
 	}
+
 	for name, b := range map[string]binlog.Batch{"log": fromLog, "chunk": {Reset: true, Spans: c.Spans}} {
 		store, err := engine.Open(t.TempDir(), engine.Options{})
 		if err != nil {
 			t.Fatal(err)
 		}
 		defer store.Close()
+
 		b.Checkpoint = binlog.Checkpoint{Position: sample.Position, Mirrored: true}
 		if err := store.Apply(b); err != nil {
 			t.Fatal(err)
 		}
+
 		got := testkit.EngineContents(t, store)
 		deadline := got.Deadlines["mortal"]
 		delete(got.Deadlines, "mortal")

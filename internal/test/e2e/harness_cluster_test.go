@@ -100,6 +100,7 @@ func (n *node) isLeader() bool {
 		return false
 	}
 	defer client.Close()
+
 	var s daemon.Status
 	reply, err := client.Do(ctx, "jet", "status")
 	if err != nil || len(reply.Values) != 1 || json.Unmarshal([]byte(reply.Values[0]), &s) != nil {
@@ -127,6 +128,7 @@ func (c *cluster) awaitStable() (leader *node) {
 		c.natsLeader(transport.StreamName("main"))
 		c.natsLeader(lease.Stream("main"))
 	}
+
 	testkit.Eventually(c.t, func() string {
 		leader = awaitLeader(c.nodes...)
 		for _, n := range c.except(leader) {
@@ -147,11 +149,13 @@ func (c *cluster) natsLeader(stream string) (server int) {
 	if err != nil {
 		c.t.Fatal(err)
 	}
+
 	conn, err := transport.Dial(address, "test", nil)
 	if err != nil {
 		c.t.Fatal(err)
 	}
 	defer conn.Close()
+
 	testkit.Eventually(c.t, func() string {
 		ctx, cancel := context.WithTimeout(c.t.Context(), time.Second)
 		defer cancel()
@@ -159,10 +163,14 @@ func (c *cluster) natsLeader(stream string) (server int) {
 		if err != nil {
 			return stream + ": " + err.Error()
 		}
+
 		group := s.CachedInfo().Cluster
 		_, err = fmt.Sscan(group.Leader, &server)
-		behind := slices.ContainsFunc(group.Replicas, func(p *jetstream.PeerInfo) bool { return !p.Current || p.Offline || p.Active > 2*time.Second })
-		return testkit.Unless(err == nil && len(group.Replicas) == 2 && !behind, "%s does not have three current copies: %+v", stream, group)
+		behind := slices.ContainsFunc(group.Replicas, func(p *jetstream.PeerInfo) bool {
+			return !p.Current || p.Offline || p.Active > 2*time.Second
+		})
+		return testkit.Unless(err == nil && len(group.Replicas) == 2 && !behind,
+			"%s does not have three current copies: %+v", stream, group)
 	})
 	return server
 }

@@ -65,7 +65,8 @@ func mustFail(t testing.TB, text string, args ...string) string {
 	// the warning does not count as a line.
 	lines := strings.Count(stderr, "\n") - strings.Count(stderr, "this flag takes one value")
 	if status == 0 || lines != 1 || !strings.Contains(stderr, text) {
-		t.Errorf("ssdbjet %q ended with status %d and %q; want a failure and one line with %q", args, status, stderr, text)
+		t.Errorf("ssdbjet %q ended with status %d and %q; want a failure and one line with %q",
+			args, status, stderr, text)
 	}
 	return stderr
 }

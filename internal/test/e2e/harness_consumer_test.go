@@ -23,10 +23,12 @@ func startConsumer(t testing.TB, out *os.File, name string, args ...string) *pro
 	if out != nil {
 		p.cmd.Stdout = out
 	}
+
 	if err := p.cmd.Start(); err != nil {
 		close(p.done)
 		t.Fatal(err)
 	}
+
 	go func() {
 		_ = p.cmd.Wait() // Callers read the exit status from cmd.ProcessState.
 		close(p.done)
@@ -48,7 +50,9 @@ func launchConsumerWith(t *testing.T, program string, events *outputBuffer, name
 func (n *node) awaitConsumer(name string, ok func(source.SinkStatus) bool) {
 	n.t.Helper()
 	n.await("the consumer "+name+" as wanted", func(s daemon.Status) bool {
-		return slices.ContainsFunc(s.Sinks, func(status source.SinkStatus) bool { return status.Name == name && ok(status) })
+		return slices.ContainsFunc(s.Sinks, func(status source.SinkStatus) bool {
+			return status.Name == name && ok(status)
+		})
 	})
 }
 
@@ -56,7 +60,9 @@ func (n *node) awaitConsumer(name string, ok func(source.SinkStatus) bool) {
 func (n *node) awaitConsumerSync(name string) {
 	n.t.Helper()
 	at := n.status().Position
-	n.awaitConsumer(name, func(status source.SinkStatus) bool { return status.State == "SYNC" && status.Position.Seq >= at.Seq })
+	n.awaitConsumer(name, func(status source.SinkStatus) bool {
+		return status.State == "SYNC" && status.Position.Seq >= at.Seq
+	})
 }
 
 // eventsPipe returns a pipe that is closed when the test ends.

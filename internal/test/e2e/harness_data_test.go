@@ -49,7 +49,9 @@ func setRandomValues(t testing.TB, c *protocol.Client, rng *rand.Rand, count, si
 // overflowRetention writes far more than a retention of 1 MiB holds, so that a stopped sink finds a gap.
 // The key that it uses sorts after all others, and is deleted at the end.
 func overflowRetention(master *node) {
-	setRandomValues(master.t, master.client(), rand.New(rand.NewPCG(1, 1)), 200, 16<<10, func(int) string { return "~filler" })
+	setRandomValues(master.t, master.client(), rand.New(rand.NewPCG(1, 1)), 200, 16<<10, func(int) string {
+		return "~filler"
+	})
 	master.do("del", "~filler")
 	master.awaitEmptyOutbox()
 }
@@ -71,6 +73,7 @@ func writeEveryOp(n *node, prefix string) {
 	if err := redisClient(n.t, n.addr).Persist(n.t.Context(), p+"spared").Err(); err != nil {
 		n.t.Fatal(err)
 	}
+
 	n.do("set", p+"doomed", "1")
 	n.do("expire", p+"doomed", "2000000000")
 	n.do("multi_hset", p+"hash", "a", "1", "b", "2", "c", "3")
@@ -100,6 +103,7 @@ func mustHoldEveryOp(n *node, prefix string) {
 	n.want("a,1,c,7", "hgetall", p+"hash")
 	n.want("low,-5,high,10", "zrange", p+"zset", "0", "10")
 	n.want("front,B,c", "qslice", p+"queue", "0", "-1")
+
 	for _, key := range []string{p + "mortal", p + "doomed"} {
 		left, err := strconv.Atoi(n.do("ttl", key))
 		if err != nil || left < 1e9 {

@@ -99,6 +99,7 @@ func damageBlock(t *testing.T, dir, text string) {
 func (n *node) damageWhileRunning(text string) {
 	n.t.Helper()
 	n.do("compact")
+
 	// A table that the compaction has replaced may still exist, so corrupt every table that has the text.
 	tables, _ := filepath.Glob(filepath.Join(n.dir, "store", "*.ldb")) // Glob fails only on a malformed pattern.
 	for _, table := range tables {
@@ -114,6 +115,7 @@ func (n *node) damageWhileRunning(text string) {
 			n.t.Fatal(err)
 		}
 	}
+
 	run(n.t, "verify", "--local", "--addr", n.addr) // verify reads every block.
 	if s := n.status(); !strings.Contains(s.Reason, "damaged") {
 		n.t.Fatalf("the node has not met the damage: %+v", s)

@@ -46,6 +46,7 @@ func buildAndRun(m *testing.M) int {
 		return 1
 	}
 	defer os.RemoveAll(dir)
+
 	binary = filepath.Join(dir, "ssdbjet")
 	args := slices.Concat([]string{"build"}, buildFlags, []string{"-o", binary, "../../../cmd/ssdbjet"})
 	if out, err := exec.Command("go", args...).CombinedOutput(); err != nil {

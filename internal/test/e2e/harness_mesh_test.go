@@ -25,6 +25,7 @@ func newMesh(t testing.TB, size int, args ...string) *mesh {
 	for range size {
 		m.nodes = append(m.nodes, newNode(t, args...))
 	}
+
 	for _, n := range m.nodes {
 		for _, peer := range m.nodes {
 			if peer != n {
@@ -73,6 +74,7 @@ func mustConverge(masters ...*node) (all []daemon.Status) {
 		for _, n := range masters {
 			all = append(all, n.status())
 		}
+
 		for i, s := range all {
 			for _, l := range s.Following {
 				caughtUp := slices.ContainsFunc(all, func(peer daemon.Status) bool { return peer.Position == l.Position })
@@ -86,6 +88,7 @@ func mustConverge(masters ...*node) (all []daemon.Status) {
 		}
 		return ""
 	})
+
 	first := masters[0].contents()
 	for _, n := range masters[1:] {
 		if diff := n.contents().Diff(first); diff != "" {

@@ -48,8 +48,9 @@ func startNATS(t testing.TB, config string) *natsServer {
 func clusterConfigs(t testing.TB) (configs []string) {
 	routes := []string{testkit.FreeAddr(t), testkit.FreeAddr(t), testkit.FreeAddr(t)}
 	for i, route := range routes {
-		configs = append(configs, fmt.Sprintf("server_name: \"%d\"\ncluster {name: test, listen: %q, no_advertise: true, routes: [\"nats://%s\"]}\n",
-			i, route, strings.Join(routes, `", "nats://`)))
+		const config = "server_name: \"%d\"\n" +
+			"cluster {name: test, listen: %q, no_advertise: true, routes: [\"nats://%s\"]}\n"
+		configs = append(configs, fmt.Sprintf(config, i, route, strings.Join(routes, `", "nats://`)))
 	}
 	return configs
 }

@@ -37,6 +37,7 @@ func newNode(t testing.TB, args ...string) *node {
 		n.feed = "nats://" + n.natsAddr + "/main"
 		n.args = append(n.args, "--nats-listen", n.natsAddr)
 	}
+
 	if i := slices.Index(args, "--auth"); i >= 0 {
 		n.password = args[i+1]
 	}
@@ -117,7 +118,8 @@ func (n *node) awaitReply(want string, args ...string) {
 	testkit.Eventually(n.t, func() string {
 		reply, err := n.try(args...)
 		got := strings.Join(reply.Values, ",")
-		return testkit.Unless(err == nil && got == want, "%q on %s = %.200q, %v; want %.200q", args, n.addr, got, err, want)
+		return testkit.Unless(err == nil && got == want,
+			"%q on %s = %.200q, %v; want %.200q", args, n.addr, got, err, want)
 	})
 }
 
@@ -132,12 +134,14 @@ func (n *node) contents() testkit.Contents {
 			n.t.Errorf("%s %q on %s = %s, but it has %d rows", command, name, n.addr, size, rows)
 		}
 	}
+
 	for name, rows := range c.Hashes {
 		check("hsize", name, len(rows))
 	}
 	for name, rows := range c.ZSets {
 		check("zsize", name, len(rows))
 	}
+
 	for name, items := range c.Queues {
 		check("qsize", name, len(items))
 	}

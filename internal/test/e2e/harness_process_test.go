@@ -74,6 +74,7 @@ func (p *process) launch() {
 	if p.stdout != nil {
 		cmd.Stdout = p.stdout
 	}
+
 	if err := cmd.Start(); err != nil {
 		p.t.Fatal(err)
 	}
@@ -135,5 +136,7 @@ func (p *process) stop() {
 // awaitLog waits until the process has printed text, in this run or an earlier one.
 func (p *process) awaitLog(text string) {
 	p.t.Helper()
-	testkit.Eventually(p.t, func() string { return testkit.Unless(strings.Contains(p.log.String(), text), "no %q in the log", text) })
+	testkit.Eventually(p.t, func() string {
+		return testkit.Unless(strings.Contains(p.log.String(), text), "no %q in the log", text)
+	})
 }

@@ -49,14 +49,19 @@ func (s *writeScript) write(n int64) (commands [][]string) {
 		if rng.IntN(3000) == 0 {
 			size = 600 << 10 // This value needs more than one feed message.
 		}
+
 		hash := s.prefix + "hash"
 		zset := s.prefix + "zset"
 		queue := s.prefix + "queue"
 		options := [][]string{
-			{"del", key}, {"hset", hash, member, number}, {"hdel", hash, member}, {"hincrby", hash, "sum" + member, number},
+			{"del", key},
+			{"hset", hash, member, number},
+			{"hdel", hash, member},
+			{"hincrby", hash, "sum" + member, number},
 			{"zadd", zset, number, member}, {"zrem", zset, member},
 			{"rpush", queue, number}, {"lpush", queue, number}, {"lpop", queue}, {"rpop", queue},
 		}
+
 		if pick := rng.IntN(len(options) + 4); pick < len(options) {
 			commands = append(commands, options[pick])
 		} else {
@@ -64,14 +69,22 @@ func (s *writeScript) write(n int64) (commands [][]string) {
 			commands = append(commands, []string{"set", key, value})
 		}
 	}
-	return append(commands, []string{"incr", sharedCounter}, []string{"set", s.prefix + "count", strconv.FormatInt(n, 10)})
+	commands = append(commands, []string{"incr", sharedCounter})
+	return append(commands, []string{"set", s.prefix + "count", strconv.FormatInt(n, 10)})
 }
 
 func init() { logging.Disable() } // go-redis would log every failed dial to a killed node.
 
 // redisClient returns a Redis client that never retries, so that no write is sent twice.
 func redisClient(t testing.TB, addr string) *redis.Client {
-	c := redis.NewClient(&redis.Options{Addr: addr, Protocol: 2, MaxRetries: -1, DialerRetries: 1, ReadTimeout: testkit.WaitTimeout, WriteTimeout: testkit.WaitTimeout})
+	c := redis.NewClient(&redis.Options{
+		Addr:          addr,
+		Protocol:      2,
+		MaxRetries:    -1,
+		DialerRetries: 1,
+		ReadTimeout:   testkit.WaitTimeout,
+		WriteTimeout:  testkit.WaitTimeout,
+	})
 	t.Cleanup(func() { c.Close() })
 	return c
 }
@@ -88,6 +101,7 @@ func (s *writeScript) sendNext(t testing.TB, c *redis.Client) {
 	if count != known && count != known+1 {
 		t.Errorf("the master of %s has %d writes, but had acknowledged %d", s.prefix, count, known)
 	}
+
 	s.acknowledged.Store(count)
 	tx := c.TxPipeline()
 	for _, command := range s.write(count + 1) {
@@ -97,6 +111,7 @@ func (s *writeScript) sendNext(t testing.TB, c *redis.Client) {
 		}
 		tx.Do(ctx, args...)
 	}
+
 	// The error of Exec may be a pop's redis.Nil.
 	if replies, _ := tx.Exec(ctx); replies[len(replies)-1].Err() == nil {
 		s.acknowledged.Store(count + 1)
@@ -104,7 +119,12 @@ func (s *writeScript) sendNext(t testing.TB, c *redis.Client) {
 }
 
 func emptyContents() testkit.Contents {
-	return testkit.Contents{Keys: map[string]string{}, Hashes: map[string]map[string]string{}, ZSets: map[string]map[string]string{}, Queues: map[string][]string{}}
+	return testkit.Contents{
+		Keys:   map[string]string{},
+		Hashes: map[string]map[string]string{},
+		ZSets:  map[string]map[string]string{},
+		Queues: map[string][]string{},
+	}
 }
 
 func (s *writeScript) emptyContents() testkit.Contents {
@@ -122,6 +142,7 @@ func (s *writeScript) snapshot(c *redis.Client) (testkit.Contents, error) {
 	for i := range scriptKeys {
 		keys = append(keys, s.key(i))
 	}
+
 	tx := c.TxPipeline()
 	values := tx.MGet(ctx, keys...)
 	hash := tx.HGetAll(ctx, s.prefix+"hash")
@@ -133,6 +154,7 @@ func (s *writeScript) snapshot(c *redis.Client) (testkit.Contents, error) {
 			got.Keys[keys[i]] = text
 		}
 	}
+
 	for _, z := range zset.Val() {
 		got.ZSets[s.prefix+"zset"][fmt.Sprint(z.Member)] = strconv.Itoa(int(z.Score))
 	}

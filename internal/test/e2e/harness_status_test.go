@@ -18,6 +18,7 @@ import (
 func (n *node) status() (s daemon.Status) {
 	n.t.Helper()
 	reply, err := n.try("jet", "status")
+
 	// A node that steps down closes its client connections but keeps serving, so try once more.
 	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) {
 		reply, err = n.try("jet", "status")
@@ -25,6 +26,7 @@ func (n *node) status() (s daemon.Status) {
 	if err != nil {
 		n.t.Fatalf("the status of %s: %v", n.addr, err)
 	}
+
 	if err := json.Unmarshal([]byte(reply.Values[0]), &s); err != nil {
 		n.t.Fatal(err)
 	}
@@ -63,7 +65,9 @@ func (n *node) awaitSync(master *node) daemon.Link {
 // COPY has finished by then.
 func (n *node) awaitCopy(rows int) daemon.Link {
 	n.t.Helper()
-	link := n.await("COPY under way", func(s daemon.Status) bool { return s.Following[0].Copy.Rows >= uint64(rows) }).Following[0]
+	link := n.await("COPY under way", func(s daemon.Status) bool {
+		return s.Following[0].Copy.Rows >= uint64(rows)
+	}).Following[0]
 	if link.Copy.Cursor == "end" {
 		n.t.Fatalf("COPY is over already: %+v", link)
 	}

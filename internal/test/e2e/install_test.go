@@ -23,10 +23,12 @@ func TestAnOutsideModuleImportsSinkAndDaemon(t *testing.T) {
 	if err != nil || sumErr != nil {
 		t.Fatal(err, sumErr)
 	}
+
 	const name = "github.com/ssdbjet/ssdbjet"
 	dir := t.TempDir()
 	for file, text := range map[string]string{
-		"go.mod": strings.Replace(string(module), name, "example.com/outside", 1) + fmt.Sprintf("require %s v0.0.0\nreplace %[1]s => %q\n", name, root),
+		"go.mod": strings.Replace(string(module), name, "example.com/outside", 1) +
+			fmt.Sprintf("require %s v0.0.0\nreplace %[1]s => %q\n", name, root),
 		"go.sum": string(sums),
 		"main.go": `package main
 import ("context"; "fmt"; "` + name + `/daemon"; "` + name + `/sink")
@@ -40,6 +42,7 @@ func main() {
 			t.Fatal(err)
 		}
 	}
+
 	program := exec.Command("go", "run", ".")
 	program.Dir = dir
 	if out, err := program.CombinedOutput(); err != nil || !strings.Contains(string(out), "master SYNC <nil>") {
@@ -50,8 +53,13 @@ func main() {
 func TestCompletionInBash(t *testing.T) {
 	t.Parallel()
 	script := mustRun(t, "completion", "bash")
-	for line, want := range map[string]string{"ssdbjet bac": "backup", "ssdbjet verify --addr x --rep": "--repair", "ssdbjet restore ba": ""} {
-		out, err := exec.Command("bash", "-c", script+"COMP_WORDS=("+line+"); COMP_CWORD=$((${#COMP_WORDS[@]}-1)); _ssdbjet; echo ${COMPREPLY[@]}").CombinedOutput()
+	for line, want := range map[string]string{
+		"ssdbjet bac":                   "backup",
+		"ssdbjet verify --addr x --rep": "--repair",
+		"ssdbjet restore ba":            "",
+	} {
+		complete := "COMP_WORDS=(" + line + "); COMP_CWORD=$((${#COMP_WORDS[@]}-1)); _ssdbjet; echo ${COMPREPLY[@]}"
+		out, err := exec.Command("bash", "-c", script+complete).CombinedOutput()
 		if got := strings.TrimSpace(string(out)); err != nil || got != want {
 			t.Errorf("%q completes to %q (%v), want %q", line, got, err, want)
 		}

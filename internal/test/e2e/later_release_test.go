@@ -18,11 +18,18 @@ func publishUnknownOperation(t *testing.T, broker *natsServer, master daemon.Sta
 	t.Helper()
 	end := binlog.Position{Epoch: master.Position.Epoch, Seq: master.Position.Seq + 1}
 	change := binlog.Change{Op: 0x1f, Row: binlog.Row{Key: binlog.KVKey([]byte("k"))}}
-	record := binlog.Commit{Prev: master.Position, End: end, Node: master.Node, Changes: []binlog.Change{change}}.Append(nil)
+	record := binlog.Commit{
+		Prev:    master.Position,
+		End:     end,
+		Node:    master.Node,
+		Changes: []binlog.Change{change},
+	}.Append(nil)
+
 	_, msgs, err := wire.Pack(wire.Header{Dataset: master.Dataset, Writer: master.Node}, [][]byte{record})
 	if err != nil {
 		t.Fatal(err)
 	}
+
 	if _, err := openJetStream(t, broker.url).Publish(t.Context(), "ssdbjet._.main.log", msgs[0]); err != nil {
 		t.Fatal(err)
 	}
@@ -33,6 +40,7 @@ func TestUnknownContentStopsAReplicaWithoutACopy(t *testing.T) {
 	broker, master, replica := startMasterAndReplica(t)
 	master.do("set", "k", "known")
 	replica.awaitSync(master)
+
 	last := master.status()
 	master.stop()
 	publishUnknownOperation(t, broker, last)
@@ -56,6 +64,7 @@ func TestStandbyThatNeedsALaterReleaseIsNotEligible(t *testing.T) {
 	startInTurn(leader, standby)
 	leader.do("set", "k", "known")
 	standby.awaitSync(leader)
+
 	last := leader.status()
 	leader.kill()
 	publishUnknownOperation(t, broker, last)

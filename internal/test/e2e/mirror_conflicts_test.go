@@ -25,6 +25,7 @@ func TestTheConflictRules(t *testing.T) {
 		{onA: "setx k4 0 1000", onB: "incr k4", read: "get k4", want: "1"},
 		{onA: "setx k5 v 1000", onB: "set k5 w", read: "get k5", want: "w"},
 	}
+
 	m := startMesh(t, 2)
 	a := m.nodes[0]
 	b := m.nodes[1]
@@ -34,16 +35,19 @@ func TestTheConflictRules(t *testing.T) {
 		}
 	}
 	mustConverge(a, b)
+
 	m.cut(a, b)
 	for _, rule := range rules {
 		a.do(strings.Fields(rule.onA)...)
 		b.do(strings.Fields(rule.onB)...)
 	}
+
 	m.restore()
 	mustConverge(a, b)
 	for _, rule := range rules {
 		a.want(rule.want, strings.Fields(rule.read)...)
 	}
+
 	for _, key := range []string{"k3", "k4", "k5"} {
 		if b.do("ttl", key) == "-1" {
 			t.Errorf("a write took the concurrent deadline of %s away", key)

@@ -25,12 +25,14 @@ func TestAMirrorWithAFastClockIsPaused(t *testing.T) {
 	if err == nil {
 		_, err = store.Lead(engine.LeadOptions{Mirrored: true})
 	}
+
 	if err == nil {
 		_, err = store.Write(func(tx *engine.Tx) error {
 			tx.Set(binlog.KVKey([]byte("k")), []byte("future"))
 			return nil
 		})
 	}
+
 	if err != nil || store.Close() != nil {
 		t.Fatal(err)
 	}
@@ -57,10 +59,13 @@ func backdateLinks(n *node, ago time.Duration) {
 	if err != nil {
 		n.t.Fatal(err)
 	}
+
 	_, err = store.Write(func(tx *engine.Tx) error {
-		tx.SetLocalMeta("mirror/peer/"+peer.Dataset.String(), encoding.BigEndian.AppendUint64(nil, uint64(time.Now().Add(-ago).UnixMilli())))
+		tx.SetLocalMeta("mirror/peer/"+peer.Dataset.String(),
+			encoding.BigEndian.AppendUint64(nil, uint64(time.Now().Add(-ago).UnixMilli())))
 		return nil
 	})
+
 	if err = errors.Join(err, store.Close()); err != nil {
 		n.t.Fatal(err)
 	}
@@ -95,11 +100,13 @@ func TestMirrorsThatWereApartTooLongWaitForResync(t *testing.T) {
 			for _, n := range m.nodes {
 				backdateLinks(n, time.Hour)
 			}
+
 			a.do("set", "stayed", "v")
 			away.do("set", "away", "v")
 			for _, n := range m.nodes {
 				n.awaitFollowing(sink.OutOfSync, "--tombstone-grace")
 			}
+
 			m.restore()
 			for _, n := range m.nodes {
 				n.awaitLog("not merging: this link was last caught up")
@@ -110,8 +117,11 @@ func TestMirrorsThatWereApartTooLongWaitForResync(t *testing.T) {
 			mustRun(t, "resync", mode, "--addr", away.addr)
 			away.awaitReply("v", "get", "stayed")
 			mustRun(t, "resync", "--merge", "--addr", a.addr)
-			a.await("a finished COPY", func(s daemon.Status) bool { return s.Following[0].Position == away.status().Position })
+			a.await("a finished COPY", func(s daemon.Status) bool {
+				return s.Following[0].Position == away.status().Position
+			})
 			replica.mustEqual(away)
+
 			for _, n := range m.nodes {
 				n.want(map[string]string{"--merge": "1", "--replace": "0"}[mode], "exists", "away")
 			}
@@ -126,10 +136,12 @@ func TestAWipedMirrorTakesItsFeedBackOnASharedBroker(t *testing.T) {
 	b := startNode(t, "--nats", broker.url, "--feed", "b", "--mirror", "a")
 	a.do("incr", "n", "5")
 	mustConverge(a, b)
+
 	a.kill()
 	removeAll(t, a.dir)
 	a.start()
 	a.awaitReply("5", "get", "n")
+
 	a.do("incr", "n", "1")
 	mustConverge(a, b)
 	b.want("6", "get", "n")

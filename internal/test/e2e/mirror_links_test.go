@@ -22,6 +22,7 @@ func TestARewindOfMirrorsIsNotUndoneByThePeersLog(t *testing.T) {
 	b := m.nodes[1]
 	a.do("set", "k", "v")
 	mustConverge(a, b)
+
 	file := a.backUp()
 	a.do("del", "k")
 	mustConverge(a, b)
@@ -30,6 +31,7 @@ func TestARewindOfMirrorsIsNotUndoneByThePeersLog(t *testing.T) {
 	a.args = withoutFlag(a.args, "--mirror")
 	a.restoreFrom(file, "--rewind")
 	b.awaitFollowing(sink.Sync, "")
+
 	mustRun(t, "resync", "--replace", "--addr", b.addr)
 	b.awaitReply("v", "get", "k")
 
@@ -61,6 +63,7 @@ func TestAWipedMirrorRefusesClientsUntilItIsFilled(t *testing.T) {
 			t.Fatalf("healthy during the first COPY: %+v", s)
 		}
 	}
+
 	a.start()
 	a.await("some rows", func(s daemon.Status) bool { return s.Position.Seq > 0 })
 	mustRefuse()
@@ -101,6 +104,7 @@ func promoteAMirrorsReplica(t *testing.T, ago time.Duration) (promoted, b *node)
 	b = startNode(t, "--nats", broker.url, "--feed", "b", "--mirror", "a")
 	a.awaitReply("1", "set", "k", "v")
 	mustConverge(a, b)
+
 	b.stop()
 	backdateLinks(a, ago)
 
@@ -150,7 +154,9 @@ func TestSuccessorOfAPromotedReplicaLacksTheLinksToo(t *testing.T) {
 	second.do("catchup")
 	first.stop()
 	mustRun(t, "promote", "--addr", second.addr)
-	second.await("missing links", func(s daemon.Status) bool { return strings.Contains(s.Reason, "restart it with --mirror") })
+	second.await("missing links", func(s daemon.Status) bool {
+		return strings.Contains(s.Reason, "restart it with --mirror")
+	})
 }
 
 // A second promotion, with --force, tells the node that it is to lead without the missing links.

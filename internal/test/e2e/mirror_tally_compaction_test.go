@@ -23,6 +23,7 @@ func incrementAMonthAgo(n *node) {
 	if err != nil {
 		n.t.Fatal(err)
 	}
+
 	_, err = store.Lead(engine.LeadOptions{Mirrored: true})
 	if err == nil {
 		_, err = store.Write(func(tx *engine.Tx) error {
@@ -30,6 +31,7 @@ func incrementAMonthAgo(n *node) {
 			return err
 		})
 	}
+
 	if err = errors.Join(err, store.Close()); err != nil {
 		n.t.Fatal(err)
 	}
@@ -42,11 +44,13 @@ func storedCounter(n *node) (row binlog.Row) {
 	if err != nil {
 		n.t.Fatal(err)
 	}
+
 	err = store.Read(func(v *engine.View) error {
 		stored, _ := v.Stored(compactedCounter)
 		row = stored.Clone()
 		return nil
 	})
+
 	if err = errors.Join(err, store.Close()); err != nil {
 		n.t.Fatal(err)
 	}
@@ -64,6 +68,7 @@ func TestMirrorCompactsOldTalliesBesideRelease1(t *testing.T) {
 	for range 3 {
 		incrementAMonthAgo(current)
 	}
+
 	current.start()
 	old.start()
 	mustConverge(current, old)
@@ -81,6 +86,7 @@ func TestMirrorCompactsOldTalliesBesideRelease1(t *testing.T) {
 		row := storedCounter(replica)
 		return testkit.Unless(string(row.Value) == "3", "the old tallies are not compacted: %+v", row)
 	})
+
 	mustConverge(current, old)
 	old.want(strconv.Itoa(count), "get", "n")
 

@@ -37,6 +37,7 @@ func TestThreeMirrorsConvergeThroughAPartition(t *testing.T) {
 				}
 				c.Send(others[rng.IntN(len(others))]...)
 			}
+
 			if err := c.Flush(); err != nil {
 				t.Fatal(err)
 			}
@@ -48,10 +49,12 @@ func TestThreeMirrorsConvergeThroughAPartition(t *testing.T) {
 				}
 			})
 		}
+
 		for _, wait := range waits {
 			wait()
 		}
 	}
+
 	write("before")
 	m.cut(m.nodes...)
 	write("during")
@@ -65,11 +68,13 @@ func TestThreeMirrorsConvergeThroughAPartition(t *testing.T) {
 		n.want("1800", "qsize", "queue")
 	}
 	replica.mustEqual(m.nodes[2])
+
 	items := strings.Split(replica.do("qrange", "queue", "0", "9999"), ",")
 	slices.Sort(items)
 	if len(slices.Compact(items)) != 1800 {
 		t.Error("the queue's 1800 items are not all different")
 	}
+
 	// Each master logs a write exactly once. When the write comes back from a peer, it is not logged
 	// again.
 	m.nodes[0].do("set", "last", "v")
@@ -90,6 +95,7 @@ func TestMirrorsMergeWhatWasWrittenDuringAPartition(t *testing.T) {
 	b.do("set", "k", "second")
 	a.want("5", "incr", "n", "5")
 	b.want("3", "incr", "n", "3")
+
 	m.restore()
 	for i, s := range mustConverge(a, b) {
 		m.nodes[i].want("second", "get", "k")
@@ -146,6 +152,7 @@ func TestMirrorsRepairAGapInBothDirections(t *testing.T) {
 	setRandomValues(t, a.client(), rand.New(rand.NewPCG(1, 2)), rows, 20, numberedKeys("shared"))
 	a.do("set", "deleted", "v")
 	mustConverge(a, b)
+
 	m.cut(a, b)
 	b.stop()
 	a.do("del", "deleted")
@@ -155,6 +162,7 @@ func TestMirrorsRepairAGapInBothDirections(t *testing.T) {
 		n.do("incr", "n", "1")
 		overflowRetention(n)
 	}
+
 	m.restore()
 	for i, s := range mustConverge(a, b) {
 		m.nodes[i].want("0", "exists", "deleted")
@@ -175,11 +183,13 @@ func TestMastersThatBothHoldDataJoin(t *testing.T) {
 		n.do("hset", "h", n.addr, "v")
 		n.do("qpush", "q", n.addr)
 	}
+
 	mirror := func(n, peer *node) {
 		n.stop()
 		n.args = append(n.args, "--mirror", peer.feed)
 		n.start()
 	}
+
 	mirror(a, b)
 	a.awaitFollowing(sink.OutOfSync, "start its master with --mirror too")
 	mirror(b, a)

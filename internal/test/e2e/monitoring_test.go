@@ -43,10 +43,16 @@ func TestMetricsAndAlerts(t *testing.T) {
 	master.do("set", "b", "2")
 	replica.mustEqual(master)
 	master.await("a sink in SYNC", func(s daemon.Status) bool { return len(s.Sinks) == 1 && s.Sinks[0].State == "SYNC" })
+
 	mustRun(t, "verify", "--addr", replica.addr)
 	text := scrape(t, web) + scrape(t, replicaWeb)
 	for _, line := range []string{
-		`position_seq 2`, `healthy 1`, `verify_differences 0`, `store_writable 1`, `feed_publishing{.*} 1`, `sink_state{.*state="SYNC"} 1`,
+		`position_seq 2`,
+		`healthy 1`,
+		`verify_differences 0`,
+		`store_writable 1`,
+		`feed_publishing{.*} 1`,
+		`sink_state{.*state="SYNC"} 1`,
 		`link_state{.*state="SYNC"} 1`, `link_state{.*state="COPY"} 0`, `link_lag_changes{.*} 0`,
 		`command_duration_seconds_count{access="write",command="set"} 2`,
 	} {
@@ -54,6 +60,7 @@ func TestMetricsAndAlerts(t *testing.T) {
 			t.Errorf("no metric is like %s", line)
 		}
 	}
+
 	for _, path := range []string{"../../../deploy/alerts.yml", "../../../docs/monitoring.md"} {
 		file, err := os.ReadFile(path)
 		names := regexp.MustCompile(`ssdbjet_[a-z_]+`).FindAllString(string(file), -1)
@@ -66,9 +73,11 @@ func TestMetricsAndAlerts(t *testing.T) {
 			}
 		}
 	}
+
 	master.stop()
 	testkit.Eventually(t, func() string {
-		return testkit.Unless(strings.Contains(scrape(t, replicaWeb), "\nssdbjet_healthy 0\n"), "the replica stays healthy")
+		return testkit.Unless(strings.Contains(scrape(t, replicaWeb), "\nssdbjet_healthy 0\n"),
+			"the replica stays healthy")
 	})
 }
 
@@ -78,25 +87,35 @@ func TestStatusPageInABrowser(t *testing.T) {
 	if err != nil || testing.Short() {
 		t.Skip("needs chromium, and no -short")
 	}
+
 	t.Parallel()
 	web := testkit.FreeAddr(t)
 	master := startNode(t, "--sync-speed", "100KiB")
 	testkit.Fill(t, master.client(), 2000)
 	relay := startNode(t, "--replica-of", master.feed, "--feed", "main", "--http", web)
 	relay.mustEqual(master)
+
 	startNode(t, "--replica-of", relay.feed, "--advertise", "<img src=x>:1")
 	relay.await("a sink in SYNC", func(s daemon.Status) bool { return len(s.Sinks) == 1 && s.Sinks[0].State == "SYNC" })
 
 	ctx, cancel := context.WithTimeout(t.Context(), testkit.WaitTimeout)
 	defer cancel()
-	page, err := exec.CommandContext(ctx, browser, "--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking",
+	page, err := exec.CommandContext(ctx, browser,
+		"--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking",
 		"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--user-data-dir="+t.TempDir(),
 		"--virtual-time-budget=3500", "--dump-dom", "http://"+web).Output()
+
 	if err != nil {
 		t.Fatal(err)
 	}
 	for text, times := range map[string]int{
-		">HEALTHY<": 1, ">SYNC<": 2, `<path class="good"`: 2, "<polyline": 2, ">" + master.feed + "</b>": 1, ">&lt;img src=x&gt;:1</b>": 1, "<img": 0,
+		">HEALTHY<":                1,
+		">SYNC<":                   2,
+		`<path class="good"`:       2,
+		"<polyline":                2,
+		">" + master.feed + "</b>": 1,
+		">&lt;img src=x&gt;:1</b>": 1,
+		"<img":                     0,
 	} {
 		if got := strings.Count(string(page), text); got != times {
 			t.Errorf("%q is there %d times, not %d, in %s", text, got, times, page)

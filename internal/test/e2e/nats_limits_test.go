@@ -18,17 +18,21 @@ import (
 func TestReplicationKeepsToTheBrokersLimits(t *testing.T) {
 	t.Parallel()
 	account := func(limits string) string {
-		return fmt.Sprintf("accounts { APP { jetstream { %s }, users = [{user: app, password: secret}] } }\nno_auth_user: app", limits)
+		const config = "accounts { APP { jetstream { %s }, users = [{user: app, password: secret}] } }\nno_auth_user: app"
+		return fmt.Sprintf(config, limits)
 	}
+
 	for name, c := range map[string]struct {
 		config string
 		stream func(*jetstream.StreamConfig)
 		args   []string
 	}{
-		"small requests":       {config: "jetstream { limits { max_request_batch: 1000, max_ack_pending: 1 } }"},
-		"single messages":      {config: "jetstream { limits { max_request_batch: 1 } }"},
-		"a server of 1G":       {config: "jetstream { max_file: 1G }"},
-		"small streams":        {config: account("max_mem: 0, max_bytes_required: true, disk_max_stream_bytes: 100M, max_ack_pending: 1")},
+		"small requests":  {config: "jetstream { limits { max_request_batch: 1000, max_ack_pending: 1 } }"},
+		"single messages": {config: "jetstream { limits { max_request_batch: 1 } }"},
+		"a server of 1G":  {config: "jetstream { max_file: 1G }"},
+		"small streams": {
+			config: account("max_mem: 0, max_bytes_required: true, disk_max_stream_bytes: 100M, max_ack_pending: 1"),
+		},
 		"a quota of retention": {config: account("max_file: 3MB"), args: []string{"--retention", "3MiB"}},
 		"an operator's stream": {stream: func(c *jetstream.StreamConfig) {
 			c.ConsumerLimits = jetstream.StreamConsumerLimits{InactiveThreshold: 10 * time.Second, MaxAckPending: 1}
@@ -45,6 +49,7 @@ func TestReplicationKeepsToTheBrokersLimits(t *testing.T) {
 			if c.stream != nil {
 				changeStream(t, openJetStreamAsOperator(t, broker.url), c.stream)
 			}
+
 			master := startNode(t, append(c.args, "--nats", broker.url)...)
 			replica := startNode(t, "--nats", broker.url, "--replica-of", "main")
 			replica.awaitFollowing(sink.Sync, "")
@@ -67,6 +72,7 @@ func TestARetentionBeyondTheQuotaIsNamedButStopsNoStream(t *testing.T) {
 	broker := startNATS(t, "jetstream { max_file: 100MB }")
 	master := startNode(t, "--nats", broker.url, "--retention", "200MiB")
 	master.awaitPublishingReason("lower --retention")
+
 	for _, retention := range []string{"50MiB", "200MiB"} {
 		master.stop()
 		master.args[len(master.args)-1] = retention
@@ -82,7 +88,9 @@ func TestARetentionBeyondTheQuotaIsNamedButStopsNoStream(t *testing.T) {
 func TestAStreamWithTooFewCopiesAcknowledgesNothing(t *testing.T) {
 	t.Parallel()
 	broker := startNATS(t, "")
-	changeStream(t, openJetStreamAsOperator(t, broker.url), func(c *jetstream.StreamConfig) { c.Storage = jetstream.MemoryStorage })
+	changeStream(t, openJetStreamAsOperator(t, broker.url), func(c *jetstream.StreamConfig) {
+		c.Storage = jetstream.MemoryStorage
+	})
 	master := startNode(t, "--nats", broker.url, "--ack", "stream", "--stream-replicas", "3")
 	if _, err := master.try("set", "k", "v"); err == nil {
 		t.Fatal("the write was acknowledged")

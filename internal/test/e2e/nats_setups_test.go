@@ -22,6 +22,7 @@ func TestNoWriteIsAcknowledgedByAStreamThatKeepsNothing(t *testing.T) {
 	if _, err := master.try("set", "k", "v"); err == nil {
 		t.Fatal("the write was acknowledged")
 	}
+
 	master.awaitPublishingReason("retention: interest")
 
 	changeStream(t, js, func(c *jetstream.StreamConfig) { c.Retention = jetstream.LimitsPolicy })

@@ -26,6 +26,7 @@ func TestIdleConnectionsLeaveFilesForTheStore(t *testing.T) {
 			t.Fatalf("set %s: %v, %v", key, err, reply.Err())
 		}
 	}
+
 	write("first", "1")
 
 	for _, addr := range []string{n.addr, web} {
@@ -37,10 +38,12 @@ func TestIdleConnectionsLeaveFilesForTheStore(t *testing.T) {
 			t.Cleanup(func() { idle.Close() })
 		}
 	}
+
 	// These writes fill the write buffer several times, and each flush needs new files.
 	for i := range 40 {
 		write("k"+strconv.Itoa(i), strings.Repeat("v", 100_000))
 	}
+
 	mustRun(t, "status", "--addr", n.addr)
 	client := http.Client{Timeout: testkit.WaitTimeout}
 	health, err := client.Get("http://" + web + "/healthz")

@@ -17,6 +17,7 @@ func promoteAtOnce(t *testing.T, nodes [2]*node, flags ...string) (winner, loser
 	var output [2]string
 	var status [2]int
 	var both sync.WaitGroup
+
 	for i, n := range nodes {
 		both.Go(func() {
 			stdout, stderr, code := run(t, append([]string{"promote", "--addr", n.addr}, flags...)...)
@@ -24,10 +25,12 @@ func promoteAtOnce(t *testing.T, nodes [2]*node, flags ...string) (winner, loser
 			status[i] = code
 		})
 	}
+
 	both.Wait()
 	if (status[0] == 0) == (status[1] == 0) {
 		t.Fatalf("the two promotions ended with %v, and said %q", status, output)
 	}
+
 	if status[0] == 0 {
 		return nodes[0], nodes[1]
 	}
@@ -53,11 +56,13 @@ func TestOneOfTwoPromotionsSucceeds(t *testing.T) {
 			for _, n := range replicas {
 				n.awaitSync(master)
 			}
+
 			if c.gap {
 				replicas[0].stop()
 				replicas[1].stop()
 				overflowRetention(master)
 			}
+
 			if !c.alive {
 				master.stop()
 			}
@@ -65,6 +70,7 @@ func TestOneOfTwoPromotionsSucceeds(t *testing.T) {
 				replicas[0].start()
 				replicas[1].start()
 			}
+
 			winner, loser := promoteAtOnce(t, replicas, strings.Fields(c.flags)...)
 			winner.do("set", "k", "won")
 			loser.awaitReply("won", "get", "k")
@@ -82,6 +88,7 @@ func TestForceWithoutABrokerGivesWayToALaterMaster(t *testing.T) {
 		if restart {
 			name = "stored"
 		}
+
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			broker, master, later := startMasterAndReplica(t)
@@ -89,6 +96,7 @@ func TestForceWithoutABrokerGivesWayToALaterMaster(t *testing.T) {
 			forced := startNode(t, "--nats", "nats://"+network.Addr, "--replica-of", "main")
 			forced.awaitSync(master)
 			later.awaitSync(master)
+
 			master.stop()
 			network.Cut()
 			forced.promote("is lost here", "--force")
@@ -96,6 +104,7 @@ func TestForceWithoutABrokerGivesWayToALaterMaster(t *testing.T) {
 			if restart {
 				forced.kill()
 			}
+
 			later.promote("this node is the master")
 			later.do("set", "k", "later")
 			later.stop()
@@ -105,6 +114,7 @@ func TestForceWithoutABrokerGivesWayToALaterMaster(t *testing.T) {
 				forced.start()
 			}
 			forced.awaitLog("fenced")
+
 			later.start()
 			forced.awaitReply("later", "get", "k")
 			later.want("later", "get", "k")
@@ -132,7 +142,9 @@ func TestForceWithoutABrokerOverrulesAnEarlierMaster(t *testing.T) {
 
 	broker.start()
 	forced.start()
-	forced.await("its feed", func(s daemon.Status) bool { return len(s.Publishing) == 1 && s.Publishing[0].Published == s.Position })
+	forced.await("its feed", func(s daemon.Status) bool {
+		return len(s.Publishing) == 1 && s.Publishing[0].Published == s.Position
+	})
 	master.start()
 	master.awaitReply("forced", "get", "k")
 }
@@ -145,6 +157,7 @@ func TestForceWithoutABrokerOverrulesItsMasterAfterARestart(t *testing.T) {
 	network := testkit.StartNetworkLink(t, master.natsAddr, 0)
 	forced := startNode(t, "--replica-of", "nats://"+network.Addr+"/main")
 	forced.awaitSync(master)
+
 	master.kill()
 	network.Cut()
 	forced.stop()
@@ -153,7 +166,10 @@ func TestForceWithoutABrokerOverrulesItsMasterAfterARestart(t *testing.T) {
 	forced.do("set", "k", "forced")
 
 	master.start()
-	master.await("its new epoch in the feed", func(s daemon.Status) bool { return s.Publishing[0].Published == s.Position })
+	master.await("its new epoch in the feed", func(s daemon.Status) bool {
+		return s.Publishing[0].Published == s.Position
+	})
+
 	network.Restore()
 	master.awaitReply("forced", "get", "k")
 	forced.want("forced", "get", "k")

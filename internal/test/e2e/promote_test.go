@@ -106,6 +106,7 @@ func TestPromoteAfterACrash(t *testing.T) {
 	if l := other.mustEqual(successor); l.OutOfSyncCount != 0 || l.Copy != copied {
 		t.Errorf("the other replica copied again: %+v", l)
 	}
+
 	other.mustRefuse(successor.addr, "set", "k", "v")
 
 	successor.kill()
@@ -124,6 +125,7 @@ func TestPromoteAfterACrash(t *testing.T) {
 	old.stop()
 	old.start()
 	old.mustRefuse("replica", "set", "k", "v")
+
 	old.promote("this node is the master")
 	successor.start()
 	old.want("5", "incr", "drained")
@@ -148,6 +150,7 @@ func TestPromoteTakesOverFromALiveMaster(t *testing.T) {
 	old := startNode(t)
 	successor := startNode(t, "--replica-of", old.feed)
 	successor.awaitSync(old)
+
 	client := old.client()
 	acked := make(chan int)
 	go func() {
@@ -158,8 +161,10 @@ func TestPromoteTakesOverFromALiveMaster(t *testing.T) {
 			}
 		}
 	}()
+
 	successor.await("writes", func(s daemon.Status) bool { return s.Position.Seq > 0 })
 	successor.promote("no write is lost", "--force")
+
 	// The last write may have been stored without its reply reaching the client.
 	n := <-acked
 	got := successor.do("incr", "n", "0")
@@ -179,12 +184,14 @@ func TestPromoteWithoutTheBroker(t *testing.T) {
 	successor := startNode(t, "--nats", broker.url, "--replica-of", "main")
 	old.do("set", "kept", "1")
 	successor.awaitSync(old)
+
 	successor.stop()
 	old.do("set", "published", "2")
 	old.stop()
 	broker.stop()
 	successor.start()
 	mustFail(t, "with --force this node leads all the same", "promote", "--addr", successor.addr)
+
 	successor.promote("is lost here", "--force")
 	successor.do("set", "new", "3")
 	if s := successor.status(); s.Publishing[0].Unpublished != 1 {
@@ -194,7 +201,10 @@ func TestPromoteWithoutTheBroker(t *testing.T) {
 	successor.kill()
 	broker.start()
 	successor.start()
-	successor.await("its feed", func(s daemon.Status) bool { return s.Healthy && s.Publishing[0].Published == s.Position })
+	successor.await("its feed", func(s daemon.Status) bool {
+		return s.Healthy && s.Publishing[0].Published == s.Position
+	})
+
 	old.start()
 	old.mustEqual(successor)
 	old.want("kept,1,new,3", "scan", "", "", "10")
@@ -210,6 +220,7 @@ func TestStaleForceGivesWayToALiveMaster(t *testing.T) {
 	master := startNode(t, "--nats", broker.url)
 	forced := startNode(t, "--nats", "nats://"+network.Addr, "--replica-of", "main")
 	forced.awaitSync(master)
+
 	network.Cut()
 	forced.promote("is lost here", "--force")
 	forced.do("set", "k", "forced")
@@ -268,6 +279,7 @@ func TestPausedMasterIsFenced(t *testing.T) {
 			client := old.client()
 			testkit.MustDo(t, client, "set", "kept", "1")
 			successor.awaitSync(old)
+
 			old.signal(syscall.SIGSTOP)
 			successor.promote("this node is the master")
 			successor.do("set", "k", "new")
@@ -279,6 +291,7 @@ func TestPausedMasterIsFenced(t *testing.T) {
 			if err := client.Flush(); err != nil {
 				t.Fatal(err)
 			}
+
 			old.signal(syscall.SIGCONT)
 			if reply, err := client.Receive(); err == nil && string(reply[0]) == "ok" {
 				t.Errorf("the deposed master acknowledged %q", late)

@@ -17,10 +17,12 @@ func TestReplicaKeepsItsDataWhenTheMasterIsWiped(t *testing.T) {
 	master.do("multi_set", "a", "1", "b", "2", "c", "3")
 	replica := startNode(t, "--replica-of", master.feed)
 	replica.awaitSync(master)
+
 	master.kill()
 	removeAll(t, master.dir)
 	master.start()
 	master.do("multi_set", "v", "1", "w", "2", "x", "3", "y", "4", "z", "5")
+
 	for range 2 {
 		replica.awaitFollowing(sink.OutOfSync, "resync --replace")
 		replica.want("a,b,c", "keys", "", "", "10")
@@ -38,6 +40,7 @@ func TestWipedMasterIsRefusedByItsOldFeed(t *testing.T) {
 	_, master, replica := startMasterAndReplica(t)
 	master.do("set", "old", "1")
 	replica.awaitSync(master)
+
 	master.kill()
 	removeAll(t, master.dir)
 	master.start()
@@ -45,6 +48,7 @@ func TestWipedMasterIsRefusedByItsOldFeed(t *testing.T) {
 		t.Fatalf("a write to the wiped master gave %v", err)
 	}
 	replica.awaitFollowing(sink.OutOfSync, "keeps its data")
+
 	mustRun(t, "resync", "--replace", "--addr", master.addr)
 	master.awaitReply("1", "set", "new", "1")
 	replica.awaitFollowing(sink.OutOfSync, "give this data up")
@@ -63,6 +67,7 @@ func TestReplicaFollowsARolledBackMaster(t *testing.T) {
 	master.do("set", "k", "lost")
 	replica := startNode(t, "--replica-of", master.feed)
 	replica.awaitSync(master)
+
 	master.stop()
 	restoreSnapshot()
 	master.start()
@@ -113,6 +118,7 @@ func TestReplayAfterARollback(t *testing.T) {
 		master.do("incr", "abandoned")
 		master.awaitAllPublished()
 	}
+
 	master.stop()
 	broker.stop()
 	early()
@@ -162,6 +168,7 @@ func TestStreamDeletedUnderASink(t *testing.T) {
 		if inactive {
 			replica.signal(syscall.SIGSTOP)
 		}
+
 		if err := js.DeleteStream(t.Context(), transport.StreamName("main")); err != nil {
 			t.Fatal(err)
 		}

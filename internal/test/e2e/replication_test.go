@@ -30,6 +30,7 @@ func TestKillsLoseNoAcknowledgedWrite(t *testing.T) {
 		defer mu.Unlock()
 		return len(acknowledged)
 	}
+
 	done := make(chan struct{})
 	var writer sync.WaitGroup
 	writer.Go(func() {
@@ -48,6 +49,7 @@ func TestKillsLoseNoAcknowledgedWrite(t *testing.T) {
 			}
 		}
 	})
+
 	stop := sync.OnceFunc(func() {
 		close(done)
 		writer.Wait()
@@ -59,6 +61,7 @@ func TestKillsLoseNoAcknowledgedWrite(t *testing.T) {
 		goal := count() + 1 + rng.IntN(60)
 		testkit.Eventually(t, func() string { return testkit.Unless(count() >= goal, "the master takes no writes") })
 	}
+
 	for round := range max(4, scaled(16)) {
 		writes()
 		victim := []*process{&master.process, &broker.process}[round%2]
@@ -72,6 +75,7 @@ func TestKillsLoseNoAcknowledgedWrite(t *testing.T) {
 			t.Fatalf("in round %d the replica is in SYNC with items that the master lacks", round)
 		}
 	}
+
 	stop()
 	replica.mustEqual(master)
 	held := "," + master.do("qslice", "q", "0", "-1") + ","
@@ -88,12 +92,14 @@ func TestMasterStartsAndWritesWithoutItsBroker(t *testing.T) {
 	replica.awaitSync(master)
 	broker.kill()
 	replica.awaitFollowing(sink.Disconnected, "cannot reach NATS")
+
 	master.stop()
 	master.start()
 	master.do("set", "k", "offline")
 	if s := master.status(); !s.Healthy || s.Publishing[0].State != source.Disconnected {
 		t.Errorf("without its broker the master shows %+v", s)
 	}
+
 	broker.start()
 	if link := replica.mustEqual(master); link.OutOfSyncCount != 0 {
 		t.Errorf("catching up took %d gaps", link.OutOfSyncCount)
@@ -120,6 +126,7 @@ func TestValuesLargerThanAMessage(t *testing.T) {
 	master.do("set", "copied", copied)
 	replica := startNode(t, "--replica-of", master.feed)
 	replica.awaitSync(master)
+
 	master.do("hset", "h", "followed", followed)
 	if link := replica.awaitSync(master); link.OutOfSyncCount != 0 {
 		t.Errorf("it cost %d gaps", link.OutOfSyncCount)
@@ -144,6 +151,7 @@ func TestDamagedMessagesAreNeverApplied(t *testing.T) {
 	broker, master, replica := startMasterAndReplica(t)
 	master.do("set", "k", "right")
 	replica.awaitSync(master)
+
 	js := openJetStream(t, broker.url)
 	stream, err := js.Stream(t.Context(), transport.StreamName("main"))
 	if err != nil {
@@ -158,6 +166,7 @@ func TestDamagedMessagesAreNeverApplied(t *testing.T) {
 	if err == nil {
 		err = stream.DeleteMsg(t.Context(), last.Sequence)
 	}
+
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -167,12 +176,15 @@ func TestDamagedMessagesAreNeverApplied(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
+
 	replica.start()
 	replica.awaitLog("checksum is wrong")
 	replica.want("right", "get", "k")
-	if dump := mustRun(t, "binlog", broker.url+"/main"); !strings.Contains(dump, `set kv "k" = "right"`) || !strings.Contains(dump, "DAMAGED") {
+	dump := mustRun(t, "binlog", broker.url+"/main")
+	if !strings.Contains(dump, `set kv "k" = "right"`) || !strings.Contains(dump, "DAMAGED") {
 		t.Errorf("binlog printed:\n%s", dump)
 	}
+
 	master.start()
 	replica.mustEqual(master)
 	replica.want("wrong", "get", "k")
@@ -186,6 +198,7 @@ func TestFlushdbReachesRunningAndStoppedReplicas(t *testing.T) {
 	inactive := startNode(t, "--replica-of", master.feed)
 	attached.awaitSync(master)
 	inactive.awaitSync(master)
+
 	inactive.stop()
 	master.do("flushdb")
 	attached.mustEqual(master)

@@ -26,6 +26,7 @@ func TestReplicaStaysAReplicaWithoutItsFlag(t *testing.T) {
 	if _, err := replica.try("set", "k", "v"); err == nil {
 		t.Fatal("the replica takes writes")
 	}
+
 	replica.awaitLog("ssdbjet promote")
 	master.start()
 	master.do("set", "k", "v")
@@ -54,17 +55,22 @@ func TestHalfRepairedReplicaLeadsOnlyByForce(t *testing.T) {
 	_, master, replica := startMasterAndReplica(t, "--retention", "1MiB", "--sync-speed", "512KiB")
 	master.do("set", "zzz", "before the gap")
 	replica.awaitSync(master)
+
 	replica.stop()
 	master.do("set", "zzz", "after the gap")
 	setRandomValues(t, master.client(), rand.New(rand.NewPCG(14, 14)), 5000, 1000, numberedKeys("key"))
 	replica.start()
-	replica.await("a repair under way", func(s daemon.Status) bool { return strings.HasPrefix(s.Following[0].Copy.Cursor, "kv") })
+	replica.await("a repair under way", func(s daemon.Status) bool {
+		return strings.HasPrefix(s.Following[0].Copy.Cursor, "kv")
+	})
+
 	master.kill()
 	mustFail(t, "with --force", "promote", "--addr", replica.addr)
 	if output := mustRun(t, "promote", "--force", "--addr", replica.addr); !strings.Contains(output, "past its cursor") {
 		t.Errorf("promote said %q", output)
 	}
 	replica.want("before the gap", "get", "zzz")
+
 	replica.awaitAllPublished()
 	master.start()
 	master.mustEqual(replica)

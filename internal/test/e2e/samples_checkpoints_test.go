@@ -76,6 +76,7 @@ func TestReleasedRedisTargetResumes(t *testing.T) {
 		addr := testkit.StartRedis(t)
 		loadRedis(t, addr, s.read("redis.resp"))
 		master := startSampleMaster(s)
+
 		// The target can apply these only with its stored lists of keys and of queue items.
 		master.do("del", "early/plain")
 		master.do("qset", "early/queue", "1", "changed")
@@ -119,7 +120,8 @@ func TestReleasedCheckpointBytesResume(t *testing.T) {
 		mustSucceed(t, json.Unmarshal(s.read("tail.checkpoint"), &file))
 		target := &countingTarget{stored: file.Checkpoint}
 		at, err := target.Checkpoint(t.Context())
-		if then := s.status("followed-status.json"); err != nil || at.Dataset != then.Dataset || at.Position != then.Position || !at.Complete() {
+		then := s.status("followed-status.json")
+		if err != nil || at.Dataset != then.Dataset || at.Position != then.Position || !at.Complete() {
 			t.Fatalf("the checkpoint is %+v, want %v of %v: %v", at, then.Position, then.Dataset, err)
 		}
 
@@ -134,7 +136,8 @@ func TestReleasedCheckpointBytesResume(t *testing.T) {
 		stop()
 		running.Wait()
 		mustSucceed(t, errors.Join(err, runErr))
-		if missed := master.status().Position.Seq - at.Position.Seq; target.copied || target.changes != missed || missed == 0 {
+		missed := master.status().Position.Seq - at.Position.Seq
+		if target.copied || target.changes != missed || missed == 0 {
 			t.Errorf("the target got %d of %d changes, and a COPY: %v", target.changes, missed, target.copied)
 		}
 	})
@@ -152,11 +155,13 @@ func dumpRedis(t *testing.T, addr string) []byte {
 			dump = redcon.AppendBulkString(dump, arg)
 		}
 	}
+
 	read := func(command ...any) []string {
 		values, err := client.Do(ctx, command...).StringSlice()
 		mustSucceed(t, err)
 		return values
 	}
+
 	for _, key := range slices.Sorted(slices.Values(read("KEYS", "*"))) {
 		switch kind := client.Type(ctx, key).Val(); kind {
 		case "string":
@@ -172,6 +177,7 @@ func dumpRedis(t *testing.T, addr string) []byte {
 		default:
 			t.Fatalf("cannot save %q, which is a %s", key, kind)
 		}
+
 		deadline, err := client.Do(ctx, "PEXPIRETIME", key).Int64()
 		mustSucceed(t, err)
 		if deadline > 0 {

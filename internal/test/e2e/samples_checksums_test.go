@@ -54,6 +54,7 @@ func TestFrozenSamplesAreUnchanged(t *testing.T) {
 			t.Errorf("%s represents data that users have, and must not change: restore it from git", path)
 		}
 	}
+
 	for _, release := range testkit.Releases {
 		for _, line := range checksumLines(t, filepath.Join("testdata", release.Name)) {
 			if !strings.Contains(string(listed), line) {

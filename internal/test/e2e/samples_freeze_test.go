@@ -16,7 +16,8 @@ import (
 
 // This file writes a new release's samples to testdata. docs/reference/releases.md says when to run it.
 
-var freezeRelease = flag.String("freeze-release", "", "write the samples of the release with this name to its new folder in testdata")
+var freezeRelease = flag.String("freeze-release", "",
+	"write the samples of the release with this name to its new folder in testdata")
 
 // TestFreezeRelease is a tool rather than a test: with -freeze-release it runs a release's own binary to
 // write that release's samples. They are written once, and never changed.
@@ -28,8 +29,10 @@ func TestFreezeRelease(t *testing.T) {
 	if i < 0 {
 		t.Fatalf("add %s to testkit.Releases first", *freezeRelease)
 	}
+
 	release := testkit.Releases[i]
 	folder := filepath.Join("testdata", release.Name)
+
 	// This fails if the release has samples already.
 	mustSucceed(t, os.Mkdir(folder, 0o755))
 
@@ -90,8 +93,10 @@ func (f sampleWriter) saveRows(name, feed string) {
 func (f sampleWriter) saveMasterAndFollowers() {
 	master := startNodeWith(f.t, f.program, sampleFlags...)
 	writeEveryOp(master, "early")
+
 	// These rows make a COPY take several chunks.
 	setRandomValues(f.t, master.client(), rand.New(rand.NewPCG(1, 1)), 30, 300, numberedKeys("filler"))
+
 	// Compact before the last write, so that the sample has both tables and a journal.
 	master.do("compact")
 	master.do("set", "spoilt", "value")
@@ -102,11 +107,13 @@ func (f sampleWriter) saveMasterAndFollowers() {
 	}
 	replica := follow()
 	replica.awaitSync(master)
+
 	replica.stop()
 	f.saveFolder("replica.zip", replica.dir)
 	replica.start()
 	replica.tamperString("spoilt", "rot")
 	replica.awaitFollowing(sink.Sync, "")
+
 	runWith(f.t, f.program, "verify", "--addr", replica.addr)
 	replica.awaitFollowing(sink.OutOfSync, "verify")
 	replica.stop()
@@ -128,7 +135,9 @@ func (f sampleWriter) saveMasterAndFollowers() {
 	// The master now uses a broker that is down, so its writes stay in its outbox.
 	down := startNATS(f.t, "")
 	down.stop()
-	master.args = slices.Concat([]string{"serve", "--dir", master.dir, "--listen", master.addr, "--nats", down.url}, sampleFlags)
+	master.args = []string{"serve", "--dir", master.dir, "--listen", master.addr, "--nats", down.url}
+	master.args = append(master.args, sampleFlags...)
+
 	master.start()
 	writeEveryOp(master, "unpublished")
 	master.do("multi_del", "filler0000000", "filler0000029")
@@ -151,6 +160,7 @@ func (f sampleWriter) saveCheckpoints(master *node) {
 		mustSucceed(f.t, err)
 		writeSample(f.t, f.folder, name+".checkpoint", checkpoint)
 	}
+
 	f.run("sink", master.feed, "--until-synced", "--to", "nats://"+master.natsAddr+"/shop", "--retention", "16MiB")
 
 	addr := testkit.StartRedis(f.t)
@@ -167,6 +177,7 @@ func (f sampleWriter) saveMirrors() {
 		n.start()
 	}
 	mustConverge(east, west)
+
 	writeEveryOp(east, "east")
 	writeEveryOp(west, "west")
 	east.do("multi_set", "deleted", "1", "revived", "1")
@@ -180,6 +191,7 @@ func (f sampleWriter) saveMirrors() {
 	west.do("incr", "counter", "100")
 	west.awaitAllPublished()
 	west.stop()
+
 	// East must not receive west's writes yet, so it starts without the broker.
 	broker.stop()
 	east.start()
@@ -207,6 +219,7 @@ func (f sampleWriter) saveSidecar() {
 	writeEveryOp(upstream, "copied")
 	sidecar.start()
 	sidecar.awaitFollowing(sink.Sync, "")
+
 	writeEveryOp(upstream, "followed")
 	sidecar.do("catchup", "0")
 	sidecar.awaitAllPublished()

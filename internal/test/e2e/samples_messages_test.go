@@ -48,16 +48,19 @@ func newSampleMessage(data, large []byte) sampleMessage {
 	if len(data) < 16<<10 {
 		return sampleMessage{Head: data}
 	}
+
 	found := bytes.Index(large, data[middle:middle+probeSize])
 	if found < 0 {
 		return sampleMessage{Head: data}
 	}
+
 	shift := found - middle
 	from := middle
 	to := middle
 	for from > 0 && from+shift > 0 && data[from-1] == large[from+shift-1] {
 		from--
 	}
+
 	for to < len(data) && to+shift < len(large) && data[to] == large[to+shift] {
 		to++
 	}
@@ -81,6 +84,7 @@ func (f sampleWriter) saveMessages() {
 	f.saveStatus("messages-status.json", leader)
 	replica := startNodeWith(f.t, f.program, "--nats", broker.url, "--replica-of", "main")
 	replica.awaitSync(leader)
+
 	replica.do("catchup", "0")
 	replica.stop()
 	leader.stop()
@@ -97,6 +101,7 @@ func (f sampleWriter) saveMessages() {
 			byKind[kind] = append(byKind[kind], message)
 		}
 	}
+
 	text, err := json.MarshalIndent(byKind, "", " ")
 	mustSucceed(f.t, err)
 	writeSample(f.t, f.folder, "messages.json", append(text, '\n'))
@@ -140,6 +145,7 @@ func mustContainSampleRows(t *testing.T, batch binlog.Batch, at binlog.Position)
 	store, err := engine.Open(t.TempDir(), engine.Options{})
 	mustSucceed(t, err)
 	defer store.Close()
+
 	batch.Checkpoint = binlog.Checkpoint{Position: at}
 	mustSucceed(t, store.Apply(batch))
 
@@ -147,12 +153,14 @@ func mustContainSampleRows(t *testing.T, batch binlog.Batch, at binlog.Position)
 	if len(got.Deadlines) != 2 || got.Deadlines["sent/mortal"] == 0 || got.Deadlines["sent/doomed"] == 0 {
 		t.Errorf("the deadlines are %v", got.Deadlines)
 	}
+
 	got.Deadlines = nil
 	want := eventtest.RowContents(nil)
 	want.Keys = map[string]string{
 		"sent/plain": "value", "sent/counter": "12", "sent/\x00\xff": "\xfe\n", "sent/done": "yes",
 		"sent/mortal": "1", "sent/spared": "1", "sent/doomed": "1", "~large": string(largeSampleValue()),
 	}
+
 	want.Hashes["sent/hash"] = map[string]string{"a": "1", "c": "7"}
 	want.ZSets["sent/zset"] = map[string]string{"low": "-5", "high": "10"}
 	want.Queues["sent/queue"] = []string{"front", "B", "c"}
@@ -174,6 +182,7 @@ func TestReleasedLogAndCopyMessagesAreRead(t *testing.T) {
 			}
 			log.Commits = append(log.Commits, run.Commits...)
 		}
+
 		mustContainSampleRows(t, log, source.Position)
 
 		copied := binlog.Batch{Reset: true}
@@ -186,6 +195,7 @@ func TestReleasedLogAndCopyMessagesAreRead(t *testing.T) {
 			}
 			copied.Spans = append(copied.Spans, c.Spans...)
 		}
+
 		mustContainSampleRows(t, copied, source.Position)
 
 		request, err := chunk.ParseRequest(s.messages("request")[0])

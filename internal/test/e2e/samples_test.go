@@ -144,7 +144,9 @@ func TestReleasedMasterAndReplicasOpenIntact(t *testing.T) {
 		master := s.start("master.zip")
 		mustServe(master, rows)
 		mustHoldEveryOp(master, "unpublished")
-		if status := master.awaitAllPublished(); status.Dataset != s.status("followed-status.json").Dataset || len(master.savedChanges()) > 0 {
+
+		status := master.awaitAllPublished()
+		if status.Dataset != s.status("followed-status.json").Dataset || len(master.savedChanges()) > 0 {
 			t.Errorf("the master has changed its dataset or given up writes: %+v", status)
 		}
 		mustHaveSameRows(t, exportedRows(t, master.feed), rows)
@@ -156,6 +158,7 @@ func TestReleasedMasterAndReplicasOpenIntact(t *testing.T) {
 
 		copying := s.start("replica-in-copy.zip", "--replica-of", master.feed)
 		link := copying.mustEqual(master)
+
 		// The rows that it had copied must be neither sent again nor compared by a new COPY.
 		if link.OutOfSyncCount != 0 || link.Copy.Rows == 0 || link.Copy.Rows > uint64(len(rows)-10) {
 			t.Errorf("it did not resume from its cursor, with %d rows in all: %+v", len(rows), link)
@@ -199,11 +202,13 @@ func TestReleasedMirrorsOpenIntactAndMerge(t *testing.T) {
 		for _, status := range mustConverge(east, west) {
 			mustHaveResumed(t, status.Following[0])
 		}
+
 		// The older write loses only if the tombstone was read, and the sum is right only if the tallies
 		// were.
 		east.want("0", "exists", "deleted")
 		east.want("newer than the delete", "get", "revived")
 		east.want("1111", "get", "counter")
+
 		for _, feed := range []string{"/east", "/west"} {
 			mustHaveSameRows(t, exportedRows(t, broker.url+feed), s.rows("mirrors.jsonl"))
 		}

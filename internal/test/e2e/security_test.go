@@ -30,12 +30,19 @@ import (
 // certificate and its key.
 func selfSigned(t *testing.T) (cert, key string) {
 	public, private, _ := ed25519.GenerateKey(nil)
-	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, IsCA: true, BasicConstraintsValid: true}
+	template := &x509.Certificate{
+		NotAfter:              time.Now().Add(time.Hour),
+		IPAddresses:           []net.IP{net.IPv4(127, 0, 0, 1)},
+		IsCA:                  true,
+		BasicConstraintsValid: true,
+	}
+
 	template.Subject.CommonName = "test"
 	signed, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
 	if err != nil {
 		t.Fatal(err)
 	}
+
 	encoded, _ := x509.MarshalPKCS8PrivateKey(private)
 	file := func(kind string, der []byte) string {
 		return writeFile(t, "x.pem", string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})))
@@ -48,9 +55,15 @@ func selfSigned(t *testing.T) (cert, key string) {
 func TestOpenPortsAreRefused(t *testing.T) {
 	t.Parallel()
 	for _, args := range [][]string{
-		{"--listen", "0.0.0.0:0"}, {"--listen", ":0"}, {"--http", ":0", "--auth", "x"}, {"--nats-listen", ":0", "--auth", "x"},
+		{"--listen", "0.0.0.0:0"},
+		{"--listen", ":0"},
+		{"--http", ":0", "--auth", "x"},
+		{"--nats-listen", ":0", "--auth", "x"},
 		{"--nats-config", writeFile(t, "c", `leafnodes { listen: "0.0.0.0:-1" }`)},
-		{"--nats-listen", "0.0.0.0:0", "--nats-config", writeFile(t, "c", "authorization { users = [{user: a, password: b}] }\nno_auth_user: a")},
+		{
+			"--nats-listen", "0.0.0.0:0",
+			"--nats-config", writeFile(t, "c", "authorization { users = [{user: a, password: b}] }\nno_auth_user: a"),
+		},
 	} {
 		for _, flag := range []string{"--listen", "--nats-listen"} {
 			if !slices.Contains(args, flag) {
@@ -93,6 +106,7 @@ func TestAReadOnlyConsumerOverTLSAndNoSecretShows(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+
 	_, config, _ := strings.Cut(string(manual), "```hcl\n")
 	config, _, _ = strings.Cut(config, "```")
 	cert, key := selfSigned(t)
@@ -100,17 +114,20 @@ func TestAReadOnlyConsumerOverTLSAndNoSecretShows(t *testing.T) {
 	config = strings.NewReplacer("server.pem", cert, "server.key", key, "PASSWORD", hidden).Replace(config)
 	password := writeFile(t, "password", "\ufeff"+hidden+"\r\n")
 	web := testkit.FreeAddr(t)
-	master := startNode(t, "--nats-config", writeFile(t, "nats.conf", config), "--auth", hidden, "--slowlog", "1ns", "--log-level", "debug")
+	master := startNode(t, "--nats-config", writeFile(t, "nats.conf", config), "--auth", hidden, "--slowlog", "1ns",
+		"--log-level", "debug")
 	master.do("set", "copied", "1")
 	feed := func(login, option string) string {
 		return "tls://" + login + "@" + master.natsAddr + "/main?ca=" + cert + option
 	}
 
-	replica := startNode(t, "--replica-of", feed("reader", "&password-file="+password), "--http", web, "--http-auth-file", password, "--log-level", "debug")
+	replica := startNode(t, "--replica-of", feed("reader", "&password-file="+password), "--http", web,
+		"--http-auth-file", password, "--log-level", "debug")
 	replica.awaitSync(master)
 	master.do("set", "synced", "1")
 	replica.mustEqual(master)
 	replica.mustVerify("", 0)
+
 	// The nats command sets allow_direct by default. Readers then use another API, which the permissions
 	// must cover too.
 	operator := openJetStreamAsOperator(t, "tls://operator:other@"+master.natsAddr, nats.RootCAs(cert))
@@ -122,10 +139,15 @@ func TestAReadOnlyConsumerOverTLSAndNoSecretShows(t *testing.T) {
 
 	mustNotPublishAsReader(t, master.natsAddr, hidden, cert)
 
-	// From here on, shown collects every output in which the password could appear.
+	// Add to shown every other output in which the password could appear.
 	foreign := startNode(t, "--replica-of", feed("nobody:"+hidden, ""), "--log-level", "debug")
 	foreign.awaitFollowing(sink.Disconnected, "credentials")
-	for url, want := range map[string]int{web + "/status": 401, web + "/healthz": 200, "any:wrong@" + web + "/": 401, "any:" + hidden + "@" + web + "/status": 200} {
+	for url, want := range map[string]int{
+		web + "/status":                         401,
+		web + "/healthz":                        200,
+		"any:wrong@" + web + "/":                401,
+		"any:" + hidden + "@" + web + "/status": 200,
+	} {
 		response, err := http.Get("http://" + url)
 		if err != nil {
 			t.Fatal(err)
@@ -137,13 +159,20 @@ func TestAReadOnlyConsumerOverTLSAndNoSecretShows(t *testing.T) {
 		}
 		shown += string(body)
 	}
+
 	for _, n := range []*node{master, replica, foreign} {
 		shown += n.do("jet", "status") + n.do("info") + n.log.String()
 	}
 	url := "nats://user:" + hidden + "@127.0.0.1:1"
-	for _, args := range [][]string{{url}, {"serve", "--listen", "127.0.0.1:0", "--nats-listen", url}, {"serve", "--replica-of", url}, {"serve", "--upstream", url}} {
+	for _, args := range [][]string{
+		{url},
+		{"serve", "--listen", "127.0.0.1:0", "--nats-listen", url},
+		{"serve", "--replica-of", url},
+		{"serve", "--upstream", url},
+	} {
 		shown += mustFail(t, "", args...)
 	}
+
 	for _, command := range []string{"serve", "status", "sink"} {
 		help := exec.Command(binary, command, "--help")
 		for _, flag := range []string{"AUTH", "HTTP_AUTH", "NATS", "FEED", "MIRROR", "REPLICA_OF", "UPSTREAM", "TO"} {
@@ -155,6 +184,7 @@ func TestAReadOnlyConsumerOverTLSAndNoSecretShows(t *testing.T) {
 			t.Errorf("%s --help: %v", command, err)
 		}
 	}
+
 	if at := strings.Index(shown, hidden); at >= 0 {
 		t.Errorf("a secret shows: %s", shown[max(0, at-200):at+len(hidden)])
 	}
@@ -171,7 +201,13 @@ func mustNotPublishAsReader(t *testing.T, natsAddr, password, cert string) {
 		t.Fatal(err)
 	}
 	defer nc.Close()
-	for _, subject := range []string{"ssdbjet._.main.log", "ssdbjet._.main.yield", "ssdbjet._.main.beat", "$JS.API.STREAM.PURGE.SSDBJET_main"} {
+
+	for _, subject := range []string{
+		"ssdbjet._.main.log",
+		"ssdbjet._.main.yield",
+		"ssdbjet._.main.beat",
+		"$JS.API.STREAM.PURGE.SSDBJET_main",
+	} {
 		_ = nc.Publish(subject, nil) // The refusal arrives at the error handler.
 		select {
 		case err := <-denied:
@@ -182,5 +218,4 @@ func mustNotPublishAsReader(t *testing.T, natsAddr, password, cert string) {
 			t.Fatalf("the reader may publish to %s", subject)
 		}
 	}
-
 }

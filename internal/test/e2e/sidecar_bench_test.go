@@ -28,6 +28,7 @@ func BenchmarkSidecarCopy(b *testing.B) {
 				for c := slave.Client(); ssdbInfo(b, c, "status") != "SYNC"; {
 					time.Sleep(20 * time.Millisecond)
 				}
+
 				theirs := time.Since(began)
 				slave.Kill()
 
@@ -36,6 +37,7 @@ func BenchmarkSidecarCopy(b *testing.B) {
 				for sidecar.status().Following[0].State != sink.Sync {
 					time.Sleep(20 * time.Millisecond)
 				}
+
 				ours := time.Since(began)
 				b.ReportMetric(rows/theirs.Seconds(), "slave-rows/s")
 				b.ReportMetric(rows/ours.Seconds(), "sidecar-rows/s")
@@ -55,7 +57,8 @@ func BenchmarkSidecarMemory(b *testing.B) {
 			master := testkit.StartSSDB(b, testkit.SSDBOptions{})
 			testkit.Fill(b, master.Client(), keys)
 			for b.Loop() {
-				sidecar := startNode(b, "--upstream", "ssdb://"+master.Addr, "--cache-size", "4MiB", "--write-buffer-size", "4MiB")
+				sidecar := startNode(b, "--upstream", "ssdb://"+master.Addr, "--cache-size", "4MiB",
+					"--write-buffer-size", "4MiB")
 				sidecar.awaitFollowing(sink.Sync, "")
 				reportSidecarPeak(b, sidecar)
 				sidecar.kill()

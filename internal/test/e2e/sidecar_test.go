@@ -37,7 +37,8 @@ func (n *node) mustMatchUpstream(upstream *protocol.Client) daemon.Link {
 	n.t.Helper()
 	seq := ssdbInfo(n.t, upstream, "max_seq")
 	link := n.await("SYNC at seq "+seq, func(s daemon.Status) bool {
-		return len(s.Following) == 1 && s.Following[0].State == sink.Sync && strconv.FormatUint(s.Following[0].Position.Seq, 10) == seq
+		return len(s.Following) == 1 && s.Following[0].State == sink.Sync &&
+			strconv.FormatUint(s.Following[0].Position.Seq, 10) == seq
 	}).Following[0]
 	if diff := n.contents().Diff(testkit.ServedContents(n.t, upstream)); diff != "" {
 		n.t.Fatalf("the sidecar says SYNC, but %s", diff)
@@ -58,11 +59,13 @@ func cutOver(t *testing.T, addr string, connect func() *protocol.Client, keys in
 	atKill := sidecar.await("rows of COPY", func(s daemon.Status) bool {
 		return s.Following[0].Copy.Rows > uint64(keys) || s.Following[0].State == sink.Sync
 	})
+
 	t.Log("killed at: ", atKill.Following[0].Reason)
 	sidecar.kill()
 	sidecar.start()
 	sidecar.awaitFollowing(sink.Sync, "")
 	replica.awaitFollowing(sink.Sync, "")
+
 	sidecar.kill()
 	sidecar.start()
 	sidecar.awaitFollowing(sink.Sync, "")
@@ -70,6 +73,7 @@ func cutOver(t *testing.T, addr string, connect func() *protocol.Client, keys in
 		t.Fatalf("a write to the sidecar: %v", err)
 	}
 	mustFail(t, "still takes writes", "promote", "--addr", sidecar.addr)
+
 	writes := stop()
 	t.Log(writes, " writes")
 	if link := sidecar.mustMatchUpstream(upstream); link.OutOfSyncCount != 0 || link.LagChanges != 0 {
@@ -83,14 +87,17 @@ func cutOver(t *testing.T, addr string, connect func() *protocol.Client, keys in
 	if ttl, _ := strconv.Atoi(sidecar.do("ttl", "last")); ttl < 900 {
 		t.Fatalf("the key has %d s left", ttl)
 	}
+
 	testkit.MustDo(t, upstream, "set", "last", "too late")
 	sidecar.do("qpush_back", "zz", "ours")
 	sidecar.stop()
 	sidecar.start()
 	sidecar.awaitLog("was promoted")
+
 	sidecar.do("qpop_front", "zz")
 	sidecar.want("write", "get", "last")
-	if after := replica.mustEqual(sidecar); after.OutOfSyncCount != before.OutOfSyncCount || after.Copy.Rows != before.Copy.Rows {
+	after := replica.mustEqual(sidecar)
+	if after.OutOfSyncCount != before.OutOfSyncCount || after.Copy.Rows != before.Copy.Rows {
 		t.Fatalf("the replica copied again: %+v, and before %+v", after, before)
 	}
 	return sidecar
@@ -111,6 +118,7 @@ func TestSidecarOfRealSSDBThereAndBack(t *testing.T) {
 		state := ssdbInfo(t, slave, "status") + " " + ssdbInfo(t, slave, "last_seq")
 		return testkit.Unless(state == fmt.Sprint("SYNC ", master.status().Position.Seq), "the slave is at %s", state)
 	})
+
 	if diff := testkit.ServedContents(t, slave).Diff(master.contents()); diff != "" {
 		t.Fatal(diff)
 	}
@@ -134,10 +142,12 @@ func TestSidecarAfterRealSSDBIsRestored(t *testing.T) {
 	if err := os.CopyFS(backup, os.DirFS(ssdb.Dir)); err != nil {
 		t.Fatal(err)
 	}
+
 	ssdb.Start()
 	testkit.MustDo(t, ssdb.Client(), "set", "lost", "1")
 	sidecar := startNode(t, "--upstream", "ssdb://"+ssdb.Addr)
 	sidecar.mustMatchUpstream(ssdb.Client())
+
 	sidecar.stop()
 	ssdb.Kill()
 	ssdb.Dir = backup
@@ -145,10 +155,13 @@ func TestSidecarAfterRealSSDBIsRestored(t *testing.T) {
 	testkit.MustDo(t, ssdb.Client(), "multi_set", "new1", "1", "new2", "2")
 	sidecar.start()
 	sidecar.awaitReply("2", "get", "new2")
-	if stdout, stderr, status := run(t, "verify", "--addr", sidecar.addr); status == 0 || !strings.Contains(stdout, `"lost"`) || !strings.Contains(stdout, `"new1"`) {
+
+	stdout, stderr, status := run(t, "verify", "--addr", sidecar.addr)
+	if status == 0 || !strings.Contains(stdout, `"lost"`) || !strings.Contains(stdout, `"new1"`) {
 		t.Fatalf("verify ended with %d: %s%s", status, stdout, stderr)
 	}
 	sidecar.awaitFollowing(sink.OutOfSync, "resync")
+
 	mustRun(t, "resync", "--addr", sidecar.addr)
 	sidecar.mustMatchUpstream(ssdb.Client())
 	mustRun(t, "verify", "--addr", sidecar.addr)
@@ -165,6 +178,7 @@ func TestSlaveofIsIdempotentAndSurvivesARestart(t *testing.T) {
 	if _, err := n.try("slaveof", "id", host, port); err == nil || !strings.Contains(err.Error(), "holds data") {
 		t.Fatalf("slaveof on a node with data: %v", err)
 	}
+
 	n.do("del", "mine")
 	n.do("slaveof", "id", host, port, "wrong")
 	n.awaitFollowing(sink.Disconnected, "refuses the password")
@@ -172,15 +186,18 @@ func TestSlaveofIsIdempotentAndSurvivesARestart(t *testing.T) {
 		t.Fatal("a read was served before the first COPY")
 	}
 	mustFail(t, "unfinished copy", "promote", "--force", "--addr", n.addr)
+
 	for range 2 {
 		n.do("slaveof", "id", host, port, password)
 	}
 	n.mustMatchUpstream(upstream.client())
+
 	n.kill()
 	upstream.do("qpush_back", "q", "c")
 	n.start()
 	n.mustMatchUpstream(upstream.client())
-	if n.status().Role != daemon.RoleSidecar || strings.Contains(n.log.String()+n.do("jet", "status")+n.do("info"), password) {
+	if n.status().Role != daemon.RoleSidecar ||
+		strings.Contains(n.log.String()+n.do("jet", "status")+n.do("info"), password) {
 		t.Fatalf("no sidecar, or the password is shown: %+v", n.status())
 	}
 
@@ -209,21 +226,25 @@ func TestSidecarFolderIsNoMasterUntilPromoted(t *testing.T) {
 func TestSidecarThatLostItsLastWrites(t *testing.T) {
 	t.Parallel()
 	upstream := startNode(t)
+
 	// A sidecar compares a sample of its rows when it reconnects. These queues fill that sample, so that
 	// it does not include "zz".
 	c := upstream.client()
 	for i := range 1100 {
 		testkit.MustDo(t, c, "qpush_back", fmt.Sprint("q", i), "x")
 	}
+
 	upstream.do("qpush_back", "zz", "a", "b", "c")
 	n := startNode(t, "--upstream", "ssdb://"+upstream.addr)
 	earlier := t.TempDir()
 	n.mustMatchUpstream(c)
+
 	n.stop()
 	store := filepath.Join(n.dir, "store")
 	if err := os.CopyFS(earlier, os.DirFS(store)); err != nil {
 		t.Fatal(err)
 	}
+
 	n.start()
 	upstream.do("qpop_front", "zz")
 	n.mustMatchUpstream(c)
@@ -231,6 +252,7 @@ func TestSidecarThatLostItsLastWrites(t *testing.T) {
 	if err := errors.Join(os.RemoveAll(store), os.CopyFS(store, os.DirFS(earlier))); err != nil {
 		t.Fatal(err)
 	}
+
 	n.start()
 	if link := n.mustMatchUpstream(c); link.OutOfSyncCount != 1 {
 		t.Fatalf("it did not copy again: %+v", link)
@@ -247,6 +269,7 @@ func TestNothingBehindASidecarSaysSyncAfterUnloggedWrites(t *testing.T) {
 	replica := startNode(t, "--replica-of", sidecar.feed)
 	sidecar.awaitFollowing(sink.Sync, "")
 	replica.awaitSync(sidecar)
+
 	sidecar.stop()
 	replica.await("the sidecar's absence", func(s daemon.Status) bool { return s.Following[0].State != sink.Sync })
 
@@ -267,6 +290,7 @@ func TestNothingBehindASidecarSaysSyncAfterUnloggedWrites(t *testing.T) {
 		}
 		return strings.Contains(s.Following[0].Reason, `"unlogged"`)
 	})
+
 	mustRun(t, "resync", "--addr", sidecar.addr)
 	replica.awaitReply("1", "get", "unlogged")
 	replica.awaitSync(sidecar)

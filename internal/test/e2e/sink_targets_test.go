@@ -27,7 +27,8 @@ func TestSinkWaitsForATargetThatIsDown(t *testing.T) {
 		waiting := startConsumer(t, nil, scheme, "sink", master.feed, "--to", to)
 		stopped.awaitLog("waiting for the target")
 		stopped.stop()
-		mustFail(t, "has not been ready for", "sink", master.feed, "--to", to, "--until-synced", "--timeout", "100ms", "--log-level", "error")
+		mustFail(t, "has not been ready for", "sink", master.feed, "--to", to, "--until-synced", "--timeout", "100ms",
+			"--log-level", "error")
 		waiting.awaitLog("waiting for the target")
 		network.Restore()
 		master.awaitConsumerSync(scheme)
@@ -44,6 +45,7 @@ func TestSinkFailsAtOnceOnAMistake(t *testing.T) {
 		{user: sink, password: right}
 		{user: reader, password: right, permissions: {publish: {deny: ">"}}}
 	]}`)
+
 	for to, says := range map[string]string{
 		"redis://:wrong@" + locked:                       "user and password",
 		"redis://" + locked:                              "user and password",
@@ -70,16 +72,19 @@ func TestSinkLeavesSyncWhenRedisEvicts(t *testing.T) {
 	const keys = 500
 	client := redis.NewClient(&redis.Options{Addr: testkit.StartRedis(t), ReadTimeout: testkit.WaitTimeout})
 	defer client.Close()
+
 	configure := func(name, value string) {
 		if err := client.ConfigSet(t.Context(), name, value).Err(); err != nil {
 			t.Fatal(err)
 		}
 	}
+
 	master := startNode(t)
 	writer := master.client()
 	for i := range keys {
 		testkit.MustDo(t, writer, "setx", "k"+strconv.Itoa(i), strings.Repeat("v", 10_000), "10000")
 	}
+
 	startConsumer(t, nil, "cache", "sink", master.feed, "--to", "redis://"+client.Options().Addr)
 	master.awaitConsumerSync("cache")
 
@@ -91,6 +96,7 @@ func TestSinkLeavesSyncWhenRedisEvicts(t *testing.T) {
 	if held := len(client.Keys(t.Context(), "k*").Val()); held == keys {
 		t.Fatal("Redis has evicted nothing")
 	}
+
 	configure("maxmemory", "0")
 	master.awaitConsumerSync("cache")
 	if held := len(client.Keys(t.Context(), "k*").Val()); held != keys {
@@ -105,13 +111,16 @@ func TestSinkChecksItsTargetAgainBeforeSync(t *testing.T) {
 	master := startNode(t)
 	master.do("set", "k", "v")
 	network := testkit.StartNetworkLink(t, master.natsAddr, 0)
-	args := []string{"sink", "nats://" + network.Addr + "/main", "--to", "redis://" + client.Options().Addr, "--until-synced", "--timeout", "2m"}
+	feed := "nats://" + network.Addr + "/main"
+	args := []string{"sink", feed, "--to", "redis://" + client.Options().Addr, "--until-synced", "--timeout", "2m"}
+
 	mustRun(t, args...)
 
 	// Redis is emptied after the sink has read its checkpoint, while the feed is unreachable.
 	network.Cut()
 	sink := startConsumer(t, nil, "sink", args...)
 	sink.awaitLog("DISCONNECTED")
+
 	client.FlushAll(t.Context())
 	network.Restore()
 	testkit.Eventually(t, func() string { return testkit.Unless(!sink.running(), "the sink does not end") })

@@ -23,9 +23,16 @@ func TestSlaveofItselfIsRefused(t *testing.T) {
 	n := startNode(t)
 	_, port, _ := net.SplitHostPort(n.addr)
 	relay := testkit.StartNetworkLink(t, n.addr, 0)
-	for _, addr := range []string{n.addr, "localhost:" + port, "[::ffff:127.0.0.1]:" + port, "127.0.0.1:0" + port, relay.Addr} {
+	for _, addr := range []string{
+		n.addr,
+		"localhost:" + port,
+		"[::ffff:127.0.0.1]:" + port,
+		"127.0.0.1:0" + port,
+		relay.Addr,
+	} {
 		n.mustRefuse("this node itself", slaveofRequest(addr)...)
 	}
+
 	n.do("set", "k", "v")
 
 	other := newNode(t)
@@ -46,11 +53,13 @@ func TestSlaveofAHostThatNeverAnswersIsUndone(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer silent.Close()
+
 	n := startNode(t)
 	n.do(slaveofRequest(silent.Addr().String())...)
 	n.kill()
 	n.start()
 	mustFail(t, "slaveof no one", "promote", "--force", "--addr", n.addr)
+
 	n.do("slaveof", "no", "one")
 	n.do("set", "k", "v")
 	n.do("slaveof", "NO", "ONE")
@@ -67,6 +76,7 @@ func TestSlaveofIsUndoneInTheMiddleOfItsCopy(t *testing.T) {
 	testkit.Fill(t, upstream.client(), 5000)
 	replica := startNode(t, "--replica-of", n.feed)
 	replica.awaitSync(n)
+
 	n.do(slaveofRequest(upstream.addr)...)
 	n.await("rows of COPY", func(s daemon.Status) bool { return len(s.Following) > 0 && s.Following[0].Copy.Rows > 0 })
 	n.do("slaveof", "no", "one")
@@ -90,6 +100,7 @@ func TestPromotedSidecarGivesAdviceThatWorks(t *testing.T) {
 	n.args = append(n.args, "--upstream", "ssdb://"+first.addr)
 	n.start()
 	n.awaitFollowing(sink.Sync, "")
+
 	mustRun(t, "promote", "--addr", n.addr)
 	n.mustRefuse("restart it without", slaveofRequest(second.addr)...)
 	n.stop()

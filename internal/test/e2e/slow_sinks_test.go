@@ -38,6 +38,7 @@ func TestASinkWhoseTargetHangsLeavesSync(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
 	running.Go(func() {
@@ -45,14 +46,17 @@ func TestASinkWhoseTargetHangsLeavesSync(t *testing.T) {
 			t.Error(err)
 		}
 	})
+
 	await := func(state sink.State, reason string) {
 		t.Helper()
 		testkit.Eventually(t, func() string {
 			status := s.Status()
-			return testkit.Unless(status.State == state && strings.Contains(status.Reason, reason), "the status is %+v", status)
+			return testkit.Unless(status.State == state && strings.Contains(status.Reason, reason),
+				"the status is %+v", status)
 		})
 	}
 	await(sink.Sync, "")
+
 	target.hangs.Store(true)
 	master.do("set", "k", "v")
 	await(sink.OutOfSync, "the target has not finished a write")
@@ -86,6 +90,7 @@ func TestReplicaBehindASlowNetworkReportsLagAndItsCause(t *testing.T) {
 		}
 		causeReported = causeReported || strings.Contains(status.Reason, "link to the feed's source is too slow")
 	}
+
 	if !causeReported {
 		t.Fatalf("the slow connection was never reported: %+v", replica.status().Following[0])
 	}
@@ -104,6 +109,7 @@ func TestLargeValuesCrossASlowNetwork(t *testing.T) {
 	network.Limit(1_000_000)
 	replica := startNode(t, "--replica-of", "nats://"+network.Addr+"/main")
 	replica.awaitSync(master)
+
 	master.do("set", "followed", randomValue(rng, size))
 	replica.mustEqual(master)
 	if moved := network.Bytes(); moved > int64(2*size+2_000_000) {

@@ -20,10 +20,12 @@ func TestValueAboveTheLimitFromSSDBStaysUsable(t *testing.T) {
 	bitmap := strings.Repeat("\x00", size-1) + "\x01"
 	lastBit := fmt.Sprint(8*size - 1)
 	imported := newNode(t)
-	report := mustRun(t, "import", "ssdb", testkit.SSDBFolder(t, map[string]string{"kbitmap": bitmap}), "--dir", imported.dir, "--json")
+	report := mustRun(t, "import", "ssdb", testkit.SSDBFolder(t, map[string]string{"kbitmap": bitmap}),
+		"--dir", imported.dir, "--json")
 	if !strings.Contains(report, `bitmap\" has a value above 32 MiB`) {
 		t.Errorf("the import does not name the value: %s", report)
 	}
+
 	imported.start()
 	imported.want("1", "getbit", "bitmap", lastBit)
 	imported.want("0", "getbit", "bitmap", fmt.Sprint(8*size+7))
@@ -38,6 +40,7 @@ func TestValueAboveTheLimitFromSSDBStaysUsable(t *testing.T) {
 	if summary := mustRun(t, "promote", "--addr", sidecar.addr); !strings.Contains(summary, `"bitmap"`) {
 		t.Errorf("promote does not name the value: %s", summary)
 	}
+
 	beyond := fmt.Sprint(8 * size)
 	sidecar.want("0", "setbit", "bitmap", beyond, "1")
 	sidecar.want("1", "getbit", "bitmap", beyond)

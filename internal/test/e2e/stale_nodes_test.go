@@ -27,6 +27,7 @@ func (n *node) mustNotClaimCurrent(web string) {
 	if err != nil {
 		n.t.Fatal(err)
 	}
+
 	response.Body.Close()
 	if response.StatusCode != http.StatusServiceUnavailable {
 		n.t.Fatalf("/healthz on the deposed node gave %s", response.Status)
@@ -34,6 +35,7 @@ func (n *node) mustNotClaimCurrent(web string) {
 	if _, err := n.try("catchup", "20"); err == nil {
 		n.t.Fatal("catchup succeeded on the deposed node")
 	}
+
 	sentinel := redis.NewSentinelClient(&redis.Options{Addr: n.addr, MaxRetries: -1})
 	defer sentinel.Close()
 	if leader, err := sentinel.GetMasterAddrByName(n.t.Context(), "main").Result(); err == nil {
@@ -73,6 +75,7 @@ func TestDeposedMasterDoesNotClaimToBeCurrent(t *testing.T) {
 			old := startNode(t, "--ack", ack, "--nats", "nats://"+network.Addr, "--http", web)
 			successor := startNode(t, "--replica-of", "main", "--nats", broker.url)
 			old.awaitReply("1", "set", "k", "x")
+
 			old.do("catchup", "60000")
 			successor.awaitSync(old)
 
@@ -80,6 +83,7 @@ func TestDeposedMasterDoesNotClaimToBeCurrent(t *testing.T) {
 			successor.promote("this node is the master")
 			successor.do("set", "k", "y")
 			old.mustRefuse("not caught up", "catchup", "100")
+
 			// With --ack local a master accepts writes without NATS, so it rightly stays healthy.
 			if ack == "stream" {
 				old.mustNotClaimCurrent(web)
@@ -94,6 +98,7 @@ func TestCatchupFailsOverDataThatIsKnownToBeWrong(t *testing.T) {
 	replica := startNode(t, "--replica-of", master.feed)
 	master.do("set", "k", "v")
 	replica.awaitSync(master)
+
 	replica.tamperString("k", "rot")
 	replica.mustVerify("", 1, `different: kv "k"`)
 	replica.awaitFollowing(sink.OutOfSync, "verify")
@@ -128,6 +133,7 @@ func TestSinkOfAStartingRelayIsNotInSync(t *testing.T) {
 	relay := startNode(t, "--replica-of", "nats://"+network.Addr+"/main", "--feed", "main")
 	leaf := startNode(t, "--replica-of", relay.feed)
 	leaf.awaitSync(master)
+
 	relay.stop()
 	leaf.awaitFollowing(sink.Disconnected, "")
 	network.Blackhole()
@@ -146,6 +152,7 @@ func TestSinkOfAStartingRelayIsNotInSync(t *testing.T) {
 		wasHealthy <- healthy
 	}()
 	defer cancel()
+
 	relay.start()
 	leaf.awaitFollowing(sink.Disconnected, "relay "+relay.addr)
 	cancel()
@@ -160,6 +167,7 @@ func TestWaitCountsNoReplicaWithWrongData(t *testing.T) {
 	replica := startNode(t, "--replica-of", master.feed)
 	master.do("set", "k", "v")
 	replica.awaitSync(master)
+
 	replica.tamperString("k", "rot")
 	replica.mustVerify("", 1, `different: kv "k"`)
 

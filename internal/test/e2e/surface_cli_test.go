@@ -28,14 +28,17 @@ func (s *surface) observeHelp(command ...string) {
 		if strings.HasSuffix(section, "OPTIONS:") {
 			s.recordFlag(name, strings.TrimSpace(line))
 		}
+
 		match := helpCommand.FindStringSubmatch(line)
 		if section != "COMMANDS:" || match == nil {
 			continue
 		}
+
 		aliases := strings.Split(match[1], ", ")
 		for _, alias := range aliases {
 			s.record("cli %s %s", name, alias)
 		}
+
 		if aliases[0] != "help" {
 			s.observeHelp(append(slices.Clone(command), aliases[0])...)
 		}
@@ -52,14 +55,18 @@ func (s *surface) recordFlag(command, line string) {
 		} else {
 			s.record("%s takes a value", flag)
 		}
+
 		if strings.Contains(syntax, "[") {
 			s.record("%s may be repeated", flag)
 		}
 		for _, variable := range helpVariable.FindAllStringSubmatch(about, -1) {
 			s.record("%s is also $%s", flag, variable[1])
 		}
+
 		// Only these defaults are promised. The others are tuning, which a later release may change.
-		isPromised := slices.Contains([]string{"--dir", "--listen", "--addr", "--nats", "--nats-listen", "--ack", "--from"}, match[1])
+		promised := []string{"--dir", "--listen", "--addr", "--nats", "--nats-listen", "--ack", "--from"}
+		isPromised := slices.Contains(promised, match[1])
+
 		if value := helpDefault.FindStringSubmatch(about); value != nil && isPromised {
 			s.record("%s defaults to %s", flag, strings.Trim(value[1], `"`))
 		}

@@ -90,6 +90,7 @@ func nativeReplyKind(n *node, args []string) string {
 	if err != nil {
 		n.t.Fatalf("%q: %v", args, err)
 	}
+
 	if reply.Status == "error" || reply.Status == "client_error" {
 		return errorKind(strings.Join(reply.Values, " "))
 	}
@@ -106,6 +107,7 @@ func respReplyKind(n *node, args []string) string {
 		n.t.Fatal(err)
 	}
 	defer conn.Close()
+
 	if err := conn.SetDeadline(time.Now().Add(testkit.WaitTimeout)); err != nil {
 		n.t.Fatal(err)
 	}
@@ -113,6 +115,7 @@ func respReplyKind(n *node, args []string) string {
 	for _, arg := range args {
 		request = redcon.AppendBulkString(request, arg)
 	}
+
 	if _, err := conn.Write(request); err != nil {
 		n.t.Fatal(err)
 	}
@@ -120,6 +123,7 @@ func respReplyKind(n *node, args []string) string {
 	if err != nil {
 		n.t.Fatalf("%q: %v", args, err)
 	}
+
 	if line[0] == '-' {
 		return errorKind(line)
 	}
@@ -178,6 +182,7 @@ func documentedRequests(t *testing.T, release testkit.Release) []clientRequest {
 	if err != nil {
 		t.Fatal(err)
 	}
+
 	var requests []clientRequest
 	for _, match := range documentedSyntax.FindAllStringSubmatch(string(manual), -1) {
 		syntax := strings.ReplaceAll(match[1], `\|`, "|")
@@ -201,6 +206,7 @@ func exampleRequests(syntax string) [][]string {
 		}
 		return requests
 	}
+
 	for _, form := range expandOptions(syntax) {
 		words := strings.Fields(form)
 		args := []string{words[0]}

@@ -27,6 +27,7 @@ func (s *surface) observeRunningNodes() {
 		flags = append(flags, "--nats", broker.url, "--http", web, "--retention", "16MiB")
 		return startNodeWith(s.t, s.program, flags...), "http://" + web
 	}
+
 	master, masterWeb := start()
 	relay, relayWeb := start("--replica-of", "main", "--feed", "relayed")
 	relay.awaitSync(master)
@@ -36,6 +37,7 @@ func (s *surface) observeRunningNodes() {
 	s.observeTools(master, relay)
 	s.observeNode("master", master, masterWeb)
 	s.observeNode("replica", relay, relayWeb)
+
 	s.await("json heartbeat .eager boolean", func() {
 		writer := master.client()
 		defer writer.Close()
@@ -43,6 +45,7 @@ func (s *surface) observeRunningNodes() {
 		testkit.MustDo(s.t, writer, "wait", "2", "10")
 	})
 	s.await("json ask .fresh boolean", func() { relay.do("catchup", "0") })
+
 	s.observeFinding(relay, relayWeb)
 
 	// The feed refuses a master that holds another dataset.
@@ -82,6 +85,7 @@ func (s *surface) listenTo(broker *natsServer) {
 			s.t.Fatal(err)
 		}
 	}
+
 	for subject, document := range map[string]string{"beat": "heartbeat", "ask": "ask", "report": "report"} {
 		subscribe("ssdbjet._.*."+subject, func(msg *nats.Msg) {
 			const envelopeSize = 8
@@ -89,6 +93,7 @@ func (s *surface) listenTo(broker *natsServer) {
 			s.recordJSON(document, string(msg.Data[envelopeSize:]))
 		})
 	}
+
 	subscribe("$KV.SSDBJET_group_lease.leader", func(msg *nats.Msg) {
 		s.recordJSON("lease", string(msg.Data))
 	})
@@ -102,6 +107,7 @@ func (s *surface) listenTo(broker *natsServer) {
 			}
 		}
 	})
+
 	if err := conn.Flush(); err != nil {
 		s.t.Fatal(err)
 	}
@@ -115,6 +121,7 @@ func (s *surface) observeEvents(master *node, natsURL string) {
 		"tail": launchConsumerWith(s.t, s.program, &events, "tail", "tail", feed),
 		"nats": launchConsumerWith(s.t, s.program, new(outputBuffer), "nats", "sink", feed, "--to", natsURL+"/shop"),
 	}
+
 	for name := range consumers {
 		master.awaitConsumerSync(name)
 	}
@@ -125,11 +132,13 @@ func (s *surface) observeEvents(master *node, natsURL string) {
 	for name := range consumers {
 		master.awaitConsumerSync(name)
 	}
+
 	s.recordJSON("status", master.do("jet", "status"))
 	s.await("json nats-event .value_ref string", func() {})
 	for _, p := range consumers {
 		p.stop()
 	}
+
 	for line := range strings.Lines(events.String()) {
 		s.recordJSON("event", line)
 	}
@@ -156,6 +165,7 @@ func (s *surface) observeTools(master, replica *node) {
 	if err != nil {
 		s.t.Fatal(err)
 	}
+
 	if err := db.Put([]byte("key"), []byte("value"), nil); err != nil {
 		s.t.Fatal(err)
 	}
@@ -190,11 +200,13 @@ func (s *surface) observeNode(role string, n *node, web string) {
 		hasFollower := role == "master" || role == "mirror"
 		return status.Healthy && (!hasFollower || len(status.Sinks) > 0)
 	})
+
 	s.observeRoutes(role, web)
 	info, err := redisClient(s.t, n.addr).Info(s.t.Context()).Result()
 	if err != nil {
 		s.t.Fatal(err)
 	}
+
 	for _, match := range redisInfoField.FindAllStringSubmatch(info, -1) {
 		s.record("info resp %s", match[1])
 	}

@@ -133,10 +133,12 @@ func TestSurfaceOfEveryReleaseIsKept(t *testing.T) {
 	if _, err := os.ReadDir("../../../cmd/ssdbjet"); err != nil {
 		t.Fatal(err)
 	}
+
 	var frozen []string
 	for _, release := range testkit.Releases {
 		frozen = append(frozen, frozenSurface(t, release)...)
 	}
+
 	slices.Sort(frozen)
 	frozen = slices.Compact(frozen)
 	present := observeSurface(t, binary, requestsIn(t, frozen))

@@ -72,6 +72,7 @@ func (u *rollingUpgrade) keepWriting(prefix string, nodes ...*node) {
 	for _, n := range nodes {
 		clients[n] = redisClient(u.t, n.addr)
 	}
+
 	u.t.Cleanup(u.stopWriting)
 	u.writers.Go(func() {
 		pace := time.NewTicker(40 * time.Millisecond)
@@ -129,6 +130,7 @@ func (u *rollingUpgrade) exercise(stage string, master *node) {
 			return testkit.Unless(s.acknowledged.Load() >= goal, "the writes of %s have stopped", s.prefix)
 		})
 	}
+
 	writeEveryOp(master, stage)
 	u.stages = append(u.stages, stage)
 	for _, n := range u.nodes {
@@ -170,6 +172,7 @@ func (u *rollingUpgrade) mustHaveLostNothing() {
 				u.t.Fatalf("on %s, %s", n.addr, diff)
 			}
 		}
+
 		n.want(fmt.Sprint(total), "get", sharedCounter)
 		for _, stage := range u.stages {
 			mustHoldEveryOp(n, stage)
@@ -198,6 +201,7 @@ func storedEvents(t *testing.T, natsURL, prefix string) string {
 	if err != nil {
 		t.Fatal(err)
 	}
+
 	var lines strings.Builder
 	state := stream.CachedInfo().State
 	for seq := state.FirstSeq; seq <= state.LastSeq; seq++ {

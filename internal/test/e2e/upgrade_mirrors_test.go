@@ -25,11 +25,13 @@ func mustHaveSameRows(t *testing.T, got, want []sinktest.Row) {
 	if reflect.DeepEqual(got, want) {
 		return
 	}
+
 	for _, row := range got {
 		if !slices.Contains(want, row) {
 			t.Errorf("unexpected row: %.200s", fmt.Sprintf("%+v", row))
 		}
 	}
+
 	for _, row := range want {
 		if !slices.Contains(got, row) {
 			t.Errorf("missing row: %.200s", fmt.Sprintf("%+v", row))
@@ -81,6 +83,7 @@ func (w redisWrite) send(n *node, keys []string) {
 		}
 		pipeline.Do(n.t.Context(), request...)
 	}
+
 	if _, err := pipeline.Exec(n.t.Context()); err != nil {
 		n.t.Fatalf("%s on %s: %v", w.name, n.addr, err)
 	}
@@ -103,14 +106,17 @@ func writeConflicts(m *mesh, prefix string, first, second *node) {
 			}
 		}
 	}
+
 	for _, start := range conflictStarts {
 		start.send(first, byStart[start.name])
 	}
 	mustConverge(first, second)
+
 	m.cut(first, second)
 	for _, w := range conflictWrites {
 		w.send(first, byFirst[w.name])
 	}
+
 	for _, w := range conflictWrites {
 		w.send(second, bySecond[w.name])
 	}
@@ -127,10 +133,12 @@ func TestMixedMirrorsConvergeAfterEveryConflict(t *testing.T) {
 		old.start()
 		present.start()
 		mustConverge(old, present)
+
 		writeConflicts(m, "old first", old, present)
 		writeConflicts(m, "new first", present, old)
 		mustConverge(old, present)
 		mustHaveSameRows(t, exportedRows(t, old.feed), exportedRows(t, present.feed))
+
 		for _, n := range m.nodes {
 			n.want("12", "get", "old first/counted/incr/incr")
 			n.want("12", "get", "new first/counted/incr/incr")
@@ -147,9 +155,11 @@ func TestMirrorsUpgradeAndRollBack(t *testing.T) {
 			n.path = released
 			n.start()
 		}
+
 		a := m.nodes[0]
 		b := m.nodes[1]
 		u.add(a, b)
+
 		// Each write of either client increments the same counter.
 		u.keepWriting("a", a)
 		u.keepWriting("b", b)
@@ -160,14 +170,17 @@ func TestMirrorsUpgradeAndRollBack(t *testing.T) {
 		u.exercise("from old to new", b)
 		u.restart(b, binary)
 		u.exercise("all new", b)
+
 		// After an unclean stop a mirror starts new tallies, which the release must be able to merge.
 		a.kill()
 		u.startAgain(a, binary)
 		u.exercise("after a crash", a)
+
 		u.restart(a, released)
 		u.exercise("one rolled back", a)
 		u.restart(b, released)
 		u.exercise("both rolled back", b)
+
 		u.restart(a, binary)
 		u.exercise("upgraded again", a)
 

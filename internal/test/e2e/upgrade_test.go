@@ -20,7 +20,8 @@ func TestMasterAndReplicaUpgradeAndRollBack(t *testing.T) {
 		u.keepWriting("w", master)
 		replica := startNodeWith(t, released, "--replica-of", master.feed)
 		var events outputBuffer
-		tail := launchConsumerWith(t, released, &events, "tail", "tail", master.feed, "--checkpoint", filepath.Join(t.TempDir(), "checkpoint"))
+		tail := launchConsumerWith(t, released, &events, "tail", "tail", master.feed,
+			"--checkpoint", filepath.Join(t.TempDir(), "checkpoint"))
 		u.add(master, replica)
 		u.exercise("all old", master)
 		master.awaitConsumerSync("tail")
@@ -45,6 +46,7 @@ func TestMasterAndReplicaUpgradeAndRollBack(t *testing.T) {
 		u.restart(master, released)
 		u.exercise("master rolled back", master)
 		master.awaitConsumerSync("tail")
+
 		u.restartConsumer(tail, released)
 		u.exercise("tail rolled back", master)
 
@@ -61,7 +63,8 @@ func TestMasterAndReplicaUpgradeAndRollBack(t *testing.T) {
 // mustAdminister runs one build's status, verify and backup commands against a replica of any build.
 func mustAdminister(t *testing.T, program string, replica *node) {
 	t.Helper()
-	if status := mustRunWith(t, program, "status", "--addr", replica.addr); !strings.Contains(status, "replica at "+replica.addr) {
+	status := mustRunWith(t, program, "status", "--addr", replica.addr)
+	if !strings.Contains(status, "replica at "+replica.addr) {
 		t.Errorf("status printed %s", status)
 	}
 	mustRunWith(t, program, "verify", "--addr", replica.addr)
@@ -77,6 +80,7 @@ func TestKilledNodesUpgradeAndRollBack(t *testing.T) {
 		u.add(master, replica)
 		u.keepWriting("w", master)
 		u.exercise("all old", master)
+
 		for i, program := range []string{binary, released, binary} {
 			for j, n := range []*node{replica, master} {
 				n.kill()
@@ -99,9 +103,11 @@ func TestTargetsUpgradeAndRollBack(t *testing.T) {
 		u.keepWriting("w", master)
 		feed := broker.url + "/main"
 		sinks := map[string]*process{
-			"nats":  launchConsumerWith(t, released, new(outputBuffer), "nats", "sink", feed, "--to", broker.url+"/shop"),
-			"redis": launchConsumerWith(t, released, new(outputBuffer), "redis", "sink", feed, "--to", "redis://"+redisAddr+"?typed=true"),
+			"nats": launchConsumerWith(t, released, new(outputBuffer), "nats", "sink", feed, "--to", broker.url+"/shop"),
+			"redis": launchConsumerWith(t, released, new(outputBuffer), "redis", "sink", feed,
+				"--to", "redis://"+redisAddr+"?typed=true"),
 		}
+
 		exercise := func(stage string) {
 			u.exercise(stage, master)
 			for name := range sinks {
@@ -109,10 +115,12 @@ func TestTargetsUpgradeAndRollBack(t *testing.T) {
 			}
 		}
 		exercise("all old")
+
 		for _, p := range sinks {
 			u.restartConsumer(p, binary)
 		}
 		exercise("old master with new sinks")
+
 		u.restart(master, binary)
 		for _, p := range sinks {
 			u.restartConsumer(p, released)
@@ -128,6 +136,7 @@ func TestTargetsUpgradeAndRollBack(t *testing.T) {
 		if diff := typedRedisContents(t, redisAddr).Diff(master.contents()); diff != "" {
 			t.Errorf("in Redis, %s", diff)
 		}
+
 		if copies := redisCopies(t, redisAddr); copies != "1" {
 			t.Errorf("Redis has had %q COPYs, want only the first", copies)
 		}
@@ -146,6 +155,7 @@ func TestSidecarAndRelayUpgradeAndRollBack(t *testing.T) {
 		leaf := startNodeWith(t, released, "--nats", broker.url, "--replica-of", "relayed")
 		u.add(sidecar, relay, leaf)
 		u.keepWriting("w", upstream)
+
 		for i, program := range []string{binary, released} {
 			for j, n := range []*node{relay, sidecar} {
 				u.restart(n, program)
@@ -171,12 +181,14 @@ func TestMixedFailoverGroupHandsOverBothWays(t *testing.T) {
 		u := newRollingUpgrade(t)
 		broker := startNATS(t, "")
 		flags := []string{"--failover", "--ack", "stream", "--nats", broker.url}
+
 		// With only two members, the test knows which node takes over in each handover.
 		a := awaitLeader(startNodeWith(t, released, flags...))
 		b := startNodeWith(t, released, flags...)
 		u.add(a, b)
 		u.keepWriting("w", a, b)
 		u.exercise("all old", a)
+
 		u.restart(b, binary)
 		u.exercise("old leader with new standby", awaitLeader(a, b))
 
@@ -189,6 +201,7 @@ func TestMixedFailoverGroupHandsOverBothWays(t *testing.T) {
 			u.startAgain(leader, program)
 			u.exercise(stage, awaitLeader(a, b))
 		}
+
 		handOver("handover from old to new", (*node).stop, released)
 		handOver("handover from new to old", (*node).stop, binary)
 
@@ -199,6 +212,7 @@ func TestMixedFailoverGroupHandsOverBothWays(t *testing.T) {
 			defer u.attempts.Unlock()
 			leader.kill()
 		}
+
 		handOver("crash of the old leader", crash, released)
 		handOver("crash of the new leader", crash, binary)
 		handOver("all new", (*node).stop, binary)

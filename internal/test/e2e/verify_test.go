@@ -27,10 +27,12 @@ func (n *node) mustVerify(flags string, status int, want ...string) (v daemon.Ve
 	if err := json.Unmarshal([]byte(stdout), &v); err != nil {
 		n.t.Fatalf("verify printed %q and %q", stdout, stderr)
 	}
+
 	var found []string
 	for _, d := range v.Differences {
 		found = append(found, d.How+": "+d.Row)
 	}
+
 	slices.Sort(found)
 	if got != status || v.Equal != (status == 0) || !slices.Equal(found, want) {
 		n.t.Fatalf("verify %s ended with %d and found %q; want %d and %q", flags, got, found, status, want)
@@ -45,6 +47,7 @@ func TestVerifyFindsOneRowInAMillion(t *testing.T) {
 	replica := startNode(t, "--replica-of", master.feed)
 	setRandomValues(t, master.client(), rand.New(rand.NewPCG(1, 1)), rows, 8, numberedKeys("k"))
 	replica.awaitSync(master)
+
 	replica.tamperString("k0077777", "rot")
 	if v := replica.mustVerify("", 1, `different: kv "k0077777"`); v.Rows != int64(rows) {
 		t.Errorf("verify counted %d rows of %d", v.Rows, rows)
@@ -65,13 +68,17 @@ func TestFindingPersistsUntilRepaired(t *testing.T) {
 	master.do("set", "k", "v")
 	relay.awaitSync(master)
 	leaf.awaitReply("v", "get", "k")
+
 	relay.tamperString("k", "rot")
 	relay.mustVerify("", 1, `different: kv "k"`)
 	relay.kill()
 	relay.start()
 	relay.awaitFollowing(sink.OutOfSync, "verify")
 	leaf.awaitFollowing(sink.Disconnected, "verify has found")
-	master.await("the finding among its sinks", func(s daemon.Status) bool { return len(s.Sinks) == 1 && s.Sinks[0].State == string(sink.OutOfSync) })
+	master.await("the finding among its sinks", func(s daemon.Status) bool {
+		return len(s.Sinks) == 1 && s.Sinks[0].State == string(sink.OutOfSync)
+	})
+
 	mustFail(t, "verify has found", "promote", "--addr", relay.addr)
 
 	file := filepath.Join(t.TempDir(), "backup")
@@ -85,13 +92,17 @@ func TestFindingPersistsUntilRepaired(t *testing.T) {
 	corrupt.awaitReply("rot", "get", "k")
 	relay.mustVerify("--repair", 0, `different: kv "k"`)
 	corrupt.mustEqual(master)
+
 	relay.stop()
 	relay.start()
 	relay.awaitFollowing(sink.Sync, "")
 	leaf.awaitFollowing(sink.Sync, "")
-	if output := mustRun(t, "promote", "--force", "--addr", restored.addr); !strings.Contains(output, "verify --local --repair") {
+
+	output := mustRun(t, "promote", "--force", "--addr", restored.addr)
+	if !strings.Contains(output, "verify --local --repair") {
 		t.Errorf("a forced promotion hides the finding: %s", output)
 	}
+
 	// The forced node's rows now win, even on the nodes that were at the same position.
 	for _, n := range []*node{master, relay, leaf} {
 		n.awaitReply("rot", "get", "k")
@@ -106,6 +117,7 @@ func TestSinksOfARelayThatIsRebuiltWithItsStream(t *testing.T) {
 	relay := startNode(t, "--replica-of", master.feed, "--feed", "main")
 	master.do("set", "k", "v")
 	relay.awaitSync(master)
+
 	relay.tamperString("k", "rot")
 	leaf := startNode(t, "--replica-of", relay.feed)
 	leaf.awaitReply("rot", "get", "k")
@@ -126,6 +138,7 @@ func TestNodeWithAFindingTakesNoLease(t *testing.T) {
 	awaitLeader(leader).do("set", "k", "v")
 	standby.start()
 	standby.awaitSync(leader)
+
 	standby.tamperString("k", "rot")
 	standby.mustVerify("", 1, `different: kv "k"`)
 	leader.stop()
@@ -140,16 +153,19 @@ func TestVerifyRaisesNoFalseAlarmUnderWrites(t *testing.T) {
 	replica := startNode(t, "--replica-of", master.feed)
 	mustConverge(mirrors...)
 	replica.awaitSync(master)
+
 	var stops []func() int
 	for i, n := range []*node{master, mirrors[0], mirrors[1]} {
 		rng := rand.New(rand.NewPCG(uint64(i), 3))
 		stops = append(stops, testkit.Churn(t, n.client(), func() []string { return testkit.RandomWrite(rng, 300) }))
 	}
+
 	for range 3 {
 		for _, n := range []*node{replica, replica, mirrors[0]} {
 			n.mustVerify("", 0)
 		}
 	}
+
 	for _, stop := range stops {
 		if writes := stop(); writes < 50 {
 			t.Errorf("only %d writes met the verifications", writes)
@@ -163,9 +179,16 @@ func TestVerifyRepairsEveryKindOfDamage(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)
 	replica := startNode(t, "--replica-of", master.feed, "--verify-every", "50ms")
-	for _, request := range []string{"multi_set lost 1 wrong 2 garbled 3", "setx expiring v 9999", "multi_hset h a 1 b 2", "multi_zset z a 1 b 2", "qpush q a b"} {
+	for _, request := range []string{
+		"multi_set lost 1 wrong 2 garbled 3",
+		"setx expiring v 9999",
+		"multi_hset h a 1 b 2",
+		"multi_zset z a 1 b 2",
+		"qpush q a b",
+	} {
 		master.do(strings.Fields(request)...)
 	}
+
 	replica.awaitSync(master)
 	replica.tamper(func(db *leveldb.DB, b *leveldb.Batch) {
 		b.Delete([]byte("klost"))
@@ -181,14 +204,21 @@ func TestVerifyRepairsEveryKindOfDamage(t *testing.T) {
 			keys.Release()
 		}
 	})
-	replica.await("the background's finding", func(s daemon.Status) bool { return s.Verify != nil && s.Verify.Found == 8 && !s.Healthy })
+
+	replica.await("the background's finding", func(s daemon.Status) bool {
+		return s.Verify != nil && s.Verify.Found == 8 && !s.Healthy
+	})
 	if text := mustRun(t, "status", "--addr", replica.addr); !strings.Contains(text, "NOT EQUAL") {
 		t.Errorf("status hides the finding:\n%s", text)
 	}
+
 	rng := rand.New(rand.NewPCG(4, 4))
 	stop := testkit.Churn(t, master.client(), func() []string { return []string{"set", "busy", randomValue(rng, 4)} })
-	replica.mustVerify("--repair", 0, `different: kv "wrong"`, `missing here: kv "lost"`, `only here: kv "stray"`, `undecodable: kv "garbled"`,
-		`wrong expiry index: kv "expiring"`, `wrong score index: zset "z" "a"`, `wrong size or ends: hash "h"`, `wrong size or ends: queue "q"`)
+	replica.mustVerify("--repair", 0,
+		`different: kv "wrong"`, `missing here: kv "lost"`, `only here: kv "stray"`, `undecodable: kv "garbled"`,
+		`wrong expiry index: kv "expiring"`, `wrong score index: zset "z" "a"`,
+		`wrong size or ends: hash "h"`, `wrong size or ends: queue "q"`)
+
 	stop()
 	replica.mustEqual(master)
 	master.stop()
@@ -202,6 +232,7 @@ func TestVerifyRepairsAMirror(t *testing.T) {
 	b := nodes[1]
 	a.do("multi_set", "lost", "1", "kept", "2")
 	mustConverge(a, b)
+
 	b.tamper(func(_ *leveldb.DB, batch *leveldb.Batch) { batch.Delete([]byte("klost")) })
 	a.awaitFollowing(sink.Sync, "")
 	b.awaitFollowing(sink.Sync, "")
@@ -218,6 +249,7 @@ func TestVerifyRepairsASidecar(t *testing.T) {
 	sidecar := startNode(t, "--upstream", "ssdb://"+upstream.addr)
 	sidecar.awaitFollowing(sink.Sync, "")
 	sidecar.mustVerify("", 0)
+
 	// Change a row without an entry in the upstream's binlog.
 	upstream.tamperString("k0000050", "new")
 	testkit.Eventually(t, func() string {

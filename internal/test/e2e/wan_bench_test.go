@@ -32,6 +32,7 @@ func BenchmarkWANLag(b *testing.B) {
 				key  string
 				sent time.Time
 			}
+
 			var lags []time.Duration
 			before := wan.Bytes()
 			for b.Loop() {
@@ -59,14 +60,20 @@ func BenchmarkWANLag(b *testing.B) {
 					testkit.MustDo(b, writer, args...)
 					probes <- probe{args[1], sent}
 				}
+
 				close(probes)
 				if err := <-read; err != nil {
 					b.Fatal(err)
 				}
 			}
+
 			mustConverge(east, west)
 			slices.Sort(lags)
-			for unit, i := range map[string]int{"p50-ms": len(lags) / 2, "p99-ms": len(lags) * 99 / 100, "max-ms": len(lags) - 1} {
+			for unit, i := range map[string]int{
+				"p50-ms": len(lags) / 2,
+				"p99-ms": len(lags) * 99 / 100,
+				"max-ms": len(lags) - 1,
+			} {
 				b.ReportMetric(lags[i].Seconds()*1000, unit)
 			}
 			b.ReportMetric(float64(wan.Bytes()-before)/float64(len(lags)*perTick), "link-B/change")
@@ -107,11 +114,13 @@ func BenchmarkWANCopy(b *testing.B) {
 		}()
 		return time.Since(began)
 	}
+
 	var near, far time.Duration
 	for b.Loop() {
 		near += copyTime(0)
 		far += copyTime(wanRoundTrip)
 	}
+
 	b.ReportMetric(float64(b.N*rows)/near.Seconds(), "near-rows/s")
 	b.ReportMetric(float64(b.N*rows)/far.Seconds(), "far-rows/s")
 	b.ReportMetric(near.Seconds()/far.Seconds(), "far/near")

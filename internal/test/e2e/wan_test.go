@@ -31,11 +31,13 @@ func siteCertificate(t testing.TB) (cert, key string) {
 	if err != nil {
 		t.Fatal(err)
 	}
+
 	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
 	signed, err := x509.CreateCertificate(cryptorand.Reader, template, template, private.Public(), private)
 	if err != nil {
 		t.Fatal(err)
 	}
+
 	encoded, _ := x509.MarshalECPrivateKey(private) // This cannot fail for a standard curve.
 	return writeFile(t, "cert.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed}))),
 		writeFile(t, "key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: encoded})))
@@ -55,6 +57,7 @@ leafnodes {
   tls { %s, verify: true, timeout: 30 }
   authorization { user: west, password: leafsecret, timeout: 30 }
 }`, port, tls)
+
 	west = fmt.Sprintf(`server_name: west
 jetstream { domain: west }
 leafnodes { remotes: [{ url: "tls://west:leafsecret@%s", tls { %s, timeout: 30 } }] }`, wan.Addr, tls)
@@ -82,6 +85,7 @@ func TestSitesMirrorOverALeafNodeConnectionThatIsCut(t *testing.T) {
 			n.do("set", "k", n.addr)
 		}
 	}
+
 	write()
 	replica.awaitFollowing(sink.Sync, "")
 	wan.Cut()
@@ -89,6 +93,7 @@ func TestSitesMirrorOverALeafNodeConnectionThatIsCut(t *testing.T) {
 	for _, n := range []*node{east, west, replica} {
 		n.awaitFollowing(sink.Disconnected, "the leaf link to it is down")
 	}
+
 	write()
 	wan.Restore()
 	for _, s := range mustConverge(east, west) {
@@ -99,9 +104,12 @@ func TestSitesMirrorOverALeafNodeConnectionThatIsCut(t *testing.T) {
 	replica.mustEqual(east)
 	replica.want("6", "get", "n")
 	replica.want("6", "qsize", "q")
-	if events := mustRun(t, "tail", "nats://site:sitesecret@"+west.natsAddr+"/main?domain=east", "--until-synced"); !strings.Contains(events, `"value":"6"`) {
+
+	events := mustRun(t, "tail", "nats://site:sitesecret@"+west.natsAddr+"/main?domain=east", "--until-synced")
+	if !strings.Contains(events, `"value":"6"`) {
 		t.Errorf("tail over the link printed %s", events)
 	}
+
 	for _, n := range []*node{east, west, replica} {
 		if strings.Contains(n.log.String()+n.do("jet", "status"), "secret") {
 			t.Errorf("%s shows a password", n.addr)
@@ -113,12 +121,14 @@ func TestAMirrorFollowsARemoteBrokerWithTLSAndAPassword(t *testing.T) {
 	t.Parallel()
 	cert, key := siteCertificate(t)
 	config := writeFile(t, "nats.conf", fmt.Sprintf(
-		"tls { cert_file: %q, key_file: %q, ca_file: %[1]q, verify: true, timeout: 30 }\nauthorization { user: peer, password: peersecret, timeout: 30 }", cert, key))
+		"tls { cert_file: %q, key_file: %q, ca_file: %[1]q, verify: true, timeout: 30 }\n"+
+			"authorization { user: peer, password: peersecret, timeout: 30 }", cert, key))
 	a := newNode(t, "--nats-config", config)
 	b := newNode(t, "--nats-config", config)
 	url := func(n *node, password string) string {
 		return fmt.Sprintf("tls://peer:%s@%s/main?ca=%s&cert=%[3]s&key=%s", password, n.natsAddr, cert, key)
 	}
+
 	a.args = append(a.args, "--mirror", url(b, "peersecret"))
 	b.args = append(b.args, "--mirror", url(a, "wrongsecret"))
 	a.start()
@@ -146,11 +156,13 @@ func TestMirrorsLogInWithACredentialsFile(t *testing.T) {
 		}
 		return text
 	}
+
 	identity := func(kind nkeys.PrefixByte) (nkeys.KeyPair, string) {
 		pair, err := nkeys.CreatePair(kind)
 		check("", err)
 		return pair, check(pair.PublicKey())
 	}
+
 	operator, operatorID := identity(nkeys.PrefixByteOperator)
 	account, accountID := identity(nkeys.PrefixByteAccount)
 	_, systemID := identity(nkeys.PrefixByteAccount)
@@ -186,16 +198,19 @@ func TestARelayBehindAMirrorCrossesTheWANOnce(t *testing.T) {
 	rng := rand.New(rand.NewPCG(7, 7))
 	setRandomValues(t, b.client(), rng, rows/2, size, numberedKeys("copied"))
 	mustConverge(a, b)
+
 	relay := startNode(t, "--replica-of", "nats://"+wan.Addr+"/main", "--feed", "main")
 	replicas := []*node{startNode(t, "--replica-of", relay.feed), startNode(t, "--replica-of", relay.feed)}
 	for _, n := range replicas {
 		n.awaitSync(a)
 	}
+
 	setRandomValues(t, b.client(), rng, rows/2, size, numberedKeys("followed"))
 	a.do("incr", "n", "1")
 	b.do("incr", "n", "2")
 	b.do("del", "copied0000001")
 	mustConverge(a, b)
+
 	for _, n := range append(replicas, relay) {
 		n.mustEqual(a)
 	}
