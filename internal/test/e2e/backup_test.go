@@ -70,7 +70,7 @@ func TestRestoredReplicaResumesWithoutCopy(t *testing.T) {
 
 	empty := startNode(t, "--replica-of", "nats://"+master.natsAddr+"/other")
 	dir := t.TempDir()
-	mustFail(t, "no whole copy", "backup", filepath.Join(dir, "b"), "--addr", empty.addr)
+	mustFail(t, "no complete copy", "backup", filepath.Join(dir, "b"), "--addr", empty.addr)
 	if left, _ := os.ReadDir(dir); len(left) > 0 {
 		t.Errorf("a failed backup left %v", left)
 	}

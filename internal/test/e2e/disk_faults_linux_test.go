@@ -103,7 +103,7 @@ func TestMasterSurvivesADiskFault(t *testing.T) {
 			before := master.contents()
 			fail()
 			written, err := writeUntilRefused(master)
-			if !strings.Contains(err.Error(), "free space or mend the disk") {
+			if !strings.Contains(err.Error(), "free space or repair the disk") {
 				t.Errorf("the refusal is %q", err)
 			}
 			if s := master.status(); s.Healthy || !strings.Contains(s.Reason, "the store takes no writes") {

@@ -198,7 +198,7 @@ func TestWipedOrHalfCopiedNodeNeverLeads(t *testing.T) {
 		t.Fatal("a node without the data has led")
 	}
 	wiped.mustRefuse("replica", "set", "k", "v")
-	wiped.mustRefuse("no whole copy", "get", "bulk1")
+	wiped.mustRefuse("no complete copy", "get", "bulk1")
 
 	full.args = full.args[:len(full.args)-2]
 	full.start()
@@ -268,7 +268,7 @@ func TestLeaderLeavesAnIsolatedBroker(t *testing.T) {
 	network := testkit.StartNetworkLink(t, working.addr, 0)
 	network.Cut()
 	n := startNode(t, "--failover", "--nats", "nats://"+isolated.addr+","+network.Addr)
-	n.awaitLog("cannot stand for the lease")
+	n.awaitLog("not eligible for the lease")
 
 	network.Restore()
 	// The source connects after the lease does, and may get either server.

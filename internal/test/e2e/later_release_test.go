@@ -69,7 +69,7 @@ func TestStandbyThatNeedsALaterReleaseIsNotEligible(t *testing.T) {
 	leader.kill()
 	publishUnknownOperation(t, broker, last)
 
-	standby.awaitLog(`msg="cannot stand for the lease" reason="message`)
+	standby.awaitLog(`msg="not eligible for the lease" reason="message`)
 	link := standby.awaitFollowing(sink.OutOfSync, "needs a later release")
 	if link.OutOfSyncCount != 0 || strings.Contains(standby.log.String(), "msg=leading") {
 		t.Errorf("the standby has copied or led: %+v", link)

@@ -204,5 +204,5 @@ func TestAMirrorRefusesItsOwnFeed(t *testing.T) {
 	n := newNode(t)
 	n.args = append(n.args, "--mirror", "nats://"+testkit.StartNetworkLink(t, n.natsAddr, 0).Addr+"/main")
 	n.start()
-	n.awaitFollowing(sink.OutOfSync, "mend the --mirror URL")
+	n.awaitFollowing(sink.OutOfSync, "correct the --mirror URL")
 }

@@ -61,7 +61,7 @@ func TestMetricsAndAlerts(t *testing.T) {
 		}
 	}
 
-	for _, path := range []string{"../../../deploy/alerts.yml", "../../../docs/monitoring.md"} {
+	for _, path := range []string{"../../../deploy/alerts.yml", "../../../docs/reference/monitoring.md"} {
 		file, err := os.ReadFile(path)
 		names := regexp.MustCompile(`ssdbjet_[a-z_]+`).FindAllString(string(file), -1)
 		if len(names) == 0 {

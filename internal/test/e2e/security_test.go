@@ -102,7 +102,7 @@ func TestTLSOnTheClientPort(t *testing.T) {
 func TestAReadOnlyConsumerOverTLSAndNoSecretShows(t *testing.T) {
 	t.Parallel()
 	const hidden = "hunter2"
-	manual, err := os.ReadFile("../../../docs/security.md")
+	manual, err := os.ReadFile("../../../docs/reference/security.md")
 	if err != nil {
 		t.Fatal(err)
 	}

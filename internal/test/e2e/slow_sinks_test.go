@@ -88,13 +88,13 @@ func TestReplicaBehindASlowNetworkReportsLagAndItsCause(t *testing.T) {
 		if causeReported && status.LagSeconds < 2 {
 			t.Fatalf("after %v the lag is almost gone: %+v", time.Since(began), status)
 		}
-		causeReported = causeReported || strings.Contains(status.Reason, "link to the feed's source is too slow")
+		causeReported = causeReported || strings.Contains(status.Reason, "connection to the feed's source is too slow")
 	}
 
 	if !causeReported {
 		t.Fatalf("the slow connection was never reported: %+v", replica.status().Following[0])
 	}
-	replica.awaitLog("link to the feed's source is too slow")
+	replica.awaitLog("connection to the feed's source is too slow")
 	network.Limit(0)
 	replica.mustEqual(master)
 }

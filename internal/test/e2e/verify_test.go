@@ -142,7 +142,7 @@ func TestNodeWithAFindingTakesNoLease(t *testing.T) {
 	standby.tamperString("k", "rot")
 	standby.mustVerify("", 1, `different: kv "k"`)
 	leader.stop()
-	standby.awaitLog(`cannot stand for the lease" reason="verify has found`)
+	standby.awaitLog(`not eligible for the lease" reason="verify has found`)
 	standby.mustRefuse("replica", "set", "k", "w")
 }
 

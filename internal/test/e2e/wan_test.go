@@ -91,7 +91,7 @@ func TestSitesMirrorOverALeafNodeConnectionThatIsCut(t *testing.T) {
 	wan.Cut()
 	write()
 	for _, n := range []*node{east, west, replica} {
-		n.awaitFollowing(sink.Disconnected, "the leaf link to it is down")
+		n.awaitFollowing(sink.Disconnected, "the leaf node connection to it is down")
 	}
 
 	write()
