@@ -30,7 +30,7 @@
 //   - ...With takes the path of another build of ssdbjet, usually that of a release.
 //
 // For more than one node there are startMasterAndReplica, startMesh (mirrors) and newCluster (failover). To
-// cut, delay or throttle a connection, route it through a testkit.NetworkLink.
+// cut, delay or throttle a connection, route it through a testkit.NetworkProxy.
 //
 // # Where a new test goes
 //

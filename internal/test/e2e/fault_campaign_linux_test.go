@@ -91,7 +91,7 @@ func TestFaultCampaign(t *testing.T) {
 	}
 }
 
-// newFaultCampaign starts all processes. Each reaches NATS through a network link that can be cut.
+// newFaultCampaign starts all processes. Each reaches NATS through a network proxy that can be cut.
 func newFaultCampaign(t *testing.T, seed uint64, mirrored bool) *faultCampaign {
 	c := &faultCampaign{
 		t:        t,

@@ -29,7 +29,7 @@ type cluster struct {
 	natsAddrs []string
 }
 
-// newCluster returns three nodes that have not started. Each reaches the brokers through network links of
+// newCluster returns three nodes that have not started. Each reaches the brokers through network proxies of
 // its own, so that a test can cut one node off.
 func newCluster(t testing.TB, b brokers, args ...string) *cluster {
 	c := &cluster{t: t, brokers: b, networks: map[*node][]*testkit.NetworkLink{}, natsAddrs: b.addrs()}

@@ -44,7 +44,7 @@ func siteCertificate(t testing.TB) (cert, key string) {
 }
 
 // leafConfigs returns the configurations of two brokers, in the JetStream domains east and west. West
-// dials east as a leaf node, with TLS and a password, through the returned network link.
+// dials east as a leaf node, with TLS and a password, through the returned network proxy.
 func leafConfigs(t testing.TB, roundTrip time.Duration) (east, west string, wan *testkit.NetworkLink) {
 	cert, key := siteCertificate(t)
 	tls := fmt.Sprintf("cert_file: %q, key_file: %q, ca_file: %[1]q", cert, key)
