@@ -13,7 +13,7 @@ import (
 // This file sets up masters that mirror each other.
 
 // mesh is a group of masters that each run an embedded broker, and mirror all the others through network
-// links that a test can cut.
+// proxies that a test can cut.
 type mesh struct {
 	nodes    []*node
 	networks map[[2]*node]*testkit.NetworkLink // The first node follows the second.
