@@ -76,7 +76,7 @@ func (c *testClient) expectBulk(size int) {
 	}
 }
 
-// bulk returns a RESP bulk string with a value of the given size.
+// encodedBulk returns a RESP bulk string with a value of the given size.
 func encodedBulk(size int) string {
 	return "$" + strconv.Itoa(size) + "\r\n" + strings.Repeat("v", size) + "\r\n"
 }
