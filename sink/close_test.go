@@ -2,7 +2,9 @@ package sink
 
 import (
 	"context"
+	"errors"
 	"testing"
+	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
@@ -75,4 +77,19 @@ func TestCloseAfterRun(t *testing.T) {
 		t.Error("the connection is open after Run")
 	}
 	closeTwice(t, s)
+}
+
+func TestCloseEndsCatchup(t *testing.T) {
+	s, _ := newUnconnectedSink(t)
+	ctx, cancel := context.WithTimeout(t.Context(), testkit.WaitTimeout)
+	defer cancel()
+
+	// The delay lets the first Catchup begin to wait.
+	time.AfterFunc(20*time.Millisecond, func() { _ = s.Close() })
+	if err := s.Catchup(ctx); !errors.Is(err, errClosed) {
+		t.Errorf("Catchup returned %v during Close", err)
+	}
+	if err := s.Catchup(ctx); !errors.Is(err, errClosed) {
+		t.Errorf("Catchup returned %v after Close", err)
+	}
 }

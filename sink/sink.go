@@ -137,10 +137,10 @@ func (s *Sink) Run(ctx context.Context) error {
 	return nil
 }
 
-// Close closes the connection to the broker. If Run is under way, Close ends it and
-// waits for it to return, so do not call Close from the Target or a function in the
-// Config. Close may be called any number of times, before or after Run. It always
-// returns nil, and does not close the Target.
+// Close closes the connection to the broker, and makes every Catchup return an error.
+// If Run is under way, Close ends it and waits for it to return, so do not call Close
+// from the Target or a function in the Config. Close may be called any number of times,
+// before or after Run. It always returns nil, and does not close the Target.
 func (s *Sink) Close() error {
 	s.setClosed()
 	s.running.Lock()
