@@ -20,6 +20,8 @@ type publisher struct {
 	server      *requestServer
 	reconnector transport.Reconnector
 
+	// leading says that Leader.Lead has succeeded, and StepDown has not been called since.
+	leading bool
 	// stream is the one that inspectStream opened last.
 	stream *transport.Stream
 	// storeChanged is closed once the state that readStore gave is outdated.
@@ -55,6 +57,8 @@ func newPublisher(s *Source, server *requestServer) *publisher {
 func (p *publisher) run(ctx context.Context) error {
 	p.checkTicker = time.NewTicker(p.machine.config.checkPeriod())
 	defer p.checkTicker.Stop()
+	// The machine steps down before it exits. This stops the store's writes after a panic too.
+	defer p.stepDown()
 
 	outcome := event{kind: started}
 	for {
@@ -89,7 +93,7 @@ func (p *publisher) applyEffect(a *action) {
 	case sendHeartbeat:
 		p.sendHeartbeat(false)
 	case stepDown:
-		p.config.Leader.StepDown()
+		p.stepDown()
 	case stopServer:
 		p.server.unsubscribe()
 	case clearOverride:
@@ -211,5 +215,13 @@ func (p *publisher) lead(term Term) event {
 	if err := p.config.Leader.Lead(term); err != nil {
 		return failure(leadError{err})
 	}
+	p.leading = true
 	return event{kind: storeLeads, term: term}
+}
+
+func (p *publisher) stepDown() {
+	if p.leading {
+		p.leading = false
+		p.config.Leader.StepDown()
+	}
 }
