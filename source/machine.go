@@ -7,7 +7,7 @@ import (
 	"github.com/ssdbjet/ssdbjet/binlog"
 )
 
-// machine makes every decision about writing the feed: where to publish from, when
+// machine makes the main decisions about writing the feed: where to publish from, when
 // the store may take writes, and when to give the feed up. It has no clock, goroutine
 // or lock, and does no I/O. Events go in, and actions come out (see machine_actions.go).
 // The publisher performs the actions, and the scenarios in testdata show them.

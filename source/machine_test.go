@@ -11,6 +11,7 @@ import (
 	"github.com/cockroachdb/datadriven"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/base/codec"
 	"github.com/ssdbjet/ssdbjet/internal/feed/wire"
 )
 
@@ -91,13 +92,19 @@ func (s *simulation) change(words []string) {
 		s.nextTooLarge = has("too-large")
 	case "trim": // trim POSITION: the log loses the commits up to there
 		s.store.Oldest = s.parsePosition(words[1])
-	case "stream": // stream PREV END [writer=N] [dataset=N]: someone appends a commit group
-		s.messages = append(s.messages, simulatedMessage{Header: wire.Header{
+	case "stream": // stream PREV END [writer=N] [dataset=N] [damaged] [later-release]: someone appends a group
+		message := simulatedMessage{Header: wire.Header{
 			Prev:    s.parsePosition(words[1]),
 			End:     s.parsePosition(words[2]),
 			Writer:  binlog.NodeID(number("writer", thisNode)),
 			Dataset: binlog.DatasetID(number("dataset", simulatedDataset)),
-		}})
+		}}
+		if has("damaged") {
+			message.readErr = codec.ErrDamaged
+		} else if has("later-release") {
+			message.readErr = codec.ErrVersion
+		}
+		s.messages = append(s.messages, message)
 	case "age-out": // all of the stream's messages expire
 		s.expired = len(s.messages)
 	case "recreate": // the stream is deleted, and made again

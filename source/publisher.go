@@ -12,8 +12,16 @@ import (
 )
 
 // publisher is the goroutine that writes the stream. It drives the machine: it performs
-// each action on the store or on NATS, and reports the outcome as the next event. What
-// to do next is always the machine's decision.
+// each action on the store or on NATS, and reports the outcome as the next event.
+//
+// The machine chooses the next action, and replay_decision.go has the rule for each commit
+// group of a replay. The publisher still decides these things itself:
+//   - Which errors end Run: a lost lease (drawTerm) and a failure to lead (lead).
+//   - That any reply to the probe means a rival, and any error means none (anotherSourceAnswers).
+//   - That a stream counts as not found after a reconnect (checkStream).
+//   - Whether a commit group is large, and whether it fits in the stream (publisher_send.go).
+//   - A new term's ids, each request's timeout, and how a replay fetches its messages.
+//   - That the store steps down after a panic (run).
 type publisher struct {
 	*Source
 	machine     *machine

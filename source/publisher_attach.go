@@ -3,13 +3,11 @@ package source
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/base/codec"
 	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 	"github.com/ssdbjet/ssdbjet/internal/feed/wire"
 )
@@ -111,30 +109,23 @@ func (p *publisher) replayStream(ctx context.Context, store *State, firstSeq uin
 		nextGroup = reader.Next
 	}
 
-	for position := store.Position; position != tail; {
+	in := replayInput{dataset: store.Dataset, position: store.Position, takeover: p.config.Takeover}
+	for in.position != tail {
 		readCtx, cancel := context.WithTimeout(ctx, replayReadTimeout)
-		group, streamSeq, err := nextGroup(readCtx)
+		in.group, in.streamSeq, in.readErr = nextGroup(readCtx)
 		cancel()
-		switch {
-		case errors.Is(err, codec.ErrVersion) && p.config.Takeover:
-			return failure(&FencedError{Reason: "this node cannot read the rest of the feed: " + err.Error()})
-		case err != nil && streamSeq == 0:
-			return failure(err)
-		case err != nil:
-			continue // a damaged message matters only if the next one does not follow
-		}
 
-		firstNew := slices.IndexFunc(group.Commits, func(c binlog.Commit) bool { return c.Prev == position })
-		follows := firstNew >= 0 || group.End == position
-		if !follows || group.Dataset != store.Dataset {
+		switch step := in.decide(); {
+		case step.err != nil:
+			return failure(step.err)
+		case step.gap:
 			return event{kind: replayEnded, found: false}
-		}
-		if firstNew >= 0 {
-			if err := p.config.Leader.Replay(group.Commits[firstNew:]); err != nil {
+		case len(step.commits) > 0:
+			if err := p.config.Leader.Replay(step.commits); err != nil {
 				return failure(err)
 			}
+			in.position = in.group.End
 		}
-		position = group.End
 	}
 	return event{kind: replayEnded, found: true}
 }

@@ -56,6 +56,8 @@ type simulatedMessage struct {
 	// part counts from 0, and unfinished says that the group has more parts.
 	part       int
 	unfinished bool
+	// readErr is what a replay gets in place of the message.
+	readErr error
 }
 
 func newSimulation(t *testing.T) *simulation {
@@ -151,7 +153,7 @@ func (s *simulation) perform(a action) event {
 		})
 		return event{kind: positionLocated, found: index >= 0, streamSeq: uint64(s.expired + index + 1)}
 	case replayStream:
-		return s.replay(a.streamSeq)
+		return s.replay(a.streamSeq, a.position)
 	case drawTerm:
 		if s.leaseErr != nil {
 			return failure(&FencedError{Reason: s.leaseErr.Error()})
@@ -224,16 +226,46 @@ func (s *simulation) lead(term Term) event {
 	return event{kind: storeLeads, term: term}
 }
 
-func (s *simulation) replay(firstSeq uint64) event {
-	for _, message := range s.messages[firstSeq-1:] {
-		if !message.Contains(s.store.Position) {
+func (s *simulation) replay(streamSeq uint64, tail binlog.Position) event {
+	in := replayInput{dataset: s.store.Dataset, takeover: s.machine.config.takeover}
+	for ; s.store.Position != tail; streamSeq++ {
+		in.position = s.store.Position
+		in.group, in.streamSeq, in.readErr = s.readMessage(streamSeq)
+
+		step := in.decide()
+		if step.err != nil {
+			return failure(step.err)
+		}
+		if step.gap {
 			return event{kind: replayEnded, found: false}
 		}
-		if message.End != s.store.Position {
-			s.commit(message.End)
+		for _, c := range step.commits {
+			s.commit(c.End)
 		}
 	}
 	return event{kind: replayEnded, found: true}
+}
+
+// readMessage returns a message as a commit group, with one commit for each change.
+func (s *simulation) readMessage(streamSeq uint64) (wire.CommitGroup, uint64, error) {
+	if streamSeq > uint64(len(s.messages)) {
+		return wire.CommitGroup{}, 0, errors.New("timeout")
+	}
+	message := s.messages[streamSeq-1]
+	if message.readErr != nil {
+		return wire.CommitGroup{}, streamSeq, message.readErr
+	}
+
+	group := wire.CommitGroup{Header: message.Header}
+	for prev := message.Prev; prev != message.End; {
+		end := at(message.End.Epoch, prev.Seq)
+		if end == prev {
+			end.Seq++ // only the commit that opens an epoch is empty
+		}
+		group.Commits = append(group.Commits, binlog.Commit{Prev: prev, End: end})
+		prev = end
+	}
+	return group, streamSeq, nil
 }
 
 // packLog packs the commits after a position that end in one epoch, as wire.Pack does.
