@@ -39,7 +39,7 @@ type clientGate struct {
 func (g *clientGate) AdmitRead() error {
 	readable := g.view.Load().readable
 	if !g.store.Readable() || readable != nil && !readable() {
-		return errors.New("this node has no whole copy of the data yet: " +
+		return errors.New("this node has no complete copy of the data yet: " +
 			"wait for its first COPY, which `ssdbjet status` shows")
 	}
 	return nil

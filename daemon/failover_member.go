@@ -78,7 +78,7 @@ func (m *groupMember) awaitLease(ctx context.Context) bool {
 		worthLogging := err != nil && !errors.Is(err, lease.ErrTaken) && ctx.Err() == nil
 		if worthLogging && err.Error() != lastLogged {
 			lastLogged = err.Error()
-			m.log.Warn("cannot stand for the lease", "reason", err)
+			m.log.Warn("not eligible for the lease", "reason", err)
 		}
 		if !transport.Sleep(ctx, leasePollInterval) {
 			return false
