@@ -80,7 +80,9 @@ type (
 )
 
 // Requests, which can arrive at any time. The Machine replies only with Interrupt and
-// Answer, and makes the change when the result of the current action arrives.
+// Answer, and begins the next role when the result of the current action arrives. Only
+// PromotionApproved changes the State before that: it enters Promoting at once, so that a
+// second promotion is refused.
 type (
 	// PromotionApproved asks a replica to become the master. It follows a successful
 	// CheckPromote and Survey.Plan.
