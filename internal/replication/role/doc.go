@@ -47,6 +47,7 @@
 //	Leader          it loses the lease, gives it up, or is fenced       Standby
 //	any             a failure while the disk takes no writes            AwaitingStore
 //	AwaitingStore   the disk takes writes again                         Starting
+//	AwaitingStore   the wait itself fails                               Stopped
 //	any             the node is closed, or any other failure            Stopped
 //
 // The main paths, as a picture:

@@ -156,7 +156,8 @@ func (m *Machine) failed(e Failed) {
 	m.leaveGroup()
 	m.rewound = false
 
-	if !e.Unwritable || m.stopping {
+	// If the wait for the disk has itself failed, another wait would fail again at once.
+	if !e.Unwritable || m.stopping || m.state == AwaitingStore {
 		m.exit(e.Err)
 		return
 	}
