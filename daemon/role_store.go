@@ -75,9 +75,9 @@ func (s *roleStore) loadFolder() (role.Folder, error) {
 		ssdb.IsSelf = s.address.matches(context.Background(), ssdb.Address)
 	}
 	if record.Forced && !folder.OtherFeed {
-		folder.Predecessor, err = s.predecessor(record.ForcedAt)
+		folder.Predecessor, folder.PredecessorErr = s.predecessor(record.ForcedAt)
 	}
-	return folder, err
+	return folder, nil
 }
 
 // loadRole reads the part of a role.Folder that role.Folder.ExpectedRole needs.

@@ -26,6 +26,9 @@ type Folder struct {
 	// Predecessor then describes the master that it was told to replace.
 	Forced      bool
 	Predecessor *source.Predecessor
+	// PredecessorErr, if not nil, says why Predecessor could not be read. It stops only a
+	// node that needs it.
+	PredecessorErr error
 
 	// CannotLead, if not nil, says why the store must not take writes.
 	CannotLead error
@@ -142,13 +145,21 @@ func (m *Machine) startAsWriter(folder Folder, rewound bool) {
 	case folder.CannotLead != nil:
 		m.exit(fmt.Errorf("%s: %w", m.flags.Dir, folder.CannotLead))
 	case forced && !rewound:
-		// The force is from before a restart. Another node may have been the master for
-		// days since then, so this node gives way to any master that is alive.
-		m.terms = Terms{Override: true, Predecessor: folder.Predecessor}
-		m.proceed(CheckingForce, FindMaster{})
+		m.checkForce(folder)
 	default:
 		m.proceed(Master, RunMaster{Terms{Override: forced}})
 	}
+}
+
+// checkForce starts a node whose force is from before a restart. Another node may have been
+// the master for days since then, so this node gives way to any master that is alive.
+func (m *Machine) checkForce(folder Folder) {
+	if folder.PredecessorErr != nil {
+		m.exit(folder.PredecessorErr)
+		return
+	}
+	m.terms = Terms{Override: true, Predecessor: folder.Predecessor}
+	m.proceed(CheckingForce, FindMaster{})
 }
 
 // checkSSDB returns why the flags do not suit the folder's history with SSDB, or nil.
