@@ -71,7 +71,7 @@ func (w *feedWriter) lead(ctx context.Context, o leadOptions) error {
 		}
 		return o.work(ctx)
 	})
-	w.awaitEnd(ctx, src, o.terms.Override, publishing, working)
+	w.awaitEnd(ctx, src, o.terms, publishing, working)
 
 	// The order matters. The node stops reporting that it is healthy, then everything that
 	// writes to the store stops, and only then is the outbox flushed, so that the flush
@@ -108,7 +108,8 @@ func (w *feedWriter) sourceConfig(o leadOptions) source.Config {
 
 // awaitEnd returns when ctx or either task has ended. Until then it tells Start when the node
 // is ready, and clears the stored force of a forced master once the feed has accepted it.
-func (w *feedWriter) awaitEnd(ctx context.Context, src *source.Source, forced bool, publishing, working *task) {
+func (w *feedWriter) awaitEnd(ctx context.Context, src *source.Source, terms role.Terms, publishing, working *task) {
+	save, mustSave := terms.SaveOncePublishing()
 	ticker := time.NewTicker(forcePollInterval)
 	defer ticker.Stop()
 
@@ -123,9 +124,9 @@ func (w *feedWriter) awaitEnd(ctx context.Context, src *source.Source, forced bo
 				w.roles.setReady()
 			}
 		case <-ticker.C:
-			if forced && src.Status().State == source.Publishing {
-				err := w.roleStore.saveRole(role.RoleMaster, false)
-				forced = err != nil // After a failure, the next tick tries again.
+			if mustSave && src.Status().State == source.Publishing {
+				err := w.roleStore.saveRole(save.Role, save.Forced)
+				mustSave = err != nil // After a failure, the next tick tries again.
 			}
 		case <-publishing.done:
 			return
@@ -173,11 +174,8 @@ func (l *storeLeader) StepDown() { l.writer.store.StepDown() }
 
 func (l *storeLeader) Lead(term source.Term) error {
 	w := l.writer
-	if l.terms.Promoted {
-		// A node that has seen the feed leads only after the feed has accepted its new epoch.
-		// Only a node that could not see it must remember, across a restart, to override it.
-		forced := l.terms.Override && !l.terms.Predecessor.Seen
-		if err := w.roleStore.saveRole(role.RoleMaster, forced); err != nil {
+	if save, needed := l.terms.SaveBeforeLeading(); needed {
+		if err := w.roleStore.saveRole(save.Role, save.Forced); err != nil {
 			return err
 		}
 		l.terms.Promoted = false // A later call must not store the force again.

@@ -4,6 +4,11 @@
 // goroutine, lock or I/O. Package daemon performs the actions, and reports their results
 // as further events. Start reading at Machine.Step. The files in testdata are worked examples.
 //
+// There is one exception: a running master stores its role without an action. It must do so
+// before its first write, and must not lead if that fails, so the daemon does it synchronously
+// when the source calls Lead. It also clears a stored force once it publishes. The rules for
+// both are still here, in Terms.SaveBeforeLeading and Terms.SaveOncePublishing.
+//
 // # States
 //
 //	State           The node

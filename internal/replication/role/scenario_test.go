@@ -18,7 +18,8 @@ import (
 //
 //	New [FLAG...]       makes a Machine with the given Flags, and sends it Start
 //	EVENT               sends the event of that name, and prints the state and the actions
-//	CheckPromote, CheckSlaveof, CheckSlaveofNoOne, ExpectedRole, Plan
+//	CheckPromote, CheckSlaveof, CheckSlaveofNoOne, ExpectedRole, Plan,
+//	SaveBeforeLeading, SaveOncePublishing
 //	                    calls the method of that name, and prints its result
 //
 // Arguments set fields, as in `Loaded Role=master SSDB.Address=ssdb:8888 Forced`. A value
@@ -57,6 +58,10 @@ func runCommand(t *testing.T, m *Machine, d *datadriven.TestData) string {
 	case "Plan":
 		survey := withArgs(t, d, Survey{})
 		return fmt.Sprintf("NeedsHandover=%v\n%s", survey.NeedsHandover(), formatResult(survey.Plan()))
+	case "SaveBeforeLeading":
+		return formatSave(withArgs(t, d, Terms{}).SaveBeforeLeading())
+	case "SaveOncePublishing":
+		return formatSave(withArgs(t, d, Terms{}).SaveOncePublishing())
 	case "PromotionApproved":
 		return step(m, withArgs(t, d, PromotionApproved{Tenure: m.Tenure()}))
 	}
@@ -106,6 +111,13 @@ func formatResult(result any, err error) string {
 		return strings.Join(formatFields("", value), "\n")
 	}
 	return fmt.Sprint(result)
+}
+
+func formatSave(save SaveRole, needed bool) string {
+	if !needed {
+		return "nothing"
+	}
+	return formatResult(save, nil)
 }
 
 // formatFields returns the fields of a struct that are not zero, in the syntax of arguments.

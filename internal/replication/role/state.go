@@ -59,6 +59,29 @@ type Terms struct {
 	Promoted bool
 }
 
+// SaveBeforeLeading returns the role that a master must store just before it takes its first
+// write, and whether it must store one.
+//
+// A node that has seen the feed leads only after the feed has accepted its new epoch. Only a
+// node that could not see the feed must remember, across a restart, to override it.
+func (t Terms) SaveBeforeLeading() (save SaveRole, needed bool) {
+	if !t.Promoted {
+		return SaveRole{}, false
+	}
+	sawFeed := t.Predecessor != nil && t.Predecessor.Seen
+	return SaveRole{Role: RoleMaster, Forced: t.Override && !sawFeed}, true
+}
+
+// SaveOncePublishing returns the role that a master must store once the feed has accepted it,
+// and whether it must store one. This clears a stored force, so that a later restart does not
+// override the feed again.
+func (t Terms) SaveOncePublishing() (save SaveRole, needed bool) {
+	if !t.Override {
+		return SaveRole{}, false
+	}
+	return SaveRole{Role: RoleMaster}, true
+}
+
 // Caller is a command that waits to hear how the role change that it asked for has ended.
 // The Machine never calls it. It only hands it back in an Answer action.
 type Caller interface {
