@@ -56,8 +56,21 @@ func (m *Machine) Tenure() int { return m.tenure }
 // Stopping reports whether the node is being closed.
 func (m *Machine) Stopping() bool { return m.stopping }
 
-// Step takes one event, and returns the actions to perform.
+// Step takes one event, and returns the actions to perform. A result that the current state
+// has not asked for stops the node with an error.
 func (m *Machine) Step(event Event) []Action {
+	if m.state.accepts(event) {
+		m.handle(event)
+	} else {
+		m.rejectResult(event)
+	}
+
+	actions := m.actions
+	m.actions = nil
+	return actions
+}
+
+func (m *Machine) handle(event Event) {
 	switch e := event.(type) {
 	// Starting: see start.go.
 	case Start, StoreRecovered:
@@ -116,10 +129,6 @@ func (m *Machine) Step(event Event) []Action {
 	default:
 		panic(fmt.Sprintf("role: unknown event %T", event))
 	}
-
-	actions := m.actions
-	m.actions = nil
-	return actions
 }
 
 // fenced makes a node whose feed has another writer a replica of that feed. The role is
