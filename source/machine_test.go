@@ -23,7 +23,7 @@ import (
 // with -rewrite, and review the difference.
 //
 // The lines that change the world are listed in simulation.change. The store is node 1
-// with dataset 7, and draws the epochs b, c, d and so on.
+// with dataset 7, and draws the epochs b, c, d and so on. Each request takes 10µs.
 func TestMachineScenarios(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
 		var sim *simulation
@@ -71,16 +71,19 @@ func (s *simulation) change(words []string) {
 	}
 
 	switch verb {
-	case "config": // config [strict] [prompt] [takeover] [relay] [lease] [predecessor=EPOCH]
+	case "config": // config [strict] [prompt] [takeover] [relay] [lease] [mirrored] [predecessor=EPOCH]
 		config := &s.machine.config
 		config.strict = has("strict")
 		config.prompt = has("prompt")
 		config.takeover = has("takeover")
 		config.relay = has("relay")
 		config.leased = has("lease")
+		config.mirrored = has("mirrored")
 		if has("predecessor") {
 			config.predecessor = &Predecessor{Seen: true, Epoch: binlog.Epoch(s.parseNumber(options["predecessor"], 16))}
 		}
+	case "promote-unseen": // promote-unseen writer=N: the node is told to succeed N now, and cannot read the feed
+		s.machine.config.predecessor = &Predecessor{Decided: s.now, Writer: binlog.NodeID(number("writer", 0))}
 	case "store": // store POSITION [edition=N]: the store has the changes up to there, all in one epoch
 		s.loadStore(s.parsePosition(words[1]))
 		s.store.Edition = binlog.Edition(number("edition", 0))
@@ -92,12 +95,15 @@ func (s *simulation) change(words []string) {
 		s.nextTooLarge = has("too-large")
 	case "trim": // trim POSITION: the log loses the commits up to there
 		s.store.Oldest = s.parsePosition(words[1])
-	case "stream": // stream PREV END [writer=N] [dataset=N] [damaged] [later-release]: someone appends a group
-		message := simulatedMessage{Header: wire.Header{
+	case "damage-log": // the log loses all its commits, and the store's state does not show it
+		s.log = nil
+	case "stream": // stream PREV END [writer=N] [dataset=N] [base=N] [damaged] [later-release]: someone appends
+		message := simulatedMessage{storedAt: s.now, Header: wire.Header{
 			Prev:    s.parsePosition(words[1]),
 			End:     s.parsePosition(words[2]),
 			Writer:  binlog.NodeID(number("writer", thisNode)),
 			Dataset: binlog.DatasetID(number("dataset", simulatedDataset)),
+			Base:    number("base", 0),
 		}}
 		if has("damaged") {
 			message.readErr = codec.ErrDamaged
@@ -126,6 +132,10 @@ func (s *simulation) change(words []string) {
 		s.leaseErr = errors.New("the lease has expired")
 	case "fail-lead": // Leader.Lead fails
 		s.leadErr = errors.New("disk error")
+	case "fail-server": // the next startServer fails
+		s.failServer = true
+	case "after-read": // after-read LINE: apply the line just after the next readStore
+		s.afterRead = words[1:]
 	case "before-append": // before-append LINE: apply the line just before the next append
 		s.beforeAppend = words[1:]
 	case "override":

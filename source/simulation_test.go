@@ -11,11 +11,14 @@ import (
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/feed/transport"
 	"github.com/ssdbjet/ssdbjet/internal/feed/wire"
 )
 
-const simulatedDataset = 7
+const (
+	simulatedDataset = 7
+	// requestDuration is how far the clock advances during each request.
+	requestDuration = 10 * time.Microsecond
+)
 
 // simulation takes the publisher's place in the scenarios. It answers the machine's
 // requests from a store and a stream that are plain values.
@@ -47,17 +50,9 @@ type simulation struct {
 	nextTooLarge                bool
 	hasRival, loseAck, diskFull bool
 	disconnected, reconnected   bool
+	failServer                  bool
 	leaseErr, leadErr           error
-	beforeAppend                []string
-}
-
-type simulatedMessage struct {
-	wire.Header
-	// part counts from 0, and unfinished says that the group has more parts.
-	part       int
-	unfinished bool
-	// readErr is what a replay gets in place of the message.
-	readErr error
+	beforeAppend, afterRead     []string
 }
 
 func newSimulation(t *testing.T) *simulation {
@@ -86,25 +81,27 @@ func (s *simulation) run() string {
 		request := actions[len(actions)-1]
 		for _, effect := range actions[:len(actions)-1] {
 			s.applyEffect(effect)
-			s.record(effect, "")
+			s.record(describeAction(effect, s.now))
 		}
 		if slices.Contains([]actionKind{awaitStore, awaitWork, sleep, exit}, request.kind) {
 			s.waitingFor = &request
-			s.record(request, "")
+			s.record(describeAction(request, s.now))
 			return s.trace.String()
 		}
 
+		description := describeAction(request, s.now)
 		outcome = s.perform(request)
+		s.now = s.now.Add(requestDuration)
 		if request.kind != readStore {
-			s.record(request, " -> "+describeEvent(outcome))
+			s.record(description + " -> " + describeEvent(outcome))
 		}
 	}
 	s.t.Fatalf("the machine never waits:\n%s", &s.trace)
 	return ""
 }
 
-func (s *simulation) record(a action, outcome string) {
-	fmt.Fprintf(&s.trace, "%s: %s%s\n", stateNames[s.machine.state], describeAction(a, s.now), outcome)
+func (s *simulation) record(line string) {
+	fmt.Fprintf(&s.trace, "%s: %s\n", stateNames[s.machine.state], line)
 }
 
 // endWait returns the event with which a run begins.
@@ -144,9 +141,11 @@ func (s *simulation) perform(a action) event {
 	}
 	switch a.kind {
 	case readStore:
-		return event{kind: storeRead, store: s.store}
+		outcome := event{kind: storeRead, store: s.store}
+		s.changeOnce(&s.afterRead)
+		return outcome
 	case inspectStream:
-		return s.inspect(a.probeRival)
+		return s.inspect(a.probeRival, a.readTailTime)
 	case locatePosition:
 		index := slices.IndexFunc(s.messages[s.expired:], func(m simulatedMessage) bool {
 			return m.Contains(s.store.Position)
@@ -164,6 +163,10 @@ func (s *simulation) perform(a action) event {
 	case leadNewTerm:
 		return s.lead(s.completeTerm(a.term))
 	case startServer:
+		if s.failServer {
+			s.failServer = false
+			return failure(errors.New("cannot subscribe"))
+		}
 		return event{kind: serverStarted}
 	case packLog:
 		return s.packLog(a)
@@ -178,6 +181,14 @@ func (s *simulation) perform(a action) event {
 	}
 	s.t.Fatalf("the effect %s is the last action of its step", actionNames[a.kind])
 	return event{}
+}
+
+// changeOnce applies a line that the scenario has put off, if there is one.
+func (s *simulation) changeOnce(pending *[]string) {
+	if line := *pending; line != nil {
+		*pending = nil
+		s.change(line)
+	}
 }
 
 func (s *simulation) loadStore(head binlog.Position) {
@@ -221,55 +232,21 @@ func (s *simulation) lead(term Term) event {
 	}
 	s.leading = true
 	s.store.Dataset = term.Dataset
+	s.store.Mirrored = s.store.Mirrored || s.machine.config.mirrored
 	s.store.Cursor = binlog.EndKey()
 	s.commit(at(term.Epoch, s.store.Position.Seq))
 	return event{kind: storeLeads, term: term}
 }
 
-func (s *simulation) replay(streamSeq uint64, tail binlog.Position) event {
-	in := replayInput{dataset: s.store.Dataset, takeover: s.machine.config.takeover}
-	for ; s.store.Position != tail; streamSeq++ {
-		in.position = s.store.Position
-		in.group, in.streamSeq, in.readErr = s.readMessage(streamSeq)
-
-		step := in.decide()
-		if step.err != nil {
-			return failure(step.err)
-		}
-		if step.gap {
-			return event{kind: replayEnded, found: false}
-		}
-		for _, c := range step.commits {
-			s.commit(c.End)
-		}
-	}
-	return event{kind: replayEnded, found: true}
-}
-
-// readMessage returns a message as a commit group, with one commit for each change.
-func (s *simulation) readMessage(streamSeq uint64) (wire.CommitGroup, uint64, error) {
-	if streamSeq > uint64(len(s.messages)) {
-		return wire.CommitGroup{}, 0, errors.New("timeout")
-	}
-	message := s.messages[streamSeq-1]
-	if message.readErr != nil {
-		return wire.CommitGroup{}, streamSeq, message.readErr
-	}
-
-	group := wire.CommitGroup{Header: message.Header}
-	for prev := message.Prev; prev != message.End; {
-		end := at(message.End.Epoch, prev.Seq)
-		if end == prev {
-			end.Seq++ // only the commit that opens an epoch is empty
-		}
-		group.Commits = append(group.Commits, binlog.Commit{Prev: prev, End: end})
-		prev = end
-	}
-	return group, streamSeq, nil
-}
-
 // packLog packs the commits after a position that end in one epoch, as wire.Pack does.
 func (s *simulation) packLog(a action) event {
+	if a.time.After(s.now) {
+		s.now = a.time
+	}
+	if a.position == s.store.Position {
+		return event{kind: logEmpty, began: s.now}
+	}
+
 	first := slices.IndexFunc(s.log, func(c binlog.Commit) bool { return c.Prev == a.position })
 	if first < 0 || a.position.Seq < s.store.Oldest.Seq {
 		return event{kind: logTrimmed, store: s.store, began: s.now}
@@ -291,60 +268,4 @@ func (s *simulation) pack(header wire.Header, prev, end binlog.Position, parts i
 	s.packedParts = parts
 	group := packedGroup{prev: prev, end: end, parts: parts, large: parts > 1, fits: fits}
 	return event{kind: groupPacked, group: group, began: s.now}
-}
-
-var errUnreachable = errors.New("cannot reach NATS")
-
-func (s *simulation) appendPart(part int) event {
-	if line := s.beforeAppend; line != nil {
-		s.beforeAppend = nil
-		s.change(line)
-	}
-	switch {
-	case s.disconnected:
-		return event{kind: sendFailed, err: errUnreachable}
-	case s.diskFull:
-		return event{kind: sendFailed, err: errors.New("the broker's disk is full")}
-	case s.knownLast != len(s.messages):
-		return event{kind: sendFailed, err: errors.New("wrong last sequence")}
-	}
-
-	s.messages = append(s.messages, simulatedMessage{Header: s.packed, part: part, unfinished: part+1 < s.packedParts})
-	if s.loseAck {
-		s.loseAck = false
-		return event{kind: sendFailed, err: errors.New("timeout")}
-	}
-	s.knownLast++
-	if part+1 == s.packedParts {
-		s.nextParts = 1
-		s.nextTooLarge = false
-	}
-	return event{kind: appended, streamSeq: uint64(s.knownLast), began: s.now}
-}
-
-func (s *simulation) streamInfo() streamInfo {
-	return streamInfo{created: s.created, first: uint64(s.expired + 1), last: uint64(len(s.messages))}
-}
-
-func (s *simulation) inspect(probeRival bool) event {
-	s.knownLast = len(s.messages)
-	found := &inspection{
-		stream:   s.streamInfo(),
-		override: s.env.override,
-		hasRival: probeRival && s.hasRival,
-		hasTail:  len(s.messages) > s.expired,
-		store:    s.store,
-	}
-	if found.hasTail {
-		last := s.messages[len(s.messages)-1]
-		found.tail = transport.Tail{
-			Dataset: last.Dataset, Edition: last.Edition, Writer: last.Writer, Relayed: last.Relayed, Base: last.Base,
-			Position: last.End, Next: uint64(len(s.messages) + 1),
-		}
-		if last.unfinished {
-			found.tail.Position = last.Prev
-			found.tail.Next = uint64(len(s.messages) - last.part)
-		}
-	}
-	return event{kind: streamInspected, inspection: found}
 }

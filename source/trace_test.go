@@ -45,6 +45,8 @@ func describeAction(a action, now time.Time) string {
 		text += fmt.Sprintf(" %q", a.message)
 	case recordAck:
 		text += fmt.Sprintf(" %s in message %d", short(a.position), a.streamSeq)
+	case confirmOwnership:
+		text += fmt.Sprintf(" as of %v ago", now.Sub(a.time))
 	case replayStream:
 		text += fmt.Sprintf(" from message %d to %s", a.streamSeq, short(a.position))
 	case packLog:
@@ -61,8 +63,20 @@ func describeAction(a action, now time.Time) string {
 	if a.header.Base != 0 {
 		text += fmt.Sprintf(" base=%d", a.header.Base)
 	}
+	if a.header.Edition != 0 {
+		text += fmt.Sprintf(" edition=%d", uint64(a.header.Edition))
+	}
+	if a.header.Relayed {
+		text += " relayed"
+	}
+	if a.commit != nil && a.commit.Mirrored {
+		text += " mirrored"
+	}
 	if a.probeRival {
 		text += " probeRival"
+	}
+	if a.readTailTime {
+		text += " readTailTime"
 	}
 	if a.err != nil {
 		text += fmt.Sprintf(" (%v)", a.err)
