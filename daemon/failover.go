@@ -138,6 +138,6 @@ func (r *failoverRunner) releaseLease() {
 func (r *failoverRunner) resignBroker() {
 	if r.feeds.broker != nil {
 		name := feedName(r.feeds.home())
-		r.feeds.broker.TransferLeadership(transport.StreamName(name), lease.Stream(name))
+		r.feeds.broker.TransferLeadership(transport.StreamName(name), lease.StreamName(name))
 	}
 }

@@ -205,7 +205,7 @@ func (m *groupMember) describe() lease.Member {
 	self := facts.Self
 	self.Address = m.address.advertised()
 	self.Eligible = facts.Check() == nil && !m.ineligible.Load() && !m.roles.stopping()
-	self.Holder = m.lease.Held()
+	self.HoldsLease = m.lease.Held()
 	for _, u := range m.roles.view.Load().upstreams {
 		self.InSync = u.Status().State == sink.Sync
 	}

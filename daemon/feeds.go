@@ -44,7 +44,7 @@ func (f *feeds) homeID() string {
 // feed is on the embedded broker.
 func (f *feeds) natsOptions(url string) []nats.Option {
 	if f.broker != nil && strings.HasPrefix(url, f.broker.URL()+"/") {
-		return f.broker.Client()
+		return f.broker.ClientOptions()
 	}
 	return nil
 }

@@ -36,7 +36,7 @@ type findingRecord struct {
 
 // load reads what earlier runs of the node have found.
 func (f *findings) load() error {
-	_ = f.store.LostWrites() // If writes were lost, this call makes Damage report it from now on.
+	_ = f.store.CheckLostWrites() // If writes were lost, this call makes Damage report it from now on.
 
 	var record findingRecord
 	found, err := f.metadata.load(findingRecordName, &record)

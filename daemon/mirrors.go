@@ -65,9 +65,9 @@ func (o *mirrorOpener) open() (*mirrorSet, error) {
 		names = append(names, withoutCredentials(url))
 	}
 	targets, err := mirror.Open(o.store, names, mirror.Options{
-		Grace:    o.tombstoneGrace,
-		MaxSkew:  o.maxClockSkew,
-		Replaced: m.recopyOthers,
+		TombstoneGrace: o.tombstoneGrace,
+		MaxClockSkew:   o.maxClockSkew,
+		OnReplaced:     m.recopyOthers,
 	})
 	if err != nil {
 		return nil, err

@@ -44,7 +44,7 @@ func (o outbox) Read(after binlog.Position, limit int) ([][]byte, error) {
 
 // Scan refuses to read a store that has lost writes, so that no COPY spreads the loss.
 func (o outbox) Scan(after binlog.Key, visit func(binlog.Row) bool) (source.State, error) {
-	if err := o.store.LostWrites(); err != nil {
+	if err := o.store.CheckLostWrites(); err != nil {
 		return source.State{}, err
 	}
 	state, err := o.store.ScanAll(after, visit)

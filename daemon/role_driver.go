@@ -99,7 +99,7 @@ func (d *roleDriver) perform(ctx context.Context, action role.Action) (role.Even
 	case role.ClearRewindMarker:
 		return nil, d.roleStore.clearRewindMarker()
 	case role.LeaveSSDB:
-		_, err := d.store.Write(sidecar.EndLink)
+		_, err := d.store.Write(sidecar.RecordPromotion)
 		return nil, err
 
 	case role.ShowSidecar:

@@ -35,9 +35,9 @@ func (u *sidecarUpstream) Status() Link {
 		Reason:         s.Reason,
 		Position:       binlog.Position{Seq: s.Seq},
 		LagChanges:     s.Lag(),
-		OutOfSyncCount: s.OutOfSync,
+		OutOfSyncCount: s.OutOfSyncCount,
 		Changes:        s.Changes,
-		Copy:           sink.CopyStatus{Rows: s.Copied},
+		Copy:           sink.CopyStatus{Rows: s.CopiedRows},
 	}
 	if !s.BehindSince.IsZero() {
 		status.LagSeconds = time.Since(s.BehindSince).Seconds()
@@ -46,7 +46,7 @@ func (u *sidecarUpstream) Status() Link {
 	switch {
 	case s.State == sidecar.Copy && s.Reason == "":
 		status.Copy.Cursor = s.Cursor.String()
-		status.Reason = fmt.Sprintf("SSDB has sent %d rows, up to %.100s", s.Copied, status.Copy.Cursor)
+		status.Reason = fmt.Sprintf("SSDB has sent %d rows, up to %.100s", s.CopiedRows, status.Copy.Cursor)
 	case s.State == sidecar.Sync && !u.publishing.Load():
 		status.State = sink.State(sidecar.Init)
 		status.Reason = "opening the feed"
@@ -70,7 +70,7 @@ func (u *sidecarUpstream) Trouble() string {
 func (u *sidecarUpstream) verify(ctx context.Context, progress func(float64), differs func(binlog.Key, string)) error {
 	_, err := u.follower.Verify(ctx, sidecar.Observer{
 		Progress:     progress,
-		OnDifference: func(d sidecar.Difference) { differs(d.Key, d.How) },
+		OnDifference: func(d sidecar.Difference) { differs(d.Key, d.Reason) },
 	})
 	return err
 }
@@ -96,7 +96,7 @@ func (u *sidecarUpstream) promote(ctx context.Context, force bool) (string, erro
 	if force {
 		loss = "any write that it has taken since is lost here"
 	}
-	if u.follower.Status().Mixed {
+	if u.follower.Status().CopyPending {
 		loss += "; a new COPY was due or unfinished, so some rows may be older, " +
 			"and queues may hold items that SSDB had popped"
 	}

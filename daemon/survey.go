@@ -74,7 +74,7 @@ func requestHandover(ctx context.Context, conn *transport.Conn, stream *transpor
 	}
 	return &role.Handover{
 		Address:        last.Address,
-		SteppedDown:    last.Gone,
+		SteppedDown:    last.Stopped,
 		PublishedEpoch: last.Acked.Epoch,
 		Newest:         last.Newest,
 	}

@@ -89,7 +89,7 @@ func (r *verifyRound) audit(ctx context.Context) (err error) {
 }
 
 func (r *verifyRound) addFault(fault engine.Fault) {
-	row, how := verify.Describe(fault)
+	row, how := verify.DescribeFault(fault)
 	r.addDifference(Difference{Row: row, How: how})
 	r.verdict.inconsistent = true
 

@@ -55,7 +55,7 @@ func (s *Sink) publishReport(gone bool) {
 		Progress:    status.Copy.Progress,
 		LagSeconds:  status.LagSeconds,
 		Gaps:        checkpoint.Gaps,
-		Gone:        gone,
+		Stopped:     gone,
 		Level:       level,
 		LevelReason: levelReason,
 	}

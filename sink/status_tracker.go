@@ -74,7 +74,7 @@ func (t *statusTracker) recordHeartbeat(heartbeat wire.Heartbeat, connectionID u
 		return
 	}
 	// After a handover, the old writer's final heartbeat may come after its successor's first.
-	if heartbeat.Gone && heartbeat.Writer != t.heartbeat.Writer {
+	if heartbeat.Stopped && heartbeat.Writer != t.heartbeat.Writer {
 		return
 	}
 
@@ -109,7 +109,7 @@ func (t *statusTracker) recordChunk(c chunk.Chunk) {
 		t.copy.Rows += uint64(len(span.Rows))
 	}
 	t.copy.Bytes += uint64(c.Bytes)
-	t.copy.Progress = min(float64(c.Permille), maxCopyPermille) / 1000
+	t.copy.Progress = min(float64(c.ProgressPermille), maxCopyPermille) / 1000
 }
 
 // recordBatch records a batch that the target has stored. It reports whether the source
@@ -176,7 +176,7 @@ func (t *statusTracker) copyStatus() CopyStatus {
 // only if the follower has reached it on the present connection, and a live source agrees.
 func (t *statusTracker) visibleState(now time.Time, connectionID uint64, connectionErr error) (State, string) {
 	heard := !t.heartbeatMadeAt.IsZero() && t.heartbeatConnectionID == connectionID
-	silent := !heard || t.heartbeat.Gone || now.Sub(t.heartbeatMadeAt) >= silentAfter
+	silent := !heard || t.heartbeat.Stopped || now.Sub(t.heartbeatMadeAt) >= silentAfter
 
 	switch {
 	case t.state == OutOfSync:
@@ -199,7 +199,7 @@ func (t *statusTracker) visibleState(now time.Time, connectionID uint64, connect
 // explainSilence is for a sink that has no recent heartbeat of a running source. heard
 // says that it has an older one, from the present connection.
 func (t *statusTracker) explainSilence(now time.Time, heard bool) (State, string) {
-	gone := t.heartbeat.Gone
+	gone := t.heartbeat.Stopped
 	arrivedRecently := now.Sub(t.heartbeatArrivedAt) < silentAfter
 	switch {
 	case heard && !gone && t.congested(now):

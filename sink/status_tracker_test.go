@@ -37,9 +37,9 @@ func TestSyncNeedsALiveSourceOfTheSameDataset(t *testing.T) {
 		"broker away":      {connectionErr: errors.New("no route"), state: Disconnected, reason: "no route"},
 		"just reconnected": {connectionID: 1, state: Init},
 		"source stopped": {
-			heartbeat: &wire.Heartbeat{Dataset: 7, Writer: 1, Gone: true}, state: Disconnected, reason: "stopped",
+			heartbeat: &wire.Heartbeat{Dataset: 7, Writer: 1, Stopped: true}, state: Disconnected, reason: "stopped",
 		},
-		"predecessor's end": {heartbeat: &wire.Heartbeat{Dataset: 7, Writer: 2, Gone: true}, state: Sync},
+		"predecessor's end": {heartbeat: &wire.Heartbeat{Dataset: 7, Writer: 2, Stopped: true}, state: Sync},
 		"source rolled back": {
 			heartbeat: &wire.Heartbeat{Dataset: 7, Newest: binlog.Position{Epoch: 2, Seq: 10}}, state: Init, reason: "new epoch",
 		},

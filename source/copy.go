@@ -62,7 +62,7 @@ func (s *Source) serveCopy(
 		budget -= used
 
 		snapshot.Last = len(request.Digests) == 0 || budget <= 0 || time.Since(began) > maxResponseTime
-		snapshot.Permille = uint64(1000 * s.config.Log.Progress(request.After))
+		snapshot.ProgressPermille = uint64(1000 * s.config.Log.Progress(request.After))
 		snapshot.StreamSeq, err = s.awaitChunkAck(ctx, snapshot.Position)
 		if err != nil {
 			return err
@@ -90,7 +90,7 @@ func sendKeepalives(ctx context.Context, send func([]byte) error) {
 func (s *Source) scanChunk(builder *chunk.Builder, request chunk.Request) (chunk.SnapshotInfo, error) {
 	builder.Reset(request.After, request.Digests, chunkSize(s.config.CopySpeed))
 	store, err := s.config.Log.Scan(request.After, func(row binlog.Row) bool {
-		if request.Live && !row.Exists() {
+		if request.SkipTombstones && !row.Exists() {
 			return true // the sink does not want tombstones
 		}
 		return builder.Add(row)
@@ -142,7 +142,7 @@ func (s *Source) sendChunk(
 	ctx context.Context, messages [][]byte, send func([]byte) error, credits <-chan struct{},
 ) error {
 	for i, message := range messages {
-		if i >= chunk.Window {
+		if i >= chunk.CreditWindow {
 			select {
 			case <-credits:
 			case <-time.After(creditTimeout):

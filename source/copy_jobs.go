@@ -43,7 +43,7 @@ func (r *requestServer) onCopyRequest(msg *nats.Msg) {
 	}
 
 	ctx, cancel := context.WithCancel(r.ctx)
-	job := &copyJob{cancel: cancel, credits: make(chan struct{}, chunk.Window)}
+	job := &copyJob{cancel: cancel, credits: make(chan struct{}, chunk.CreditWindow)}
 	if !r.addCopyJob(request.Sink, job) {
 		cancel()
 		reply(msg, chunk.ErrorMessage("the source is busy with other sinks' COPY"))

@@ -80,7 +80,7 @@ func (s *Source) sendHeartbeat(wantReports bool) {
 // finalHeartbeat returns a heartbeat that says that the source has stopped.
 func (s *Source) finalHeartbeat() wire.Heartbeat {
 	heartbeat := s.heartbeat()
-	heartbeat.Gone = true
+	heartbeat.Stopped = true
 	return heartbeat
 }
 

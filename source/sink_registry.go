@@ -90,7 +90,7 @@ func (r *sinkRegistry) record(report wire.SinkReport, now time.Time) {
 		})
 	}
 
-	if report.Gone {
+	if report.Stopped {
 		delete(r.reports, report.ID)
 	} else if known || len(r.reports) < maxSinks {
 		r.reports[report.ID] = sinkReport{report, now}

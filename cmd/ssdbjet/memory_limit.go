@@ -30,7 +30,7 @@ func startMemoryLimit(ctx context.Context, config daemon.Config) (stop func()) {
 
 	ctx, cancel := context.WithCancel(ctx)
 	var limiter sync.WaitGroup
-	limiter.Go(func() { budget.LimitGarbage(ctx, target) })
+	limiter.Go(func() { budget.MaintainMemoryLimit(ctx, target) })
 	return func() {
 		cancel()
 		limiter.Wait()

@@ -24,7 +24,7 @@ func TestConformance(t *testing.T) {
 			Open: func() sink.Target { return New(config) },
 			Rows: func() []sinktest.Row {
 				events = append(events, eventtest.ParseEvents(t, out.Next(out.Len()))...)
-				return eventtest.Fold(events)
+				return eventtest.Replay(events)
 			},
 		}
 	})

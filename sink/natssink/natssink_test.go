@@ -19,7 +19,7 @@ func TestConformance(t *testing.T) {
 			Open: func() sink.Target { return env.newTarget() },
 			Rows: func() []sinktest.Row {
 				events = append(events, env.eventsAfter(len(events))...)
-				return eventtest.Fold(events)
+				return eventtest.Replay(events)
 			},
 		}
 	})

@@ -106,7 +106,7 @@ func TestServerThatTakesOnlySmallAtomicBatches(t *testing.T) {
 	env := newTestEnvAt(t, startServer(t, "jetstream {limits {batch {max_msgs: 50}}}").ClientURL())
 	env.makeStream(sendModes["atomic batches"])
 	env.apply(env.openTargetWithoutUpdate(), eventtest.CopyBatch(numberedRows(300, 1)...))
-	if rows := eventtest.Fold(env.eventsAfter(0)); len(rows) != 300 || env.lastSeq() != 302 {
+	if rows := eventtest.Replay(env.eventsAfter(0)); len(rows) != 300 || env.lastSeq() != 302 {
 		t.Errorf("%d messages hold %d rows", env.lastSeq(), len(rows))
 	}
 }

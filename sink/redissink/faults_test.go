@@ -207,7 +207,7 @@ func TestRedisThatBecomesAReadOnlyReplica(t *testing.T) {
 	env.restartTarget("")
 	env.apply(eventtest.CopyBatch(kv("k", "1")))
 	// The network to the master is cut, so the replica keeps its data.
-	master := testkit.StartNetworkLink(t, env.addr, 0)
+	master := testkit.StartNetworkProxy(t, env.addr, 0)
 	master.Cut()
 	host, port, _ := net.SplitHostPort(master.Addr)
 	env.do("REPLICAOF", host, port)

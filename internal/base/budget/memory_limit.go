@@ -7,13 +7,13 @@ import (
 	"time"
 )
 
-// LimitGarbage has the collector keep the process within target bytes, until ctx
+// MaintainMemoryLimit has the collector keep the process within target bytes, until ctx
 // ends. A large write leaves many times its size in garbage, which would
 // otherwise pile up in proportion to the heap. If what is in use outgrows target,
 // the limit follows it, since a fixed one would have the collector run nonstop.
 //
 // It changes a setting of the whole process, so only a main package calls it.
-func LimitGarbage(ctx context.Context, target int64) {
+func MaintainMemoryLimit(ctx context.Context, target int64) {
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
 	tick := time.NewTicker(250 * time.Millisecond)
 	defer tick.Stop()

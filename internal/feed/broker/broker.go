@@ -142,9 +142,9 @@ func (b *Broker) Addr() string { return b.addr }
 // URL returns the broker's address as a NATS URL.
 func (b *Broker) URL() string { return "nats://" + b.Addr() }
 
-// Client returns the options with which a NATS client in this process connects to
+// ClientOptions returns the options with which a NATS client in this process connects to
 // the broker, without a socket, and logs in.
-func (b *Broker) Client() []nats.Option {
+func (b *Broker) ClientOptions() []nats.Option {
 	return append([]nats.Option{nats.InProcessServer(b)}, b.login...)
 }
 

@@ -29,10 +29,10 @@ func ErrorMessage(reason string) []byte {
 	return wire.EncodeEnvelope(wire.KindAnswer, []byte{answerError}, []byte(reason))
 }
 
-// Window is how many parts of one chunk may be in flight. The source waits for a
+// CreditWindow is how many parts of one chunk may be in flight. The source waits for a
 // credit before it sends each further part. Without this limit, a very large row
 // would queue up in the broker, which would then disconnect a sink on a slow network.
-const Window = 4
+const CreditWindow = 4
 
 // CreditMessage returns the message by which a sink allows one more part to be sent.
 func CreditMessage(sink string) []byte {
@@ -74,7 +74,7 @@ func (r *Receiver) Add(msg []byte) (chunk Chunk, complete bool, err error) {
 	}
 
 	// The credit for this part releases the part that comes one window later, if any.
-	r.creditDue = part.Index+Window < part.Count
+	r.creditDue = part.Index+CreditWindow < part.Count
 	payload, complete, err := r.parts.Add(part)
 	if !complete {
 		return Chunk{}, false, err

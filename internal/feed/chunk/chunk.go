@@ -37,9 +37,9 @@ type SnapshotInfo struct {
 	Level binlog.Level
 	// History is set only in the chunk that begins at the first key.
 	History binlog.History
-	// Permille estimates, in thousandths, how much of the store lies before the
+	// ProgressPermille estimates, in thousandths, how much of the store lies before the
 	// chunk's end.
-	Permille uint64
+	ProgressPermille uint64
 	// Last says that this is the last chunk of the answer to a request.
 	Last bool
 }
@@ -78,7 +78,7 @@ func appendSnapshotInfo(dst []byte, info SnapshotInfo) []byte {
 	dst = binary.BigEndian.AppendUint32(dst, uint32(info.Node))
 	dst = codec.AppendPosition(dst, info.Position)
 	dst = binary.AppendUvarint(dst, info.StreamSeq)
-	dst = binary.AppendUvarint(dst, info.Permille)
+	dst = binary.AppendUvarint(dst, info.ProgressPermille)
 	dst = codec.AppendBool(dst, info.Mirrored)
 	dst = codec.AppendBool(dst, info.Last)
 	dst = binary.AppendUvarint(dst, uint64(len(info.History)))
@@ -90,14 +90,14 @@ func appendSnapshotInfo(dst []byte, info SnapshotInfo) []byte {
 
 func readSnapshotInfo(in *codec.Reader) SnapshotInfo {
 	info := SnapshotInfo{
-		Dataset:   binlog.DatasetID(in.Uint64()),
-		Edition:   binlog.Edition(in.Uvarint()),
-		Node:      binlog.NodeID(in.Uint32()),
-		Position:  codec.ReadPosition[binlog.Epoch](in),
-		StreamSeq: in.Uvarint(),
-		Permille:  in.Uvarint(),
-		Mirrored:  in.Bool(),
-		Last:      in.Bool(),
+		Dataset:          binlog.DatasetID(in.Uint64()),
+		Edition:          binlog.Edition(in.Uvarint()),
+		Node:             binlog.NodeID(in.Uint32()),
+		Position:         codec.ReadPosition[binlog.Epoch](in),
+		StreamSeq:        in.Uvarint(),
+		ProgressPermille: in.Uvarint(),
+		Mirrored:         in.Bool(),
+		Last:             in.Bool(),
 	}
 	for range in.Count(positionSize) {
 		info.History = append(info.History, codec.ReadPosition[binlog.Epoch](in))

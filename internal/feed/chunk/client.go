@@ -27,8 +27,8 @@ type Client struct {
 	// Scan visits the sink's own rows above after, in key order. If it is nil, the
 	// sink counts as empty, and the source sends every row.
 	Scan func(ctx context.Context, after binlog.Key, visit func(binlog.Row) bool) error
-	// Live makes both the sink and the source leave tombstones out.
-	Live bool
+	// SkipTombstones makes both the sink and the source leave tombstones out.
+	SkipTombstones bool
 }
 
 // Run requests the chunks for all keys above after, and passes them to handle in
@@ -85,7 +85,7 @@ func (c *Client) computeDigests(ctx context.Context, after binlog.Key, limit int
 		return builder.Digests(), nil
 	}
 	err := c.Scan(ctx, after, func(row binlog.Row) bool {
-		if c.Live && !row.Exists() {
+		if c.SkipTombstones && !row.Exists() {
 			return true
 		}
 		return builder.Add(row)
@@ -97,7 +97,7 @@ func (c *Client) computeDigests(ctx context.Context, after binlog.Key, limit int
 }
 
 func (c *Client) newRequest(after binlog.Key, budget int, digests []Digest) Request {
-	return Request{Sink: c.Sink, After: after, Budget: uint64(budget), Live: c.Live, Digests: digests}
+	return Request{Sink: c.Sink, After: after, Budget: uint64(budget), SkipTombstones: c.SkipTombstones, Digests: digests}
 }
 
 // exchange sends one request, and passes the chunks of its answer to handle. It

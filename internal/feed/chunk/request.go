@@ -31,9 +31,9 @@ type Request struct {
 	After binlog.Key
 	// Budget is roughly the most bytes of rows to send, before compression.
 	Budget uint64
-	// Live asks the source to leave tombstones out, both of the rows that it sends
+	// SkipTombstones asks the source to leave tombstones out, both of the rows that it sends
 	// and of the digests that it computes.
-	Live bool
+	SkipTombstones bool
 	// Digests describe the sink's rows in consecutive ranges, starting at After.
 	Digests []Digest
 }
@@ -43,7 +43,7 @@ func (r Request) Marshal() []byte {
 	out := codec.AppendBytes(nil, []byte(r.Sink))
 	out = codec.AppendBytes(out, r.After)
 	out = binary.AppendUvarint(out, r.Budget)
-	out = codec.AppendBool(out, r.Live)
+	out = codec.AppendBool(out, r.SkipTombstones)
 	out = binary.AppendUvarint(out, uint64(len(r.Digests)))
 
 	// Each key leaves out the prefix that it shares with the key before it.
@@ -65,11 +65,11 @@ const minDigestSize = 1 + 1 + 8
 func ParseRequest(msg []byte) (Request, error) {
 	in := wire.DecodeEnvelope(wire.KindRequest, msg)
 	request := Request{
-		Sink:    string(in.Bytes()),
-		After:   in.Bytes(),
-		Budget:  in.Uvarint(),
-		Live:    in.Bool(),
-		Digests: make([]Digest, in.Count(minDigestSize)),
+		Sink:           string(in.Bytes()),
+		After:          in.Bytes(),
+		Budget:         in.Uvarint(),
+		SkipTombstones: in.Bool(),
+		Digests:        make([]Digest, in.Count(minDigestSize)),
 	}
 	in.Require(len(request.Digests) > 0, "a request without digests")
 

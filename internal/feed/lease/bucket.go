@@ -23,8 +23,8 @@ const (
 // bucketName returns the name of the bucket that holds a feed's lease.
 func bucketName(feed string) string { return transport.StreamName(feed) + "_lease" }
 
-// Stream returns the name of the stream in which JetStream keeps a feed's lease bucket.
-func Stream(feed string) string { return "KV_" + bucketName(feed) }
+// StreamName returns the name of the stream in which JetStream keeps a feed's lease bucket.
+func StreamName(feed string) string { return "KV_" + bucketName(feed) }
 
 // withRequestTimeout limits the time of one exchange with JetStream.
 func (l *Lease) withRequestTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
@@ -50,7 +50,7 @@ func (l *Lease) openBucket(ctx context.Context) error {
 		return err
 	}
 
-	stream, err := l.conn.JS.Stream(ctx, Stream(l.conn.Name))
+	stream, err := l.conn.JS.Stream(ctx, StreamName(l.conn.Name))
 	if err != nil {
 		return err
 	}
@@ -145,7 +145,7 @@ func (l *Lease) write(ctx context.Context, record Record) error {
 func (l *Lease) UpdateReplicas(ctx context.Context) error {
 	ctx, cancel := l.withRequestTimeout(ctx)
 	defer cancel()
-	stream, err := l.conn.JS.Stream(ctx, Stream(l.conn.Name))
+	stream, err := l.conn.JS.Stream(ctx, StreamName(l.conn.Name))
 	if err != nil {
 		return l.conn.Explain(err)
 	}

@@ -48,8 +48,8 @@ type Member struct {
 	Eligible bool `json:"fit"`
 	// InSync says that the node follows a live leader.
 	InSync bool `json:"in_sync"`
-	// Holder says that the node holds the lease.
-	Holder bool `json:"holder"`
+	// HoldsLease says that the node holds the lease.
+	HoldsLease bool `json:"holder"`
 }
 
 // Members tracks the live nodes of a failover group, so that a node can compare its

@@ -41,8 +41,8 @@ type Heartbeat struct {
 	// WantsFrequentReports asks sinks to send a report after every batch that they
 	// apply during the next second.
 	WantsFrequentReports bool `json:"eager,omitempty"`
-	// Gone is set on the last heartbeat of a source that stops.
-	Gone bool `json:"gone,omitempty"`
+	// Stopped is set on the last heartbeat of a source that stops.
+	Stopped bool `json:"gone,omitempty"`
 }
 
 // Peer describes one feed that a mirrored master merges. It has the fields of
@@ -80,8 +80,8 @@ type SinkReport struct {
 	// followers sets the limit, LevelReason names it.
 	Level       binlog.Level `json:"level"`
 	LevelReason string       `json:"level_reason,omitempty"`
-	// Gone is set on the last report of a sink that stops.
-	Gone bool `json:"gone,omitempty"`
+	// Stopped is set on the last report of a sink that stops.
+	Stopped bool `json:"gone,omitempty"`
 }
 
 // Control lists the types of control message.

@@ -92,8 +92,8 @@ func (e *Executor) fullTickSince(start int64) bool { return e.ticks.Load()-start
 // now is the clock for latencies.
 func (e *Executor) now() time.Duration { return time.Since(e.started) }
 
-// Admits reports whether the allow and deny lists let addr connect.
-func (e *Executor) Admits(addr netip.Addr) bool { return e.server.AllowsAddr(addr) }
+// AllowsAddr reports whether the allow and deny lists let addr connect.
+func (e *Executor) AllowsAddr(addr netip.Addr) bool { return e.server.AllowsAddr(addr) }
 
 // CountRefusal counts a connection that was not served.
 func (e *Executor) CountRefusal() { e.refused.Add(1) }

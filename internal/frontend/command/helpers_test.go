@@ -39,8 +39,8 @@ func (standaloneNode) Admin(context.Context, []string, func([]byte) error) ([]by
 type bufferConn struct{ bytes.Buffer }
 
 func (*bufferConn) Wait(wait func(context.Context)) { wait(context.Background()) }
-func (*bufferConn) Gone(func()) bool                { return false }
-func (*bufferConn) Lend(use func(context.Context, net.Conn) error) error {
+func (*bufferConn) ClientClosed(func()) bool        { return false }
+func (*bufferConn) WithRawConn(use func(context.Context, net.Conn) error) error {
 	return use(context.Background(), nil)
 }
 

@@ -35,11 +35,11 @@ type Conn interface {
 	// Wait calls wait with a context that ends if the client disconnects or the
 	// server stops.
 	Wait(wait func(context.Context))
-	// Lend lets use read and write the connection directly. use gets a context that
+	// WithRawConn lets use read and write the connection directly. use gets a context that
 	// ends if the server stops.
-	Lend(use func(context.Context, net.Conn) error) error
-	// Gone reports whether the client has closed the connection. A client that has
+	WithRawConn(use func(context.Context, net.Conn) error) error
+	// ClientClosed reports whether the client has closed the connection. A client that has
 	// only stopped sending still wants its reply. To tell the two apart, it calls
 	// probe, which sends one byte.
-	Gone(probe func()) bool
+	ClientClosed(probe func()) bool
 }

@@ -83,7 +83,7 @@ func (m *readMeter) endTimeSlice() {
 	// Watching for a disconnect costs a goroutine, so it begins only once the
 	// pipeline has been running for a while.
 	if !m.clientClosed && !m.streaming && s.executor.fullTickSince(s.pipelineStartTick) {
-		m.clientClosed = s.conn.Gone(m.probe)
+		m.clientClosed = s.conn.ClientClosed(m.probe)
 	}
 	switch {
 	case s.ctx.Err() != nil:

@@ -37,7 +37,7 @@ type halfClosedConn struct {
 	probed bool
 }
 
-func (c *halfClosedConn) Gone(probe func()) bool {
+func (c *halfClosedConn) ClientClosed(probe func()) bool {
 	probe()
 	c.probed = c.probed || c.Len() > 0
 	return false

@@ -198,10 +198,10 @@ func (s *Session) AnnounceLeader() {
 	}
 }
 
-// Stalled tells the Session that its client is slow to take a reply. It frees the
+// OnWriteStall tells the Session that its client is slow to take a reply. It frees the
 // memory that the current read can do without. Another goroutine may call it, but
 // only while the Session is inside its Conn's Write.
-func (s *Session) Stalled() { s.readMeter.reader.Suspend() }
+func (s *Session) OnWriteStall() { s.readMeter.reader.Suspend() }
 
 // Trim frees the buffers that the Session keeps only for speed. Call it after Flush.
 func (s *Session) Trim() {

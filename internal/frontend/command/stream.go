@@ -38,7 +38,7 @@ func (s *Session) stream(name string, args [][]byte) error {
 	}
 
 	s.out.Trim()
-	return s.conn.Lend(func(ctx context.Context, conn net.Conn) error {
+	return s.conn.WithRawConn(func(ctx context.Context, conn net.Conn) error {
 		stream := newStream(s, conn)
 		defer stream.end()
 

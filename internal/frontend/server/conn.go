@@ -202,9 +202,9 @@ func (c *conn) socket() net.Conn {
 	return c.Conn
 }
 
-// Lend implements command.Conn. It hands the socket to a command that speaks a
+// WithRawConn implements command.Conn. It hands the socket to a command that speaks a
 // protocol of its own, such as SSDB's replication.
-func (c *conn) Lend(use func(context.Context, net.Conn) error) error {
+func (c *conn) WithRawConn(use func(context.Context, net.Conn) error) error {
 	c.stopWatchingForHangup()
 	c.io.allowReadAhead(false) // The command may read from the socket itself.
 	defer c.io.allowReadAhead(true)

@@ -142,9 +142,9 @@ func (c *conn) Wait(wait func(context.Context)) {
 	wait(ctx)
 }
 
-// Gone implements command.Conn. It reports whether the client has hung up, and
+// ClientClosed implements command.Conn. It reports whether the client has hung up, and
 // keeps reading ahead until stopWatchingForHangup.
-func (c *conn) Gone(probe func()) bool {
+func (c *conn) ClientClosed(probe func()) bool {
 	s := &c.io
 	if !s.watchingForHangup {
 		s.watchingForHangup = true
@@ -178,7 +178,7 @@ func (c *conn) checkStall() {
 	if !s.writing {
 		return
 	}
-	s.session.Stalled()
+	s.session.OnWriteStall()
 	if c.account.Waiting() {
 		return // The client may be stuck only because there is no memory to read its requests.
 	}

@@ -160,7 +160,7 @@ func (s *Server) accept(work, waits context.Context, ln net.Listener, wg *sync.W
 			continue
 		}
 		peer, _ := netip.ParseAddrPort(nc.RemoteAddr().String()) // A peer with no IP address matches no rule.
-		if !s.exec.Admits(peer.Addr()) {
+		if !s.exec.AllowsAddr(peer.Addr()) {
 			s.exec.CountRefusal()
 			s.opts.Logger.Debug("refused a client by the allow and deny lists", "client", peer)
 			nc.Close()

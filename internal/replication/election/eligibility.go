@@ -90,7 +90,7 @@ func (f Facts) Check() error {
 			m.Address)
 	}
 	switch {
-	case slices.ContainsFunc(f.Others, func(m lease.Member) bool { return m.Holder }):
+	case slices.ContainsFunc(f.Others, func(m lease.Member) bool { return m.HoldsLease }):
 		// The lease looks vacant, but its record may have been lost with NATS's store.
 		return ErrHeld
 	case f.Listening:

@@ -50,7 +50,7 @@ func TestWhoMayHaveTheLease(t *testing.T) {
 		"a deposed leader has more changes": {Facts{Others: other(eligibleMember(99, 1), later)}, ""},
 		"an older branch":                   {Facts{Others: other(eligibleMember(99, 1, 4), nil)}, ""},
 		"a newer branch":                    {Facts{Others: other(eligibleMember(11, 1, 4), later)}, ahead},
-		"a holder whose record is lost":     {Facts{Others: other(self, func(m *lease.Member) { m.Holder = true })}, "holds the lease"},
+		"a holder whose record is lost":     {Facts{Others: other(self, func(m *lease.Member) { m.HoldsLease = true })}, "holds the lease"},
 
 		"taking over":           {Facts{Holding: true, Listening: true, Stalled: stallTimeout}, ""},
 		"taking over, stalled":  {Facts{Holding: true, Stalled: 2 * stallTimeout}, "could not take the feed"},

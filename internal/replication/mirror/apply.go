@@ -18,8 +18,8 @@ import (
 // Apply implements sink.Target. It merges one batch from the peer into the store.
 func (l *Link) Apply(_ context.Context, batch binlog.Batch) error {
 	replaced, err := l.mergeBatch(batch)
-	if replaced && l.options.Replaced != nil {
-		l.options.Replaced(l)
+	if replaced && l.options.OnReplaced != nil {
+		l.options.OnReplaced(l)
 	}
 	return err
 }
@@ -30,7 +30,7 @@ func (l *Link) mergeBatch(batch binlog.Batch) (replaced bool, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 
-	merge := newBatchMerge(batch, l.latestWrites, l.options.Now(), l.options.Grace)
+	merge := newBatchMerge(batch, l.latestWrites, l.options.Now(), l.options.TombstoneGrace)
 	for done := false; !done; {
 		done, err = l.mergeStep(&merge)
 		if errors.Is(err, engine.ErrTooLarge) && merge.logLimit > stepBytes {
@@ -104,8 +104,8 @@ func (l *Link) checkBatch(tx *engine.Tx, batch binlog.Batch, p progress, now tim
 	err := cmp.Or(
 		l.checkIncarnation(state),
 		checkPeer(batch, state.Node),
-		checkTimeApart(p.caughtUp, now, l.options.Grace),
-		checkClock(batch, now, l.options.MaxSkew),
+		checkTimeApart(p.caughtUp, now, l.options.TombstoneGrace),
+		checkClock(batch, now, l.options.MaxClockSkew),
 	)
 	if err != nil {
 		return err

@@ -134,7 +134,7 @@ func (m *master) open() {
 	for i := range m.masters {
 		names = append(names, fmt.Sprint(i))
 	}
-	targets, err := mirror.Open(m.store, names, mirror.Options{Grace: grace, MaxSkew: maxSkew, Now: m.now})
+	targets, err := mirror.Open(m.store, names, mirror.Options{TombstoneGrace: grace, MaxClockSkew: maxSkew, Now: m.now})
 	m.must(err)
 	m.links = nil
 	for i, target := range targets {

@@ -42,14 +42,14 @@ type Link struct {
 
 // Options configure all the links of a store.
 type Options struct {
-	// Grace is how long the store keeps tombstones.
-	Grace time.Duration
-	// MaxSkew is how far a peer's stamps may be ahead of this node's clock.
-	MaxSkew time.Duration
-	// Replaced is called when a link's COPY has replaced the store's rows. That may
+	// TombstoneGrace is how long the store keeps tombstones.
+	TombstoneGrace time.Duration
+	// MaxClockSkew is how far a peer's stamps may be ahead of this node's clock.
+	MaxClockSkew time.Duration
+	// OnReplaced is called when a link's COPY has replaced the store's rows. That may
 	// have removed rows that only the other peers had sent, so the callback must make
 	// each of the other links copy again.
-	Replaced func(by *Link)
+	OnReplaced func(by *Link)
 	// Now replaces time.Now in tests.
 	Now func() time.Time
 }
@@ -188,7 +188,7 @@ func (l *Link) StopReason() error {
 	if l.pendingResync != noResync {
 		return nil
 	}
-	return checkTimeApart(l.progress.caughtUp, l.options.Now(), l.options.Grace)
+	return checkTimeApart(l.progress.caughtUp, l.options.Now(), l.options.TombstoneGrace)
 }
 
 // RecordCaughtUp records that the store has every write that the peer had at the
@@ -198,7 +198,7 @@ func (l *Link) RecordCaughtUp(at time.Time) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	p := l.progress
-	if !p.checkpoint.Complete() || checkTimeApart(p.caughtUp, at, l.options.Grace) != nil {
+	if !p.checkpoint.Complete() || checkTimeApart(p.caughtUp, at, l.options.TombstoneGrace) != nil {
 		return nil
 	}
 

@@ -31,7 +31,7 @@ type discardConn struct{ command.Conn }
 
 func (discardConn) Write(p []byte) (int, error) { return io.Discard.Write(p) }
 
-func (discardConn) Gone(func()) bool { return false }
+func (discardConn) ClientClosed(func()) bool { return false }
 
 // client sends real commands to one store.
 type client struct {

@@ -6,12 +6,12 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
-// Describe words a fault for the report of the verify command: which row it
+// DescribeFault words a fault for the report of the verify command: which row it
 // concerns, and what is wrong with it. Faults come from engine.Audit, which checks a
 // store's sizes and indexes against its own rows.
-func Describe(fault engine.Fault) (row, problem string) {
+func DescribeFault(fault engine.Fault) (row, problem string) {
 	switch fault.Kind {
-	case engine.FaultCount:
+	case engine.FaultDeadlineCount:
 		return "keys with a deadline", "wrong count"
 	case engine.FaultScore:
 		return fault.Key.String(), "wrong score index"

@@ -80,7 +80,7 @@ func fingerprint(row binlog.Row) uint64 { return xxhash.Sum64(row.AppendState(ni
 // Tombstones are left out, and a local row that cannot be decoded counts as absent.
 func (c *Comparison) Run(ctx context.Context) error {
 	client := c.Source
-	client.Live = true
+	client.SkipTombstones = true
 	client.Scan = func(_ context.Context, after binlog.Key, visit func(binlog.Row) bool) error {
 		return c.Store.Read(func(v *engine.View) error {
 			v.ScanIntactRows(after, visit)
@@ -114,7 +114,7 @@ func (c *Comparison) compareChunk(ctx context.Context, next chunk.Chunk) error {
 			return err
 		}
 	}
-	return c.Pace(float64(next.Permille) / 1000)
+	return c.Pace(float64(next.ProgressPermille) / 1000)
 }
 
 // collectSuspects walks the source's rows in a span and the local rows side by side,

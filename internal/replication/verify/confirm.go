@@ -86,7 +86,7 @@ func (c *Comparison) dropChangedOnSource(ctx context.Context) error {
 	// The source serves one request for each sink name. Under the same name, these
 	// requests would make it drop the one that Run has open.
 	client := c.Source
-	client.Live = true
+	client.SkipTombstones = true
 	client.Sink += " again"
 
 	for i, r := range c.ranges {

@@ -224,7 +224,7 @@ func TestClearedLogWithNoLaterWrite(t *testing.T) {
 	h := startFollowing(t, ssdb.addr)
 	h.requireInSync()
 	ssdb.withLock(func() { ssdb.run("set a 2", "clear_binlog") })
-	h.waitFor("a second COPY", func(s Status) bool { return s.OutOfSync == 1 })
+	h.waitFor("a second COPY", func(s Status) bool { return s.OutOfSyncCount == 1 })
 	h.requireInSync()
 }
 

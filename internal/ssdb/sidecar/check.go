@@ -53,8 +53,8 @@ type Report struct {
 // queue that differs makes a single Difference, with the key of its first item.
 type Difference struct {
 	Key binlog.Key
-	// How describes the difference, as in "missing here".
-	How string
+	// Reason describes the difference, as in "missing here".
+	Reason string
 }
 
 // An Observer receives the progress and the findings of a Verify. Either function
@@ -156,7 +156,7 @@ func (c *checker) catchUp() error {
 
 // addDifference counts a difference, and queues it for the observer.
 func (c *checker) addDifference(key binlog.Key, how string) {
-	difference := Difference{Key: key, How: how}
+	difference := Difference{Key: key, Reason: how}
 	c.report.Different++
 	if c.report.First.Key == nil {
 		c.report.First = difference

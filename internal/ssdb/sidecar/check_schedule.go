@@ -111,7 +111,7 @@ func (c *checker) saveDivergence() error {
 	if c.report.Different > 0 {
 		diverged = fmt.Sprintf("the copy differs from SSDB at %.200s (%s), though SSDB's log shows no gap; "+
 			"if SSDB was restored, repaired or run with `binlog: no` on purpose, run `ssdbjet resync`",
-			c.report.First.Key, c.report.First.How)
+			c.report.First.Key, c.report.First.Reason)
 		f.log.Error(diverged)
 	}
 

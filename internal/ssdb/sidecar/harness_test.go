@@ -127,7 +127,7 @@ func (h *harness) requireInSync() {
 
 func (h *harness) requireOutOfSyncCount(times uint64) {
 	h.t.Helper()
-	if got := h.Status().OutOfSync; got != times {
+	if got := h.Status().OutOfSyncCount; got != times {
 		h.t.Fatalf("out of sync %d times, want %d", got, times)
 	}
 }

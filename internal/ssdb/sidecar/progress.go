@@ -82,9 +82,9 @@ func ResetProgress(tx *engine.Tx) {
 	tx.SetLocalMeta(quirksMetaName, nil)
 }
 
-// EndLink records that the store never follows SSDB again, as Promote does. It is
+// RecordPromotion records that the store never follows SSDB again, as Promote does. It is
 // for a node that must leave the sidecar's role while no Follower runs.
-func EndLink(tx *engine.Tx) error {
+func RecordPromotion(tx *engine.Tx) error {
 	promoted := Progress{Promoted: true}
 	return promoted.save(tx)
 }

@@ -34,7 +34,7 @@ func TestRealSSDBUnderLoad(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			ssdb := testkit.StartSSDB(t, testkit.SSDBOptions{Password: strings.Repeat("pw", 16)})
 			testkit.Fill(t, ssdb.Client(), size)
-			stop := testkit.Churn(t, ssdb.Client(), next)
+			stop := testkit.StartWriteLoad(t, ssdb.Client(), next)
 
 			h := newHarness(t, Upstream{Addr: ssdb.Addr, Password: ssdb.Password}).start()
 			h.waitForState(Sync, "")
@@ -97,7 +97,7 @@ func TestRealSSDBRestoredPastOurSeq(t *testing.T) {
 
 	var found []string
 	_, err := h.Verify(h.ctx, Observer{OnDifference: func(d Difference) {
-		found = append(found, d.Key.String()+": "+d.How)
+		found = append(found, d.Key.String()+": "+d.Reason)
 	}})
 	if want := []string{`kv "lost": not in SSDB`, `kv "new1": missing here`}; err != nil || !slices.Equal(found, want) {
 		t.Fatalf("verify found %q, %v", found, err)

@@ -45,19 +45,19 @@ type Status struct {
 	// BehindSince is when the copy last had everything that SSDB had. It is zero if
 	// the copy has everything now.
 	BehindSince time.Time
-	// OutOfSync is how often the copy has been found to be out of sync.
-	OutOfSync uint64
-	// Copied is the number of rows that a COPY has brought in this session.
-	Copied uint64
+	// OutOfSyncCount is how often the copy has been found to be out of sync.
+	OutOfSyncCount uint64
+	// CopiedRows is the number of rows that a COPY has brought in this session.
+	CopiedRows uint64
 	// Changes is the number of writes by SSDB's clients that this session has applied.
 	Changes uint64
 	// Cursor is the last key of an unfinished COPY.
 	Cursor binlog.Key
 	// Complete says that the store has been equal to SSDB at some time.
 	Complete bool
-	// Mixed says that a COPY, or the check after it, has yet to end. The store may
+	// CopyPending says that a COPY, or the check after it, has yet to end. The store may
 	// then hold old rows next to new ones.
-	Mixed bool
+	CopyPending bool
 
 	// onlyUncopyable says that the state would be Sync, if SSDB held no uncopyable data.
 	onlyUncopyable bool
@@ -117,15 +117,15 @@ func (f *Follower) revalidate(s Status) Status {
 func (f *Follower) buildStatus() Status {
 	a := f.applier
 	s := Status{
-		Seq:         a.Seq,
-		MaxSeq:      max(f.lag.maxSeq, a.Seq),
-		BehindSince: f.lag.behindSince(),
-		OutOfSync:   a.OutOfSyncCount,
-		Copied:      a.copiedRows,
-		Changes:     a.clientWrites,
-		Complete:    a.Complete,
-		Mixed:       !a.Checked,
-		incarnation: a.incarnation,
+		Seq:            a.Seq,
+		MaxSeq:         max(f.lag.maxSeq, a.Seq),
+		BehindSince:    f.lag.behindSince(),
+		OutOfSyncCount: a.OutOfSyncCount,
+		CopiedRows:     a.copiedRows,
+		Changes:        a.clientWrites,
+		Complete:       a.Complete,
+		CopyPending:    !a.Checked,
+		incarnation:    a.incarnation,
 	}
 	if f.session != nil {
 		s.aliveAt = f.session.aliveAt

@@ -20,7 +20,7 @@ func TestWritesWhileTheLogWasOffAreCopied(t *testing.T) {
 		ssdb.run("set z unlogged")
 		ssdb.closeConnections()
 	})
-	h.waitFor("the refusal", func(s Status) bool { return s.OutOfSync == 1 })
+	h.waitFor("the refusal", func(s Status) bool { return s.OutOfSyncCount == 1 })
 
 	h.stop()
 	ssdb.withLock(func() {

@@ -115,7 +115,7 @@ func TestSidecarFollowsUs(t *testing.T) {
 	}
 	check(t, follower.Catchup(t.Context()))
 	report, err := follower.Verify(t.Context(), sidecar.Observer{})
-	if err != nil || report.Different != 0 || follower.Status().OutOfSync != 0 {
+	if err != nil || report.Different != 0 || follower.Status().OutOfSyncCount != 0 {
 		t.Fatalf("%+v, %v, %+v", report, err, follower.Status())
 	}
 }

@@ -59,7 +59,7 @@ func (e *Engine) Audit(pace func(binlog.Key) error, found func(Fault)) (rows int
 
 		excess := v.State().Deadlines - counts.deadlines
 		if excess != 0 && a.stopErr == nil {
-			found(Fault{Kind: FaultCount, excessDeadlines: excess})
+			found(Fault{Kind: FaultDeadlineCount, excessDeadlines: excess})
 		}
 		a.examineUnbalanced(buckets)
 		return a.stopErr

@@ -35,7 +35,7 @@ const (
 	// FaultExpiry is an entry of the expiry index that is missing or left over.
 	FaultExpiry
 	// FaultDeadlineCount is a wrong number of keys with a deadline in the store's State.
-	FaultCount
+	FaultDeadlineCount
 )
 
 // rowFault returns the Fault for a damaged row or tombstone. It copies the keys.

@@ -21,7 +21,7 @@ var errLostWrites = fmt.Errorf("%w: writes from before its position are missing"
 // CheckLostWrites returns an error if an audit has ever found that this store has lost writes,
 // and makes that error the store's Damage. Call it before the store serves as the source of
 // a COPY: its reads do not fail, so nothing else keeps other nodes from copying it.
-func (e *Engine) LostWrites() error {
+func (e *Engine) CheckLostWrites() error {
 	err := e.ReadLatest(func(v *View) error {
 		if v.LocalMeta(lostWritesMeta) != nil {
 			return errLostWrites

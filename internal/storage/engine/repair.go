@@ -29,7 +29,7 @@ func (tx *Tx) repair(fault Fault) {
 		tx.rebuildContainerMeta(fault)
 	case FaultScore, FaultExpiry:
 		tx.repairIndexEntry(fault)
-	case FaultCount:
+	case FaultDeadlineCount:
 		tx.state.Deadlines -= fault.excessDeadlines
 	}
 }

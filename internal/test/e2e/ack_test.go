@@ -98,7 +98,7 @@ func TestAckStreamSurvivesAPowerCut(t *testing.T) {
 func TestWaitAndCatchupMakeAQuorum(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)
-	network := testkit.StartNetworkLink(t, master.natsAddr, 40*time.Millisecond)
+	network := testkit.StartNetworkProxy(t, master.natsAddr, 40*time.Millisecond)
 	near := startNode(t, "--replica-of", master.feed)
 	far := startNode(t, "--replica-of", "nats://"+network.Addr+"/main")
 	near.awaitSync(master)

@@ -41,7 +41,7 @@ func TestRestoredReplicaResumesWithoutCopy(t *testing.T) {
 	keys := scaled(5000)
 	rng := rand.New(rand.NewPCG(6, 6))
 	testkit.Fill(t, master.client(), keys)
-	stop := testkit.Churn(t, master.client(), func() []string { return testkit.RandomWrite(rng, keys) })
+	stop := testkit.StartWriteLoad(t, master.client(), func() []string { return testkit.RandomWrite(rng, keys) })
 	from := master
 
 	// The first round restores the master's backup, and the second a replica's.

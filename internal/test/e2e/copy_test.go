@@ -22,7 +22,7 @@ func TestCopyUnderWritesResumesAfterKills(t *testing.T) {
 	master := startNode(t, "--sync-speed", strconv.Itoa(rows*4))
 	testkit.Fill(t, master.client(), keys)
 	rng := rand.New(rand.NewPCG(2, 2))
-	stopWrites := testkit.Churn(t, master.client(), func() []string { return testkit.RandomWrite(rng, keys) })
+	stopWrites := testkit.StartWriteLoad(t, master.client(), func() []string { return testkit.RandomWrite(rng, keys) })
 
 	replica := startNode(t, "--replica-of", master.feed)
 	for range 2 {
@@ -66,7 +66,7 @@ func TestStaleReplicaIsRepairedByDigests(t *testing.T) {
 	c := master.client()
 	key := numberedKeys("key")
 	setRandomValues(t, c, rng, rows, size, key)
-	network := testkit.StartNetworkLink(t, master.natsAddr, 0)
+	network := testkit.StartNetworkProxy(t, master.natsAddr, 0)
 	replica := startNode(t, "--replica-of", "nats://"+network.Addr+"/main")
 	replica.awaitSync(master)
 
@@ -203,7 +203,7 @@ func TestSlowChunkIsWaitedFor(t *testing.T) {
 	master := startNode(t, "--sync-speed", "32KiB")
 	size := scaled(400 << 10)
 	master.do("set", "big", randomValue(rand.New(rand.NewPCG(7, 7)), size))
-	network := testkit.StartNetworkLink(t, master.natsAddr, 0)
+	network := testkit.StartNetworkProxy(t, master.natsAddr, 0)
 	replica := startNode(t, "--replica-of", "nats://"+network.Addr+"/main")
 	replica.awaitSync(master)
 

@@ -38,7 +38,7 @@ func checkConsumerSurvivesKills(
 	master.do("setx", "timed\xff", "\x00\xff", "10000")
 	rng := rand.New(rand.NewPCG(6, 6))
 	sent := 0
-	stopWrites := testkit.Churn(t, master.client(), func() []string {
+	stopWrites := testkit.StartWriteLoad(t, master.client(), func() []string {
 		sent++
 		if sent > 2*keys {
 			return []string{"qfront", "aa"} // More writes would slow the test on a fast machine.
@@ -103,7 +103,7 @@ func TestEventsOfTailAddUpToTheMaster(t *testing.T) {
 	checkConsumerSurvivesKills(t, out, func() []sinktest.Row {
 		lines, _ := os.ReadFile(out.Name())
 		events = eventtest.ParseEvents(t, lines)
-		return eventtest.Fold(events)
+		return eventtest.Replay(events)
 	}, "tail", "--checkpoint", filepath.Join(dir, "checkpoint"))
 	wantResets(t, events)
 }
@@ -137,7 +137,7 @@ func TestEventsOnNATSComeOnceAndInOrder(t *testing.T) {
 				events = append(events, eventtest.ParseEvents(t, msg.Data())...)
 			}
 		}
-		return eventtest.Fold(events)
+		return eventtest.Replay(events)
 	}, "sink", "--to", broker.url+"/shop")
 
 	wantResets(t, events)

@@ -65,7 +65,7 @@ func TestARenewedKeyLivesOnMirrorAndReplica(t *testing.T) {
 	m := startMesh(t, 2)
 	a := m.nodes[0]
 	b := m.nodes[1]
-	network := testkit.StartNetworkLink(t, a.natsAddr, 0)
+	network := testkit.StartNetworkProxy(t, a.natsAddr, 0)
 	replica := startNode(t, "--replica-of", "nats://"+network.Addr+"/main")
 	replica.awaitSync(a)
 

@@ -86,7 +86,7 @@ var (
 		name:      "kill -9 of the lease's NATS leader",
 		maxOutage: crashOutage,
 		inject: func(c *cluster, _ *node) func() {
-			return injectKill(&c.brokers[c.natsLeader(lease.Stream("main"))].process)
+			return injectKill(&c.brokers[c.natsLeader(lease.StreamName("main"))].process)
 		},
 	}
 	// A NATS leader that resumes after a pause answers for a while as if it were still the leader.

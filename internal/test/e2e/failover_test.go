@@ -265,7 +265,7 @@ func TestLeaderLeavesAnIsolatedBroker(t *testing.T) {
 	// The first server belongs to a cluster whose peers never answer. The second server works.
 	isolated := startNATS(t, clusterConfigs(t)[0])
 	working := startNATS(t, "")
-	network := testkit.StartNetworkLink(t, working.addr, 0)
+	network := testkit.StartNetworkProxy(t, working.addr, 0)
 	network.Cut()
 	n := startNode(t, "--failover", "--nats", "nats://"+isolated.addr+","+network.Addr)
 	n.awaitLog("not eligible for the lease")

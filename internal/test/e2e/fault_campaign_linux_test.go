@@ -37,7 +37,7 @@ type faultCampaign struct {
 
 	broker      *natsServer
 	members     []*member
-	networks    map[string]*testkit.NetworkLink
+	networks    map[string]*testkit.NetworkProxy
 	feeds       []hostedFeed
 	tail        process
 	tailChecker *tailChecker
@@ -97,12 +97,12 @@ func newFaultCampaign(t *testing.T, seed uint64, mirrored bool) *faultCampaign {
 		t:        t,
 		rng:      rand.New(rand.NewPCG(seed, 0)),
 		broker:   startNATS(t, ""),
-		networks: map[string]*testkit.NetworkLink{},
+		networks: map[string]*testkit.NetworkProxy{},
 		active:   map[string]*activeFault{},
 	}
 
 	via := func(name, addr string) string {
-		c.networks[name] = testkit.StartNetworkLink(t, addr, 0)
+		c.networks[name] = testkit.StartNetworkProxy(t, addr, 0)
 		return "nats://" + c.networks[name].Addr
 	}
 

@@ -24,7 +24,7 @@ type cluster struct {
 	t        testing.TB
 	nodes    []*node
 	brokers  brokers // This is nil if the brokers are embedded in the nodes.
-	networks map[*node][]*testkit.NetworkLink
+	networks map[*node][]*testkit.NetworkProxy
 	// natsAddrs are the NATS servers' own addresses, which cut does not affect.
 	natsAddrs []string
 }
@@ -32,12 +32,12 @@ type cluster struct {
 // newCluster returns three nodes that have not started. Each reaches the brokers through network proxies of
 // its own, so that a test can cut one node off.
 func newCluster(t testing.TB, b brokers, args ...string) *cluster {
-	c := &cluster{t: t, brokers: b, networks: map[*node][]*testkit.NetworkLink{}, natsAddrs: b.addrs()}
+	c := &cluster{t: t, brokers: b, networks: map[*node][]*testkit.NetworkProxy{}, natsAddrs: b.addrs()}
 	for range 3 {
-		var networks []*testkit.NetworkLink
+		var networks []*testkit.NetworkProxy
 		var addrs []string
 		for _, s := range b {
-			network := testkit.StartNetworkLink(t, s.addr, 0)
+			network := testkit.StartNetworkProxy(t, s.addr, 0)
 			networks = append(networks, network)
 			addrs = append(addrs, network.Addr)
 		}
@@ -126,7 +126,7 @@ func (c *cluster) awaitStable() (leader *node) {
 	c.t.Helper()
 	if len(c.natsAddrs) > 1 {
 		c.natsLeader(transport.StreamName("main"))
-		c.natsLeader(lease.Stream("main"))
+		c.natsLeader(lease.StreamName("main"))
 	}
 
 	testkit.Eventually(c.t, func() string {

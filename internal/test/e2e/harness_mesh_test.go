@@ -16,12 +16,12 @@ import (
 // proxies that a test can cut.
 type mesh struct {
 	nodes    []*node
-	networks map[[2]*node]*testkit.NetworkLink // The first node follows the second.
+	networks map[[2]*node]*testkit.NetworkProxy // The first node follows the second.
 }
 
 // newMesh returns masters that have not started.
 func newMesh(t testing.TB, size int, args ...string) *mesh {
-	m := &mesh{networks: map[[2]*node]*testkit.NetworkLink{}}
+	m := &mesh{networks: map[[2]*node]*testkit.NetworkProxy{}}
 	for range size {
 		m.nodes = append(m.nodes, newNode(t, args...))
 	}
@@ -29,7 +29,7 @@ func newMesh(t testing.TB, size int, args ...string) *mesh {
 	for _, n := range m.nodes {
 		for _, peer := range m.nodes {
 			if peer != n {
-				network := testkit.StartNetworkLink(t, peer.natsAddr, 0)
+				network := testkit.StartNetworkProxy(t, peer.natsAddr, 0)
 				m.networks[[2]*node{n, peer}] = network
 				n.args = append(n.args, "--mirror", "nats://"+network.Addr+"/main")
 			}

@@ -202,7 +202,7 @@ func TestMastersThatBothHoldDataJoin(t *testing.T) {
 func TestAMirrorRefusesItsOwnFeed(t *testing.T) {
 	t.Parallel()
 	n := newNode(t)
-	n.args = append(n.args, "--mirror", "nats://"+testkit.StartNetworkLink(t, n.natsAddr, 0).Addr+"/main")
+	n.args = append(n.args, "--mirror", "nats://"+testkit.StartNetworkProxy(t, n.natsAddr, 0).Addr+"/main")
 	n.start()
 	n.awaitFollowing(sink.OutOfSync, "correct the --mirror URL")
 }

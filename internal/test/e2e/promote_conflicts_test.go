@@ -92,7 +92,7 @@ func TestForceWithoutABrokerGivesWayToALaterMaster(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			broker, master, later := startMasterAndReplica(t)
-			network := testkit.StartNetworkLink(t, broker.addr, 0)
+			network := testkit.StartNetworkProxy(t, broker.addr, 0)
 			forced := startNode(t, "--nats", "nats://"+network.Addr, "--replica-of", "main")
 			forced.awaitSync(master)
 			later.awaitSync(master)
@@ -154,7 +154,7 @@ func TestForceWithoutABrokerOverrulesAnEarlierMaster(t *testing.T) {
 func TestForceWithoutABrokerOverrulesItsMasterAfterARestart(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)
-	network := testkit.StartNetworkLink(t, master.natsAddr, 0)
+	network := testkit.StartNetworkProxy(t, master.natsAddr, 0)
 	forced := startNode(t, "--replica-of", "nats://"+network.Addr+"/main")
 	forced.awaitSync(master)
 

@@ -82,7 +82,7 @@ func (n *node) awaitHalfCopied() {
 func TestPromoteAfterACrash(t *testing.T) {
 	t.Parallel()
 	broker := startNATS(t, "")
-	network := testkit.StartNetworkLink(t, broker.addr, 0)
+	network := testkit.StartNetworkProxy(t, broker.addr, 0)
 	old := startNode(t, "--nats", "nats://"+network.Addr)
 	successor := startNode(t, "--nats", broker.url, "--replica-of", "main")
 	other := startNode(t, "--nats", broker.url, "--replica-of", "main")
@@ -216,7 +216,7 @@ func TestPromoteWithoutTheBroker(t *testing.T) {
 func TestStaleForceGivesWayToALiveMaster(t *testing.T) {
 	t.Parallel()
 	broker := startNATS(t, "")
-	network := testkit.StartNetworkLink(t, broker.addr, 0)
+	network := testkit.StartNetworkProxy(t, broker.addr, 0)
 	master := startNode(t, "--nats", broker.url)
 	forced := startNode(t, "--nats", "nats://"+network.Addr, "--replica-of", "main")
 	forced.awaitSync(master)

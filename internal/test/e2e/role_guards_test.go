@@ -38,7 +38,7 @@ func TestRelayNeverTakesItsMastersFeed(t *testing.T) {
 	t.Parallel()
 	broker := startNATS(t, "")
 	master := startNode(t, "--nats", broker.url)
-	alias := testkit.StartNetworkLink(t, broker.addr, 0)
+	alias := testkit.StartNetworkProxy(t, broker.addr, 0)
 	relay := startNode(t, "--nats", "nats://"+alias.Addr, "--feed", "main", "--replica-of", broker.url+"/main")
 	relay.awaitSync(master)
 	master.stop()

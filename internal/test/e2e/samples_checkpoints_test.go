@@ -46,7 +46,7 @@ func TestReleasedTailCheckpointsResume(t *testing.T) {
 		for name, filter := range sampleTails {
 			args := slices.Concat([]string{"tail", master.feed, "--until-synced"}, filter)
 			fullExport := mustRun(t, args...)
-			want := eventtest.Fold(eventtest.ParseEvents(t, []byte(fullExport)))
+			want := eventtest.Replay(eventtest.ParseEvents(t, []byte(fullExport)))
 			rest := mustRun(t, append(args, "--checkpoint", s.copyOf(name+".checkpoint"))...)
 			if rest == "" {
 				t.Errorf("%s printed none of the later changes", name)

@@ -103,7 +103,7 @@ func (s releaseSamples) unzip(name, dir string) {
 // rows returns the rows that result from applying a sample of events.
 func (s releaseSamples) rows(name string) []sinktest.Row {
 	s.t.Helper()
-	return eventtest.Fold(eventtest.ParseEvents(s.t, s.read(name)))
+	return eventtest.Replay(eventtest.ParseEvents(s.t, s.read(name)))
 }
 
 // status returns a master's status as it was when the other samples were written.

@@ -53,7 +53,7 @@ func cutOver(t *testing.T, addr string, connect func() *protocol.Client, keys in
 	upstream := connect()
 	rng := rand.New(rand.NewPCG(4, 4))
 	testkit.Fill(t, upstream, keys)
-	stop := testkit.Churn(t, connect(), func() []string { return testkit.RandomWrite(rng, keys) })
+	stop := testkit.StartWriteLoad(t, connect(), func() []string { return testkit.RandomWrite(rng, keys) })
 	sidecar := startNode(t, "--upstream", "ssdb://"+addr)
 	replica := startNode(t, "--replica-of", sidecar.feed)
 	atKill := sidecar.await("rows of COPY", func(s daemon.Status) bool {

@@ -17,9 +17,9 @@ func TestSinkWaitsForATargetThatIsDown(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)
 	master.do("set", "k", "v")
-	for scheme, network := range map[string]*testkit.NetworkLink{
-		"redis": testkit.StartNetworkLink(t, testkit.StartRedis(t), 0),
-		"nats":  testkit.StartNetworkLink(t, master.natsAddr, 0),
+	for scheme, network := range map[string]*testkit.NetworkProxy{
+		"redis": testkit.StartNetworkProxy(t, testkit.StartRedis(t), 0),
+		"nats":  testkit.StartNetworkProxy(t, master.natsAddr, 0),
 	} {
 		to := scheme + "://" + network.Addr + "/0"
 		network.Cut()
@@ -110,7 +110,7 @@ func TestSinkChecksItsTargetAgainBeforeSync(t *testing.T) {
 	defer client.Close()
 	master := startNode(t)
 	master.do("set", "k", "v")
-	network := testkit.StartNetworkLink(t, master.natsAddr, 0)
+	network := testkit.StartNetworkProxy(t, master.natsAddr, 0)
 	feed := "nats://" + network.Addr + "/main"
 	args := []string{"sink", feed, "--to", "redis://" + client.Options().Addr, "--until-synced", "--timeout", "2m"}
 

@@ -22,7 +22,7 @@ func TestSlaveofItselfIsRefused(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	_, port, _ := net.SplitHostPort(n.addr)
-	relay := testkit.StartNetworkLink(t, n.addr, 0)
+	relay := testkit.StartNetworkProxy(t, n.addr, 0)
 	for _, addr := range []string{
 		n.addr,
 		"localhost:" + port,

@@ -69,7 +69,7 @@ func TestASinkWhoseTargetHangsLeavesSync(t *testing.T) {
 func TestReplicaBehindASlowNetworkReportsLagAndItsCause(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)
-	network := testkit.StartNetworkLink(t, master.natsAddr, 0)
+	network := testkit.StartNetworkProxy(t, master.natsAddr, 0)
 	replica := startNode(t, "--replica-of", "nats://"+network.Addr+"/main")
 	replica.awaitSync(master)
 
@@ -105,7 +105,7 @@ func TestLargeValuesCrossASlowNetwork(t *testing.T) {
 	rng := rand.New(rand.NewPCG(11, 11))
 	master := startNode(t)
 	master.do("set", "copied", randomValue(rng, size))
-	network := testkit.StartNetworkLink(t, master.natsAddr, 0)
+	network := testkit.StartNetworkProxy(t, master.natsAddr, 0)
 	network.Limit(1_000_000)
 	replica := startNode(t, "--replica-of", "nats://"+network.Addr+"/main")
 	replica.awaitSync(master)

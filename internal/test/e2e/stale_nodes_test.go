@@ -47,7 +47,7 @@ func (n *node) mustNotClaimCurrent(web string) {
 func TestDeposedLeaderDoesNotClaimToBeCurrent(t *testing.T) {
 	t.Parallel()
 	broker := startNATS(t, "")
-	network := testkit.StartBlackholeLink(t, broker.addr)
+	network := testkit.StartBlackholeProxy(t, broker.addr)
 	web := testkit.FreeAddr(t)
 	old := startNode(t, "--failover", "--ack", "stream", "--nats", "nats://"+network.Addr, "--http", web)
 	awaitLeader(old).do("set", "k", "1")
@@ -70,7 +70,7 @@ func TestDeposedMasterDoesNotClaimToBeCurrent(t *testing.T) {
 		t.Run(ack, func(t *testing.T) {
 			t.Parallel()
 			broker := startNATS(t, "")
-			network := testkit.StartBlackholeLink(t, broker.addr)
+			network := testkit.StartBlackholeProxy(t, broker.addr)
 			web := testkit.FreeAddr(t)
 			old := startNode(t, "--ack", ack, "--nats", "nats://"+network.Addr, "--http", web)
 			successor := startNode(t, "--replica-of", "main", "--nats", broker.url)
@@ -129,7 +129,7 @@ func TestDamagedReplicaNamesNoUnreachableLeader(t *testing.T) {
 func TestSinkOfAStartingRelayIsNotInSync(t *testing.T) {
 	t.Parallel()
 	master := startNode(t)
-	network := testkit.StartBlackholeLink(t, master.natsAddr)
+	network := testkit.StartBlackholeProxy(t, master.natsAddr)
 	relay := startNode(t, "--replica-of", "nats://"+network.Addr+"/main", "--feed", "main")
 	leaf := startNode(t, "--replica-of", relay.feed)
 	leaf.awaitSync(master)

@@ -189,7 +189,7 @@ func mustAddUpWithOneCopy(t *testing.T, lines string, want testkit.Contents) {
 	if resets := strings.Count(lines, `"op":"reset"`); resets != 1 {
 		t.Errorf("the events hold %d COPYs, want only the first", resets)
 	}
-	if diff := eventtest.RowContents(eventtest.Fold(events)).Diff(want); diff != "" {
+	if diff := eventtest.RowContents(eventtest.Replay(events)).Diff(want); diff != "" {
 		t.Errorf("the events add up wrongly: %s", diff)
 	}
 }

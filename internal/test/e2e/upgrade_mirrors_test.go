@@ -16,7 +16,7 @@ import (
 func exportedRows(t *testing.T, feed string) []sinktest.Row {
 	t.Helper()
 	lines := mustRun(t, "tail", feed, "--until-synced", "--timeout", "1m")
-	return eventtest.Fold(eventtest.ParseEvents(t, []byte(lines)))
+	return eventtest.Replay(eventtest.ParseEvents(t, []byte(lines)))
 }
 
 // mustHaveSameRows fails the test unless got and want have the same values and deadlines.

@@ -157,7 +157,7 @@ func TestVerifyRaisesNoFalseAlarmUnderWrites(t *testing.T) {
 	var stops []func() int
 	for i, n := range []*node{master, mirrors[0], mirrors[1]} {
 		rng := rand.New(rand.NewPCG(uint64(i), 3))
-		stops = append(stops, testkit.Churn(t, n.client(), func() []string { return testkit.RandomWrite(rng, 300) }))
+		stops = append(stops, testkit.StartWriteLoad(t, n.client(), func() []string { return testkit.RandomWrite(rng, 300) }))
 	}
 
 	for range 3 {
@@ -213,7 +213,7 @@ func TestVerifyRepairsEveryKindOfDamage(t *testing.T) {
 	}
 
 	rng := rand.New(rand.NewPCG(4, 4))
-	stop := testkit.Churn(t, master.client(), func() []string { return []string{"set", "busy", randomValue(rng, 4)} })
+	stop := testkit.StartWriteLoad(t, master.client(), func() []string { return []string{"set", "busy", randomValue(rng, 4)} })
 	replica.mustVerify("--repair", 0,
 		`different: kv "wrong"`, `missing here: kv "lost"`, `only here: kv "stray"`, `undecodable: kv "garbled"`,
 		`wrong expiry index: kv "expiring"`, `wrong score index: zset "z" "a"`,

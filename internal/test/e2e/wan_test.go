@@ -45,11 +45,11 @@ func siteCertificate(t testing.TB) (cert, key string) {
 
 // leafConfigs returns the configurations of two brokers, in the JetStream domains east and west. West
 // dials east as a leaf node, with TLS and a password, through the returned network proxy.
-func leafConfigs(t testing.TB, roundTrip time.Duration) (east, west string, wan *testkit.NetworkLink) {
+func leafConfigs(t testing.TB, roundTrip time.Duration) (east, west string, wan *testkit.NetworkProxy) {
 	cert, key := siteCertificate(t)
 	tls := fmt.Sprintf("cert_file: %q, key_file: %q, ca_file: %[1]q", cert, key)
 	port := testkit.FreeAddr(t)
-	wan = testkit.StartNetworkLink(t, port, roundTrip)
+	wan = testkit.StartNetworkProxy(t, port, roundTrip)
 	east = fmt.Sprintf(`server_name: east
 jetstream { domain: east }
 leafnodes {
@@ -66,7 +66,7 @@ leafnodes { remotes: [{ url: "tls://west:leafsecret@%s", tls { %s, timeout: 30 }
 
 // startSites starts two masters that mirror each other's feed "main" over a leaf node connection. logins
 // is appended to both brokers' configurations.
-func startSites(t testing.TB, roundTrip time.Duration, logins string) (east, west *node, wan *testkit.NetworkLink) {
+func startSites(t testing.TB, roundTrip time.Duration, logins string) (east, west *node, wan *testkit.NetworkProxy) {
 	eastConfig, westConfig, wan := leafConfigs(t, roundTrip)
 	east = startNode(t, "--nats-config", writeFile(t, "east.conf", eastConfig+logins), "--mirror", "main?domain=west")
 	west = startNode(t, "--nats-config", writeFile(t, "west.conf", westConfig+logins), "--mirror", "main?domain=east")
@@ -193,7 +193,7 @@ func TestARelayBehindAMirrorCrossesTheWANOnce(t *testing.T) {
 	m := startMesh(t, 2)
 	a := m.nodes[0]
 	b := m.nodes[1]
-	wan := testkit.StartNetworkLink(t, a.natsAddr, 0)
+	wan := testkit.StartNetworkProxy(t, a.natsAddr, 0)
 	const rows, size = 1000, 1000
 	rng := rand.New(rand.NewPCG(7, 7))
 	setRandomValues(t, b.client(), rng, rows/2, size, numberedKeys("copied"))

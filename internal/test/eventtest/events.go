@@ -80,9 +80,9 @@ func (e Event) String() string {
 	return text
 }
 
-// Fold returns the rows that a consumer has after it has applied events. It follows the
+// Replay returns the rows that a consumer has after it has applied events. It follows the
 // rules for rebuilding the data in docs/reference/events.md.
-func Fold(events []Event) (rows []sinktest.Row) {
+func Replay(events []Event) (rows []sinktest.Row) {
 	rowsByID := map[string]sinktest.Row{}
 	var lastSeq uint64
 	for _, e := range events {

@@ -7,23 +7,23 @@ import (
 	"testing"
 )
 
-// BlackholeLink is a TCP proxy on loopback that can start to discard all traffic
+// BlackholeProxy is a TCP proxy on loopback that can start to discard all traffic
 // without closing any connection. It simulates a network that drops every packet.
-type BlackholeLink struct {
+type BlackholeProxy struct {
 	// Addr is where to connect in place of the target.
 	Addr string
 
 	dropping atomic.Bool
 }
 
-// StartBlackholeLink forwards connections to target until the test ends.
-func StartBlackholeLink(t testing.TB, target string) *BlackholeLink {
+// StartBlackholeProxy forwards connections to target until the test ends.
+func StartBlackholeProxy(t testing.TB, target string) *BlackholeProxy {
 	t.Helper()
 	listener, err := net.Listen("tcp", FreeAddr(t))
 	if err != nil {
 		t.Fatal(err)
 	}
-	p := &BlackholeLink{Addr: listener.Addr().String()}
+	p := &BlackholeProxy{Addr: listener.Addr().String()}
 
 	var goroutines sync.WaitGroup
 	goroutines.Go(func() {
@@ -54,11 +54,11 @@ func StartBlackholeLink(t testing.TB, target string) *BlackholeLink {
 }
 
 // Blackhole discards everything that is sent from now on, on new connections too.
-func (p *BlackholeLink) Blackhole() { p.dropping.Store(true) }
+func (p *BlackholeProxy) Blackhole() { p.dropping.Store(true) }
 
 // forward copies one direction of a connection. After Blackhole it passes nothing
 // on, not even that the sender has closed its end.
-func (p *BlackholeLink) forward(from, to net.Conn) {
+func (p *BlackholeProxy) forward(from, to net.Conn) {
 	buffer := make([]byte, proxyBufferSize)
 	for {
 		n, err := from.Read(buffer)

@@ -17,10 +17,10 @@ const (
 	maxChunksInFlight = 1024
 )
 
-// NetworkLink is a TCP proxy on loopback that simulates the network between two
+// NetworkProxy is a TCP proxy on loopback that simulates the network between two
 // processes. It delays and counts the bytes that it forwards. A test can limit its
 // bandwidth, or cut it.
-type NetworkLink struct {
+type NetworkProxy struct {
 	// Addr is where to connect in place of the target.
 	Addr string
 
@@ -35,15 +35,15 @@ type NetworkLink struct {
 	conns map[net.Conn]struct{}
 }
 
-// StartNetworkLink forwards connections to target, with the given round-trip time,
+// StartNetworkProxy forwards connections to target, with the given round-trip time,
 // until the test ends.
-func StartNetworkLink(t testing.TB, target string, roundTrip time.Duration) *NetworkLink {
+func StartNetworkProxy(t testing.TB, target string, roundTrip time.Duration) *NetworkProxy {
 	t.Helper()
 	listener, err := net.Listen("tcp", FreeAddr(t))
 	if err != nil {
 		t.Fatal(err)
 	}
-	p := &NetworkLink{
+	p := &NetworkProxy{
 		Addr:        listener.Addr().String(),
 		target:      target,
 		oneWayDelay: roundTrip / 2,
@@ -68,7 +68,7 @@ func StartNetworkLink(t testing.TB, target string, roundTrip time.Duration) *Net
 }
 
 // Cut closes every connection, and refuses new ones until Restore.
-func (p *NetworkLink) Cut() {
+func (p *NetworkProxy) Cut() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.isCut = true
@@ -79,20 +79,20 @@ func (p *NetworkLink) Cut() {
 }
 
 // Restore accepts connections again after a Cut.
-func (p *NetworkLink) Restore() {
+func (p *NetworkProxy) Restore() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.isCut = false
 }
 
 // Limit sets the bandwidth of each direction of each connection.
-func (p *NetworkLink) Limit(bytesPerSecond int64) { p.bytesPerSecond.Store(bytesPerSecond) }
+func (p *NetworkProxy) Limit(bytesPerSecond int64) { p.bytesPerSecond.Store(bytesPerSecond) }
 
 // Bytes returns how many bytes have entered the proxy, in both directions together.
-func (p *NetworkLink) Bytes() int64 { return p.bytesRead.Load() }
+func (p *NetworkProxy) Bytes() int64 { return p.bytesRead.Load() }
 
 // serve connects a client to the target, until either side closes.
-func (p *NetworkLink) serve(client net.Conn) {
+func (p *NetworkProxy) serve(client net.Conn) {
 	defer client.Close()
 	server, err := net.Dial("tcp", p.target)
 	if err != nil {
@@ -109,7 +109,7 @@ func (p *NetworkLink) serve(client net.Conn) {
 
 // register records both ends of a connection, so that Cut can close them. It
 // returns false if the proxy is cut.
-func (p *NetworkLink) register(client, server net.Conn) bool {
+func (p *NetworkProxy) register(client, server net.Conn) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.isCut {
@@ -128,7 +128,7 @@ type delayedChunk struct {
 
 // forward copies one direction of a connection. Reading has its own goroutine, so
 // that the delay adds latency without lowering the bandwidth.
-func (p *NetworkLink) forward(from, to net.Conn) {
+func (p *NetworkProxy) forward(from, to net.Conn) {
 	inFlight := make(chan delayedChunk, maxChunksInFlight)
 	p.goroutines.Go(func() { p.readChunks(from, inFlight) })
 
@@ -143,7 +143,7 @@ func (p *NetworkLink) forward(from, to net.Conn) {
 }
 
 // readChunks reads from a connection at the permitted speed until a read fails.
-func (p *NetworkLink) readChunks(from net.Conn, inFlight chan<- delayedChunk) {
+func (p *NetworkProxy) readChunks(from net.Conn, inFlight chan<- delayedChunk) {
 	defer close(inFlight)
 	buffer := make([]byte, proxyBufferSize)
 	for {

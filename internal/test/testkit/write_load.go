@@ -87,9 +87,9 @@ func RandomWrite(rng *rand.Rand, keyCount int) []string {
 	}
 }
 
-// Churn sends the requests that nextWrite returns, one after another in the
+// StartWriteLoad sends the requests that nextWrite returns, one after another in the
 // background, until stop is called or the test ends. stop returns how many were sent.
-func Churn(t testing.TB, client *protocol.Client, nextWrite func() []string) (stop func() int) {
+func StartWriteLoad(t testing.TB, client *protocol.Client, nextWrite func() []string) (stop func() int) {
 	ctx, cancel := context.WithCancel(t.Context())
 	var writer sync.WaitGroup
 	sent := 0
