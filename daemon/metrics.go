@@ -9,7 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/ssdbjet/ssdbjet/internal/base/diskspace"
-	"github.com/ssdbjet/ssdbjet/internal/frontend/command"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/command/stats"
 	"github.com/ssdbjet/ssdbjet/internal/frontend/server"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 	"github.com/ssdbjet/ssdbjet/sink"
@@ -125,7 +125,7 @@ func writeReplicationMetrics(w metricWriter, prefix string, r replicationState) 
 	w.put(prefix+"_copy_progress_ratio", "An estimate of how far its COPY is.", r.copyProgress)
 }
 
-func writeClientMetrics(w metricWriter, s command.Stats) {
+func writeClientMetrics(w metricWriter, s stats.Snapshot) {
 	w.put("connections", "Open client connections.", float64(s.Connections))
 	w.put("connections_accepted_total", "Client connections served.", float64(s.Accepted))
 	w.put("connections_refused_total", "Client connections turned away.", float64(s.Refused))
@@ -148,7 +148,7 @@ func writeClientMetrics(w metricWriter, s command.Stats) {
 		// A bucket of Prometheus also counts the calls in all the buckets below it.
 		buckets := map[float64]uint64{}
 		cumulative := uint64(0)
-		for i, bound := range command.LatencyBounds {
+		for i, bound := range stats.LatencyBounds {
 			cumulative += c.Buckets[i]
 			buckets[bound.Seconds()] = cumulative
 		}

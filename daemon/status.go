@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/frontend/command"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/command/servercmd"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 	"github.com/ssdbjet/ssdbjet/sink"
 	"github.com/ssdbjet/ssdbjet/source"
@@ -142,9 +142,9 @@ func (r *statusReporter) addUpstreams(status *Status, view *roleView) (problem e
 }
 
 // Info returns the status in the form that `info`, INFO, ROLE and SENTINEL report.
-func (r *statusReporter) Info() command.Info {
+func (r *statusReporter) Info() servercmd.NodeInfo {
 	status := r.current()
-	info := command.Info{
+	info := servercmd.NodeInfo{
 		Version:  status.Version,
 		Role:     string(status.Role),
 		Feed:     feedName(r.feeds.home()),
@@ -155,7 +155,7 @@ func (r *statusReporter) Info() command.Info {
 	}
 
 	for _, s := range status.Sinks {
-		follower := command.Link{
+		follower := servercmd.ReplicationStatus{
 			ID:      s.Name,
 			Replica: s.Kind == kindReplica,
 			Mirror:  s.Kind == kindMirror,
@@ -169,7 +169,7 @@ func (r *statusReporter) Info() command.Info {
 	}
 
 	for _, followed := range status.Following {
-		info.Following = append(info.Following, command.Link{
+		info.Following = append(info.Following, servercmd.ReplicationStatus{
 			ID:        followed.Feed,
 			Addr:      followed.Source,
 			Mirror:    followed.Kind == kindMirror,

@@ -13,11 +13,12 @@ import (
 
 	"github.com/ssdbjet/ssdbjet/internal/base/budget"
 	"github.com/ssdbjet/ssdbjet/internal/frontend/command"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/command/spec"
 	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 )
 
 var (
-	requestLimits = protocol.Limits{Arg: command.MaxValue, Args: command.MaxArgs, Request: command.MaxRequest}
+	requestLimits = protocol.Limits{Arg: spec.MaxValue, Args: spec.MaxArgs, Request: spec.MaxRequest}
 	// unauthenticatedLimits apply until a client has given the password.
 	unauthenticatedLimits = protocol.Limits{Arg: 4 << 10, Args: 32, Request: 8 << 10}
 )

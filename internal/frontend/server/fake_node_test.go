@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/frontend/command"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/command/servercmd"
 )
 
 // fakeNode implements command.Node in place of the daemon. A test may change the
@@ -20,7 +20,7 @@ type fakeNode struct {
 	refuseReads, refuseWrites atomic.Bool
 	// acks counts the calls of Acknowledge.
 	acks atomic.Int64
-	info atomic.Pointer[command.Info]
+	info atomic.Pointer[servercmd.NodeInfo]
 
 	// Each hook implements the method of the same name.
 	acknowledge func(context.Context, binlog.Position) error
@@ -61,11 +61,11 @@ func (n *fakeNode) Catchup(ctx context.Context) error {
 	return errors.New("not caught up")
 }
 
-func (n *fakeNode) Info() command.Info {
+func (n *fakeNode) Info() servercmd.NodeInfo {
 	if info := n.info.Load(); info != nil {
 		return *info
 	}
-	return command.Info{Version: "test", Role: "master"}
+	return servercmd.NodeInfo{Version: "test", Role: "master"}
 }
 
 func (n *fakeNode) Admin(ctx context.Context, args []string, emit func([]byte) error) ([]byte, error) {

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/frontend/command"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/command/spec"
 )
 
 func TestBadInputClosesOnlyItsConnection(t *testing.T) {
@@ -50,7 +50,7 @@ func TestLargestValue(t *testing.T) {
 	}
 	ts := startServer(t)
 	client := ts.dialNative()
-	value := strings.Repeat("0123456789abcdef", command.MaxValue/16)
+	value := strings.Repeat("0123456789abcdef", spec.MaxValue/16)
 	if client.do("set", "k", value) != "ok 1" || client.do("get", "k") != "ok "+value {
 		t.Fatal("the value did not come back")
 	}

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ssdbjet/ssdbjet/internal/frontend/command"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/command/spec"
 )
 
 const smallBudget = 128 << 20
@@ -144,7 +144,7 @@ func (c *testClient) expectLines(lines ...string) {
 
 func TestRequestLargerThanTheBudgetIsRefused(t *testing.T) {
 	ts := startWithSmallBudget(t, waitTimeout)
-	value := strings.Repeat("v", command.MaxValue)
+	value := strings.Repeat("v", spec.MaxValue)
 	const refusal = "-OOM out of memory for clients: this needs 1..."
 
 	// This request fits in the budget, but not together with the copy that the

@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/frontend/command"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/command/servercmd"
 	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 )
 
@@ -101,7 +101,7 @@ func TestStreamingCommandsGetTheConnection(t *testing.T) {
 
 func TestInfo(t *testing.T) {
 	ts := startServer(t)
-	ts.node.info.Store(&command.Info{
+	ts.node.info.Store(&servercmd.NodeInfo{
 		Version:  "1.2",
 		Role:     "replica",
 		Feed:     "main",
@@ -109,8 +109,8 @@ func TestInfo(t *testing.T) {
 		MinSeq:   3,
 		MaxSeq:   9,
 		Capacity: 100,
-		Sinks:    []command.Link{{ID: "r2", Addr: "10.0.0.3:8888", Replica: true, State: "COPY", LastSeq: 7}},
-		Following: []command.Link{
+		Sinks:    []servercmd.ReplicationStatus{{ID: "r2", Addr: "10.0.0.3:8888", Replica: true, State: "COPY", LastSeq: 7}},
+		Following: []servercmd.ReplicationStatus{
 			{ID: "main", Addr: "10.0.0.1:4222", State: "SYNC", LastSeq: 9, CopyCount: 5, SyncCount: 4},
 		},
 	})

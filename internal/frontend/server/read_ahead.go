@@ -59,7 +59,7 @@ type ioState struct {
 	received atomic.Int64
 	// inputEnded says that the client will send no more.
 	inputEnded atomic.Bool
-	// watchingForHangup says that it was Gone that started the read-ahead goroutine.
+	// watchingForHangup says that it was ClientClosed that started the read-ahead goroutine.
 	watchingForHangup bool
 }
 
@@ -160,7 +160,7 @@ func (c *conn) ClientClosed(probe func()) bool {
 	return err != nil
 }
 
-// stopWatchingForHangup ends the reading ahead that Gone began.
+// stopWatchingForHangup ends the reading ahead that ClientClosed began.
 func (c *conn) stopWatchingForHangup() {
 	if c.io.watchingForHangup {
 		c.io.watchingForHangup = false

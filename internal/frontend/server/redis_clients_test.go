@@ -14,7 +14,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/ssdbjet/ssdbjet/internal/frontend/command"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/command/servercmd"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
@@ -167,7 +167,7 @@ func TestFailoverClientFollowsTheLeader(t *testing.T) {
 	b := startServer(t)
 	setLeader := func(leader *testServer) {
 		for _, ts := range []*testServer{a, b} {
-			ts.node.info.Store(&command.Info{Feed: "main", Leader: leader.addr})
+			ts.node.info.Store(&servercmd.NodeInfo{Feed: "main", Leader: leader.addr})
 		}
 	}
 	setLeader(a)

@@ -17,6 +17,7 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/base/budget"
 	"github.com/ssdbjet/ssdbjet/internal/base/openfiles"
 	"github.com/ssdbjet/ssdbjet/internal/frontend/command"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/command/stats"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
@@ -98,7 +99,7 @@ func New(store *engine.Engine, node command.Node, opts Options) (*Server, error)
 }
 
 // Stats returns the counters since the start. It does not slow commands down.
-func (s *Server) Stats() command.Stats { return s.exec.Stats() }
+func (s *Server) Stats() stats.Snapshot { return s.exec.Stats() }
 
 // Serve serves ln, which may be a TLS listener, until ctx ends. It then closes
 // ln, lets each connection answer the requests that it has read, aborts those

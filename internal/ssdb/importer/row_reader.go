@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/frontend/command"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/command/spec"
 	"github.com/ssdbjet/ssdbjet/internal/ssdb/format"
 	"github.com/ssdbjet/ssdbjet/internal/ssdb/ldbread"
 )
@@ -109,9 +109,9 @@ func (r *rowReader) readStep() (rows []binlog.Row, last bool, err error) {
 		if row.Key == nil {
 			continue
 		}
-		if len(row.Value) > command.MaxValue {
+		if len(row.Value) > spec.MaxValue {
 			r.warnings.add("%.100v has a value above %d MiB, so a client can read it but cannot send it whole",
-				row.Key, command.MaxValue>>20)
+				row.Key, spec.MaxValue>>20)
 		}
 		row.Value = bytes.Clone(row.Value)
 		rows = append(rows, row)

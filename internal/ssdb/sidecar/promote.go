@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/frontend/command"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/command/spec"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
 )
 
@@ -115,7 +115,7 @@ func (f *Follower) PromotionWarnings() string {
 	if large := f.largeValues(); len(large) > 0 {
 		warnings = append(warnings, fmt.Sprintf(
 			"these values are above %d MiB, so a client can read them but cannot send them in one request: %s",
-			command.MaxValue>>20, joinFirstFew(large)))
+			spec.MaxValue>>20, joinFirstFew(large)))
 	}
 	return strings.Join(warnings, "; ")
 }
@@ -127,7 +127,7 @@ func (f *Follower) largeValues() (names []string) {
 	_ = f.eng.ReadLatest(func(v *engine.View) error {
 		for id := range f.applier.quirks.Large {
 			key, _ := hex.DecodeString(id) // It was encoded by trackLargeValue.
-			if row, _ := v.Stored(key); len(row.Value) > command.MaxValue {
+			if row, _ := v.Stored(key); len(row.Value) > spec.MaxValue {
 				names = append(names, binlog.Key(key).String())
 			}
 		}

@@ -4,7 +4,7 @@ import (
 	"encoding/hex"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/frontend/command"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/command/spec"
 )
 
 const (
@@ -94,7 +94,7 @@ func (a *applier) setGuessed(queue []byte, guessed bool) {
 // trackLargeValue remembers the key if its value is larger than our clients may
 // send, so that PromotionWarnings can name it.
 func (a *applier) trackLargeValue(key binlog.Key, size int) {
-	if size > command.MaxValue && len(a.quirks.Large) < maxQuirks {
+	if size > spec.MaxValue && len(a.quirks.Large) < maxQuirks {
 		a.quirks.Large[hex.EncodeToString(key)] = true
 		a.quirksChanged = true
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/frontend/command"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/command/servercmd"
 	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 	"github.com/ssdbjet/ssdbjet/internal/frontend/server"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
@@ -35,7 +36,9 @@ func (*node) AdmitRead() error                                   { return nil }
 func (*node) AdmitWrite() error                                  { return nil }
 func (*node) Acknowledge(context.Context, binlog.Position) error { return nil }
 
-func (n *node) Info() command.Info { return command.Info{MaxSeq: n.store.State().Position.Seq} }
+func (n *node) Info() servercmd.NodeInfo {
+	return servercmd.NodeInfo{MaxSeq: n.store.State().Position.Seq}
+}
 
 func (n *node) Stream(ctx context.Context, conn net.Conn, args [][]byte) error {
 	return n.Serve(ctx, conn, args)

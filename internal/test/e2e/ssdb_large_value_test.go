@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ssdbjet/ssdbjet/internal/frontend/command"
+	"github.com/ssdbjet/ssdbjet/internal/frontend/command/spec"
 	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 	"github.com/ssdbjet/ssdbjet/sink"
 )
@@ -16,7 +16,7 @@ import (
 // must stay usable after an import, and after it has passed through a sidecar.
 func TestValueAboveTheLimitFromSSDBStaysUsable(t *testing.T) {
 	t.Parallel()
-	const size = command.MaxValue + 2
+	const size = spec.MaxValue + 2
 	bitmap := strings.Repeat("\x00", size-1) + "\x01"
 	lastBit := fmt.Sprint(8*size - 1)
 	imported := newNode(t)
