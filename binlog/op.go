@@ -65,6 +65,10 @@ func (r Row) Op() Op {
 	return ops.delete
 }
 
+// DeleteOp returns the plain delete of a row of this type, such as OpHDel for Hash.
+// For an unknown type the result is 0, which is no operation.
+func (t Type) DeleteOp() Op { return plainOpsByType[t].delete }
+
 // plainOps are the operations that the row type table names for one type.
 type plainOps struct{ write, delete Op }
 

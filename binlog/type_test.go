@@ -73,6 +73,9 @@ func TestKeysAndOperationsOfEachType(t *testing.T) {
 		if ops := (plainOps{Row{Key: key}.Op(), Row{Key: key, Deleted: true}.Op()}); ops != sample.ops {
 			t.Errorf("the operations of %v are %v, want %v", rowType, ops, sample.ops)
 		}
+		if op := rowType.DeleteOp(); op != sample.ops.delete {
+			t.Errorf("the DeleteOp of %v is %v, want %v", rowType, op, sample.ops.delete)
+		}
 	}
 }
 

@@ -14,8 +14,9 @@
 //
 //	go test ./internal/frontend/command -run Manual -update
 //
-// To add a row type, give it a *_commands.go, list that in Groups, and add a case
-// to clearStep.
+// To add a row type, give it a *_commands.go, and list that in Groups. If the type is
+// laid out like a hash, DEL and clearContainer already work on it. Any other type
+// needs its own code in clearStep.
 package datacmd
 
 import (

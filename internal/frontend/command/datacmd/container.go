@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/base/rowtype"
 	"github.com/ssdbjet/ssdbjet/internal/frontend/command/reply"
 	"github.com/ssdbjet/ssdbjet/internal/frontend/command/spec"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
@@ -83,17 +84,31 @@ func (c *Context) clearStep(t binlog.Type, name []byte) (done bool) {
 
 	progress.left = size
 	progress.remaining = engine.Range{}
-	switch t {
-	case binlog.Hash:
-		c.deleteFieldsStep(name)
-	case binlog.ZSet:
+	switch rowtype.Of(t).Layout {
+	case rowtype.NameAndField:
+		c.deleteFieldsStep(t, name)
+	case rowtype.NameAndSizedField: // Only sorted sets have this layout.
 		c.deleteMembersStep(name)
-	case binlog.Queue:
+	case rowtype.NameAndItemID: // Only queues have this layout.
 		c.trimQueueStep(name, front)
-	case binlog.KV:
+	case rowtype.PlainKey:
 		panic("datacmd: a plain key is not a container")
 	}
 
 	progress.lastSize = progress.left
 	return progress.left == 0
+}
+
+// deleteFieldsStep deletes the first Progress.left rows of a container, or as many of
+// them as this step allows. The type must be laid out like a hash.
+func (c *Context) deleteFieldsStep(t binlog.Type, name []byte) {
+	progress := &c.Progress
+	var rows engine.RemovalList
+	c.View.ScanFields(t, name, engine.Range{}, func(row binlog.Row) bool {
+		rows.Add(row)
+		hasBudget := progress.charge(len(row.Key) + len(row.Value))
+		return hasBudget && rows.Len() < progress.left
+	})
+	c.Tx.RemoveAll(t.DeleteOp(), &rows)
+	progress.countDeleted(rows.Len())
 }

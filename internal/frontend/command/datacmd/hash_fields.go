@@ -48,17 +48,3 @@ func redisHscan(c *Context, args [][]byte) error {
 	c.View.ScanHash(name, page.remaining(), page.addRow)
 	return page.reply()
 }
-
-// deleteFieldsStep deletes the first Progress.left fields of a hash, or as many of
-// them as this step allows.
-func (c *Context) deleteFieldsStep(name []byte) {
-	progress := &c.Progress
-	var rows engine.RemovalList
-	c.View.ScanHash(name, engine.Range{}, func(row binlog.Row) bool {
-		rows.Add(row)
-		hasBudget := progress.charge(len(row.Key) + len(row.Value))
-		return hasBudget && rows.Len() < progress.left
-	})
-	c.Tx.RemoveAll(binlog.OpHDel, &rows)
-	progress.countDeleted(rows.Len())
-}
