@@ -35,7 +35,7 @@ type Config struct {
 	// go-redis's, and:
 	//
 	//	prefix=TEXT        goes before every key
-	//	typed=true         puts kv:, hash:, zset: or queue: before each name
+	//	typed=true         puts the row type before each name, as in hash:NAME
 	//	round_scores=true  stores the nearest score that Redis can hold
 	URL string
 	// Feed is the feed's name. The Target keeps its own metadata in keys that begin with

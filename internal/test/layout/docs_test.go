@@ -6,6 +6,9 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/base/rowtype"
 )
 
 var (
@@ -44,5 +47,36 @@ func TestPathsBetweenTheManualAndTheSourceExist(t *testing.T) {
 	}
 	if checked < 50 {
 		t.Errorf("only %d paths were found", checked)
+	}
+}
+
+func TestTheManualNamesEveryRowTypeAndOperation(t *testing.T) {
+	const page = "docs/reference/events.md"
+	const header = "\n| `type` | `op`"
+	text, err := os.ReadFile("../../../" + page)
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, rest, found := strings.Cut(string(text), header)
+	if !found {
+		t.Fatalf("%s has no table that begins with %q", page, header)
+	}
+	table, _, _ := strings.Cut(rest, "\n\n")
+
+	// A type and an operation may have the same name, as zset does. So types are looked
+	// for only in the first column, and operations only in the others.
+	for _, rowType := range rowtype.All[binlog.Type]() {
+		firstCell := "\n| `" + rowType.String() + "` |"
+		if !strings.Contains(table, firstCell) {
+			t.Errorf("add a row for the type %v to the table of types and operations in %s", rowType, page)
+		}
+		table = strings.Replace(table, firstCell, "\n", 1)
+	}
+
+	// Operations are numbered from 1 without gaps, and an unknown one prints as "op(N)".
+	for op := binlog.Op(1); !strings.HasPrefix(op.String(), "op("); op++ {
+		if !strings.Contains(table, "`"+op.String()+"`") {
+			t.Errorf("add the operation %v to the table of types and operations in %s", op, page)
+		}
 	}
 }
