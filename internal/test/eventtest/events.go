@@ -131,6 +131,8 @@ func RowContents(rows []sinktest.Row) testkit.Contents {
 			putField(contents.ZSets, row)
 		case binlog.Queue:
 			contents.Queues[row.Name] = append(contents.Queues[row.Name], row.Value)
+		default:
+			panic(fmt.Sprintf("eventtest.RowContents has no case for the type %v", row.Type))
 		}
 	}
 	return contents

@@ -94,6 +94,8 @@ func rowsOfKey(rowType binlog.Type, name string, contents []any) (rows []sinktes
 		for _, item := range contents {
 			rows = append(rows, sinktest.Row{Name: name, Value: item.(string)})
 		}
+	default:
+		panic("eventtest.rowsOfKey has no case for the type " + rowType.String())
 	}
 	return rows
 }

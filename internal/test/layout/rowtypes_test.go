@@ -146,9 +146,10 @@ func belongsToOneType(file sourceFile) bool {
 }
 
 // servesEveryType reports whether a file must work for a type that is added later.
-// Code for SSDB need not, since SSDB's types are fixed.
+// Code for SSDB need not, since SSDB's types are fixed. The tools for tests must,
+// because a tool that dropped a type's rows would let its comparisons pass.
 func servesEveryType(file sourceFile) bool {
-	isExempt := file.isTest() || file.isIn("internal/test") || file.isIn("internal/ssdb") || file.isIn("examples")
+	isExempt := file.isTest() || file.isIn("internal/ssdb") || file.isIn("examples")
 	return !isExempt && !belongsToOneType(file)
 }
 

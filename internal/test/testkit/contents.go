@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/ssdbjet/ssdbjet/binlog"
+	"github.com/ssdbjet/ssdbjet/internal/base/rowtype"
 	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 	"github.com/ssdbjet/ssdbjet/internal/ssdb/format"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
@@ -112,15 +113,25 @@ func ServedContents(t testing.TB, client *protocol.Client) Contents {
 	}
 
 	contents := newContents()
-	contents.Keys = readPairs("scan", "", "", noLimit)
-	for _, name := range MustDo(t, client, "hlist", "", "", noLimit) {
-		contents.Hashes[name] = readPairs("hgetall", name)
-	}
-	for _, name := range MustDo(t, client, "zlist", "", "", noLimit) {
-		contents.ZSets[name] = readPairs("zscan", name, "", "", "", noLimit)
-	}
-	for _, name := range MustDo(t, client, "qlist", "", "", noLimit) {
-		contents.Queues[name] = MustDo(t, client, "qslice", name, "0", "-1")
+	for _, rowType := range rowtype.All[binlog.Type]() {
+		switch rowType {
+		case binlog.KV:
+			contents.Keys = readPairs("scan", "", "", noLimit)
+		case binlog.Hash:
+			for _, name := range MustDo(t, client, "hlist", "", "", noLimit) {
+				contents.Hashes[name] = readPairs("hgetall", name)
+			}
+		case binlog.ZSet:
+			for _, name := range MustDo(t, client, "zlist", "", "", noLimit) {
+				contents.ZSets[name] = readPairs("zscan", name, "", "", "", noLimit)
+			}
+		case binlog.Queue:
+			for _, name := range MustDo(t, client, "qlist", "", "", noLimit) {
+				contents.Queues[name] = MustDo(t, client, "qslice", name, "0", "-1")
+			}
+		default:
+			t.Fatalf("testkit.ServedContents cannot read the type %v: add a case, which a real SSDB may skip", rowType)
+		}
 	}
 
 	for key, score := range contents.ZSets[format.ExpirySet] {
