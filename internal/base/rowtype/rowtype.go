@@ -10,6 +10,7 @@ package rowtype
 // Info describes one type of row. The zero Info describes an unknown type.
 type Info struct {
 	// Tag is the first byte of the type's keys, and the value of its binlog.Type.
+	// It must be below 't', where the engine's other keys begin.
 	Tag byte
 	// Name is what events, flags and logs call the type.
 	Name string

@@ -9,6 +9,15 @@ import (
 
 // A key that sorted before the rows would make a COPY slow down as the store grows. See keys.go.
 func TestRowsSortBeforeAllOtherKeys(t *testing.T) {
+	// The tombstones have the lowest prefix of the other keys, as the end of this test checks.
+	for _, tag := range rowtype.All[byte]() {
+		if tag >= prefixTombstone {
+			t.Fatalf("the row type %s has the tag %q: give it an unused tag below %q in package rowtype and in binlog, "+
+				"because the engine's other keys begin there and must sort after all rows (see keys.go)",
+				rowtype.Of(tag).Name, tag, prefixTombstone)
+		}
+	}
+
 	e := mustLead(t, Options{}, LeadOptions{Mirrored: true, KeepExpired: true})
 	rng := rand.New(rand.NewPCG(1, 0))
 	m := newModel()
@@ -33,8 +42,8 @@ func TestRowsSortBeforeAllOtherKeys(t *testing.T) {
 		t.Errorf("the writes made %d of the 8 other kinds of key", len(prefixes))
 	}
 	for prefix := range prefixes {
-		if prefix <= lastRowTag {
-			t.Errorf("keys that begin with %q sort before a row", prefix)
+		if prefix < prefixTombstone {
+			t.Errorf("keys that begin with %q sort among the tags that are kept for rows", prefix)
 		}
 	}
 }
