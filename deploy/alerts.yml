@@ -13,7 +13,7 @@ groups:
         for: 30s
         labels: {severity: critical}
         annotations:
-          summary: "The disk refuses writes. `ssdbjet status` says why; once that is mended, the node recovers by itself."
+          summary: "The disk refuses writes. `ssdbjet status` says why; once that is repaired, the node recovers by itself."
       - alert: SsdbjetStoreDamaged
         expr: ssdbjet_store_damaged == 1
         labels: {severity: critical}

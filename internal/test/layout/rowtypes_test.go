@@ -137,7 +137,7 @@ func (e enum) comparisons(file sourceFile) []string {
 }
 
 // belongsToOneType reports whether a file is named for a row type, as zset.go and
-// queue_index.go are.
+// queue_items.go are.
 func belongsToOneType(file sourceFile) bool {
 	words := strings.Split(strings.TrimSuffix(path.Base(file.path), ".go"), "_")
 	return slices.ContainsFunc(rowtype.All[binlog.Type](), func(t binlog.Type) bool {
