@@ -14,7 +14,7 @@ import (
 // This test guards the frozen samples in testdata against any change.
 
 // checksumsFile lists the frozen samples in the format of sha256sum, with paths relative to this package's
-// folder. Lines are only ever added to it.
+// folder. A checksum in it never changes, and none is ever removed.
 const checksumsFile = "testdata/SHA256SUMS"
 
 func checksumLine(t *testing.T, path string) string {
