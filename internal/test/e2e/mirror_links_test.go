@@ -52,6 +52,10 @@ func TestAWipedMirrorRefusesClientsUntilItIsFilled(t *testing.T) {
 	a.kill()
 	removeAll(t, a.dir)
 
+	// Only the COPY from b must be slow. If a served COPY at the same speed, its replica might
+	// not overtake the rows that keep arriving, and would stay in COPY until a was filled.
+	a.args = withoutFlag(a.args, "--sync-speed")
+
 	mustRefuse := func() {
 		t.Helper()
 		for _, request := range [][]string{{"get", "zz"}, {"del", "zz"}} {
