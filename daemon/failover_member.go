@@ -102,7 +102,7 @@ func (m *groupMember) localFacts() election.Facts {
 	state := m.store.State()
 	facts := election.Facts{
 		Incomplete: state.CanLead(),
-		Fault:      m.findings.fault(),
+		Fault:      m.findings.wrongData(),
 		WriteError: m.store.WriteError(),
 		Self:       describeData(state),
 	}

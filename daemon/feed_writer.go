@@ -101,7 +101,7 @@ func (w *feedWriter) sourceConfig(o leadOptions) source.Config {
 	if !mirrored {
 		// A source with a fault refuses to be compared with. Mirrors must not, because they
 		// repair each other by comparing.
-		config.Flaw = w.findings.fault
+		config.Flaw = w.findings.wrongData
 	}
 	return config
 }

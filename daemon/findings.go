@@ -81,8 +81,8 @@ func (f *findings) inconsistent() bool {
 	return last != nil && last.inconsistent
 }
 
-// fault returns why the store is known to hold wrong data, or nil.
-func (f *findings) fault() error {
+// wrongData returns why the store is known to hold wrong data, or nil.
+func (f *findings) wrongData() error {
 	if err := f.store.Damage(); err != nil {
 		return err
 	}
@@ -104,7 +104,7 @@ func (f *findings) fault() error {
 // with OUT_OF_SYNC, and a damaged file replaces every state.
 func (f *findings) statusOf(u upstream) Link {
 	status := u.Status()
-	fault := f.fault()
+	fault := f.wrongData()
 	if fault != nil && (status.State == sink.Sync || f.store.Damage() != nil) {
 		status.State = sink.OutOfSync
 		status.Reason = fault.Error()

@@ -18,8 +18,8 @@ type followers struct {
 	relay *source.Source
 }
 
-// sources returns the sources that the node runs while it has the given view.
-func (f *followers) sources(view *roleView) (sources []*source.Source) {
+// ownSources returns the sources that the node runs while it has the given view.
+func (f *followers) ownSources(view *roleView) (sources []*source.Source) {
 	if view.source != nil {
 		sources = append(sources, view.source)
 	}

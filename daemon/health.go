@@ -49,7 +49,7 @@ func (h *health) checkRole(view *roleView) error {
 // Catchup implements Node.Catchup and the `catchup` command.
 func (h *health) Catchup(ctx context.Context) error {
 	view := h.view.Load()
-	if err := cmp.Or(view.checkSettled(), h.findings.fault()); err != nil {
+	if err := cmp.Or(view.checkSettled(), h.findings.wrongData()); err != nil {
 		return fmt.Errorf("not caught up: %w", err)
 	}
 

@@ -42,7 +42,7 @@ func (l followerLevels) check(level binlog.Level) error {
 
 func (f *followers) levels() followerLevels {
 	levels := followerLevels{sinks: f.slaves.asSinks(), complete: true}
-	for _, src := range f.sources(f.view.Load()) {
+	for _, src := range f.ownSources(f.view.Load()) {
 		levels.sinks = append(levels.sinks, src.Sinks()...)
 		levels.complete = levels.complete && src.SinksKnown()
 	}

@@ -83,7 +83,7 @@ func (p *promoter) takeOverFeed(ctx context.Context, request role.PromoteRequest
 		return "", err
 	}
 	survey := role.Survey{Force: request.Force, Predecessor: *predecessor}
-	if err := surveyFeed(ctx, conn, p.store, &survey); err != nil {
+	if err := surveyAndRequestHandover(ctx, conn, p.store, &survey); err != nil {
 		return "", err
 	}
 	plan, err := survey.Plan()
@@ -118,7 +118,7 @@ func describeStore(store *engine.Engine, findings *findings) role.Store {
 		Complete: state.Complete(),
 		Loading:  state.Loading,
 		Mirrored: state.Mirrored,
-		Fault:    findings.fault(),
+		Fault:    findings.wrongData(),
 		Damaged:  store.Damage() != nil,
 	}
 }

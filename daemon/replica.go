@@ -52,7 +52,8 @@ func (r *replicaRunner) run(ctx context.Context) (role.Event, error) {
 func (r *replicaRunner) follow() (upstream, *task, error) {
 	target := &replicaTarget{store: r.store, roleStore: r.roleStore, salvager: r.salvager}
 	config := r.configs.forSink(r.feeds.home(), kindReplica, target)
-	config.Flaw = func() error { return cmp.Or(r.findings.fault(), target.checkIncarnation()) }
+	// A replica that is known to hold wrong data must not say SYNC.
+	config.Flaw = func() error { return cmp.Or(r.findings.wrongData(), target.checkIncarnation()) }
 	follower, err := sink.New(config)
 	if err != nil {
 		return nil, nil, err

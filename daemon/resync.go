@@ -15,7 +15,7 @@ const (
 	ResyncPlain ResyncMode = ""
 	// ResyncReplace deletes the data that is in the way. A replica gives up its dataset if its
 	// feed holds another. A mirror gives up its own rows for those of its first peer. A master
-	// that its feed has refused replaces the dataset in that feed with its own.
+	// or a relay that its own feed has refused replaces the dataset in that feed with its own.
 	ResyncReplace ResyncMode = "replace"
 	// ResyncMerge lets mirrors merge although they were apart for too long.
 	ResyncMerge ResyncMode = "merge"
@@ -35,8 +35,9 @@ func (r *resyncer) resync(mode ResyncMode) error {
 	}
 	view := r.view.Load()
 
-	// A source is refused when its feed holds another dataset. It is then the feed that is replaced.
-	for _, src := range r.followers.sources(view) {
+	// If a feed that this node publishes holds another dataset, overwrite that feed, and leave
+	// the store alone.
+	for _, src := range r.followers.ownSources(view) {
 		if mode == ResyncReplace && src.Status().State == source.Refused {
 			src.Override()
 			return nil

@@ -87,7 +87,7 @@ func (r *statusReporter) current() Status {
 		Sinks:      []source.SinkStatus{},
 	}
 
-	for _, src := range r.followers.sources(view) {
+	for _, src := range r.followers.ownSources(view) {
 		status.Publishing = append(status.Publishing, src.Status())
 		status.Sinks = append(status.Sinks, src.Sinks()...)
 	}

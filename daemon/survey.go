@@ -23,10 +23,10 @@ const (
 	handoverTimeout = 10 * time.Second
 )
 
-// surveyFeed fills in a survey for `promote`. If the survey calls for it, it also asks the live
+// surveyAndRequestHandover fills in a survey for `promote`. If the survey calls for it, it also asks the live
 // master to hand over. It fails only if ctx ends while it looks for that master: any other
 // error is a result of the survey.
-func surveyFeed(ctx context.Context, conn *transport.Conn, store *engine.Engine, survey *role.Survey) error {
+func surveyAndRequestHandover(ctx context.Context, conn *transport.Conn, store *engine.Engine, survey *role.Survey) error {
 	// The replica keeps following meanwhile, so its position is read last.
 	defer func() { survey.Position = store.State().Position }()
 

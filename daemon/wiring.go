@@ -145,7 +145,7 @@ func (b *builder) newRelay(configs *feedConfigs) (*source.Source, error) {
 	config.Log = outbox{store: n.store, relay: true}
 	config.Upstream = upstream
 	config.Master = upstream.master
-	config.Flaw = b.findings.fault
+	config.Flaw = b.findings.wrongData
 	return source.New(config)
 }
 

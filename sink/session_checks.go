@@ -3,7 +3,8 @@ package sink
 import "time"
 
 // This file has the checks that a session makes while it waits. They find the failures
-// that produce no error and no message.
+// that produce no error and no message. A session is one attempt to follow the feed, which
+// lasts until something fails. The stream's tail is the position at which it ends.
 
 const (
 	// stallTimeout is how long the stream may be quiet before its tail is read. It doubles
@@ -66,7 +67,8 @@ func (s *session) checkForStall() error {
 	s.mu.Unlock()
 
 	// If the slow part is a NATS leaf connection, no bytes arrive here until a message is
-	// complete. Late replies from the source show that a request would queue there too.
+	// complete. Late replies from the source show that this may be so. A request for the tail
+	// would then wait behind the same large message, so it is put off for up to silentAfter.
 	if repliesAreLate && time.Since(s.activeAt) < silentAfter {
 		return nil
 	}
@@ -76,9 +78,9 @@ func (s *session) checkForStall() error {
 	}
 
 	_, tail, err := s.readTail()
-	s.machine.takeTail(tail.Position)
+	s.machine.takeTail(tail.Position) // After an error this is the zero position.
 	if err == nil && tail.Position != s.machine.checkpoint.Position && len(s.groups) == 0 {
-		s.stalls++ // the next message may only be slow, so the next session waits longer
+		s.stalls++ // The next message may only be slow, so the next session waits longer.
 		return errRestartSession
 	}
 	return err

@@ -14,7 +14,7 @@ func resyncCommand() *cli.Command {
 		Usage:  "make a node compare itself with its source, and copy what differs",
 		Before: requireNoArguments,
 		Flags: nodeFlags(
-			&cli.BoolFlag{Name: "replace", Usage: "delete this node's data and copy its source's, even if that is another dataset; on a master that cannot publish because its feed holds other data, delete the feed's messages instead"},
+			&cli.BoolFlag{Name: "replace", Usage: "delete this node's data and copy its source's, even if that is another dataset; on a master or relay that cannot publish because its own feed holds other data, delete the feed's messages instead"},
 			&cli.BoolFlag{Name: "merge", Usage: "let mirrors merge even if they were disconnected for longer than --tombstone-grace; deleted rows may come back"},
 		),
 		Action: func(c *cli.Context) error {

@@ -72,9 +72,13 @@ func (c cluster) awaitReplicas(last uint64) {
 	}
 }
 
+// copyMarkers is the number of messages that mark the beginning and the end of a COPY.
+const copyMarkers = 2
+
+// A follower here is a NATS server that holds a copy of the stream, and does not lead it.
 func TestFollowerCatchesUpAfterCopy(t *testing.T) {
 	t.Parallel()
-	// EVENTS_TEST_ROWS=120000 gives the full size.
+	// EVENTS_TEST_ROWS=120000 runs this with a COPY of a realistic size.
 	rows := 3000
 	if text := os.Getenv("EVENTS_TEST_ROWS"); text != "" {
 		rows = must(strconv.Atoi(text))
@@ -85,7 +89,7 @@ func TestFollowerCatchesUpAfterCopy(t *testing.T) {
 	copied := c.apply(target, eventtest.CopyBatch(numberedRows(rows, 100)...))
 	c.followers[0].start(t)
 	c.apply(target, eventtest.CommitBatch(copied, kv("a", "1"), kv("b", "2"), kv("c", "3")))
-	c.awaitReplicas(uint64(rows) + 5)
+	c.awaitReplicas(uint64(rows) + copyMarkers + 3)
 
 	// No message may have this header. Each replica checks it separately, and stops for
 	// good if it does not match.
@@ -105,7 +109,11 @@ func TestOverlappingSinksOnACluster(t *testing.T) {
 	late, _ := c.openTarget()
 	first := c.apply(one, eventtest.CopyBatch(kv("deleted", "1")))
 
-	// The fourth of these messages expects the number at which the stream ends.
+	const firstCopyMessages = 1 + copyMarkers
+
+	// The stream now has three messages that late has not seen. If NATS checked each of its
+	// messages alone, the fourth would expect the right number, and would be stored. The
+	// other position gives these messages ids of their own, so that none counts as a duplicate.
 	other := eventtest.CopyBatch(numberedRows(40, 1)...)
 	other.Checkpoint.Position.Seq = 4
 	if err := late.Apply(t.Context(), other); err == nil {
@@ -137,9 +145,9 @@ func TestOverlappingSinksOnACluster(t *testing.T) {
 	}
 	sinks.Wait()
 
-	c.awaitReplicas(3 + commits*changes)
+	c.awaitReplicas(firstCopyMessages + commits*changes)
 	var got, want []uint64
-	for i, e := range c.eventsAfter(3) {
+	for i, e := range c.eventsAfter(firstCopyMessages) {
 		got = append(got, e.Seq)
 		want = append(want, uint64(i)+1)
 	}

@@ -18,7 +18,8 @@ const (
 )
 
 // window collects messages, and then sends them together, without waiting for an answer
-// to each. NATS must store them directly after the Target's lastSeq, or not at all.
+// to each. NATS must store them in order, directly after the Target's lastSeq. If one of
+// them fails, NATS must store none that comes after it.
 //
 // That is safe only if NATS treats them as a batch, which it ends at the first message
 // that fails. The two simpler ways do not work:

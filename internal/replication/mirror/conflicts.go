@@ -65,8 +65,8 @@ func competingValues(a, b binlog.Row) bool {
 
 // sameNodeDistance is the distance below which two node ids count as one node.
 // Tally compaction adds one to the node id in a row's stamp for each tally that it
-// moves into the value. Ids are random, so two that lie this close together are
-// almost certainly the same id.
+// moves into the value, so that the version with more tallies compacted wins a merge.
+// Ids are random, so two that lie this close together are almost certainly the same id.
 const sameNodeDistance = 1 << 16
 
 // sameNode reports whether the node ids of two stamps name the same node.

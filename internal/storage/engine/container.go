@@ -186,7 +186,7 @@ func (tx *Tx) putMeta(rowType binlog.Type, name []byte, meta containerMeta) {
 }
 
 // refreshStaleBounds moves every stale bound onto a live item. Each move costs a seek,
-// so it is done once for a whole commit group, and not once for each removal.
+// so it is done once for a whole write group, and not once for each removal.
 func (tx *Tx) refreshStaleBounds() {
 	for id := range tx.staleBounds {
 		tx.exactMeta(id.rowType, []byte(id.name))

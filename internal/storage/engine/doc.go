@@ -4,7 +4,7 @@
 //
 // One goroutine does all the writing. It takes the jobs that are waiting, and runs
 // them against an in-memory overlay, so that each job sees the writes of those
-// before it. It then stores this commit group as one LevelDB batch with one commit.
+// before it. It then stores this write group as one LevelDB batch with one commit.
 // Reads go straight to LevelDB, and never wait for that goroutine.
 //
 // A row is one plain key, hash field, sorted-set member or queue item. A container

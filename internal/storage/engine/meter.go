@@ -12,7 +12,7 @@ import (
 // WorkBytes is how many bytes of a value take about as long to read as one step of a scan.
 const WorkBytes = 1 << 10
 
-// OverlayWork returns the work that has gone into reading the commit group's own pending
+// OverlayWork returns the work that has gone into reading the write group's own pending
 // writes, measured in steps of a scan. A Meter sees only the reads that reach LevelDB.
 func (tx *Tx) OverlayWork() int64 { return tx.overlay.work }
 

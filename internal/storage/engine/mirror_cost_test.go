@@ -64,7 +64,7 @@ func TestOnlyAMirroredStorePaysForMirrors(t *testing.T) {
 }
 
 // BenchmarkMirroredWrites compares the speed of writes to a mirrored and an ordinary store,
-// in commit groups of 50 writes over 100,000 rows.
+// in write groups of 50 writes over 100,000 rows.
 func BenchmarkMirroredWrites(b *testing.B) {
 	value := []byte(strings.Repeat("v", 100))
 	name := []byte("name")

@@ -39,16 +39,18 @@ func (tx *Tx) baseForWrite(old binlog.Row) binlog.Row {
 	}
 
 	// Nothing is stored here. But this node may have purged a tombstone with a deadline,
-	// which a peer still has. That tombstone's stamps are about one grace period old, and
-	// those of concurrent writes are far newer. A stamp between the two beats only the first.
+	// which a peer still has. That tombstone's stamps are about one grace period old (the
+	// time for which tombstones are kept), and those of concurrent writes are far newer. So
+	// the new stamp is backdated by three quarters of that period. It then beats the purged
+	// tombstone's deadline, and loses to any concurrent write.
 	age := tx.grace / 4 * 3
 	return withDeadline(old, 0, binlog.Stamp{Time: tx.nowNanos - int64(age)})
 }
 
-// ApplyExpiry is for a command that would have changed a key's deadline, but has found the
+// DeleteIfExpiredOnMirror is for a command that would have changed a key's deadline, but has found the
 // key expired. A mirror then deletes the value at once. If it did not, a peer that extends
 // the deadline would bring the key back as if the command had never been sent.
-func (tx *Tx) ApplyExpiry(key binlog.Key) {
+func (tx *Tx) DeleteIfExpiredOnMirror(key binlog.Key) {
 	if !tx.state.Mirrored {
 		return
 	}

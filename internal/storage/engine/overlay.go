@@ -13,7 +13,7 @@ import (
 
 const (
 	// maxReusedBytes is the largest buffer, and maxReusedEntries the longest list of
-	// entries, that is kept for the next commit group. Larger ones are freed.
+	// entries, that is kept for the next write group. Larger ones are freed.
 	maxReusedBytes   = 8 << 20
 	maxReusedEntries = 1 << 16
 	// chunkBytes is the size beyond which a buffer does not grow. Another one is started
@@ -21,7 +21,7 @@ const (
 	chunkBytes = 1 << 20
 )
 
-// overlay holds the writes of a commit group in memory, until they go to LevelDB as one
+// overlay holds the writes of a write group in memory, until they go to LevelDB as one
 // batch. It is a list to which writes are appended, so a rollback only has to cut off
 // the end. A key may be in the list several times, and its latest entry counts.
 //

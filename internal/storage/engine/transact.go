@@ -83,7 +83,7 @@ func (w *writer) writeBatch(db *leveldb.Handle, durable bool) error {
 	return err
 }
 
-// runJob runs one job of a commit group. If the job fails, its writes are rolled back,
+// runJob runs one job of a write group. If the job fails, its writes are rolled back,
 // and the other jobs of the group are not affected.
 func (tx *Tx) runJob(fn func(*Tx) error) error {
 	before := tx.Savepoint()

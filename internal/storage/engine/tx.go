@@ -9,16 +9,16 @@ import (
 
 const (
 	// maxJobBytes limits the encoded changes of one Write. It leaves room below
-	// binlog.MaxCommit for the other jobs of the commit group, and for what a mirror
+	// binlog.MaxCommit for the other jobs of the write group, and for what a mirror
 	// adds when it logs the changes again.
 	maxJobBytes = 192 << 20
-	// maxCommitBytes limits the encoded changes of a whole commit group. It leaves room
+	// maxCommitBytes limits the encoded changes of a whole write group. It leaves room
 	// for the commit's header.
 	maxCommitBytes = binlog.MaxCommit - 1024
 )
 
 // Tx is the transaction that the function given to Engine.Write works in. Its reads
-// see the writes of the commit group so far. It copies the keys and values that it is
+// see the writes of the write group so far. It copies the keys and values that it is
 // given. write.go has the methods that change rows.
 //
 // As with a View, most methods return no error. The first failure is remembered, and
@@ -27,7 +27,7 @@ type Tx struct {
 	View
 	state    State   // the store's State with the writes so far
 	overlay  overlay // the writes so far
-	nowNanos int64   // the wall clock for this commit group, in Unix nanoseconds
+	nowNanos int64   // the wall clock for this write group, in Unix nanoseconds
 
 	changes     []byte // the encoded changes that will make up the commit
 	changeCount uint64
@@ -43,7 +43,7 @@ type Tx struct {
 	caughtUp int64
 
 	// staleBounds lists the containers whose first or last item has been removed in
-	// this commit group. See refreshStaleBounds.
+	// this write group. See refreshStaleBounds.
 	staleBounds map[containerID]struct{}
 	// removalMeta is the metadata of the container that RemoveAll is working on, or nil.
 	removalMeta *containerMeta

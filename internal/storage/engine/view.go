@@ -11,7 +11,7 @@ import (
 )
 
 // View reads the store. The View that Read provides sees a snapshot, and the View of a
-// Tx sees the store with the writes of the commit group so far.
+// Tx sees the store with the writes of the write group so far.
 //
 // A View's methods return no errors. A failed read gives an empty result, and then fails
 // the call of Read or Write that provided the View.

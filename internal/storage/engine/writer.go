@@ -11,13 +11,13 @@ import (
 )
 
 // This file is the loop of the one goroutine that writes. It takes jobs from a queue
-// and gathers them into commit groups, so that many clients share the cost of one
+// and gathers them into write groups, so that many clients share the cost of one
 // LevelDB write. transact.go stores a group.
 
 const (
 	// jobQueueLength is how many jobs can be queued before a further caller blocks.
 	jobQueueLength = 1024
-	// maxGroupBytes is the size at which a commit group takes no further jobs.
+	// maxGroupBytes is the size at which a write group takes no further jobs.
 	maxGroupBytes = 256 << 10
 	// maintenanceInterval is how often the writer looks for maintenance work while it
 	// knows of none.
@@ -47,7 +47,7 @@ var jobPool = sync.Pool{New: func() any { return &job{done: make(chan struct{}, 
 
 // Write runs fn on the writer goroutine, and stores what it wrote atomically. If fn
 // returns an error or the Tx fails, nothing of it is stored. Write returns the store's
-// position after the commit group that fn ran in, even if fn changed nothing.
+// position after the write group that fn ran in, even if fn changed nothing.
 func (e *Engine) Write(fn func(*Tx) error) (binlog.Position, error) {
 	return e.submit(fn, jobOptions{})
 }
@@ -81,10 +81,10 @@ func (e *Engine) submit(fn func(*Tx) error, options jobOptions) (binlog.Position
 // that goroutine starts and after it has returned.
 type writer struct {
 	engine *Engine
-	tx     Tx             // reused for every commit group
-	batch  *leveldb.Batch // reused for every commit group
+	tx     Tx             // reused for every write group
+	batch  *leveldb.Batch // reused for every write group
 
-	group []*job // the jobs of the current commit group
+	group []*job // the jobs of the current write group
 	// deferred is an exclusive job that was taken from the queue while a group was
 	// being gathered. It runs next.
 	deferred *job

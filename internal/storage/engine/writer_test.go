@@ -34,7 +34,7 @@ func TestStampsIncreaseAcrossARestartWithAnEarlierClock(t *testing.T) {
 }
 
 // Every job increments a counter, and every second one then fails. The jobs run concurrently, so
-// they share commit groups. Only the increments of the jobs that succeeded may be stored.
+// they share write groups. Only the increments of the jobs that succeeded may be stored.
 func TestAFailedJobDoesNotFailItsGroup(t *testing.T) {
 	e := mustLead(t, Options{}, LeadOptions{})
 	counter := binlog.KVKey([]byte("n"))

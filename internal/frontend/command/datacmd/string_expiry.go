@@ -192,7 +192,7 @@ func expireMissingKey(c *Context, key binlog.Key, name []byte) error {
 
 	// The key may be stored still, but expired. A mirror must then delete it now,
 	// or a peer's renewal could bring it back as if this command had not run.
-	c.Tx.ApplyExpiry(key)
+	c.Tx.DeleteIfExpiredOnMirror(key)
 	c.Reply.Int(0)
 	return nil
 }
@@ -201,7 +201,7 @@ func persist(c *Context, args [][]byte) error {
 	key := c.plainKey(args[0])
 	row, exists := c.View.Get(key)
 	if !exists {
-		c.Tx.ApplyExpiry(key) // See expireMissingKey.
+		c.Tx.DeleteIfExpiredOnMirror(key) // See expireMissingKey.
 	}
 
 	removed := false
