@@ -78,10 +78,13 @@ func (s *session) checkForStall() error {
 	}
 
 	_, tail, err := s.readTail()
-	s.machine.takeTail(tail.Position) // After an error this is the zero position.
-	if err == nil && tail.Position != s.machine.checkpoint.Position && len(s.groups) == 0 {
+	if err != nil {
+		return err
+	}
+	s.machine.takeTail(tail.Position)
+	if tail.Position != s.machine.checkpoint.Position && len(s.groups) == 0 {
 		s.stalls++ // The next message may only be slow, so the next session waits longer.
 		return errRestartSession
 	}
-	return err
+	return nil
 }

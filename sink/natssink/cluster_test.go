@@ -112,8 +112,7 @@ func TestOverlappingSinksOnACluster(t *testing.T) {
 	const firstCopyMessages = 1 + copyMarkers
 
 	// The stream now has three messages that late has not seen. If NATS checked each of its
-	// messages alone, the fourth would expect the right number, and would be stored. The
-	// other position gives these messages ids of their own, so that none counts as a duplicate.
+	// messages alone, the fourth would expect the right number, and would be stored.
 	other := eventtest.CopyBatch(numberedRows(40, 1)...)
 	other.Checkpoint.Position.Seq = 4
 	if err := late.Apply(t.Context(), other); err == nil {
