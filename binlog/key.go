@@ -107,7 +107,7 @@ func (k Key) Valid() bool {
 
 	rest := k[k.nameEnd():]
 	switch k.Type().layout() {
-	case rowtype.PlainKey: // handled above
+	case rowtype.PlainKey: // It was handled above.
 	case rowtype.NameAndField:
 		return len(rest) <= MaxName
 	case rowtype.NameAndSizedField:
@@ -145,7 +145,7 @@ func (k Key) Field() []byte {
 	case rowtype.NameAndField, rowtype.NameAndItemID:
 		return k[k.nameEnd():]
 	}
-	return nil // the key is not valid
+	return nil // The key is not valid.
 }
 
 // Index returns the index of a queue's item.

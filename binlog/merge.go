@@ -37,7 +37,7 @@ func compareValues(a, b Row) int {
 			byPresence = -1
 		}
 		if a.isPoppedItem() || b.isPoppedItem() {
-			return -byPresence // an item that was popped never comes back, even by a later qset
+			return -byPresence // An item that was popped never comes back, even by a later qset.
 		}
 	}
 	// At equal stamps a value beats a delete. That matters for an imported row, which has

@@ -15,7 +15,7 @@ const (
 	rowDeleted = 1 << iota
 	rowHasDeadline
 	rowHasDeadlineStamp
-	rowDeadlineStampIsStamp // it is so after most writes, and saves a second stamp
+	rowDeadlineStampIsStamp // The two are equal after most writes, so only one is stored.
 	rowHasTallies
 	rowFlagsEnd
 )

@@ -12,10 +12,10 @@ type Type byte
 // The types, in the order in which their rows sort. Each has an entry in the table of
 // internal/base/rowtype, which says how it behaves.
 const (
-	Hash  Type = 'h' // a field of a hash
-	KV    Type = 'k' // a plain key, which Redis calls a string
-	Queue Type = 'q' // an item of a queue, which Redis calls a list
-	ZSet  Type = 's' // a member of a sorted set
+	Hash  Type = 'h' // A field of a hash.
+	KV    Type = 'k' // A plain key, which Redis calls a string.
+	Queue Type = 'q' // An item of a queue, which Redis calls a list.
+	ZSet  Type = 's' // A member of a sorted set.
 )
 
 // String returns the type's name, such as "hash", "kv", "queue" or "zset".

@@ -24,7 +24,7 @@ type feeds struct {
 type feedURLs struct {
 	own      string   // from Config.Feed
 	followed string   // from Config.ReplicaOf
-	mirrors  []string // from Config.Mirrors
+	mirrors  []string // They come from Config.Mirrors.
 }
 
 // home returns the URL of the feed that the node follows as a replica and writes as a master.

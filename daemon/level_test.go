@@ -44,8 +44,8 @@ func startRelease1(t *testing.T, args ...string) (stop func()) {
 		t.Fatal(err)
 	}
 	stop = sync.OnceFunc(func() {
-		_ = cmd.Process.Kill() // it may have ended already
-		_ = cmd.Wait()         // it reports the kill
+		_ = cmd.Process.Kill() // It may have ended already.
+		_ = cmd.Wait()         // It reports the kill.
 	})
 	t.Cleanup(stop)
 	return stop
@@ -178,7 +178,7 @@ func TestATargetSeesOnlyTheLevelThatItAsksFor(t *testing.T) {
 			t.Fatal(err)
 		}
 		running := startTask(s.Run)
-		defer func() { _ = running.stop() }() // the target's Checkpoint never fails
+		defer func() { _ = running.stop() }() // The target's Checkpoint never fails.
 		awaitSink(t, master, string(state), func(s source.SinkStatus) bool {
 			return s.State == string(state) && strings.Contains(s.Reason, reason)
 		})

@@ -34,9 +34,9 @@ type follower struct {
 	skippedAt binlog.Position
 
 	// These count events in a row, and make the waits longer.
-	failures     int // failures to read or apply a batch
+	failures     int // Failures to read or apply a batch.
 	copyRestarts int // COPYs that met a gap
-	stalls       int // sessions in which the stream had more, but delivered nothing
+	stalls       int // Sessions in which the stream had more, but delivered nothing.
 }
 
 // run runs sessions until ctx ends.
@@ -69,7 +69,7 @@ func (f *follower) loadCheckpoint(ctx context.Context) error {
 	f.update(func(t *statusTracker) {
 		f.machine = newMachine(checkpoint)
 		if t.copyPending {
-			f.machine.restart() // the target has not stored the first batch of that COPY
+			f.machine.restart() // The target has not stored the first batch of that COPY.
 		}
 		t.checkpoint = checkpoint
 	})

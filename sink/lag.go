@@ -33,9 +33,9 @@ type lagTracker struct {
 	baseLag  time.Duration
 	lagSince time.Time
 
-	dataFlowedAt time.Time // when the connection was last seen carrying data
-	progressedAt time.Time // when the sink last applied a batch, or was not behind
-	applyBeganAt time.Time // when the Apply that is under way began; zero if none is
+	dataFlowedAt time.Time // When the connection was last seen carrying data.
+	progressedAt time.Time // When the sink last applied a batch, or was not behind.
+	applyBeganAt time.Time // When the Apply that is under way began; zero if none is.
 
 	// lagReason says why the sink has left SYNC although nothing failed. It stays set
 	// until the sink has caught up, so that the state does not flap.

@@ -32,7 +32,7 @@ type machine struct {
 
 type queuedCommit struct {
 	binlog.Commit
-	streamSeq uint64 // the message that brought it
+	streamSeq uint64 // The message that brought it.
 }
 
 // gapError says that the feed does not continue from the target's position. Only a new
@@ -186,7 +186,7 @@ func (m *machine) beginCopy(batch *binlog.Batch) {
 // addCommit moves the first queued commit into the batch.
 func (m *machine) addCommit(batch *binlog.Batch) {
 	c := m.commits[0]
-	m.commits[0] = queuedCommit{} // so that the queue's array does not keep the commit alive
+	m.commits[0] = queuedCommit{} // This is so that the queue's array does not keep the commit alive.
 	m.commits = m.commits[1:]
 
 	batch.Commits = append(batch.Commits, m.upToCursor(c.Commit))
@@ -219,7 +219,7 @@ func (m *machine) checkFirstChunk() {
 // addChunk moves the first queued chunk, which must be due, into the batch.
 func (m *machine) addChunk(batch *binlog.Batch) {
 	c := m.chunks[0]
-	m.chunks[0] = chunk.Chunk{} // so that the queue's array does not keep the rows alive
+	m.chunks[0] = chunk.Chunk{} // This is so that the queue's array does not keep the rows alive.
 	m.chunks = m.chunks[1:]
 
 	m.checkpoint.Cursor = slices.Clone(c.Through)

@@ -88,7 +88,7 @@ func (f *follower) subscribeToHeartbeats(subjects transport.Subjects) (err error
 		if f.heartbeats.Subject == subjects.Heartbeat() {
 			return nil
 		}
-		_ = f.heartbeats.Unsubscribe() // fails only once the connection is closed
+		_ = f.heartbeats.Unsubscribe() // This fails only once the connection is closed.
 	}
 	f.heartbeats, err = f.conn.NATS.Subscribe(subjects.Heartbeat(), f.onHeartbeat)
 	if err != nil {

@@ -29,8 +29,8 @@ type session struct {
 	workers      sync.WaitGroup
 	connectionID uint64
 
-	groups chan delivery[streamGroup] // nil until the machine needs the feed
-	chunks chan delivery[chunk.Chunk] // nil if COPY was over when the session began
+	groups chan delivery[streamGroup] // It is nil until the machine needs the feed.
+	chunks chan delivery[chunk.Chunk] // It is nil if COPY was over when the session began.
 
 	// initialTail is the stream's tail when reading began. Until the target has reached
 	// it, the target may be on a branch of history that the source has abandoned.

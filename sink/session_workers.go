@@ -67,7 +67,7 @@ func (s *session) readTail() (*transport.Stream, transport.Tail, error) {
 	}
 	tail, hasTail, err := stream.Tail(s.ctx)
 	if err == nil && (!hasTail || tail.Dataset != s.machine.checkpoint.Dataset) {
-		err = errRestartSession // the start of a session handles both cases
+		err = errRestartSession // The start of a session handles both cases.
 	}
 	return stream, tail, err
 }

@@ -56,7 +56,7 @@ type world struct {
 	machine  machine
 	target   rows
 	stored   binlog.Checkpoint
-	next     int // the commit group that the sink's reader delivers next
+	next     int // The commit group that the sink's reader delivers next.
 	inFlight []chunk.Chunk
 
 	seen *coverage
@@ -305,7 +305,7 @@ func (w *world) act() {
 	case pick < 198:
 		w.first = max(w.first, len(w.stream)-1-w.rng.IntN(3))
 	case pick < 199:
-		w.outbox = w.outbox[max(0, len(w.outbox)-1):] // the outbox is trimmed ahead of the stream
+		w.outbox = w.outbox[max(0, len(w.outbox)-1):] // The outbox is trimmed ahead of the stream.
 	default:
 		w.rollBack()
 	}

@@ -74,11 +74,11 @@ type Sink struct {
 	setClosed context.CancelFunc
 	running   sync.Mutex
 
-	mu            sync.Mutex // guards the fields below
+	mu            sync.Mutex // It guards the fields below.
 	tracker       statusTracker
-	changed       notify.Broadcast   // notified by update
-	subjects      transport.Subjects // empty until the stream has been opened
-	pendingResync *ResyncOptions     // a Resync that the follower has yet to begin
+	changed       notify.Broadcast   // It is notified by update.
+	subjects      transport.Subjects // It is empty until the stream has been opened.
+	pendingResync *ResyncOptions     // A Resync that the follower has yet to begin.
 }
 
 // New connects to the feed's broker. A broker that cannot be reached yet is not an
@@ -90,7 +90,7 @@ func New(c Config) (*Sink, error) {
 		return nil, err
 	}
 
-	host, _ := os.Hostname() // a sink can do without a name
+	host, _ := os.Hostname() // A sink can do without a name.
 	c.Name = cmp.Or(c.Name, host)
 	c.Kind = cmp.Or(c.Kind, "consumer")
 	c.ID = cmp.Or(c.ID, rand.Text())

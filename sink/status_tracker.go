@@ -27,16 +27,16 @@ type statusTracker struct {
 	// connectionID is the connection to the broker on which the follower reached state.
 	connectionID uint64
 
-	checkpoint binlog.Checkpoint // of the last batch that the target stored
-	tail       binlog.Position   // the stream's tail when the session began to read
+	checkpoint binlog.Checkpoint // The checkpoint of the last batch that the target stored.
+	tail       binlog.Position   // The stream's tail when the session began to read.
 	changes    uint64            // Status.Changes
 
 	// copyPending says that a new COPY is needed, and that the target has yet to store its first batch.
 	copyPending bool
-	copyCause   string // why the present COPY began
+	copyCause   string // Why the present COPY began.
 	copy        CopyStatus
 
-	heartbeat wire.Heartbeat // the latest from the feed's writer
+	heartbeat wire.Heartbeat // The latest from the feed's writer.
 	// heartbeatMadeAt dates the heartbeat as freshness does. It may be long before heartbeatArrivedAt.
 	heartbeatMadeAt       time.Time
 	heartbeatArrivedAt    time.Time
@@ -102,7 +102,7 @@ func (t *statusTracker) recordHeartbeat(heartbeat wire.Heartbeat, connectionID u
 
 // recordChunk counts a chunk that has arrived.
 func (t *statusTracker) recordChunk(c chunk.Chunk) {
-	if len(c.After) == 0 { // the first chunk of a COPY
+	if len(c.After) == 0 { // The first chunk of a COPY.
 		t.copy = CopyStatus{}
 	}
 	for _, span := range c.Spans {
@@ -165,7 +165,7 @@ func (t *statusTracker) copyStatus() CopyStatus {
 	status := t.copy
 	status.Cursor = t.checkpoint.Cursor.String()
 	if t.copyPending && status.Progress == 0 {
-		status.Cursor = binlog.Key{}.String() // the checkpoint's cursor is still the previous COPY's
+		status.Cursor = binlog.Key{}.String() // The checkpoint's cursor is still the previous COPY's.
 	} else if t.checkpoint.Complete() && !t.copyPending {
 		status.Progress = 1
 	}

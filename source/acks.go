@@ -16,10 +16,10 @@ import (
 // gaps must be consulted too.
 type ackTracker struct {
 	mu      sync.Mutex
-	changed notify.Broadcast // notified for each acknowledgement and confirmation
+	changed notify.Broadcast // It is notified for each acknowledgement and confirmation.
 
-	recent []ack           // the oldest first; all are from the present attach
-	last   binlog.Position // the latest acknowledged position, even if recent is empty
+	recent []ack           // The oldest first; all are from the present attach.
+	last   binlog.Position // The latest acknowledged position, even if recent is empty.
 	gaps   gapList
 
 	// confirmedAt is when the latest request was sent that found the stream as this

@@ -91,7 +91,7 @@ func (s *Source) scanChunk(builder *chunk.Builder, request chunk.Request) (chunk
 	builder.Reset(request.After, request.Digests, chunkSize(s.config.CopySpeed))
 	store, err := s.config.Log.Scan(request.After, func(row binlog.Row) bool {
 		if request.SkipTombstones && !row.Exists() {
-			return true // the sink does not want tombstones
+			return true // The sink does not want tombstones.
 		}
 		return builder.Add(row)
 	})
@@ -111,7 +111,7 @@ func (s *Source) scanChunk(builder *chunk.Builder, request chunk.Request) (chunk
 		Level:    store.Level,
 	}
 	if len(request.After) == 0 {
-		snapshot.History = store.History // only the first chunk of a COPY needs it
+		snapshot.History = store.History // Only the first chunk of a COPY needs it.
 	}
 	return snapshot, nil
 }
@@ -147,7 +147,7 @@ func (s *Source) sendChunk(
 			case <-credits:
 			case <-time.After(creditTimeout):
 				return errors.New("the sink does not take the parts of a large row")
-			case <-ctx.Done(): // throttle returns the error
+			case <-ctx.Done(): // throttle returns the error.
 			}
 		}
 		if err := s.throttle(ctx, len(message)); err != nil {

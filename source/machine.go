@@ -50,20 +50,20 @@ type machine struct {
 	// Publishing while the machine attaches again after a single failure.
 	phase Phase
 
-	env     environment // as of the present event
+	env     environment // The environment as of the present event.
 	store   State       // as of the latest storeRead event
-	actions []action    // the result of the present step; the array is reused
+	actions []action    // The result of the present step; the array is reused.
 
-	stream   streamInfo // as the machine last left it; zero until the first attach
+	stream   streamInfo // The stream as the machine last left it. It is zero until the first attach.
 	cursor   cursor
 	outgoing outgoingGroup
 	pacer    pacer
 	attach   attachState
 	retry    retryState
 
-	leading   bool // the store takes writes
-	serving   bool // the request server answers for the feed
-	ownedFeed bool // the machine has been in the state publishing
+	leading   bool // The store takes writes.
+	serving   bool // The request server answers for the feed.
+	ownedFeed bool // The machine has been in the state publishing.
 }
 
 // machineState is a state of the machine.
@@ -92,7 +92,7 @@ const (
 
 // machineConfig is the part of Config that the machine's decisions depend on.
 type machineConfig struct {
-	feed            string // the feed's address, for messages
+	feed            string // The feed's address, for messages.
 	relay           bool   // there is no Config.Leader
 	leased          bool   // there is a Config.Lease
 	strict          bool
@@ -106,7 +106,7 @@ type machineConfig struct {
 // streamInfo tells whether a stream is still the same, with the same last message.
 type streamInfo struct {
 	created     time.Time
-	first, last uint64 // the stream is empty if first is above last
+	first, last uint64 // The stream is empty if first is above last.
 }
 
 // sameEnd reports whether both describe one stream with one last message.
@@ -118,7 +118,7 @@ func (s streamInfo) sameEnd(other streamInfo) bool {
 type cursor struct {
 	dataset binlog.DatasetID
 	edition binlog.Edition
-	base    uint64 // see wire.Header.Base
+	base    uint64 // See wire.Header.Base.
 
 	// next is where the next commit to send begins.
 	next binlog.Position

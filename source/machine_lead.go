@@ -15,7 +15,7 @@ func (m *machine) mayLeadWithoutClaim() bool {
 		return false
 	}
 	if config.predecessor != nil && config.predecessor.Seen && !m.ownedFeed {
-		return false // the stream decides between nodes that were promoted at the same time
+		return false // The stream decides between nodes that were promoted at the same time.
 	}
 	return m.env.override || !config.strict && !config.takeover
 }
@@ -67,7 +67,7 @@ func (m *machine) onStoreLeads(term Term) {
 	case backingOff:
 		m.disconnect(m.retry.cause)
 	default:
-		m.appendFirstPart() // the term has moved the store out of a gap; see onGapRecorded
+		m.appendFirstPart() // The term has moved the store out of a gap; see onGapRecorded.
 	}
 }
 

@@ -78,7 +78,7 @@ func (m *machine) startServer() {
 	if !m.ownedFeed && (m.config.takeover || m.env.override) {
 		m.emit(action{kind: recordPromotion})
 	}
-	m.serving = false // a server that fails to start has dropped its old subscriptions too
+	m.serving = false // A server that fails to start has dropped its old subscriptions too.
 	m.emit(action{kind: startServer})
 }
 

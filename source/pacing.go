@@ -28,8 +28,8 @@ func (c *machineConfig) checkPeriod() time.Duration {
 // every sink a wake-up and a write, so a busy source waits a little and sends fewer,
 // larger ones. A write to an idle source goes out at once.
 type pacer struct {
-	lastRead time.Time     // when the log was last read
-	delay    time.Duration // the least time from lastRead to the next read
+	lastRead time.Time     // When the log was last read.
+	delay    time.Duration // The least time from lastRead to the next read.
 }
 
 func (p *pacer) reset() { *p = pacer{} }

@@ -100,7 +100,7 @@ func (p *publisher) appendPart(ctx context.Context, part int) event {
 	began := time.Now()
 	err := p.stream.Append(ctx, p.messages[part])
 	if err != nil || part == len(p.messages)-1 {
-		p.messages = nil // a group may be hundreds of megabytes, and is never sent twice
+		p.messages = nil // A group may be hundreds of megabytes, and is never sent twice.
 	}
 	if err != nil {
 		return event{kind: sendFailed, err: err}

@@ -31,7 +31,7 @@ const (
 // Work that may block runs on a worker, so that it does not hold up the subscription.
 type requestServer struct {
 	*Source
-	ctx context.Context // ends once the publisher has stopped
+	ctx context.Context // It ends once the publisher has stopped.
 	// heartbeatSlots has an element for each request that waits for a fresh heartbeat.
 	heartbeatSlots chan struct{}
 
@@ -39,9 +39,9 @@ type requestServer struct {
 	subscribedTo  transport.Subjects
 	subscriptions []*nats.Subscription
 
-	workMu   sync.Mutex // guards draining and copyJobs
+	workMu   sync.Mutex // It guards draining and copyJobs.
 	draining bool
-	copyJobs map[string]*copyJob // by the sink's id
+	copyJobs map[string]*copyJob // The key is the sink's id.
 	workers  sync.WaitGroup
 }
 
@@ -82,7 +82,7 @@ func (r *requestServer) subscribe(subjects transport.Subjects) error {
 
 func (r *requestServer) unsubscribe() {
 	for _, subscription := range r.subscriptions {
-		_ = subscription.Unsubscribe() // fails only once the connection is closed
+		_ = subscription.Unsubscribe() // This fails only once the connection is closed.
 	}
 	r.subscriptions = nil
 }
@@ -127,7 +127,7 @@ func (r *requestServer) onHeartbeatRequest(msg *nats.Msg) {
 	select {
 	case r.heartbeatSlots <- struct{}{}:
 	default:
-		return // too many requests are waiting, and the sink will ask again
+		return // Too many requests are waiting, and the sink will ask again.
 	}
 	r.startWorker(func() {
 		defer func() { <-r.heartbeatSlots }()

@@ -55,7 +55,7 @@ func (s *simulation) readMessage(streamSeq uint64) (wire.CommitGroup, uint64, er
 	for prev := message.Prev; prev != message.End; {
 		end := at(message.End.Epoch, prev.Seq)
 		if end == prev {
-			end.Seq++ // only the commit that opens an epoch is empty
+			end.Seq++ // Only the commit that opens an epoch is empty.
 		}
 		group.Commits = append(group.Commits, binlog.Commit{Prev: prev, End: end})
 		prev = end

@@ -33,12 +33,12 @@ type simulation struct {
 	env        environment
 
 	store     State
-	log       []binlog.Commit // without their changes
+	log       []binlog.Commit // The commits are kept without their changes.
 	leading   bool
 	nextEpoch binlog.Epoch
 
-	messages []simulatedMessage // message n of the stream is messages[n-1]
-	expired  int                // how many of them have aged out
+	messages []simulatedMessage // Message n of the stream is messages[n-1].
+	expired  int                // How many of them have aged out.
 	created  time.Time
 	// knownLast is the message that must be the stream's last for an append to succeed.
 	knownLast   int

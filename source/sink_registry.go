@@ -64,7 +64,7 @@ type SinkStatus struct {
 type sinkRegistry struct {
 	mu                 sync.Mutex
 	changed            notify.Broadcast
-	reports            map[string]sinkReport // by the sink's id
+	reports            map[string]sinkReport // The key is the sink's id.
 	reportsRequestedAt time.Time
 }
 

@@ -29,7 +29,7 @@ type Source struct {
 	config      Config
 	conn        *transport.Conn
 	log         *slog.Logger
-	copyLimiter *rate.Limiter // nil if COPY has no speed limit
+	copyLimiter *rate.Limiter // It is nil if COPY has no speed limit.
 	// takeoverTimeout is a field so that a test can shorten it.
 	takeoverTimeout time.Duration
 
@@ -53,11 +53,11 @@ type Source struct {
 	acks  ackTracker
 	sinks sinkRegistry
 
-	mu         sync.Mutex // guards the fields below
+	mu         sync.Mutex // It guards the fields below.
 	status     Status
-	phaseSince time.Time          // when status.State last changed
-	subjects   transport.Subjects // empty until the stream has been opened
-	promotedAt time.Time          // when the source took the feed from another writer
+	phaseSince time.Time          // When status.State last changed.
+	subjects   transport.Subjects // It is empty until the stream has been opened.
+	promotedAt time.Time          // When the source took the feed from another writer.
 }
 
 // New connects to the feed's broker. A broker that cannot be reached yet is not an

@@ -104,7 +104,7 @@ func (t *Target) Apply(_ context.Context, b binlog.Batch) error {
 
 	if t.file != nil {
 		if err := t.file.save(b.Checkpoint, lines); err != nil {
-			t.loaded = false // the file may now be the old one or the new one
+			t.loaded = false // The file may now be the old one or the new one.
 			return err
 		}
 	}

@@ -56,7 +56,7 @@ func (t *Target) sendFastBatch(ctx context.Context, messages []*nats.Msg) error 
 	if err != nil {
 		// More answers to this batch may still arrive. The next batch gets a new inbox,
 		// so that it cannot mistake them for its own.
-		_ = t.fastAcks.Unsubscribe() // fails only once the connection is closed
+		_ = t.fastAcks.Unsubscribe() // This fails only once the connection is closed.
 		t.fastAcks = nil
 	}
 	return err

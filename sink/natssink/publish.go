@@ -155,7 +155,7 @@ func messageLimits(maxPayload int64, stream *jetstream.StreamConfig) (maxWithVal
 		publishable = min(publishable, stream.MaxBytes)
 	}
 
-	const replyOverhead = 512 // the JSON around the base64
+	const replyOverhead = 512 // The JSON around the base64.
 	fetchable := min(publishable, (maxPayload-replyOverhead)/4*3)
 	return fetchable - sendHeaderRoom, publishable - sendHeaderRoom
 }

@@ -79,7 +79,7 @@ func (q quota) defaultSize() int64 {
 // headroom free.
 func (q quota) missingHeadroom() int64 {
 	if q.free < 0 {
-		return 0 // the operator has lowered the quota, and must decide which stream shrinks
+		return 0 // The operator has lowered the quota, and must decide which stream shrinks.
 	}
 	return max(0, q.headroom-q.free)
 }

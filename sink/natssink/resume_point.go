@@ -55,7 +55,7 @@ func (p resumePoint) after(e *event.Event, batch *binlog.Batch) resumePoint {
 		next.Cursor = e.Row.Key
 		return next
 	}
-	return restartCopy(batch.Checkpoint) // e is the reset that begins a COPY
+	return restartCopy(batch.Checkpoint) // e is the reset that begins a COPY.
 }
 
 // continuesWith reports whether batch can follow p. It cannot if p is within a commit,
@@ -86,7 +86,7 @@ func (p resumePoint) String() string {
 	if len(p.Cursor) > maxCursorSize {
 		p = restartCopy(p.Checkpoint)
 	}
-	encoded, _ := p.MarshalBinary() // never fails
+	encoded, _ := p.MarshalBinary() // This never fails.
 	text := base64.RawURLEncoding.EncodeToString(encoded)
 	if p.withinCommit() {
 		text += ":" + p.lastPublished.String()

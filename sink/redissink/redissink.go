@@ -108,7 +108,7 @@ func (t *Target) Checkpoint(ctx context.Context) (binlog.Checkpoint, error) {
 	}
 	t.storedCheckpoint = state.checkpoint
 	if !state.exists {
-		t.audited = true // nothing has been stored, so nothing can be missing
+		t.audited = true // Nothing has been stored, so nothing can be missing.
 		return binlog.Checkpoint{}, nil
 	}
 
@@ -174,7 +174,7 @@ func (t *Target) Apply(ctx context.Context, b binlog.Batch) error {
 	if err != nil {
 		return err
 	}
-	checkpoint, _ := b.Checkpoint.MarshalBinary() // never fails
+	checkpoint, _ := b.Checkpoint.MarshalBinary() // This never fails.
 	if _, err := t.runScript(ctx, applyScript, t.applyArguments(&b, checkpoint, updates)...); err != nil {
 		return err
 	}

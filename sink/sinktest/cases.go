@@ -66,7 +66,7 @@ func anyBytes(h *harness) {
 	for i := range everyByte {
 		everyByte[i] = byte(i)
 	}
-	longest := strings.Repeat("n", binlog.MaxName-2) // two bytes are added below
+	longest := strings.Repeat("n", binlog.MaxName-2) // Two bytes are added below.
 	samples := []string{
 		"", string(everyByte), "\xff\xfe", "a\x00b", "two\r\nlines", `"\`, "* > .", "日本語 😀\u2028", longest,
 	}
@@ -106,7 +106,7 @@ func changesDuringCopy(h *harness) {
 		put(queueItem("q", 3), "c"),
 		put(zsetMember("z", "m"), "1"),
 	)
-	h.deliver(2) // the cursor is now in the middle of the hash
+	h.deliver(2) // The cursor is now in the middle of the hash.
 
 	h.source.commit(
 		del(hashField("h", "a")),
@@ -116,7 +116,7 @@ func changesDuringCopy(h *harness) {
 	)
 	h.deliver(0)
 	h.restartTarget()
-	h.deliver(4) // the cursor is now in the middle of the queue
+	h.deliver(4) // The cursor is now in the middle of the queue.
 
 	h.source.openEpoch()
 	h.source.commit(

@@ -35,7 +35,7 @@ func requiresLogin(options *server.Options) (bool, error) {
 	case !mapsCertificates && slices.ContainsFunc(options.Users, lacksPassword):
 		return false, nil
 	case len(options.TrustedOperators) > 0:
-		return true, nil // every client needs a JWT
+		return true, nil // Every client needs a JWT.
 	}
 	return trialRefusesAnonymous(options)
 }
@@ -74,7 +74,7 @@ func connectAnonymously(trial *server.Server) (string, error) {
 	}
 
 	lines := bufio.NewReader(conn)
-	if _, err := lines.ReadString('\n'); err != nil { // the server's INFO
+	if _, err := lines.ReadString('\n'); err != nil { // The server's INFO.
 		return "", err
 	}
 	if _, err := io.WriteString(conn, "CONNECT {}\r\nPING\r\n"); err != nil {

@@ -47,7 +47,7 @@ func (s *instance) stepDown(streams []string) (pending bool) {
 			}
 			switch stream.Cluster.Leader {
 			case s.Name():
-				_ = s.JetStreamStepdownStream(account.Id, stream.Name) // the next call sees whether it worked
+				_ = s.JetStreamStepdownStream(account.Id, stream.Name) // The next call sees whether it worked.
 				pending = true
 			case "":
 				pending = true

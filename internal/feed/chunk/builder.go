@@ -54,7 +54,7 @@ type Builder struct {
 type encodedSpan struct {
 	after, through binlog.Key
 	rowCount       int
-	rowsEnd        int // an offset in Builder.rows
+	rowsEnd        int // An offset in Builder.rows.
 }
 
 // Reset begins a chunk of about size bytes, for the rows above after. It reuses the

@@ -54,7 +54,7 @@ const (
 
 // Messages encodes the finished chunk, and returns the messages that carry it.
 func (b *Builder) Messages(info SnapshotInfo) [][]byte {
-	const headerRoom = 1024 // an estimate; append grows the buffer if it is too low
+	const headerRoom = 1024 // An estimate; append grows the buffer if it is too low.
 	out := make([]byte, 0, len(b.rows)+headerRoom)
 	out = appendSnapshotInfo(out, info)
 	out = codec.AppendBytes(out, b.after)

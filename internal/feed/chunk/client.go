@@ -108,7 +108,7 @@ func (c *Client) exchange(ctx context.Context, request Request, handle func(Chun
 	if err != nil {
 		return c.Conn.Explain(err)
 	}
-	defer func() { _ = inbox.Unsubscribe() }() // fails only once the connection is closed
+	defer func() { _ = inbox.Unsubscribe() }() // This fails only once the connection is closed.
 
 	// The inbox must be able to buffer an entire answer, which can exceed its budget
 	// by one very large row.

@@ -44,7 +44,7 @@ type DigestBuilder struct {
 	full bool
 
 	// These describe the open range, which has no digest yet.
-	openRows  []byte // encoded
+	openRows  []byte // The rows are in their encoded form.
 	openCount int
 	lastKey   binlog.Key
 }

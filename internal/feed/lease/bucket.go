@@ -99,10 +99,10 @@ func (l *Lease) read(ctx context.Context) (record Record, revision uint64, err e
 	case errors.Is(err, jetstream.ErrMsgNotFound):
 		return l.seen, 0, nil
 	case err != nil:
-		l.bucket = nil // the bucket may have been deleted, so open it again next time
+		l.bucket = nil // The bucket may have been deleted, so open it again next time.
 		return Record{}, 0, l.conn.Explain(err)
 	case len(msg.Data) == 0:
-		return l.seen, msg.Sequence, nil // an empty message is the marker of a deleted key
+		return l.seen, msg.Sequence, nil // An empty message is the marker of a deleted key.
 	}
 
 	if json.Unmarshal(msg.Data, &record) != nil || record.Version != formatVersion {
@@ -121,7 +121,7 @@ func (l *Lease) write(ctx context.Context, record Record) error {
 		return l.conn.Explain(err)
 	}
 
-	value, _ := json.Marshal(record) // a Record always encodes
+	value, _ := json.Marshal(record) // A Record always encodes.
 	var revision uint64
 	var err error
 	if l.seenRevision == 0 {

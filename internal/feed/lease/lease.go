@@ -34,9 +34,9 @@ const formatVersion = 1
 // These say how many times something fits into the lease's duration. Several attempts
 // to renew must fit, so that one lost request does not cost the lease.
 const (
-	renewalsPerLease = 8  // the interval between renewals
-	retriesPerLease  = 40 // the interval after a renewal that failed
-	requestsPerLease = 4  // the timeout of one exchange with JetStream
+	renewalsPerLease = 8  // The interval between renewals.
+	retriesPerLease  = 40 // The interval after a renewal that failed.
+	requestsPerLease = 4  // The timeout of one exchange with JetStream.
 )
 
 const releaseRetryInterval = 10 * time.Millisecond

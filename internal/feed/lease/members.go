@@ -117,7 +117,7 @@ func (m *Members) Run(ctx context.Context) {
 	for transport.Sleep(ctx, m.memberTimeout/announcementsPerTimeout) {
 		m.Announce()
 	}
-	m.Announce() // the node's final state
+	m.Announce() // The node's final state.
 }
 
 func (m *Members) subscribe(ctx context.Context) error {
@@ -177,8 +177,8 @@ func (m *Members) Announce() {
 	self := m.describe()
 	self.Version = formatVersion
 	self.ID = m.id
-	encoded, _ := json.Marshal(self)            // a Member always encodes
-	_ = m.conn.NATS.Publish(m.subject, encoded) // a failure shows as a missing echo
+	encoded, _ := json.Marshal(self)            // A Member always encodes.
+	_ = m.conn.NATS.Publish(m.subject, encoded) // A failure shows as a missing echo.
 }
 
 // resetIfReconnected restarts the discovery time after a reconnect, during which
@@ -210,7 +210,7 @@ func (m *Members) receive(msg *nats.Msg) {
 	}
 
 	if m.echoOverdue(now) {
-		m.listeningSince = now // others' announcements may have been missed as well
+		m.listeningSince = now // Others' announcements may have been missed as well.
 	}
 	m.lastEcho = now
 	maps.DeleteFunc(m.others, func(_ string, a announcement) bool { return !m.isLive(a, now) })

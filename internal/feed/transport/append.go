@@ -62,7 +62,7 @@ func (s *Stream) recheckSettings(ctx context.Context) error {
 	interval := max(settingsCheckSpacing*time.Since(start), minSettingsCheckInterval)
 	s.nextSettingsCheck = time.Now().Add(min(interval, maxSettingsCheckInterval))
 	if err != nil {
-		return nil // the publish that follows runs into the same problem, and explains it
+		return nil // The publish that follows runs into the same problem, and explains it.
 	}
 	return s.conn.checkSettings(js.CachedInfo().Config)
 }

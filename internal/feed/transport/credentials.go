@@ -40,7 +40,7 @@ func (a Address) loginOption() nats.Option {
 		return withPassword(password)
 	}
 	if a.user != nil {
-		return nats.Token(a.user.Username()) // in NATS URLs, a name without a password is a token
+		return nats.Token(a.user.Username()) // In NATS URLs, a name without a password is a token.
 	}
 	return nil
 }

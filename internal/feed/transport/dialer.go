@@ -51,7 +51,7 @@ func (c *idleTimeoutConn) SetDeadline(deadline time.Time) error {
 
 func (c *idleTimeoutConn) Read(p []byte) (int, error) {
 	if !c.hasClientDeadline.Load() {
-		_ = c.SetReadDeadline(time.Now().Add(idleTimeout)) // if this fails, so does the Read below
+		_ = c.SetReadDeadline(time.Now().Add(idleTimeout)) // If this fails, so does the Read below.
 	}
 	n, err := c.Conn.Read(p)
 	c.dialer.bytesReceived.Add(uint64(n))

@@ -30,7 +30,7 @@ func (r *Reconnector) Observe(conn *Conn, err error) {
 		r.failingSince = time.Now()
 	case time.Since(r.failingSince) > reconnectAfter && conn.canSwitchServers():
 		r.failingSince = time.Time{}
-		_ = conn.NATS.ForceReconnect() // fails only once the connection is closed
+		_ = conn.NATS.ForceReconnect() // This fails only once the connection is closed.
 	}
 }
 

@@ -59,7 +59,7 @@ func (s *Stream) search(
 	ctx context.Context, dataset binlog.DatasetID, position binlog.Position, hint uint64,
 ) (uint64, bool, error) {
 	if hint > 0 && hint+1 < s.First {
-		return 0, false, nil // the message after the hint is gone
+		return 0, false, nil // The message after the hint is gone.
 	}
 	if hint > 0 && hint <= s.Last {
 		seq, found, err := s.scanForward(ctx, dataset, position, max(hint, s.First), hintScanLimit)

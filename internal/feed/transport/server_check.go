@@ -32,7 +32,7 @@ func (c *Conn) checkServer() error {
 		return fmt.Errorf("the broker of %s takes messages of %d bytes only: set its max_payload to 1MB",
 			c.Address, limit)
 	}
-	return c.Unavailable() // which checks the version
+	return c.Unavailable() // Unavailable checks the version.
 }
 
 // checkVersion refuses a server that is too old. It accepts a version that it cannot

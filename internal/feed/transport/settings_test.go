@@ -90,7 +90,7 @@ func TestNoSettingIsOverlooked(t *testing.T) {
 func TestASizeSetByAnOperatorIsDistinguishedFromTheSources(t *testing.T) {
 	ours := sizing{size: 3 << 20, requested: 4 << 20, lowered: true}
 	config := ours.applyTo(jetstream.StreamConfig{}, "main")
-	config.Metadata = nil // as NATS 2.9 stores it
+	config.Metadata = nil // NATS 2.9 stores no metadata.
 	if got, ok := sizingOf(config, "main"); !ok || got != ours {
 		t.Errorf("our own sizing is read as %+v, %t", got, ok)
 	}

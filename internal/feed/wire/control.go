@@ -91,7 +91,7 @@ type Control interface {
 
 // Marshal encodes a control message.
 func Marshal[T Control](message T) []byte {
-	body, _ := json.Marshal(message) // these types always encode
+	body, _ := json.Marshal(message) // These types always encode.
 	return EncodeEnvelope(kindControl, body)
 }
 

@@ -23,10 +23,10 @@ type Kind byte
 // The kinds of message. Their values are part of the format.
 const (
 	KindLog     Kind = 'L' // commits, in the feed's stream
-	KindRequest Kind = 'Q' // a sink's request for the chunks of a COPY
-	KindAnswer  Kind = 'C' // the source's answer to that request
-	KindCredit  Kind = 'M' // a sink's permission to send more of a large chunk
-	kindControl Kind = 'J' // a heartbeat, a heartbeat request or a report, as JSON
+	KindRequest Kind = 'Q' // A sink's request for the chunks of a COPY.
+	KindAnswer  Kind = 'C' // The source's answer to that request.
+	KindCredit  Kind = 'M' // A sink's permission to send more of a large chunk.
+	kindControl Kind = 'J' // A heartbeat, a heartbeat request or a report, as JSON.
 )
 
 // MaxMessage is the size limit of every message. It is half of NATS's default
@@ -104,12 +104,12 @@ func DecodeEnvelopeWithLevel(kind Kind, msg []byte) (codec.Reader, binlog.Level)
 	}
 	version := in.Version("message", versionWithLevel)
 	in.Require(Kind(in.Byte()) == kind, "it is of another kind")
-	in.Uint32() // the checksum, which was verified above
+	in.Uint32() // The checksum, which was verified above.
 	if version != versionWithLevel {
 		return in, binlog.Level1
 	}
 
 	number := in.Byte()
 	in.Level("message", number, binlog.MaxLevel().Number())
-	return in, binlog.Level(number - 1) // stored numbers count from 1, and Level from 0
+	return in, binlog.Level(number - 1) // Stored numbers count from 1, and Level from 0.
 }

@@ -78,7 +78,7 @@ func TestUnknownContentWithAGoodChecksumNeedsALaterRelease(t *testing.T) {
 	}
 
 	msg := pack(t, commitAtLevel(binlog.MaxLevel(), 0))[0]
-	msg[envelopeSize]++ // the level follows the envelope
+	msg[envelopeSize]++ // The level follows the envelope.
 	binary.BigEndian.PutUint32(msg[checksumOffset:], checksum(msg))
 	_, _, err := ParseLog(msg)
 	wantLaterRelease(t, err, "message of level")

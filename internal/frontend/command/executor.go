@@ -30,7 +30,7 @@ type Executor struct {
 	// read for every row.
 	ticks atomic.Int64
 
-	counters          []stats.Counter // indexed by namedCommand.id
+	counters          []stats.Counter // It is indexed by namedCommand.id.
 	slowLog           *stats.SlowLog
 	open              atomic.Int64
 	accepted, refused atomic.Uint64

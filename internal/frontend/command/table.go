@@ -14,7 +14,7 @@ import (
 // A table finds a command by its name. It joins the tables of datacmd, servercmd
 // and multi.go.
 type table struct {
-	commands []*namedCommand // sorted by name
+	commands []*namedCommand // They are sorted by name.
 	byName   map[string]*namedCommand
 	// unknown stands for every name that is no command, so that those are counted too.
 	unknown *namedCommand
@@ -26,7 +26,7 @@ const maxCommandName = 24
 // A namedCommand is a name with its meaning in SSDB and its meaning in Redis.
 // Either may be nil, and both may be the same entry.
 type namedCommand struct {
-	id          int // the index in table.commands
+	id          int // The index in table.commands.
 	name        string
 	ssdb, redis *entry
 	// isData says that one of the meanings is a data command, so that the first

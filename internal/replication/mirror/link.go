@@ -29,7 +29,7 @@ type Link struct {
 	latestWrites latestWrites
 
 	// These fields are atomic so that they can be read while a long write holds mu.
-	incarnation   atomic.Uint64 // the store's incarnation when progress was loaded
+	incarnation   atomic.Uint64 // The store's incarnation when progress was loaded.
 	inInitialCopy atomic.Bool
 	peer          atomic.Pointer[Peer]
 

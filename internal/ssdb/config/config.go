@@ -31,17 +31,17 @@ type Config struct {
 	SlowLog     time.Duration
 
 	// These come from the replication section.
-	SyncSpeed int64 // bytes a second
+	SyncSpeed int64 // This is in bytes a second.
 	Master    *Master
 
 	// This comes from the logger section.
 	LogLevel string // debug, info, warn or error
 
 	// These come from the leveldb section.
-	CacheSize, WriteBufferSize, BlockSize int64 // bytes
+	CacheSize, WriteBufferSize, BlockSize int64 // This is in bytes.
 	MaxOpenFiles                          int64
 	NoCompression                         bool
-	CompactionSpeed                       int64 // bytes a second
+	CompactionSpeed                       int64 // This is in bytes a second.
 
 	// Warnings name the lines that have no effect in ssdbjet, and say why.
 	Warnings []string

@@ -46,7 +46,7 @@ type Server struct {
 	slaveLimiter *rate.Limiter
 	sentSeqs     *sentSeqs
 
-	mu     sync.Mutex // guards slaves
+	mu     sync.Mutex // It guards slaves.
 	slaves map[*slaveSession]Slave
 }
 

@@ -89,8 +89,8 @@ func (h header) encode() []byte {
 
 func parseHeader(payload []byte) (header, error) {
 	const (
-		positionBytes     = 16 // an epoch and a seq
-		minMetaEntryBytes = 2  // the lengths of an empty name and an empty value
+		positionBytes     = 16 // An epoch and a seq.
+		minMetaEntryBytes = 2  // The lengths of an empty name and an empty value.
 	)
 	var h header
 	in := codec.NewReader(payload)

@@ -37,7 +37,7 @@ type frameWriter struct {
 	out      io.Writer
 	encoder  *zstd.Encoder
 	checksum uint32
-	written  int64 // bytes
+	written  int64 // This is in bytes.
 }
 
 // newFrameWriter writes the start of a backup of a dataset at this format level.
@@ -74,7 +74,7 @@ type frameReader struct {
 	decoder  *zstd.Decoder
 	buffer   bytes.Buffer
 	checksum uint32
-	consumed int64 // bytes
+	consumed int64 // This is in bytes.
 }
 
 // newFrameReader reads and checks the start of a backup. The caller must close the

@@ -32,7 +32,7 @@ type audit struct {
 	pace    func(binlog.Key) error
 	report  func(Fault)
 	seed    maphash.Seed
-	stopErr error // why the audit has to end early, or nil
+	stopErr error // Why the audit has to end early, or nil.
 }
 
 // derivedVisitor is given the entries of the derived data. expected is true for an entry

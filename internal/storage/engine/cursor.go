@@ -16,15 +16,15 @@ type cursor struct {
 	view    *View
 	reverse bool
 
-	stored      leveldb.Iterator // nil if the range is empty
-	storedValid bool             // stored is on a key
+	stored      leveldb.Iterator // It is nil if the range is empty.
+	storedValid bool             // Stored is on a key.
 	// storedConsumed says that the key which stored is on has been returned or hidden.
 	// The iterator moves on only when its next key is needed, because that step may have
 	// to pass a great many deleted keys.
 	storedConsumed bool
 
-	pending     *entry        // the next pending write, or nil if none is left
-	nextPending func() *entry // yields the pending writes after that one
+	pending     *entry        // The next pending write, or nil if none is left.
+	nextPending func() *entry // It yields the pending writes after that one.
 }
 
 // bypassCache is for a scan of the whole store. It keeps the scan from evicting the

@@ -55,17 +55,17 @@ type Engine struct {
 	options    Options
 	db         *leveldb.DB
 	published  atomic.Pointer[publishedState]
-	writeError atomic.Pointer[error] // why writes fail until the store is reopened
+	writeError atomic.Pointer[error] // Why writes fail until the store is reopened.
 
 	writer     *writer
-	writerDone chan struct{} // closed when the writer goroutine has returned
+	writerDone chan struct{} // It is closed when the writer goroutine has returned.
 
 	// closeMu keeps Close from closing jobs during a send. Senders hold it for reading.
 	closeMu sync.RWMutex
 	closed  bool
 	jobs    chan *job
 
-	compactions sync.WaitGroup // the goroutines of CompactUntil
+	compactions sync.WaitGroup // The goroutines of CompactUntil.
 }
 
 // publishedState is the State that other goroutines see, with a channel that is

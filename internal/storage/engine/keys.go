@@ -21,12 +21,12 @@ import (
 const (
 	prefixTombstone     = 't'  // deleted rows of a mirrored dataset; see tombstone.go
 	prefixContainerMeta = 'u'  // each container's size and bounds; see container.go
-	prefixExpiry        = 'v'  // the index of rows by deadline; see expiry.go
-	prefixScore         = 'w'  // the index of sorted-set members by score; see zset.go
-	prefixArrival       = 'x'  // the index of tombstones by the time that they were stored
-	prefixOutbox        = 0xf0 // commits; see outbox.go
-	prefixLocalMeta     = 0xf1 // metadata that is not replicated; see local_meta.go
-	prefixState         = 0xf2 // the store's State; see state.go
+	prefixExpiry        = 'v'  // The index of rows by deadline; see expiry.go.
+	prefixScore         = 'w'  // The index of sorted-set members by score; see zset.go.
+	prefixArrival       = 'x'  // The index of tombstones by the time that they were stored.
+	prefixOutbox        = 0xf0 // Commits; see outbox.go.
+	prefixLocalMeta     = 0xf1 // Metadata that is not replicated; see local_meta.go.
+	prefixState         = 0xf2 // The store's State; see state.go.
 )
 
 var (

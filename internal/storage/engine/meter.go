@@ -34,10 +34,10 @@ type Meter interface {
 type MeteredReader struct {
 	Meter Meter
 
-	db leveldb.Reader // what the View read from before Attach
+	db leveldb.Reader // What the View read from before Attach.
 	// cache answers lookups that need not be metered. It is nil except in ReadLatest.
 	cache *leveldb.Handle
-	scans []*meteredScan // the open iterators
+	scans []*meteredScan // The open iterators.
 }
 
 // Attach sends the reads of v through the Meter, until Detach is called.
@@ -110,13 +110,13 @@ func (m *MeteredReader) NewIterator(keys *leveldb.Range, options *leveldb.ReadOp
 // meteredScan is an iterator that asks the Meter before each step. It can be suspended,
 // which releases the underlying iterator until the next step.
 type meteredScan struct {
-	leveldb.Iterator // nil while suspended
+	leveldb.Iterator // It is nil while suspended.
 
 	reader  *MeteredReader
 	keys    *leveldb.Range
 	options *leveldb.ReadOptions
 
-	key, value []byte // nil unless the scan is on a key
+	key, value []byte // It is nil unless the scan is on a key.
 	err        error
 }
 

@@ -84,7 +84,7 @@ func reserveMemory(meter Meter, size int) error {
 // estimateParsedSize estimates the memory that a stored record takes once it is
 // decompressed and parsed. It does not report damage, which decompressRecord will.
 func estimateParsedSize(stored []byte) int {
-	const changeStructSize = 176 // the size of a binlog.Change
+	const changeStructSize = 176 // The size of a binlog.Change.
 	header, err := binlog.ParseHeader(stored)
 	if err != nil {
 		return 0

@@ -47,8 +47,8 @@ type overlay struct {
 	coalescing   bool
 	coalesceFrom int
 
-	work       int64 // see Tx.OverlayWork
-	batchOrder []int // a buffer for fillBatch
+	work       int64 // See Tx.OverlayWork.
+	batchOrder []int // A buffer for fillBatch.
 }
 
 // entry is one put or delete of a raw key.

@@ -15,7 +15,7 @@ type RemovalList struct {
 	// has several chunks, so that it grows without being copied.
 	chunks   [][]byte
 	count    int64
-	logBytes int // an estimate of what the removals will add to the commit
+	logBytes int // An estimate of what the removals will add to the commit.
 	reversed bool
 	scratch  []byte
 }

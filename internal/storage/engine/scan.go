@@ -76,7 +76,7 @@ func (v *View) ScanRows(after, through binlog.Key, withTombstones bool, visit fu
 	rows := v.newCursor(rowKeys, false, bypassCache)
 	defer rows.close()
 
-	var tombstoneKeys leveldb.Range // empty unless tombstones are wanted
+	var tombstoneKeys leveldb.Range // It is empty unless tombstones are wanted.
 	if withTombstones {
 		tombstoneKeys.Start = withPrefix(prefixTombstone, rowKeys.Start)
 		tombstoneKeys.Limit = withPrefix(prefixTombstone, rowKeys.Limit)

@@ -73,7 +73,7 @@ func (w *writer) writeBatch(db *leveldb.Handle, durable bool) error {
 
 	err := db.Write(w.batch, leveldb.WriteOptions{
 		Sync: durable || w.engine.options.Fsync,
-		Bulk: tx.importing || !tx.state.Complete(), // an import or a COPY
+		Bulk: tx.importing || !tx.state.Complete(), // An import or a COPY.
 	})
 
 	w.batch.Reset()

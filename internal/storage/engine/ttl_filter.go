@@ -27,10 +27,10 @@ const (
 // The filter lives only in memory. Maintenance fills it from the expiry index, and until
 // that is done the filter answers "maybe" for every key.
 type ttlKeyFilter struct {
-	words    []uint64 // nil until a key is added
+	words    []uint64 // It is nil until a key is added.
 	added    int64
-	complete bool   // the whole expiry index has been added
-	fillFrom []byte // the entry of the expiry index at which fill continues
+	complete bool   // The whole expiry index has been added.
+	fillFrom []byte // The entry of the expiry index at which fill continues.
 }
 
 // ttlFilterPositions returns the two bits that represent key.

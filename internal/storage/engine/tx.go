@@ -25,14 +25,14 @@ const (
 // fails the whole Write.
 type Tx struct {
 	View
-	state    State   // the store's State with the writes so far
-	overlay  overlay // the writes so far
-	nowNanos int64   // the wall clock for this write group, in Unix nanoseconds
+	state    State   // The store's State with the writes so far.
+	overlay  overlay // The writes so far.
+	nowNanos int64   // The wall clock for this write group, in Unix nanoseconds.
 
-	changes     []byte // the encoded changes that will make up the commit
+	changes     []byte // The encoded changes that will make up the commit.
 	changeCount uint64
-	jobStart    int // the offset in changes at which the current job began
-	logLimit    int // the limit on LoggedBytes, or 0 for none; see LimitLog
+	jobStart    int // The offset in changes at which the current job began.
+	logLimit    int // The limit on LoggedBytes, or 0 for none; see LimitLog.
 	// importing says that this is a Load. Its writes get the lowest stamp, and are not logged.
 	importing bool
 
@@ -48,14 +48,14 @@ type Tx struct {
 	// removalMeta is the metadata of the container that RemoveAll is working on, or nil.
 	removalMeta *containerMeta
 
-	expiryIndex  timeIndex // rows by their deadline
-	arrivalIndex timeIndex // tombstones by the time that they were stored
+	expiryIndex  timeIndex // Rows by their deadline.
+	arrivalIndex timeIndex // Tombstones by the time that they were stored.
 	ttlKeys      ttlKeyFilter
 
 	// lastRead caches LevelDB's last answer. A command often reads a row and then writes
 	// it, which reads it again, and a lookup costs more than the rest of the command.
 	lastRead entry
-	scratch  []byte // a buffer for encoding one value at a time
+	scratch  []byte // A buffer for encoding one value at a time.
 }
 
 // Savepoint is a point in a Tx to which Rollback can return.

@@ -21,9 +21,9 @@ import (
 // scan, and must not write.
 type View struct {
 	db  leveldb.Reader
-	tx  *Tx   // nil unless this is the View of a Tx
-	now int64 // see Now
-	err error // the first failure
+	tx  *Tx   // It is nil unless this is the View of a Tx.
+	now int64 // See Now.
+	err error // The first failure.
 }
 
 // Read calls fn with a snapshot of the store. It never waits for a write.

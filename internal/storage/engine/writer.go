@@ -26,7 +26,7 @@ const (
 
 // job is one call that waits for the writer goroutine.
 type job struct {
-	fn      func(*Tx) error // nil for StepDown
+	fn      func(*Tx) error // It is nil for StepDown.
 	options jobOptions
 
 	// The writer sets position and err, and then sends on done.
@@ -81,16 +81,16 @@ func (e *Engine) submit(fn func(*Tx) error, options jobOptions) (binlog.Position
 // that goroutine starts and after it has returned.
 type writer struct {
 	engine *Engine
-	tx     Tx             // reused for every write group
-	batch  *leveldb.Batch // reused for every write group
+	tx     Tx             // It is reused for every write group.
+	batch  *leveldb.Batch // It is reused for every write group.
 
-	group []*job // the jobs of the current write group
+	group []*job // The jobs of the current write group.
 	// deferred is an exclusive job that was taken from the queue while a group was
 	// being gathered. It runs next.
 	deferred *job
 
 	maintenance  maintenance
-	nextRecovery time.Time // the earliest time for the next tryRecover
+	nextRecovery time.Time // The earliest time for the next tryRecover.
 }
 
 func newWriter(e *Engine) *writer {

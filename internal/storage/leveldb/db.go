@@ -18,7 +18,7 @@ import (
 // DB is an open store. It holds the lock on the folder, and outlives any one goleveldb
 // database, because Reopen replaces that. Call Acquire to read or write.
 type DB struct {
-	storeDir string // the folder with LevelDB's files
+	storeDir string // The folder with LevelDB's files.
 	files    *deferredRemover
 	options  Options
 	log      *slog.Logger

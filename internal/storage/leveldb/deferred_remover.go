@@ -13,8 +13,8 @@ type deferredRemover struct {
 	storage.Storage
 
 	mu      sync.Mutex
-	holds   int                       // the number of replaced databases that are still open
-	pending map[storage.FileDesc]bool // the tables to remove when holds reaches zero
+	holds   int                       // The number of replaced databases that are still open.
+	pending map[storage.FileDesc]bool // The tables to remove when holds reaches zero.
 }
 
 func newDeferredRemover(files storage.Storage) *deferredRemover {

@@ -28,7 +28,7 @@ type fakeDisk struct {
 
 type fakeFile struct {
 	data   []byte
-	synced int // how many bytes of data are durable
+	synced int // How many bytes of data are durable.
 }
 
 func newFakeDisk() *fakeDisk {

@@ -15,7 +15,7 @@ var errFenced = errors.New("the store is being reopened")
 // finishes its reads.
 type writeFence struct {
 	storage.Storage
-	mu     sync.RWMutex // held for reading during each change to a file
+	mu     sync.RWMutex // It is held for reading during each change to a file.
 	isShut bool
 }
 

@@ -28,7 +28,7 @@ var errNoStore = corruptf("its files are gone")
 type inspection struct {
 	manifestFile storage.FileDesc
 	manifest     *manifest
-	journals     []journalContents // oldest first
+	journals     []journalContents // The oldest comes first.
 
 	// lostCurrent says that no CURRENT file named the manifest.
 	lostCurrent bool

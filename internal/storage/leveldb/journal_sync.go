@@ -17,7 +17,7 @@ type journalSyncer struct {
 	storeDir string
 
 	mu      sync.Mutex   // also guards the fields of every journalFile
-	current *journalFile // the newest journal, or nil if that has been closed
+	current *journalFile // The newest journal, or nil if that has been closed.
 }
 
 // journalFile is a journal that is open for writing.

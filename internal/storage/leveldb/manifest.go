@@ -9,7 +9,7 @@ import (
 // manifest is a LevelDB manifest up to its last intact record. Each record adds or removes tables,
 // and says which journal holds the writes that come after them.
 type manifest struct {
-	ldbfile.Manifest // what the records add up to
+	ldbfile.Manifest // What the records add up to.
 	// records are what goleveldb is given to read in place of the file.
 	records [][]byte
 }

@@ -17,7 +17,7 @@ type readCache struct {
 	coveredPrefixes [256]bool
 	keys            *keyFilter
 	values          *valueCache
-	hashes          []uint64 // a buffer for the hashes of the keys that Write is about to put
+	hashes          []uint64 // A buffer for the hashes of the keys that Write is about to put.
 
 	// writeSeqlock is incremented before and after each write. While it is odd, LevelDB may
 	// have a write that the value cache lacks, so readers bypass that cache. A failed write

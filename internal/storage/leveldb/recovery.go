@@ -12,7 +12,7 @@ import (
 // the inspection has found, and the files on disk need not be rewritten first.
 type recoveryStorage struct {
 	storage.Storage
-	inspected *inspection // nil for a new store, and once the store is open
+	inspected *inspection // It is nil for a new store, and once the store is open.
 }
 
 // GetMeta names the manifest in place of the CURRENT file, which may be lost.

@@ -25,7 +25,7 @@ type stallCounter struct {
 	mu           sync.Mutex
 	count        int32
 	duration     time.Duration
-	writeStarted time.Time // zero if no write is under way
+	writeStarted time.Time // It is zero if no write is under way.
 }
 
 func (s *stallCounter) beginWrite() {

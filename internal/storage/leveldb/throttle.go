@@ -17,8 +17,8 @@ const burstsPerSecond = 20
 // clients' writes.
 type throttle struct {
 	storage.Storage
-	limiter *rate.Limiter                // nil if there is no limit
-	db      atomic.Pointer[goleveldb.DB] // nil while the database is being opened or closed
+	limiter *rate.Limiter                // It is nil if there is no limit.
+	db      atomic.Pointer[goleveldb.DB] // It is nil while the database is being opened or closed.
 	// flushing says that a write buffer is being flushed to a table. That lasts from the creation
 	// of a new journal until the removal of the old one. If the next write buffer fills up before
 	// then, writes have to wait.

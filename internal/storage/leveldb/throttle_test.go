@@ -56,7 +56,7 @@ type stuckDisk struct {
 	storage.Storage
 	fileType storage.FileType
 	pause    sync.RWMutex
-	waiting  atomic.Int64 // counts the writes that have been blocked
+	waiting  atomic.Int64 // It counts the writes that have been blocked.
 }
 
 type stuckFile struct {

@@ -42,9 +42,9 @@ type valueCache struct{ shards [valueCacheShards]cacheShard }
 // need not be cleared when its entry is overwritten: its offset shows that it is too old.
 type cacheShard struct {
 	sync.Mutex
-	ringSize uint64 // the size to which ring may grow
+	ringSize uint64 // The size to which ring may grow.
 	ring     []byte
-	buckets  [][slotsPerBucket]uint64 // nil while the shard is empty
+	buckets  [][slotsPerBucket]uint64 // It is nil while the shard is empty.
 	// written is the offset of the next entry. It starts at ringSize, so that no entry has
 	// the offset 0, which would look like an empty slot.
 	written uint64

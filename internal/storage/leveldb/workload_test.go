@@ -17,7 +17,7 @@ import (
 // "count" to n, and entryKey(n) to entry(n). So the count alone says what the store must hold.
 type workload struct {
 	*engine.Engine
-	acknowledged atomic.Int64 // the number of the last write that succeeded
+	acknowledged atomic.Int64 // The number of the last write that succeeded.
 }
 
 var countKey = binlog.KVKey([]byte("count"))

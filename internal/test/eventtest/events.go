@@ -88,7 +88,7 @@ func Replay(events []Event) (rows []sinktest.Row) {
 	for _, e := range events {
 		if e.Phase == "sync" {
 			if e.Seq <= lastSeq {
-				continue // a repeat
+				continue // This event is a repeat.
 			}
 			lastSeq = e.Seq
 		}

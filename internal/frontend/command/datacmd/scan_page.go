@@ -36,12 +36,12 @@ type scanPage struct {
 	// resumed says that the scan continues after scanPosition.after.
 	resumed bool
 
-	pattern  []byte // from MATCH
-	typeName []byte // from TYPE, or nil
-	left     int64  // the number of names that the page may still look at
+	pattern  []byte // The argument of MATCH.
+	typeName []byte // The argument of TYPE, or nil.
+	left     int64  // The number of names that the page may still look at.
 
 	items [][]byte
-	bytes int // the memory of items
+	bytes int // The memory of items.
 }
 
 // The values of openScanPage's allowType.

@@ -11,9 +11,9 @@ import "strings"
 // The limits of one request. MaxArgs and MaxRequest also apply to all the
 // requests of a transaction together.
 const (
-	MaxValue   = 32 << 20  // bytes in one argument
+	MaxValue   = 32 << 20  // Bytes in one argument.
 	MaxArgs    = 1 << 20   // arguments
-	MaxRequest = 128 << 20 // bytes in all arguments
+	MaxRequest = 128 << 20 // Bytes in all arguments.
 )
 
 // A Spec describes one meaning of a command's name. A name can have two, because

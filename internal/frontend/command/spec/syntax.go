@@ -36,7 +36,7 @@ type argSpec struct {
 //   - The words "key", "name", "field" and "member" stand for names.
 func parseSyntax(words []string) argSpec {
 	var args argSpec
-	depth := 0 // of brackets
+	depth := 0 // This counts the open brackets.
 	hasOptions := false
 	for i, word := range words {
 		depth += strings.Count(word, "[")

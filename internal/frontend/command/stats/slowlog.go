@@ -31,7 +31,7 @@ type SlowLog struct {
 	total    atomic.Uint64
 
 	mu      sync.Mutex
-	entries []SlowEntry // newest first
+	entries []SlowEntry // The newest comes first.
 }
 
 // A SlowEntry is one slow command.

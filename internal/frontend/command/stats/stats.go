@@ -23,10 +23,10 @@ var LatencyBounds = [...]time.Duration{
 
 // A Snapshot is the counters of the client port, which start at 0 with the process.
 type Snapshot struct {
-	Connections int64  // connections that are open now
-	Accepted    uint64 // connections served
-	Refused     uint64 // connections refused, by the deny list or the connection limit
-	Slow        uint64 // commands that reached the slow log
+	Connections int64  // Connections that are open now.
+	Accepted    uint64 // Connections served.
+	Refused     uint64 // Connections refused, by the deny list or the connection limit.
+	Slow        uint64 // Commands that reached the slow log.
 	Memory      budget.Stats
 	// Commands has the commands that have been called, sorted by name. Requests
 	// with a name that is no command are counted under "unknown".
@@ -49,7 +49,7 @@ type Command struct {
 	Name          string
 	Write         bool
 	Calls, Errors uint64
-	Time          time.Duration // the sum of all latencies
+	Time          time.Duration // The sum of all latencies.
 	// Buckets[i] counts the calls whose latency is above LatencyBounds[i-1] and at
 	// most LatencyBounds[i]. The last bucket counts those above every bound.
 	Buckets [len(LatencyBounds) + 1]uint64
