@@ -5,7 +5,6 @@ package server
 
 import (
 	"context"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/ssdbjet/ssdbjet/binlog"
 	"github.com/ssdbjet/ssdbjet/internal/frontend/command/spec"
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
 func TestBadInputClosesOnlyItsConnection(t *testing.T) {
@@ -78,14 +78,6 @@ func TestConnectionLimit(t *testing.T) {
 	eventually(t, "there is room again", func() bool { return ts.dialNative().do("ping") == "ok" })
 }
 
-// liveHeap returns the bytes in use after a garbage collection.
-func liveHeap() int64 {
-	var stats runtime.MemStats
-	runtime.GC()
-	runtime.ReadMemStats(&stats)
-	return int64(stats.HeapAlloc)
-}
-
 // stalledConnCount counts the connections that are blocked, either on sending a reply
 // or in a command that waits. The server reads ahead on exactly those.
 func (ts *testServer) stalledConnCount() (n int) {
@@ -103,7 +95,7 @@ func TestUnreadRepliesHoldNoMemory(t *testing.T) {
 	ts := startServer(t)
 	writer := ts.dialNative()
 	writer.script("set k " + strings.Repeat("v", 100_000) + " => ok 1")
-	before := liveHeap()
+	before := testkit.LiveHeap()
 
 	// Each of these five clients asks for 200 MB or more, and reads none of it.
 	manyKeys := slices.Repeat([]string{"k"}, 2000)
@@ -118,7 +110,7 @@ func TestUnreadRepliesHoldNoMemory(t *testing.T) {
 	// the kernel enlarges its socket's buffer, and its garbage then counts too. That
 	// passes, whereas replies that the server had queued would stay in the heap.
 	eventually(t, "all five are stuck, and hold under 10 MiB", func() bool {
-		return ts.stalledConnCount() == 5 && liveHeap()-before <= 10<<20
+		return ts.stalledConnCount() == 5 && testkit.LiveHeap()-before <= 10<<20
 	})
 	writer.script("set other 1 => ok 1")
 	ts.server.forEachConn((*conn).abort)

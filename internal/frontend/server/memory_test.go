@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/ssdbjet/ssdbjet/internal/frontend/command/spec"
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
 const smallBudget = 128 << 20
@@ -34,7 +35,7 @@ func startWithSmallBudget(t *testing.T, stallTimeout time.Duration) *testServer 
 func expectWithinBudget(t *testing.T, ts *testServer, n int, request []byte) {
 	otherClient := ts.dialRESP()
 	large := strings.Repeat("v", 20<<20)
-	before := liveHeap()
+	before := testkit.LiveHeap()
 	var sent atomic.Int64
 	var senders sync.WaitGroup
 	defer senders.Wait()
@@ -49,11 +50,9 @@ func expectWithinBudget(t *testing.T, ts *testServer, n int, request []byte) {
 
 	eventually(t, "every client has sent its request or been dropped", func() bool {
 		otherClient.script(`SET small 1 => +OK` + "\n" + `GET small => "1"`)
-		// Without this pause, the garbage collections of liveHeap would use all the CPU.
+		// Without this pause, the garbage collections would use all the CPU.
 		time.Sleep(4 * watchInterval)
-		if grown := liveHeap() - before; grown > smallBudget {
-			t.Fatalf("the clients hold %d MiB", grown>>20)
-		}
+		testkit.RequireHeapGrowthWithin(t, before, smallBudget)
 		memory := ts.server.Stats().Memory
 		return sent.Load() == int64(n) && memory.Waiting == 0 && memory.Refusals > 0
 	})

@@ -2,7 +2,6 @@ package syncserver
 
 import (
 	"net"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -10,16 +9,10 @@ import (
 	"github.com/ssdbjet/ssdbjet/internal/frontend/protocol"
 	"github.com/ssdbjet/ssdbjet/internal/frontend/server"
 	"github.com/ssdbjet/ssdbjet/internal/storage/engine"
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
 // These tests check that dumps and slaves stay within the memory budget that all clients share.
-
-func liveHeap() int64 {
-	runtime.GC()
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	return int64(stats.HeapAlloc)
-}
 
 // Many clients ask for a large value and never read it. The node must drop some of them
 // rather than exceed the budget, and must go on serving a slave that does read.
@@ -52,7 +45,7 @@ func TestUnreadStreamsShareTheClientsBudget(t *testing.T) {
 			n.do("set", "large", strings.Repeat("v", size))
 			expectValue(size)
 
-			before := liveHeap()
+			before := testkit.LiveHeap()
 			for range 16 {
 				conn, err := net.Dial("tcp", n.addr)
 				check(t, err)
@@ -61,10 +54,8 @@ func TestUnreadStreamsShareTheClientsBudget(t *testing.T) {
 				check(t, err)
 			}
 			eventually(t, "the clients to be served or dropped", func() bool {
-				time.Sleep(200 * time.Millisecond) // Without a pause, liveHeap would use all the CPU time.
-				if grown := liveHeap() - before; grown > server.MinClientMemory {
-					t.Fatalf("the clients hold %d MiB", grown>>20)
-				}
+				time.Sleep(200 * time.Millisecond) // Without a pause, the collections would use all the CPU time.
+				testkit.RequireHeapGrowthWithin(t, before, server.MinClientMemory)
 				return n.port.Stats().Memory.Refusals >= 3
 			})
 			n.do("set", "after", "12345")
