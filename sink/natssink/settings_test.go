@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/ssdbjet/ssdbjet/internal/test/eventtest"
+	"github.com/ssdbjet/ssdbjet/internal/test/testkit"
 )
 
 func TestSettingsThatWouldGiveWrongEventsAreRefused(t *testing.T) {
@@ -126,12 +127,17 @@ func TestFullStreamWarnsThatItDropsEvents(t *testing.T) {
 	t.Parallel()
 	env := newTestEnv(t)
 	stream := env.makeStream(jetstream.StreamConfig{MaxMsgs: 10})
-	must(stream.CreateConsumer(t.Context(), jetstream.ConsumerConfig{Durable: "slow"}))
+	slow := must(stream.CreateConsumer(t.Context(), jetstream.ConsumerConfig{Durable: "slow"}))
 	target, _ := env.openTarget()
 	last := env.apply(target, eventtest.CopyBatch(numberedRows(8, 1)...))
 	if err := target.Probe(t.Context()); err != nil || env.log.String() != "" {
 		t.Fatalf("before any drop, Probe gave %v and the log is\n%s", err, env.log)
 	}
+	// NATS counts a consumer's pending messages some time after it has stored them.
+	testkit.Eventually(t, func() string {
+		pending := must(slow.Info(t.Context())).NumPending
+		return testkit.Unless(pending == 10, "the consumer has %d pending messages", pending)
+	})
 	for range 3 {
 		last = env.apply(target, eventtest.CommitBatch(last, kv("k", "1")))
 		if err := target.Probe(t.Context()); err != nil {
