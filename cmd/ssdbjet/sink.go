@@ -8,12 +8,9 @@ import (
 	"log/slog"
 	"strings"
 
-	"github.com/dustin/go-humanize/english"
 	"github.com/redis/go-redis/v9"
 	"github.com/urfave/cli/v2"
 
-	"github.com/ssdbjet/ssdbjet/binlog"
-	"github.com/ssdbjet/ssdbjet/internal/base/rowtype"
 	"github.com/ssdbjet/ssdbjet/sink"
 	"github.com/ssdbjet/ssdbjet/sink/natssink"
 	"github.com/ssdbjet/ssdbjet/sink/redissink"
@@ -25,7 +22,7 @@ func sinkCommand() *cli.Command {
 		Usage:     "keep a Redis equal to a feed, or publish its events on NATS subjects",
 		ArgsUsage: "FEED",
 		Description: "--to redis://[USER:PASSWORD@]HOST:PORT[/DB] takes the options ?prefix=TEXT (before every key),\n" +
-			"typed=true (" + typePrefixes() + " before each name) and round_scores=true.\n" +
+			"typed=true (" + typeNames(":") + " before each name) and round_scores=true.\n" +
 			"--to nats://HOST:PORT/PREFIX publishes each event on PREFIX.<type>.<op>, in a stream that it creates.",
 		Flags: consumerFlags(
 			&cli.StringFlag{Name: "to", Usage: "the target, as a redis:// or nats:// `URL`"},
@@ -34,15 +31,6 @@ func sinkCommand() *cli.Command {
 		),
 		Action: runSink,
 	}
-}
-
-// typePrefixes lists what typed=true puts before a name, as in "kv:, hash:, zset: or queue:".
-func typePrefixes() string {
-	var prefixes []string
-	for _, t := range rowtype.All[binlog.Type]() {
-		prefixes = append(prefixes, t.String()+":")
-	}
-	return english.WordSeries(prefixes, "or")
 }
 
 func runSink(c *cli.Context) error {

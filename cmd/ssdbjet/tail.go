@@ -30,7 +30,7 @@ func tailCommand() *cli.Command {
 		Flags: consumerFlags(
 			&cli.StringFlag{Name: "from", Value: "copy", Usage: "`WHERE` to begin without a checkpoint: copy (the existing data) or now"},
 			&cli.StringFlag{Name: "checkpoint", Usage: "save the position in `FILE`, and resume from it"},
-			&cli.StringSliceFlag{Name: "type", Usage: "print only these `TYPES`, with commas: " + typeNames()},
+			&cli.StringSliceFlag{Name: "type", Usage: "print only these `TYPES`, with commas: " + typeNames("")},
 			&cli.StringFlag{Name: "match", Usage: "print only plain keys and containers whose name matches `GLOB`"},
 		),
 		Action: tail,
@@ -134,7 +134,7 @@ func parseTypes(lists []string) ([]binlog.Type, error) {
 		for name := range strings.SplitSeq(list, ",") {
 			t, ok := rowtype.ByName[binlog.Type](strings.TrimSpace(name))
 			if !ok {
-				return nil, fmt.Errorf("--type is %s, not %q", typeNames(), name)
+				return nil, fmt.Errorf("--type is %s, not %q", typeNames(""), name)
 			}
 			types = append(types, t)
 		}
@@ -143,10 +143,11 @@ func parseTypes(lists []string) ([]binlog.Type, error) {
 }
 
 // typeNames lists the row types for a message, as in "kv, hash, zset or queue".
-func typeNames() string {
+// It puts suffix after each name.
+func typeNames(suffix string) string {
 	var names []string
 	for _, t := range rowtype.All[binlog.Type]() {
-		names = append(names, t.String())
+		names = append(names, t.String()+suffix)
 	}
 	return english.WordSeries(names, "or")
 }
